@@ -1,0 +1,72 @@
+"""Assembles PTX files with ptxas, and fails on anything that would be slow or wrong on a GPU.
+
+usage: check_ptx.py FILE...
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+NEWEST_PTX = (8, 0)
+
+# What must not be in ptxas's report.
+COMPLAINTS = {
+    "spills registers": r"[1-9]\d* bytes spill",
+    "uses a stack": r"[1-9]\d* bytes stack frame",
+    "has serialised wgmma": r"wgmma.*serialized",
+    "loses its setmaxnreg": r"setmaxnreg.*ignored",
+    "has an unresolved symbol": r"[Uu]nresolved extern",
+}
+
+
+def find_ptxas() -> str:
+    """The one in NVIDIA's `nvidia-cuda-nvcc` wheel, or else the one on PATH."""
+    in_wheel = Path(sysconfig.get_path("purelib")).glob("nvidia/*/bin/ptxas")
+    ptxas = next(map(str, in_wheel), None) or shutil.which("ptxas")
+    if ptxas is None:
+        sys.exit("ptxas was not found: pip install nvidia-cuda-nvcc")
+    return ptxas
+
+
+def problems_of(path: Path, ptxas: str) -> list[str]:
+    ptx = path.read_text()
+    header = re.search(r"^\.version (\d+)\.(\d+)\s+\.target (\w+)", ptx, re.MULTILINE)
+    if header is None:
+        return ["has no .version and .target"]
+    problems = []
+    if (int(header[1]), int(header[2])) > NEWEST_PTX:
+        problems.append(f"needs PTX {header[1]}.{header[2]}")
+    if "FERROKERN_FAULT" in ptx:
+        problems.append("can panic")
+    # The driver compiles for the card it finds: check the oldest that can run this, and Hopper.
+    for arch in [header[3]] if header[3].startswith("sm_90") else [header[3], "sm_90"]:
+        command = [ptxas, "--verbose", f"--gpu-name={arch}", "--output-file", os.devnull, str(path)]
+        run = subprocess.run(command, capture_output=True, text=True, check=False)
+        found = [name for name, sign in COMPLAINTS.items() if re.search(sign, run.stderr)]
+        if run.returncode != 0:
+            found.append(f"does not assemble ({run.stderr.strip()})")
+        problems += [f"{name} on {arch}" for name in found]
+    return problems
+
+
+def main(paths: list[Path]) -> int:
+    if not paths:
+        sys.exit("no PTX files were given")
+    ptxas = find_ptxas()
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        reports = list(pool.map(lambda path: problems_of(path, ptxas), paths))
+    for path, problems in zip(paths, reports, strict=True):
+        if problems:
+            print(f"{path.name}: {'; '.join(problems)}")
+    faulty = sum(map(bool, reports))
+    print(f"ptxas: {len(paths) - faulty} of {len(paths)} modules are clean")
+    return 1 if faulty else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main([Path(argument) for argument in sys.argv[1:]]))

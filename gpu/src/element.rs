@@ -1,0 +1,307 @@
+//! The thirteen element types, and what arithmetic and conversion mean for each.
+//!
+//! The GPU and the CPU both compute with these definitions.
+
+use core::ops::{Add, Mul, Sub};
+
+pub use ferrokern_abi::DType;
+use ferrokern_std::{Float, GpuFloat, Plain, vector};
+pub use ferrokern_std::{bf16, f16};
+
+/// NumPy's `bool`: a byte, where anything but zero is true.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug)]
+pub struct Bool(pub u8);
+
+// SAFETY: any byte is valid.
+unsafe impl Plain for Bool {}
+
+/// Evaluates `$body` with `$T` as the element type of `$dtype`.
+#[macro_export]
+macro_rules! with_element {
+    ($dtype:expr, $T:ident => $body:expr) => {{
+        use $crate::element::{Bool, bf16, f16};
+        $crate::with_element!(@match $dtype, $T, $body, Bool Bool, I8 i8, U8 u8, I16 i16, U16 u16,
+            I32 i32, U32 u32, I64 i64, U64 u64, F16 f16, BF16 bf16, F32 f32, F64 f64)
+    }};
+    (@match $dtype:expr, $T:ident, $body:expr, $($variant:ident $ty:ident),*) => {
+        match $dtype {
+            $($crate::element::DType::$variant => {
+                type $T = $ty;
+                $body
+            })*
+        }
+    };
+}
+
+/// Calls `$then! { [types] $($rest)* }` with the element types of a named set.
+macro_rules! with_types {
+    (all, $then:ident! $($rest:tt)*) => {
+        $then! { [Bool, i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64] $($rest)* }
+    };
+    (numbers, $then:ident! $($rest:tt)*) => {
+        $then! { [i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64] $($rest)* }
+    };
+    (floats, $then:ident! $($rest:tt)*) => {
+        $then! { [f16, bf16, f32, f64] $($rest)* }
+    };
+}
+
+/// The type of an array's elements.
+///
+/// Integers wrap. Floats round once, to nearest. For [`Bool`], adding is "or" and multiplying
+/// is "and".
+pub trait Element: Plain {
+    /// The run-time name of this type.
+    const DTYPE: DType;
+    /// Zero.
+    const ZERO: Self;
+    /// The value that no other is below.
+    const LOWEST: Self;
+    /// The value that no other is above.
+    const HIGHEST: Self;
+    /// How many elements fill 16 bytes.
+    const LANES: usize = 16 / size_of::<Self>();
+    /// `[Self; LANES]`.
+    type Pack: Plain + AsRef<[Self]>;
+
+    /// The pack of `lane(0)`, `lane(1)` and so on.
+    fn pack(lane: impl FnMut(usize) -> Self) -> Self::Pack;
+
+    /// Converts, as NumPy's `astype` does.
+    ///
+    /// A float that becomes an integer is cut towards zero and clamped to 64 bits, and then wraps;
+    /// NaN becomes zero.
+    #[inline(always)]
+    fn cast<U: Element>(self) -> U {
+        if Self::DTYPE == U::DTYPE { U::from_word(self.to_word()) } else { self.convert() }
+    }
+
+    /// The element's bits, in the low end of a word.
+    fn to_word(self) -> u64;
+    /// The inverse of [`to_word`](Self::to_word).
+    fn from_word(word: u64) -> Self;
+
+    /// [`cast`](Self::cast) to another type, through one of the four constructors below.
+    fn convert<U: Element>(self) -> U;
+    /// The nearest value, or the low bits.
+    fn from_i64(value: i64) -> Self;
+    /// The nearest value, or the low bits.
+    fn from_u64(value: u64) -> Self;
+    /// The nearest value, or the integer part.
+    fn from_f32(value: f32) -> Self;
+    /// The nearest value, or the integer part.
+    fn from_f64(value: f64) -> Self;
+
+    /// `self + other`.
+    fn plus(self, other: Self) -> Self;
+    /// `self - other`.
+    fn minus(self, other: Self) -> Self;
+    /// `self * other`.
+    fn times(self, other: Self) -> Self;
+    /// `-self`.
+    fn negated(self) -> Self;
+    /// The absolute value.
+    fn magnitude(self) -> Self;
+
+    /// Whether `self` is strictly the better maximum: larger, or a NaN where `other` is none.
+    fn wins_maximum(self, other: Self) -> bool;
+    /// Whether `self` is strictly the better minimum: smaller, or a NaN where `other` is none.
+    fn wins_minimum(self, other: Self) -> bool;
+
+    /// The larger value. NaN wins, and then `self`.
+    #[inline(always)]
+    fn larger(self, other: Self) -> Self {
+        if other.wins_maximum(self) { other } else { self }
+    }
+
+    /// The smaller value. NaN wins, and then `self`.
+    #[inline(always)]
+    fn smaller(self, other: Self) -> Self {
+        if other.wins_minimum(self) { other } else { self }
+    }
+}
+
+/// Reads 16 bytes in one access.
+///
+/// # Safety
+/// They must be readable, and aligned to 16.
+#[inline(always)]
+pub unsafe fn load_pack<T: Element>(source: *const u8) -> T::Pack {
+    // SAFETY: the caller's promise.
+    let [pack] = unsafe { vector::load(source.cast()) };
+    pack
+}
+
+/// Reads `count` elements that lie `stride` bytes apart, and repeats the last to fill `N`.
+///
+/// # Safety
+/// They must be readable and aligned, and `count` at least one.
+#[inline(always)]
+pub unsafe fn gather<T: Element, const N: usize>(first: *const u8, stride: i64, count: u32) -> [T; N] {
+    // SAFETY: the caller's promise.
+    core::array::from_fn(|i| unsafe { read(first, stride, (i as u32).min(count - 1)) })
+}
+
+/// Reads element `index` of those that lie `stride` bytes apart.
+///
+/// # Safety
+/// It must be readable and aligned.
+#[inline(always)]
+pub unsafe fn read<T: Element>(first: *const u8, stride: i64, index: u32) -> T {
+    // SAFETY: the caller's promise.
+    unsafe { first.offset((i64::from(index) * stride) as isize).cast::<T>().read() }
+}
+
+/// Writes methods of one expression each, all inlined.
+macro_rules! methods {
+    ($($name:ident $(<$U:ident>)? ($($parameter:tt)*) -> $result:ty = $body:expr;)*) => {$(
+        #[inline(always)]
+        fn $name $(<$U: Element>)? ($($parameter)*) -> $result {
+            $body
+        }
+    )*};
+}
+
+macro_rules! constants {
+    ($dtype:ident, $zero:expr, $lowest:expr, $highest:expr) => {
+        const DTYPE: DType = DType::$dtype;
+        const ZERO: Self = $zero;
+        const LOWEST: Self = $lowest;
+        const HIGHEST: Self = $highest;
+        type Pack = [Self; Self::LANES];
+
+        methods! { pack(lane: impl FnMut(usize) -> Self) -> Self::Pack = core::array::from_fn(lane); }
+    };
+}
+
+impl Bool {
+    #[inline(always)]
+    fn get(self) -> bool {
+        self.0 != 0
+    }
+
+    #[inline(always)]
+    fn new(value: bool) -> Self {
+        Self(value.into())
+    }
+}
+
+impl Element for Bool {
+    constants!(Bool, Bool(0), Bool(0), Bool(1));
+
+    methods! {
+        to_word(self) -> u64 = self.0.into();
+        from_word(word: u64) -> Self = Self(word as u8);
+        convert<U>(self) -> U = U::from_u64(self.get().into());
+        from_i64(value: i64) -> Self = Self::new(value != 0);
+        from_u64(value: u64) -> Self = Self::new(value != 0);
+        from_f32(value: f32) -> Self = Self::new(value != 0.0);
+        from_f64(value: f64) -> Self = Self::new(value != 0.0);
+        plus(self, other: Self) -> Self = Self::new(self.get() | other.get());
+        minus(self, other: Self) -> Self = Self::new(self.get() ^ other.get());
+        times(self, other: Self) -> Self = Self::new(self.get() & other.get());
+        negated(self) -> Self = self.magnitude();
+        magnitude(self) -> Self = Self::new(self.get());
+        wins_maximum(self, other: Self) -> bool = self.get() & !other.get();
+        wins_minimum(self, other: Self) -> bool = other.wins_maximum(self);
+        larger(self, other: Self) -> Self = self.plus(other);
+        smaller(self, other: Self) -> Self = self.times(other);
+    }
+}
+
+macro_rules! integers {
+    ($($ty:ident $dtype:ident $from:ident),*) => {$(
+        impl Element for $ty {
+            constants!($dtype, 0, $ty::MIN, $ty::MAX);
+
+            methods! {
+                to_word(self) -> u64 = self as u64;
+                from_word(word: u64) -> Self = word as Self;
+                convert<U>(self) -> U = U::$from(self.into());
+                from_i64(value: i64) -> Self = value as Self;
+                from_u64(value: u64) -> Self = value as Self;
+                from_f32(value: f32) -> Self = if Self::MIN == 0 && value >= 0.0 {
+                    value as u64 as Self
+                } else {
+                    value as i64 as Self
+                };
+                from_f64(value: f64) -> Self = if Self::MIN == 0 && value >= 0.0 {
+                    value as u64 as Self
+                } else {
+                    value as i64 as Self
+                };
+                plus(self, other: Self) -> Self = self.wrapping_add(other);
+                minus(self, other: Self) -> Self = self.wrapping_sub(other);
+                times(self, other: Self) -> Self = self.wrapping_mul(other);
+                negated(self) -> Self = self.wrapping_neg();
+                magnitude(self) -> Self = self.abs_diff(0) as Self;
+                wins_maximum(self, other: Self) -> bool = self > other;
+                wins_minimum(self, other: Self) -> bool = self < other;
+            }
+        }
+    )*};
+}
+
+integers!(i8 I8 from_i64, i16 I16 from_i64, i32 I32 from_i64, i64 I64 from_i64);
+integers!(u8 U8 from_u64, u16 U16 from_u64, u32 U32 from_u64, u64 U64 from_u64);
+
+/// Narrows so that a second, coarser rounding gives what one alone would have: an inexact result
+/// is the neighbour whose last bit is odd.
+#[inline(always)]
+fn round_to_odd(value: f64) -> f32 {
+    let nearest = value as f32;
+    if f64::from(nearest) == value || value.is_nan() {
+        return nearest;
+    }
+    let overshot = f64::from(nearest).abs() > value.abs();
+    f32::from_bits((nearest.to_bits() - u32::from(overshot)) | 1)
+}
+
+macro_rules! floats {
+    ($($ty:ident $dtype:ident, $from:ident, $from_f64:expr;)*) => {$(
+        impl Element for $ty {
+            constants!($dtype, $ty::from_bits(0), $ty::NEG_INFINITY, $ty::INFINITY);
+
+            methods! {
+                to_word(self) -> u64 = self.to_bits().into();
+                from_word(word: u64) -> Self = Self::from_bits(word as _);
+                convert<U>(self) -> U = U::$from(self.widen());
+                from_i64(value: i64) -> Self = Self::narrow(value as _);
+                from_u64(value: u64) -> Self = Self::narrow(value as _);
+                from_f32(value: f32) -> Self = Self::narrow(value.into());
+                from_f64(value: f64) -> Self = Self::narrow($from_f64(value));
+                plus(self, other: Self) -> Self = in_accumulator(self, other, Add::add);
+                minus(self, other: Self) -> Self = in_accumulator(self, other, Sub::sub);
+                times(self, other: Self) -> Self = in_accumulator(self, other, Mul::mul);
+                negated(self) -> Self = -self;
+                magnitude(self) -> Self = Self::narrow(GpuFloat::abs(self.widen()));
+                wins_maximum(self, other: Self) -> bool = beats(self.widen(), other.widen());
+                wins_minimum(self, other: Self) -> bool = beats(-self.widen(), -other.widen());
+            }
+        }
+    )*};
+}
+
+floats! {
+    f16 F16, from_f32, round_to_odd;
+    bf16 BF16, from_f32, round_to_odd;
+    f32 F32, from_f32, |value| value as f32;
+    f64 F64, from_f64, core::convert::identity;
+}
+
+/// Applies `operation` in the wider type, and rounds once.
+#[inline(always)]
+pub fn in_accumulator<T: Float>(
+    a: T,
+    b: T,
+    operation: impl Fn(T::Accumulator, T::Accumulator) -> T::Accumulator,
+) -> T {
+    T::narrow(operation(a.widen(), b.widen()))
+}
+
+#[inline(always)]
+#[expect(clippy::neg_cmp_op_on_partial_ord, reason = "true for NaN, in one comparison")]
+fn beats<F: GpuFloat>(challenger: F, holder: F) -> bool {
+    !(challenger <= holder) & !holder.is_nan()
+}

@@ -1,0 +1,28 @@
+//! The built-in kernels of ferrokern.
+//!
+//! They use only the public interface of `ferrokern-std`. The crate is compiled twice: to PTX by
+//! ferrokern's build script, and for the CPU, where the host library takes from it the kernels'
+//! parameter types, their entry points for `sim`, and the element operations for `cpu`.
+//!
+//! Each kernel takes one *job*, a struct that the host fills in. No kernel here can panic.
+#![no_std]
+// Counted loops over register arrays mirror the arithmetic, and unroll most reliably.
+#![allow(clippy::needless_range_loop)]
+
+pub mod axes;
+#[macro_use]
+pub mod element;
+pub mod map;
+pub mod matmul;
+pub mod reduce;
+
+use ferrokern_std::thread;
+
+/// Threads per block, in every kernel but those for tensor cores.
+pub const THREADS: u32 = 256;
+
+/// This thread's position in a grid of blocks of [`THREADS`], which may pass 2^32.
+#[inline(always)]
+fn global_thread() -> u64 {
+    u64::from(thread::block_idx_x()) * u64::from(THREADS) + u64::from(thread::thread_idx_x())
+}

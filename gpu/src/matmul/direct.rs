@@ -1,0 +1,53 @@
+//! One thread for each element of the result. For matrices so small that a tile would be mostly
+//! padding.
+
+use ferrokern_std::prelude::*;
+
+use super::{Factor, Operand, Target};
+use crate::axes::Divisor;
+use crate::element::{Bool, Element, read};
+
+/// What to compute.
+#[repr(C)]
+pub struct Job {
+    /// The left operands.
+    pub a: Operand,
+    /// The right operands.
+    pub b: Operand,
+    /// The results.
+    pub c: Target,
+    /// Rows in each result.
+    pub m: Divisor,
+    /// Columns in each result.
+    pub n: Divisor,
+    /// The length of K.
+    pub k: u32,
+    /// The number of elements in all results.
+    pub elements: u64,
+}
+
+/// # Safety
+/// The job must describe valid arrays of `T`, and the grid have a thread for each element.
+#[kernel(T = [Bool, i8, i16, i32, i64, f16, bf16, f32, f64])]
+pub unsafe fn matmul_direct<T: Factor>(job: Constant<Job>) {
+    let element = crate::global_thread();
+    if element >= job.elements {
+        return;
+    }
+    let (rows, column) = job.n.split(element);
+    let (batch, row) = job.m.split(rows);
+    let line = |operand: &Operand, outer: u64| {
+        let offset = batch as i64 * operand.batch_stride + outer as i64 * operand.outer_stride;
+        operand.address.wrapping_offset(offset as isize)
+    };
+    let (a, b) = (line(&job.a, row), line(&job.b, column));
+    let mut sum = T::Accumulator::ZERO;
+    // SAFETY: a row of A, a column of B, and this thread's own element of C.
+    unsafe {
+        for k in 0..job.k {
+            let (a, b) = (read::<T>(a, job.a.k_stride, k), read::<T>(b, job.b.k_stride, k));
+            sum = T::accumulate(a.cast(), b.cast(), sum);
+        }
+        job.c.at::<T>(batch as u32, row, column).write(sum.cast());
+    }
+}

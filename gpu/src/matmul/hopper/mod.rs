@@ -1,0 +1,263 @@
+//! 16-bit matrix products on Hopper's tensor cores.
+//!
+//! A block stays on its multiprocessor and takes one piece after another. Its three warpgroups
+//! have two roles. The *producer* has the copy engine fill a [`ring`] of stages in shared memory.
+//! Two *consumers* multiply them, each into 64 rows of the tile, and [`epilogue`] writes one
+//! tile out while the next is being multiplied.
+//!
+//! The blocks of a cluster take tiles above one another, and each loads a part of B for all.
+//! The copy engine pads and clips at the edges, so no code here looks at them.
+
+mod epilogue;
+mod ring;
+
+use ferrokern_std::float::Half;
+use ferrokern_std::hopper::tma::{Corner, TensorMap};
+use ferrokern_std::hopper::wgmma::{self, Accumulator, Descriptor};
+use ferrokern_std::hopper::{cluster, warpgroup};
+use ferrokern_std::prelude::*;
+
+use super::{Piece, Target, Tiling};
+use epilogue::Epilogue;
+use ring::{Cursor, Ring};
+
+/// The side of a slab: the box in which A and B are loaded, and the step along K.
+pub const SLAB: u32 = 64;
+const SLAB_BYTES: u32 = SLAB * SLAB * 2;
+
+/// The rows in a box of C: one warp's share. It has [`SLAB`] columns.
+pub const OUTPUT_ROWS: u32 = 16;
+
+const CONSUMERS: u32 = 2;
+
+/// Threads per block.
+pub const THREADS: u32 = (1 + CONSUMERS) * warpgroup::THREADS;
+
+/// A stack of A or of B.
+#[repr(C)]
+pub struct Operand {
+    /// Its axes are the contiguous one, the other, and the batch. Its boxes are slabs.
+    pub map: TensorMap,
+    /// One, or zero if the same matrix serves the whole batch.
+    pub batch_step: u32,
+}
+
+/// What to compute.
+#[repr(C)]
+pub struct Job {
+    /// The left operands.
+    pub a: Operand,
+    /// The right operands.
+    pub b: Operand,
+    /// The results, if K is not split.
+    pub c: TensorMap,
+    /// The `f32` sums, if it is. They are padded to whole pieces.
+    pub partials: Target,
+    /// A cluster takes one piece at a time.
+    pub tiling: Tiling,
+}
+
+/// The sizes that a kernel is built for.
+#[derive(Clone, Copy)]
+pub struct Tile {
+    /// Columns of the result.
+    pub n: u32,
+    /// Blocks per cluster.
+    pub cluster: u32,
+    stages: u32,
+}
+
+impl Tile {
+    /// The rows of the result that a cluster computes.
+    pub const fn m(self) -> u32 {
+        self.cluster * CONSUMERS * SLAB
+    }
+
+    /// The dynamic shared memory that a block needs.
+    pub const fn shared_bytes(self) -> u32 {
+        self.stages * self.stage_bytes() + epilogue::SHARED_BYTES + ring::barrier_bytes(self)
+    }
+
+    const fn stage_bytes(self) -> u32 {
+        (CONSUMERS + self.n / SLAB) * SLAB_BYTES
+    }
+}
+
+/// A [`Tile`] as a type.
+pub trait Shape {
+    /// Its sizes.
+    const TILE: Tile;
+    /// A consumer thread's sums.
+    type Sums: Accumulator + AsRef<[f32]>;
+    /// Their first values, which are never used.
+    const ZERO: Self::Sums;
+}
+
+macro_rules! shapes {
+    ($(#[doc = $doc:literal] $name:ident { n: $n:literal, cluster: $cluster:literal, stages: $stages:literal })*) => {$(
+        #[doc = $doc]
+        pub struct $name;
+
+        impl Shape for $name {
+            const TILE: Tile = Tile { n: $n, cluster: $cluster, stages: $stages };
+            type Sums = [f32; $n / 2];
+            const ZERO: Self::Sums = [0.0; $n / 2];
+        }
+    )*};
+}
+
+shapes! {
+    /// The fastest, where there are enough tiles.
+    Large { n: 256, cluster: 2, stages: 4 }
+    /// A quarter of the work in each piece.
+    Medium { n: 128, cluster: 1, stages: 6 }
+    /// An eighth.
+    Small { n: 64, cluster: 1, stages: 8 }
+}
+
+/// `A_ALONG_K` and `B_ALONG_K` say whether K is that operand's contiguous axis.
+///
+/// # Safety
+/// The job's maps must describe valid arrays of `T`, cut into tiles of `S`. The grid must be whole
+/// clusters, of blocks of [`THREADS`] with the tile's [`shared_bytes`](Tile::shared_bytes).
+#[kernel(
+    S = [Large, Medium, Small],
+    A_ALONG_K = [false, true],
+    B_ALONG_K = [false, true],
+    T = [f16, bf16],
+    min_arch = "sm_90a",
+    max_block_threads = THREADS,
+    cluster_blocks = <S as Shape>::TILE.cluster,
+)]
+pub unsafe fn matmul_hopper<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool, T: Half>(
+    job: Constant<Job>,
+) {
+    let thread = thread::thread_idx_x();
+    // A shuffle tells ptxas that the value is the same in the whole warp.
+    let warp = warp::shuffle(thread / warp::WARP_SIZE, 0);
+    let ring = Ring::<S>::new();
+    // SAFETY: the caller's promise. The registers that the roles ask for add up to the block's.
+    unsafe {
+        if thread == 0 {
+            job.a.map.prefetch();
+            job.b.map.prefetch();
+            ring.init();
+        }
+        if S::TILE.cluster > 1 { cluster::sync() } else { thread::sync_threads() }
+        if warp < 4 {
+            warpgroup::release_registers::<40>();
+            if thread == 0 {
+                produce::<S, A_ALONG_K, B_ALONG_K>(&job, &ring);
+            }
+        } else {
+            warpgroup::claim_registers::<232>();
+            consume::<S, A_ALONG_K, B_ALONG_K, T>(&job, &ring, warp - 4);
+        }
+    }
+}
+
+/// This block's place in its cluster.
+#[inline(always)]
+fn rank<S: Shape>() -> u32 {
+    thread::block_idx_x() % S::TILE.cluster
+}
+
+/// Calls `work` with each of this cluster's pieces, and the first row and column of this block.
+#[inline(always)]
+fn for_each_piece<S: Shape>(tiling: &Tiling, mut work: impl FnMut(&Piece, u32, u32)) {
+    let mut number = thread::block_idx_x() / S::TILE.cluster;
+    while number < tiling.pieces {
+        let piece = tiling.piece(number);
+        let row = piece.row * S::TILE.m() + rank::<S>() * CONSUMERS * SLAB;
+        work(&piece, row, piece.column * S::TILE.n);
+        number += thread::grid_dim_x() / S::TILE.cluster;
+    }
+}
+
+impl Operand {
+    #[inline(always)]
+    fn corner<const ALONG_K: bool>(&self, piece: &Piece, outer: u32, k: u32) -> Corner {
+        let batch = piece.batch * self.batch_step;
+        if ALONG_K { [k, outer, batch] } else { [outer, k, batch] }
+    }
+}
+
+#[inline(always)]
+unsafe fn produce<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool>(job: &Job, ring: &Ring<S>) {
+    let Tile { n, cluster, .. } = S::TILE;
+    let mut cursor = Cursor::default();
+    for_each_piece::<S>(&job.tiling, |piece, row, column| {
+        let mut k = piece.k_start as u32;
+        while k < piece.k_end as u32 {
+            // SAFETY: the stage is free in the whole cluster, and its slabs are each loaded once.
+            unsafe {
+                let (stage, filled) = ring.start_filling(&mut cursor);
+                for slab in 0..CONSUMERS {
+                    let corner = job.a.corner::<A_ALONG_K>(piece, row + slab * SLAB, k);
+                    job.a.map.load(corner, stage.a(slab), filled);
+                }
+                for own in 0..n / SLAB / cluster {
+                    let slab = own * cluster + rank::<S>();
+                    let corner = job.b.corner::<B_ALONG_K>(piece, column + slab * SLAB, k);
+                    match cluster {
+                        1 => job.b.map.load(corner, stage.b(slab), filled),
+                        _ => job.b.map.multicast(corner, stage.b(slab), filled, (1 << cluster) - 1),
+                    }
+                }
+            }
+            k += SLAB;
+        }
+    });
+    if cluster > 1 {
+        // SAFETY: every stage that was filled gets released.
+        unsafe { ring.outlive_consumers(cursor) };
+    }
+}
+
+/// `warp` counts the consumers' warps.
+#[inline(always)]
+unsafe fn consume<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool, T: Half>(
+    job: &Job,
+    ring: &Ring<S>,
+    warp: u32,
+) {
+    let mut cursor = Cursor::default();
+    let mut sums = S::ZERO;
+    let mut epilogue = Epilogue::<S>::new(&job.c, ring.after_stages(), warp);
+    for_each_piece::<S>(&job.tiling, |piece, row, column| {
+        let steps = ((piece.k_end - piece.k_start) as u32).div_ceil(SLAB);
+        let mut previous = cursor;
+        // SAFETY: the whole warpgroup walks the ring in step with the producer. A stage is
+        // released only once its products are done, and `sums` is read only after all are.
+        unsafe {
+            for step in 0..steps {
+                let stage = ring.wait_filled(cursor);
+                let a = Descriptor::<A_ALONG_K>::new(stage.a(warp / 4).cast::<T>());
+                let b = Descriptor::<B_ALONG_K>::new(stage.b(0).cast::<T>());
+                wgmma::begin();
+                for part in 0..SLAB / 16 {
+                    sums.multiply::<T, _, _>(a.at_step(part), b.at_step(part), step + part > 0);
+                }
+                wgmma::commit();
+                // The tensor cores keep this batch, so they never run dry.
+                wgmma::wait::<1>();
+                ring.release_if(previous, step > 0);
+                previous = cursor;
+                cursor.advance::<S>();
+                epilogue.write_some();
+            }
+            wgmma::wait::<0>();
+            ring.release_if(previous, true);
+            sums.settle();
+
+            let row = row + warp * OUTPUT_ROWS;
+            if job.tiling.splits > 1 {
+                epilogue::write_partials(&job.partials, [column, row, piece.target], sums.as_ref());
+            } else {
+                epilogue.take::<T>([column, row, piece.target], sums.as_ref());
+            }
+        }
+    });
+    // SAFETY: the whole warp is here.
+    unsafe { epilogue.finish() };
+}

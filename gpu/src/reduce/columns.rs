@@ -1,0 +1,124 @@
+//! Reduces across the fastest axis: a thread takes [`WIDTH`] neighbouring results, and the threads
+//! of a group, which lie a whole strip apart, take their elements in turn.
+
+use core::array::from_fn;
+
+use ferrokern_std::{shared, thread, vector};
+
+use super::{Job, Reduction};
+use crate::THREADS;
+use crate::element::{Element, gather};
+
+/// Results per thread.
+pub const WIDTH: usize = 4;
+
+/// Loads that a thread has in flight.
+pub const IN_FLIGHT: usize = 4;
+
+/// The dynamic shared memory that a block needs.
+pub const fn shared_bytes(state_size: usize) -> usize {
+    THREADS as usize * WIDTH * state_size
+}
+
+/// Does one thread's share.
+///
+/// # Safety
+/// The job must describe valid arrays. The grid must have `splits` blocks for each
+/// `THREADS >> group_log2` packs, with [`shared_bytes`] each.
+#[inline(always)]
+pub unsafe fn run<R: Reduction<T>, T: Element>(job: &Job) {
+    let strip_log2 = THREADS.ilog2() - job.group_log2;
+    // Neighbouring blocks take neighbouring strips, so that together they read whole rows.
+    let (split, strip) = job.strips.split(thread::block_idx_x().into());
+    let thread = thread::thread_idx_x();
+    let pack = (strip << strip_log2) + u64::from(thread & ((1 << strip_log2) - 1));
+    let member = thread >> strip_log2;
+
+    let (row, part) = job.packs_per_row.split(pack);
+    let (column, row_len) = (part * WIDTH as u64, job.kept.inner().len.get());
+    let count = (row_len - column).min(WIDTH as u64) as u32;
+    let mut states = [R::identity(); WIDTH];
+    if pack < job.packs {
+        let (start, end) = (split * job.share, job.count.min((split + 1) * job.share));
+        // SAFETY: these are elements of `count` of the job's results.
+        unsafe {
+            let origin = job.input.offset(job.kept.locate_in_row(row, column).inputs[0] as isize);
+            states = fold_elements::<R, T>(job, origin, count, start + u64::from(member), end);
+        }
+    }
+    // SAFETY: every thread gets here, and one per result and split goes on to emit.
+    unsafe {
+        let states = combine_members::<R, T>(states, 1 << strip_log2);
+        for lane in 0..WIDTH {
+            if member == 0 && pack < job.packs && lane < count as usize {
+                job.emit::<R, T>(states[lane], row * row_len + column + lane as u64, split);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn fold_elements<R: Reduction<T>, T: Element>(
+    job: &Job,
+    origin: *const u8,
+    count: u32,
+    mut index: u64,
+    end: u64,
+) -> [R::State; WIDTH] {
+    let step = 1u64 << job.group_log2;
+    let load = |offset: i64| -> [T; WIDTH] {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let first = origin.offset(offset as isize);
+            match job.vectors && count == WIDTH as u32 {
+                true => vector::load(first.cast()),
+                false => gather(first, job.kept.inner().strides.inputs[0], count),
+            }
+        }
+    };
+    let mut states = [R::identity(); WIDTH];
+    if job.reduced.is_single() {
+        let stride = job.reduced.inner().strides.inputs[0];
+        while index + (IN_FLIGHT as u64 - 1) * step < end {
+            let rows: [_; IN_FLIGHT] = from_fn(|i| load((index + i as u64 * step) as i64 * stride));
+            for lane in 0..WIDTH {
+                states[lane] = R::fold(states[lane], &rows.map(|row| row[lane]), index, step);
+            }
+            index += IN_FLIGHT as u64 * step;
+        }
+    }
+    while index < end {
+        let row = load(job.reduced.locate(index).inputs[0]);
+        for lane in 0..WIDTH {
+            states[lane] = R::fold(states[lane], &[row[lane]], index, step);
+        }
+        index += step;
+    }
+    states
+}
+
+/// Halves the block again and again, until the first `strip` threads hold everything.
+#[inline(always)]
+unsafe fn combine_members<R: Reduction<T>, T: Element>(
+    mut states: [R::State; WIDTH],
+    strip: u32,
+) -> [R::State; WIDTH] {
+    let thread = thread::thread_idx_x();
+    let slots = shared::dynamic_shared_mem::<[R::State; WIDTH]>();
+    let mut half = THREADS / 2;
+    while half >= strip {
+        // SAFETY: each slot is written once, before the barrier after which it is read.
+        unsafe {
+            if (half..2 * half).contains(&thread) {
+                slots.add(thread as usize).write(states);
+            }
+            thread::sync_threads();
+            if thread < half {
+                let others = slots.add((thread + half) as usize).read();
+                states = from_fn(|lane| R::combine(states[lane], others[lane]));
+            }
+        }
+        half /= 2;
+    }
+    states
+}

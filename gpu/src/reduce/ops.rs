@@ -1,0 +1,237 @@
+//! The built-in reductions.
+
+use ferrokern_abi::Kind;
+#[cfg(not(target_os = "cuda"))]
+use ferrokern_std::entry::Kernel;
+use ferrokern_std::prelude::*;
+
+use super::{Job, Reduction, columns, merge, rows};
+use crate::element::{Bool, Element};
+
+/// The wider types in which an element is reduced.
+pub trait Reducible: Element {
+    /// Holds any element exactly, and the sum of a batch of integers narrower than 64 bits.
+    type Wide: Element;
+    /// Holds a whole sum.
+    type Total: Element;
+    /// NumPy's type for a sum.
+    type Sum: Element;
+    /// NumPy's type for a mean.
+    type Mean: Element;
+}
+
+macro_rules! reducible {
+    ($($($ty:ty),*: $wide:ty, $total:ty, $sum:ty, $mean:ty;)*) => {$($(
+        impl Reducible for $ty {
+            type Wide = $wide;
+            type Total = $total;
+            type Sum = $sum;
+            type Mean = $mean;
+        }
+    )*)*};
+}
+
+reducible! {
+    Bool, i8, i16: i32, i64, i64, f64;
+    u8, u16: u32, u64, u64, f64;
+    i32, i64: i64, i64, i64, f64;
+    u32, u64: u64, u64, u64, f64;
+    f16, bf16, f32: f32, f64, Self, Self;
+    f64: f64, f64, f64, f64;
+}
+
+/// Folds `values` into `U` with an operation that commutes. A long batch, which only the CPU
+/// passes, is dealt out to lanes that its vector unit takes at once.
+#[inline(always)]
+fn fold_lanes<T: Element, U: Element>(values: &[T], identity: U, join: impl Fn(U, U) -> U) -> U {
+    const LANES: usize = 16;
+    let fold = |values: &[T]| values.iter().map(|value| value.cast()).reduce(&join);
+    if values.len() <= LANES {
+        return fold(values).unwrap_or(identity);
+    }
+    let (whole, rest) = values.as_chunks::<LANES>();
+    let mut lanes = [identity; LANES];
+    for chunk in whole {
+        for lane in 0..LANES {
+            lanes[lane] = join(lanes[lane], chunk[lane].cast());
+        }
+    }
+    lanes.into_iter().fold(fold(rest).unwrap_or(identity), &join)
+}
+
+/// Adds a batch in the `Wide` type, and only then widens to `Total`: most GPUs are slow at `f64`.
+#[inline(always)]
+fn add_batch<T: Reducible, Total: Element>(total: Total, values: &[T]) -> Total {
+    let batch = fold_lanes(values, T::Wide::ZERO, Element::plus);
+    let may_have_overflowed = match T::DTYPE.kind() {
+        Kind::Float => size_of::<T>() < 8 && values.len() > 1 && !batch.cast::<f32>().is_finite(),
+        _ => size_of::<T>() == 8,
+    };
+    if may_have_overflowed {
+        return total.plus(fold_lanes(values, Total::ZERO, Element::plus));
+    }
+    total.plus(batch.cast())
+}
+
+/// Implements [`Reduction`] for every element type `T`, from one expression per method.
+macro_rules! reduction {
+    (
+        #[doc = $doc:literal] $op:ident: $state:ty => $output:ty,
+        identity = $identity:expr,
+        fold = $fold:expr,
+        combine = $combine:expr,
+        finish = $finish:expr,
+    ) => {
+        #[doc = $doc]
+        pub struct $op;
+
+        impl<T: Reducible> Reduction<T> for $op {
+            type State = $state;
+            type Output = $output;
+
+            #[inline(always)]
+            fn identity() -> $state {
+                $identity
+            }
+
+            #[inline(always)]
+            fn fold(state: $state, values: &[T], first: u64, step: u64) -> $state {
+                $fold(state, values, (first, step))
+            }
+
+            #[inline(always)]
+            fn combine(a: $state, b: $state) -> $state {
+                $combine(a, b)
+            }
+
+            #[inline(always)]
+            fn finish(state: $state, count: u64) -> $output {
+                $finish(state, count)
+            }
+        }
+
+        with_types!(all, kernels! $op);
+    };
+}
+
+/// A reduction's kernels, as the host sees them. Each takes a [`Job`], and has an instance for
+/// each of `DType::ALL`, in that order.
+#[cfg(not(target_os = "cuda"))]
+pub trait Kernels {
+    /// Runs [`rows`].
+    const ROWS: &Kernel;
+    /// Runs [`columns`].
+    const COLUMNS: &Kernel;
+    /// Runs [`merge`].
+    const MERGE: &Kernel;
+}
+
+macro_rules! kernels {
+    ($types:tt $op:ident) => {
+        const _: () = {
+            #[kernel(Op = [$op], T = $types)]
+            unsafe fn reduce_rows<Op: Reduction<T>, T: Element>(job: Constant<Job>) {
+                // SAFETY: the host launches as the job requires.
+                unsafe { rows::run::<Op, T>(&job) }
+            }
+
+            #[kernel(Op = [$op], T = $types)]
+            unsafe fn reduce_columns<Op: Reduction<T>, T: Element>(job: Constant<Job>) {
+                // SAFETY: the host launches as the job requires.
+                unsafe { columns::run::<Op, T>(&job) }
+            }
+
+            #[kernel(Op = [$op], T = $types)]
+            unsafe fn reduce_merge<Op: Reduction<T>, T: Element>(job: Constant<Job>) {
+                // SAFETY: the host launches as the job requires.
+                unsafe { merge::run::<Op, T>(&job) }
+            }
+
+            #[cfg(not(target_os = "cuda"))]
+            impl Kernels for $op {
+                const ROWS: &Kernel = &REDUCE_ROWS_KERNEL;
+                const COLUMNS: &Kernel = &REDUCE_COLUMNS_KERNEL;
+                const MERGE: &Kernel = &REDUCE_MERGE_KERNEL;
+            }
+        };
+    };
+}
+
+reduction! {
+    /// The sum. Integers wrap at 64 bits.
+    Sum: T::Total => T::Sum,
+    identity = T::Total::ZERO,
+    fold = |total, values, _| add_batch(total, values),
+    combine = Element::plus,
+    finish = |total: T::Total, _| total.cast(),
+}
+
+reduction! {
+    /// The mean.
+    Mean: f64 => T::Mean,
+    identity = 0.0,
+    fold = |total, values, _| add_batch(total, values),
+    combine = Element::plus,
+    finish = |total: f64, count| (total / count as f64).cast(),
+}
+
+reduction! {
+    /// The largest element, or NaN.
+    Max: T::Wide => T,
+    identity = T::Wide::LOWEST,
+    fold = |best: T::Wide, values, _| best.larger(fold_lanes(values, best, Element::larger)),
+    combine = Element::larger,
+    finish = |best: T::Wide, _| best.cast(),
+}
+
+reduction! {
+    /// The smallest element, or NaN.
+    Min: T::Wide => T,
+    identity = T::Wide::HIGHEST,
+    fold = |best: T::Wide, values, _| best.smaller(fold_lanes(values, best, Element::smaller)),
+    combine = Element::smaller,
+    finish = |best: T::Wide, _| best.cast(),
+}
+
+reduction! {
+    /// The index of the first NaN, or else of the first largest element.
+    ArgMax: (T::Wide, u64) => i64,
+    identity = (T::Wide::LOWEST, NO_INDEX),
+    fold = |best, values, place| search(best, values, place, Element::wins_maximum),
+    combine = |a, b| first_winner(a, b, Element::wins_maximum),
+    finish = |(_, index), _| index as i64,
+}
+
+reduction! {
+    /// The index of the first NaN, or else of the first smallest element.
+    ArgMin: (T::Wide, u64) => i64,
+    identity = (T::Wide::HIGHEST, NO_INDEX),
+    fold = |best, values, place| search(best, values, place, Element::wins_minimum),
+    combine = |a, b| first_winner(a, b, Element::wins_minimum),
+    finish = |(_, index), _| index as i64,
+}
+
+/// It loses every tie, so the identity gives way even to an element that equals it.
+const NO_INDEX: u64 = u64::MAX;
+
+#[inline(always)]
+fn search<T: Reducible>(
+    (mut best, index): (T::Wide, u64),
+    values: &[T],
+    (first, step): (u64, u64),
+    wins: impl Fn(T::Wide, T::Wide) -> bool,
+) -> (T::Wide, u64) {
+    // Within the batch a 32-bit position does, which halves the work per element.
+    let mut position = if index == NO_INDEX { 0 } else { u32::MAX };
+    for (i, value) in values.iter().enumerate() {
+        if wins(value.cast(), best) {
+            (best, position) = (value.cast(), i as u32);
+        }
+    }
+    (best, if position == u32::MAX { index } else { first + u64::from(position) * step })
+}
+
+#[inline(always)]
+fn first_winner<W: Element>(a: (W, u64), b: (W, u64), wins: impl Fn(W, W) -> bool) -> (W, u64) {
+    if wins(b.0, a.0) || (!wins(a.0, b.0) && b.1 < a.1) { b } else { a }
+}

@@ -1,0 +1,77 @@
+/// The family of a [`DType`], in the order in which NumPy's `same_kind` casts may go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    /// True or false.
+    Bool,
+    /// Integers from zero up.
+    Unsigned,
+    /// Two's-complement integers.
+    Signed,
+    /// Binary floating point.
+    Float,
+}
+
+macro_rules! dtypes {
+    ($($variant:ident: $name:literal, $rust:literal, $kind:ident, $size:literal;)*) => {
+        /// The type of an array's elements.
+        #[repr(u8)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum DType {
+            $(#[doc = concat!("NumPy's `", $name, "`, Rust's `", $rust, "`.")] $variant,)*
+        }
+
+        impl DType {
+            /// Every dtype. A dtype comes before any other that can hold all of its values.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// NumPy's name, such as `float32`.
+            pub const fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            /// Rust's name, such as `f32`.
+            pub const fn rust_name(self) -> &'static str {
+                match self { $(Self::$variant => $rust,)* }
+            }
+
+            /// The family.
+            pub const fn kind(self) -> Kind {
+                match self { $(Self::$variant => Kind::$kind,)* }
+            }
+
+            /// Bytes per element, which is also the alignment.
+            pub const fn size(self) -> usize {
+                match self { $(Self::$variant => $size,)* }
+            }
+        }
+    };
+}
+
+dtypes! {
+    Bool: "bool", "bool", Bool, 1;
+    I8: "int8", "i8", Signed, 1;
+    U8: "uint8", "u8", Unsigned, 1;
+    I16: "int16", "i16", Signed, 2;
+    U16: "uint16", "u16", Unsigned, 2;
+    I32: "int32", "i32", Signed, 4;
+    U32: "uint32", "u32", Unsigned, 4;
+    I64: "int64", "i64", Signed, 8;
+    U64: "uint64", "u64", Unsigned, 8;
+    F16: "float16", "f16", Float, 2;
+    BF16: "bfloat16", "bf16", Float, 2;
+    F32: "float32", "f32", Float, 4;
+    F64: "float64", "f64", Float, 8;
+}
+
+impl DType {
+    /// The dtype that NumPy calls `name`.
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|dtype| dtype.name() == name)
+    }
+}
+
+impl core::fmt::Display for DType {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.write_str(self.name())
+    }
+}

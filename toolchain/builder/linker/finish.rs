@@ -1,0 +1,101 @@
+//! Optimises a module for one architecture, and mends what the back end would get wrong.
+
+use crate::llvm::{FUNCTION, Machine, Module, Opcode, Ordering, Space, Value};
+use crate::{Result, arch_number};
+
+/// What the driver provides to every module.
+const DRIVER_FUNCTIONS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
+
+pub fn finish(module: &Module, machine: &Machine, arch: &str) -> Result<()> {
+    set_architecture(module, arch);
+    module.run_passes(c"default<O3>", Some(machine))?;
+    globalise_parameters(module);
+    fence_atomics(module);
+    module.run_passes(c"default<O3>", Some(machine))?;
+    split_copies(module);
+    // The fault record's absence tells the host that these kernels cannot panic.
+    module.globals().filter(|global| !global.is_used()).for_each(Value::delete_global);
+    check_resolved(module)
+}
+
+fn set_architecture(module: &Module, arch: &str) {
+    for function in module.definitions() {
+        function.set_text_attribute(FUNCTION, "target-cpu", arch);
+        function.set_text_attribute(FUNCTION, "target-features", Machine::FEATURES);
+    }
+    if let Some(global) = module.globals().find(|global| global.name() == "FERROKERN_ARCH") {
+        global.define(module.int_type(32).constant(arch_number(arch)));
+    }
+}
+
+/// rustc passes a struct as integers. A pointer made straight from one of them is to global
+/// memory, and saying so gives `LDG` rather than a generic load.
+fn globalise_parameters(module: &Module) {
+    let from_parameter = |mut value: Value| {
+        while [Opcode::EXTRACT_VALUE, Opcode::FREEZE].contains(&value.opcode()) {
+            value = value.operand(0);
+        }
+        value.is_parameter()
+    };
+    let kernels = module.definitions().filter(|function| function.is_kernel());
+    for old in kernels.flat_map(Value::instructions) {
+        if old.opcode() == Opcode::INT_TO_POINTER && from_parameter(old.operand(0)) {
+            let builder = module.builder_before(old);
+            let global = builder.int_to_pointer(old.operand(0), module.pointer_type(Space::Global));
+            old.replace_instruction(builder.cast(global, old.ty()));
+        }
+    }
+}
+
+/// The back end drops the ordering of `fetch_add` and its kin, so fences must carry it.
+fn fence_atomics(module: &Module) {
+    for atomic in module.instructions().filter(|old| old.opcode() == Opcode::ATOMIC_RMW) {
+        let (before, after) = match atomic.ordering() {
+            Ordering::ACQUIRE => (None, Some(Ordering::ACQUIRE)),
+            Ordering::RELEASE => (Some(Ordering::RELEASE), None),
+            Ordering::ACQ_REL => (Some(Ordering::RELEASE), Some(Ordering::ACQUIRE)),
+            Ordering::SEQ_CST => (Some(Ordering::SEQ_CST), Some(Ordering::ACQUIRE)),
+            _ => continue,
+        };
+        atomic.set_ordering(Ordering::RELAXED);
+        for (ordering, place) in [(before, atomic), (after, atomic.next_instruction())] {
+            if let Some(ordering) = ordering {
+                module.builder_before(place).fence(ordering);
+            }
+        }
+    }
+}
+
+/// The back end copies more than 64 bytes one at a time. Up to a size where the code would grow
+/// too much, pieces keep their wide accesses.
+fn split_copies(module: &Module) {
+    const PIECE: u64 = 64;
+    const LARGEST: u64 = 1024;
+    for copy in module.instructions().filter(|old| old.is_memcpy()) {
+        let is_volatile = copy.operand(3).as_number() != Some(0);
+        let size = copy.operand(2).as_number().filter(|size| (PIECE + 1..=LARGEST).contains(size));
+        let Some(size) = size.filter(|_| !is_volatile) else { continue };
+        let builder = module.builder_before(copy);
+        for start in (0..size).step_by(PIECE as usize) {
+            let [to, from] = [0, 1].map(|side| {
+                let alignment = copy.attribute(side + 1, "align").unwrap_or(1).min(PIECE);
+                (builder.offset(copy.operand(side), start), alignment as u32)
+            });
+            builder.memcpy(to, from, PIECE.min(size - start));
+        }
+        copy.erase_instruction();
+    }
+}
+
+/// The driver would only say that the PTX is invalid.
+fn check_resolved(module: &Module) -> Result<()> {
+    let missing = module.functions().filter(|function| function.is_declaration() && function.is_used());
+    let missing: Vec<_> = missing
+        .map(Value::name)
+        .filter(|name| !name.starts_with("llvm.") && !DRIVER_FUNCTIONS.contains(&name.as_str()))
+        .collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    Err(format!("a kernel calls functions that do not exist on a GPU: {}", missing.join(", ")))
+}

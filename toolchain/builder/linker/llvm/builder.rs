@@ -1,0 +1,48 @@
+use super::*;
+
+/// Inserts instructions at one place.
+pub struct Builder<'a>(pub(super) Ref, pub(super) &'a Module);
+
+impl Builder<'_> {
+    pub fn cast(&self, pointer: Value, to: Type) -> Value {
+        Value(llvm!(LLVMBuildAddrSpaceCast(self.0, pointer.0, to.0, UNNAMED)))
+    }
+
+    pub fn int_to_pointer(&self, value: Value, to: Type) -> Value {
+        Value(llvm!(LLVMBuildIntToPtr(self.0, value.0, to.0, UNNAMED)))
+    }
+
+    pub fn pointer_to_int(&self, pointer: Value, to: Type) -> Value {
+        Value(llvm!(LLVMBuildPtrToInt(self.0, pointer.0, to.0, UNNAMED)))
+    }
+
+    pub fn offset(&self, pointer: Value, bytes: u64) -> Value {
+        let (byte, index) = (self.1.int_type(8), self.1.int_type(64).constant(bytes));
+        Value(llvm!(LLVMBuildGEP2(self.0, byte.0, pointer.0, &index.0, 1, UNNAMED)))
+    }
+
+    pub fn call(&self, function: Value, arguments: &[Value]) -> Value {
+        let (ty, count) = (function.value_type().0, arguments.len() as u32);
+        Value(llvm!(LLVMBuildCall2(self.0, ty, function.0, arguments.as_ptr().cast(), count, UNNAMED)))
+    }
+
+    /// Each side is a pointer and its alignment.
+    pub fn memcpy(&self, to: (Value, u32), from: (Value, u32), bytes: u64) {
+        let size = self.1.int_type(64).constant(bytes);
+        llvm!(LLVMBuildMemCpy(self.0, to.0.0, to.1, from.0.0, from.1, size.0));
+    }
+
+    pub fn fence(&self, ordering: Ordering) {
+        llvm!(LLVMBuildFence(self.0, ordering.0, 0, UNNAMED));
+    }
+
+    pub fn ret(&self, value: Value) {
+        llvm!(LLVMBuildRet(self.0, value.0));
+    }
+}
+
+impl Drop for Builder<'_> {
+    fn drop(&mut self) {
+        llvm!(LLVMDisposeBuilder(self.0));
+    }
+}

@@ -1,0 +1,153 @@
+//! The part of LLVM's C interface that the link step uses.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+
+/// Any of LLVM's opaque references.
+pub type Ref = *mut c_void;
+pub type Text = *const c_char;
+
+unsafe extern "C" {
+    pub fn LLVMInitializeNVPTXTargetInfo();
+    pub fn LLVMInitializeNVPTXTarget();
+    pub fn LLVMInitializeNVPTXTargetMC();
+    pub fn LLVMInitializeNVPTXAsmPrinter();
+    pub fn LLVMParseCommandLineOptions(count: c_int, options: *const Text, overview: Text);
+
+    pub fn LLVMContextCreate() -> Ref;
+    pub fn LLVMCreateMemoryBufferWithMemoryRangeCopy(data: Text, len: usize, name: Text) -> Ref;
+    pub fn LLVMGetBufferStart(buffer: Ref) -> Text;
+    pub fn LLVMGetBufferSize(buffer: Ref) -> usize;
+    pub fn LLVMDisposeMemoryBuffer(buffer: Ref);
+    pub fn LLVMParseBitcodeInContext2(context: Ref, buffer: Ref, module: &mut Ref) -> c_int;
+    pub fn LLVMCloneModule(module: Ref) -> Ref;
+    pub fn LLVMDisposeModule(module: Ref);
+    pub fn LLVMGetModuleContext(module: Ref) -> Ref;
+    pub fn LLVMCreatePassBuilderOptions() -> Ref;
+    pub fn LLVMDisposePassBuilderOptions(options: Ref);
+    pub fn LLVMRunPasses(module: Ref, passes: Text, machine: Ref, options: Ref) -> Ref;
+    pub fn LLVMGetErrorMessage(error: Ref) -> Text;
+
+    pub fn LLVMGetTargetFromTriple(triple: Text, target: &mut Ref, error: &mut Text) -> c_int;
+    pub fn LLVMCreateTargetMachine(
+        target: Ref,
+        triple: Text,
+        cpu: Text,
+        features: Text,
+        level: c_int,
+        relocation: c_int,
+        code_model: c_int,
+    ) -> Ref;
+    pub fn LLVMDisposeTargetMachine(machine: Ref);
+    pub fn LLVMTargetMachineEmitToMemoryBuffer(
+        machine: Ref,
+        module: Ref,
+        file_type: c_int,
+        error: &mut Text,
+        buffer: &mut Ref,
+    ) -> c_int;
+
+    pub fn LLVMGetFirstFunction(module: Ref) -> Ref;
+    pub fn LLVMGetNextFunction(function: Ref) -> Ref;
+    pub fn LLVMGetNamedFunction(module: Ref, name: Text) -> Ref;
+    pub fn LLVMGetFirstGlobal(module: Ref) -> Ref;
+    pub fn LLVMGetNextGlobal(global: Ref) -> Ref;
+    pub fn LLVMGetFirstBasicBlock(function: Ref) -> Ref;
+    pub fn LLVMGetNextBasicBlock(block: Ref) -> Ref;
+    pub fn LLVMAppendBasicBlockInContext(context: Ref, function: Ref, name: Text) -> Ref;
+    pub fn LLVMGetFirstInstruction(block: Ref) -> Ref;
+    pub fn LLVMGetNextInstruction(instruction: Ref) -> Ref;
+
+    pub fn LLVMIntTypeInContext(context: Ref, bits: c_uint) -> Ref;
+    pub fn LLVMArrayType2(element: Ref, len: u64) -> Ref;
+    pub fn LLVMPointerTypeInContext(context: Ref, space: c_uint) -> Ref;
+    pub fn LLVMGetTypeContext(ty: Ref) -> Ref;
+    pub fn LLVMGetUndef(ty: Ref) -> Ref;
+    pub fn LLVMConstInt(ty: Ref, value: u64, sign_extend: c_int) -> Ref;
+    pub fn LLVMConstAddrSpaceCast(constant: Ref, ty: Ref) -> Ref;
+    pub fn LLVMConstIntGetZExtValue(constant: Ref) -> u64;
+    pub fn LLVMGetAsString(constant: Ref, len: &mut usize) -> Text;
+
+    pub fn LLVMTypeOf(value: Ref) -> Ref;
+    pub fn LLVMGetValueName2(value: Ref, len: &mut usize) -> Text;
+    pub fn LLVMGetFirstUse(value: Ref) -> Ref;
+    pub fn LLVMReplaceAllUsesWith(old: Ref, new: Ref);
+    pub fn LLVMIsUndef(value: Ref) -> c_int;
+    pub fn LLVMIsAArgument(value: Ref) -> Ref;
+    pub fn LLVMIsAConstantInt(value: Ref) -> Ref;
+    pub fn LLVMIsAConstantDataArray(value: Ref) -> Ref;
+    pub fn LLVMIsAFunction(value: Ref) -> Ref;
+    pub fn LLVMIsAInlineAsm(value: Ref) -> Ref;
+    pub fn LLVMIsAMemCpyInst(value: Ref) -> Ref;
+
+    pub fn LLVMAddGlobalInAddressSpace(module: Ref, ty: Ref, name: Text, space: c_uint) -> Ref;
+    pub fn LLVMDeleteGlobal(global: Ref);
+    pub fn LLVMGlobalGetValueType(global: Ref) -> Ref;
+    pub fn LLVMGetInitializer(global: Ref) -> Ref;
+    pub fn LLVMSetInitializer(global: Ref, value: Ref);
+    pub fn LLVMGetSection(global: Ref) -> Text;
+    pub fn LLVMGetAlignment(global: Ref) -> c_uint;
+    pub fn LLVMSetAlignment(global: Ref, bytes: c_uint);
+    pub fn LLVMSetLinkage(global: Ref, linkage: c_int);
+    pub fn LLVMIsDeclaration(global: Ref) -> c_int;
+    pub fn LLVMGetFunctionCallConv(function: Ref) -> c_uint;
+    pub fn LLVMGetParam(function: Ref, index: c_uint) -> Ref;
+
+    pub fn LLVMGetInstructionOpcode(value: Ref) -> c_int;
+    pub fn LLVMGetOperand(instruction: Ref, index: c_uint) -> Ref;
+    pub fn LLVMGetCalledValue(call: Ref) -> Ref;
+    pub fn LLVMGetOrdering(instruction: Ref) -> c_int;
+    pub fn LLVMSetOrdering(instruction: Ref, ordering: c_int);
+    pub fn LLVMInstructionEraseFromParent(instruction: Ref);
+
+    pub fn LLVMGetEnumAttributeKindForName(name: Text, len: usize) -> c_uint;
+    pub fn LLVMCreateEnumAttribute(context: Ref, kind: c_uint, value: u64) -> Ref;
+    pub fn LLVMCreateTypeAttribute(context: Ref, kind: c_uint, ty: Ref) -> Ref;
+    pub fn LLVMCreateStringAttribute(
+        context: Ref,
+        key: Text,
+        key_len: c_uint,
+        value: Text,
+        value_len: c_uint,
+    ) -> Ref;
+    pub fn LLVMGetEnumAttributeValue(attribute: Ref) -> u64;
+    pub fn LLVMAddAttributeAtIndex(function: Ref, index: c_uint, attribute: Ref);
+    pub fn LLVMAddCallSiteAttribute(call: Ref, index: c_uint, attribute: Ref);
+    pub fn LLVMGetEnumAttributeAtIndex(function: Ref, index: c_uint, kind: c_uint) -> Ref;
+    pub fn LLVMGetCallSiteEnumAttribute(call: Ref, index: c_uint, kind: c_uint) -> Ref;
+    pub fn LLVMRemoveEnumAttributeAtIndex(function: Ref, index: c_uint, kind: c_uint);
+    pub fn LLVMRemoveCallSiteEnumAttribute(call: Ref, index: c_uint, kind: c_uint);
+
+    pub fn LLVMCreateBuilderInContext(context: Ref) -> Ref;
+    pub fn LLVMDisposeBuilder(builder: Ref);
+    pub fn LLVMPositionBuilderBefore(builder: Ref, instruction: Ref);
+    pub fn LLVMPositionBuilderAtEnd(builder: Ref, block: Ref);
+    pub fn LLVMBuildRet(builder: Ref, value: Ref) -> Ref;
+    pub fn LLVMBuildAddrSpaceCast(builder: Ref, value: Ref, ty: Ref, name: Text) -> Ref;
+    pub fn LLVMBuildIntToPtr(builder: Ref, value: Ref, ty: Ref, name: Text) -> Ref;
+    pub fn LLVMBuildPtrToInt(builder: Ref, value: Ref, ty: Ref, name: Text) -> Ref;
+    pub fn LLVMBuildFence(builder: Ref, ordering: c_int, single_thread: c_int, name: Text) -> Ref;
+    pub fn LLVMBuildGEP2(
+        builder: Ref,
+        ty: Ref,
+        pointer: Ref,
+        indices: *const Ref,
+        count: c_uint,
+        name: Text,
+    ) -> Ref;
+    pub fn LLVMBuildCall2(
+        builder: Ref,
+        ty: Ref,
+        function: Ref,
+        arguments: *const Ref,
+        count: c_uint,
+        name: Text,
+    ) -> Ref;
+    pub fn LLVMBuildMemCpy(
+        builder: Ref,
+        to: Ref,
+        to_align: c_uint,
+        from: Ref,
+        from_align: c_uint,
+        size: Ref,
+    ) -> Ref;
+}

@@ -1,0 +1,219 @@
+//! Types, and values of every sort.
+
+use super::*;
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Type(pub(super) Ref);
+
+impl Type {
+    pub fn undefined(self) -> Value {
+        Value(llvm!(LLVMGetUndef(self.0)))
+    }
+
+    pub fn constant(self, value: u64) -> Value {
+        Value(llvm!(LLVMConstInt(self.0, value, 0)))
+    }
+}
+
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub struct Value(pub(super) Ref);
+
+/// Any value.
+impl Value {
+    pub(super) fn new(handle: Ref) -> Option<Self> {
+        (!handle.is_null()).then_some(Self(handle))
+    }
+
+    fn is(self, test: unsafe extern "C" fn(Ref) -> Ref) -> bool {
+        !llvm!(test(self.0)).is_null()
+    }
+
+    pub fn name(self) -> String {
+        let mut len = 0;
+        owned_bytes(llvm!(LLVMGetValueName2(self.0, &mut len)), len)
+    }
+
+    pub fn ty(self) -> Type {
+        Type(llvm!(LLVMTypeOf(self.0)))
+    }
+
+    pub fn opcode(self) -> Opcode {
+        Opcode(llvm!(LLVMGetInstructionOpcode(self.0)))
+    }
+
+    pub fn is_used(self) -> bool {
+        self.is(LLVMGetFirstUse)
+    }
+
+    pub fn is_parameter(self) -> bool {
+        self.is(LLVMIsAArgument)
+    }
+
+    pub fn is_inline_assembly(self) -> bool {
+        self.is(LLVMIsAInlineAsm)
+    }
+
+    pub fn is_memcpy(self) -> bool {
+        self.is(LLVMIsAMemCpyInst)
+    }
+
+    pub fn is_undefined(self) -> bool {
+        llvm!(LLVMIsUndef(self.0)) != 0
+    }
+
+    pub fn never_returns(self) -> bool {
+        self.is(LLVMIsAFunction) && self.attribute(FUNCTION, "noreturn").is_some()
+    }
+
+    pub fn as_number(self) -> Option<u64> {
+        self.is(LLVMIsAConstantInt).then(|| llvm!(LLVMConstIntGetZExtValue(self.0)))
+    }
+
+    pub fn as_text(self) -> Option<String> {
+        let mut len = 0;
+        self.is(LLVMIsAConstantDataArray)
+            .then(|| owned_bytes(llvm!(LLVMGetAsString(self.0, &mut len)), len))
+    }
+
+    pub fn replace_uses(self, new: Self) {
+        llvm!(LLVMReplaceAllUsesWith(self.0, new.0));
+    }
+}
+
+/// Globals and functions.
+impl Value {
+    pub fn is_declaration(self) -> bool {
+        llvm!(LLVMIsDeclaration(self.0)) != 0
+    }
+
+    pub fn make_internal(self) {
+        const INTERNAL: i32 = 8;
+        llvm!(LLVMSetLinkage(self.0, INTERNAL));
+    }
+
+    pub fn section(self) -> String {
+        owned(llvm!(LLVMGetSection(self.0)))
+    }
+
+    pub fn alignment(self) -> u32 {
+        llvm!(LLVMGetAlignment(self.0))
+    }
+
+    pub fn value_type(self) -> Type {
+        Type(llvm!(LLVMGlobalGetValueType(self.0)))
+    }
+
+    pub fn initializer(self) -> Option<Self> {
+        Self::new(llvm!(LLVMGetInitializer(self.0)))
+    }
+
+    /// Gives a global its value, and hides it from outside the module.
+    pub fn define(self, value: Self) {
+        llvm!(LLVMSetInitializer(self.0, value.0));
+        self.make_internal();
+    }
+
+    pub fn constant_cast(self, pointer: Type) -> Self {
+        Self(llvm!(LLVMConstAddrSpaceCast(self.0, pointer.0)))
+    }
+
+    pub fn delete_global(self) {
+        llvm!(LLVMDeleteGlobal(self.0));
+    }
+
+    pub fn is_kernel(self) -> bool {
+        const PTX_KERNEL: u32 = 71;
+        llvm!(LLVMGetFunctionCallConv(self.0)) == PTX_KERNEL
+    }
+
+    pub fn parameter(self, index: u32) -> Self {
+        Self(llvm!(LLVMGetParam(self.0, index)))
+    }
+
+    pub fn instructions(self) -> impl Iterator<Item = Self> {
+        list(llvm!(LLVMGetFirstBasicBlock(self.0)), LLVMGetNextBasicBlock)
+            .flat_map(|block| list(llvm!(LLVMGetFirstInstruction(block.0)), LLVMGetNextInstruction))
+    }
+
+    pub fn calls(self) -> impl Iterator<Item = Self> {
+        self.instructions().filter(|instruction| instruction.opcode() == Opcode::CALL)
+    }
+}
+
+/// Instructions.
+impl Value {
+    pub fn operand(self, index: u32) -> Self {
+        Self(llvm!(LLVMGetOperand(self.0, index)))
+    }
+
+    pub fn callee(self) -> Self {
+        Self(llvm!(LLVMGetCalledValue(self.0)))
+    }
+
+    pub fn next_instruction(self) -> Self {
+        Self(llvm!(LLVMGetNextInstruction(self.0)))
+    }
+
+    pub fn ordering(self) -> Ordering {
+        Ordering(llvm!(LLVMGetOrdering(self.0)))
+    }
+
+    pub fn set_ordering(self, ordering: Ordering) {
+        llvm!(LLVMSetOrdering(self.0, ordering.0));
+    }
+
+    pub fn erase_instruction(self) {
+        llvm!(LLVMInstructionEraseFromParent(self.0));
+    }
+
+    pub fn replace_instruction(self, new: Self) {
+        self.replace_uses(new);
+        self.erase_instruction();
+    }
+}
+
+/// The attributes of functions and calls.
+impl Value {
+    pub fn attribute(self, index: u32, name: &str) -> Option<u64> {
+        let get = self.either([LLVMGetEnumAttributeAtIndex, LLVMGetCallSiteEnumAttribute]);
+        let attribute = llvm!(get(self.0, index, attribute_kind(name)));
+        (!attribute.is_null()).then(|| llvm!(LLVMGetEnumAttributeValue(attribute)))
+    }
+
+    pub fn remove_attribute(self, index: u32, name: &str) {
+        let remove = self.either([LLVMRemoveEnumAttributeAtIndex, LLVMRemoveCallSiteEnumAttribute]);
+        llvm!(remove(self.0, index, attribute_kind(name)));
+    }
+
+    pub fn set_attribute(self, index: u32, name: &str, value: u64) {
+        self.add(index, llvm!(LLVMCreateEnumAttribute(self.context(), attribute_kind(name), value)));
+    }
+
+    pub fn set_type_attribute(self, index: u32, name: &str, ty: Type) {
+        self.add(index, llvm!(LLVMCreateTypeAttribute(self.context(), attribute_kind(name), ty.0)));
+    }
+
+    pub fn set_text_attribute(self, index: u32, key: &str, value: &str) {
+        let [(key, key_len), (value, len)] = [key, value].map(|s| (s.as_ptr().cast(), s.len() as u32));
+        self.add(index, llvm!(LLVMCreateStringAttribute(self.context(), key, key_len, value, len)));
+    }
+
+    fn add(self, index: u32, attribute: Ref) {
+        let add = self.either([LLVMAddAttributeAtIndex, LLVMAddCallSiteAttribute]);
+        llvm!(add(self.0, index, attribute));
+    }
+
+    fn either<T>(self, [for_function, for_call]: [T; 2]) -> T {
+        if self.is(LLVMIsAFunction) { for_function } else { for_call }
+    }
+
+    fn context(self) -> Ref {
+        llvm!(LLVMGetTypeContext(self.ty().0))
+    }
+}
+
+fn attribute_kind(name: &str) -> u32 {
+    llvm!(LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()))
+}
+

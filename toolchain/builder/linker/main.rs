@@ -1,0 +1,118 @@
+//! The link step: turns the LLVM bitcode of a kernel crate into PTX.
+//!
+//! usage: link BITCODE ARCH whole FILE
+//!        link BITCODE ARCH split FOLDER
+//!
+//! The builder compiles this program once, against the pinned compiler's own LLVM. It has no
+//! other dependency, so that plain `rustc` can.
+
+mod finish;
+mod llvm;
+mod prepare;
+mod signature;
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{env, fs, thread};
+
+use llvm::{Machine, Module};
+use signature::Signature;
+
+type Result<T> = std::result::Result<T, String>;
+
+/// Cloning the whole module for each kernel takes ten times as long as going through groups.
+const GROUP: usize = 16;
+
+fn main() -> ExitCode {
+    let arguments: Vec<_> = env::args_os().skip(1).collect();
+    let outcome = match &arguments[..] {
+        [bitcode, arch, mode, destination] => {
+            run(bitcode.as_ref(), &arch.to_string_lossy(), mode == "split", destination.as_ref())
+        }
+        _ => Err("usage: link BITCODE ARCH whole|split DESTINATION".into()),
+    };
+    outcome.map_or_else(
+        |message| {
+            eprintln!("error: {message}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn run(bitcode: &Path, arch: &str, split: bool, destination: &Path) -> Result<()> {
+    llvm::initialise(&[
+        // Converting a 128-bit integer is otherwise a library call, which a GPU cannot make.
+        c"-expand-fp-convert-bits=64",
+        // An array stays in registers only if every loop that indexes it is unrolled.
+        c"-unroll-threshold=2400",
+    ]);
+    let bitcode = fs::read(bitcode).map_err(|e| format!("{}: {e}", bitcode.display()))?;
+    if !split {
+        let (module, kernels) = load(&bitcode)?;
+        return write(destination, &generate(module, &kernels, arch)?);
+    }
+    // Kernels of an earlier build may be gone now.
+    let _ = fs::remove_dir_all(destination);
+    fs::create_dir_all(destination).map_err(|e| format!("{}: {e}", destination.display()))?;
+    let next_group = AtomicUsize::new(0);
+    let work = || {
+        let (module, kernels) = load(&bitcode)?;
+        while let Some(group) = kernels.chunks(GROUP).nth(next_group.fetch_add(1, Ordering::Relaxed)) {
+            let part = extract(&module, group)?;
+            for kernel in group.chunks(1) {
+                let ptx = generate(extract(&part, kernel)?, kernel, arch)?;
+                write(&destination.join(format!("{}.ptx", kernel[0].symbol)), &ptx)?;
+            }
+        }
+        Ok(())
+    };
+    thread::scope(|scope| {
+        let count = thread::available_parallelism().map_or(1, usize::from).min(8);
+        let spawn = |_| thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, work);
+        let workers: Vec<_> = (0..count).map(spawn).collect();
+        workers.into_iter().try_for_each(|worker| {
+            worker.map_err(|e| e.to_string())?.join().map_err(|_| "a worker panicked")?
+        })
+    })
+}
+
+fn load(bitcode: &[u8]) -> Result<(Module, Vec<Signature>)> {
+    let module = Module::parse(bitcode)?;
+    let kernels = signature::take_all(&module)?;
+    if kernels.is_empty() {
+        return Err("there is no #[kernel] function in this code".into());
+    }
+    prepare::prepare(&module, &kernels)?;
+    Ok((module, kernels))
+}
+
+/// A copy of `module` with only these kernels, and what they use.
+fn extract(module: &Module, kernels: &[Signature]) -> Result<Module> {
+    let part = module.clone();
+    for function in part.definitions().filter(|function| function.is_kernel()) {
+        if !kernels.iter().any(|kernel| kernel.symbol == function.name()) {
+            function.make_internal();
+        }
+    }
+    part.run_passes(c"globaldce", None)?;
+    Ok(part)
+}
+
+fn generate(module: Module, kernels: &[Signature], arch: &str) -> Result<String> {
+    let needed = kernels.iter().filter_map(|kernel| kernel.field("min_arch"));
+    let arch = needed.chain([arch]).max_by_key(|arch| (arch_number(arch), arch.len())).unwrap_or(arch);
+    let machine = Machine::new(arch)?;
+    finish::finish(&module, &machine, arch)?;
+    Ok(signature::header(kernels) + &machine.emit(&module)?)
+}
+
+/// 90 for `sm_90a`.
+fn arch_number(arch: &str) -> u64 {
+    arch.trim_matches(|c: char| !c.is_ascii_digit()).parse().unwrap_or(0)
+}
+
+fn write(path: &Path, ptx: &str) -> Result<()> {
+    fs::write(path, ptx).map_err(|e| format!("{}: {e}", path.display()))
+}

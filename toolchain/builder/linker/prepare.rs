@@ -1,0 +1,141 @@
+//! Tells LLVM what rustc cannot say. All of it must happen before any optimisation.
+
+use crate::Result;
+use crate::llvm::{FUNCTION, Module, Opcode, Space, Value};
+use crate::signature::Signature;
+
+/// The host reads this global by name.
+const FAULT_RECORD: &str = "FERROKERN_FAULT";
+
+pub fn prepare(module: &Module, kernels: &[Signature]) -> Result<()> {
+    place_shared_statics(module)?;
+    define_shared_address(module);
+    make_remainders_exact(module);
+    for kernel in kernels {
+        let function = module.function(&kernel.symbol);
+        let function = function.ok_or(format!("the kernel `{}` has no code", kernel.symbol))?;
+        set_launch_bounds(function, kernel);
+        pass_constants_in_place(module, function, kernel)?;
+    }
+    for function in module.definitions() {
+        mark_convergent(function);
+        inline_panics(function);
+        if !function.is_kernel() {
+            function.make_internal();
+        }
+    }
+    // Nothing on the GPU reads the record, so only its being visible keeps the writes to it.
+    let defined = module.globals().filter(|global| global.initializer().is_some());
+    defined.filter(|global| global.name() != FAULT_RECORD).for_each(Value::make_internal);
+    module.run_passes(c"globaldce", None)
+}
+
+/// Only a global in the shared address space gives `LDS` and `STS`, rather than generic accesses.
+fn place_shared_statics(module: &Module) -> Result<()> {
+    for old in module.globals() {
+        let name = old.name();
+        let new = if name == "FERROKERN_DYNAMIC_SHARED" {
+            // The copy engine's swizzled tiles need this alignment.
+            module.add_global("dynamic_shared", module.bytes_type(0), Space::Shared, 1024)
+        } else if old.section() == ".shared" {
+            if !old.initializer().is_some_and(Value::is_undefined) {
+                return Err(format!(
+                    "the shared static `{}` has an initial value, which shared memory cannot \
+                     have; make it `MaybeUninit`",
+                    last_identifier(&name)
+                ));
+            }
+            let new_name = format!("{name}_shared");
+            let new = module.add_global(&new_name, old.value_type(), Space::Shared, old.alignment());
+            new.define(old.value_type().undefined());
+            new
+        } else {
+            continue;
+        };
+        old.replace_uses(new.constant_cast(old.ty()));
+        old.delete_global();
+    }
+    Ok(())
+}
+
+/// `TILE` for `_ZN6kernel4TILE17h0123456789abcdefE`.
+fn last_identifier(symbol: &str) -> &str {
+    let (mut rest, mut last) = (symbol.strip_prefix("_ZN").unwrap_or(""), symbol);
+    loop {
+        let digits = rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(0);
+        let part = rest[..digits].parse().ok().and_then(|len| rest[digits..].split_at_checked(len));
+        match part {
+            Some((identifier, tail)) if tail != "E" => (last, rest) = (identifier, tail),
+            _ => return last,
+        }
+    }
+}
+
+/// As an address-space cast, unlike as assembly, the conversion folds into a constant.
+fn define_shared_address(module: &Module) {
+    if let Some(function) = module.function("ferrokern_shared_address") {
+        let builder = module.builder_for_body(function);
+        let shared = builder.cast(function.parameter(0), module.pointer_type(Space::Shared));
+        builder.ret(builder.pointer_to_int(shared, module.int_type(32)));
+    }
+}
+
+/// The back end computes `a - trunc(a / b) * b`, which is wrong for large quotients.
+fn make_remainders_exact(module: &Module) {
+    let exact = ["f32", "f64"].map(|ty| module.function(&format!("ferrokern_remainder_{ty}")));
+    for old in module.instructions().filter(|old| old.opcode() == Opcode::FREM) {
+        if let Some(function) = exact.iter().flatten().find(|f| f.parameter(0).ty() == old.ty()) {
+            let call = module.builder_before(old).call(*function, &[old.operand(0), old.operand(1)]);
+            old.replace_instruction(call);
+        }
+    }
+}
+
+fn set_launch_bounds(function: Value, kernel: &Signature) {
+    if let Some(threads) = kernel.field("max_block_threads") {
+        function.set_text_attribute(FUNCTION, "nvvm.maxntid", threads);
+        let blocks = kernel.field("min_blocks").unwrap_or("1");
+        function.set_text_attribute(FUNCTION, "nvvm.minctasm", blocks);
+    }
+    if let Some(blocks) = kernel.field("cluster_blocks").filter(|&blocks| blocks != "1") {
+        function.set_text_attribute(FUNCTION, "nvvm.cluster_dim", &format!("{blocks},1,1"));
+    }
+}
+
+/// rustc sees a `Constant<T>` as a pointer. This makes it a `T` among the launch parameters.
+fn pass_constants_in_place(module: &Module, function: Value, kernel: &Signature) -> Result<()> {
+    let mut position = 1;
+    for parameter in kernel.fields("parameter") {
+        let words: Vec<_> = parameter.split(' ').collect();
+        if let [_, "constant", size, align, ..] = words[..] {
+            let number = |text: &str| text.parse::<u64>().map_err(|e| format!("{parameter}: {e}"));
+            function.set_type_attribute(position, "byval", module.bytes_type(number(size)?));
+            function.set_attribute(position, "align", number(align)?);
+            function.set_attribute(position, "readonly", 0);
+            function.set_text_attribute(position, "nvvm.grid_constant", "");
+        }
+        position += if words.get(1) == Some(&"slice") { 2 } else { 1 };
+    }
+    Ok(())
+}
+
+/// Otherwise LLVM may copy a barrier into both arms of a branch. It drops the mark again from
+/// functions that turn out to have no barrier.
+fn mark_convergent(function: Value) {
+    function.set_attribute(FUNCTION, "convergent", 0);
+    for call in function.calls().filter(|call| call.callee().is_inline_assembly()) {
+        call.set_attribute(FUNCTION, "convergent", 0);
+    }
+}
+
+/// Once the panic handler is inlined, the message that it never reads is dead code, and so is
+/// `core::fmt`. A bounds check then costs two registers, rather than forty and a stack.
+fn inline_panics(function: Value) {
+    if function.never_returns() && !function.is_kernel() {
+        function.remove_attribute(FUNCTION, "noinline");
+        function.set_attribute(FUNCTION, "alwaysinline", 0);
+    }
+    for call in function.calls().filter(|call| call.callee().never_returns()) {
+        call.remove_attribute(FUNCTION, "noinline");
+    }
+}

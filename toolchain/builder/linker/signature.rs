@@ -1,0 +1,57 @@
+//! Moves the signatures that `#[kernel]` wrote out of the bitcode, and into the PTX's header.
+
+use crate::Result;
+use crate::llvm::Module;
+
+const SECTION: &str = "ferrokern_signatures";
+const FORMAT: &str = "ferrokern-ptx 1";
+
+/// Lines of the form `key value`.
+pub struct Signature {
+    pub symbol: String,
+    text: String,
+}
+
+impl Signature {
+    pub fn fields(&self, key: &str) -> impl Iterator<Item = &str> {
+        self.text.lines().filter_map(move |line| line.strip_prefix(key)?.strip_prefix(' '))
+    }
+
+    pub fn field(&self, key: &str) -> Option<&str> {
+        self.fields(key).next()
+    }
+}
+
+/// Removes the signatures from `module`, and returns them sorted by symbol.
+pub fn take_all(module: &Module) -> Result<Vec<Signature>> {
+    // These lists are all that keeps the signatures, and any other `#[used]` static, alive.
+    for list in module.globals().filter(|global| global.name().starts_with("llvm.")) {
+        list.delete_global();
+    }
+    let mut kernels = Vec::new();
+    for global in module.globals().filter(|global| global.section() == SECTION) {
+        let text = global.initializer().and_then(|bytes| bytes.as_text());
+        let mut kernel = Signature { symbol: String::new(), text: text.unwrap_or_default() };
+        kernel.symbol = kernel.field("kernel").ok_or("a kernel's signature is damaged")?.into();
+        kernels.push(kernel);
+    }
+    kernels.sort_by(|a, b| a.symbol.cmp(&b.symbol));
+    Ok(kernels)
+}
+
+/// The signatures as PTX comments. ptxas takes only ASCII, so other characters are escaped.
+pub fn header(kernels: &[Signature]) -> String {
+    let lines = kernels.iter().flat_map(|kernel| kernel.text.lines());
+    let mut header = String::new();
+    for line in [FORMAT].into_iter().chain(lines).chain(["end"]) {
+        header.push_str("// ");
+        for c in line.chars() {
+            match c {
+                ' '..='~' if c != '\\' => header.push(c),
+                _ => header.extend(c.escape_unicode()),
+            }
+        }
+        header.push('\n');
+    }
+    header
+}

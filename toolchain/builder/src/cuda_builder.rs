@@ -1,0 +1,118 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::cache::{self, Cache};
+use crate::cargo::Project;
+use crate::error::At;
+use crate::linker::{Linker, Output};
+use crate::toolchain::Toolchain;
+use crate::{Arch, Result, process};
+
+/// Compiles a kernel crate to PTX. It stands in for rust-cuda's type of the same name.
+///
+/// The crate is compiled as `no_std`, whether it says so or not. In a build script, Cargo is told
+/// to run it again when a source of the kernels changes.
+#[derive(Clone, Debug)]
+pub struct CudaBuilder {
+    source: PathBuf,
+    arch: Arch,
+    copy_to: Option<PathBuf>,
+    target_dir: Option<PathBuf>,
+}
+
+/// One kernel's PTX file, from [`CudaBuilder::build_modules`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Module {
+    /// The kernel's name in the PTX.
+    pub symbol: String,
+    /// The file.
+    pub path: PathBuf,
+}
+
+impl CudaBuilder {
+    /// A builder for the crate whose `Cargo.toml` is in `crate_folder`.
+    pub fn new(crate_folder: impl AsRef<Path>) -> Self {
+        let source = crate_folder.as_ref().to_owned();
+        Self { source, arch: Arch::default(), copy_to: None, target_dir: None }
+    }
+
+    /// Raises the target above `sm_75`. A kernel's own `min_arch` raises it further.
+    #[must_use]
+    pub fn arch(self, arch: Arch) -> Self {
+        Self { arch, ..self }
+    }
+
+    /// Makes [`build`](Self::build) also put the PTX at `file`.
+    #[must_use]
+    pub fn copy_to(self, file: impl AsRef<Path>) -> Self {
+        Self { copy_to: Some(file.as_ref().to_owned()), ..self }
+    }
+
+    /// Sets where intermediate files go. The default is a build script's `OUT_DIR`, and otherwise
+    /// `target` in the crate's folder.
+    #[must_use]
+    pub fn target_dir(self, folder: impl AsRef<Path>) -> Self {
+        Self { target_dir: Some(folder.as_ref().to_owned()), ..self }
+    }
+
+    /// Builds one PTX file with every kernel, and returns its path.
+    pub fn build(self) -> Result<PathBuf> {
+        let ptx = self.compile_and_link(Output::Whole, "kernels.ptx")?;
+        let Some(copy) = self.copy_to else { return Ok(ptx) };
+        if let Some(folder) = copy.parent() {
+            fs::create_dir_all(folder).at(folder)?;
+        }
+        fs::copy(&ptx, &copy).at(&copy)?;
+        Ok(copy)
+    }
+
+    /// Builds a PTX file for each kernel, sorted by name.
+    ///
+    /// The driver compiles a whole file when it loads one, so with many kernels this keeps the
+    /// first call fast. It also lets each kernel have its own architecture.
+    pub fn build_modules(self) -> Result<Vec<Module>> {
+        let folder = self.compile_and_link(Output::Split, "ptx")?;
+        let mut modules = Vec::new();
+        for entry in fs::read_dir(&folder).at(&folder)? {
+            let path = entry.at(&folder)?.path();
+            let symbol = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            modules.push(Module { symbol, path });
+        }
+        modules.sort_by(|a, b| a.symbol.cmp(&b.symbol));
+        Ok(modules)
+    }
+
+    /// Runs clippy over the crate as the GPU sees it, and fails on any warning.
+    pub fn lint(self) -> Result<()> {
+        self.with_project(|project| project.lint())
+    }
+
+    fn compile_and_link(&self, output: Output, name: &str) -> Result<PathBuf> {
+        self.with_project(|project| {
+            let bitcode = project.compile()?;
+            if process::in_build_script() {
+                for input in project.inputs()? {
+                    println!("cargo::rerun-if-changed={}", input.display());
+                }
+            }
+            let destination = project.work.join(name);
+            let linker = Linker::get(project.toolchain, project.cache)?;
+            linker.link(&bitcode, self.arch, output, &destination)?;
+            Ok(destination)
+        })
+    }
+
+    fn with_project<T>(&self, action: impl FnOnce(&Project<'_>) -> Result<T>) -> Result<T> {
+        let source = fs::canonicalize(&self.source).at(&self.source)?;
+        let out_dir = std::env::var_os("OUT_DIR").filter(|_| process::in_build_script());
+        let parent = self.target_dir.clone().or(out_dir.map(PathBuf::from));
+        let parent = parent.unwrap_or_else(|| source.join("target"));
+        let name = format!("ferrokern-{}", cache::digest([source.as_os_str().as_encoded_bytes()]));
+        let work = std::path::absolute(&parent).at(&parent)?.join(name);
+        fs::create_dir_all(&work).at(&work)?;
+        let _lock = cache::lock(&work.join("lock"))?;
+        let (toolchain, cache) = (Toolchain::find()?, Cache::locate()?);
+        action(&Project { toolchain: &toolchain, cache: &cache, source: &source, work: &work })
+    }
+}

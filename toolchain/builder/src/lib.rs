@@ -1,0 +1,33 @@
+//! Compiles a crate of `#[kernel]` functions to PTX, from a build script:
+//!
+//! ```no_run
+//! let out = std::path::PathBuf::from(std::env::var_os("OUT_DIR").unwrap());
+//! ferrokern_builder::CudaBuilder::new("kernels").copy_to(out.join("kernels.ptx")).build()?;
+//! # Ok::<(), ferrokern_builder::Error>(())
+//! ```
+//!
+//! It needs Rust 1.95.0 and a C linker, but no CUDA toolkit and no GPU. rustc compiles the crate
+//! for `nvptx64-nvidia-cuda`, and a link step finishes the job with that compiler's own LLVM.
+
+mod arch;
+mod cache;
+mod cargo;
+mod cuda_builder;
+mod error;
+mod linker;
+mod process;
+mod rust_src;
+mod sysroot;
+mod toolchain;
+
+mod embedded {
+    use crate::cache::Files;
+
+    include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
+}
+
+pub use arch::Arch;
+pub use cuda_builder::{CudaBuilder, Module};
+pub use error::Error;
+
+type Result<T> = std::result::Result<T, Error>;

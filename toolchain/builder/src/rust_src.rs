@@ -1,0 +1,63 @@
+//! Finds the sources of `core`, and installs them if it must.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::cache::Cache;
+use crate::error::At;
+use crate::toolchain::{Toolchain, VERSION};
+use crate::{Error, Result, process};
+
+/// Where both rustup and conda-forge put them, below their prefix.
+const LIBRARY: &str = "lib/rustlib/src/rust/library";
+
+/// The `library` folder: from `FERROKERN_RUST_SRC`, the toolchain or the cache.
+pub fn find(toolchain: &Toolchain, cache: &Cache) -> Result<PathBuf> {
+    if let Some(chosen) = std::env::var_os("FERROKERN_RUST_SRC").filter(|path| !path.is_empty()) {
+        let chosen = PathBuf::from(chosen);
+        let candidates = [chosen.clone(), chosen.join("library"), chosen.join(LIBRARY)];
+        return candidates.into_iter().find(|folder| has_core(folder)).ok_or_else(|| {
+            let chosen = chosen.display();
+            Error::NoRustSrc(format!("FERROKERN_RUST_SRC is {chosen}, which has no core/src/lib.rs."))
+        });
+    }
+    let installed = toolchain.root.join(LIBRARY);
+    if has_core(&installed) {
+        return Ok(installed);
+    }
+    let library = match cache.entry(&format!("rust-src-{VERSION}"), install_from_conda_forge) {
+        Ok(entry) => Ok(entry.join("library")),
+        Err(Error::Io { path, .. }) if path == Path::new("micromamba") => {
+            install_with_rustup().map(|()| installed)
+        }
+        Err(error) => Err(error),
+    };
+    match library {
+        Ok(library) if has_core(&library) => Ok(library),
+        Ok(library) => Err(Error::NoRustSrc(format!("They are not in {}.", library.display()))),
+        Err(error) => Err(Error::NoRustSrc(format!("An attempt to get them ended with: {error}"))),
+    }
+}
+
+fn has_core(library: &Path) -> bool {
+    library.join("core/src/lib.rs").is_file()
+}
+
+fn install_from_conda_forge(entry: &Path) -> Result<()> {
+    process::run("micromamba", Command::new("micromamba").arg("--version"))?;
+    process::announce("installing rust-src from conda-forge, with micromamba");
+    let prefix = entry.join("prefix");
+    let mut command = Command::new("micromamba");
+    command.args(["create", "--yes", "--quiet", "--no-deps", "--always-copy", "--override-channels"]);
+    command.args(["--channel", "conda-forge", &format!("rust-src={VERSION}"), "--prefix"]);
+    process::run("micromamba create", command.arg(&prefix))?;
+    fs::rename(prefix.join(LIBRARY), entry.join("library")).at(prefix.join(LIBRARY))?;
+    fs::remove_dir_all(&prefix).at(&prefix)
+}
+
+fn install_with_rustup() -> Result<()> {
+    process::announce("installing rust-src, with rustup");
+    let arguments = ["component", "add", "rust-src", "--toolchain", VERSION];
+    process::run("rustup component add", Command::new("rustup").args(arguments)).map(drop)
+}

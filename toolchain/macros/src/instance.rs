@@ -1,0 +1,79 @@
+//! Lists the instances of a generic kernel.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
+use syn::{Error, GenericArgument, GenericParam, Ident, Result, Signature, Type};
+
+use crate::options::Options;
+
+/// One choice of a kernel's generic arguments.
+#[derive(Clone, Default)]
+pub struct Instance {
+    /// The generic parameters, in the order of their declaration.
+    pub parameters: Vec<Ident>,
+    /// A short name for each argument, fit for a symbol.
+    pub labels: Vec<String>,
+    /// Items that give each parameter's name to its argument. In their scope the kernel's
+    /// parameter types can be repeated as they were written.
+    pub aliases: TokenStream,
+}
+
+impl Instance {
+    pub fn symbol(&self, kernel: &str) -> String {
+        self.labels.iter().fold(kernel.to_owned(), |symbol, label| format!("{symbol}_{label}"))
+    }
+}
+
+pub fn instances(signature: &Signature, options: &Options) -> Result<Vec<Instance>> {
+    let mut instances = vec![Instance::default()];
+    for parameter in &signature.generics.params {
+        let (name, alias) = match parameter {
+            GenericParam::Lifetime(_) => {
+                return Err(Error::new_spanned(parameter, "leave out a kernel's lifetimes"));
+            }
+            GenericParam::Type(syn::TypeParam { ident, .. }) => (ident, quote!(type #ident)),
+            GenericParam::Const(syn::ConstParam { ident, ty, .. }) => {
+                (ident, quote!(const #ident: #ty))
+            }
+        };
+        let Some((_, values)) = options.generics.iter().find(|(listed, _)| listed == name) else {
+            let message = format!("list the values of `{name}`: #[kernel({name} = [...])]");
+            return Err(Error::new_spanned(name, message));
+        };
+        let extend = |base: &Instance, value: &GenericArgument| {
+            let mut instance = base.clone();
+            instance.parameters.push(name.clone());
+            instance.labels.push(label(value));
+            instance.aliases.extend(quote!(#alias = #value;));
+            instance
+        };
+        instances = instances
+            .iter()
+            .flat_map(|base| values.iter().map(|value| extend(base, value)))
+            .collect();
+    }
+    match options.generics.iter().find(|(name, _)| !instances[0].parameters.contains(name)) {
+        Some((name, _)) => {
+            Err(Error::new_spanned(name, format!("the kernel has no generic parameter `{name}`")))
+        }
+        None => Ok(instances),
+    }
+}
+
+fn label(argument: &GenericArgument) -> String {
+    let tokens = match argument {
+        GenericArgument::Type(ty) => without_modules(ty),
+        other => other.to_token_stream(),
+    };
+    let text = tokens.to_string().to_lowercase();
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("_")
+}
+
+fn without_modules(ty: &Type) -> TokenStream {
+    match ty {
+        Type::Group(group) => without_modules(&group.elem),
+        Type::Path(path) => path.path.segments.last().to_token_stream(),
+        other => other.to_token_stream(),
+    }
+}

@@ -1,0 +1,206 @@
+//! Expands `#[kernel]`: the function stays as it is, and each instance gets an entry point.
+
+use std::fmt::Write;
+
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::spanned::Spanned;
+use syn::{Error, Expr, ExprLit, FnArg, ItemFn, Lit, Pat, Result, ReturnType, Signature, Type};
+
+use crate::instance::{Instance, instances};
+use crate::options::Options;
+
+struct Kernel<'a> {
+    function: &'a ItemFn,
+    options: &'a Options,
+    name: String,
+    parameters: Vec<(String, &'a Type)>,
+    /// The path of `ferrokern_std::entry`.
+    support: TokenStream,
+}
+
+pub fn expand(options: &Options, function: &ItemFn) -> Result<TokenStream> {
+    let signature = &function.sig;
+    check(signature)?;
+    let std = crate::std_path();
+    let kernel = Kernel {
+        function,
+        options,
+        name: signature.ident.unraw().to_string(),
+        parameters: parameters(signature)?,
+        support: quote!(#std::entry),
+    };
+    let instances = instances(signature, options)?;
+    let on_gpu = instances.iter().map(|instance| kernel.gpu_entry(instance));
+    let on_cpu = instances.iter().map(|instance| kernel.cpu_entry(instance));
+
+    let Kernel { name, support, .. } = &kernel;
+    let visibility = &function.vis;
+    let table = format_ident!("{}_KERNEL", name.to_uppercase());
+    let table_doc = format!("The instances of the kernel `{name}`.");
+    Ok(quote! {
+        #[inline]
+        #function
+
+        #(#on_gpu)*
+
+        #[cfg(not(target_os = "cuda"))]
+        #[doc = #table_doc]
+        #[allow(dead_code)]
+        #visibility static #table: #support::Kernel =
+            #support::Kernel { name: #name, instances: &[#(#on_cpu),*] };
+    })
+}
+
+fn check(signature: &Signature) -> Result<()> {
+    let refuse = |what: &dyn quote::ToTokens, why: &str| Err(Error::new_spanned(what, why));
+    if let Some(token) = &signature.asyncness {
+        return refuse(token, "a kernel cannot be async");
+    }
+    if let Some(abi) = &signature.abi {
+        return refuse(abi, "leave out `extern`: #[kernel] sets the calling convention");
+    }
+    if let ReturnType::Type(_, ty) = &signature.output
+        && !matches!(&**ty, Type::Tuple(unit) if unit.elems.is_empty())
+    {
+        return refuse(ty, "a kernel returns nothing; write results through a parameter");
+    }
+    if !signature.ident.to_string().is_ascii() {
+        return refuse(&signature.ident, "PTX allows only ASCII in a kernel's name");
+    }
+    Ok(())
+}
+
+fn parameters(signature: &Signature) -> Result<Vec<(String, &Type)>> {
+    let mut parameters = Vec::new();
+    for (position, input) in signature.inputs.iter().enumerate() {
+        let FnArg::Typed(input) = input else {
+            return Err(Error::new_spanned(input, "a kernel cannot take `self`"));
+        };
+        let name = match &*input.pat {
+            Pat::Ident(pattern) => pattern.ident.unraw().to_string(),
+            _ => format!("arg{position}"),
+        };
+        parameters.push((name, &*input.ty));
+    }
+    Ok(parameters)
+}
+
+impl Kernel<'_> {
+    fn gpu_entry(&self, instance: &Instance) -> TokenStream {
+        let support = &self.support;
+        let (aliases, symbol) = (&instance.aliases, instance.symbol(&self.name));
+        let mut declared = Vec::new();
+        let mut arguments = Vec::new();
+        for (position, (_, ty)) in self.parameters.iter().enumerate() {
+            let (first, second) = (format_ident!("p{position}"), format_ident!("q{position}"));
+            let parameter = quote!(<#ty as #support::Parameter>);
+            declared.push(quote!(#first: #parameter::First, #second: #parameter::Second));
+            arguments.push(quote!(#support::join::<#ty, _, _>(#first, #second)));
+        }
+        let call = self.call(instance, &arguments);
+        let signature = self.signature(instance);
+        quote! {
+            #[cfg(target_os = "cuda")]
+            const _: () = {
+                #aliases
+                #support::ptx_kernel! {
+                    #[unsafe(export_name = #symbol)]
+                    fn __entry(#(#declared),*) { unsafe { #call } }
+                }
+                #signature
+            };
+        }
+    }
+
+    fn cpu_entry(&self, instance: &Instance) -> TokenStream {
+        let support = &self.support;
+        let Instance { aliases, labels, .. } = instance;
+        let symbol = instance.symbol(&self.name);
+        let types = self.parameters.iter().map(|(_, ty)| ty);
+        let names: Vec<_> = (0..types.len()).map(|position| format_ident!("p{position}")).collect();
+        let call = self.call(instance, &names.iter().map(|name| quote!(#name)).collect::<Vec<_>>());
+        let numbers = self.options.numbers.iter().map(|(_, value)| value);
+        quote! {{
+            #aliases
+            // The options matter only on the GPU, but a mistake in one should show here too.
+            #(const _: u64 = (#numbers) as u64;)*
+            #[allow(unused_imports, unused_unsafe, unused_variables)]
+            unsafe extern "C" fn __entry(
+                runtime: &'static #support::Runtime,
+                thread: &#support::Thread,
+                arguments: *const #support::Argument,
+                count: usize,
+            ) {
+                use #support::TakeValue as _;
+                unsafe {
+                    #support::run_thread(runtime, thread, arguments, count, |arguments| {
+                        #(let #names = <#support::Take<#types>>::take(arguments);)*
+                        #call
+                    })
+                }
+            }
+            #support::Instance { symbol: #symbol, labels: &[#(#labels),*], entry: __entry }
+        }}
+    }
+
+    fn call(&self, instance: &Instance, arguments: &[TokenStream]) -> TokenStream {
+        let (function, generics) = (&self.function.sig.ident, &instance.parameters);
+        quote!(#function::<#(#generics),*>(#(#arguments),*))
+    }
+
+    /// A static with the kernel's signature as text, which the builder moves into the PTX.
+    fn signature(&self, instance: &Instance) -> TokenStream {
+        let support = &self.support;
+        let head = self.signature_head(instance);
+        let lines = self.parameters.iter().map(|(name, _)| name.len() + 256);
+        let capacity = head.len() + 256 + lines.sum::<usize>();
+        let numbers = self.options.numbers.iter().map(|(name, value)| {
+            let name = name.to_string();
+            quote!(text.number(#name, (#value) as u64);)
+        });
+        let safe = self.function.sig.unsafety.is_none();
+        // One constant each, so that a refusal points at its parameter.
+        let parameters = self.parameters.iter().map(|(name, ty)| {
+            quote_spanned! {ty.span()=>
+                const { #support::check_parameter::<#ty>(#safe) };
+                text.parameter::<#ty>(#name);
+            }
+        });
+        quote! {
+            const __SIGNATURE: #support::Text<#capacity> = {
+                let mut text = #support::Text::new(#head);
+                #(#numbers)*
+                #(#parameters)*
+                text
+            };
+            #[used]
+            #[unsafe(link_section = "ferrokern_signatures")]
+            static __BYTES: [u8; __SIGNATURE.size()] = __SIGNATURE.bytes();
+        }
+    }
+
+    fn signature_head(&self, instance: &Instance) -> String {
+        let mut head = format!("kernel {}\nname {}\n", instance.symbol(&self.name), self.name);
+        let mut line = |key: &str, value: &str| {
+            writeln!(head, "{key} {value}").expect("a String grows");
+        };
+        for (parameter, label) in instance.parameters.iter().zip(&instance.labels) {
+            line("generic", &format!("{parameter} {label}"));
+        }
+        if let Some(arch) = &self.options.min_arch {
+            line("min_arch", &arch.value());
+        }
+        for attribute in self.function.attrs.iter().filter(|a| a.path().is_ident("doc")) {
+            if let Ok(doc) = attribute.meta.require_name_value()
+                && let Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) = &doc.value
+            {
+                for text in text.value().split('\n') {
+                    line("doc", text.strip_prefix(' ').unwrap_or(text).trim_end());
+                }
+            }
+        }
+        head
+    }
+}

@@ -1,0 +1,54 @@
+//! The attributes of `ferrokern-std`. Use them through that crate.
+
+mod address_space;
+mod instance;
+mod kernel;
+mod options;
+
+use proc_macro::TokenStream;
+use syn::parse_macro_input;
+
+/// Makes a function launchable on the GPU.
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `T = [f32, bf16]` | the values of a generic parameter; each combination becomes a kernel |
+/// | `max_block_threads = 384` | the largest block that may be launched, which frees registers |
+/// | `min_blocks = 2` | how many such blocks must fit on one multiprocessor (default 1) |
+/// | `cluster_blocks = 2` | blocks per cluster, along x |
+/// | `min_arch = "sm_90a"` | the architecture that the kernel's instructions need |
+///
+/// In PTX the kernel has the function's name, followed by the lower-case name of each generic
+/// argument: `scale_f32`. When compiled for the CPU, `fn scale` also defines the static
+/// `SCALE_KERNEL`, through which the simulator runs it.
+#[proc_macro_attribute]
+pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
+    let options = parse_macro_input!(options as options::Options);
+    let function = parse_macro_input!(item as syn::ItemFn);
+    kernel::expand(&options, &function).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Places a `static mut` in one of the GPU's memories: `shared`, `global` or `constant`.
+///
+/// A shared static exists once per block and starts undefined, so its type must be made of
+/// `MaybeUninit`.
+#[proc_macro_attribute]
+pub fn address_space(space: TokenStream, item: TokenStream) -> TokenStream {
+    let space = parse_macro_input!(space as syn::Ident);
+    let item = parse_macro_input!(item as syn::ItemStatic);
+    address_space::expand(&space, &item).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// The name under which the crate being compiled depends on `ferrokern-std`.
+///
+/// rust-cuda's kernels know it as `cuda_std`. A procedural macro has no `$crate`, but it runs
+/// inside rustc, whose `--extern NAME=PATH` arguments give the answer.
+fn std_path() -> proc_macro2::TokenStream {
+    let renamed = std::env::args_os().find_map(|argument| {
+        let (name, path) = argument.to_str()?.split_once('=')?;
+        let file = std::path::Path::new(path).file_name()?.to_str()?;
+        file.starts_with("libferrokern_std").then(|| syn::parse_str::<syn::Ident>(name).ok())?
+    });
+    let name = renamed.unwrap_or_else(|| quote::format_ident!("ferrokern_std"));
+    quote::quote!(::#name)
+}

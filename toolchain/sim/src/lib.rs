@@ -1,0 +1,87 @@
+//! Runs the threads of a GPU kernel on the CPU.
+//!
+//! Each thread of a block is a fiber, which runs until it ends or must wait at a barrier or for
+//! its warp. Blocks run one after another. What would hang a GPU is an [`Error`] here.
+
+mod block;
+mod fiber;
+mod runtime;
+
+use std::fmt;
+
+use ferrokern_abi::Dim3;
+use ferrokern_abi::sim::{Argument, Entry};
+
+/// A kernel, its launch configuration and its parameters.
+#[derive(Clone, Copy)]
+pub struct Launch<'a> {
+    /// The kernel's entry point on the CPU.
+    pub entry: Entry,
+    /// The number of blocks.
+    pub grid: Dim3,
+    /// The number of threads in each block.
+    pub block: Dim3,
+    /// The size of each block's dynamic shared memory.
+    pub shared_bytes: u32,
+    /// The launch parameters.
+    pub arguments: &'a [Argument],
+}
+
+impl Launch<'_> {
+    /// Runs every block, and stops at the first that fails.
+    ///
+    /// # Safety
+    /// The arguments must be what the kernel expects, with addresses in this process's memory.
+    pub unsafe fn run(&self) -> Result<(), Error> {
+        let mut block = block::Block::new(self);
+        // SAFETY: the caller's promise.
+        (0..self.grid.volume()).try_for_each(|rank| unsafe { block.run(self.grid.position_of(rank)) })
+    }
+}
+
+/// A place in a kernel's source.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location {
+    /// The file, as the compiler named it.
+    pub file: String,
+    /// The line, counted from one.
+    pub line: u32,
+    /// The column, counted from one.
+    pub column: u32,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.file, self.line, self.column)
+    }
+}
+
+/// Why a launch did not finish, and in which thread.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("block {block}, thread {thread} {fault}")]
+pub struct Error {
+    /// The block's position in the grid.
+    pub block: Dim3,
+    /// The thread's position in the block.
+    pub thread: Dim3,
+    /// What happened.
+    pub fault: Fault,
+}
+
+/// What stopped a thread.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Fault {
+    /// It panicked, there and with that message.
+    #[error("panicked at {0}: {1}")]
+    Panic(Location, String),
+    /// It waits at the first barrier, and an earlier thread at the second.
+    #[error("waits at the barrier at {0}, while other threads wait at a different one, at {1}")]
+    DivergentBarrier(Location, Location),
+    /// It waits for the lanes in this mask, which wait for something else.
+    #[error("waits for ever for lanes {0:#010x} of its warp, which wait elsewhere")]
+    Deadlock(u32),
+    /// The system had no memory for its stack.
+    #[error("could not get a stack: {0}")]
+    NoStack(String),
+}

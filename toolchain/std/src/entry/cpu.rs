@@ -1,0 +1,142 @@
+//! Entry points for the simulator.
+
+use core::cell::RefCell;
+use core::marker::PhantomData;
+use core::panic::AssertUnwindSafe;
+use std::boxed::Box;
+use std::panic::{self, PanicHookInfo};
+use std::string::{String, ToString};
+use std::sync::Once;
+
+pub use ferrokern_abi::sim::{Argument, Runtime, Thread};
+use ferrokern_abi::sim::{Entry, Site};
+
+use crate::Constant;
+use crate::platform::{Abandoned, RUNNING, Running};
+
+/// A `#[kernel]` function.
+pub struct Kernel {
+    pub name: &'static str,
+    pub instances: &'static [Instance],
+}
+
+/// A kernel with its generic arguments chosen.
+pub struct Instance {
+    /// Its name in PTX.
+    pub symbol: &'static str,
+    /// The lower-case name of each generic argument.
+    pub labels: &'static [&'static str],
+    pub entry: Entry,
+}
+
+/// The launch parameters that a thread has yet to read.
+pub struct Arguments<'a>(core::slice::Iter<'a, Argument>);
+
+impl Arguments<'_> {
+    fn next<T>(&mut self) -> *const T {
+        let argument = self.0.next().expect("the launch has too few parameters");
+        assert_eq!(argument.size, size_of::<T>(), "a launch parameter has the wrong size");
+        argument.data.cast()
+    }
+}
+
+/// Reads a parameter of type `T`. An inherent `take` comes before that of [`TakeValue`], which
+/// tells slices from values on stable Rust, through any alias.
+pub struct Take<T>(PhantomData<T>);
+
+pub trait TakeValue<T> {
+    /// # Safety
+    /// The next launch parameter must be a valid `T`.
+    unsafe fn take(arguments: &mut Arguments<'_>) -> T {
+        // SAFETY: the caller's promise.
+        unsafe { arguments.next::<T>().read_unaligned() }
+    }
+}
+
+impl<T> TakeValue<T> for Take<T> {}
+
+impl<'a, T> Take<&'a [T]> {
+    /// # Safety
+    /// The next two launch parameters must be the address and length of a valid slice.
+    pub unsafe fn take(arguments: &mut Arguments<'_>) -> &'a [T] {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let data = <Take<*const T>>::take(arguments);
+            core::slice::from_raw_parts(data, <Take<usize>>::take(arguments))
+        }
+    }
+}
+
+impl<'a, T> Take<Constant<'a, T>> {
+    /// # Safety
+    /// The next launch parameter must be a valid, aligned `T`.
+    pub unsafe fn take(arguments: &mut Arguments<'_>) -> Constant<'a, T> {
+        // SAFETY: the caller's promise.
+        Constant::new(unsafe { &*arguments.next() })
+    }
+}
+
+/// Runs `body` as one simulated thread, and reports its panic if it has one.
+///
+/// # Safety
+/// `arguments` must point at `count` launch parameters.
+#[inline]
+pub unsafe fn run_thread(
+    runtime: &'static Runtime,
+    thread: &Thread,
+    arguments: *const Argument,
+    count: usize,
+    body: impl FnOnce(&mut Arguments<'_>),
+) {
+    // SAFETY: the caller's promise.
+    let mut arguments = Arguments(unsafe { core::slice::from_raw_parts(arguments, count) }.iter());
+    capture_kernel_panics();
+    RUNNING.set(Some(Running { runtime, thread: *thread }));
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
+        body(&mut arguments);
+        assert!(arguments.0.next().is_none(), "the launch has too many parameters");
+    }));
+    RUNNING.set(None);
+    if outcome.is_err_and(|payload| !payload.is::<Abandoned>()) {
+        report_panic(runtime);
+    }
+}
+
+#[derive(Default)]
+struct Panic {
+    file: String,
+    line: u32,
+    column: u32,
+    message: String,
+}
+
+std::thread_local! {
+    static LAST_PANIC: RefCell<Panic> = RefCell::default();
+}
+
+/// Only a panic hook learns where a panic happened. Other panics go on to the previous hook.
+fn capture_kernel_panics() {
+    static INSTALLED: Once = Once::new();
+    INSTALLED.call_once(|| {
+        let previous = panic::take_hook();
+        panic::set_hook(Box::new(move |info: &PanicHookInfo<'_>| {
+            match info.location().filter(|_| RUNNING.get().is_some()) {
+                Some(location) => LAST_PANIC.set(Panic {
+                    file: location.file().to_string(),
+                    line: location.line(),
+                    column: location.column(),
+                    message: info.payload_as_str().unwrap_or_default().to_string(),
+                }),
+                None => previous(info),
+            }
+        }));
+    });
+}
+
+#[cold]
+fn report_panic(runtime: &Runtime) {
+    let Panic { file, line, column, message } = LAST_PANIC.take();
+    let site = Site { file: file.as_ptr(), file_len: file.len(), line, column };
+    // SAFETY: the simulator is running this thread, and both strings outlive the call.
+    unsafe { (runtime.panicked)(&site, message.as_ptr(), message.len()) }
+}

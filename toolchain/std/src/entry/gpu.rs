@@ -1,0 +1,60 @@
+//! Entry points in PTX.
+
+use core::intrinsics::transmute_unchecked;
+
+/// Defines a PTX entry point, without the kernel's crate having to enable a feature.
+#[doc(hidden)]
+#[macro_export]
+#[allow_internal_unstable(abi_ptx)]
+macro_rules! ptx_kernel {
+    (#[$attribute:meta] fn $name:ident $parameters:tt $body:block) => {
+        #[$attribute]
+        #[allow(improper_gpu_kernel_arg, improper_ctypes_definitions, unknown_lints)]
+        #[allow(clippy::too_many_arguments)]
+        unsafe extern "ptx-kernel" fn $name $parameters $body
+    };
+}
+
+/// How a Rust parameter arrives: a slice as two launch parameters, anything else as one.
+/// A `()` takes no place in a launch.
+pub trait Parameter {
+    type First;
+    type Second;
+
+    /// # Safety
+    /// The parts must be those of a valid `Self`.
+    unsafe fn join(first: Self::First, second: Self::Second) -> Self;
+}
+
+impl<T> Parameter for T {
+    default type First = T;
+    default type Second = ();
+
+    #[inline(always)]
+    default unsafe fn join(first: Self::First, _: Self::Second) -> T {
+        // SAFETY: `First` is `T` wherever this method is not overridden.
+        unsafe { transmute_unchecked(first) }
+    }
+}
+
+impl<T> Parameter for &[T] {
+    type First = *const T;
+    type Second = usize;
+
+    #[inline(always)]
+    unsafe fn join(data: *const T, len: usize) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { core::slice::from_raw_parts(data, len) }
+    }
+}
+
+/// [`Parameter::join`], for parts whose types differ from `P`'s only in their lifetimes. Each
+/// mention of `P` in an entry point's signature gets lifetimes of its own.
+///
+/// # Safety
+/// The parts must be those of a valid `P`.
+#[inline(always)]
+pub unsafe fn join<P, First, Second>(first: First, second: Second) -> P {
+    // SAFETY: the caller's promise.
+    unsafe { P::join(transmute_unchecked(first), transmute_unchecked(second)) }
+}

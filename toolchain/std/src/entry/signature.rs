@@ -1,0 +1,199 @@
+//! Writes a kernel's signature as text, at compile time.
+//!
+//! The types are described by specialised traits, so aliases and structs need no annotation.
+//! docs/toolchain.md has the format.
+
+
+use crate::atomic::{AtomicF32, AtomicF64, AtomicI32, AtomicI64, AtomicU32, AtomicU64};
+use crate::{Constant, bf16, f16};
+
+/// Holds for a type that has no address anywhere inside it.
+auto trait AddressFree {}
+impl<T: ?Sized> !AddressFree for *const T {}
+impl<T: ?Sized> !AddressFree for *mut T {}
+impl<T: ?Sized> !AddressFree for &T {}
+impl<T: ?Sized> !AddressFree for &mut T {}
+
+/// The type of a value, or of a slice's elements.
+#[derive(Clone, Copy)]
+struct Data {
+    shape: Shape,
+    size: usize,
+    align: usize,
+    /// Whether a safe kernel may take it.
+    plain: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Shape {
+    Named(&'static str),
+    Array(&'static Data, usize),
+    Struct,
+}
+
+trait Described {
+    const SHAPE: Shape;
+}
+
+impl<T> Described for T {
+    default const SHAPE: Shape = Shape::Struct;
+}
+
+impl<T, const N: usize> Described for [T; N] {
+    const SHAPE: Shape = Shape::Array(&data::<T>(), N);
+}
+
+macro_rules! named {
+    ($($ty:ty),*; $($alias:ty = $name:literal),*) => {
+        $(impl Described for $ty { const SHAPE: Shape = Shape::Named(stringify!($ty)); })*
+        $(impl Described for $alias { const SHAPE: Shape = Shape::Named($name); })*
+    };
+}
+
+named! {
+    bool, i8, i16, i32, i64, i128, u8, u16, u32, u64, u128, f16, bf16, f32, f64;
+    isize = "i64", usize = "u64",
+    AtomicI32 = "atomic_i32", AtomicU32 = "atomic_u32", AtomicF32 = "atomic_f32",
+    AtomicI64 = "atomic_i64", AtomicU64 = "atomic_u64", AtomicF64 = "atomic_f64"
+}
+
+trait Checked {
+    const PLAIN: bool;
+}
+
+impl<T> Checked for T {
+    default const PLAIN: bool = false;
+}
+
+impl<T: AddressFree> Checked for T {
+    const PLAIN: bool = true;
+}
+
+const fn data<T>() -> Data {
+    Data { shape: T::SHAPE, size: size_of::<T>(), align: align_of::<T>(), plain: T::PLAIN }
+}
+
+/// How a parameter reaches the kernel.
+#[derive(Clone, Copy)]
+enum Mode {
+    Value,
+    Constant,
+    Slice,
+    Reference,
+    Pointer,
+    PointerMut,
+    Exclusive,
+}
+
+trait Passed {
+    const PASSING: (Mode, Data);
+}
+
+impl<T> Passed for T {
+    default const PASSING: (Mode, Data) = (Mode::Value, data::<T>());
+}
+
+macro_rules! passed {
+    ($($ty:ty => $mode:ident,)*) => {$(
+        impl<T> Passed for $ty {
+            const PASSING: (Mode, Data) = (Mode::$mode, data::<T>());
+        }
+    )*};
+}
+
+passed! {
+    Constant<'_, T> => Constant,
+    &[T] => Slice,
+    &T => Reference,
+    *const T => Pointer,
+    *mut T => PointerMut,
+    &mut [T] => Exclusive,
+    &mut T => Exclusive,
+}
+
+/// Stops the build if a kernel cannot take a `T`.
+pub const fn check_parameter<T>(safe: bool) {
+    let (mode, data) = T::PASSING;
+    assert!(size_of::<T>() > 0, "a kernel parameter cannot have size zero");
+    assert!(
+        !matches!(mode, Mode::Exclusive),
+        "a kernel cannot take `&mut`, because every thread would hold it"
+    );
+    if safe {
+        assert!(
+            !matches!(mode, Mode::Pointer | Mode::PointerMut),
+            "a kernel that takes a raw pointer must be an `unsafe fn`"
+        );
+        assert!(data.plain, "a safe kernel cannot take a pointer or reference inside another type");
+    }
+}
+
+/// Text under construction, of at most `CAPACITY` bytes.
+pub struct Text<const CAPACITY: usize> {
+    bytes: [u8; CAPACITY],
+    size: usize,
+}
+
+impl<const CAPACITY: usize> Text<CAPACITY> {
+    pub const fn new(head: &str) -> Self {
+        let mut text = Self { bytes: [0; CAPACITY], size: 0 };
+        text.push(head);
+        text
+    }
+
+    pub const fn size(&self) -> usize {
+        self.size
+    }
+
+    pub const fn bytes<const SIZE: usize>(&self) -> [u8; SIZE] {
+        *self.bytes.first_chunk().expect("`SIZE` is the text's size")
+    }
+
+    /// Adds the line `key value`.
+    pub const fn number(&mut self, key: &str, value: u64) {
+        self.push(key).push(" ").push_number(value as usize).push("\n");
+    }
+
+    /// Adds the line `parameter name mode size align type`.
+    pub const fn parameter<T>(&mut self, name: &str) {
+        let (mode, data) = T::PASSING;
+        let mode = match mode {
+            Mode::Value => " value ",
+            Mode::Constant => " constant ",
+            Mode::Slice => " slice ",
+            Mode::Reference => " reference ",
+            Mode::Pointer => " pointer ",
+            Mode::PointerMut | Mode::Exclusive => " pointer_mut ",
+        };
+        self.push("parameter ").push(name).push(mode).push_number(data.size).push(" ");
+        self.push_number(data.align).push(" ").push_type(&data).push("\n");
+    }
+
+    const fn push_type(&mut self, data: &Data) -> &mut Self {
+        match data.shape {
+            Shape::Named(name) => self.push(name),
+            Shape::Array(element, len) => {
+                self.push("[").push_type(element).push(";").push_number(len).push("]")
+            }
+            Shape::Struct => self.push("struct"),
+        }
+    }
+
+    const fn push_number(&mut self, number: usize) -> &mut Self {
+        if number >= 10 {
+            self.push_number(number / 10);
+        }
+        self.push_bytes(&[b'0' + (number % 10) as u8])
+    }
+
+    const fn push(&mut self, text: &str) -> &mut Self {
+        self.push_bytes(text.as_bytes())
+    }
+
+    const fn push_bytes(&mut self, bytes: &[u8]) -> &mut Self {
+        let free = self.bytes.split_at_mut(self.size).1;
+        free.split_at_mut(bytes.len()).0.copy_from_slice(bytes);
+        self.size += bytes.len();
+        self
+    }
+}

@@ -1,0 +1,14 @@
+//! Clusters: blocks that run at the same time and can reach each other's shared memory.
+//!
+//! `#[kernel(cluster_blocks = N)]` groups each `N` neighbouring blocks along x, so a block's rank
+//! in its cluster is `block_idx_x() % N`.
+
+/// Waits for every thread of every block in the cluster, and orders their memory accesses.
+///
+/// # Safety
+/// Every thread of the cluster that has not ended must make this call.
+#[inline(always)]
+pub unsafe fn sync() {
+    // SAFETY: the caller's promise.
+    unsafe { ptx!("barrier.cluster.arrive;", "barrier.cluster.wait;") }
+}

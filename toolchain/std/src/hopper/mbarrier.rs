@@ -1,0 +1,106 @@
+use core::cell::UnsafeCell;
+use core::mem::MaybeUninit;
+
+use super::shared_address;
+
+/// A barrier in shared memory that counts both arrivals and bytes copied: PTX's `mbarrier`.
+///
+/// A phase ends when the expected arrivals and bytes have all come, and the next begins at once.
+/// Waiters tell phases apart by their parity, starting from 0.
+///
+/// Every method needs the barrier to be in shared memory and, but for `init`, initialised.
+#[repr(transparent)]
+pub struct Barrier(UnsafeCell<MaybeUninit<u64>>);
+
+impl Barrier {
+    /// Sets how many arrivals end a phase.
+    ///
+    /// # Safety
+    /// One thread calls this. Nobody uses the barrier until that thread has called
+    /// [`publish`](Self::publish) and the block or cluster has synchronised.
+    #[inline(always)]
+    pub unsafe fn init(&self, arrivals: u32) {
+        let barrier = shared_address(self);
+        // SAFETY: the caller's promise.
+        unsafe {
+            ptx!("mbarrier.init.shared::cta.b64 [{}], {};", in(reg32) barrier, in(reg32) arrivals)
+        }
+    }
+
+    /// Makes this thread's [`init`](Self::init) calls visible to the cluster and its copy engines.
+    #[inline(always)]
+    pub fn publish() {
+        // SAFETY: fences only order accesses.
+        unsafe { ptx!("fence.mbarrier_init.release.cluster;", "fence.proxy.async.shared::cta;") }
+    }
+
+    /// Arrives once, if `condition` holds. Unlike an `if`, this keeps the warp converged.
+    ///
+    /// # Safety
+    /// The phase must still lack an arrival.
+    #[inline(always)]
+    pub unsafe fn arrive_if(&self, condition: bool) {
+        let barrier = shared_address(self);
+        // SAFETY: the caller's promise.
+        unsafe {
+            ptx!(
+                "{{ .reg .pred p; setp.ne.b32 p, {}, 0;",
+                "@p mbarrier.arrive.shared::cta.b64 _, [{}]; }}",
+                in(reg32) u32::from(condition), in(reg32) barrier
+            )
+        }
+    }
+
+    /// Arrives once at this barrier's twin in the cluster's block `rank`, if `condition` holds.
+    ///
+    /// # Safety
+    /// As for [`arrive_if`](Self::arrive_if), and that block must not have ended.
+    #[inline(always)]
+    pub unsafe fn arrive_in_block_if(&self, rank: u32, condition: bool) {
+        let barrier = shared_address(self);
+        // SAFETY: the caller's promise.
+        unsafe {
+            ptx!(
+                "{{ .reg .pred p; .reg .b32 twin; setp.ne.b32 p, {}, 0;",
+                "@p mapa.shared::cluster.u32 twin, {}, {};",
+                "@p mbarrier.arrive.shared::cluster.b64 _, [twin]; }}",
+                in(reg32) u32::from(condition), in(reg32) barrier, in(reg32) rank
+            )
+        }
+    }
+
+    /// Arrives once, and makes the phase also wait for copies of `bytes` in all.
+    ///
+    /// # Safety
+    /// The phase must still lack an arrival, and exactly that many bytes must be on their way.
+    #[inline(always)]
+    pub unsafe fn arrive_expecting(&self, bytes: u32) {
+        let barrier = shared_address(self);
+        // SAFETY: the caller's promise.
+        unsafe {
+            ptx!(
+                "mbarrier.arrive.expect_tx.shared::cta.b64 _, [{}], {};",
+                in(reg32) barrier, in(reg32) bytes
+            )
+        }
+    }
+
+    /// Waits for the end of the phase with this `parity`. On a new barrier, 1 passes at once.
+    ///
+    /// # Safety
+    /// That phase must end, and the one after it must not before this thread has seen it.
+    #[inline(always)]
+    pub unsafe fn wait(&self, parity: u32) {
+        let barrier = shared_address(self);
+        // SAFETY: the caller's promise. The braces keep the label private to each copy.
+        #[allow(named_asm_labels)]
+        unsafe {
+            ptx!(
+                "{{ .reg .pred done;",
+                "again: mbarrier.try_wait.parity.shared::cta.b64 done, [{}], {};",
+                "@!done bra again; }}",
+                in(reg32) barrier, in(reg32) parity
+            )
+        }
+    }
+}

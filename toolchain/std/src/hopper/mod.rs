@@ -1,0 +1,29 @@
+//! Instructions of Hopper GPUs (H100, H200), for kernels with `min_arch = "sm_90a"`.
+//!
+//! They compile for the CPU, but panic there: the simulator does not run them.
+//!
+//! All are `unsafe`. They work on raw shared memory, and a wait whose partner never comes hangs
+//! the GPU until the process ends.
+
+// On the CPU the instructions vanish, and leave their operands unused.
+#![cfg_attr(
+    not(target_os = "cuda"),
+    allow(unused_imports, unused_macros, unused_mut, unused_unsafe, unused_variables)
+)]
+
+pub mod cluster;
+mod mbarrier;
+pub mod tma;
+pub mod warpgroup;
+pub mod wgmma;
+
+pub use mbarrier::Barrier;
+
+#[cfg(target_os = "cuda")]
+use crate::platform::shared_address;
+
+#[cfg(not(target_os = "cuda"))]
+fn shared_address<T>(_: *const T) -> u32 {
+    crate::platform::not_simulated();
+    0
+}

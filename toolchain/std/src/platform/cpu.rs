@@ -1,0 +1,212 @@
+//! The primitives as calls to the simulator.
+
+use core::cell::Cell;
+use core::mem::MaybeUninit;
+use core::panic::Location;
+use core::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
+use std::boxed::Box;
+
+use ferrokern_abi::sim::{Runtime, Site, Thread};
+
+use super::Shuffle;
+use crate::{Dim3, Plain, bf16, f16};
+
+#[derive(Clone, Copy)]
+pub struct Running {
+    pub runtime: &'static Runtime,
+    pub thread: Thread,
+}
+
+std::thread_local! {
+    /// The simulated thread that this operating-system thread is running now.
+    pub static RUNNING: Cell<Option<Running>> = const { Cell::new(None) };
+}
+
+/// Unwinds a thread whose launch has failed elsewhere.
+pub struct Abandoned;
+
+#[inline]
+fn running() -> Running {
+    RUNNING.get().expect("this function works only inside a kernel that was launched")
+}
+
+/// Lets other simulated threads run, and becomes the current one again afterwards.
+fn wait(call: impl FnOnce(&Runtime) -> bool) {
+    let this = running();
+    let proceed = call(this.runtime);
+    RUNNING.set(Some(this));
+    if !proceed {
+        std::panic::resume_unwind(Box::new(Abandoned));
+    }
+}
+
+pub fn site(location: &Location<'_>) -> Site {
+    let file = location.file();
+    Site {
+        file: file.as_ptr(),
+        file_len: file.len(),
+        line: location.line(),
+        column: location.column(),
+    }
+}
+
+#[track_caller]
+pub fn not_simulated() {
+    panic!("this instruction needs a Hopper GPU, and is not simulated");
+}
+
+#[inline]
+pub fn thread_idx() -> Dim3 {
+    running().thread.thread_idx
+}
+
+#[inline]
+pub fn block_idx() -> Dim3 {
+    running().thread.block_idx
+}
+
+#[inline]
+pub fn block_dim() -> Dim3 {
+    running().thread.block_dim
+}
+
+#[inline]
+pub fn grid_dim() -> Dim3 {
+    running().thread.grid_dim
+}
+
+#[inline]
+pub fn lane_id() -> u32 {
+    (block_dim().rank_of(thread_idx()) % 32) as u32
+}
+
+#[track_caller]
+pub fn barrier() {
+    let site = site(Location::caller());
+    // SAFETY: the simulator is running this thread, and `site` points at a static string.
+    wait(|runtime| unsafe { (runtime.barrier)(&site) });
+}
+
+pub fn block_fence() {
+    fence(Ordering::AcqRel);
+}
+
+pub fn device_fence() {
+    fence(Ordering::AcqRel);
+}
+
+#[inline]
+pub fn dynamic_shared() -> *mut u8 {
+    running().thread.shared
+}
+
+#[inline]
+pub fn dynamic_shared_bytes() -> u32 {
+    running().thread.shared_bytes
+}
+
+/// The value of each lane in `mask` that is still running.
+fn gather<T: Copy>(mask: u32, value: T) -> impl Fn(u32) -> Option<T> {
+    let mut values = [MaybeUninit::<T>::uninit(); 32];
+    let mut present = 0;
+    let (from, to) = ((&raw const value).cast(), values.as_mut_ptr().cast());
+    // SAFETY: the simulator is running this thread, and `values` has room for every lane.
+    wait(|runtime| unsafe { (runtime.warp_gather)(mask, from, size_of::<T>(), to, &mut present) });
+    // SAFETY: the simulator wrote the values of the lanes that it reports as present.
+    move |lane| (present >> lane & 1 == 1).then(|| unsafe { values[lane as usize].assume_init() })
+}
+
+pub fn sync_warp(mask: u32) {
+    let _ = gather(mask, ());
+}
+
+pub fn ballot(mask: u32, predicate: bool) -> u32 {
+    let vote = gather(mask, predicate);
+    (0..32).filter(|&lane| vote(lane) == Some(true)).map(|lane| 1 << lane).sum()
+}
+
+pub fn shuffle<T: Plain>(how: Shuffle, mask: u32, value: T, by: u32, width: u32) -> (T, bool) {
+    let value_of = gather(mask, value);
+    let (lane, by) = (lane_id(), by % 32);
+    let first = lane / width * width;
+    let source = match how {
+        Shuffle::Index => Some(first + by % width),
+        Shuffle::Up => lane.checked_sub(by).filter(|&source| source >= first),
+        Shuffle::Down => Some(lane + by),
+        Shuffle::Xor => Some(lane ^ by),
+    };
+    match source.filter(|&source| source < first + width) {
+        // A GPU gives any value for an absent lane. All ones is a NaN, which shows in results.
+        Some(source) => (value_of(source).unwrap_or_else(all_ones), true),
+        None => (value, false),
+    }
+}
+
+fn all_ones<T: Plain>() -> T {
+    let mut value = MaybeUninit::<T>::uninit();
+    // SAFETY: every byte is written, and any bytes are a valid `Plain`.
+    unsafe {
+        value.as_mut_ptr().write_bytes(0xff, 1);
+        value.assume_init()
+    }
+}
+
+/// Copies a `V`, and checks the alignment without which a GPU would fault.
+///
+/// # Safety
+/// As for `copy_nonoverlapping`.
+#[inline(always)]
+#[track_caller]
+pub unsafe fn copy_vector<V>(from: *const V, to: *mut V) {
+    let alignment = 1 << size_of::<V>().trailing_zeros().min(4);
+    assert!((from.addr() | to.addr()).is_multiple_of(alignment), "misaligned vector access");
+    // SAFETY: the caller's promise.
+    unsafe { to.copy_from_nonoverlapping(from, 1) }
+}
+
+#[inline]
+pub fn f16_to_f32(value: f16) -> f32 {
+    value.to_f32()
+}
+
+#[inline]
+pub fn f32_to_f16(value: f32) -> f16 {
+    f16::from_f32(value)
+}
+
+#[inline]
+pub fn f32_to_bf16(value: f32) -> bf16 {
+    crate::float::round_to_bf16(value)
+}
+
+pub fn f16_pair(low: f32, high: f32) -> u32 {
+    u32::from(f32_to_f16(low).to_bits()) | u32::from(f32_to_f16(high).to_bits()) << 16
+}
+
+pub fn bf16_pair(low: f32, high: f32) -> u32 {
+    u32::from(f32_to_bf16(low).to_bits()) | u32::from(f32_to_bf16(high).to_bits()) << 16
+}
+
+macro_rules! arithmetic {
+    ($float:ident, $bits:ident, $add:ident, $fma:ident, $sqrt:ident) => {
+        pub fn $add(place: *mut $float, value: $float) -> $float {
+            // SAFETY: the only caller is the atomic float that owns `place`.
+            let bits = unsafe { $bits::from_ptr(place.cast()) };
+            let add = |old| ($float::from_bits(old) + value).to_bits();
+            $float::from_bits(bits.update(Ordering::Relaxed, Ordering::Relaxed, add))
+        }
+
+        #[inline]
+        pub fn $fma(a: $float, b: $float, c: $float) -> $float {
+            a.mul_add(b, c)
+        }
+
+        #[inline]
+        pub fn $sqrt(value: $float) -> $float {
+            value.sqrt()
+        }
+    };
+}
+
+arithmetic!(f32, AtomicU32, add_f32, fmaf32, sqrtf32);
+arithmetic!(f64, AtomicU64, add_f64, fmaf64, sqrtf64);

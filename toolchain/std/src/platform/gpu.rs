@@ -1,0 +1,229 @@
+//! The primitives as PTX.
+
+use core::arch::{asm, nvptx};
+use core::mem::MaybeUninit;
+use core::simd::Simd;
+
+use super::Shuffle;
+use crate::{Dim3, Plain, bf16, f16};
+
+// The builder's link step defines these.
+unsafe extern "C" {
+    safe static FERROKERN_ARCH: u32;
+    static mut FERROKERN_DYNAMIC_SHARED: u8;
+    safe fn ferrokern_shared_address(pointer: *const u8) -> u32;
+}
+
+macro_rules! special_registers {
+    ($($name:ident: $x:ident, $y:ident, $z:ident;)*) => {$(
+        #[inline(always)]
+        pub fn $name() -> Dim3 {
+            // SAFETY: reading a special register has no precondition.
+            unsafe { Dim3::new(nvptx::$x(), nvptx::$y(), nvptx::$z()) }
+        }
+    )*};
+}
+
+special_registers! {
+    thread_idx: _thread_idx_x, _thread_idx_y, _thread_idx_z;
+    block_idx: _block_idx_x, _block_idx_y, _block_idx_z;
+    block_dim: _block_dim_x, _block_dim_y, _block_dim_z;
+    grid_dim: _grid_dim_x, _grid_dim_y, _grid_dim_z;
+}
+
+#[inline(always)]
+pub fn lane_id() -> u32 {
+    let lane;
+    // SAFETY: reads a special register.
+    unsafe { asm!("mov.u32 {}, %laneid;", out(reg32) lane, options(pure, nomem, nostack)) };
+    lane
+}
+
+#[inline(always)]
+pub fn barrier() {
+    // SAFETY: a barrier that some threads skip can hang the block, but touches no memory.
+    unsafe { nvptx::_syncthreads() }
+}
+
+#[inline(always)]
+pub fn block_fence() {
+    // SAFETY: a fence only orders accesses.
+    unsafe { ptx!("fence.acq_rel.cta;") }
+}
+
+#[inline(always)]
+pub fn device_fence() {
+    // SAFETY: a fence only orders accesses.
+    unsafe { ptx!("fence.acq_rel.gpu;") }
+}
+
+#[inline(always)]
+pub fn dynamic_shared() -> *mut u8 {
+    &raw mut FERROKERN_DYNAMIC_SHARED
+}
+
+#[inline(always)]
+pub fn dynamic_shared_bytes() -> u32 {
+    let bytes;
+    // SAFETY: reads a special register.
+    unsafe {
+        asm!("mov.u32 {}, %dynamic_smem_size;", out(reg32) bytes, options(pure, nomem, nostack));
+    }
+    bytes
+}
+
+/// The 32-bit address by which instructions name a place in shared memory.
+#[inline(always)]
+pub fn shared_address<T>(pointer: *const T) -> u32 {
+    ferrokern_shared_address(pointer.cast())
+}
+
+#[inline(always)]
+pub fn sync_warp(mask: u32) {
+    // SAFETY: as for `barrier`.
+    unsafe { ptx!("bar.warp.sync {};", in(reg32) mask) }
+}
+
+#[inline(always)]
+pub fn ballot(mask: u32, predicate: bool) -> u32 {
+    let votes;
+    // SAFETY: touches registers only.
+    unsafe {
+        asm!(
+            "{{ .reg .pred p; setp.ne.b32 p, {}, 0; vote.sync.ballot.b32 {}, p, {}; }}",
+            in(reg32) u32::from(predicate), out(reg32) votes, in(reg32) mask,
+            options(nostack),
+        );
+    }
+    votes
+}
+
+/// Reads `value` from another lane of this lane's group of `width`. Where that lane is out of the
+/// group, gives back the caller's own value and `false`.
+#[inline(always)]
+pub fn shuffle<T: Plain>(how: Shuffle, mask: u32, value: T, by: u32, width: u32) -> (T, bool) {
+    const WORDS: usize = 16;
+    const { assert!(size_of::<T>() <= 4 * WORDS, "a shuffle moves at most 64 bytes") };
+    let last_lane = if matches!(how, Shuffle::Up) { 0 } else { 31 };
+    let bounds = (32u32.wrapping_sub(width) << 8) | last_lane;
+    let mut words = [MaybeUninit::<u32>::uninit(); WORDS];
+    let mut in_range = 1u32;
+    macro_rules! shfl {
+        ($mode:literal, $word:ident) => {
+            asm!(
+                "{{ .reg .pred p;",
+                concat!("shfl.sync.", $mode, ".b32 {0}|p, {0}, {1}, {2}, {3};"),
+                "selp.u32 {4}, 1, 0, p; }}",
+                inout(reg32) *$word, in(reg32) by, in(reg32) bounds, in(reg32) mask,
+                out(reg32) in_range,
+                options(nostack),
+            )
+        };
+    }
+    // SAFETY: `words` is large enough for a `T`, and whatever bits arrive are a valid one.
+    unsafe {
+        words.as_mut_ptr().cast::<T>().write_unaligned(value);
+        for word in &mut words[..size_of::<T>().div_ceil(4)] {
+            match how {
+                Shuffle::Index => shfl!("idx", word),
+                Shuffle::Up => shfl!("up", word),
+                Shuffle::Down => shfl!("down", word),
+                Shuffle::Xor => shfl!("bfly", word),
+            }
+        }
+        (words.as_ptr().cast::<T>().read_unaligned(), in_range != 0)
+    }
+}
+
+/// Copies a `V` in the widest pieces that its size allows.
+///
+/// # Safety
+/// As for `copy_nonoverlapping`, and both places must be aligned to a piece.
+#[inline(always)]
+pub unsafe fn copy_vector<V>(from: *const V, to: *mut V) {
+    #[inline(always)]
+    unsafe fn pieces<V, Piece>(from: *const V, to: *mut V) {
+        for i in 0..size_of::<V>() / size_of::<Piece>() {
+            // SAFETY: the pieces tile a `V`.
+            unsafe { to.cast::<Piece>().add(i).write(from.cast::<Piece>().add(i).read()) };
+        }
+    }
+    // SAFETY: the caller's promise. LLVM keeps a `Simd` access whole, and may split an array's.
+    unsafe {
+        match size_of::<V>().trailing_zeros() {
+            0 => pieces::<V, u8>(from, to),
+            1 => pieces::<V, u16>(from, to),
+            2 => pieces::<V, u32>(from, to),
+            3 => pieces::<V, Simd<u32, 2>>(from, to),
+            _ => pieces::<V, Simd<u32, 4>>(from, to),
+        }
+    }
+}
+
+/// An instruction from registers to a register.
+macro_rules! compute {
+    ($instruction:literal, $class:ident $(, $input:ident($value:expr))*) => {{
+        let result;
+        // SAFETY: touches registers only.
+        unsafe {
+            asm!($instruction, out($class) result, $(in($input) $value,)*
+                 options(pure, nomem, nostack));
+        }
+        result
+    }};
+}
+
+#[inline(always)]
+pub fn f16_to_f32(value: f16) -> f32 {
+    compute!("cvt.f32.f16 {}, {};", reg32, reg16(value.to_bits()))
+}
+
+#[inline(always)]
+pub fn f32_to_f16(value: f32) -> f16 {
+    f16::from_bits(compute!("cvt.rn.f16.f32 {}, {};", reg16, reg32(value)))
+}
+
+#[inline(always)]
+pub fn f32_to_bf16(value: f32) -> bf16 {
+    if FERROKERN_ARCH >= 80 {
+        bf16::from_bits(compute!("cvt.rn.bf16.f32 {}, {};", reg16, reg32(value)))
+    } else {
+        crate::float::round_to_bf16(value)
+    }
+}
+
+#[inline(always)]
+pub fn f16_pair(low: f32, high: f32) -> u32 {
+    if FERROKERN_ARCH >= 80 {
+        compute!("cvt.rn.f16x2.f32 {}, {}, {};", reg32, reg32(high), reg32(low))
+    } else {
+        u32::from(f32_to_f16(low).to_bits()) | u32::from(f32_to_f16(high).to_bits()) << 16
+    }
+}
+
+#[inline(always)]
+pub fn bf16_pair(low: f32, high: f32) -> u32 {
+    if FERROKERN_ARCH >= 80 {
+        compute!("cvt.rn.bf16x2.f32 {}, {}, {};", reg32, reg32(high), reg32(low))
+    } else {
+        u32::from(f32_to_bf16(low).to_bits()) | u32::from(f32_to_bf16(high).to_bits()) << 16
+    }
+}
+
+#[inline(always)]
+pub fn add_f32(place: *mut f32, value: f32) -> f32 {
+    let old;
+    // SAFETY: the only caller is `AtomicF32`, which owns `place`.
+    unsafe { ptx!("atom.add.f32 {}, [{}], {};", out(reg32) old, in(reg64) place, in(reg32) value) };
+    old
+}
+
+#[inline(always)]
+pub fn add_f64(place: *mut f64, value: f64) -> f64 {
+    let old;
+    // SAFETY: the only caller is `AtomicF64`, which owns `place`.
+    unsafe { ptx!("atom.add.f64 {}, [{}], {};", out(reg64) old, in(reg64) place, in(reg64) value) };
+    old
+}
+
+pub use core::intrinsics::{fmaf32, fmaf64, sqrtf32, sqrtf64};

@@ -1,0 +1,33 @@
+//! The few primitives that differ between the GPU and the simulator.
+
+/// An instruction that only a GPU can run. It takes what `asm!` takes.
+#[cfg(target_os = "cuda")]
+macro_rules! ptx {
+    ($($asm:tt)*) => { core::arch::asm!($($asm)*, options(nostack)) };
+}
+
+#[cfg(not(target_os = "cuda"))]
+macro_rules! ptx {
+    ($($asm:tt)*) => {
+        $crate::platform::not_simulated()
+    };
+}
+
+#[cfg_attr(target_os = "cuda", path = "gpu.rs")]
+#[cfg_attr(not(target_os = "cuda"), path = "cpu.rs")]
+mod current;
+#[cfg(target_os = "cuda")]
+mod panic;
+#[cfg(target_os = "cuda")]
+mod symbols;
+
+pub(crate) use current::*;
+
+/// How a warp shuffle chooses the lane that it reads.
+#[derive(Clone, Copy)]
+pub(crate) enum Shuffle {
+    Index,
+    Up,
+    Down,
+    Xor,
+}

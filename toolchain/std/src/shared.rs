@@ -1,0 +1,28 @@
+//! Memory that the threads of one block share.
+//!
+//! Shared memory of a fixed size is a static:
+//!
+//! ```
+//! # use core::mem::MaybeUninit;
+//! # use ferrokern_std::address_space;
+//! #[address_space(shared)]
+//! static mut TILE: [MaybeUninit<f32>; 256] = [MaybeUninit::uninit(); 256];
+//! ```
+//!
+//! A static cannot name a generic parameter, and all instances of a generic function would share
+//! it, so generic kernels use [`dynamic_shared_mem`].
+
+use crate::platform;
+
+/// The start of the memory that the launch asked for. It is aligned to 1024 bytes, and its
+/// contents are undefined until written.
+#[inline(always)]
+pub fn dynamic_shared_mem<T>() -> *mut T {
+    platform::dynamic_shared().cast()
+}
+
+/// How many bytes [`dynamic_shared_mem`] points at.
+#[inline(always)]
+pub fn dynamic_shared_bytes() -> u32 {
+    platform::dynamic_shared_bytes()
+}

@@ -1,0 +1,69 @@
+//! Exchanges between the 32 threads, or lanes, of a warp.
+//!
+//! Every lane that has not ended must make the same call. A value read from a lane that has
+//! ended, or that the block is too small to have, is arbitrary.
+
+use crate::Plain;
+use crate::platform::{self, Shuffle};
+
+/// The number of lanes in a warp.
+pub const WARP_SIZE: u32 = 32;
+
+const ALL_LANES: u32 = u32::MAX;
+
+/// This thread's position in its warp.
+#[inline(always)]
+pub fn lane_id() -> u32 {
+    platform::lane_id()
+}
+
+/// Waits for the lanes whose bits are set in `mask`, and orders their memory accesses.
+#[inline(always)]
+pub fn sync_warp(mask: u32) {
+    platform::sync_warp(mask);
+}
+
+/// A word whose bit `i` is lane `i`'s `predicate`.
+#[inline(always)]
+pub fn ballot(predicate: bool) -> u32 {
+    platform::ballot(ALL_LANES, predicate)
+}
+
+/// The `value` of lane `source`.
+#[inline(always)]
+pub fn shuffle<T: Plain>(value: T, source: u32) -> T {
+    platform::shuffle(Shuffle::Index, ALL_LANES, value, source, WARP_SIZE).0
+}
+
+/// The `value` of the lane `distance` below this one, or its own where there is none.
+#[inline(always)]
+pub fn shuffle_up<T: Plain>(value: T, distance: u32) -> T {
+    platform::shuffle(Shuffle::Up, ALL_LANES, value, distance, WARP_SIZE).0
+}
+
+/// The `value` of the lane `distance` above this one, or its own where there is none.
+#[inline(always)]
+pub fn shuffle_down<T: Plain>(value: T, distance: u32) -> T {
+    platform::shuffle(Shuffle::Down, ALL_LANES, value, distance, WARP_SIZE).0
+}
+
+/// The `value` of the lane whose number differs from this one's in the bits of `flip`.
+#[inline(always)]
+pub fn shuffle_xor<T: Plain>(value: T, flip: u32) -> T {
+    platform::shuffle(Shuffle::Xor, ALL_LANES, value, flip, WARP_SIZE).0
+}
+
+/// Combines the values of each group of `width` neighbouring lanes, in a fixed order, and gives
+/// every lane its group's result. `width` is a power of two up to 32, and the warp must be full.
+#[inline(always)]
+pub fn reduce_groups<T: Plain>(mut value: T, width: u32, combine: impl Fn(T, T) -> T) -> T {
+    let mut flip = 1;
+    while flip < width {
+        let other = shuffle_xor(value, flip);
+        // Both lanes put the lower one first, so they agree even if `combine` does not commute.
+        let (low, high) = if lane_id() & flip == 0 { (value, other) } else { (other, value) };
+        value = combine(low, high);
+        flip *= 2;
+    }
+    value
+}
