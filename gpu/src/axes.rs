@@ -54,8 +54,9 @@ impl<const N: usize> Offsets<N> {
     /// No distance.
     pub const ZERO: Self = Self { output: 0, inputs: [0; N] };
 
+    /// Moves on by `steps` of `strides`.
     #[inline(always)]
-    fn advance(&mut self, strides: &Self, steps: u64) {
+    pub fn advance(&mut self, strides: &Self, steps: u64) {
         self.output += strides.output * steps as i64;
         for i in 0..N {
             self.inputs[i] += strides.inputs[i] * steps as i64;

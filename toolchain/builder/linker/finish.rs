@@ -11,6 +11,7 @@ pub fn finish(module: &Module, machine: &Machine, arch: &str) -> Result<()> {
     module.run_passes(c"default<O3>", Some(machine))?;
     globalise_parameters(module);
     fence_atomics(module);
+    relax_private_reads(module);
     module.run_passes(c"default<O3>", Some(machine))?;
     split_copies(module);
     // The fault record's absence tells the host that these kernels cannot panic.
@@ -62,6 +63,16 @@ fn fence_atomics(module: &Module) {
             if let Some(ordering) = ordering {
                 module.builder_before(place).fence(ordering);
             }
+        }
+    }
+}
+
+/// libm reads locals back as volatile, to raise floating-point flags that a GPU does not have.
+/// That alone would give a kernel a stack.
+fn relax_private_reads(module: &Module) {
+    for load in module.instructions().filter(|old| old.opcode() == Opcode::LOAD) {
+        if load.operand(0).opcode() == Opcode::ALLOCA {
+            load.clear_volatile();
         }
     }
 }

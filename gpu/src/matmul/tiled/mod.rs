@@ -73,8 +73,8 @@ macro_rules! tiles {
 tiles! {
     /// 128 sums per thread, which is the most that registers hold.
     LARGE = 128 x 256 x 8: matmul_tiled_large [i32, f16, bf16, f32];
-    /// The largest for 64-bit sums.
-    MEDIUM = 128 x 128 x 8: matmul_tiled_medium [Bool, i8, i16, i32, i64, f16, bf16, f32, f64];
+    /// The largest for `f64`. Products of `i64` need too many registers for it.
+    MEDIUM = 128 x 128 x 8: matmul_tiled_medium [Bool, i8, i16, i32, f16, bf16, f32, f64];
     /// For results too small to give every multiprocessor a larger tile.
     SMALL = 64 x 64 x 16: matmul_tiled_small [Bool, i8, i16, i32, i64, f16, bf16, f32, f64];
 }

@@ -97,6 +97,7 @@ unsafe extern "C" {
     pub fn LLVMGetCalledValue(call: Ref) -> Ref;
     pub fn LLVMGetOrdering(instruction: Ref) -> c_int;
     pub fn LLVMSetOrdering(instruction: Ref, ordering: c_int);
+    pub fn LLVMSetVolatile(access: Ref, volatile: c_int);
     pub fn LLVMInstructionEraseFromParent(instruction: Ref);
 
     pub fn LLVMGetEnumAttributeKindForName(name: Text, len: usize) -> c_uint;

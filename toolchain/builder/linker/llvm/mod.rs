@@ -42,6 +42,8 @@ pub struct Opcode(i32);
 
 impl Opcode {
     pub const FREM: Self = Self(19);
+    pub const ALLOCA: Self = Self(26);
+    pub const LOAD: Self = Self(27);
     pub const INT_TO_POINTER: Self = Self(40);
     pub const CALL: Self = Self(45);
     pub const EXTRACT_VALUE: Self = Self(53);

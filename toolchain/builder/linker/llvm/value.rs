@@ -163,6 +163,10 @@ impl Value {
         llvm!(LLVMSetOrdering(self.0, ordering.0));
     }
 
+    pub fn clear_volatile(self) {
+        llvm!(LLVMSetVolatile(self.0, 0));
+    }
+
     pub fn erase_instruction(self) {
         llvm!(LLVMInstructionEraseFromParent(self.0));
     }

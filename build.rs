@@ -1,0 +1,23 @@
+//! Compiles the kernels in gpu/ to PTX, for the library to embed.
+
+use std::error::Error;
+use std::fmt::Write;
+use std::path::PathBuf;
+use std::{env, fs};
+
+use ferrokern_builder::CudaBuilder;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let mut table = String::from("&[\n");
+    for module in CudaBuilder::new(env::var("DEP_FERROKERN_GPU_ROOT")?).build_modules()? {
+        writeln!(table, "({:?}, include_str!({:?})),", module.symbol, module.path)?;
+    }
+    fs::write(out.join("ptx.rs"), table + "]")?;
+
+    // cust asks the linker for libcuda. host/driver/loader.rs defines its functions instead, so
+    // an empty archive will do.
+    fs::write(out.join("libcuda.a"), "!<arch>\n")?;
+    println!("cargo::rustc-link-search=native={}", out.display());
+    Ok(())
+}

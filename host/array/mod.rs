@@ -1,0 +1,174 @@
+//! Arrays whose dtype is known at run time.
+
+mod view;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::memory::{Access, Origin, Storage};
+use crate::{DType, Device, Layout, Result, Stream};
+
+/// An n-dimensional array on one device.
+///
+/// It is a view: a clone, a slice or a transpose shares the same memory, as in NumPy. Threads that
+/// write to the same elements at once must order that themselves.
+#[derive(Clone)]
+pub struct DynArray {
+    storage: Arc<Storage>,
+    /// Of the first element. It may be misaligned, if the memory is borrowed.
+    address: usize,
+    dtype: DType,
+    layout: Layout,
+    writable: bool,
+}
+
+/// Whose memory an array borrows.
+#[derive(Clone, Debug)]
+pub enum Lender {
+    /// Ordinary host memory. An operation on any device takes it, and copies it as needed.
+    Host,
+    /// Another library's array on a device.
+    Device {
+        /// Where it is.
+        device: Device,
+        /// The stream on which that library uses it, if it has one. Work on the array is ordered
+        /// with that stream, before and after.
+        stream: Option<Stream>,
+        /// Whether that library could reuse the memory too early if the owner were dropped with
+        /// work still queued. If so, the owner is kept until the work is done.
+        hold: bool,
+    },
+}
+
+impl DynArray {
+    /// A new row-major array with arbitrary contents.
+    pub fn empty(stream: &Stream, shape: &[usize], dtype: DType) -> Result<Self> {
+        Self::with_layout(stream, Layout::contiguous(shape, dtype.size())?, dtype)
+    }
+
+    pub(crate) fn with_layout(stream: &Stream, layout: Layout, dtype: DType) -> Result<Self> {
+        let span = layout.span();
+        let (storage, start) = Storage::allocate(stream, span.len())?;
+        let address = start.wrapping_add_signed(-span.start);
+        Ok(Self { storage: Arc::new(storage), address, dtype, layout, writable: true })
+    }
+
+    /// An array over memory that `owner` keeps alive.
+    ///
+    /// # Safety
+    /// The elements that `layout` reaches from `address` must be valid where `lender` says, for as
+    /// long as `owner` lives: for reading, and for writing if `writable`.
+    ///
+    /// # Panics
+    /// If the layout is for elements of another size.
+    pub unsafe fn borrowed(
+        address: usize,
+        dtype: DType,
+        layout: Layout,
+        writable: bool,
+        lender: Lender,
+        owner: impl Send + Sync + 'static,
+    ) -> Result<Self> {
+        assert_eq!(layout.item_size, dtype.size(), "the layout is not for {dtype}");
+        let (owner, bytes) = (Box::new(owner), layout.span().len());
+        let storage = match lender {
+            Lender::Host => Storage::new(Device::cpu()?, Origin::Host(owner)),
+            Lender::Device { device, stream: home, hold } => {
+                Storage::new(device, Origin::Borrowed { owner, bytes, home, hold })
+            }
+        };
+        Ok(Self { storage: Arc::new(storage), address, dtype, layout, writable })
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The shape and strides.
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+
+    /// The number of axes.
+    pub fn rank(&self) -> usize {
+        self.shape().len()
+    }
+
+    /// Where the memory is.
+    pub fn device(&self) -> Device {
+        self.storage.device
+    }
+
+    /// Whether it may be an output.
+    pub fn is_writable(&self) -> bool {
+        self.writable
+    }
+
+    /// Whether it borrows from [`Lender::Host`].
+    pub fn is_host(&self) -> bool {
+        self.storage.is_host()
+    }
+
+    /// The stream on which the library that lent it uses it.
+    pub fn home_stream(&self) -> Option<&Stream> {
+        self.storage.home()
+    }
+
+    /// The address of the first element. Before anything uses it, call [`export`](Self::export).
+    pub fn address(&self) -> usize {
+        self.address
+    }
+
+    /// Whether every element lies at a multiple of its size.
+    pub fn is_aligned(&self) -> bool {
+        let strides = self.layout.long_axes().map(|(_, stride)| stride as usize);
+        let all_bits = strides.fold(self.address, |bits, stride| bits | stride);
+        self.layout.is_empty() || all_bits.is_multiple_of(self.dtype.size())
+    }
+
+    /// Prepares for another library to use the memory on `stream`, which is made to wait for our
+    /// queued work on it. With no stream, the caller waits.
+    ///
+    /// That library's work is out of our sight, so the memory is not used again until after a wait
+    /// for the whole device.
+    pub fn export(&self, stream: Option<&Stream>) -> Result<()> {
+        self.export_unordered();
+        self.storage.blockers(stream, Access::Write).try_for_each(|busy| match stream {
+            Some(stream) => stream.wait_for(&busy),
+            None => busy.synchronize(),
+        })
+    }
+
+    /// As [`export`](Self::export), for a library that orders the work itself.
+    pub fn export_unordered(&self) {
+        self.storage.mark_exported();
+    }
+
+    pub(crate) fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    /// The addresses from the lowest byte to past the highest.
+    pub(crate) fn bytes(&self) -> Range<usize> {
+        let span = self.layout.span();
+        self.address.wrapping_add_signed(span.start)..self.address.wrapping_add_signed(span.end)
+    }
+
+    /// Whether the two could share a byte.
+    pub(crate) fn may_overlap(&self, other: &Self) -> bool {
+        let (a, b) = (self.bytes(), other.bytes());
+        a.start < b.end && b.start < a.end
+    }
+}
+
+impl std::fmt::Debug for DynArray {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "DynArray({:?}, {}, {})", self.shape(), self.dtype, self.device())
+    }
+}

@@ -1,0 +1,10 @@
+//! The `cpu` device: threaded host code, with the same element operations as the kernels.
+
+mod map;
+mod matmul;
+mod reduce;
+mod threads;
+
+pub use map::map;
+pub use matmul::matmul;
+pub use reduce::reduce;

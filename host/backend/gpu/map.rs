@@ -1,0 +1,83 @@
+//! Launches elementwise kernels.
+
+use std::array::from_fn;
+use std::ptr::null;
+
+use ferrokern_gpu::axes::{Divisor, MAX_AXES, Offsets};
+use ferrokern_gpu::map::ops::Kernels;
+use ferrokern_gpu::map::{flat, strided};
+use smallvec::SmallVec;
+
+use super::address;
+use crate::backend::Source;
+use crate::launch::Launch;
+use crate::plan::nest::Nest;
+use crate::{DynArray, Result, Stream};
+
+pub fn map<const N: usize>(
+    stream: &Stream,
+    kernels: &Kernels<N>,
+    instance: usize,
+    nest: &Nest<N>,
+    inputs: [Source<'_>; N],
+    output: &DynArray,
+) -> Result<()> {
+    let reads: SmallVec<[_; N]> = inputs.iter().filter_map(|input| input.array()).collect();
+    if let Some(job) = flat_job(nest, inputs, output) {
+        let blocks = (job.len * output.dtype().size() as u64).div_ceil(flat::Job::<N>::BLOCK_BYTES);
+        let launch = Launch::new(&kernels.flat.instances[instance], blocks);
+        // SAFETY: the arrays are contiguous, aligned and of the kernel's type.
+        return unsafe { launch.run(stream, &job, &reads, &[output]) };
+    }
+    let (inner, outer) = nest.split(MAX_AXES);
+    outer.places().try_for_each(|place| {
+        let job = strided_job(&inner, place, inputs, output);
+        let launch = Launch::covering(&kernels.strided.instances[instance], job.threads);
+        // SAFETY: the nest stays inside the arrays, and the output is of the kernel's type.
+        unsafe { launch.run(stream, &job, &reads, &[output]) }
+    })
+}
+
+fn flat_job<const N: usize>(nest: &Nest<N>, inputs: [Source<'_>; N], output: &DynArray) -> Option<flat::Job<N>> {
+    let [only] = nest.loops() else { return None };
+    let is_flat = |array: &DynArray, stride: i64| {
+        array.dtype() == output.dtype()
+            && array.address().is_multiple_of(16)
+            && (stride == array.dtype().size() as i64 || only.len == 1)
+    };
+    let all_flat = is_flat(output, only.strides.output)
+        && (0..N).all(|i| inputs[i].array().is_none_or(|array| is_flat(array, only.strides.inputs[i])));
+    let inputs = inputs.map(|input| match input {
+        Source::Array(array) => flat::Input { address: address(array, 0), constant: 0 },
+        Source::Constant(constant) => flat::Input { address: null(), constant },
+    });
+    all_flat.then_some(flat::Job { output: address(output, 0), inputs, len: only.len as u64 })
+}
+
+fn strided_job<const N: usize>(
+    nest: &Nest<N>,
+    place: Offsets<N>,
+    inputs: [Source<'_>; N],
+    output: &DynArray,
+) -> strided::Job<N> {
+    let (dtype, size) = (output.dtype(), output.dtype().size());
+    let inputs = from_fn(|i| match inputs[i] {
+        Source::Constant(constant) => strided::Input { address: null(), constant, dtype, vectors: false },
+        Source::Array(array) => {
+            let address = address(array, place.inputs[i]);
+            let vectors = array.dtype() == dtype
+                && nest.has_vectors(address.addr(), size, strided::WIDTH, |strides| strides.inputs[i]);
+            strided::Input { address, constant: 0, dtype: array.dtype(), vectors }
+        }
+    });
+    let output = address(output, place.output);
+    let threads_per_row = nest.inner().len.div_ceil(strided::WIDTH) as u64;
+    strided::Job {
+        output,
+        output_vectors: nest.has_vectors(output.addr(), size, strided::WIDTH, |strides| strides.output),
+        inputs,
+        threads_per_row: Divisor::new(threads_per_row),
+        threads: threads_per_row * nest.rows() as u64,
+        axes: nest.to_axes(),
+    }
+}

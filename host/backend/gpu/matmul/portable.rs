@@ -1,0 +1,82 @@
+//! The kernels that run on every GPU, and on the simulator.
+
+use ferrokern_gpu::axes::Divisor;
+use ferrokern_gpu::matmul::{Operand, direct, tiled};
+use ferrokern_std::vector;
+
+use super::tiling::{Candidate, choose};
+use super::{Stack, instance};
+use crate::launch::Launch;
+use crate::plan::matmul::{Product, accumulator};
+use crate::{DType, Result};
+
+/// Whether a tile would be nearly all padding.
+pub fn is_tiny(product: &Product) -> bool {
+    fits_direct(product.m as u64, product.n as u64, product.k)
+}
+
+fn fits_direct(m: u64, n: u64, k: usize) -> bool {
+    (m * n <= 256 || m.min(n) <= 4) && k <= 64
+}
+
+/// Unsigned integers use the signed kernels.
+fn label(dtype: DType) -> &'static str {
+    let signed = match dtype {
+        DType::U8 => DType::I8,
+        DType::U16 => DType::I16,
+        DType::U32 => DType::I32,
+        DType::U64 => DType::I64,
+        other => other,
+    };
+    signed.rust_name()
+}
+
+pub fn multiply(stack: &Stack<'_>) -> Result<()> {
+    if fits_direct(stack.a.outer, stack.b.outer, stack.k) { multiply_directly(stack) } else { multiply_in_tiles(stack) }
+}
+
+fn multiply_directly(stack: &Stack<'_>) -> Result<()> {
+    let &Stack { stream, arrays: [a_array, b_array, c_array], len, k, a, b, c } = stack;
+    let (m, n, elements) = (Divisor::new(a.outer), Divisor::new(b.outer), len as u64 * a.outer * b.outer);
+    let kernel = instance(&direct::MATMUL_DIRECT_KERNEL, &[label(stack.dtype())]);
+    let launch = Launch::covering(kernel.expect("every dtype has this kernel"), elements);
+    let job = direct::Job { a, b, c, m, n, k: k as u32, elements };
+    // SAFETY: the stack lies in these arrays.
+    unsafe { launch.run(stream, &job, &[a_array, b_array], &[c_array]) }
+}
+
+fn multiply_in_tiles(stack: &Stack<'_>) -> Result<()> {
+    let &Stack { stream, arrays: [a_array, b_array, _], a, b, .. } = stack;
+    let (dtype, slots) = (stack.dtype(), stream.device().multiprocessors() as usize);
+    let kernels = [
+        (&tiled::MATMUL_TILED_LARGE_KERNEL, tiled::LARGE, 175.0),
+        (&tiled::MATMUL_TILED_MEDIUM_KERNEL, tiled::MEDIUM, 150.0),
+        (&tiled::MATMUL_TILED_SMALL_KERNEL, tiled::SMALL, 110.0),
+    ];
+    let candidates = kernels.into_iter().filter_map(|(kernel, tile, rate)| {
+        let kernel = (instance(kernel, &[label(dtype)])?, tile);
+        Some(Candidate { kernel, tile: [tile.m, tile.n, tile.k], slots, rate })
+    });
+    let (Candidate { kernel: (kernel, tile), .. }, tiling) = choose(stack, candidates);
+    let launch = Launch::new(kernel, tiling.pieces.into()).with_shared(tile.shared_bytes(accumulator(dtype).size()));
+
+    stack.write(tiling.splits, [a.outer as usize, b.outer as usize], |array, c| {
+        let c_vectors = is_aligned(array.dtype(), c.address, [c.batch_stride, c.row_stride]);
+        let vectors = [has_vectors(&a, dtype), has_vectors(&b, dtype), c_vectors];
+        // SAFETY: the stack lies in these arrays, and the tiling is for this kernel's tile.
+        unsafe { launch.run(stream, &tiled::Job { a, b, c, tiling, vectors }, &[a_array, b_array], &[array]) }
+    })
+}
+
+fn has_vectors(operand: &Operand, dtype: DType) -> bool {
+    let (fast, slow) = match operand.along_k() {
+        true => (operand.k_stride, operand.outer_stride),
+        false => (operand.outer_stride, operand.k_stride),
+    };
+    fast == dtype.size() as i64 && is_aligned(dtype, operand.address, [operand.batch_stride, slow])
+}
+
+fn is_aligned(dtype: DType, address: *const u8, strides: [i64; 2]) -> bool {
+    let all_bits = address.addr() | (strides[0] | strides[1]) as usize;
+    all_bits.is_multiple_of(vector::alignment(tiled::PATCH * dtype.size()))
+}

@@ -1,0 +1,38 @@
+//! Moves bytes between the host and a device.
+
+use std::sync::atomic::Ordering;
+
+use crate::memory::{self, Access};
+use crate::{DynArray, Result, Stream};
+
+/// Copies the span of `host` to that of `target`. The host's memory is free again on return.
+pub fn upload(stream: &Stream, host: &DynArray, target: &DynArray) -> Result<()> {
+    let (from, to) = (host.bytes(), target.bytes());
+    assert_eq!(from.len(), to.len());
+    stream.device().0.uploads.fetch_add(1, Ordering::Relaxed);
+    let Some(raw) = stream.raw() else { return copy_on_host(from.start, to.start, to.len()) };
+    let uses = [(target.storage(), Access::Write)].into_iter();
+    // SAFETY: both spans are valid, and the wait below keeps the host's so for long enough.
+    memory::ordered(stream, uses, || unsafe { raw.upload(from.start as _, to.start, to.len()) })?;
+    // The driver stages ordinary memory before it returns, but reads pinned memory later.
+    if raw.gpu.is_pinned(from.start) { stream.synchronize() } else { Ok(()) }
+}
+
+/// Copies the span of `source` to that of `host`, and waits for it.
+pub fn download(stream: &Stream, source: &DynArray, host: &DynArray) -> Result<()> {
+    let (from, to) = (source.bytes(), host.bytes());
+    assert_eq!(from.len(), to.len());
+    stream.device().0.downloads.fetch_add(1, Ordering::Relaxed);
+    let Some(raw) = stream.raw() else { return copy_on_host(from.start, to.start, to.len()) };
+    let uses = [(source.storage(), Access::Read)].into_iter();
+    // SAFETY: both spans are valid, and stay so until the wait below is over.
+    let queued = memory::ordered(stream, uses, || unsafe { raw.download(from.start, to.start as _, to.len()) });
+    queued.and(stream.synchronize())
+}
+
+#[expect(clippy::unnecessary_wraps, reason = "it stands in for a copy that can fail")]
+fn copy_on_host(from: usize, to: usize, bytes: usize) -> Result<()> {
+    // SAFETY: the callers pass the spans of two arrays in host memory.
+    unsafe { std::ptr::copy(from as *const u8, to as *mut u8, bytes) };
+    Ok(())
+}

@@ -1,0 +1,236 @@
+//! The places where arrays live and work runs.
+
+use std::fmt;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::driver::{self, Gpu};
+use crate::fork::ForkSafeMutex;
+use crate::launch::Loaded;
+use crate::memory::{Loans, MemoryInfo, Pool};
+use crate::stream::Timeline;
+use crate::{Error, Result, Stream, settings};
+
+/// Which device, by name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// `cpu`: threaded host code.
+    Cpu,
+    /// `sim`: the GPU's own plans and kernels, run on the CPU.
+    Sim,
+    /// `cuda:N`: a GPU.
+    Cuda(u32),
+}
+
+/// A device that is ready for use. It is a handle, and cheap to copy.
+#[derive(Clone, Copy)]
+pub struct Device(pub(crate) &'static State);
+
+pub(crate) struct State {
+    kind: DeviceKind,
+    pub gpu: Option<&'static Gpu>,
+    /// The architecture whose kernels to choose: the GPU's, unless `FERROKERN_ARCH` is lower.
+    pub arch: u32,
+    pub pool: Pool,
+    pub loans: Loans,
+    pub kernels: Loaded,
+    pub timeline: Timeline,
+    pub uploads: AtomicU64,
+    pub downloads: AtomicU64,
+    default_stream: OnceLock<Stream>,
+}
+
+/// How many copies have gone between the host and a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Traffic {
+    /// To the device.
+    pub uploads: u64,
+    /// From the device.
+    pub downloads: u64,
+}
+
+const MAX_GPUS: usize = 256;
+
+/// `cpu`, `sim`, and then the GPUs.
+static OPEN: [OnceLock<State>; 2 + MAX_GPUS] = [const { OnceLock::new() }; _];
+
+impl Device {
+    /// Opens a device, or finds it open.
+    pub fn new(kind: DeviceKind) -> Result<Self> {
+        static OPENING: ForkSafeMutex<()> = ForkSafeMutex::new(());
+        let slot = match kind {
+            DeviceKind::Cpu => &OPEN[0],
+            DeviceKind::Sim => &OPEN[1],
+            DeviceKind::Cuda(ordinal) => OPEN.get(2 + ordinal as usize).ok_or_else(|| {
+                Error::Unavailable(format!("cuda:{ordinal} is not available: there is no such GPU"))
+            })?,
+        };
+        if let Some(state) = slot.get() {
+            return Ok(Self(state));
+        }
+        let state = State::open(kind)?;
+        Ok(Self(OPENING.with(|()| slot.get_or_init(|| state))))
+    }
+
+    /// The CPU.
+    pub fn cpu() -> Result<Self> {
+        Self::new(DeviceKind::Cpu)
+    }
+
+    /// The device that `FERROKERN_DEVICE` names, or else the first GPU, or else the CPU.
+    pub fn preferred() -> Result<Self> {
+        static FIRST: OnceLock<DeviceKind> = OnceLock::new();
+        if let Some(name) = settings::device() {
+            let kind = name.parse().map_err(|error| Error::Invalid(format!("FERROKERN_DEVICE: {error}")))?;
+            return Self::new(kind);
+        }
+        if FIRST.get().is_none() {
+            let _ = FIRST.set(Self::available()?[0]);
+        }
+        Self::new(FIRST.get().copied().unwrap_or(DeviceKind::Cpu))
+    }
+
+    /// Every device that can be opened: the GPUs, then `cpu` and `sim`.
+    pub fn available() -> Result<Vec<DeviceKind>> {
+        let gpus = match driver::gpu_count() {
+            Err(Error::Unavailable(_)) => 0,
+            count => count?,
+        };
+        let gpus = (0..gpus).filter(|&ordinal| Gpu::probe(ordinal).is_ok()).map(DeviceKind::Cuda);
+        Ok(gpus.chain([DeviceKind::Cpu, DeviceKind::Sim]).collect())
+    }
+
+    /// The devices that this process has opened so far.
+    pub fn opened() -> impl Iterator<Item = Self> {
+        OPEN.iter().filter_map(OnceLock::get).map(Self)
+    }
+
+    /// The GPU whose memory `address` is in.
+    pub fn owning(address: usize) -> Result<Self> {
+        Self::new(DeviceKind::Cuda(driver::gpu_of(address)?))
+    }
+
+    /// Which device this is.
+    pub fn kind(self) -> DeviceKind {
+        self.0.kind
+    }
+
+    /// The card, its architecture and the driver's CUDA version; or what stands in for a card.
+    pub fn description(self) -> Result<String> {
+        Ok(match (self.0.gpu, self.kind()) {
+            (Some(gpu), _) => format!("{} (sm_{}, CUDA {})", gpu.name, gpu.arch, driver::version()?),
+            (None, DeviceKind::Sim) => "the GPU kernels, simulated on the CPU".into(),
+            (None, _) => "threaded host code".into(),
+        })
+    }
+
+    /// The stream that is used where no other is chosen. On a GPU it is CUDA's legacy default
+    /// stream, as in PyTorch and CuPy.
+    pub fn default_stream(self) -> Stream {
+        self.0.default_stream.get_or_init(|| Stream::default_of(self)).clone()
+    }
+
+    /// Waits for all work on the device, from every stream and library.
+    pub fn synchronize(self) -> Result<()> {
+        if let Some(gpu) = self.0.gpu {
+            self.0.timeline.wait_for_all(|| gpu.synchronize())?;
+            self.0.loans.return_finished();
+        }
+        Ok(())
+    }
+
+    /// How much of the device's memory is in use.
+    pub fn memory_info(self) -> Result<MemoryInfo> {
+        self.0.loans.return_finished();
+        self.0.pool.info(self)
+    }
+
+    /// Gives cached memory back to the system. This waits for the device.
+    pub fn empty_cache(self) -> Result<()> {
+        self.0.pool.trim(self)
+    }
+
+    /// The copies so far, which tells whether data stays on the device.
+    pub fn traffic(self) -> Traffic {
+        let [uploads, downloads] = [&self.0.uploads, &self.0.downloads].map(|n| n.load(Ordering::Relaxed));
+        Traffic { uploads, downloads }
+    }
+
+    /// How many blocks of the largest kernels run at once.
+    pub(crate) fn multiprocessors(self) -> u32 {
+        // So few that test-sized problems reach every tile size on `sim`.
+        self.0.gpu.map_or(4, |gpu| gpu.multiprocessors)
+    }
+}
+
+impl State {
+    fn open(kind: DeviceKind) -> Result<Self> {
+        let (arch_limit, memory_limit) = (settings::arch_limit()?, settings::memory_limit()?);
+        let gpu = match kind {
+            DeviceKind::Cuda(ordinal) => Some(Gpu::open(ordinal)?),
+            DeviceKind::Cpu | DeviceKind::Sim => None,
+        };
+        let arch = gpu.map_or(driver::OLDEST_ARCH, |gpu| gpu.arch);
+        Ok(Self {
+            kind,
+            gpu,
+            arch: arch.min(arch_limit.unwrap_or(arch)),
+            pool: Pool::new(memory_limit),
+            loans: Loans::default(),
+            kernels: Loaded::default(),
+            timeline: Timeline::default(),
+            uploads: AtomicU64::new(0),
+            downloads: AtomicU64::new(0),
+            default_stream: OnceLock::new(),
+        })
+    }
+}
+
+impl std::str::FromStr for DeviceKind {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let ordinal = name.strip_prefix("cuda:").filter(|n| n.bytes().all(|b| b.is_ascii_digit()));
+        match (name, ordinal.and_then(|digits| digits.parse().ok())) {
+            ("cpu", _) => Ok(Self::Cpu),
+            ("sim", _) => Ok(Self::Sim),
+            ("cuda", _) => Ok(Self::Cuda(0)),
+            (_, Some(ordinal)) => Ok(Self::Cuda(ordinal)),
+            _ => Err(Error::Invalid(format!(
+                "unknown device '{name}'; expected 'cuda', 'cuda:N', 'cpu' or 'sim'"
+            ))),
+        }
+    }
+}
+
+impl fmt::Display for DeviceKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cpu => f.write_str("cpu"),
+            Self::Sim => f.write_str("sim"),
+            Self::Cuda(ordinal) => write!(f, "cuda:{ordinal}"),
+        }
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.kind().fmt(f)
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({self})")
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        self.kind() == other.kind()
+    }
+}
+
+impl Eq for Device {}

@@ -1,0 +1,128 @@
+//! A GPU, its primary context, and its memory.
+
+use std::ptr::null_mut;
+
+use cust::context::Context;
+use cust::device::{Device, DeviceAttribute};
+use cust::memory::DevicePointer;
+
+use super::loader::{self, Handle};
+use super::{OLDEST_ARCH, OUT_OF_MEMORY, check, check_not_forked, from_cust};
+use crate::{Error, Result};
+
+/// It lives as long as the process: releasing the last hold on a context would destroy it.
+pub struct Gpu {
+    /// The primary context, which PyTorch, CuPy and JAX use too.
+    context: Context,
+    pub name: String,
+    /// 90 for compute capability 9.0.
+    pub arch: u32,
+    pub multiprocessors: u32,
+}
+
+/// Puts back the context that the thread had before.
+pub(super) struct Entered(Option<Handle>);
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        if let Some(previous) = self.0 {
+            // SAFETY: it was current on this thread a moment ago, or is null.
+            unsafe { loader::cuCtxSetCurrent(previous) };
+        }
+    }
+}
+
+fn current_context() -> Result<Handle> {
+    let mut context = null_mut();
+    // SAFETY: writes one handle.
+    check("asking for the current context", unsafe { loader::cuCtxGetCurrent(&mut context) })?;
+    Ok(context)
+}
+
+fn attribute(device: Device, attribute: DeviceAttribute) -> Result<u32> {
+    from_cust("asking about the GPU", device.get_attribute(attribute)).map(|value| value as u32)
+}
+
+impl Gpu {
+    /// Finds the GPU and its architecture, without creating a context.
+    pub fn probe(ordinal: u32) -> Result<(Device, u32)> {
+        let count = super::gpu_count()?;
+        if ordinal >= count {
+            let why = format!("cuda:{ordinal} is not available: this machine has {count} GPU(s)");
+            return Err(Error::Unavailable(why));
+        }
+        let device = from_cust("finding the GPU", Device::get_device(ordinal))?;
+        let arch = 10 * attribute(device, DeviceAttribute::ComputeCapabilityMajor)?
+            + attribute(device, DeviceAttribute::ComputeCapabilityMinor)?;
+        if arch < OLDEST_ARCH {
+            return Err(Error::Unavailable(format!(
+                "cuda:{ordinal} is not available: it is sm_{arch}, and ferrokern needs \
+                 sm_{OLDEST_ARCH} or later"
+            )));
+        }
+        Ok((device, arch))
+    }
+
+    pub fn open(ordinal: u32) -> Result<&'static Self> {
+        let (device, arch) = Self::probe(ordinal)?;
+        let name = from_cust("asking for the GPU's name", device.name())?;
+        let multiprocessors = attribute(device, DeviceAttribute::MultiprocessorCount)?;
+        // cust makes the new context current, which would move PyTorch to this GPU.
+        let _restore = Entered(Some(current_context()?));
+        let context = from_cust("creating the GPU's context", Context::new(device))?;
+        Ok(Box::leak(Box::new(Self { context, name, arch, multiprocessors })))
+    }
+
+    /// Makes the context current until the result is dropped. Every driver call needs this.
+    pub(super) fn enter(&self) -> Result<Entered> {
+        check_not_forked()?;
+        let (previous, ours) = (current_context()?, self.context.as_raw().cast());
+        if previous == ours {
+            return Ok(Entered(None));
+        }
+        // SAFETY: the context is never released.
+        check("entering the GPU's context", unsafe { loader::cuCtxSetCurrent(ours) })?;
+        Ok(Entered(Some(previous)))
+    }
+
+    /// Waits for all work on the GPU, from every library.
+    pub fn synchronize(&self) -> Result<()> {
+        let _entered = self.enter()?;
+        // SAFETY: the context is current.
+        check("waiting for the GPU", unsafe { loader::cuCtxSynchronize() })
+    }
+
+    /// The address of `bytes` new bytes, or `None` if there is no room. `bytes` is not zero.
+    pub fn allocate(&self, bytes: usize) -> Result<Option<usize>> {
+        let _entered = self.enter()?;
+        // SAFETY: the memory is handled as raw bytes.
+        match from_cust("allocating", unsafe { cust::memory::cuda_malloc::<u8>(bytes) }) {
+            Ok(pointer) => Ok(Some(pointer.as_raw() as usize)),
+            Err(Error::Cuda { code: OUT_OF_MEMORY, .. }) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// # Safety
+    /// `address` must come from [`allocate`](Self::allocate), and no work may still use it.
+    pub unsafe fn free(&self, address: usize) -> Result<()> {
+        let _entered = self.enter()?;
+        let pointer = DevicePointer::<u8>::from_raw(address as u64);
+        // SAFETY: the caller's promise.
+        from_cust("freeing", unsafe { cust::memory::cuda_free(pointer) })
+    }
+
+    /// Whether the driver knows this host address. It knows no ordinary, pageable memory.
+    pub fn is_pinned(&self, address: usize) -> bool {
+        const MEMORY_TYPE: i32 = 2;
+        let (_entered, mut kind) = (self.enter(), 0u32);
+        // SAFETY: this attribute is one 32-bit number.
+        unsafe { loader::cuPointerGetAttribute((&raw mut kind).cast(), MEMORY_TYPE, address as u64) == 0 }
+    }
+
+    /// The free and the total bytes of the whole GPU.
+    pub fn memory(&self) -> Result<(usize, usize)> {
+        let _entered = self.enter()?;
+        from_cust("asking about memory", cust::memory::mem_get_info())
+    }
+}

@@ -1,0 +1,109 @@
+//! The CUDA driver. No other module names cust or a `cu*` function.
+//!
+//! cust finds devices, retains contexts, allocates and loads modules. It cannot borrow another
+//! library's stream and knows nothing after CUDA 11.4, so the rest calls the driver directly.
+
+mod gpu;
+mod loader;
+mod module;
+mod stream;
+mod tensor_map;
+
+use std::ffi::{CStr, c_char};
+use std::sync::OnceLock;
+
+pub use gpu::Gpu;
+use loader::Status;
+pub use module::Function;
+pub use stream::{Event, RawStream};
+pub use tensor_map::TensorShape;
+
+use crate::{Error, Result, fork};
+
+/// The built-in kernels are compiled for `sm_75`.
+pub const OLDEST_ARCH: u32 = 75;
+
+const OUT_OF_MEMORY: Status = 2;
+const NOT_INITIALISED: Status = 3;
+const NOT_READY: Status = 600;
+
+/// The fork generation in which the driver started, or why it did not.
+static STARTED: OnceLock<Result<u32>> = OnceLock::new();
+
+/// Starts the driver if need be, and counts its GPUs.
+///
+/// `Unavailable` means that the machine has none to offer. Any other error means that it may have,
+/// but that this process cannot use them.
+pub fn gpu_count() -> Result<u32> {
+    STARTED.get_or_init(start).clone()?;
+    check_not_forked()?;
+    from_cust("counting the GPUs", cust::device::Device::num_devices())
+}
+
+fn start() -> Result<u32> {
+    let unavailable = |why: String| Error::Unavailable(format!("cuda is not available: {why}"));
+    loader::open().map_err(|why| unavailable(format!("no NVIDIA driver was found ({why})")))?;
+    match from_cust("starting the NVIDIA driver", cust::init(cust::CudaFlags::empty())) {
+        Ok(()) => Ok(fork::generation()),
+        // The driver says this when another library started it before a fork.
+        Err(Error::Cuda { code: NOT_INITIALISED, .. }) => Err(forked()),
+        Err(error) => Err(unavailable(error.to_string())),
+    }
+}
+
+fn check_not_forked() -> Result<()> {
+    match STARTED.get() {
+        Some(Ok(generation)) if *generation != fork::generation() => Err(forked()),
+        _ => Ok(()),
+    }
+}
+
+fn forked() -> Error {
+    let message = "this process was forked from one that had started CUDA, so it cannot use the \
+                   GPU; start it with the `spawn` method instead";
+    Error::Cuda { code: NOT_INITIALISED, message: message.into() }
+}
+
+/// The newest CUDA version that the driver supports, such as `13.0`.
+pub fn version() -> Result<String> {
+    let version = from_cust("asking for the driver's version", cust::CudaApiVersion::get())?;
+    Ok(format!("{}.{}", version.major(), version.minor()))
+}
+
+/// The ordinal of the GPU that `address` is on.
+pub fn gpu_of(address: usize) -> Result<u32> {
+    const DEVICE_ORDINAL: i32 = 9;
+    gpu_count()?;
+    let mut ordinal = 0u32;
+    // SAFETY: this attribute is one 32-bit number.
+    let status = unsafe {
+        loader::cuPointerGetAttribute((&raw mut ordinal).cast(), DEVICE_ORDINAL, address as u64)
+    };
+    check("finding the GPU of an address", status).map(|()| ordinal)
+}
+
+fn check(doing: &str, status: Status) -> Result<()> {
+    if status == 0 { Ok(()) } else { Err(describe(doing, status)) }
+}
+
+/// cust's own error has lost the status, and printing it can panic.
+fn from_cust<T>(doing: &str, result: cust::error::CudaResult<T>) -> Result<T> {
+    result.map_err(|_| describe(doing, loader::last_failure()))
+}
+
+#[cold]
+fn describe(doing: &str, code: Status) -> Error {
+    let ask = |question: unsafe fn(Status, *mut *const c_char) -> Status| {
+        let mut text = std::ptr::null();
+        // SAFETY: on success the driver has pointed `text` at a static string.
+        unsafe { (question(code, &mut text) == 0).then(|| CStr::from_ptr(text).to_string_lossy()) }
+    };
+    let name = ask(loader::cuGetErrorName).unwrap_or("CUDA error".into());
+    let meaning = ask(loader::cuGetErrorString).unwrap_or("unknown error".into());
+    let mut message = format!("{doing} failed: {meaning} ({name}, {code})");
+    if matches!(code, 700 | 702 | 710 | 714..=719) {
+        message += ". A kernel faulted, perhaps an earlier one or another library's; the GPU \
+                    cannot be used again until this process restarts";
+    }
+    Error::Cuda { code, message }
+}

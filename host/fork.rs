@@ -1,0 +1,60 @@
+//! Surviving `fork`, which copies this process's locks and handles but only one of its threads.
+
+use std::cell::RefCell;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError, RwLock, RwLockWriteGuard};
+
+static GENERATION: AtomicU32 = AtomicU32::new(0);
+
+/// Held for reading with every [`ForkSafeMutex`], and for writing during a fork.
+static NO_FORK: RwLock<()> = RwLock::new(());
+
+thread_local! {
+    static FORKING: RefCell<Option<RwLockWriteGuard<'static, ()>>> = const { RefCell::new(None) };
+}
+
+/// A number that is one more in a child than in its parent.
+pub fn generation() -> u32 {
+    watch();
+    GENERATION.load(Ordering::Relaxed)
+}
+
+fn watch() {
+    extern "C" fn before() {
+        FORKING.set(Some(NO_FORK.write().unwrap_or_else(PoisonError::into_inner)));
+    }
+    extern "C" fn in_parent() {
+        FORKING.take();
+    }
+    extern "C" fn in_child() {
+        GENERATION.fetch_add(1, Ordering::Relaxed);
+        FORKING.take();
+    }
+    static WATCHING: Once = Once::new();
+    // SAFETY: the handlers are plain functions, and this library is never unloaded.
+    WATCHING.call_once(|| unsafe {
+        libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child));
+    });
+}
+
+/// A mutex that a child never finds locked.
+#[derive(Default)]
+pub struct ForkSafeMutex<T>(Mutex<T>);
+
+impl<T> ForkSafeMutex<T> {
+    pub const fn new(value: T) -> Self {
+        Self(Mutex::new(value))
+    }
+
+    /// `action` must not lock another of these.
+    pub fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
+        watch();
+        let _no_fork = NO_FORK.read().unwrap_or_else(PoisonError::into_inner);
+        action(&mut lock(&self.0))
+    }
+}
+
+/// Locks even after a panic elsewhere, since `Drop` must not panic in turn.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

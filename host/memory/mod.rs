@@ -1,0 +1,134 @@
+//! Who owns an array's bytes, and when they may be used again.
+
+mod loans;
+mod pool;
+mod system;
+mod usage;
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub use loans::Loans;
+use pool::Block;
+pub use pool::{MemoryInfo, Pool};
+pub use usage::Access;
+use usage::Usage;
+
+use crate::fork::lock;
+use crate::stream::Mark;
+use crate::{Device, Result, Stream};
+
+/// Whatever keeps borrowed memory alive.
+pub type Owner = Box<dyn Send + Sync>;
+
+/// The bytes behind an array and all of its views.
+pub struct Storage {
+    pub device: Device,
+    origin: Origin,
+    usage: Mutex<Usage>,
+    /// Whether another library has had the address, and so may use it on streams we never see.
+    exported: AtomicBool,
+}
+
+pub enum Origin {
+    /// No bytes.
+    Empty,
+    Pool(Block),
+    /// Ordinary host memory, which any device may take a copy of.
+    Host(#[expect(dead_code, reason = "only keeps the memory alive")] Owner),
+    /// Another library's array.
+    Borrowed {
+        owner: Owner,
+        bytes: usize,
+        /// The stream on which that library uses it. Our work is ordered with it both ways.
+        home: Option<Stream>,
+        /// Whether the owner must be kept until our work on the memory is done.
+        hold: bool,
+    },
+}
+
+impl Storage {
+    /// New memory, and its address.
+    pub fn allocate(stream: &Stream, bytes: usize) -> Result<(Self, usize)> {
+        let device = stream.device();
+        if bytes == 0 {
+            return Ok((Self::new(device, Origin::Empty), 0));
+        }
+        let (block, usage) = device.0.pool.allocate(stream, bytes)?;
+        let (address, mut storage) = (block.address, Self::new(device, Origin::Pool(block)));
+        // The block's last owner may have work in flight, which the new one's must follow.
+        storage.usage = Mutex::new(usage);
+        Ok((storage, address))
+    }
+
+    pub fn new(device: Device, origin: Origin) -> Self {
+        Self { device, origin, usage: Mutex::default(), exported: AtomicBool::new(false) }
+    }
+
+    pub fn is_host(&self) -> bool {
+        matches!(self.origin, Origin::Host(_))
+    }
+
+    pub fn home(&self) -> Option<&Stream> {
+        match &self.origin {
+            Origin::Borrowed { home, .. } => home.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub fn mark_exported(&self) {
+        self.exported.store(true, Ordering::Relaxed);
+    }
+
+    /// The streams that an access from `stream` must follow.
+    pub fn blockers(&self, stream: Option<&Stream>, access: Access) -> impl Iterator<Item = Stream> {
+        let ours = self.device.0.gpu.map(|_| lock(&self.usage).blockers(stream, access));
+        let home = self.home().filter(|&home| Some(home) != stream).cloned();
+        ours.into_iter().flatten().chain(home)
+    }
+
+    fn record(&self, mark: &Mark, access: Access) -> Result<()> {
+        // Dropping a mark can drop another library's stream, which must not happen under a lock.
+        let superseded = lock(&self.usage).record(mark, access);
+        drop(superseded);
+        self.home().map_or(Ok(()), |home| home.wait_for(&mark.stream))
+    }
+}
+
+/// Runs `submit`, which queues work on `stream`, in order with all other work on these storages.
+pub fn ordered<'a>(
+    stream: &Stream,
+    uses: impl Iterator<Item = (&'a Storage, Access)> + Clone,
+    submit: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    if stream.raw().is_none() {
+        return submit();
+    }
+    for (storage, access) in uses.clone() {
+        storage.blockers(Some(stream), access).try_for_each(|other| stream.wait_for(&other))?;
+    }
+    let mut outcome = submit();
+    let mark = stream.mark();
+    for (storage, access) in uses {
+        outcome = outcome.and(storage.record(&mark, access));
+    }
+    stream.device().0.loans.return_finished();
+    outcome
+}
+
+/// This never waits and makes no call that could disturb a stream capture: it only queues.
+impl Drop for Storage {
+    fn drop(&mut self) {
+        let usage = std::mem::take(&mut *lock(&self.usage));
+        match std::mem::replace(&mut self.origin, Origin::Empty) {
+            Origin::Pool(block) => {
+                let unseen_work = self.device.0.gpu.is_some() && *self.exported.get_mut();
+                self.device.0.pool.release(block, (!unseen_work).then_some(usage));
+            }
+            Origin::Borrowed { owner, bytes, hold: true, .. } => {
+                self.device.0.loans.return_after(usage, owner, bytes);
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! A caching allocator that respects stream order.
+//!
+//! The driver's allocation is slow, and its release waits for the GPU. So a released block is
+//! kept, with the record of the work that may still use it. The same stream can have it again at
+//! once, and another when that work is done.
+
+use std::collections::BTreeMap;
+
+use super::{Usage, system};
+use crate::fork::ForkSafeMutex;
+use crate::{Device, DeviceKind, Error, Result, Stream};
+
+/// Sizes are rounded up to this.
+const GRAIN: usize = 512;
+/// The cache may grow to the most that was ever in use, or to this if that is more.
+const SMALL_CACHE: usize = 64 << 20;
+/// Exported blocks become usable by a wait for the whole GPU, once this many bytes or blocks have
+/// gathered.
+const QUARANTINE: (usize, usize) = (64 << 20, 256);
+
+/// What [`Device::memory_info`] reports, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryInfo {
+    /// Held by live arrays that this library allocated.
+    pub used: usize,
+    /// Kept for later arrays.
+    pub cached: usize,
+    /// What the device has left, for any program.
+    pub free: usize,
+    /// What the device has in all.
+    pub total: usize,
+    /// `FERROKERN_MEMORY_LIMIT`, which `used + cached` never passes.
+    pub limit: Option<usize>,
+}
+
+/// Sorted by size, so that the best fit comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Block {
+    bytes: usize,
+    pub address: usize,
+}
+
+pub struct Pool {
+    limit: Option<usize>,
+    books: ForkSafeMutex<Books>,
+}
+
+#[derive(Default)]
+struct Books {
+    reusable: BTreeMap<Block, Usage>,
+    /// Blocks that another library had, and may have left work on.
+    quarantined: Vec<Block>,
+    used: usize,
+    peak: usize,
+    /// The bytes of both kinds of idle block.
+    cached: usize,
+}
+
+impl Books {
+    fn take(&mut self, stream: &Stream, bytes: usize) -> Option<(Block, Usage)> {
+        let is_ready = |usage: &Usage| {
+            usage.pending().all(|mark| mark.stream == *stream || mark.stream.is_idle().unwrap_or(false))
+        };
+        let fits = self.reusable.range(Block { bytes, address: 0 }..);
+        let mut fits = fits.take_while(|(block, _)| block.bytes - bytes <= bytes / 4);
+        let block = *fits.find(|(_, usage)| is_ready(usage))?.0;
+        self.cached -= block.bytes;
+        self.add_used(block.bytes);
+        self.reusable.remove_entry(&block)
+    }
+
+    fn add_used(&mut self, bytes: usize) {
+        self.used += bytes;
+        self.peak = self.peak.max(self.used);
+    }
+
+    fn quarantine_is_full(&self) -> bool {
+        let bytes: usize = self.quarantined.iter().map(|block| block.bytes).sum();
+        bytes >= QUARANTINE.0 || self.quarantined.len() >= QUARANTINE.1
+    }
+}
+
+impl Pool {
+    pub fn new(limit: Option<usize>) -> Self {
+        Self { limit, books: ForkSafeMutex::default() }
+    }
+
+    /// A block of at least `bytes`, which is not zero, and the work that may still use it.
+    pub fn allocate(&self, stream: &Stream, bytes: usize) -> Result<(Block, Usage)> {
+        let (device, rounded) = (stream.device(), bytes.next_multiple_of(GRAIN));
+        let take = || self.books.with(|books| books.take(stream, rounded));
+        let mut found = take();
+        if found.is_none() && self.books.with(|books| books.quarantine_is_full()) {
+            self.end_quarantine(device)?;
+            found = take();
+        }
+        let (block, usage) = match found {
+            Some(found) => found,
+            None => (self.grow(device, rounded)?.ok_or_else(|| self.refusal(device, bytes))?, Usage::default()),
+        };
+        if device.kind() == DeviceKind::Sim {
+            // SAFETY: the block is host memory, and ours alone. As floats these bytes are NaN, so
+            // an element that no kernel wrote shows.
+            unsafe { (block.address as *mut u8).write_bytes(0xff, block.bytes) };
+        }
+        Ok((block, usage))
+    }
+
+    /// Takes a block back. Without `usage`, it is not known who may still use it.
+    pub fn release(&self, block: Block, usage: Option<Usage>) {
+        self.books.with(|books| {
+            books.used -= block.bytes;
+            books.cached += block.bytes;
+            match usage {
+                Some(usage) => drop(books.reusable.insert(block, usage)),
+                None => books.quarantined.push(block),
+            }
+        });
+    }
+
+    /// Frees every idle block.
+    pub fn trim(&self, device: Device) -> Result<()> {
+        // Returning a loan can release a block: the lender may have had it from us.
+        device.synchronize()?;
+        let (reusable, mut blocks) = self.books.with(|books| {
+            books.cached = 0;
+            (std::mem::take(&mut books.reusable), std::mem::take(&mut books.quarantined))
+        });
+        blocks.extend(reusable.into_keys());
+        device.synchronize()?;
+        // SAFETY: no array has these blocks, and all work from when one had is done.
+        blocks.iter().try_for_each(|block| unsafe { system::free(device, block.address, block.bytes) })
+    }
+
+    pub fn info(&self, device: Device) -> Result<MemoryInfo> {
+        let (free, total) = system::capacity(device)?;
+        let (used, cached) = self.books.with(|books| (books.used, books.cached));
+        Ok(MemoryInfo { used, cached, free, total, limit: self.limit })
+    }
+
+    fn end_quarantine(&self, device: Device) -> Result<()> {
+        let blocks = self.books.with(|books| std::mem::take(&mut books.quarantined));
+        device.synchronize()?;
+        self.books.with(|books| {
+            // A trim in the meantime has not seen these blocks, and has zeroed the count.
+            books.reusable.extend(blocks.into_iter().map(|block| (block, Usage::default())));
+            let idle = books.reusable.keys().chain(&books.quarantined);
+            books.cached = idle.map(|block| block.bytes).sum();
+        });
+        Ok(())
+    }
+
+    fn grow(&self, device: Device, bytes: usize) -> Result<Option<Block>> {
+        let is_bloated = self.books.with(|books| books.cached > books.peak.max(SMALL_CACHE));
+        if !is_bloated && let Some(block) = self.try_grow(device, bytes)? {
+            return Ok(Some(block));
+        }
+        self.trim(device)?;
+        self.try_grow(device, bytes)
+    }
+
+    fn try_grow(&self, device: Device, bytes: usize) -> Result<Option<Block>> {
+        // The bytes are booked first, so that threads cannot pass the limit together.
+        let booked = self.books.with(|books| {
+            let total = (books.used + books.cached).checked_add(bytes);
+            let fits = total.is_some_and(|total| total <= self.limit.unwrap_or(isize::MAX as usize));
+            books.used += if fits { bytes } else { 0 };
+            fits
+        });
+        if !booked {
+            return Ok(None);
+        }
+        let address = system::allocate(device, bytes);
+        self.books.with(|books| {
+            books.used -= bytes;
+            if let Ok(Some(_)) = address {
+                books.add_used(bytes);
+            }
+        });
+        Ok(address?.map(|address| Block { bytes, address }))
+    }
+
+    #[cold]
+    fn refusal(&self, device: Device, bytes: usize) -> Error {
+        let reason = match self.info(device) {
+            Ok(MemoryInfo { used, limit: Some(limit), .. }) if used.saturating_add(bytes) + GRAIN > limit => {
+                format!("arrays hold {used} bytes, and FERROKERN_MEMORY_LIMIT is {limit}")
+            }
+            Ok(MemoryInfo { used, free, total, .. }) => {
+                format!("arrays hold {used} bytes, and {free} of the device's {total} are free")
+            }
+            Err(error) => return error,
+        };
+        Error::OutOfMemory { device, bytes, reason }
+    }
+}

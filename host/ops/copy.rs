@@ -1,0 +1,100 @@
+//! Copies, conversions and fills, within a device and between two.
+
+use ferrokern_gpu::map::ops::Identity;
+
+use super::{Operand, elementwise, staging};
+use crate::backend::transfer;
+use crate::layout::Tuple;
+use crate::plan::shape;
+use crate::{DType, Device, DynArray, Element, Error, Layout, Lender, Result, Scalar, Stream};
+
+/// NumPy's `target[...] = value`: broadcasts, and converts between any two dtypes.
+pub fn assign(stream: &Stream, target: &DynArray, value: Operand<'_>) -> Result<()> {
+    staging::check_device(stream, "the destination", target)?;
+    staging::check_writable("the destination", target)?;
+    let source = match value {
+        Operand::Array(source) => source,
+        Operand::Scalar(scalar) => {
+            scalar.to_word(target.dtype())?;
+            return elementwise::apply(stream, Identity::KERNELS, [value], target.dtype(), target);
+        }
+    };
+    staging::check_device(stream, "value", source)?;
+    let mut trimmed = source.clone();
+    while trimmed.rank() > target.rank() && trimmed.shape()[0] == 1 {
+        trimmed = trimmed.select(0, 0)?;
+    }
+    if !shape::broadcasts_to(trimmed.shape(), target.shape()) {
+        let (from, to) = (Tuple(source.shape()), Tuple(target.shape()));
+        return Err(Error::Shape(format!("could not broadcast `value` from shape {from} into shape {to}")));
+    }
+    if target.layout().is_empty() {
+        return Ok(());
+    }
+    // These two go straight from one memory to the other, with no array in between.
+    let is_same_shape = trimmed.shape() == target.shape();
+    let is_here = |array: &DynArray| array.device() == stream.device();
+    if is_same_shape && is_here(&trimmed) && !is_here(target) {
+        return staging::deliver(stream, staging::input(stream, &trimmed)?.as_ref(), target);
+    }
+    if is_same_shape && !is_here(&trimmed) && is_here(target) && source.dtype() == target.dtype()
+        && [&trimmed, target].iter().all(|array| array.layout().is_contiguous())
+    {
+        return transfer::upload(stream, &trimmed, target);
+    }
+    elementwise::apply(stream, Identity::KERNELS, [Operand::Array(&trimmed)], target.dtype(), target)
+}
+
+impl DynArray {
+    /// A new array with `value` in every element.
+    pub fn full(stream: &Stream, shape: &[usize], value: Scalar, dtype: DType) -> Result<Self> {
+        let array = Self::empty(stream, shape, dtype)?;
+        assign(stream, &array, Operand::Scalar(value)).map(|()| array)
+    }
+
+    /// A new row-major copy as `dtype`, on the stream's device, wherever this array is.
+    pub fn copy_to(&self, stream: &Stream, dtype: DType) -> Result<Self> {
+        let copy = Self::empty(stream, self.shape(), dtype)?;
+        if self.is_host() || self.device() == stream.device() {
+            return assign(stream, &copy, Operand::Array(self)).map(|()| copy);
+        }
+        let cpu = Device::cpu()?.default_stream();
+        let on_host = if self.device() == cpu.device() {
+            self.as_host()?
+        } else {
+            let on_host = Self::empty(&cpu, self.shape(), self.dtype())?.as_host()?;
+            assign(&self.device().default_stream(), &on_host, Operand::Array(self))?;
+            on_host
+        };
+        assign(stream, &copy, Operand::Array(&on_host)).map(|()| copy)
+    }
+
+    /// A new array with a copy of `values`, which are in row-major order.
+    pub fn from_slice<T: Element>(stream: &Stream, values: &[T], shape: &[usize]) -> Result<Self> {
+        let layout = Layout::contiguous(shape, size_of::<T>())?;
+        if layout.len() != values.len() {
+            let (len, shape) = (values.len(), Tuple(shape));
+            return Err(Error::Shape(format!("{len} values do not fill the shape {shape}")));
+        }
+        let address = values.as_ptr().expose_provenance();
+        // SAFETY: the view is read-only, and is gone before the borrow of `values` ends.
+        unsafe { Self::borrowed(address, T::DTYPE, layout, false, Lender::Host, ()) }?.copy_to(stream, T::DTYPE)
+    }
+
+    /// The elements in row-major order, converted to `T`. This waits for them.
+    pub fn to_vec<T: Element>(&self, stream: &Stream) -> Result<Vec<T>> {
+        let layout = Layout::contiguous(self.shape(), size_of::<T>())?;
+        let mut values = vec![T::ZERO; layout.len()];
+        let address = values.as_mut_ptr().expose_provenance();
+        // SAFETY: the view is gone before `values` is used again.
+        let target = unsafe { Self::borrowed(address, T::DTYPE, layout, true, Lender::Host, ()) }?;
+        assign(stream, &target, Operand::Array(self)).map(|()| values)
+    }
+
+    /// An array on `cpu` as a host array, which other devices accept.
+    fn as_host(&self) -> Result<Self> {
+        let (layout, owner) = (self.layout().clone(), self.clone());
+        // SAFETY: the same elements, kept alive by a clone.
+        unsafe { Self::borrowed(self.address(), self.dtype(), layout, self.is_writable(), Lender::Host, owner) }
+    }
+}

@@ -1,0 +1,60 @@
+//! Operations on arrays.
+//!
+//! Each is planned first, which checks the operands and gives the result's shape and dtype. The
+//! caller then supplies the stream and the output, so the output can be another library's array.
+
+mod copy;
+mod elementwise;
+mod matmul;
+mod reduction;
+mod staging;
+
+pub use copy::assign;
+pub use elementwise::*;
+pub use matmul::{Matmul, Precision};
+pub use reduction::{Reduce, Reduction};
+
+use crate::{DType, DynArray, Result, Scalar, Stream};
+
+/// An input of an elementwise operation.
+#[derive(Clone, Copy, Debug)]
+pub enum Operand<'a> {
+    /// An array, which is broadcast.
+    Array(&'a DynArray),
+    /// A number, which takes the dtype of the arrays beside it.
+    Scalar(Scalar),
+}
+
+impl<'a> Operand<'a> {
+    fn array(self) -> Option<&'a DynArray> {
+        match self {
+            Self::Array(array) => Some(array),
+            Self::Scalar(_) => None,
+        }
+    }
+
+    fn shape(self) -> &'a [usize] {
+        self.array().map_or(&[], DynArray::shape)
+    }
+}
+
+/// An operation whose operands have been checked.
+pub trait Planned {
+    /// The result's shape.
+    fn shape(&self) -> &[usize];
+
+    /// The result's dtype.
+    fn dtype(&self) -> DType;
+
+    /// Queues the work on `stream`, to write to `out`.
+    ///
+    /// `out` may overlap the operands, and have any dtype of the result's kind or a later one.
+    /// Host arrays are copied to the stream's device and back; the call then waits for that.
+    fn run(&self, stream: &Stream, out: &DynArray) -> Result<()>;
+
+    /// Queues the work, to write to a new array.
+    fn run_new(&self, stream: &Stream) -> Result<DynArray> {
+        let out = DynArray::empty(stream, self.shape(), self.dtype())?;
+        self.run(stream, &out).map(|()| out)
+    }
+}

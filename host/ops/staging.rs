@@ -1,0 +1,126 @@
+//! Brings any operand and any output into the form that backends take.
+
+use std::borrow::Cow;
+
+use crate::backend::{self, Source, transfer};
+use crate::layout::Tuple;
+use crate::{DType, Device, DynArray, Error, Layout, Result, Stream, plan};
+
+pub fn check_device(stream: &Stream, name: &'static str, array: &DynArray) -> Result<()> {
+    let (found, expected) = (array.device(), stream.device());
+    if array.is_host() || found == expected {
+        return Ok(());
+    }
+    Err(Error::DeviceMismatch { name, found, expected })
+}
+
+pub fn check_writable(name: &str, array: &DynArray) -> Result<()> {
+    if !array.is_writable() {
+        return Err(Error::Invalid(format!("{name} is read-only")));
+    }
+    if array.layout().may_overlap_itself() {
+        let (shape, strides) = (Tuple(array.shape()), Tuple(array.layout().strides()));
+        return Err(Error::Invalid(format!(
+            "{name} overlaps itself: it has shape {shape} and strides {strides}"
+        )));
+    }
+    Ok(())
+}
+
+/// Checks `out` for a result of this dtype and shape. Whether the shapes agree is `fits`.
+pub fn check_output(
+    stream: &Stream,
+    operation: &str,
+    (shape, dtype): (&[usize], DType),
+    out: &DynArray,
+    fits: bool,
+) -> Result<()> {
+    check_device(stream, "out", out)?;
+    check_writable("`out`", out)?;
+    plan::dtype::check_output(operation, dtype, out.dtype())?;
+    if fits {
+        return Ok(());
+    }
+    let (found, shape) = (Tuple(out.shape()), Tuple(shape));
+    Err(Error::Shape(format!("{operation}: `out` has shape {found}, but the result has shape {shape}")))
+}
+
+/// The array itself if it is aligned and on the stream's device, or else a copy that is.
+pub fn input<'a>(stream: &Stream, array: &'a DynArray) -> Result<Cow<'a, DynArray>> {
+    if array.device() != stream.device() {
+        return upload(stream, array).map(Cow::Owned);
+    }
+    if array.is_aligned() {
+        return Ok(Cow::Borrowed(array));
+    }
+    Ok(Cow::Owned(packed(stream, &array.distinct())?.broadcast(array.shape())))
+}
+
+/// Has `compute` write a result of `dtype`: straight to `out` if it can, and otherwise to a new
+/// array that is then copied there. `overlaps` says that `out` would disturb an operand.
+pub fn output(
+    stream: &Stream,
+    out: &DynArray,
+    dtype: DType,
+    overlaps: bool,
+    compute: impl FnOnce(&DynArray) -> Result<()>,
+) -> Result<()> {
+    if out.device() == stream.device() && out.dtype() == dtype && out.is_aligned() && !overlaps {
+        return compute(out);
+    }
+    let result = DynArray::empty(stream, out.shape(), dtype)?;
+    compute(&result)?;
+    deliver(stream, &result, out)
+}
+
+/// Copies `result`, which is aligned and on the stream's device, to an `out` of the same shape
+/// that it does not overlap. Nothing is allocated once `out` has been touched.
+pub fn deliver(stream: &Stream, result: &DynArray, out: &DynArray) -> Result<()> {
+    let is_here = out.device() == stream.device();
+    if is_here && out.is_aligned() {
+        return backend::copy(stream, Source::Array(result), out);
+    }
+    let result = match result.dtype() == out.dtype() && (is_here || result.layout().is_contiguous()) {
+        true => Cow::Borrowed(result),
+        false => {
+            let converted = DynArray::empty(stream, out.shape(), out.dtype())?;
+            backend::copy(stream, Source::Array(result), &converted)?;
+            Cow::Owned(converted)
+        }
+    };
+    if is_here {
+        return copy_exactly(stream, &result, out);
+    }
+    if out.layout().is_contiguous() {
+        return transfer::download(stream, &result, out);
+    }
+    let cpu = Device::cpu()?.default_stream();
+    let landed = DynArray::empty(&cpu, out.shape(), out.dtype())?;
+    transfer::download(stream, &result, &landed)?;
+    copy_exactly(&cpu, &landed, out)
+}
+
+/// Copies a host array to the stream's device. A permuted, reversed or broadcast array travels as
+/// it lies, and keeps its strides.
+fn upload(stream: &Stream, host: &DynArray) -> Result<DynArray> {
+    let mut distinct = host.distinct();
+    if !distinct.layout().is_dense() {
+        distinct = packed(&Device::cpu()?.default_stream(), &distinct)?;
+    }
+    let copy = DynArray::with_layout(stream, Layout::clone(distinct.layout()), host.dtype())?;
+    transfer::upload(stream, &distinct, &copy)?;
+    Ok(copy.broadcast(host.shape()))
+}
+
+fn packed(stream: &Stream, array: &DynArray) -> Result<DynArray> {
+    let copy = DynArray::empty(stream, array.shape(), array.dtype())?;
+    copy_exactly(stream, array, &copy).map(|()| copy)
+}
+
+/// Copies between arrays of one dtype and shape on the stream's device, aligned or not.
+fn copy_exactly(stream: &Stream, source: &DynArray, target: &DynArray) -> Result<()> {
+    if source.is_aligned() && target.is_aligned() {
+        return backend::copy(stream, Source::Array(source), target);
+    }
+    backend::copy(stream, Source::Array(&source.as_bytes()), &target.as_bytes())
+}

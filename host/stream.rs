@@ -1,0 +1,174 @@
+//! Queues of work, and how far each is known to have got.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::driver::RawStream;
+use crate::{Device, Result};
+
+/// A queue of work on one device. Clones are the same queue.
+///
+/// Work on one stream runs in order. An array remembers the streams that use it, so work on it
+/// from different streams is ordered too. On `cpu` and `sim`, work is done before a call returns.
+#[derive(Clone)]
+pub struct Stream(Arc<Queue>);
+
+struct Queue {
+    device: Device,
+    handle: usize,
+    owner: Owner,
+    /// The last tick of the device's timeline that this stream is known to have passed.
+    passed: AtomicU64,
+}
+
+enum Owner {
+    Driver,
+    Ours,
+    Other(#[expect(dead_code, reason = "only keeps the stream alive")] Box<dyn Send + Sync>),
+}
+
+/// Numbers a device's submissions, so that finished work can be known without asking the driver.
+#[derive(Default)]
+pub(crate) struct Timeline {
+    now: AtomicU64,
+    passed_by_all: AtomicU64,
+}
+
+impl Timeline {
+    fn now(&self) -> u64 {
+        self.now.load(Ordering::Acquire)
+    }
+
+    /// `wait` must return only when all work submitted before it is done.
+    pub fn wait_for_all(&self, wait: impl FnOnce() -> Result<()>) -> Result<()> {
+        let now = self.now();
+        wait()?;
+        self.passed_by_all.fetch_max(now, Ordering::AcqRel);
+        Ok(())
+    }
+}
+
+/// A point in a stream.
+#[derive(Clone)]
+pub(crate) struct Mark {
+    pub stream: Stream,
+    tick: u64,
+}
+
+impl Mark {
+    /// Whether the stream is known to have got this far.
+    pub fn is_passed(&self) -> bool {
+        let Queue { device, passed, .. } = &*self.stream.0;
+        [passed, &device.0.timeline.passed_by_all].iter().any(|t| self.tick <= t.load(Ordering::Acquire))
+    }
+}
+
+impl Stream {
+    /// A new stream, which runs beside the others.
+    pub fn new(device: Device) -> Result<Self> {
+        Ok(match device.0.gpu {
+            Some(gpu) => Self::with(device, RawStream::create(gpu)?.handle, Owner::Ours),
+            None => Self::default_of(device),
+        })
+    }
+
+    /// Another library's stream. Handles 0, 1 and 2 give the default stream, which waits for the
+    /// per-thread ones and is waited for by them.
+    ///
+    /// # Safety
+    /// `handle` must be a `CUstream` of the device's primary context for as long as `owner` lives.
+    pub unsafe fn borrowed(device: Device, handle: usize, owner: impl Send + Sync + 'static) -> Self {
+        if handle <= 2 || device.0.gpu.is_none() {
+            return device.default_stream();
+        }
+        Self::with(device, handle, Owner::Other(Box::new(owner)))
+    }
+
+    pub(crate) fn default_of(device: Device) -> Self {
+        Self::with(device, 0, Owner::Driver)
+    }
+
+    fn with(device: Device, handle: usize, owner: Owner) -> Self {
+        Self(Arc::new(Queue { device, handle, owner, passed: AtomicU64::new(0) }))
+    }
+
+    /// The device that it belongs to.
+    pub fn device(&self) -> Device {
+        self.0.device
+    }
+
+    /// The `CUstream`, which is 0 for the default stream.
+    pub fn handle(&self) -> usize {
+        self.0.handle
+    }
+
+    /// Waits for all work that was queued so far.
+    pub fn synchronize(&self) -> Result<()> {
+        self.observe(|raw| raw.synchronize().map(|()| true))?;
+        self.device().0.loans.return_finished();
+        Ok(())
+    }
+
+    /// Whether all work that was queued so far is done.
+    pub fn is_idle(&self) -> Result<bool> {
+        self.observe(RawStream::is_idle)
+    }
+
+    fn observe(&self, is_done: impl FnOnce(RawStream) -> Result<bool>) -> Result<bool> {
+        let Some(raw) = self.raw() else { return Ok(true) };
+        let now = self.device().0.timeline.now();
+        let done = is_done(raw)?;
+        if done {
+            self.0.passed.fetch_max(now, Ordering::AcqRel);
+        }
+        Ok(done)
+    }
+
+    /// Holds back later work on this stream until all that `other` has queued so far is done.
+    /// The caller does not wait.
+    pub fn wait_for(&self, other: &Self) -> Result<()> {
+        match (self.raw(), other.raw()) {
+            (Some(this), Some(that)) if self != other => this.wait(&that.record()?),
+            _ => Ok(()),
+        }
+    }
+
+    /// The point after all that was queued so far.
+    pub(crate) fn mark(&self) -> Mark {
+        let tick = self.device().0.timeline.now.fetch_add(1, Ordering::AcqRel) + 1;
+        Mark { stream: self.clone(), tick }
+    }
+
+    pub(crate) fn raw(&self) -> Option<RawStream> {
+        self.0.raw()
+    }
+}
+
+impl Queue {
+    fn raw(&self) -> Option<RawStream> {
+        self.device.0.gpu.map(|gpu| RawStream { gpu, handle: self.handle })
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        if let (Owner::Ours, Some(raw)) = (&self.owner, self.raw()) {
+            // SAFETY: we created it, and this was the last handle.
+            unsafe { raw.destroy() }
+        }
+    }
+}
+
+impl PartialEq for Stream {
+    fn eq(&self, other: &Self) -> bool {
+        (self.device(), self.handle()) == (other.device(), other.handle())
+    }
+}
+
+impl Eq for Stream {}
+
+impl std::fmt::Debug for Stream {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Stream({}, {:#x})", self.device(), self.handle())
+    }
+}
