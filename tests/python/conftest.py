@@ -1,0 +1,85 @@
+"""Runs one test body on every device, and decides what happens to GPU tests without a GPU."""
+
+import functools
+import os
+
+import ferrokern as fk
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("support")
+
+GPU_IS_REQUIRED = os.environ.get("FERROKERN_DEVICE", "").strip().startswith("cuda")
+
+settings.register_profile(
+    "quick",
+    max_examples=40,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    # A kernel's first use compiles it, and `sim` is slow: neither is a fault of a strategy.
+    suppress_health_check=[HealthCheck.too_slow],
+)
+# For a longer hunt: pytest --hypothesis-profile=thorough
+settings.register_profile(
+    "thorough", settings.get_profile("quick"), max_examples=1000, derandomize=False
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", params=[pytest.param("cuda", marks=pytest.mark.gpu), "cpu", "sim"])
+def device(request):
+    return request.param
+
+
+@functools.cache
+def why_there_is_no_gpu():
+    try:
+        fk.empty(0, device="cuda")
+    except fk.CudaError as error:
+        # A GPU that is listed but does not work is a failure, never a reason to skip.
+        if any(name.startswith("cuda") for name in fk.devices()):
+            raise
+        return str(error)
+    return None
+
+
+def needs_gpu(item):
+    return item.get_closest_marker("gpu") is not None
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "gpu: needs a GPU; skipped without one, unless FERROKERN_DEVICE=cuda"
+    )
+
+
+def pytest_itemcollected(item):
+    if needs_gpu(item):
+        item.extra_keyword_matches.add("cuda")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    if needs_gpu(item) and (reason := why_there_is_no_gpu()):
+        pytest.skip(reason)
+
+
+def fail_if_skipped(report):
+    if GPU_IS_REQUIRED and report.skipped and not hasattr(report, "wasxfail"):
+        _, _, reason = report.longrepr
+        report.outcome = "failed"
+        report.longrepr = f"FERROKERN_DEVICE=cuda does not allow GPU tests to be skipped. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    return fail_if_skipped(report) if needs_gpu(item) else report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    # A module that is skipped as a whole would take its GPU tests with it.
+    return fail_if_skipped((yield))
