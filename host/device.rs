@@ -23,6 +23,33 @@ pub enum DeviceKind {
     Cuda(u32),
 }
 
+impl DeviceKind {
+    /// Every device that can be opened: the GPUs, then `cpu` and `sim`.
+    pub fn available() -> Result<Vec<Self>> {
+        let gpus = match driver::gpu_count() {
+            Err(Error::Unavailable(_)) => 0,
+            count => count?,
+        };
+        let gpus = (0..gpus).filter(|&ordinal| Gpu::probe(ordinal).is_ok()).map(Self::Cuda);
+        Ok(gpus.chain([Self::Cpu, Self::Sim]).collect())
+    }
+
+    /// The first of those.
+    pub fn first() -> Result<Self> {
+        static FIRST: OnceLock<DeviceKind> = OnceLock::new();
+        match FIRST.get() {
+            Some(&first) => Ok(first),
+            None => Self::available().map(|all| *FIRST.get_or_init(|| all[0])),
+        }
+    }
+
+    /// The device that `FERROKERN_DEVICE` names, if it is set.
+    pub fn configured() -> Result<Option<Self>> {
+        let parsed = settings::device().map(|name| name.parse()).transpose();
+        parsed.map_err(|error| Error::Invalid(format!("FERROKERN_DEVICE: {error}")))
+    }
+}
+
 /// A device that is ready for use. It is a handle, and cheap to copy.
 #[derive(Clone, Copy)]
 pub struct Device(pub(crate) &'static State);
@@ -81,25 +108,7 @@ impl Device {
 
     /// The device that `FERROKERN_DEVICE` names, or else the first GPU, or else the CPU.
     pub fn preferred() -> Result<Self> {
-        static FIRST: OnceLock<DeviceKind> = OnceLock::new();
-        if let Some(name) = settings::device() {
-            let kind = name.parse().map_err(|error| Error::Invalid(format!("FERROKERN_DEVICE: {error}")))?;
-            return Self::new(kind);
-        }
-        if FIRST.get().is_none() {
-            let _ = FIRST.set(Self::available()?[0]);
-        }
-        Self::new(FIRST.get().copied().unwrap_or(DeviceKind::Cpu))
-    }
-
-    /// Every device that can be opened: the GPUs, then `cpu` and `sim`.
-    pub fn available() -> Result<Vec<DeviceKind>> {
-        let gpus = match driver::gpu_count() {
-            Err(Error::Unavailable(_)) => 0,
-            count => count?,
-        };
-        let gpus = (0..gpus).filter(|&ordinal| Gpu::probe(ordinal).is_ok()).map(DeviceKind::Cuda);
-        Ok(gpus.chain([DeviceKind::Cpu, DeviceKind::Sim]).collect())
+        Self::new(DeviceKind::configured()?.map_or_else(DeviceKind::first, Ok)?)
     }
 
     /// The devices that this process has opened so far.
@@ -120,7 +129,9 @@ impl Device {
     /// The card, its architecture and the driver's CUDA version; or what stands in for a card.
     pub fn description(self) -> Result<String> {
         Ok(match (self.0.gpu, self.kind()) {
-            (Some(gpu), _) => format!("{} (sm_{}, CUDA {})", gpu.name, gpu.arch, driver::version()?),
+            (Some(gpu), _) => {
+                format!("{} (sm_{}, CUDA {})", gpu.name, gpu.arch, driver::version()?)
+            }
             (None, DeviceKind::Sim) => "the GPU kernels, simulated on the CPU".into(),
             (None, _) => "threaded host code".into(),
         })
@@ -154,7 +165,8 @@ impl Device {
 
     /// The copies so far, which tells whether data stays on the device.
     pub fn traffic(self) -> Traffic {
-        let [uploads, downloads] = [&self.0.uploads, &self.0.downloads].map(|n| n.load(Ordering::Relaxed));
+        let [uploads, downloads] =
+            [&self.0.uploads, &self.0.downloads].map(|n| n.load(Ordering::Relaxed));
         Traffic { uploads, downloads }
     }
 

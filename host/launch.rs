@@ -70,7 +70,10 @@ impl Launch {
         writes: &[&DynArray],
     ) -> Result<()> {
         if self.blocks > MAX_BLOCKS {
-            return Err(Error::Shape(format!("{} blocks are too many for one launch", self.blocks)));
+            return Err(Error::Shape(format!(
+                "{} blocks are too many for one launch",
+                self.blocks
+            )));
         }
         let (grid, block) = ((self.blocks as u32).into(), self.threads.into());
         let (shared_bytes, job) = (self.shared_bytes as u32, Argument::of(job));

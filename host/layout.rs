@@ -57,7 +57,9 @@ impl Layout {
         let mut layout = Self::contiguous(shape, item_size)?;
         if strides.len() != shape.len() {
             let (shape, strides) = (Tuple(shape), Tuple(strides));
-            return Err(Error::Shape(format!("the strides {strides} do not fit the shape {shape}")));
+            return Err(Error::Shape(format!(
+                "the strides {strides} do not fit the shape {shape}"
+            )));
         }
         if !layout.is_empty() {
             // The stride of an axis of length one means nothing, and some libraries leave junk.
@@ -139,7 +141,8 @@ impl Layout {
     }
 
     fn fastest_first(&self) -> PerAxis<(usize, isize)> {
-        let mut axes: PerAxis<_> = self.long_axes().map(|(len, stride)| (len, stride.abs())).collect();
+        let mut axes: PerAxis<_> =
+            self.long_axes().map(|(len, stride)| (len, stride.abs())).collect();
         axes.sort_unstable_by_key(|&(_, stride)| stride);
         axes
     }
@@ -183,5 +186,8 @@ impl Layout {
 }
 
 fn too_big(shape: &[usize]) -> Error {
-    Error::Shape(format!("an array of shape {} is too big: its size in bytes overflows", Tuple(shape)))
+    Error::Shape(format!(
+        "an array of shape {} is too big: its size in bytes overflows",
+        Tuple(shape)
+    ))
 }

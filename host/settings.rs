@@ -16,7 +16,9 @@ pub fn device() -> Option<String> {
 pub fn memory_limit() -> Result<Option<usize>> {
     let parse = |text: String| {
         text.parse().map_err(|_| {
-            Error::Invalid(format!("FERROKERN_MEMORY_LIMIT must be a number of bytes, not `{text}`"))
+            Error::Invalid(format!(
+                "FERROKERN_MEMORY_LIMIT must be a number of bytes, not `{text}`"
+            ))
         })
     };
     read("FERROKERN_MEMORY_LIMIT").map(parse).transpose()
@@ -28,7 +30,9 @@ pub fn arch_limit() -> Result<Option<u32>> {
         let number = text.strip_prefix("sm_").map(|rest| rest.strip_suffix('a').unwrap_or(rest));
         let number = number.and_then(|digits| digits.parse().ok());
         number.filter(|&number| number >= crate::driver::OLDEST_ARCH).ok_or_else(|| {
-            Error::Invalid(format!("FERROKERN_ARCH must be sm_75 or later, such as sm_80, not `{text}`"))
+            Error::Invalid(format!(
+                "FERROKERN_ARCH must be sm_75 or later, such as sm_80, not `{text}`"
+            ))
         })
     };
     read("FERROKERN_ARCH").map(parse).transpose()

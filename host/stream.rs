@@ -59,7 +59,9 @@ impl Mark {
     /// Whether the stream is known to have got this far.
     pub fn is_passed(&self) -> bool {
         let Queue { device, passed, .. } = &*self.stream.0;
-        [passed, &device.0.timeline.passed_by_all].iter().any(|t| self.tick <= t.load(Ordering::Acquire))
+        [passed, &device.0.timeline.passed_by_all]
+            .iter()
+            .any(|t| self.tick <= t.load(Ordering::Acquire))
     }
 }
 
@@ -77,7 +79,11 @@ impl Stream {
     ///
     /// # Safety
     /// `handle` must be a `CUstream` of the device's primary context for as long as `owner` lives.
-    pub unsafe fn borrowed(device: Device, handle: usize, owner: impl Send + Sync + 'static) -> Self {
+    pub unsafe fn borrowed(
+        device: Device,
+        handle: usize,
+        owner: impl Send + Sync + 'static,
+    ) -> Self {
         if handle <= 2 || device.0.gpu.is_none() {
             return device.default_stream();
         }

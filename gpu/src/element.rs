@@ -138,7 +138,11 @@ pub unsafe fn load_pack<T: Element>(source: *const u8) -> T::Pack {
 /// # Safety
 /// They must be readable and aligned, and `count` at least one.
 #[inline(always)]
-pub unsafe fn gather<T: Element, const N: usize>(first: *const u8, stride: i64, count: u32) -> [T; N] {
+pub unsafe fn gather<T: Element, const N: usize>(
+    first: *const u8,
+    stride: i64,
+    count: u32,
+) -> [T; N] {
     // SAFETY: the caller's promise.
     core::array::from_fn(|i| unsafe { read(first, stride, (i as u32).min(count - 1)) })
 }

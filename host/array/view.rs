@@ -24,7 +24,9 @@ impl DynArray {
         let (len, stride) = self.axis(axis)?;
         let position = if index < 0 { index + len as isize } else { index };
         if !(0..len as isize).contains(&position) {
-            return Err(Error::Index(format!("index {index} is out of bounds for an axis of size {len}")));
+            return Err(Error::Index(format!(
+                "index {index} is out of bounds for an axis of size {len}"
+            )));
         }
         Ok(self.view(position * stride, |layout| {
             layout.shape.remove(axis);
@@ -69,7 +71,9 @@ impl DynArray {
         let len = self.layout.len();
         if Layout::contiguous(shape, self.dtype.size())?.len() != len {
             let shape = Tuple(shape);
-            return Err(Error::Shape(format!("cannot reshape array of size {len} into shape {shape}")));
+            return Err(Error::Shape(format!(
+                "cannot reshape array of size {len} into shape {shape}"
+            )));
         }
         Ok(self.layout.reshaped(shape)?.map(|new| self.view(0, |layout| *layout = new)))
     }
@@ -96,7 +100,8 @@ impl DynArray {
 
     /// Undoes broadcasting: each axis that only repeats gets length one.
     pub(crate) fn distinct(&self) -> Self {
-        let shape = self.layout.axes().map(|(len, stride)| if stride == 0 { len.min(1) } else { len });
+        let shape =
+            self.layout.axes().map(|(len, stride)| if stride == 0 { len.min(1) } else { len });
         self.view(0, |layout| layout.shape = shape.collect())
     }
 

@@ -26,7 +26,9 @@ pub fn download(stream: &Stream, source: &DynArray, host: &DynArray) -> Result<(
     let Some(raw) = stream.raw() else { return copy_on_host(from.start, to.start, to.len()) };
     let uses = [(source.storage(), Access::Read)].into_iter();
     // SAFETY: both spans are valid, and stay so until the wait below is over.
-    let queued = memory::ordered(stream, uses, || unsafe { raw.download(from.start, to.start as _, to.len()) });
+    let queued = memory::ordered(stream, uses, || unsafe {
+        raw.download(from.start, to.start as _, to.len())
+    });
     queued.and(stream.synchronize())
 }
 

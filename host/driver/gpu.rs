@@ -117,7 +117,9 @@ impl Gpu {
         const MEMORY_TYPE: i32 = 2;
         let (_entered, mut kind) = (self.enter(), 0u32);
         // SAFETY: this attribute is one 32-bit number.
-        unsafe { loader::cuPointerGetAttribute((&raw mut kind).cast(), MEMORY_TYPE, address as u64) == 0 }
+        unsafe {
+            loader::cuPointerGetAttribute((&raw mut kind).cast(), MEMORY_TYPE, address as u64) == 0
+        }
     }
 
     /// The free and the total bytes of the whole GPU.

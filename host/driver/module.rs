@@ -20,7 +20,8 @@ impl Gpu {
         const MAX_DYNAMIC_SHARED_BYTES: i32 = 8;
         let _entered = self.enter()?;
         let doing = format!("loading the kernel `{symbol}`");
-        let ptx = CString::new(ptx).map_err(|_| Error::Invalid(format!("{doing}: its PTX holds a NUL")))?;
+        let ptx = CString::new(ptx)
+            .map_err(|_| Error::Invalid(format!("{doing}: its PTX holds a NUL")))?;
         let module = from_cust(&doing, Module::from_ptx_cstr(&ptx, &[]));
         let module = Box::leak(Box::new(module.map_err(|error| explain(error, &ptx))?));
         let function = from_cust(&doing, module.get_function(symbol))?.to_raw().cast();
@@ -49,7 +50,14 @@ fn explain(error: Error, ptx: &CStr) -> Error {
     // SAFETY: each option has its value, and the log stays terminated.
     unsafe {
         let image = ptx.as_ptr() as Handle;
-        if loader::cuModuleLoadDataEx(&mut module, image, 2, options.as_mut_ptr(), values.as_mut_ptr()) == 0 {
+        if loader::cuModuleLoadDataEx(
+            &mut module,
+            image,
+            2,
+            options.as_mut_ptr(),
+            values.as_mut_ptr(),
+        ) == 0
+        {
             loader::cuModuleUnload(module);
         }
     }
@@ -78,7 +86,17 @@ impl Function {
         let status = stream.call(|stream| unsafe {
             let (Dim3 { x, y, z }, Dim3 { x: width, y: height, z: depth }) = (grid, block);
             loader::cuLaunchKernel(
-                function, x, y, z, width, height, depth, shared_bytes, stream, parameters, null_mut(),
+                function,
+                x,
+                y,
+                z,
+                width,
+                height,
+                depth,
+                shared_bytes,
+                stream,
+                parameters,
+                null_mut(),
             )
         })?;
         check("launching a kernel", status)

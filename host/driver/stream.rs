@@ -49,7 +49,10 @@ impl RawStream {
 
     pub fn is_idle(self) -> Result<bool> {
         // SAFETY: the stream is alive.
-        is_done("asking about a stream", self.call(|stream| unsafe { loader::cuStreamQuery(stream) })?)
+        is_done(
+            "asking about a stream",
+            self.call(|stream| unsafe { loader::cuStreamQuery(stream) })?,
+        )
     }
 
     /// An event that is done when all that is queued now is.
@@ -60,7 +63,9 @@ impl RawStream {
         check("creating an event", unsafe { loader::cuEventCreate(&mut handle, DISABLE_TIMING) })?;
         let event = Event { gpu: self.gpu, handle: handle as usize };
         // SAFETY: both are alive.
-        check("recording an event", unsafe { loader::cuEventRecord(handle, self.handle as Handle) })?;
+        check("recording an event", unsafe {
+            loader::cuEventRecord(handle, self.handle as Handle)
+        })?;
         Ok(event)
     }
 
@@ -78,7 +83,8 @@ impl RawStream {
     /// Both ranges must be valid until the stream has done the copy.
     pub unsafe fn upload(self, source: *const u8, target: usize, bytes: usize) -> Result<()> {
         // SAFETY: the caller's promise.
-        let copy = |stream| unsafe { loader::cuMemcpyHtoDAsync_v2(target as u64, source, bytes, stream) };
+        let copy =
+            |stream| unsafe { loader::cuMemcpyHtoDAsync_v2(target as u64, source, bytes, stream) };
         check("copying to the GPU", self.call(copy)?)
     }
 
@@ -88,7 +94,8 @@ impl RawStream {
     /// Both ranges must be valid until the stream has done the copy.
     pub unsafe fn download(self, source: usize, target: *mut u8, bytes: usize) -> Result<()> {
         // SAFETY: the caller's promise.
-        let copy = |stream| unsafe { loader::cuMemcpyDtoHAsync_v2(target, source as u64, bytes, stream) };
+        let copy =
+            |stream| unsafe { loader::cuMemcpyDtoHAsync_v2(target, source as u64, bytes, stream) };
         check("copying from the GPU", self.call(copy)?)
     }
 }

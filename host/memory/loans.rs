@@ -43,7 +43,8 @@ impl Loans {
     /// Drops `owner` now if its memory is known to be idle, and otherwise later.
     pub fn return_after(&self, usage: Usage, owner: Owner, bytes: usize) {
         if usage.pending().next().is_some() {
-            self.queue.with(|queue| queue.push_back(Loan { usage, events: None, bytes, _owner: owner }));
+            self.queue
+                .with(|queue| queue.push_back(Loan { usage, events: None, bytes, _owner: owner }));
             self.any.store(true, Ordering::Release);
         }
     }

@@ -81,7 +81,11 @@ impl Storage {
     }
 
     /// The streams that an access from `stream` must follow.
-    pub fn blockers(&self, stream: Option<&Stream>, access: Access) -> impl Iterator<Item = Stream> {
+    pub fn blockers(
+        &self,
+        stream: Option<&Stream>,
+        access: Access,
+    ) -> impl Iterator<Item = Stream> {
         let ours = self.device.0.gpu.map(|_| lock(&self.usage).blockers(stream, access));
         let home = self.home().filter(|&home| Some(home) != stream).cloned();
         ours.into_iter().flatten().chain(home)

@@ -60,7 +60,9 @@ struct Books {
 impl Books {
     fn take(&mut self, stream: &Stream, bytes: usize) -> Option<(Block, Usage)> {
         let is_ready = |usage: &Usage| {
-            usage.pending().all(|mark| mark.stream == *stream || mark.stream.is_idle().unwrap_or(false))
+            usage
+                .pending()
+                .all(|mark| mark.stream == *stream || mark.stream.is_idle().unwrap_or(false))
         };
         let fits = self.reusable.range(Block { bytes, address: 0 }..);
         let mut fits = fits.take_while(|(block, _)| block.bytes - bytes <= bytes / 4);
@@ -97,7 +99,10 @@ impl Pool {
         }
         let (block, usage) = match found {
             Some(found) => found,
-            None => (self.grow(device, rounded)?.ok_or_else(|| self.refusal(device, bytes))?, Usage::default()),
+            None => (
+                self.grow(device, rounded)?.ok_or_else(|| self.refusal(device, bytes))?,
+                Usage::default(),
+            ),
         };
         if device.kind() == DeviceKind::Sim {
             // SAFETY: the block is host memory, and ours alone. As floats these bytes are NaN, so
@@ -130,7 +135,9 @@ impl Pool {
         blocks.extend(reusable.into_keys());
         device.synchronize()?;
         // SAFETY: no array has these blocks, and all work from when one had is done.
-        blocks.iter().try_for_each(|block| unsafe { system::free(device, block.address, block.bytes) })
+        blocks
+            .iter()
+            .try_for_each(|block| unsafe { system::free(device, block.address, block.bytes) })
     }
 
     pub fn info(&self, device: Device) -> Result<MemoryInfo> {
@@ -164,7 +171,8 @@ impl Pool {
         // The bytes are booked first, so that threads cannot pass the limit together.
         let booked = self.books.with(|books| {
             let total = (books.used + books.cached).checked_add(bytes);
-            let fits = total.is_some_and(|total| total <= self.limit.unwrap_or(isize::MAX as usize));
+            let fits =
+                total.is_some_and(|total| total <= self.limit.unwrap_or(isize::MAX as usize));
             books.used += if fits { bytes } else { 0 };
             fits
         });
@@ -184,7 +192,9 @@ impl Pool {
     #[cold]
     fn refusal(&self, device: Device, bytes: usize) -> Error {
         let reason = match self.info(device) {
-            Ok(MemoryInfo { used, limit: Some(limit), .. }) if used.saturating_add(bytes) + GRAIN > limit => {
+            Ok(MemoryInfo { used, limit: Some(limit), .. })
+                if used.saturating_add(bytes) + GRAIN > limit =>
+            {
                 format!("arrays hold {used} bytes, and FERROKERN_MEMORY_LIMIT is {limit}")
             }
             Ok(MemoryInfo { used, free, total, .. }) => {

@@ -20,7 +20,9 @@ pub fn allocate(device: Device, bytes: usize) -> Result<Option<usize>> {
     let address = unsafe { alloc::alloc(layout) } as usize;
     if address != 0 && bytes >= HUGE_PAGES_FROM {
         // SAFETY: advice about pages inside the new block, which changes no contents.
-        unsafe { libc::madvise(address.next_multiple_of(PAGE) as _, bytes - PAGE, libc::MADV_HUGEPAGE) };
+        unsafe {
+            libc::madvise(address.next_multiple_of(PAGE) as _, bytes - PAGE, libc::MADV_HUGEPAGE)
+        };
     }
     Ok(Some(address).filter(|&address| address != 0))
 }
@@ -32,7 +34,9 @@ pub unsafe fn free(device: Device, address: usize, bytes: usize) -> Result<()> {
     unsafe {
         match device.0.gpu {
             Some(gpu) => return gpu.free(address),
-            None => alloc::dealloc(address as _, Layout::from_size_align_unchecked(bytes, ALIGNMENT)),
+            None => {
+                alloc::dealloc(address as _, Layout::from_size_align_unchecked(bytes, ALIGNMENT))
+            }
         }
     }
     Ok(())

@@ -40,7 +40,10 @@ impl Usage {
     /// Notes an access that has followed its blockers, and returns the marks that it supersedes.
     pub fn record(&mut self, mark: &Mark, access: Access) -> Self {
         if access == Access::Write {
-            return std::mem::replace(self, Self { write: Some(mark.clone()), reads: SmallVec::new() });
+            return std::mem::replace(
+                self,
+                Self { write: Some(mark.clone()), reads: SmallVec::new() },
+            );
         }
         // Unless the driver is asked, every short-lived stream that ever read stays listed.
         let crowded = self.reads.len() >= 16;

@@ -26,7 +26,9 @@ pub fn assign(stream: &Stream, target: &DynArray, value: Operand<'_>) -> Result<
     }
     if !shape::broadcasts_to(trimmed.shape(), target.shape()) {
         let (from, to) = (Tuple(source.shape()), Tuple(target.shape()));
-        return Err(Error::Shape(format!("could not broadcast `value` from shape {from} into shape {to}")));
+        return Err(Error::Shape(format!(
+            "could not broadcast `value` from shape {from} into shape {to}"
+        )));
     }
     if target.layout().is_empty() {
         return Ok(());
@@ -37,12 +39,28 @@ pub fn assign(stream: &Stream, target: &DynArray, value: Operand<'_>) -> Result<
     if is_same_shape && is_here(&trimmed) && !is_here(target) {
         return staging::deliver(stream, staging::input(stream, &trimmed)?.as_ref(), target);
     }
-    if is_same_shape && !is_here(&trimmed) && is_here(target) && source.dtype() == target.dtype()
+    if is_same_shape
+        && !is_here(&trimmed)
+        && is_here(target)
+        && source.dtype() == target.dtype()
         && [&trimmed, target].iter().all(|array| array.layout().is_contiguous())
     {
         return transfer::upload(stream, &trimmed, target);
     }
-    elementwise::apply(stream, Identity::KERNELS, [Operand::Array(&trimmed)], target.dtype(), target)
+    elementwise::apply(
+        stream,
+        Identity::KERNELS,
+        [Operand::Array(&trimmed)],
+        target.dtype(),
+        target,
+    )
+}
+
+/// Copies `source` to an `out` of the same shape, under the rules for any operation's output.
+pub fn copy_into(stream: &Stream, source: &DynArray, out: &DynArray) -> Result<()> {
+    let result = (source.shape(), source.dtype());
+    staging::check_output(stream, "copying", result, out, out.shape() == source.shape())?;
+    assign(stream, out, Operand::Array(source))
 }
 
 impl DynArray {
@@ -78,7 +96,8 @@ impl DynArray {
         }
         let address = values.as_ptr().expose_provenance();
         // SAFETY: the view is read-only, and is gone before the borrow of `values` ends.
-        unsafe { Self::borrowed(address, T::DTYPE, layout, false, Lender::Host, ()) }?.copy_to(stream, T::DTYPE)
+        unsafe { Self::borrowed(address, T::DTYPE, layout, false, Lender::Host, ()) }?
+            .copy_to(stream, T::DTYPE)
     }
 
     /// The elements in row-major order, converted to `T`. This waits for them.
@@ -95,6 +114,15 @@ impl DynArray {
     fn as_host(&self) -> Result<Self> {
         let (layout, owner) = (self.layout().clone(), self.clone());
         // SAFETY: the same elements, kept alive by a clone.
-        unsafe { Self::borrowed(self.address(), self.dtype(), layout, self.is_writable(), Lender::Host, owner) }
+        unsafe {
+            Self::borrowed(
+                self.address(),
+                self.dtype(),
+                layout,
+                self.is_writable(),
+                Lender::Host,
+                owner,
+            )
+        }
     }
 }

@@ -72,7 +72,8 @@ impl<const N: usize> Elementwise<N> {
             match operand {
                 Operand::Scalar(scalar) => common = promote_scalar(common, scalar),
                 Operand::Array(array) => {
-                    shape = shape::broadcast(&shape, array.shape()).ok_or_else(|| self.mismatch(operands))?;
+                    shape = shape::broadcast(&shape, array.shape())
+                        .ok_or_else(|| self.mismatch(operands))?;
                 }
             }
         }
@@ -93,8 +94,14 @@ impl<const N: usize> Elementwise<N> {
 
     #[cold]
     fn mismatch(&self, operands: [Operand<'_>; N]) -> Error {
-        let shapes: [_; N] = from_fn(|i| format!("`{}` has shape {}", self.parameters[i], Tuple(operands[i].shape())));
-        Error::Shape(format!("{}: {}, which could not be broadcast together", self.name, shapes.join(" and ")))
+        let shapes: [_; N] = from_fn(|i| {
+            format!("`{}` has shape {}", self.parameters[i], Tuple(operands[i].shape()))
+        });
+        Error::Shape(format!(
+            "{}: {}, which could not be broadcast together",
+            self.name,
+            shapes.join(" and ")
+        ))
     }
 }
 
@@ -110,7 +117,9 @@ impl<const N: usize> Planned for Map<'_, N> {
     fn run(&self, stream: &Stream, out: &DynArray) -> Result<()> {
         let Elementwise { name, parameters, kernels, .. } = self.operation;
         for (parameter, operand) in parameters.iter().zip(self.operands) {
-            operand.array().map_or(Ok(()), |array| staging::check_device(stream, parameter, array))?;
+            operand
+                .array()
+                .map_or(Ok(()), |array| staging::check_device(stream, parameter, array))?;
         }
         let fits = shape::broadcasts_to(&self.shape, out.shape());
         staging::check_output(stream, name, (&self.shape, self.dtype), out, fits)?;
@@ -153,7 +162,8 @@ pub(super) fn apply<const N: usize>(
         }
     }
     let overlaps = arrays.iter().flatten().any(|array| disturbs(out, array));
-    let sources = from_fn(|i| arrays[i].as_deref().map_or(Source::Constant(constants[i]), Source::Array));
+    let sources =
+        from_fn(|i| arrays[i].as_deref().map_or(Source::Constant(constants[i]), Source::Array));
     staging::output(stream, out, dtype, overlaps, |out| backend::map(stream, kernels, sources, out))
 }
 
@@ -162,7 +172,9 @@ fn disturbs(out: &DynArray, input: &DynArray) -> bool {
     let is_same_place = || {
         let mut axes = out.layout().axes().enumerate();
         (out.address(), out.dtype().size()) == (input.address(), input.dtype().size())
-            && axes.all(|(axis, (len, stride))| len == 1 || stride == input.layout().broadcast_stride(axis, out.rank()))
+            && axes.all(|(axis, (len, stride))| {
+                len == 1 || stride == input.layout().broadcast_stride(axis, out.rank())
+            })
     };
     out.may_overlap(input) && !is_same_place()
 }

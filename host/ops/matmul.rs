@@ -62,15 +62,21 @@ impl Planned for Matmul<'_> {
             return assign(stream, out, Operand::Scalar(Scalar::Int(0)));
         }
         let (a, b) = (self.operand(stream, self.a, 0)?, self.operand(stream, self.b, 1)?);
-        staging::output(stream, out, self.dtype, out.may_overlap(&a) || out.may_overlap(&b), |out| {
-            let mut c = out.clone();
-            if self.b.rank() == 1 {
-                c = c.with_unit_axis(c.rank());
-            }
-            if self.a.rank() == 1 {
-                c = c.with_unit_axis(c.rank() - 1);
-            }
-            backend::matmul(stream, &a, &b, &c)
-        })
+        staging::output(
+            stream,
+            out,
+            self.dtype,
+            out.may_overlap(&a) || out.may_overlap(&b),
+            |out| {
+                let mut c = out.clone();
+                if self.b.rank() == 1 {
+                    c = c.with_unit_axis(c.rank());
+                }
+                if self.a.rank() == 1 {
+                    c = c.with_unit_axis(c.rank() - 1);
+                }
+                backend::matmul(stream, &a, &b, &c)
+            },
+        )
     }
 }

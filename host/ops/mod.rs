@@ -9,7 +9,7 @@ mod matmul;
 mod reduction;
 mod staging;
 
-pub use copy::assign;
+pub use copy::{assign, copy_into};
 pub use elementwise::*;
 pub use matmul::{Matmul, Precision};
 pub use reduction::{Reduce, Reduction};
@@ -26,7 +26,8 @@ pub enum Operand<'a> {
 }
 
 impl<'a> Operand<'a> {
-    fn array(self) -> Option<&'a DynArray> {
+    /// The array, if it is one.
+    pub fn array(self) -> Option<&'a DynArray> {
         match self {
             Self::Array(array) => Some(array),
             Self::Scalar(_) => None,

@@ -67,7 +67,12 @@ impl Reduction {
 
     /// Checks the operand. `axes` may be negative, and `None` is all of them. With `keep_dims`
     /// they stay in the result, with length one.
-    pub fn plan<'a>(self, x: &'a DynArray, axes: Option<&[isize]>, keep_dims: bool) -> Result<Reduce<'a>> {
+    pub fn plan<'a>(
+        self,
+        x: &'a DynArray,
+        axes: Option<&[isize]>,
+        keep_dims: bool,
+    ) -> Result<Reduce<'a>> {
         let axes = AxisSet::new(axes, x.rank())?;
         if axes.count(x.shape()) == 0 && self.of_nothing().is_none() {
             let (name, shape) = (self.name(), Tuple(x.shape()));
@@ -83,7 +88,13 @@ impl Reduction {
             Self::ArgMin => Instance::of::<ops::ArgMin, T>(),
             Self::ArgMax => Instance::of::<ops::ArgMax, T>(),
         });
-        Ok(Reduce { reduction: self, instance, input: x, axes, shape: axes.apply(x.shape(), keep_dims) })
+        Ok(Reduce {
+            reduction: self,
+            instance,
+            input: x,
+            axes,
+            shape: axes.apply(x.shape(), keep_dims),
+        })
     }
 
     /// The result over no elements, if there is one.
@@ -108,7 +119,13 @@ impl Planned for Reduce<'_> {
     fn run(&self, stream: &Stream, out: &DynArray) -> Result<()> {
         staging::check_device(stream, "x", self.input)?;
         let result = (self.shape(), self.dtype());
-        staging::check_output(stream, self.reduction.name(), result, out, out.shape() == self.shape())?;
+        staging::check_output(
+            stream,
+            self.reduction.name(),
+            result,
+            out,
+            out.shape() == self.shape(),
+        )?;
         if self.input.layout().is_empty() {
             // Where there is no such value, the plan has made sure that `out` is empty too.
             let value = self.reduction.of_nothing();
@@ -116,7 +133,8 @@ impl Planned for Reduce<'_> {
         }
         let input = staging::input(stream, self.input)?;
         staging::output(stream, out, self.dtype(), out.may_overlap(&input), |out| {
-            let walk = Walk::new(input.layout(), self.axes, out.layout(), self.reduction.is_search());
+            let walk =
+                Walk::new(input.layout(), self.axes, out.layout(), self.reduction.is_search());
             (self.instance.run)(stream, &walk, &input, out)
         })
     }

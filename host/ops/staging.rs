@@ -42,7 +42,9 @@ pub fn check_output(
         return Ok(());
     }
     let (found, shape) = (Tuple(out.shape()), Tuple(shape));
-    Err(Error::Shape(format!("{operation}: `out` has shape {found}, but the result has shape {shape}")))
+    Err(Error::Shape(format!(
+        "{operation}: `out` has shape {found}, but the result has shape {shape}"
+    )))
 }
 
 /// The array itself if it is aligned and on the stream's device, or else a copy that is.
@@ -80,7 +82,8 @@ pub fn deliver(stream: &Stream, result: &DynArray, out: &DynArray) -> Result<()>
     if is_here && out.is_aligned() {
         return backend::copy(stream, Source::Array(result), out);
     }
-    let result = match result.dtype() == out.dtype() && (is_here || result.layout().is_contiguous()) {
+    let result = match result.dtype() == out.dtype() && (is_here || result.layout().is_contiguous())
+    {
         true => Cow::Borrowed(result),
         false => {
             let converted = DynArray::empty(stream, out.shape(), out.dtype())?;

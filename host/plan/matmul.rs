@@ -9,7 +9,11 @@ use crate::{DType, Error, Layout, Result};
 /// again, and all axes before the last two are broadcast.
 pub fn result_shape(a: &[usize], b: &[usize]) -> Result<PerAxis<usize>> {
     let mismatch = |why: String| {
-        Error::Shape(format!("matmul: `a` has shape {} and `b` has shape {}, {why}", Tuple(a), Tuple(b)))
+        Error::Shape(format!(
+            "matmul: `a` has shape {} and `b` has shape {}, {why}",
+            Tuple(a),
+            Tuple(b)
+        ))
     };
     let (a_batch, m, a_inner) = match a {
         [] => return Err(mismatch("but `a` needs at least one axis".into())),
@@ -64,7 +68,8 @@ impl Product {
     pub fn new(a: &Layout, b: &Layout, c: &Layout) -> Self {
         let matrix = |layout: &Layout| {
             let at = layout.shape.len() - 2;
-            let strides = Strides { row: layout.strides[at] as i64, column: layout.strides[at + 1] as i64 };
+            let strides =
+                Strides { row: layout.strides[at] as i64, column: layout.strides[at + 1] as i64 };
             (layout.shape[at], layout.shape[at + 1], strides)
         };
         let batch = Nest::broadcasting(c, [Some(a), Some(b)], c.shape.len() - 2);

@@ -44,7 +44,10 @@ impl<const N: usize> Nest<N> {
     }
 
     /// Orders `loops` by the size of one of their strides. Those where it is zero go last.
-    pub fn by_stride(loops: impl IntoIterator<Item = Loop<N>>, stride: fn(&Offsets<N>) -> i64) -> Self {
+    pub fn by_stride(
+        loops: impl IntoIterator<Item = Loop<N>>,
+        stride: fn(&Offsets<N>) -> i64,
+    ) -> Self {
         let mut loops: PerAxis<_> = loops.into_iter().collect();
         loops.sort_by_key(|each| stride(&each.strides).unsigned_abs().wrapping_sub(1));
         Self::in_order(loops)
@@ -108,7 +111,13 @@ impl<const N: usize> Nest<N> {
 
     /// Whether the array at `address` that `stride` picks consists of rows of aligned vectors:
     /// `lanes` neighbours of `size` bytes each.
-    pub fn has_vectors(&self, address: usize, size: usize, lanes: usize, stride: impl Fn(&Offsets<N>) -> i64) -> bool {
+    pub fn has_vectors(
+        &self,
+        address: usize,
+        size: usize,
+        lanes: usize,
+        stride: impl Fn(&Offsets<N>) -> i64,
+    ) -> bool {
         let outer = self.0[1..].iter().map(|each| stride(&each.strides) as usize);
         let all_bits = outer.fold(address, |bits, stride| bits | stride);
         stride(&self.inner().strides) == size as i64
@@ -118,7 +127,10 @@ impl<const N: usize> Nest<N> {
     /// The form that kernels take. There must be at most [`axes::MAX_AXES`] loops.
     pub fn to_axes(&self) -> axes::Axes<N> {
         assert!(self.0.len() <= axes::MAX_AXES, "too many axes for one launch");
-        let axis = |each: &Loop<N>| axes::Axis { len: Divisor::new(each.len as u64), strides: each.strides };
+        let axis = |each: &Loop<N>| axes::Axis {
+            len: Divisor::new(each.len as u64),
+            strides: each.strides,
+        };
         axes::Axes::new(self.0.iter().map(axis))
     }
 }

@@ -32,7 +32,8 @@ impl AxisSet {
 
     /// The shape of the result.
     pub fn apply(self, shape: &[usize], keep_dims: bool) -> PerAxis<usize> {
-        let len = |(axis, &len)| if self.contains(axis) { keep_dims.then_some(1) } else { Some(len) };
+        let len =
+            |(axis, &len)| if self.contains(axis) { keep_dims.then_some(1) } else { Some(len) };
         shape.iter().enumerate().filter_map(len).collect()
     }
 

@@ -1,1 +1,46 @@
+//! The native module of the Python package: converts arguments, and calls the host library.
 
+mod array;
+mod call;
+mod constructors;
+mod cuda_array_interface;
+mod devices;
+mod dlpack;
+mod dtypes;
+mod errors;
+mod functions;
+mod libraries;
+mod numpy_arrays;
+mod operand;
+mod stream;
+
+use pyo3::prelude::*;
+
+/// Use it through the `ferrokern` package.
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<array::Array>()?;
+    module.add_class::<stream::Stream>()?;
+    constructors::register(module)?;
+    devices::register(module)?;
+    errors::register(module)?;
+    functions::register(module)
+}
+
+/// Adds functions to a module.
+macro_rules! add_functions {
+    ($module:expr, $($function:ident),*) => {
+        $($module.add_function(pyo3::wrap_pyfunction!($function, $module)?)?;)*
+    };
+}
+use add_functions;
+
+/// An attribute of a Python module, looked up once.
+macro_rules! imported {
+    ($py:expr, $module:literal, $name:literal) => {{
+        static FOUND: pyo3::sync::PyOnceLock<Py<PyAny>> = pyo3::sync::PyOnceLock::new();
+        FOUND.import($py, $module, $name)
+    }};
+}
+use imported;

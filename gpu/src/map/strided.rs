@@ -63,7 +63,8 @@ impl<const N: usize> Job<N> {
         let mut values = [[T::ZERO; WIDTH]; N];
         for i in 0..N {
             // SAFETY: the row has `count` elements from this place on.
-            values[i] = unsafe { self.inputs[i].load(offsets.inputs[i], inner.strides.inputs[i], count) };
+            values[i] =
+                unsafe { self.inputs[i].load(offsets.inputs[i], inner.strides.inputs[i], count) };
         }
         let results: [T; WIDTH] = from_fn(|lane| operation(from_fn(|i| values[i][lane])));
 
@@ -75,7 +76,9 @@ impl<const N: usize> Job<N> {
             }
             for lane in 0..WIDTH {
                 if lane < count as usize {
-                    first.byte_offset(lane as isize * inner.strides.output as isize).write(results[lane]);
+                    first
+                        .byte_offset(lane as isize * inner.strides.output as isize)
+                        .write(results[lane]);
                 }
             }
         }

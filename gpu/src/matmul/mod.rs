@@ -24,7 +24,11 @@ pub trait Factor: Element {
     type Accumulator: Element;
 
     /// `a * b + sum`.
-    fn accumulate(a: Self::Accumulator, b: Self::Accumulator, sum: Self::Accumulator) -> Self::Accumulator;
+    fn accumulate(
+        a: Self::Accumulator,
+        b: Self::Accumulator,
+        sum: Self::Accumulator,
+    ) -> Self::Accumulator;
 }
 
 macro_rules! factors {

@@ -96,7 +96,9 @@ impl Job {
     unsafe fn write_result<R: Reduction<T>, T: Element>(&self, state: R::State, result: u64) {
         let offset = self.kept.locate(result).output as isize;
         // SAFETY: the caller passes a result of this job.
-        unsafe { self.output.offset(offset).cast::<R::Output>().write(R::finish(state, self.count)) }
+        unsafe {
+            self.output.offset(offset).cast::<R::Output>().write(R::finish(state, self.count))
+        }
     }
 }
 
@@ -116,7 +118,8 @@ unsafe fn combine_group<R: Reduction<T>, T: Element>(state: R::State, group: u32
         let thread = thread::thread_idx_x();
         // SAFETY: each warp has a slot, which is written before the barrier and read after it.
         unsafe {
-            let slot = shared::dynamic_shared_mem::<R::State>().add((thread / warp::WARP_SIZE) as usize);
+            let slot =
+                shared::dynamic_shared_mem::<R::State>().add((thread / warp::WARP_SIZE) as usize);
             if warp::lane_id() == 0 {
                 slot.write(state);
             }

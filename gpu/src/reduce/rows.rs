@@ -80,7 +80,8 @@ unsafe fn fold_packs<R: Reduction<T>, T: Element>(
                 state = R::fold(state, values.as_ref(), index, 1);
             } else {
                 for lane in 0..left as u32 {
-                    state = R::fold(state, &[read(first, stride, lane)], index + u64::from(lane), 1);
+                    state =
+                        R::fold(state, &[read(first, stride, lane)], index + u64::from(lane), 1);
                 }
             }
         }

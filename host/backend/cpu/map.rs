@@ -27,7 +27,9 @@ type Mover = unsafe fn(from: Strided, to: Strided, len: usize);
 
 fn mover(from: DType, to: DType) -> Mover {
     unsafe fn cast<From: Element, To: Element>(from: Strided, to: Strided, len: usize) {
-        let at = |(address, stride): Strided, i: usize| address.wrapping_add_signed(i as isize * stride as isize);
+        let at = |(address, stride): Strided, i: usize| {
+            address.wrapping_add_signed(i as isize * stride as isize)
+        };
         for i in 0..len {
             // SAFETY: the caller passes `len` aligned elements on each side.
             unsafe { (at(to, i) as *mut To).write((at(from, i) as *const From).read().cast()) };
@@ -51,10 +53,12 @@ pub fn map<const N: usize>(
         Source::Constant(word) => (std::ptr::from_ref(word).expose_provenance(), dtype),
     });
     let gathers: [_; N] = from_fn(|i| {
-        (sources[i].1 != dtype || inner.strides.inputs[i] != size).then(|| mover(sources[i].1, dtype))
+        (sources[i].1 != dtype || inner.strides.inputs[i] != size)
+            .then(|| mover(sources[i].1, dtype))
     });
     let scatter = (inner.strides.output != size).then(|| mover(dtype, dtype));
-    let longest = if scatter.is_some() || gathers.iter().any(Option::is_some) { RUN } else { usize::MAX };
+    let longest =
+        if scatter.is_some() || gathers.iter().any(Option::is_some) { RUN } else { usize::MAX };
 
     share_out(nest.len(), 1, &|mut range| {
         let mut buffers: [Buffer; N] = [[MaybeUninit::uninit(); RUN]; N];
@@ -82,7 +86,11 @@ pub fn map<const N: usize>(
                     None => operation(target as *mut u8, operands, len),
                     Some(scatter) => {
                         operation(results.as_mut_ptr().cast(), operands, len);
-                        scatter((results.as_ptr() as usize, size), (target, inner.strides.output), len);
+                        scatter(
+                            (results.as_ptr() as usize, size),
+                            (target, inner.strides.output),
+                            len,
+                        );
                     }
                 }
             }

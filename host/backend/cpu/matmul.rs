@@ -70,7 +70,9 @@ fn multiply_floats<T: From<f32> + 'static>(product: &Product, origins: [usize; 3
     let work = (m * n).saturating_mul(*k);
     match (work >= LARGE).then(threads::pool).flatten() {
         Some(pool) if batch.len() < pool.current_num_threads() => {
-            pool.install(|| (0..batch.len()).for_each(|index| multiply(index, Parallelism::Rayon(0))));
+            pool.install(|| {
+                (0..batch.len()).for_each(|index| multiply(index, Parallelism::Rayon(0)))
+            });
         }
         _ => share_out(batch.len(), work / 16 + 64, &|range| {
             range.for_each(|index| multiply(index, Parallelism::None));
@@ -82,7 +84,9 @@ fn multiply_integers<T: Factor<Accumulator = T>>(product: &Product, origins: [us
     /// Rows of C that share each row of B while it is in the cache.
     const ROWS: usize = 8;
     let &Product { m, n, k, a, b, c, ref batch } = product;
-    let at = |first: usize, index: usize, stride: i64| first.wrapping_add_signed(index as isize * stride as isize);
+    let at = |first: usize, index: usize, stride: i64| {
+        first.wrapping_add_signed(index as isize * stride as isize)
+    };
     let bands = m.div_ceil(ROWS);
     share_out(batch.len() * bands, (ROWS * n).saturating_mul(k), &|tasks| {
         for task in tasks {
@@ -93,9 +97,11 @@ fn multiply_integers<T: Factor<Accumulator = T>>(product: &Product, origins: [us
                 let c_row = |i| std::slice::from_raw_parts_mut(at(c_first, i, c.row) as *mut T, n);
                 rows.clone().for_each(|i| c_row(i).fill(T::ZERO));
                 for inner in 0..k {
-                    let b_row = std::slice::from_raw_parts(at(b_first, inner, b.row) as *const T, n);
+                    let b_row =
+                        std::slice::from_raw_parts(at(b_first, inner, b.row) as *const T, n);
                     for i in rows.clone() {
-                        let factor = (at(at(a_first, i, a.row), inner, a.column) as *const T).read();
+                        let factor =
+                            (at(at(a_first, i, a.row), inner, a.column) as *const T).read();
                         for (sum, &other) in c_row(i).iter_mut().zip(b_row) {
                             *sum = T::accumulate(factor, other, *sum);
                         }

@@ -18,7 +18,11 @@ const STRIP: usize = 512;
 const ENOUGH_TASKS: usize = 256;
 
 #[expect(clippy::unnecessary_wraps, reason = "every backend has this signature")]
-pub fn reduce<R: Reduction<T>, T: Element>(walk: &Walk, input: &DynArray, output: &DynArray) -> Result<()> {
+pub fn reduce<R: Reduction<T>, T: Element>(
+    walk: &Walk,
+    input: &DynArray,
+    output: &DynArray,
+) -> Result<()> {
     let (results, count, row_len) = (walk.kept.len(), walk.reduced.len(), walk.kept.inner().len);
     let width = if walk.is_across() { STRIP.min(row_len) } else { 1 };
     let strips_per_row = row_len.div_ceil(width);
@@ -27,7 +31,8 @@ pub fn reduce<R: Reduction<T>, T: Element>(walk: &Walk, input: &DynArray, output
     let splits = count.div_ceil(share);
 
     let write = |result: usize, state: R::State| {
-        let address = output.address().wrapping_add_signed(walk.kept.locate(result).output as isize);
+        let address =
+            output.address().wrapping_add_signed(walk.kept.locate(result).output as isize);
         // SAFETY: an element of the output, which only this call writes.
         unsafe { (address as *mut R::Output).write(R::finish(state, count as u64)) };
     };
@@ -41,7 +46,8 @@ pub fn reduce<R: Reduction<T>, T: Element>(walk: &Walk, input: &DynArray, output
             let column = strip % strips_per_row * width;
             let first = strip / strips_per_row * row_len + column;
             let states = &mut states[..width.min(row_len - column)];
-            let origin = input.address().wrapping_add_signed(walk.kept.locate(first).inputs[0] as isize);
+            let origin =
+                input.address().wrapping_add_signed(walk.kept.locate(first).inputs[0] as isize);
             let elements = split * share..count.min((split + 1) * share);
             // SAFETY: these results and elements are inside the walk.
             unsafe {
@@ -54,7 +60,9 @@ pub fn reduce<R: Reduction<T>, T: Element>(walk: &Walk, input: &DynArray, output
                 match splits {
                     1 => write(result, state),
                     // SAFETY: a slot of `partials` that only this task has.
-                    _ => unsafe { (slots as *mut R::State).add(result * splits + split).write(state) },
+                    _ => unsafe {
+                        (slots as *mut R::State).add(result * splits + split).write(state)
+                    },
                 }
             }
         }
@@ -73,17 +81,23 @@ unsafe fn read<T: Element>(first: usize, stride: i64, index: usize) -> T {
 }
 
 /// Folds `elements` of the result whose first is at `origin`.
-unsafe fn fold_along<R: Reduction<T>, T: Element>(walk: &Walk, origin: usize, mut elements: Range<usize>) -> R::State {
+unsafe fn fold_along<R: Reduction<T>, T: Element>(
+    walk: &Walk,
+    origin: usize,
+    mut elements: Range<usize>,
+) -> R::State {
     let (row_len, stride) = (walk.reduced.inner().len, walk.reduced.inner().strides.inputs[0]);
     let mut state = R::identity();
     while !elements.is_empty() {
         let len = elements.len().min(row_len - elements.start % row_len);
-        let row = origin.wrapping_add_signed(walk.reduced.locate(elements.start).inputs[0] as isize);
+        let row =
+            origin.wrapping_add_signed(walk.reduced.locate(elements.start).inputs[0] as isize);
         for start in (0..len).step_by(MAX_BATCH) {
             let (batch, index) = (MAX_BATCH.min(len - start), (elements.start + start) as u64);
             if stride == size_of::<T>() as i64 {
                 // SAFETY: the caller's promise.
-                let values = unsafe { std::slice::from_raw_parts((row as *const T).add(start), batch) };
+                let values =
+                    unsafe { std::slice::from_raw_parts((row as *const T).add(start), batch) };
                 state = R::fold(state, values, index, 1);
             } else {
                 let mut values = [T::ZERO; MAX_BATCH];

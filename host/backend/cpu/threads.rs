@@ -31,7 +31,9 @@ pub fn share_out(count: usize, elements: usize, task: &(dyn Fn(Range<usize>) + S
     let tasks = count.div_ceil(per_task);
     match (tasks > 1 && count.saturating_mul(elements) > 2 * TASK_ELEMENTS).then(pool).flatten() {
         Some(pool) => pool.install(|| {
-            (0..tasks).into_par_iter().for_each(|i| task(i * per_task..count.min((i + 1) * per_task)));
+            (0..tasks)
+                .into_par_iter()
+                .for_each(|i| task(i * per_task..count.min((i + 1) * per_task)));
         }),
         None => task(0..count),
     }

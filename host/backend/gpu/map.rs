@@ -38,7 +38,11 @@ pub fn map<const N: usize>(
     })
 }
 
-fn flat_job<const N: usize>(nest: &Nest<N>, inputs: [Source<'_>; N], output: &DynArray) -> Option<flat::Job<N>> {
+fn flat_job<const N: usize>(
+    nest: &Nest<N>,
+    inputs: [Source<'_>; N],
+    output: &DynArray,
+) -> Option<flat::Job<N>> {
     let [only] = nest.loops() else { return None };
     let is_flat = |array: &DynArray, stride: i64| {
         array.dtype() == output.dtype()
@@ -46,7 +50,8 @@ fn flat_job<const N: usize>(nest: &Nest<N>, inputs: [Source<'_>; N], output: &Dy
             && (stride == array.dtype().size() as i64 || only.len == 1)
     };
     let all_flat = is_flat(output, only.strides.output)
-        && (0..N).all(|i| inputs[i].array().is_none_or(|array| is_flat(array, only.strides.inputs[i])));
+        && (0..N)
+            .all(|i| inputs[i].array().is_none_or(|array| is_flat(array, only.strides.inputs[i])));
     let inputs = inputs.map(|input| match input {
         Source::Array(array) => flat::Input { address: address(array, 0), constant: 0 },
         Source::Constant(constant) => flat::Input { address: null(), constant },
@@ -62,11 +67,14 @@ fn strided_job<const N: usize>(
 ) -> strided::Job<N> {
     let (dtype, size) = (output.dtype(), output.dtype().size());
     let inputs = from_fn(|i| match inputs[i] {
-        Source::Constant(constant) => strided::Input { address: null(), constant, dtype, vectors: false },
+        Source::Constant(constant) => {
+            strided::Input { address: null(), constant, dtype, vectors: false }
+        }
         Source::Array(array) => {
             let address = address(array, place.inputs[i]);
             let vectors = array.dtype() == dtype
-                && nest.has_vectors(address.addr(), size, strided::WIDTH, |strides| strides.inputs[i]);
+                && nest
+                    .has_vectors(address.addr(), size, strided::WIDTH, |strides| strides.inputs[i]);
             strided::Input { address, constant: 0, dtype: array.dtype(), vectors }
         }
     });
@@ -74,7 +82,8 @@ fn strided_job<const N: usize>(
     let threads_per_row = nest.inner().len.div_ceil(strided::WIDTH) as u64;
     strided::Job {
         output,
-        output_vectors: nest.has_vectors(output.addr(), size, strided::WIDTH, |strides| strides.output),
+        output_vectors: nest
+            .has_vectors(output.addr(), size, strided::WIDTH, |strides| strides.output),
         inputs,
         threads_per_row: Divisor::new(threads_per_row),
         threads: threads_per_row * nest.rows() as u64,

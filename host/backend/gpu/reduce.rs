@@ -30,12 +30,19 @@ pub struct Reducer {
 
 impl Reducer {
     pub fn of<R: Reduction<T> + Kernels, T: Element>() -> Self {
-        let [rows, columns, merge] = [R::ROWS, R::COLUMNS, R::MERGE].map(|kernel| &kernel.instances[T::DTYPE as usize]);
+        let [rows, columns, merge] =
+            [R::ROWS, R::COLUMNS, R::MERGE].map(|kernel| &kernel.instances[T::DTYPE as usize]);
         Self { rows, columns, merge, state_size: size_of::<R::State>() }
     }
 }
 
-pub fn reduce(stream: &Stream, reducer: &Reducer, walk: &Walk, input: &DynArray, output: &DynArray) -> Result<()> {
+pub fn reduce(
+    stream: &Stream,
+    reducer: &Reducer,
+    walk: &Walk,
+    input: &DynArray,
+    output: &DynArray,
+) -> Result<()> {
     if walk.reduced.loops().len() > MAX_AXES {
         let (walk, input) = gather_reduced_axes(stream, walk, input)?;
         return reduce(stream, reducer, &walk, &input, output);
@@ -43,7 +50,12 @@ pub fn reduce(stream: &Stream, reducer: &Reducer, walk: &Walk, input: &DynArray,
     let (kept, outer) = walk.kept.split(MAX_AXES);
     let walk = Walk { kept, reduced: walk.reduced.clone() };
     outer.places().try_for_each(|place| {
-        let mut job = cut(&walk, input.dtype(), address(input, place.inputs[0]), address(output, place.output));
+        let mut job = cut(
+            &walk,
+            input.dtype(),
+            address(input, place.inputs[0]),
+            address(output, place.output),
+        );
         launch(stream, reducer, &mut job, walk.is_across(), input, output)
     })
 }
@@ -87,7 +99,8 @@ fn cut(walk: &Walk, dtype: DType, input: *const u8, output: *mut u8) -> Job {
     // A group of threads has one `unit`, and shares its `items`.
     let (units, items, in_flight, group_log2) = if walk.is_across() {
         // A warp should still read whole lines, unless rows are too short for that.
-        let group_log2 = threads_log2(count, 16).min(3).max(THREADS.ilog2() - threads_log2(packs, 1));
+        let group_log2 =
+            threads_log2(count, 16).min(3).max(THREADS.ilog2() - threads_log2(packs, 1));
         (packs, count, columns::IN_FLIGHT as u64, group_log2)
     } else {
         (results, packs, rows::IN_FLIGHT as u64, threads_log2(packs, rows::IN_FLIGHT as u64))
@@ -97,11 +110,16 @@ fn cut(walk: &Walk, dtype: DType, input: *const u8, output: *mut u8) -> Job {
     // A second launch costs as much as about eight rounds.
     let share = match items <= 8 * round {
         true => items,
-        false => items.div_ceil(ENOUGH_BLOCKS.div_ceil(strips)).max(2 * round).next_multiple_of(round),
+        false => {
+            items.div_ceil(ENOUGH_BLOCKS.div_ceil(strips)).max(2 * round).next_multiple_of(round)
+        }
     };
 
     let other = if walk.is_across() { &walk.reduced } else { &walk.kept };
-    let all_bits = other.loops().iter().fold(input.addr(), |bits, each| bits | each.strides.inputs[0] as usize);
+    let all_bits = other
+        .loops()
+        .iter()
+        .fold(input.addr(), |bits, each| bits | each.strides.inputs[0] as usize);
     Job {
         input,
         output,
@@ -138,7 +156,8 @@ fn launch(
         // SAFETY: `cut` made the job from a walk over these arrays.
         return unsafe { first.run(stream, job, &[input], &[output]) };
     }
-    let partials = DynArray::empty(stream, &[(job.results * splits) as usize, state_size], DType::U8)?;
+    let partials =
+        DynArray::empty(stream, &[(job.results * splits) as usize, state_size], DType::U8)?;
     job.partials = address(&partials, 0);
     // SAFETY: likewise, and `partials` has a state for each result and split.
     unsafe { first.run(stream, job, &[input], &[&partials]) }?;
@@ -146,5 +165,7 @@ fn launch(
     job.group_log2 = threads_log2(splits, 8);
     let merge = Launch::covering(reducer.merge, job.results << job.group_log2);
     // SAFETY: the first launch writes every partial.
-    unsafe { merge.with_shared(group_shared_bytes(state_size)).run(stream, job, &[&partials], &[output]) }
+    unsafe {
+        merge.with_shared(group_shared_bytes(state_size)).run(stream, job, &[&partials], &[output])
+    }
 }

@@ -12,7 +12,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     };
     let builder = CudaBuilder::new(source).target_dir(target);
     match action.as_str() {
-        "build" => builder.build_modules()?.iter().for_each(|module| println!("{}", module.path.display())),
+        "build" => {
+            builder.build_modules()?.iter().for_each(|module| println!("{}", module.path.display()))
+        }
         "lint" => builder.lint()?,
         other => return Err(format!("unknown action `{other}`; expected build or lint").into()),
     }

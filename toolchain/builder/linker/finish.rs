@@ -100,7 +100,8 @@ fn split_copies(module: &Module) {
 
 /// The driver would only say that the PTX is invalid.
 fn check_resolved(module: &Module) -> Result<()> {
-    let missing = module.functions().filter(|function| function.is_declaration() && function.is_used());
+    let missing =
+        module.functions().filter(|function| function.is_declaration() && function.is_used());
     let missing: Vec<_> = missing
         .map(Value::name)
         .filter(|name| !name.starts_with("llvm.") && !DRIVER_FUNCTIONS.contains(&name.as_str()))

@@ -59,7 +59,9 @@ fn run(bitcode: &Path, arch: &str, split: bool, destination: &Path) -> Result<()
     let next_group = AtomicUsize::new(0);
     let work = || {
         let (module, kernels) = load(&bitcode)?;
-        while let Some(group) = kernels.chunks(GROUP).nth(next_group.fetch_add(1, Ordering::Relaxed)) {
+        while let Some(group) =
+            kernels.chunks(GROUP).nth(next_group.fetch_add(1, Ordering::Relaxed))
+        {
             let part = extract(&module, group)?;
             for kernel in group.chunks(1) {
                 let ptx = generate(extract(&part, kernel)?, kernel, arch)?;
@@ -102,7 +104,8 @@ fn extract(module: &Module, kernels: &[Signature]) -> Result<Module> {
 
 fn generate(module: Module, kernels: &[Signature], arch: &str) -> Result<String> {
     let needed = kernels.iter().filter_map(|kernel| kernel.field("min_arch"));
-    let arch = needed.chain([arch]).max_by_key(|arch| (arch_number(arch), arch.len())).unwrap_or(arch);
+    let arch =
+        needed.chain([arch]).max_by_key(|arch| (arch_number(arch), arch.len())).unwrap_or(arch);
     let machine = Machine::new(arch)?;
     finish::finish(&module, &machine, arch)?;
     Ok(signature::header(kernels) + &machine.emit(&module)?)

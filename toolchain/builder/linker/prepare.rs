@@ -46,7 +46,8 @@ fn place_shared_statics(module: &Module) -> Result<()> {
                 ));
             }
             let new_name = format!("{name}_shared");
-            let new = module.add_global(&new_name, old.value_type(), Space::Shared, old.alignment());
+            let new =
+                module.add_global(&new_name, old.value_type(), Space::Shared, old.alignment());
             new.define(old.value_type().undefined());
             new
         } else {
@@ -85,7 +86,8 @@ fn make_remainders_exact(module: &Module) {
     let exact = ["f32", "f64"].map(|ty| module.function(&format!("ferrokern_remainder_{ty}")));
     for old in module.instructions().filter(|old| old.opcode() == Opcode::FREM) {
         if let Some(function) = exact.iter().flatten().find(|f| f.parameter(0).ty() == old.ty()) {
-            let call = module.builder_before(old).call(*function, &[old.operand(0), old.operand(1)]);
+            let call =
+                module.builder_before(old).call(*function, &[old.operand(0), old.operand(1)]);
             old.replace_instruction(call);
         }
     }

@@ -92,8 +92,20 @@ impl Project<'_> {
         let manifest = self.source.join("Cargo.toml");
         fs::metadata(&manifest).at(&manifest)?;
         let mut cargo = self.toolchain.command("cargo");
-        cargo.args([subcommand, "--lib", "--release", "--quiet", "--color=never", "--target", GPU_TARGET]);
-        cargo.arg("--manifest-path").arg(manifest).arg("--target-dir").arg(self.work.join("target"));
+        cargo.args([
+            subcommand,
+            "--lib",
+            "--release",
+            "--quiet",
+            "--color=never",
+            "--target",
+            GPU_TARGET,
+        ]);
+        cargo
+            .arg("--manifest-path")
+            .arg(manifest)
+            .arg("--target-dir")
+            .arg(self.work.join("target"));
         cargo.args(PROFILE.map(|setting| format!("--config=profile.release.{setting}")));
 
         // Versions come from the crate's own lock file, but only this copy of it may change.

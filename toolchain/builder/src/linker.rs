@@ -36,13 +36,20 @@ impl Linker {
             let mut rustc = toolchain.command("rustc");
             rustc.args(["--edition=2024", "-Copt-level=1", "-Cstrip=symbols", "-o", "link"]);
             rustc.arg(llvm).arg("main.rs").current_dir(folder);
-            process::run("compiling the link step (it needs a C linker, `cc`)", &mut rustc).map(drop)
+            process::run("compiling the link step (it needs a C linker, `cc`)", &mut rustc)
+                .map(drop)
         })?;
         Ok(Self { program: entry.join("link"), libraries })
     }
 
     /// Turns `bitcode` into PTX at `destination`. A kernel's `min_arch` overrides a lower `arch`.
-    pub fn link(&self, bitcode: &Path, arch: Arch, output: Output, destination: &Path) -> Result<()> {
+    pub fn link(
+        &self,
+        bitcode: &Path,
+        arch: Arch,
+        output: Output,
+        destination: &Path,
+    ) -> Result<()> {
         let mode = match output {
             Output::Whole => "whole",
             Output::Split => "split",

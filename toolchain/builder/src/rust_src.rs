@@ -19,7 +19,9 @@ pub fn find(toolchain: &Toolchain, cache: &Cache) -> Result<PathBuf> {
         let candidates = [chosen.clone(), chosen.join("library"), chosen.join(LIBRARY)];
         return candidates.into_iter().find(|folder| has_core(folder)).ok_or_else(|| {
             let chosen = chosen.display();
-            Error::NoRustSrc(format!("FERROKERN_RUST_SRC is {chosen}, which has no core/src/lib.rs."))
+            Error::NoRustSrc(format!(
+                "FERROKERN_RUST_SRC is {chosen}, which has no core/src/lib.rs."
+            ))
         });
     }
     let installed = toolchain.root.join(LIBRARY);
@@ -49,7 +51,14 @@ fn install_from_conda_forge(entry: &Path) -> Result<()> {
     process::announce("installing rust-src from conda-forge, with micromamba");
     let prefix = entry.join("prefix");
     let mut command = Command::new("micromamba");
-    command.args(["create", "--yes", "--quiet", "--no-deps", "--always-copy", "--override-channels"]);
+    command.args([
+        "create",
+        "--yes",
+        "--quiet",
+        "--no-deps",
+        "--always-copy",
+        "--override-channels",
+    ]);
     command.args(["--channel", "conda-forge", &format!("rust-src={VERSION}"), "--prefix"]);
     process::run("micromamba create", command.arg(&prefix))?;
     fs::rename(prefix.join(LIBRARY), entry.join("library")).at(prefix.join(LIBRARY))?;

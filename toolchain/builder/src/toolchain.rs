@@ -49,7 +49,10 @@ impl Toolchain {
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(self.program(program));
         for (name, _) in std::env::vars_os() {
-            if OUTER_BUILD.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {
+            if OUTER_BUILD
+                .iter()
+                .any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
+            {
                 command.env_remove(name);
             }
         }

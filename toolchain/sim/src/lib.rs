@@ -35,7 +35,8 @@ impl Launch<'_> {
     pub unsafe fn run(&self) -> Result<(), Error> {
         let mut block = block::Block::new(self);
         // SAFETY: the caller's promise.
-        (0..self.grid.volume()).try_for_each(|rank| unsafe { block.run(self.grid.position_of(rank)) })
+        (0..self.grid.volume())
+            .try_for_each(|rank| unsafe { block.run(self.grid.position_of(rank)) })
     }
 }
 

@@ -60,7 +60,9 @@ impl<'a, S: Shape> Epilogue<'a, S> {
     pub unsafe fn take<T: Half>(&mut self, corner: Corner, sums: &[f32]) {
         // SAFETY: the caller's promise.
         unsafe { self.write_all() };
-        for (pair, &[first, second]) in self.boxes.as_flattened_mut().iter_mut().zip(sums.as_chunks().0) {
+        for (pair, &[first, second]) in
+            self.boxes.as_flattened_mut().iter_mut().zip(sums.as_chunks().0)
+        {
             *pair = T::narrow_pair(first, second);
         }
         (self.corner, self.left) = (corner, Self::BOXES as u32);
@@ -85,7 +87,12 @@ impl<'a, S: Shape> Epilogue<'a, S> {
             // The copy engine's swizzle moves each 16 bytes of a row by the row's number.
             let chunk = (2 * i as u32 + lane / OUTPUT_ROWS) ^ (row % 8);
             // SAFETY: the lanes' rows tile 16 columns of a buffer that nothing reads any more.
-            unsafe { warpgroup::store_matrices(buffer.add((row * ROW_BYTES + chunk * 16) as usize), pairs) };
+            unsafe {
+                warpgroup::store_matrices(
+                    buffer.add((row * ROW_BYTES + chunk * 16) as usize),
+                    pairs,
+                )
+            };
         }
         tma::fence_writes();
         warp::sync_warp(u32::MAX);

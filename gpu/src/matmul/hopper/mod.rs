@@ -143,7 +143,11 @@ pub unsafe fn matmul_hopper<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bo
             job.b.map.prefetch();
             ring.init();
         }
-        if S::TILE.cluster > 1 { cluster::sync() } else { thread::sync_threads() }
+        if S::TILE.cluster > 1 {
+            cluster::sync()
+        } else {
+            thread::sync_threads()
+        }
         if warp < 4 {
             warpgroup::release_registers::<40>();
             if thread == 0 {
@@ -183,7 +187,10 @@ impl Operand {
 }
 
 #[inline(always)]
-unsafe fn produce<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool>(job: &Job, ring: &Ring<S>) {
+unsafe fn produce<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool>(
+    job: &Job,
+    ring: &Ring<S>,
+) {
     let Tile { n, cluster, .. } = S::TILE;
     let mut cursor = Cursor::default();
     for_each_piece::<S>(&job.tiling, |piece, row, column| {

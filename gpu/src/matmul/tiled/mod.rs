@@ -163,7 +163,14 @@ unsafe fn store<Out: Element, A: Element, const M: usize, const N: usize>(
         for j in 0..N {
             let count = if row < rows { columns.saturating_sub((j * SQUARE) as u32) } else { 0 };
             // SAFETY: `count` elements from there on are inside C, and only this thread has them.
-            unsafe { store_vector(first.wrapping_add(j * SQUARE), sums[j].map(A::cast), count, job.vectors[2]) };
+            unsafe {
+                store_vector(
+                    first.wrapping_add(j * SQUARE),
+                    sums[j].map(A::cast),
+                    count,
+                    job.vectors[2],
+                )
+            };
         }
     }
 }

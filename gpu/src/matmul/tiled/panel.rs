@@ -88,7 +88,8 @@ impl<'a, T: Factor, const SQUARES: usize, const K: usize> Panel<'a, T, SQUARES, 
     pub unsafe fn fetch(&mut self, left: i64) {
         let Operand { outer_stride, k_stride, .. } = *self.operand;
         let source = self.source;
-        let vector_at = |i: usize| source.wrapping_offset((i * Self::SPACING) as isize * outer_stride as isize);
+        let vector_at =
+            |i: usize| source.wrapping_offset((i * Self::SPACING) as isize * outer_stride as isize);
         if self.whole && left >= K as i64 {
             for i in 0..Self::VECTORS {
                 // SAFETY: the whole panel is inside the matrix, and aligned.
@@ -97,7 +98,8 @@ impl<'a, T: Factor, const SQUARES: usize, const K: usize> Panel<'a, T, SQUARES, 
         } else {
             let k_room = left.clamp(0, K as i64) as i32 - self.k as i32;
             for i in 0..Self::VECTORS {
-                let outer_room = self.outer_inside as i32 - (self.outer as usize + i * Self::SPACING) as i32;
+                let outer_room =
+                    self.outer_inside as i32 - (self.outer as usize + i * Self::SPACING) as i32;
                 let (stride, along, across) = match self.along_k {
                     true => (k_stride, k_room, outer_room),
                     false => (outer_stride, outer_room, k_room),
@@ -141,7 +143,12 @@ impl<'a, T: Factor, const SQUARES: usize, const K: usize> Panel<'a, T, SQUARES, 
     /// # Safety
     /// The buffer must have been published, with a barrier since.
     #[inline(always)]
-    pub unsafe fn fragment(&self, buffer: usize, k: usize, outer: usize) -> [[T::Accumulator; PATCH]; SQUARES] {
+    pub unsafe fn fragment(
+        &self,
+        buffer: usize,
+        k: usize,
+        outer: usize,
+    ) -> [[T::Accumulator; PATCH]; SQUARES] {
         // SAFETY: the caller's promise.
         from_fn(|square| unsafe { vector::load(self.at(buffer, k, outer + square * SQUARE)) })
     }

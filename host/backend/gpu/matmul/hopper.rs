@@ -29,7 +29,9 @@ pub fn matmul(stream: &Stream, a: &DynArray, b: &DynArray, c: &DynArray) -> Resu
     let ends_evenly = (c.shape()[c.rank() - 1] * ELEMENT).is_multiple_of(ALIGNMENT);
     let suits = ends_evenly && has_contiguous_rows(c) && is_mappable(c);
     let stand_in = (!suits).then(|| with_padded_rows(stream, c.shape(), c.dtype()));
-    write_through(stream, c, stand_in.transpose()?, |c| Stack::for_each(stream, &a, &b, c, multiply))
+    write_through(stream, c, stand_in.transpose()?, |c| {
+        Stack::for_each(stream, &a, &b, c, multiply)
+    })
 }
 
 /// Whether a tensor map can describe each stack of matrices in the array.
@@ -57,7 +59,9 @@ fn readable(stream: &Stream, array: &DynArray) -> Result<DynArray> {
     // The copy is fastest if it keeps the direction in which the matrices are contiguous.
     let &[row, column] = &array.layout().strides()[rank - 2..] else { unreachable!("two axes") };
     let by_columns = shape[rank - 1] == 1 || (shape[rank - 2] > 1 && row.abs() < column.abs());
-    let order = || (0..rank - 2).chain(if by_columns { [rank - 1, rank - 2] } else { [rank - 2, rank - 1] });
+    let order = || {
+        (0..rank - 2).chain(if by_columns { [rank - 1, rank - 2] } else { [rank - 2, rank - 1] })
+    };
     let stored: Vec<_> = order().map(|axis| shape[axis]).collect();
     let result = with_padded_rows(stream, &stored, array.dtype())?.permuted(order());
     copy(stream, Source::Array(&distinct), &result)?;
@@ -73,7 +77,11 @@ fn with_padded_rows(stream: &Stream, shape: &[usize], dtype: DType) -> Result<Dy
 fn multiply(stack: &Stack<'_>) -> Result<()> {
     let &Stack { stream, arrays: [a_array, b_array, _], a, b, .. } = stack;
     let gpu = stream.device().0.gpu.expect("only a GPU has tensor cores");
-    let shapes = [("large", Large::TILE, 6000.0), ("medium", Medium::TILE, 2400.0), ("small", Small::TILE, 1600.0)];
+    let shapes = [
+        ("large", Large::TILE, 6000.0),
+        ("medium", Medium::TILE, 2400.0),
+        ("small", Small::TILE, 1600.0),
+    ];
     let candidates = shapes.into_iter().map(|(name, tile, rate)| Candidate {
         kernel: (name, tile),
         tile: [tile.m(), tile.n, SLAB].map(|size| size as usize),
@@ -82,10 +90,12 @@ fn multiply(stack: &Stack<'_>) -> Result<()> {
     });
     let (Candidate { kernel: (name, tile), slots, .. }, tiling) = choose(stack, candidates);
 
-    let [a_along_k, b_along_k] = [a, b].map(|operand| if along_k(&operand) { "true" } else { "false" });
+    let [a_along_k, b_along_k] =
+        [a, b].map(|operand| if along_k(&operand) { "true" } else { "false" });
     let labels = [name, a_along_k, b_along_k, stack.dtype().rust_name()];
     let launch = Launch {
-        kernel: instance(&hopper::MATMUL_HOPPER_KERNEL, &labels).expect("every layout has a kernel"),
+        kernel: instance(&hopper::MATMUL_HOPPER_KERNEL, &labels)
+            .expect("every layout has a kernel"),
         blocks: (tiling.pieces.min(slots as u32) * tile.cluster).into(),
         threads: hopper::THREADS,
         shared_bytes: tile.shared_bytes() as usize,
@@ -111,7 +121,8 @@ fn map_operand(gpu: &Gpu, stack: &Stack<'_>, operand: &Operand) -> Result<hopper
         true => (k, operand.outer, operand.outer_stride),
         false => (operand.outer, k, operand.k_stride),
     };
-    let (matrices, batch_stride) = if is_shared { (1, row_stride) } else { (stack.len, operand.batch_stride) };
+    let (matrices, batch_stride) =
+        if is_shared { (1, row_stride) } else { (stack.len, operand.batch_stride) };
     let map = gpu.tensor_map(&TensorShape {
         address: operand.address.addr(),
         sizes: [columns, rows, matrices as u64],

@@ -58,7 +58,8 @@ impl<'a> Stack<'a> {
                 place.advance(&inner.strides, first as u64);
                 let operand = |array, i: usize, outer: usize, outer_stride, k_stride| {
                     // An axis of length one must not pass for the contiguous one.
-                    let real = |len: usize, stride: i64| if len == 1 { UNUSED_STRIDE } else { stride };
+                    let real =
+                        |len: usize, stride: i64| if len == 1 { UNUSED_STRIDE } else { stride };
                     Operand {
                         address: address(array, place.inputs[i]),
                         outer: outer as u64,
@@ -103,12 +104,15 @@ impl<'a> Stack<'a> {
         let (m, n) = (self.a.outer as usize, self.b.outer as usize);
         let shape = [self.len, splits as usize, padded[0], padded[1]];
         let partials = DynArray::empty(self.stream, &shape, accumulator(self.dtype()))?;
-        let &[_, batch_stride, row_stride, _] = partials.layout().strides() else { unreachable!("four axes") };
+        let &[_, batch_stride, row_stride, _] = partials.layout().strides() else {
+            unreachable!("four axes")
+        };
         let (batch_stride, row_stride) = (batch_stride as i64, row_stride as i64);
         compute(&partials, Target { address: address(&partials, 0), batch_stride, row_stride })?;
 
         let size = self.dtype().size() as isize;
-        let axes = [(self.len, self.c.batch_stride as isize), (m, self.c.row_stride as isize), (n, size)];
+        let axes =
+            [(self.len, self.c.batch_stride as isize), (m, self.c.row_stride as isize), (n, size)];
         let offset = self.c.address.addr().wrapping_sub(self.arrays[2].address()) as isize;
         // SAFETY: this stack's part of C.
         let results = unsafe { self.arrays[2].rearranged(offset, &axes) };
@@ -127,7 +131,8 @@ fn sum_splits(stream: &Stream, partials: &DynArray, results: &DynArray) -> Resul
         DType::I32 => (backend::reduce::<Sum, i32>, DType::I64),
         _ => (backend::reduce::<Sum, i64>, DType::I64),
     };
-    let stand_in = (dtype != results.dtype()).then(|| DynArray::empty(stream, results.shape(), dtype));
+    let stand_in =
+        (dtype != results.dtype()).then(|| DynArray::empty(stream, results.shape(), dtype));
     write_through(stream, results, stand_in.transpose()?, |sums| {
         let walk = Walk::new(partials.layout(), AxisSet::new(Some(&[1]), 4)?, sums.layout(), false);
         sum(stream, &walk, partials, sums)

@@ -32,12 +32,17 @@ fn label(dtype: DType) -> &'static str {
 }
 
 pub fn multiply(stack: &Stack<'_>) -> Result<()> {
-    if fits_direct(stack.a.outer, stack.b.outer, stack.k) { multiply_directly(stack) } else { multiply_in_tiles(stack) }
+    if fits_direct(stack.a.outer, stack.b.outer, stack.k) {
+        multiply_directly(stack)
+    } else {
+        multiply_in_tiles(stack)
+    }
 }
 
 fn multiply_directly(stack: &Stack<'_>) -> Result<()> {
     let &Stack { stream, arrays: [a_array, b_array, c_array], len, k, a, b, c } = stack;
-    let (m, n, elements) = (Divisor::new(a.outer), Divisor::new(b.outer), len as u64 * a.outer * b.outer);
+    let (m, n, elements) =
+        (Divisor::new(a.outer), Divisor::new(b.outer), len as u64 * a.outer * b.outer);
     let kernel = instance(&direct::MATMUL_DIRECT_KERNEL, &[label(stack.dtype())]);
     let launch = Launch::covering(kernel.expect("every dtype has this kernel"), elements);
     let job = direct::Job { a, b, c, m, n, k: k as u32, elements };
@@ -58,13 +63,21 @@ fn multiply_in_tiles(stack: &Stack<'_>) -> Result<()> {
         Some(Candidate { kernel, tile: [tile.m, tile.n, tile.k], slots, rate })
     });
     let (Candidate { kernel: (kernel, tile), .. }, tiling) = choose(stack, candidates);
-    let launch = Launch::new(kernel, tiling.pieces.into()).with_shared(tile.shared_bytes(accumulator(dtype).size()));
+    let launch = Launch::new(kernel, tiling.pieces.into())
+        .with_shared(tile.shared_bytes(accumulator(dtype).size()));
 
     stack.write(tiling.splits, [a.outer as usize, b.outer as usize], |array, c| {
         let c_vectors = is_aligned(array.dtype(), c.address, [c.batch_stride, c.row_stride]);
         let vectors = [has_vectors(&a, dtype), has_vectors(&b, dtype), c_vectors];
         // SAFETY: the stack lies in these arrays, and the tiling is for this kernel's tile.
-        unsafe { launch.run(stream, &tiled::Job { a, b, c, tiling, vectors }, &[a_array, b_array], &[array]) }
+        unsafe {
+            launch.run(
+                stream,
+                &tiled::Job { a, b, c, tiling, vectors },
+                &[a_array, b_array],
+                &[array],
+            )
+        }
     })
 }
 

@@ -29,14 +29,16 @@ impl<K> Candidate<K> {
     /// The fastest cut for this kernel, and its estimated time.
     fn best_cut(&self, stack: &Stack<'_>) -> (Tiling, f64) {
         let [tile_m, tile_n, step] = self.tile;
-        let (rows, columns) = (stack.a.outer.div_ceil(tile_m as u64), stack.b.outer.div_ceil(tile_n as u64));
+        let (rows, columns) =
+            (stack.a.outer.div_ceil(tile_m as u64), stack.b.outer.div_ceil(tile_n as u64));
         let tiles = stack.len * (rows * columns) as usize;
         let cut = |splits: usize| {
             let k_share = stack.k.div_ceil(splits).next_multiple_of(step);
             let splits = stack.k.div_ceil(k_share);
             let pieces = tiles * splits;
             let area = (tile_m * tile_n) as f64;
-            let mut time = pieces.div_ceil(self.slots) as f64 * (area * k_share as f64 / self.rate + PIECE_COST);
+            let mut time = pieces.div_ceil(self.slots) as f64
+                * (area * k_share as f64 / self.rate + PIECE_COST);
             if splits > 1 {
                 time += SPLIT_COST + pieces as f64 * area / PARTIALS_RATE;
             }
@@ -50,13 +52,17 @@ impl<K> Candidate<K> {
             };
             (tiling, time)
         };
-        let (whole, split) = (cut(1), cut((self.slots / tiles).min(stack.k / SHORTEST_SPLIT).max(1)));
+        let (whole, split) =
+            (cut(1), cut((self.slots / tiles).min(stack.k / SHORTEST_SPLIT).max(1)));
         if split.1 < whole.1 { split } else { whole }
     }
 }
 
 /// The fastest of `candidates`, of which there is at least one.
-pub fn choose<K>(stack: &Stack<'_>, candidates: impl Iterator<Item = Candidate<K>>) -> (Candidate<K>, Tiling) {
+pub fn choose<K>(
+    stack: &Stack<'_>,
+    candidates: impl Iterator<Item = Candidate<K>>,
+) -> (Candidate<K>, Tiling) {
     let cuts = candidates.map(|candidate| (candidate.best_cut(stack), candidate));
     let best = cuts.min_by(|((_, a), _), ((_, b), _)| a.total_cmp(b));
     let ((tiling, _), candidate) = best.expect("every dtype has a kernel");

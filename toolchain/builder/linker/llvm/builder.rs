@@ -23,7 +23,14 @@ impl Builder<'_> {
 
     pub fn call(&self, function: Value, arguments: &[Value]) -> Value {
         let (ty, count) = (function.value_type().0, arguments.len() as u32);
-        Value(llvm!(LLVMBuildCall2(self.0, ty, function.0, arguments.as_ptr().cast(), count, UNNAMED)))
+        Value(llvm!(LLVMBuildCall2(
+            self.0,
+            ty,
+            function.0,
+            arguments.as_ptr().cast(),
+            count,
+            UNNAMED
+        )))
     }
 
     /// Each side is a pointer and its alignment.

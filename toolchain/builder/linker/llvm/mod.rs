@@ -76,7 +76,11 @@ fn c_string(text: &str) -> CString {
 }
 
 fn owned(text: Text) -> String {
-    if text.is_null() { String::new() } else { llvm!(CStr::from_ptr(text)).to_string_lossy().into() }
+    if text.is_null() {
+        String::new()
+    } else {
+        llvm!(CStr::from_ptr(text)).to_string_lossy().into()
+    }
 }
 
 fn owned_bytes(data: Text, len: usize) -> String {
@@ -88,4 +92,3 @@ fn list(first: Ref, next: unsafe extern "C" fn(Ref) -> Ref) -> std::vec::IntoIte
     let items = std::iter::successors(Value::new(first), |item| Value::new(llvm!(next(item.0))));
     items.collect::<Vec<_>>().into_iter()
 }
-

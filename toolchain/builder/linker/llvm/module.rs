@@ -116,7 +116,9 @@ impl Machine {
 
     pub fn emit(&self, module: &Module) -> Result<String> {
         let (mut error, mut buffer) = (null(), null_mut());
-        if llvm!(LLVMTargetMachineEmitToMemoryBuffer(self.0, module.0, 0, &mut error, &mut buffer)) != 0 {
+        if llvm!(LLVMTargetMachineEmitToMemoryBuffer(self.0, module.0, 0, &mut error, &mut buffer))
+            != 0
+        {
             return Err(owned(error));
         }
         let ptx = owned_bytes(llvm!(LLVMGetBufferStart(buffer)), llvm!(LLVMGetBufferSize(buffer)));
@@ -130,4 +132,3 @@ impl Drop for Machine {
         llvm!(LLVMDisposeTargetMachine(self.0));
     }
 }
-

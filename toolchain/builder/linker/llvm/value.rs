@@ -191,7 +191,10 @@ impl Value {
     }
 
     pub fn set_attribute(self, index: u32, name: &str, value: u64) {
-        self.add(index, llvm!(LLVMCreateEnumAttribute(self.context(), attribute_kind(name), value)));
+        self.add(
+            index,
+            llvm!(LLVMCreateEnumAttribute(self.context(), attribute_kind(name), value)),
+        );
     }
 
     pub fn set_type_attribute(self, index: u32, name: &str, ty: Type) {
@@ -199,7 +202,8 @@ impl Value {
     }
 
     pub fn set_text_attribute(self, index: u32, key: &str, value: &str) {
-        let [(key, key_len), (value, len)] = [key, value].map(|s| (s.as_ptr().cast(), s.len() as u32));
+        let [(key, key_len), (value, len)] =
+            [key, value].map(|s| (s.as_ptr().cast(), s.len() as u32));
         self.add(index, llvm!(LLVMCreateStringAttribute(self.context(), key, key_len, value, len)));
     }
 
@@ -220,4 +224,3 @@ impl Value {
 fn attribute_kind(name: &str) -> u32 {
     llvm!(LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()))
 }
-

@@ -3,7 +3,6 @@
 //! The types are described by specialised traits, so aliases and structs need no annotation.
 //! docs/toolchain.md has the format.
 
-
 use crate::atomic::{AtomicF32, AtomicF64, AtomicI32, AtomicI64, AtomicU32, AtomicU64};
 use crate::{Constant, bf16, f16};
 

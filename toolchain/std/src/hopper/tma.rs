@@ -47,7 +47,13 @@ impl TensorMap {
     /// # Safety
     /// As for `load`, for the twins of `tile` and `arrived` in each of those blocks.
     #[inline(always)]
-    pub unsafe fn multicast<T>(&self, corner: Corner, tile: *mut T, arrived: &Barrier, blocks: u16) {
+    pub unsafe fn multicast<T>(
+        &self,
+        corner: Corner,
+        tile: *mut T,
+        arrived: &Barrier,
+        blocks: u16,
+    ) {
         let (tile, arrived) = (shared_address(tile), shared_address(arrived));
         // SAFETY: the caller's promise.
         unsafe {

@@ -1,0 +1,78 @@
+//! An array's values on the host.
+
+use ferrokern::{DType, DynArray, Layout, Lender, ops};
+use numpy::PyUntypedArray;
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyTuple};
+
+use crate::errors::{OrRaise, detached, type_name};
+use crate::{call, numpy_arrays, stream};
+
+fn download(py: Python<'_>, array: &DynArray, target: &DynArray) -> PyResult<()> {
+    let stream = stream::current(array.device());
+    detached(py, || ops::assign(&stream, target, ops::Operand::Array(array)))
+}
+
+pub fn to_numpy<'py>(
+    py: Python<'py>,
+    array: &DynArray,
+    dtype: DType,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (result, target) = numpy_arrays::empty(py, array.shape(), dtype)?;
+    download(py, array, &target).map(|()| result.into_any())
+}
+
+/// A copy from which to make Python numbers. bfloat16 is widened, so that NumPy need not know it.
+pub fn to_plain_numpy<'py>(py: Python<'py>, array: &DynArray) -> PyResult<Bound<'py, PyAny>> {
+    to_numpy(py, array, if array.dtype() == DType::BF16 { DType::F32 } else { array.dtype() })
+}
+
+pub fn into_numpy(array: &DynArray, out: &Bound<'_, PyAny>) -> PyResult<()> {
+    let py = out.py();
+    if !out.is_instance_of::<PyUntypedArray>() {
+        return Err(PyTypeError::new_err(format!(
+            "`out` must be a NumPy array, not {}",
+            type_name(out)
+        )));
+    }
+    call::write_to(out, None, |target| {
+        let (stream, target) = (stream::current(array.device()), target.array());
+        detached(py, || ops::copy_into(&stream, array, target))
+    })
+}
+
+/// The only element, as a Python number.
+pub fn item<'py>(py: Python<'py>, array: &DynArray) -> PyResult<Bound<'py, PyAny>> {
+    if array.layout().len() != 1 {
+        let shape = PyTuple::new(py, array.shape())?;
+        return Err(PyValueError::new_err(format!(
+            "only an array of size 1 has a single value, and this one has shape {shape}"
+        )));
+    }
+    to_plain_numpy(py, array)?.call_method0("item")
+}
+
+/// As [`item`], for Python's conversions, which NumPy allows only without axes.
+pub fn number<'py>(py: Python<'py>, array: &DynArray) -> PyResult<Bound<'py, PyAny>> {
+    if array.rank() > 0 {
+        let shape = PyTuple::new(py, array.shape())?;
+        return Err(PyTypeError::new_err(format!(
+            "only an array without axes acts as a number, and this one has shape {shape}; use \
+             .item() or .numpy()"
+        )));
+    }
+    item(py, array)
+}
+
+/// The elements' bytes, in row-major order.
+pub fn to_bytes<'py>(py: Python<'py>, array: &DynArray) -> PyResult<Bound<'py, PyBytes>> {
+    let (dtype, layout) =
+        (array.dtype(), Layout::contiguous(array.shape(), array.dtype().size()).or_raise()?);
+    PyBytes::new_with(py, layout.len() * dtype.size(), |bytes| {
+        let address = bytes.as_mut_ptr().expose_provenance();
+        // SAFETY: the view has the size of `bytes`, and is gone before they are used.
+        let target = unsafe { DynArray::borrowed(address, dtype, layout, true, Lender::Host, ()) };
+        download(py, array, &target.or_raise()?)
+    })
+}

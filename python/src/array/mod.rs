@@ -1,0 +1,390 @@
+//! `fk.Array`.
+
+mod host;
+mod index;
+
+use ferrokern::ops::{self, Elementwise};
+use ferrokern::{DType, DynArray};
+use numpy::PyArrayDescr;
+use pyo3::basic::CompareOp;
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyCapsule, PyDict, PyTuple};
+
+use crate::errors::{OrRaise, detached};
+use crate::operand::{Kind, Reading};
+use crate::{call, cuda_array_interface, dlpack, dtypes, functions, imported, stream};
+
+type Object<'py> = Bound<'py, PyAny>;
+
+/// An n-dimensional array that lives on a device.
+///
+/// Make one with `asarray`, `zeros` and the like. Operations on it stay on its device and are
+/// queued; `numpy()`, `item()` and `tolist()` wait, and copy the values back.
+#[pyclass(module = "ferrokern", frozen, weakref)]
+pub struct Array(pub DynArray);
+
+impl Array {
+    fn converted(&self, py: Python<'_>, dtype: DType) -> PyResult<Self> {
+        let stream = stream::current(self.0.device());
+        detached(py, || self.0.copy_to(&stream, dtype)).map(Self)
+    }
+}
+
+/// Runs a binary operator, unless `other` is of a type that should get its own turn.
+fn operator<'py>(
+    other: &Object<'py>,
+    run: impl FnOnce() -> PyResult<Object<'py>>,
+) -> PyResult<Object<'py>> {
+    let is_ours = other.is_instance_of::<Array>();
+    if !is_ours && matches!(Kind::of(other)?, Kind::Unknown) {
+        return Ok(other.py().NotImplemented().into_bound(other.py()));
+    }
+    run()
+}
+
+fn forward<'py>(
+    operation: &Elementwise<2>,
+    this: &Object<'py>,
+    other: &Object<'py>,
+) -> PyResult<Object<'py>> {
+    operator(other, || functions::elementwise(operation, [this, other], None, None))
+}
+
+fn reflected<'py>(
+    operation: &Elementwise<2>,
+    this: &Object<'py>,
+    other: &Object<'py>,
+) -> PyResult<Object<'py>> {
+    operator(other, || functions::elementwise(operation, [other, this], None, None))
+}
+
+fn in_place<'py>(
+    operation: &Elementwise<2>,
+    this: &Object<'py>,
+    other: &Object<'py>,
+) -> PyResult<()> {
+    functions::elementwise(operation, [this, other], Some(this), None).map(drop)
+}
+
+#[pymethods]
+impl Array {
+    /// The length of each axis.
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.shape())
+    }
+
+    /// The bytes from one element to the next, along each axis.
+    #[getter]
+    fn strides<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.layout().strides())
+    }
+
+    /// The type of the elements, as a NumPy dtype.
+    #[getter]
+    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArrayDescr>> {
+        dtypes::to_numpy(py, self.0.dtype())
+    }
+
+    /// The dtype's name, which is known even where NumPy lacks the dtype.
+    #[getter]
+    fn _dtype_name(&self) -> &'static str {
+        self.0.dtype().name()
+    }
+
+    /// The name of the device that it is on.
+    #[getter]
+    fn device(&self) -> String {
+        self.0.device().to_string()
+    }
+
+    /// The number of axes.
+    #[getter]
+    fn ndim(&self) -> usize {
+        self.0.rank()
+    }
+
+    /// The number of elements.
+    #[getter]
+    fn size(&self) -> usize {
+        self.0.layout().len()
+    }
+
+    /// The bytes in one element.
+    #[getter]
+    fn itemsize(&self) -> usize {
+        self.0.dtype().size()
+    }
+
+    /// The bytes in all elements.
+    #[getter]
+    fn nbytes(&self) -> usize {
+        self.size() * self.itemsize()
+    }
+
+    /// A view with the axes in reverse order.
+    #[getter(T)]
+    fn transposed(&self) -> Self {
+        Self(self.0.transposed())
+    }
+
+    /// The same elements under a new shape, in which one length may be -1.
+    ///
+    /// The result is a view where strides can express it, and a copy otherwise.
+    #[pyo3(signature = (*shape))]
+    fn reshape(&self, shape: &Bound<'_, PyTuple>) -> PyResult<Self> {
+        let lengths = index::new_shape(shape, self.size())?;
+        match self.0.reshaped(&lengths).or_raise()? {
+            Some(view) => Ok(Self(view)),
+            None => self.copy(shape.py())?.reshape(shape),
+        }
+    }
+
+    /// A copy as another dtype. With `copy=False`, the array itself if it has that dtype.
+    #[pyo3(signature = (dtype, *, copy=true))]
+    fn astype(this: &Bound<'_, Self>, dtype: &Object<'_>, copy: bool) -> PyResult<Py<Self>> {
+        let dtype = dtypes::parse(dtype)?;
+        if !copy && dtype == this.get().0.dtype() {
+            return Ok(this.clone().unbind());
+        }
+        Py::new(this.py(), this.get().converted(this.py(), dtype)?)
+    }
+
+    /// A row-major copy on the same device.
+    fn copy(&self, py: Python<'_>) -> PyResult<Self> {
+        self.converted(py, self.0.dtype())
+    }
+
+    /// A copy as a NumPy array: a new one, or `out`.
+    #[pyo3(signature = (out=None))]
+    fn numpy<'py>(&self, py: Python<'py>, out: Option<&Object<'py>>) -> PyResult<Object<'py>> {
+        match out {
+            Some(out) => host::into_numpy(&self.0, out).map(|()| out.clone()),
+            None => host::to_numpy(py, &self.0, self.0.dtype()),
+        }
+    }
+
+    /// The only element, as a Python number.
+    fn item<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        host::item(py, &self.0)
+    }
+
+    /// The elements, as nested lists of Python numbers.
+    fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        host::to_plain_numpy(py, &self.0)?.call_method0("tolist")
+    }
+
+    /// The elements' bytes, in row-major order.
+    fn _to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        host::to_bytes(py, &self.0)
+    }
+
+    fn __len__(&self) -> PyResult<usize> {
+        self.0
+            .shape()
+            .first()
+            .copied()
+            .ok_or_else(|| PyTypeError::new_err("an array without axes has no length"))
+    }
+
+    fn __iter__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        let positions =
+            imported!(this.py(), "builtins", "range")?.call1((this.get().__len__()?,))?;
+        imported!(this.py(), "builtins", "map")?.call1((this.getattr("__getitem__")?, positions))
+    }
+
+    fn __getitem__(&self, index: &Object<'_>) -> PyResult<Self> {
+        index::view(&self.0, index).map(Self)
+    }
+
+    fn __setitem__(&self, index: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
+        let (py, target) = (index.py(), index::view(&self.0, index)?);
+        let operand = Reading { dtype: Some(target.dtype()), ..Reading::input(None).or_number() }
+            .read(value, "value")?;
+        let (stream, value) = (
+            call::choose_stream(py, [&operand].into_iter(), Some(target.device()))?,
+            operand.get(),
+        );
+        detached(py, || ops::assign(&stream, &target, value))
+    }
+
+    fn __delitem__(&self, _index: &Object<'_>) -> PyResult<()> {
+        Err(PyValueError::new_err("cannot delete array elements"))
+    }
+
+    fn __add__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        forward(&ops::ADD, this, other)
+    }
+
+    fn __radd__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        reflected(&ops::ADD, this, other)
+    }
+
+    fn __iadd__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
+        in_place(&ops::ADD, this, other)
+    }
+
+    fn __sub__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        forward(&ops::SUBTRACT, this, other)
+    }
+
+    fn __rsub__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        reflected(&ops::SUBTRACT, this, other)
+    }
+
+    fn __isub__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
+        in_place(&ops::SUBTRACT, this, other)
+    }
+
+    fn __mul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        forward(&ops::MULTIPLY, this, other)
+    }
+
+    fn __rmul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        reflected(&ops::MULTIPLY, this, other)
+    }
+
+    fn __imul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
+        in_place(&ops::MULTIPLY, this, other)
+    }
+
+    fn __truediv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        forward(&ops::DIVIDE, this, other)
+    }
+
+    fn __rtruediv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        reflected(&ops::DIVIDE, this, other)
+    }
+
+    fn __itruediv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
+        in_place(&ops::DIVIDE, this, other)
+    }
+
+    fn __matmul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        operator(other, || functions::matmul(this, other, None, None, None))
+    }
+
+    fn __rmatmul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        operator(other, || functions::matmul(other, this, None, None, None))
+    }
+
+    fn __imatmul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
+        functions::matmul(this, other, Some(this), None, None).map(drop)
+    }
+
+    fn __neg__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        functions::elementwise(&ops::NEGATIVE, [this], None, None)
+    }
+
+    fn __abs__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        functions::elementwise(&ops::ABS, [this], None, None)
+    }
+
+    fn __pos__(&self, py: Python<'_>) -> PyResult<Self> {
+        self.copy(py)
+    }
+
+    /// Python's own `==` would compare identities, and quietly answer False.
+    fn __richcmp__<'py>(
+        &self,
+        other: &Object<'py>,
+        comparison: CompareOp,
+    ) -> PyResult<Object<'py>> {
+        operator(other, || host::number(other.py(), &self.0)?.rich_compare(other, comparison))
+    }
+
+    fn __bool__(&self, py: Python<'_>) -> PyResult<bool> {
+        host::item(py, &self.0)?.is_truthy()
+    }
+
+    fn __float__(&self, py: Python<'_>) -> PyResult<f64> {
+        host::number(py, &self.0)?.extract()
+    }
+
+    fn __int__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        imported!(py, "builtins", "int")?.call1((host::number(py, &self.0)?,))
+    }
+
+    fn __index__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        match self.0.dtype().kind() {
+            ferrokern::Kind::Signed | ferrokern::Kind::Unsigned => host::number(py, &self.0),
+            _ => Err(PyTypeError::new_err(format!(
+                "an array of {} cannot be an index",
+                self.0.dtype()
+            ))),
+        }
+    }
+
+    fn __format__<'py>(this: &Bound<'py, Self>, format: &str) -> PyResult<Object<'py>> {
+        match format {
+            "" => this.str().map(Bound::into_any),
+            _ => host::number(this.py(), &this.get().0)?.call_method1("__format__", (format,)),
+        }
+    }
+
+    fn __repr__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        imported!(this.py(), "ferrokern._printing", "array_repr")?.call1((this,))
+    }
+
+    fn __copy__(&self, py: Python<'_>) -> PyResult<Self> {
+        self.copy(py)
+    }
+
+    fn __deepcopy__(&self, memo: &Object<'_>) -> PyResult<Self> {
+        self.copy(memo.py())
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        imported!(this.py(), "ferrokern._pickling", "reduce_array")?.call1((this,))
+    }
+
+    #[pyo3(signature = (dtype=None, copy=None))]
+    fn __array__<'py>(
+        &self,
+        py: Python<'py>,
+        dtype: Option<&Object<'py>>,
+        copy: Option<bool>,
+    ) -> PyResult<Object<'py>> {
+        if copy == Some(false) {
+            return Err(PyValueError::new_err(
+                "an fk.Array becomes a NumPy array only by a copy, and copy=False",
+            ));
+        }
+        imported!(py, "numpy", "asarray")?.call1((self.numpy(py, None)?, dtype))
+    }
+
+    #[pyo3(signature = (*arguments, **keywords))]
+    fn __array_ufunc__<'py>(
+        &self,
+        arguments: &Bound<'py, PyTuple>,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Object<'py>> {
+        imported!(arguments.py(), "ferrokern._ufuncs", "apply_ufunc")?.call(arguments, keywords)
+    }
+
+    #[pyo3(signature = (*, stream=None, max_version=None, dl_device=None, copy=None))]
+    fn __dlpack__<'py>(
+        &self,
+        py: Python<'py>,
+        stream: Option<i128>,
+        max_version: Option<(u32, u32)>,
+        dl_device: Option<(i32, i32)>,
+        copy: Option<bool>,
+    ) -> PyResult<Bound<'py, PyCapsule>> {
+        dlpack::export(
+            py,
+            &self.0,
+            &dlpack::Request { stream, max_version, device: dl_device, copy },
+        )
+    }
+
+    fn __dlpack_device__(&self) -> (i32, i32) {
+        dlpack::device_of(self.0.device())
+    }
+
+    #[getter]
+    fn __cuda_array_interface__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        cuda_array_interface::export(py, &self.0)
+    }
+}

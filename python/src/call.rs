@@ -1,0 +1,112 @@
+//! One call of an operation: where it runs, and where its result goes.
+
+use ferrokern::ops::Planned;
+use ferrokern::{Device, Stream};
+use numpy::PyUntypedArray;
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::array::Array;
+use crate::errors::{detached, type_name};
+use crate::libraries::Purpose;
+use crate::operand::{Kind, Operand, Reading, Value};
+use crate::{devices, numpy_arrays, stream};
+
+/// The stream for work on `operands`: on `device` or else on theirs, and the current one of the
+/// first that belongs to another library, or else ours.
+pub fn choose_stream<'a, 'py: 'a>(
+    py: Python<'py>,
+    operands: impl Iterator<Item = &'a Operand<'py>> + Clone,
+    device: Option<Device>,
+) -> PyResult<Stream> {
+    let device = match device.or_else(|| operands.clone().find_map(Operand::device)) {
+        Some(device) => device,
+        None => devices::default(py)?,
+    };
+    operands.clone().try_for_each(|operand| operand.check_device(device))?;
+    let mut foreign = operands.filter(|operand| operand.library.is_some());
+    let theirs = foreign.find_map(|operand| operand.array().home_stream());
+    Ok(theirs.cloned().unwrap_or_else(|| stream::current(device)))
+}
+
+/// Runs `plan`, and returns `out` or else a new array of the operands' kind.
+pub fn run<'py>(
+    plan: &(impl Planned + Sync),
+    operands: &[Operand<'py>],
+    out: Option<&Bound<'py, PyAny>>,
+    device: Option<Device>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let py = operands[0].object.py();
+    if let Some(out) = out {
+        return run_into(plan, operands, out, device).map(|()| out.clone());
+    }
+    let stream = choose_stream(py, operands.iter(), device)?;
+    let Some(Operand { object: like, library, .. }) =
+        operands.iter().find(|operand| operand.decides_kind())
+    else {
+        let (result, view) = numpy_arrays::empty(py, plan.shape(), plan.dtype())?;
+        detached(py, || plan.run(&stream, &view))?;
+        // As from NumPy's own functions, a result without axes is a scalar.
+        return if plan.shape().is_empty() {
+            result.get_item(PyTuple::empty(py))
+        } else {
+            Ok(result.into_any())
+        };
+    };
+    let Some(library) = library else {
+        return Ok(Bound::new(py, Array(detached(py, || plan.run_new(&stream))?))?.into_any());
+    };
+    // The library's own allocator knows its streams, and keeps its memory in one pool.
+    match library.empty(like, plan.shape(), plan.dtype())? {
+        Some(result) => {
+            let view = library.borrow(&result, "out", Purpose::Output, device.is_some())?;
+            detached(py, || plan.run(&stream, &view)).map(|()| result)
+        }
+        None => library.adopt(detached(py, || plan.run_new(&stream))?, like),
+    }
+}
+
+fn run_into<'py>(
+    plan: &(impl Planned + Sync),
+    operands: &[Operand<'py>],
+    out: &Bound<'py, PyAny>,
+    device: Option<Device>,
+) -> PyResult<()> {
+    let py = out.py();
+    write_to(out, device, |target| {
+        let stream = choose_stream(py, operands.iter().chain([target]), device)?;
+        let target = target.array();
+        detached(py, || plan.run(&stream, target))
+    })
+}
+
+/// Has `write` fill the `out=` argument.
+pub fn write_to<'py>(
+    out: &Bound<'py, PyAny>,
+    device: Option<Device>,
+    write: impl FnOnce(&Operand<'py>) -> PyResult<()>,
+) -> PyResult<()> {
+    let (kind, reading) =
+        (Kind::of(out)?, Reading { purpose: Purpose::Output, ..Reading::input(device) });
+    let in_numpy = out.cast::<PyUntypedArray>().ok();
+    if in_numpy.is_none() && !matches!(kind, Kind::Ours(_) | Kind::Foreign(_)) {
+        return Err(PyTypeError::new_err(format!(
+            "`out` must be an array, not {}",
+            type_name(out)
+        )));
+    }
+    let target = reading.read_as(kind, out, "out")?;
+    let Some(swapped) = in_numpy.filter(|array| numpy_arrays::is_swapped(array)) else {
+        write(&target)?;
+        return target.library.as_ref().map_or(Ok(()), |library| library.note_write(out));
+    };
+    // The result is made in the native byte order, and NumPy swaps it into place.
+    if !numpy_arrays::is_writable(swapped) {
+        return Err(PyValueError::new_err("`out` is read-only"));
+    }
+    let (native, view) =
+        numpy_arrays::empty(out.py(), target.array().shape(), target.array().dtype())?;
+    write(&Operand { value: Value::Array(view), ..target })?;
+    out.set_item(out.py().Ellipsis(), native)
+}

@@ -1,0 +1,61 @@
+//! Between NumPy's dtypes and ours.
+
+use ferrokern::{DType, Kind};
+use numpy::{PyArrayDescr, PyArrayDescrMethods};
+use pyo3::exceptions::{PyImportError, PyTypeError};
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+
+/// The dtype of this family and size, taking two bytes of float for `float16`.
+pub fn of_kind(kind: Kind, size: usize) -> Option<DType> {
+    DType::ALL.iter().copied().find(|dtype| (dtype.kind(), dtype.size()) == (kind, size))
+}
+
+pub fn unsupported(name: &str, dtype: impl std::fmt::Display) -> PyErr {
+    let supported: Vec<_> = DType::ALL.iter().map(|dtype| dtype.name()).collect();
+    PyTypeError::new_err(format!(
+        "`{name}` has the unsupported dtype {dtype}; supported are {}",
+        supported.join(", ")
+    ))
+}
+
+/// The byte order is ignored. `name` is the argument that has this dtype.
+pub fn from_numpy(descr: &Bound<'_, PyArrayDescr>, name: &str) -> PyResult<DType> {
+    let is_builtin = descr.num() < numpy::npyffi::NPY_TYPES::NPY_USERDEF as i32;
+    let dtype = match descr.kind() {
+        _ if !is_builtin => (descr.typeobj().name()? == "bfloat16").then_some(DType::BF16),
+        b'b' => Some(DType::Bool),
+        b'i' => of_kind(Kind::Signed, descr.itemsize()),
+        b'u' => of_kind(Kind::Unsigned, descr.itemsize()),
+        b'f' => of_kind(Kind::Float, descr.itemsize()),
+        _ => None,
+    };
+    dtype.ok_or_else(|| unsupported(name, descr))
+}
+
+pub fn to_numpy(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyArrayDescr>> {
+    static DESCRS: [PyOnceLock<Py<PyArrayDescr>>; DType::ALL.len()] =
+        [const { PyOnceLock::new() }; _];
+    let descr = DESCRS[dtype as usize].get_or_try_init(py, || {
+        if dtype == DType::BF16 && py.import("ml_dtypes").is_err() {
+            return Err(PyImportError::new_err(
+                "NumPy has no bfloat16 of its own: pip install ml_dtypes",
+            ));
+        }
+        PyArrayDescr::new(py, dtype.name()).map(Bound::unbind)
+    })?;
+    Ok(descr.bind(py).clone())
+}
+
+/// A `dtype=` argument: whatever `numpy.dtype` takes, or one of PyTorch's.
+pub fn parse(dtype: &Bound<'_, PyAny>) -> PyResult<DType> {
+    let text = dtype.str()?.to_string();
+    match DType::from_name(text.strip_prefix("torch.").unwrap_or(&text)) {
+        Some(dtype) => Ok(dtype),
+        None if dtype.is_none() => Ok(DType::F64),
+        None => match PyArrayDescr::new(dtype.py(), dtype) {
+            Ok(descr) => from_numpy(&descr, "dtype"),
+            Err(_) => Err(unsupported("dtype", dtype.repr()?)),
+        },
+    }
+}

@@ -1,0 +1,70 @@
+//! The host library's errors as Python exceptions.
+
+use ferrokern::Error;
+use pyo3::exceptions::{
+    PyIndexError, PyMemoryError, PyOverflowError, PyRuntimeError, PyTypeError, PyValueError,
+};
+use pyo3::prelude::*;
+
+pyo3::create_exception!(
+    ferrokern,
+    CudaError,
+    PyRuntimeError,
+    "The GPU is not available, or its driver refused a call."
+);
+pyo3::create_exception!(ferrokern, KernelPanic, PyRuntimeError, "A kernel panicked.");
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("CudaError", module.py().get_type::<CudaError>())?;
+    module.add("KernelPanic", module.py().get_type::<KernelPanic>())
+}
+
+pub trait OrRaise<T> {
+    /// Turns an error into the exception that NumPy would raise, or into one of ours.
+    fn or_raise(self) -> PyResult<T>;
+}
+
+impl<T> OrRaise<T> for ferrokern::Result<T> {
+    fn or_raise(self) -> PyResult<T> {
+        self.map_err(exception)
+    }
+}
+
+#[cold]
+fn exception(error: Error) -> PyErr {
+    let message = error.to_string();
+    match error {
+        Error::Shape(_) | Error::Invalid(_) | Error::DeviceMismatch { .. } => {
+            PyValueError::new_err(message)
+        }
+        Error::DType(_) => PyTypeError::new_err(message),
+        Error::Index(_) => PyIndexError::new_err(message),
+        Error::Overflow(_) => PyOverflowError::new_err(message),
+        Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
+        Error::Unavailable(_) | Error::Cuda { .. } => CudaError::new_err(message),
+        Error::KernelPanic(_) => KernelPanic::new_err(message),
+        Error::Axis { axis, rank } => Python::attach(|py| {
+            let class = crate::imported!(py, "numpy.exceptions", "AxisError");
+            class
+                .and_then(|class| class.call1((axis, rank)))
+                .map_or_else(|error| error, PyErr::from_value)
+        }),
+        _ => PyRuntimeError::new_err(message),
+    }
+}
+
+/// Runs `work` without the GIL, as everything that can wait must.
+pub fn detached<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce() -> ferrokern::Result<T> + Send,
+) -> PyResult<T> {
+    py.detach(work).or_raise()
+}
+
+/// The name of an object's type, for a message.
+pub fn type_name(object: &Bound<'_, PyAny>) -> String {
+    object
+        .get_type()
+        .fully_qualified_name()
+        .map_or_else(|_| "an object".into(), |name| name.to_string())
+}

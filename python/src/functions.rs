@@ -1,0 +1,201 @@
+//! The operations.
+
+use ferrokern::ops::{self, Elementwise, Matmul, Precision, Reduction};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyTuple};
+
+use crate::devices::{self, DeviceArgument};
+use crate::errors::{OrRaise, type_name};
+use crate::operand::Reading;
+use crate::{add_functions, call};
+
+type Object<'py> = Bound<'py, PyAny>;
+
+pub fn elementwise<'py, const N: usize>(
+    operation: &Elementwise<N>,
+    arguments: [&Object<'py>; N],
+    out: Option<&Object<'py>>,
+    device: DeviceArgument<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let device = devices::parse(device)?;
+    let named = arguments.iter().zip(operation.parameters());
+    let operands =
+        named.map(|(argument, name)| Reading::input(device).or_number().read(argument, name));
+    let operands = operands.collect::<PyResult<Vec<_>>>()?;
+    let plan = operation.plan(std::array::from_fn(|i| operands[i].get())).or_raise()?;
+    call::run(&plan, &operands, out, device)
+}
+
+macro_rules! elementwise {
+    ($(#[doc = $doc:literal] $name:ident($($argument:ident),*) = $operation:ident;)*) => {
+        $(
+            #[doc = $doc]
+            ///
+            /// Broadcasting, dtypes and `out` are as in NumPy. The result is the kind of array that
+            /// went in. It is computed on `device`, or else where the arrays are.
+            #[pyfunction]
+            #[pyo3(signature = ($($argument,)* *, out=None, device=None))]
+            fn $name<'py>(
+                $($argument: &Object<'py>,)*
+                out: Option<&Object<'py>>,
+                device: DeviceArgument<'_, 'py>,
+            ) -> PyResult<Object<'py>> {
+                elementwise(&ops::$operation, [$($argument),*], out, device)
+            }
+        )*
+
+        fn register_elementwise(module: &Bound<'_, PyModule>) -> PyResult<()> {
+            add_functions!(module, $($name),*);
+            Ok(())
+        }
+    };
+}
+
+elementwise! {
+    /// The sum of each pair of elements.
+    add(a, b) = ADD;
+    /// The difference of each pair of elements.
+    subtract(a, b) = SUBTRACT;
+    /// The product of each pair of elements.
+    multiply(a, b) = MULTIPLY;
+    /// The quotient of each pair of elements. Integers give float64.
+    divide(a, b) = DIVIDE;
+    /// The larger of each pair of elements, or NaN if either is.
+    maximum(a, b) = MAXIMUM;
+    /// The smaller of each pair of elements, or NaN if either is.
+    minimum(a, b) = MINIMUM;
+    /// Each element with its sign changed.
+    negative(x) = NEGATIVE;
+    /// The absolute value of each element.
+    abs(x) = ABS;
+    /// The square of each element.
+    square(x) = SQUARE;
+    /// The square root of each element.
+    sqrt(x) = SQRT;
+    /// e to the power of each element.
+    exp(x) = EXP;
+    /// The natural logarithm of each element.
+    log(x) = LOG;
+    /// The hyperbolic tangent of each element.
+    tanh(x) = TANH;
+}
+
+fn parse_axes(
+    reduction: Reduction,
+    axis: Option<&Object<'_>>,
+    rank: usize,
+) -> PyResult<Option<Vec<isize>>> {
+    let one = |axis: &Object<'_>| {
+        if axis.is_instance_of::<PyBool>() || !axis.hasattr("__index__")? {
+            let expected =
+                if reduction.is_search() { "an integer" } else { "an integer, a tuple of them" };
+            let (name, found) = (reduction.name(), type_name(axis));
+            return Err(PyTypeError::new_err(format!(
+                "{name}: `axis` must be {expected} or None, not {found}"
+            )));
+        }
+        axis.extract::<isize>()
+    };
+    let Some(axis) = axis else { return Ok(None) };
+    match axis.cast::<PyTuple>() {
+        Ok(axes) if !reduction.is_search() => {
+            axes.iter().map(|axis| one(&axis)).collect::<PyResult<_>>().map(Some)
+        }
+        // NumPy lets all but `mean` take a scalar for a vector of one.
+        _ if rank == 0 && reduction != Reduction::Mean && matches!(one(axis)?, 0 | -1) => Ok(None),
+        _ => Ok(Some(vec![one(axis)?])),
+    }
+}
+
+macro_rules! reductions {
+    ($(#[doc = $doc:literal] $name:ident = $reduction:ident;)*) => {
+        $(
+            #[doc = $doc]
+            ///
+            /// `axis`, `keepdims` and the result's dtype are as in NumPy. The result is the kind of
+            /// array that went in, and has the same bits in every run.
+            #[pyfunction]
+            #[pyo3(signature = (x, axis=None, *, keepdims=false, out=None, device=None))]
+            fn $name<'py>(
+                x: &Object<'py>,
+                axis: Option<&Object<'py>>,
+                #[pyo3(from_py_with = Bound::is_truthy)] keepdims: bool,
+                out: Option<&Object<'py>>,
+                device: DeviceArgument<'_, 'py>,
+            ) -> PyResult<Object<'py>> {
+                reduce(Reduction::$reduction, x, axis, keepdims, out, device)
+            }
+        )*
+
+        fn register_reductions(module: &Bound<'_, PyModule>) -> PyResult<()> {
+            add_functions!(module, $($name),*);
+            Ok(())
+        }
+    };
+}
+
+fn reduce<'py>(
+    reduction: Reduction,
+    x: &Object<'py>,
+    axis: Option<&Object<'py>>,
+    keepdims: bool,
+    out: Option<&Object<'py>>,
+    device: DeviceArgument<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let device = devices::parse(device)?;
+    let operands = [Reading::input(device).read(x, "x")?];
+    let x = operands[0].array();
+    let axes = parse_axes(reduction, axis, x.rank())?;
+    call::run(&reduction.plan(x, axes.as_deref(), keepdims).or_raise()?, &operands, out, device)
+}
+
+reductions! {
+    /// The sum of the elements. Floats are added up in float64.
+    sum = Sum;
+    /// The mean of the elements.
+    mean = Mean;
+    /// The smallest element, or NaN if there is one.
+    min = Min;
+    /// The largest element, or NaN if there is one.
+    max = Max;
+    /// The index of the first NaN, or else of the first smallest element.
+    argmin = ArgMin;
+    /// The index of the first NaN, or else of the first largest element.
+    argmax = ArgMax;
+}
+
+/// The matrix product, of vectors, matrices, or stacks of matrices that broadcast.
+///
+/// With `precision="ieee"`, float32 is never multiplied on tensor cores. The result is the kind of
+/// array that went in. It is computed on `device`, or else where the arrays are.
+#[pyfunction]
+#[pyo3(signature = (a, b, *, out=None, precision=None, device=None))]
+pub fn matmul<'py>(
+    a: &Object<'py>,
+    b: &Object<'py>,
+    out: Option<&Object<'py>>,
+    precision: Option<&Object<'py>>,
+    device: DeviceArgument<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let precision = match precision {
+        None => Precision::Fastest,
+        Some(name) if name.extract::<String>().is_ok_and(|name| name == "ieee") => Precision::Ieee,
+        Some(other) => {
+            return Err(PyValueError::new_err(format!(
+                "matmul: `precision` must be None or 'ieee', not {}",
+                other.repr()?
+            )));
+        }
+    };
+    let device = devices::parse(device)?;
+    let operands = [Reading::input(device).read(a, "a")?, Reading::input(device).read(b, "b")?];
+    let plan = Matmul::plan(operands[0].array(), operands[1].array(), precision).or_raise()?;
+    call::run(&plan, &operands, out, device)
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    add_functions!(module, matmul);
+    register_elementwise(module)?;
+    register_reductions(module)
+}

@@ -1,0 +1,108 @@
+//! Other libraries' arrays. What differs from one library to the next is in `_libraries.py`.
+
+use ferrokern::{DType, Device, DeviceKind, DynArray, Layout, Lender, Stream};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::array::Array;
+use crate::errors::OrRaise;
+use crate::{cuda_array_interface, dlpack, imported};
+
+/// What an array is borrowed for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Input,
+    Output,
+    /// To live on in an `fk.Array`.
+    View,
+}
+
+/// Another library's memory, as an exchange protocol describes it.
+pub struct Foreign {
+    pub address: usize,
+    pub dtype: DType,
+    pub layout: Layout,
+    pub writable: bool,
+    pub device: Device,
+    /// The stream on which its contents become ready, if that is not the library's current one.
+    pub stream: Option<Stream>,
+    pub owner: Box<dyn Send + Sync>,
+}
+
+/// A `_libraries.Library`.
+#[derive(Clone)]
+pub struct Library<'py>(Bound<'py, PyAny>);
+
+impl<'py> Library<'py> {
+    /// The library of `object`, if it offers an exchange protocol.
+    pub fn of(object: &Bound<'py, PyAny>) -> PyResult<Option<Self>> {
+        let library =
+            imported!(object.py(), "ferrokern._libraries", "library_of")?.call1((object,))?;
+        Ok((!library.is_none()).then_some(Self(library)))
+    }
+
+    fn flag(&self, name: &Bound<'py, pyo3::types::PyString>) -> PyResult<bool> {
+        self.0.getattr(name)?.extract()
+    }
+
+    /// A view of `object`. With `as_host`, CPU memory may be copied to any device.
+    pub fn borrow(
+        &self,
+        object: &Bound<'py, PyAny>,
+        name: &str,
+        purpose: Purpose,
+        as_host: bool,
+    ) -> PyResult<DynArray> {
+        let py = object.py();
+        let object = self
+            .0
+            .call_method1(intern!(py, "checked"), (object, name, purpose != Purpose::Input))?;
+        let has_streams = self.flag(intern!(py, "has_current_stream"))?;
+        let use_dlpack = self.flag(intern!(py, "speaks_dlpack"))?;
+        let foreign = match use_dlpack {
+            true => dlpack::import(&object, name, has_streams)?,
+            false => cuda_array_interface::import(&object, name)?,
+        };
+        let Foreign { address, dtype, layout, writable, device, stream, owner } = foreign;
+        let lender = match device.kind() {
+            DeviceKind::Cuda(ordinal) if has_streams => {
+                let current =
+                    self.0.call_method1(intern!(py, "current_stream"), (&object, ordinal))?;
+                let (handle, keeper, is_guarded): (usize, Py<PyAny>, bool) = current.extract()?;
+                // SAFETY: the library's stream on this device, which `keeper` keeps alive.
+                let stream = Some(unsafe { Stream::borrowed(device, handle, keeper) });
+                Lender::Device { device, stream, hold: !is_guarded || purpose == Purpose::View }
+            }
+            DeviceKind::Cpu if as_host => Lender::Host,
+            _ => Lender::Device { device, stream, hold: true },
+        };
+        let writable = writable && self.flag(intern!(py, "is_mutable"))?;
+        // SAFETY: the protocol's word for it.
+        unsafe { DynArray::borrowed(address, dtype, layout, writable, lender, owner) }.or_raise()
+    }
+
+    /// A new array of this library beside `like`, if it can make one for us to fill.
+    pub fn empty(
+        &self,
+        like: &Bound<'py, PyAny>,
+        shape: &[usize],
+        dtype: DType,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let py = like.py();
+        let array = self
+            .0
+            .call_method1(intern!(py, "empty"), (like, PyTuple::new(py, shape)?, dtype.name()))?;
+        Ok((!array.is_none()).then_some(array))
+    }
+
+    /// One of our arrays as one of this library's, beside `like`.
+    pub fn adopt(&self, array: DynArray, like: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        self.0.call_method1(intern!(like.py(), "adopt"), (Array(array), like))
+    }
+
+    /// Tells the library that we have changed `object` in place.
+    pub fn note_write(&self, object: &Bound<'py, PyAny>) -> PyResult<()> {
+        self.0.call_method1(intern!(object.py(), "note_write"), (object,)).map(drop)
+    }
+}

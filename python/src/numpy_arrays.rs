@@ -1,0 +1,89 @@
+//! NumPy's arrays as host arrays.
+
+use ferrokern::{DType, DynArray, Layout, Lender};
+use numpy::npyffi::{NPY_ARRAY_WRITEABLE, PY_ARRAY_API};
+use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+
+use crate::errors::OrRaise;
+use crate::{dtypes, imported};
+
+/// `numpy.asarray(object, dtype)`, unless that would drop a mask.
+pub fn convert<'py>(
+    object: &Bound<'py, PyAny>,
+    dtype: Option<DType>,
+    name: &str,
+) -> PyResult<Bound<'py, PyUntypedArray>> {
+    let py = object.py();
+    if let Ok(array) = object.cast::<PyUntypedArray>() {
+        if !object.is_exact_instance_of::<PyUntypedArray>()
+            && object.is_instance(imported!(py, "numpy.ma", "MaskedArray")?)?
+        {
+            return Err(PyTypeError::new_err(format!(
+                "`{name}` is a masked array, and its mask would be lost; pass \
+                 `{name}.filled(value)` or `numpy.ma.getdata({name})`"
+            )));
+        }
+        return Ok(array.clone());
+    }
+    let dtype = dtype.map(|dtype| dtypes::to_numpy(py, dtype)).transpose()?;
+    Ok(imported!(py, "numpy", "asarray")?.call1((object, dtype))?.cast_into()?)
+}
+
+pub fn is_swapped(array: &Bound<'_, PyUntypedArray>) -> bool {
+    array.dtype().is_native_byteorder() == Some(false)
+}
+
+/// A view of the array; or of a copy, if its bytes must be swapped.
+pub fn read(array: &Bound<'_, PyUntypedArray>, name: &str, lender: Lender) -> PyResult<DynArray> {
+    let dtype = dtypes::from_numpy(&array.dtype(), name)?;
+    if is_swapped(array) {
+        let native = array.call_method1("astype", (dtypes::to_numpy(array.py(), dtype)?,))?;
+        return view(native.cast()?, dtype, lender);
+    }
+    view(array, dtype, lender)
+}
+
+pub fn is_writable(array: &Bound<'_, PyUntypedArray>) -> bool {
+    // SAFETY: the object is an ndarray.
+    unsafe { (*array.as_array_ptr()).fields.flags & NPY_ARRAY_WRITEABLE != 0 }
+}
+
+/// rust-numpy's typed views divide strides by the item size and stop at 32 axes, so this takes the
+/// address and strides as they are.
+fn view(array: &Bound<'_, PyUntypedArray>, dtype: DType, lender: Lender) -> PyResult<DynArray> {
+    let layout = Layout::strided(array.shape(), array.strides(), dtype.size()).or_raise()?;
+    // SAFETY: the object is an ndarray with this layout, and NumPy does not move the memory of an
+    // array that has other references.
+    unsafe {
+        let address = (*array.as_array_ptr()).fields.data.expose_provenance();
+        DynArray::borrowed(
+            address,
+            dtype,
+            layout,
+            is_writable(array),
+            lender,
+            array.clone().unbind(),
+        )
+        .or_raise()
+    }
+}
+
+/// A new NumPy array, and a view of it.
+pub fn empty<'py>(
+    py: Python<'py>,
+    shape: &[usize],
+    dtype: DType,
+) -> PyResult<(Bound<'py, PyUntypedArray>, DynArray)> {
+    let descr = dtypes::to_numpy(py, dtype)?.into_dtype_ptr();
+    // SAFETY: the shape has been checked, so its lengths are also valid `npy_intp`. The call takes
+    // over the reference to the dtype, and returns a new ndarray or sets an exception.
+    let array = unsafe {
+        let array =
+            PY_ARRAY_API.PyArray_Empty(py, shape.len() as i32, shape.as_ptr() as *mut _, descr, 0);
+        Bound::from_owned_ptr_or_err(py, array)?.cast_into_unchecked()
+    };
+    let view = view(&array, dtype, Lender::Host)?;
+    Ok((array, view))
+}

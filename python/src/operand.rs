@@ -1,0 +1,158 @@
+//! Whatever people pass as an array.
+
+use ferrokern::{DType, Device, DynArray, Lender, Scalar, ops};
+use numpy::PyUntypedArray;
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyTuple};
+
+use crate::array::Array;
+use crate::errors::OrRaise;
+use crate::libraries::{Library, Purpose};
+use crate::{imported, numpy_arrays};
+
+/// What sort of object an operand is.
+pub enum Kind<'py> {
+    /// A Python number.
+    Number(Scalar),
+    /// A NumPy array or scalar, a list or a tuple.
+    NumPy,
+    Ours(DynArray),
+    Foreign(Library<'py>),
+    /// Anything else. NumPy may still make an array of it.
+    Unknown,
+}
+
+impl<'py> Kind<'py> {
+    pub fn of(object: &Bound<'py, PyAny>) -> PyResult<Self> {
+        if let Ok(array) = object.cast::<Array>() {
+            return Ok(Self::Ours(array.get().0.clone()));
+        }
+        // NumPy's scalars come before Python's, because `numpy.float64` is a `float` too.
+        let is_numpy = object.is_instance_of::<PyUntypedArray>()
+            || object.is_instance_of::<PyList>()
+            || object.is_instance_of::<PyTuple>()
+            || object.is_instance(imported!(object.py(), "numpy", "generic")?)?;
+        Ok(if is_numpy {
+            Self::NumPy
+        } else if object.is_instance_of::<PyBool>() {
+            Self::Number(Scalar::Bool(object.extract()?))
+        } else if object.is_instance_of::<PyInt>() {
+            Self::Number(
+                object
+                    .extract()
+                    .map(Scalar::Int)
+                    .or_else(|_| object.extract().map(Scalar::HugeInt))?,
+            )
+        } else if object.is_instance_of::<PyFloat>() {
+            Self::Number(Scalar::Float(object.extract()?))
+        } else {
+            Library::of(object)?.map_or(Self::Unknown, Self::Foreign)
+        })
+    }
+}
+
+/// An argument, and its contents as the host library takes them.
+pub struct Operand<'py> {
+    pub object: Bound<'py, PyAny>,
+    pub name: &'static str,
+    /// Whose array it is, unless it counts as NumPy's or is ours.
+    pub library: Option<Library<'py>>,
+    pub value: Value,
+}
+
+pub enum Value {
+    Number(Scalar),
+    Array(DynArray),
+}
+
+/// How to read an operand.
+#[derive(Clone, Copy)]
+pub struct Reading {
+    pub purpose: Purpose,
+    /// Whether a device was chosen, so that other libraries' CPU arrays may be copied to it.
+    pub has_device: bool,
+    /// Whether a Python number stays one, rather than becoming an array.
+    pub keeps_numbers: bool,
+    /// What a list is converted to.
+    pub dtype: Option<DType>,
+}
+
+impl Reading {
+    pub const fn input(device: Option<Device>) -> Self {
+        Self {
+            purpose: Purpose::Input,
+            has_device: device.is_some(),
+            keeps_numbers: false,
+            dtype: None,
+        }
+    }
+
+    pub const fn or_number(self) -> Self {
+        Self { keeps_numbers: true, ..self }
+    }
+
+    pub fn read<'py>(
+        self,
+        object: &Bound<'py, PyAny>,
+        name: &'static str,
+    ) -> PyResult<Operand<'py>> {
+        self.read_as(Kind::of(object)?, object, name)
+    }
+
+    pub fn read_as<'py>(
+        self,
+        kind: Kind<'py>,
+        object: &Bound<'py, PyAny>,
+        name: &'static str,
+    ) -> PyResult<Operand<'py>> {
+        let (library, value) = match kind {
+            Kind::Number(number) if self.keeps_numbers => (None, Value::Number(number)),
+            Kind::Ours(array) => (None, Value::Array(array)),
+            Kind::Foreign(library) => {
+                let array = library.borrow(object, name, self.purpose, self.has_device)?;
+                (Some(library), Value::Array(array))
+            }
+            Kind::Number(_) | Kind::NumPy | Kind::Unknown => {
+                let array = numpy_arrays::convert(object, self.dtype, name)?;
+                (None, Value::Array(numpy_arrays::read(&array, name, Lender::Host)?))
+            }
+        };
+        Ok(Operand { object: object.clone(), name, library, value })
+    }
+}
+
+impl Operand<'_> {
+    pub fn get(&self) -> ops::Operand<'_> {
+        match &self.value {
+            Value::Number(number) => ops::Operand::Scalar(*number),
+            Value::Array(array) => ops::Operand::Array(array),
+        }
+    }
+
+    /// # Panics
+    /// If it was read with `keeps_numbers`, and is one.
+    pub fn array(&self) -> &DynArray {
+        self.get().array().expect("numbers were read as arrays")
+    }
+
+    /// Where it is, unless it can go anywhere.
+    pub fn device(&self) -> Option<Device> {
+        self.get().array().filter(|array| !array.is_host()).map(DynArray::device)
+    }
+
+    /// Whether a result should be of its kind, rather than NumPy's.
+    pub fn decides_kind(&self) -> bool {
+        self.library.is_some() || self.object.is_instance_of::<Array>()
+    }
+
+    /// Fails unless it can be used on `device`.
+    pub fn check_device(&self, expected: Device) -> PyResult<()> {
+        match self.device().filter(|&found| found != expected) {
+            Some(found) => {
+                Err(ferrokern::Error::DeviceMismatch { name: self.name, found, expected })
+                    .or_raise()
+            }
+            None => Ok(()),
+        }
+    }
+}
