@@ -1,0 +1,80 @@
+"""The table's rows and their targets. Ids are stable: scripts pick rows by them."""
+
+from typing import Any
+
+from ferrokern._bench.comparison import Comparison
+from ferrokern._bench.leaks import MemoryGrowth
+from ferrokern._bench.libraries import is_gpu
+from ferrokern._bench.row import MICROSECONDS, MILLISECONDS, Row
+from ferrokern._bench.startup import FirstCall, NewProcess
+from ferrokern._bench.work import Shape, Work
+
+
+def rows_for(device: str, quick: bool) -> list[Row]:
+    rows = cpu_rows(quick) if device == "cpu" else kernel_rows(quick)
+    if is_gpu(device):
+        rows += first_call_rows(quick)
+    # Over 100,000 operations, the limit is 42 bytes each.
+    return [*rows, MemoryGrowth("memory", operations=400 if quick else 100_000, limit_mib=4)]
+
+
+def cpu_rows(quick: bool) -> list[Row]:
+    vector, n = ((2**14,), 64) if quick else ((2**24,), 2048)
+    return [
+        Comparison("add", add(vector, vector), 1.0),
+        Comparison("sum", Work("sum", "float32", [vector]), 1.0),
+        Comparison("matmul-f32-2k", matmul("float32", n), 0.7),
+    ]
+
+
+def kernel_rows(quick: bool) -> list[Row]:
+    side, n4k, n8k = (64, 32, 64) if quick else (16384, 4096, 8192)
+    square, vector, quarter = (side, side), (side**2,), (side**2 // 4,)
+    ieee = {"precision": "ieee"}
+    return [
+        Comparison("add", add(vector, vector), 0.99),
+        Comparison("add-bf16", Work("add", "bfloat16", [vector, vector])),
+        Comparison("add-broadcast", add(square, (side,))),
+        Comparison("add-transposed", add(square, square, transposed=1, as_operator=True), 2.0),
+        Comparison("exp", Work("exp", "float32", [vector])),
+        Comparison("sum", Work("sum", "float32", [vector]), 0.99),
+        Comparison("sum-axis0", Work("sum", "float32", [square], {"axis": 0}), 0.97),
+        Comparison("sum-axis1", Work("sum", "float32", [square], {"axis": 1}), 0.97),
+        Comparison("sum-short-rows", Work("sum", "float32", [(*quarter, 4)], {"axis": 1}), 3.0),
+        Comparison("argmax", Work("argmax", "float32", [vector]), 1.05),
+        Comparison("matmul-bf16-4k", matmul("bfloat16", n4k), 1.0),
+        Comparison("matmul-bf16-8k", matmul("bfloat16", n8k), 1.0),
+        Comparison("matmul-f16-4k", matmul("float16", n4k), 1.0),
+        Comparison("matmul-f16-8k", matmul("float16", n8k), 1.0),
+        Comparison("matmul-f32-4k", matmul("float32", n4k), 1.8),
+        Comparison("matmul-f32-8k", matmul("float32", n8k), 2.0),
+        Comparison("matmul-ieee-4k", matmul("float32", n4k, our_options=ieee), 0.7, remark="tiled"),
+        Comparison("matmul-f64-4k", matmul("float64", n4k), 0.95),
+        Comparison("matmul-f64-8k", matmul("float64", n8k), 0.95),
+        Comparison("matmul-i32-4k", matmul("int32", n4k), 1.0),
+        Comparison("host-add", add(quarter, quarter, on_host=True), 3.0, MILLISECONDS),
+        Comparison("host-matmul", matmul("float32", n4k, on_host=True), 3.0, MILLISECONDS),
+        Comparison(
+            "small-call", add((1024,), (1024,), as_operator=True), 1.3, MICROSECONDS, "per call"
+        ),
+        NewProcess("new-process", 2.0),
+    ]
+
+
+def first_call_rows(quick: bool) -> list[Row]:
+    # Large enough to be given the kernels that large arrays get.
+    vector, n = ((2**12,), 64) if quick else ((2**22,), 2048)
+    return [
+        FirstCall("first-add", add(vector, vector), limit_ms=500),
+        FirstCall("first-sum", Work("sum", "float32", [vector]), limit_ms=500),
+        FirstCall("first-matmul-bf16", matmul("bfloat16", n), limit_ms=500),
+        FirstCall("first-matmul-f32", matmul("float32", n), limit_ms=500),
+    ]
+
+
+def add(a: Shape, b: Shape, **details: Any) -> Work:
+    return Work("add", "float32", [a, b], **details)
+
+
+def matmul(dtype: str, n: int, **details: Any) -> Work:
+    return Work("matmul", dtype, [(n, n), (n, n)], **details)

@@ -1,0 +1,88 @@
+"""One call on random operands, described so that every library can make it."""
+
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ferrokern._bench.row import Unit
+
+Shape = tuple[int, ...]
+
+ITEM_SIZES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8, "int32": 4}
+REDUCTIONS = {"sum", "argmax"}
+
+
+@dataclass(frozen=True)
+class Work:
+    function: str  # Its name in ferrokern, NumPy, PyTorch and CuPy alike.
+    dtype: str
+    shapes: Sequence[Shape]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    our_options: Mapping[str, Any] = field(default_factory=dict)
+    transposed: int | None = None  # Which operand is passed as `.T`.
+    as_operator: bool = False  # `a + b` in place of `add(a, b)`.
+    on_host: bool = False  # Operands and result are NumPy arrays, so copies are timed too.
+
+    def view(self, stored: Sequence[Any]) -> list[Any]:
+        return [x.T if index == self.transposed else x for index, x in enumerate(stored)]
+
+    def bind(self, module: Any, operands: Sequence[Any], **options: Any) -> Callable[[], Any]:
+        if self.as_operator and "out" not in options:
+            return partial(getattr(operator, self.function), *operands)
+        return partial(getattr(module, self.function), *operands, **self.options, **options)
+
+    @property
+    def viewed_shapes(self) -> list[Shape]:
+        return [s[::-1] if index == self.transposed else s for index, s in enumerate(self.shapes)]
+
+    @property
+    def result_shape(self) -> Shape:
+        shapes = self.viewed_shapes
+        if self.function == "matmul":
+            a, b = shapes
+            return (*np.broadcast_shapes(a[:-2], b[:-2]), a[-2], b[-1])
+        if self.function in REDUCTIONS:
+            axis = self.options.get("axis")
+            return () if axis is None else shapes[0][:axis] + shapes[0][axis + 1 :]
+        return np.broadcast_shapes(*shapes)
+
+    @property
+    def throughput(self) -> Unit:
+        """Arithmetic for matmul; otherwise each operand read once and the result written once."""
+        results = math.prod(self.result_shape)
+        if self.function == "matmul":
+            name = "TOP/s" if self.dtype == "int32" else "TFLOP/s"
+            return Unit(name, 1e12, 2 * results * self.viewed_shapes[0][-1])
+        elements = results + sum(math.prod(shape) for shape in self.shapes)
+        return Unit("GB/s", 1e9, elements * ITEM_SIZES[self.dtype])
+
+    @property
+    def title(self) -> str:
+        sizes = self.sizes_title()
+        options = [
+            f"{name}={value}" for name, value in {**self.options, **self.our_options}.items()
+        ]
+        words = " ".join([self.function, self.dtype, sizes, *options])
+        return f"{words}, NumPy in and out" if self.on_host else words
+
+    def sizes_title(self) -> str:
+        titles = [
+            shape_title(shape) + (".T" if index == self.transposed else "")
+            for index, shape in enumerate(self.shapes)
+        ]
+        if len(set(titles)) == 1:
+            return titles[0].replace("²", "³") if self.function == "matmul" else titles[0]
+        return {"add": " + ", "matmul": " @ "}.get(self.function, ", ").join(titles)
+
+
+def shape_title(shape: Shape) -> str:
+    if len(shape) == 2 and shape[0] == shape[1]:
+        return f"{shape[0]}²"
+    return " x ".join(
+        f"2^{n.bit_length() - 1}" if n >= 2**20 and n.bit_count() == 1 else str(n) for n in shape
+    )

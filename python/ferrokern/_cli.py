@@ -1,0 +1,65 @@
+"""The `ferrokern` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import ferrokern as fk
+from ferrokern import _bench
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+class OneLineParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(BAD_INPUT, f"{self.prog}: error: {message}\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    # An abbreviation that works today would break when a later flag shares its prefix.
+    parser = OneLineParser(
+        prog="ferrokern", description="GPU arrays, with kernels in Rust.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action="version", version=f"ferrokern {fk.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    bench = commands.add_parser(
+        "bench",
+        help="time ferrokern against PyTorch, CuPy or NumPy",
+        description="Times ferrokern against PyTorch, CuPy or NumPy, and checks its results. "
+        "A wrong result gives status 1; a missed target is only shown.",
+        allow_abbrev=False,
+    )
+    bench.add_argument("--device", metavar="D", help="cuda, cuda:N, cpu or sim")
+    bench.add_argument(
+        "--only",
+        metavar="PATTERN",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="run the rows whose id matches a pattern, as in 'matmul-*'",
+    )
+    bench.add_argument("--quick", action="store_true", help="small sizes, no targets (sim: always)")
+    bench.add_argument("--json", metavar="FILE", type=Path, help="also write the results to FILE")
+    bench.set_defaults(run=run_bench)
+    return parser
+
+
+def run_bench(arguments: argparse.Namespace) -> int:
+    passed = _bench.run(arguments.device, arguments.only, arguments.quick, arguments.json)
+    return 0 if passed else 1
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    try:
+        status: int = arguments.run(arguments)
+    except (ValueError, OSError, fk.CudaError) as error:
+        print(f"ferrokern {arguments.command}: error: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return status
