@@ -1,0 +1,151 @@
+"""Matrix products that fill a real GPU. The inputs are small integers, so the results are exact.
+
+The shapes are named for the kernel that an H100, with 132 multiprocessors, chooses.
+"""
+
+import functools
+import itertools
+from pathlib import Path
+
+import ferrokern as fk
+import numpy as np
+import pytest
+from support import run_python
+from support.compare import assert_same
+from support.dtypes import random_values, small_integers
+from support.layouts import PADDED, SHIFTED, STEPPED
+from support.oracle import check_matmul, exact_product
+
+pytestmark = pytest.mark.gpu
+
+each_half = pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+
+# M, K and N. No tile divides them, and K is more than twice around each tile's ring.
+TENSOR_CORE_CUTS = {
+    "small": (264, 1160, 200),
+    "medium": (1272, 840, 1528),
+    "large": (2040, 584, 2040),
+    "split small": (120, 8200, 56),
+    "split medium": (376, 16392, 632),
+    "split large": (760, 8200, 1016),
+}
+
+
+@functools.lru_cache(maxsize=1)
+def problem(a_shape, b_shape):
+    a, b = small_integers(a_shape, "float32", 1), small_integers(b_shape, "float32", 2)
+    return a, b, a @ b
+
+
+def on_gpu(values, dtype, by_columns=False):
+    """Converts on the GPU, where it is quick."""
+    if by_columns:
+        return fk.asarray(values, device="cuda").T.astype(dtype).T
+    return fk.asarray(values, device="cuda").astype(dtype)
+
+
+def assert_exact(result, product):
+    # The difference is taken on the GPU too, and only a wrong result is looked at on the host.
+    expected = on_gpu(product, result.dtype)
+    assert result.shape == expected.shape
+    if float(fk.max(fk.abs(result - expected))) != 0:
+        assert_same(result, expected, signed_zeros=False)
+
+
+@each_half
+@pytest.mark.parametrize("cut", TENSOR_CORE_CUTS)
+def test_every_tile_with_every_transposition(cut, dtype):
+    m, k, n = TENSOR_CORE_CUTS[cut]
+    a, b, product = problem((m, k), (k, n))
+    for a_by_columns, b_by_columns in itertools.product([False, True], repeat=2):
+        out = fk.full((m, n), np.nan, dtype, device="cuda")
+        fk.matmul(on_gpu(a, dtype, a_by_columns), on_gpu(b, dtype, b_by_columns), out=out)
+        assert_exact(out, product)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+@pytest.mark.parametrize(
+    ("a_shape", "b_shape"),
+    [
+        pytest.param((4088, 584), (584, 4088), id="more large tiles than multiprocessors"),
+        pytest.param((300, 120, 136), (300, 136, 120), id="more medium tiles"),
+        pytest.param((400, 120, 200), (400, 200, 56), id="more small tiles"),
+        pytest.param((140, 248, 136), (140, 136, 248), id="stack of large tiles"),
+        pytest.param((2048, 8), (8, 2048), id="one short step"),
+        pytest.param((2047, 583), (583, 2041), id="odd sizes"),
+        pytest.param((1921, 64), (64, 2049), id="one row and column past a tile"),
+        pytest.param((3, 120, 4104), (3, 4104, 56), id="split stack"),
+        pytest.param((3, 121, 4099), (3, 4099, 57), id="split stack of odd sizes"),
+        pytest.param((248, 136), (140, 136, 248), id="one matrix times a stack"),
+        pytest.param((9, 200, 136), (136, 264), id="stack folded into rows"),
+        pytest.param((3, 1, 200, 136), (5, 136, 264), id="both broadcast"),
+        pytest.param((3000, 2000), (2000,), id="matrix times vector"),
+        pytest.param((2000,), (2000, 3000), id="vector times matrix"),
+        pytest.param((2**20 + 3,), (2**20 + 3,), id="dot product"),
+        pytest.param((70_000, 24, 8), (70_000, 8, 16), id="70000 matrices in tiles"),
+    ],
+)
+def test_shapes(a_shape, b_shape, dtype):
+    a, b, product = problem(a_shape, b_shape)
+    assert_exact(on_gpu(a, dtype) @ on_gpu(b, dtype), np.asarray(product))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int8", "int16", "int32", "int64"])
+@pytest.mark.parametrize("cut", ["medium", "large", "split large"])
+def test_the_portable_kernels(cut, dtype):
+    m, k, n = TENSOR_CORE_CUTS[cut]
+    a, b, product = problem((m, k), (k, n))
+    for by_columns in (False, True):
+        result = on_gpu(a, dtype, by_columns) @ on_gpu(b, dtype, by_columns)
+        assert_same(result, product.astype(np.int64).astype(dtype), signed_zeros=False)
+
+
+@each_half
+@pytest.mark.parametrize("layout", [PADDED, SHIFTED, STEPPED], ids=["padded", "shifted", "stepped"])
+@pytest.mark.parametrize("shape", [(3, 200, 136), (3, 131, 77), (1, 40, 4100)], ids=str)
+def test_stacks_that_are_views(shape, layout, dtype):
+    batch, m, k = shape
+    a, b = small_integers(shape, dtype, 1), small_integers((batch, k, m), dtype, 2)
+    expected = exact_product(a, b)
+    out, buffer = layout.with_buffer(np.full_like(expected, np.nan), "cuda")
+    fk.matmul(layout(a, "cuda"), layout(b, "cuda"), out=out)
+    assert_same(buffer, layout.with_buffer(expected, "cuda")[1], signed_zeros=False)
+
+
+@each_half
+def test_stacks_of_transposed_matrices(dtype):
+    a = small_integers((5, 136, 200), dtype, 1).swapaxes(1, 2)
+    b = small_integers((5, 264, 136), dtype, 2).swapaxes(1, 2)
+    assert_same(fk.matmul(a, b, device="cuda"), exact_product(a, b), signed_zeros=False)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+def test_long_sums_of_fractions_stay_within_the_tolerance(dtype):
+    a, b = random_values((2048, 2048), dtype, 1), random_values((2048, 2048), dtype, 2)
+    result = fk.matmul(a, b, device="cuda")
+    check_matmul(result[::67, ::61], a[::67], b[:, ::61])
+
+
+def test_an_older_architecture_on_this_card():
+    run_python(
+        f"""
+        import sys
+        sys.path.append({str(Path(__file__).parent)!r})
+
+        import ferrokern as fk
+        from support.compare import assert_same
+        from support.dtypes import random_values, small_integers
+        from support.oracle import exact_product
+
+        for dtype in ("float16", "bfloat16"):
+            for m, k, n in [(200, 136, 120), (1272, 72, 1528), (2040, 72, 2040), (120, 8200, 56)]:
+                a, b = small_integers((m, k), dtype, 1), small_integers((k, n), dtype, 2)
+                result = fk.matmul(a, b, device="cuda")
+                assert_same(result, exact_product(a, b), signed_zeros=False)
+
+        # Tensor cores round otherwise, so equal bits show that the portable kernel ran.
+        a = random_values((200, 200), "float16")
+        assert_same(fk.matmul(a, a, device="cuda"), fk.matmul(a, a, device="sim"))
+        """,
+        FERROKERN_ARCH="sm_80",
+    )
