@@ -85,7 +85,7 @@ def test_a_slice_as_input_and_out(cuda):
 
 def test_a_result_that_numba_cannot_hold_is_a_type_error(cuda):
     array = cuda.to_device(GRID.astype(np.int8))
-    with pytest.raises(TypeError):
+    with pytest.raises(TypeError, match="bfloat16"):
         fk.add(array, fk.ones(6, "bfloat16", device="cuda"))
 
 
@@ -109,7 +109,7 @@ def test_a_view_keeps_the_original_and_then_releases_it(cuda):
     assert watch() is None
 
 
-def test_work_runs_on_the_arrays_stream_and_so_does_the_result(cuda, increase, side):
+def test_work_is_ordered_with_the_arrays_stream_which_the_result_shares(cuda, increase, side):
     stream, handle = side
     for lap in laps():
         array = cuda.to_device(np.zeros(SIZE, np.float32), stream=stream)
