@@ -1,0 +1,14 @@
+//! Builds small kernel crates through `CudaBuilder`, and reads the PTX or the error that results.
+//!
+//! This is one test program so that all its tests share two builds of the device library.
+
+mod arithmetic;
+mod building;
+mod interface;
+mod kernel_crate;
+mod memory;
+mod panics;
+mod ptx;
+mod refusals;
+mod set_up;
+mod synchronisation;

@@ -1,0 +1,10 @@
+//! Runs real `#[kernel]` functions through `Launch`.
+
+mod atomics;
+mod barriers;
+mod faults;
+mod indices;
+mod launch;
+mod parameters;
+mod shared_memory;
+mod warps;
