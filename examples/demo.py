@@ -2,8 +2,9 @@
 
 import sys
 
-import ferrokern as fk
 import numpy as np
+
+import ferrokern as fk
 from ferrokern._native import describe
 
 

@@ -110,7 +110,7 @@ impl Layout {
     }
 
     /// Whether two elements could share a byte.
-    pub(crate) fn may_overlap_itself(&self) -> bool {
+    pub fn may_overlap_itself(&self) -> bool {
         let mut span = self.item_size as isize;
         !self.is_empty()
             && self.fastest_first().into_iter().any(|(len, stride)| {

@@ -110,6 +110,11 @@ impl DynArray {
         self.writable
     }
 
+    /// Whether its memory is somebody else's.
+    pub fn is_borrowed(&self) -> bool {
+        self.storage.is_borrowed()
+    }
+
     /// Whether it borrows from [`Lender::Host`].
     pub fn is_host(&self) -> bool {
         self.storage.is_host()

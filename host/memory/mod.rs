@@ -65,6 +65,10 @@ impl Storage {
         Self { device, origin, usage: Mutex::default(), exported: AtomicBool::new(false) }
     }
 
+    pub fn is_borrowed(&self) -> bool {
+        matches!(self.origin, Origin::Host(_) | Origin::Borrowed { .. })
+    }
+
     pub fn is_host(&self) -> bool {
         matches!(self.origin, Origin::Host(_))
     }

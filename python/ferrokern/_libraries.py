@@ -114,6 +114,13 @@ class CuPy(Library):
 class Jax(Library):
     is_mutable = False
 
+    def checked(self, array: Any, name: str, must_alias: bool) -> Any:
+        if isinstance(array, sys.modules["jax"].core.Tracer):
+            raise TypeError(f"`{name}` is a JAX tracer; ferrokern cannot run inside a transform")
+        if array.is_deleted():
+            raise ValueError(f"`{name}` is a JAX array that has been deleted")
+        return array
+
     def adopt(self, result: _native.Array, like: Any) -> Any:
         if like.__dlpack_device__() != result.__dlpack_device__():
             result = _native.asarray(result, device="cpu")
@@ -122,6 +129,8 @@ class Jax(Library):
 
 class Numba(CudaArrayInterface):
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
+        if dtype == "bfloat16":
+            raise TypeError("the result is bfloat16, which a Numba array cannot hold")
         cuda = importlib.import_module("numba.cuda")
         return cuda.device_array(shape, _numpy_dtype(dtype), stream=like.stream)
 

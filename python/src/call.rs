@@ -9,12 +9,12 @@ use pyo3::types::PyTuple;
 
 use crate::array::Array;
 use crate::errors::{detached, type_name};
-use crate::libraries::Purpose;
+use crate::libraries::{Library, Purpose};
 use crate::operand::{Kind, Operand, Reading, Value};
 use crate::{devices, numpy_arrays, stream};
 
 /// The stream for work on `operands`: on `device` or else on theirs, and the current one of the
-/// first that belongs to another library, or else ours.
+/// first whose library has one, or else ours.
 pub fn choose_stream<'a, 'py: 'a>(
     py: Python<'py>,
     operands: impl Iterator<Item = &'a Operand<'py>> + Clone,
@@ -25,7 +25,8 @@ pub fn choose_stream<'a, 'py: 'a>(
         None => devices::default(py)?,
     };
     operands.clone().try_for_each(|operand| operand.check_device(device))?;
-    let mut foreign = operands.filter(|operand| operand.library.is_some());
+    let mut foreign = operands
+        .filter(|operand| operand.library.as_ref().is_some_and(Library::has_current_stream));
     let theirs = foreign.find_map(|operand| operand.array().home_stream());
     Ok(theirs.cloned().unwrap_or_else(|| stream::current(device)))
 }
@@ -104,6 +105,9 @@ pub fn write_to<'py>(
     // The result is made in the native byte order, and NumPy swaps it into place.
     if !numpy_arrays::is_writable(swapped) {
         return Err(PyValueError::new_err("`out` is read-only"));
+    }
+    if numpy_arrays::layout(swapped, target.array().dtype())?.may_overlap_itself() {
+        return Err(PyValueError::new_err("`out` overlaps itself"));
     }
     let (native, view) =
         numpy_arrays::empty(out.py(), target.array().shape(), target.array().dtype())?;

@@ -34,7 +34,7 @@ pub fn parse_lengths(shape: &Object<'_>) -> PyResult<Vec<isize>> {
     }
 }
 
-fn parse_shape(shape: &Object<'_>) -> PyResult<Vec<usize>> {
+pub fn parse_shape(shape: &Object<'_>) -> PyResult<Vec<usize>> {
     let lengths = parse_lengths(shape)?.into_iter().map(usize::try_from).collect::<Result<_, _>>();
     lengths.map_err(|_| PyValueError::new_err(format!("`shape` has negative dimensions: {shape}")))
 }

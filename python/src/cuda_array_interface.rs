@@ -8,7 +8,7 @@ use pyo3::types::{PyDict, PyTuple};
 
 use crate::errors::{OrRaise, detached};
 use crate::libraries::Foreign;
-use crate::{devices, dtypes};
+use crate::{constructors, devices, dtypes};
 
 pub fn import(object: &Bound<'_, PyAny>, name: &str) -> PyResult<Foreign> {
     let (py, interface) = (object.py(), object.getattr("__cuda_array_interface__")?);
@@ -32,7 +32,7 @@ pub fn import(object: &Bound<'_, PyAny>, name: &str) -> PyResult<Foreign> {
         return Err(dtypes::unsupported(name, descr));
     }
     let (dtype, shape) =
-        (dtypes::from_numpy(&descr, name)?, required("shape")?.extract::<Vec<usize>>()?);
+        (dtypes::from_numpy(&descr, name)?, constructors::parse_shape(&required("shape")?)?);
     let layout = match optional("strides")? {
         Some(strides) => Layout::strided(&shape, &strides.extract::<Vec<isize>>()?, dtype.size()),
         None => Layout::contiguous(&shape, dtype.size()),

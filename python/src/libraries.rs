@@ -42,6 +42,11 @@ impl<'py> Library<'py> {
         Ok((!library.is_none()).then_some(Self(library)))
     }
 
+    /// Whether work on its arrays belongs on a stream of its own choosing.
+    pub fn has_current_stream(&self) -> bool {
+        self.flag(intern!(self.0.py(), "has_current_stream")).unwrap_or(false)
+    }
+
     fn flag(&self, name: &Bound<'py, pyo3::types::PyString>) -> PyResult<bool> {
         self.0.getattr(name)?.extract()
     }
@@ -58,7 +63,7 @@ impl<'py> Library<'py> {
         let object = self
             .0
             .call_method1(intern!(py, "checked"), (object, name, purpose != Purpose::Input))?;
-        let has_streams = self.flag(intern!(py, "has_current_stream"))?;
+        let has_streams = self.has_current_stream();
         let use_dlpack = self.flag(intern!(py, "speaks_dlpack"))?;
         let foreign = match use_dlpack {
             true => dlpack::import(&object, name, has_streams)?,

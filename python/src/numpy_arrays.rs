@@ -1,10 +1,11 @@
 //! NumPy's arrays as host arrays.
 
-use ferrokern::{DType, DynArray, Layout, Lender};
+use ferrokern::{DType, DynArray, Layout, Lender, MAX_RANK};
 use numpy::npyffi::{NPY_ARRAY_WRITEABLE, PY_ARRAY_API};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
-use pyo3::exceptions::PyTypeError;
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::types::{PyList, PyTuple};
 
 use crate::errors::OrRaise;
 use crate::{dtypes, imported};
@@ -16,19 +17,32 @@ pub fn convert<'py>(
     name: &str,
 ) -> PyResult<Bound<'py, PyUntypedArray>> {
     let py = object.py();
+    refuse_masks(object, name, 0)?;
     if let Ok(array) = object.cast::<PyUntypedArray>() {
-        if !object.is_exact_instance_of::<PyUntypedArray>()
-            && object.is_instance(imported!(py, "numpy.ma", "MaskedArray")?)?
-        {
-            return Err(PyTypeError::new_err(format!(
-                "`{name}` is a masked array, and its mask would be lost; pass \
-                 `{name}.filled(value)` or `numpy.ma.getdata({name})`"
-            )));
-        }
         return Ok(array.clone());
     }
     let dtype = dtype.map(|dtype| dtypes::to_numpy(py, dtype)).transpose()?;
     Ok(imported!(py, "numpy", "asarray")?.call1((object, dtype))?.cast_into()?)
+}
+
+fn refuse_masks(object: &Bound<'_, PyAny>, name: &str, depth: usize) -> PyResult<()> {
+    if object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>() {
+        if depth == MAX_RANK {
+            return Err(PyValueError::new_err(format!(
+                "`{name}` is nested more than {MAX_RANK} deep"
+            )));
+        }
+        return object.try_iter()?.try_for_each(|item| refuse_masks(&item?, name, depth + 1));
+    }
+    let is_subclass = object.is_instance_of::<PyUntypedArray>()
+        && !object.is_exact_instance_of::<PyUntypedArray>();
+    if is_subclass && object.is_instance(imported!(object.py(), "numpy.ma", "MaskedArray")?)? {
+        return Err(PyTypeError::new_err(format!(
+            "`{name}` is a masked array, or holds one, and its mask would be lost; pass \
+             `{name}.filled(value)` or `numpy.ma.getdata({name})`"
+        )));
+    }
+    Ok(())
 }
 
 pub fn is_swapped(array: &Bound<'_, PyUntypedArray>) -> bool {
@@ -51,9 +65,13 @@ pub fn is_writable(array: &Bound<'_, PyUntypedArray>) -> bool {
 }
 
 /// rust-numpy's typed views divide strides by the item size and stop at 32 axes, so this takes the
-/// address and strides as they are.
+/// strides as they are.
+pub fn layout(array: &Bound<'_, PyUntypedArray>, dtype: DType) -> PyResult<Layout> {
+    Layout::strided(array.shape(), array.strides(), dtype.size()).or_raise()
+}
+
 fn view(array: &Bound<'_, PyUntypedArray>, dtype: DType, lender: Lender) -> PyResult<DynArray> {
-    let layout = Layout::strided(array.shape(), array.strides(), dtype.size()).or_raise()?;
+    let layout = layout(array, dtype)?;
     // SAFETY: the object is an ndarray with this layout, and NumPy does not move the memory of an
     // array that has other references.
     unsafe {

@@ -3,9 +3,10 @@
 import functools
 import os
 
-import ferrokern as fk
 import pytest
 from hypothesis import HealthCheck, settings
+
+import ferrokern as fk
 
 pytest.register_assert_rewrite("support")
 

@@ -3,11 +3,12 @@
 import copy
 import operator
 
-import ferrokern as fk
 import numpy as np
 import pytest
-from ferrokern._native import traffic
 from hypothesis import given
+
+import ferrokern as fk
+from ferrokern._native import traffic
 from support import strategies
 from support.compare import assert_kind, assert_same, full_name
 from support.dtypes import DTYPES, random_values, small_integers, special_values

@@ -2,9 +2,10 @@
 
 import contextlib
 
-import ferrokern as fk
 import numpy as np
 import pytest
+
+import ferrokern as fk
 from support import run_python
 from support.compare import assert_same
 from support.layouts import DEVICE, HOST

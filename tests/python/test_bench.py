@@ -6,9 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import ferrokern as fk
 import numpy as np
 import pytest
+
+import ferrokern as fk
 from ferrokern import _bench
 from ferrokern._bench import checks, libraries, machine, startup, timing
 from ferrokern._bench.comparison import Comparison

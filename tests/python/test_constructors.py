@@ -1,10 +1,11 @@
 """Making arrays, and choosing their device."""
 
-import ferrokern as fk
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
+import ferrokern as fk
 from support import strategies
 from support.compare import assert_same, full_name
 from support.dtypes import DTYPES

@@ -3,9 +3,10 @@
 import weakref
 from types import SimpleNamespace
 
-import ferrokern as fk
 import numpy as np
 import pytest
+
+import ferrokern as fk
 from support.races import DEFAULT_STREAM, SIZE, distinct, filled, laps
 
 DTYPES = [np.dtype(code).name for code in "?bhilBHILefd"]

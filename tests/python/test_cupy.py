@@ -3,9 +3,10 @@
 import sys
 import weakref
 
-import ferrokern as fk
 import numpy as np
 import pytest
+
+import ferrokern as fk
 from support.dtypes import DTYPES
 from support.races import DEFAULT_STREAM, SIZE, collector_paused, distinct, filled, laps
 

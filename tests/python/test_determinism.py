@@ -1,7 +1,8 @@
 """A call gives the same bits every time."""
 
-import ferrokern as fk
 import pytest
+
+import ferrokern as fk
 from support import run_python
 from support.compare import assert_same
 from support.dtypes import FLOATS, random_values

@@ -6,9 +6,10 @@ import shutil
 import subprocess
 import textwrap
 
-import ferrokern as fk
 import numpy as np
 import pytest
+
+import ferrokern as fk
 from support import run_python
 
 PRELUDE = """

@@ -4,9 +4,10 @@ import ctypes
 import threading
 import weakref
 
-import ferrokern as fk
 import numpy as np
 import pytest
+
+import ferrokern as fk
 from support.races import collector_paused
 
 CPU, CUDA, METAL = 1, 2, 8
@@ -528,4 +529,6 @@ class TestExport:
         del original
         assert last.ctypes.data == watch().ctypes.data
         del last
+        # A deleter never takes the GIL, so the interpreter lets go at its next function call.
+        (lambda: None)()
         assert watch() is None

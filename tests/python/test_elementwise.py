@@ -1,10 +1,11 @@
 """Elementwise functions against NumPy."""
 
-import ferrokern as fk
 import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
+
+import ferrokern as fk
 from support import strategies
 from support.compare import assert_kind, assert_same
 from support.dtypes import DTYPES, FLOATS, random_values, special_values

@@ -1,7 +1,8 @@
 """Arrays of more than 2^32 elements. They never leave the GPU."""
 
-import ferrokern as fk
 import pytest
+
+import ferrokern as fk
 
 pytestmark = pytest.mark.gpu
 

@@ -3,12 +3,13 @@
 import gc
 import math
 
-import ferrokern as fk
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
+
+import ferrokern as fk
 from support import strategies
 from support.compare import assert_kind, assert_same
 from support.dtypes import random_values

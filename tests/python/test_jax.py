@@ -4,11 +4,12 @@ import gc
 import os
 import time
 
-import ferrokern as fk
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+
+import ferrokern as fk
 from support.dtypes import DTYPES
 from support.races import SIZE, distinct, filled, laps
 

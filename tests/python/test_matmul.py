@@ -1,10 +1,11 @@
 """Matrix products against NumPy, at sizes that `sim` can run."""
 
-import ferrokern as fk
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
+import ferrokern as fk
 from support import strategies
 from support.compare import assert_kind, assert_same
 from support.dtypes import DTYPES, FLOATS, non_finite_values, random_values, small_integers

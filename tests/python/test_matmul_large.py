@@ -7,9 +7,10 @@ import functools
 import itertools
 from pathlib import Path
 
-import ferrokern as fk
 import numpy as np
 import pytest
+
+import ferrokern as fk
 from support import run_python
 from support.compare import assert_same
 from support.dtypes import random_values, small_integers

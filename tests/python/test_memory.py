@@ -2,9 +2,10 @@
 
 import json
 
-import ferrokern as fk
 import numpy as np
 import pytest
+
+import ferrokern as fk
 from support import run_python
 from support.races import DEFAULT_STREAM, collector_paused, laps
 

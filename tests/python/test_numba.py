@@ -2,9 +2,10 @@
 
 import weakref
 
-import ferrokern as fk
 import numpy as np
 import pytest
+
+import ferrokern as fk
 from support.races import DEFAULT_STREAM, SIZE, collector_paused, distinct, filled, laps
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore:Grid size")]
@@ -22,6 +23,9 @@ def cuda():
 
 @pytest.fixture(scope="module")
 def increase(cuda):
+    # Numba's compiler still refers to this alias, which NumPy 2.5 removed.
+    vars(np).setdefault("row_stack", np.vstack)
+
     @cuda.jit
     def kernel(array, amount):
         array[cuda.blockIdx.x * THREADS + cuda.threadIdx.x] += amount

@@ -1,10 +1,11 @@
 """`out=`: any layout, any allowed dtype, and any overlap."""
 
-import ferrokern as fk
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
+import ferrokern as fk
 from support import strategies
 from support.compare import assert_same, to_host
 from support.dtypes import DTYPES, is_float, random_values, small_integers

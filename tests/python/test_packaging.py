@@ -6,8 +6,9 @@ import re
 import shutil
 import subprocess
 
-import ferrokern as fk
 import pytest
+
+import ferrokern as fk
 from ferrokern import _native
 from support import run_python
 

@@ -2,11 +2,12 @@
 
 import pickle
 
-import ferrokern as fk
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
+import ferrokern as fk
 from support import run_python, strategies
 from support.compare import assert_same, full_name
 

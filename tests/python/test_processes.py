@@ -3,6 +3,7 @@
 import textwrap
 
 import pytest
+
 from support import run_python
 
 PRELUDE = """

@@ -1,8 +1,9 @@
 """NumPy 2's promotion, on every pair of dtypes and with every kind of scalar."""
 
-import ferrokern as fk
 import numpy as np
 import pytest
+
+import ferrokern as fk
 from support.compare import assert_same
 from support.dtypes import BFLOAT16, DTYPES, INTEGERS, is_float, random_values, special_values
 from support.oracle import BINARY, check_elementwise, check_matmul, is_defined

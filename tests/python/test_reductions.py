@@ -1,10 +1,11 @@
 """Reductions against NumPy, and against exact sums where NumPy's stall."""
 
-import ferrokern as fk
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
+import ferrokern as fk
 from support import strategies
 from support.compare import assert_kind, assert_same
 from support.dtypes import DTYPES, FLOATS, non_finite_values, random_values, special_values

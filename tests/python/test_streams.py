@@ -4,9 +4,10 @@ import contextlib
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
-import ferrokern as fk
 import numpy as np
 import pytest
+
+import ferrokern as fk
 from support.races import DEFAULT_STREAM, SIZE, distinct, filled, laps
 
 

@@ -6,9 +6,10 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import ferrokern as fk
 import numpy as np
 import pytest
+
+import ferrokern as fk
 from support import run_python
 from support.races import DEFAULT_STREAM, SIZE, collector_paused, filled, laps
 

@@ -66,35 +66,48 @@ unsafe fn fold_elements<R: Reduction<T>, T: Element>(
     end: u64,
 ) -> [R::State; WIDTH] {
     let step = 1u64 << job.group_log2;
-    let load = |offset: i64| -> [T; WIDTH] {
-        // SAFETY: the caller's promise.
-        unsafe {
-            let first = origin.offset(offset as isize);
-            match job.vectors && count == WIDTH as u32 {
-                true => vector::load(first.cast()),
-                false => gather(first, job.kept.inner().strides.inputs[0], count),
-            }
-        }
+    let is_vector = job.vectors && count == WIDTH as u32;
+    // SAFETY: the caller's promise, for both.
+    let whole = |offset: i64| unsafe { vector::load(origin.offset(offset as isize).cast()) };
+    // SAFETY: as above.
+    let parts = |offset: i64| unsafe {
+        gather(origin.offset(offset as isize), job.kept.inner().strides.inputs[0], count)
     };
     let mut states = [R::identity(); WIDTH];
-    if job.reduced.is_single() {
-        let stride = job.reduced.inner().strides.inputs[0];
-        while index + (IN_FLIGHT as u64 - 1) * step < end {
-            let rows: [_; IN_FLIGHT] = from_fn(|i| load((index + i as u64 * step) as i64 * stride));
-            for lane in 0..WIDTH {
-                states[lane] = R::fold(states[lane], &rows.map(|row| row[lane]), index, step);
-            }
-            index += IN_FLIGHT as u64 * step;
-        }
+    if job.reduced.is_single() && is_vector {
+        index = fold_rounds::<R, T>(job, &mut states, index..end, whole);
+    } else if job.reduced.is_single() {
+        index = fold_rounds::<R, T>(job, &mut states, index..end, parts);
     }
     while index < end {
-        let row = load(job.reduced.locate(index).inputs[0]);
+        let offset = job.reduced.locate(index).inputs[0];
+        let row = if is_vector { whole(offset) } else { parts(offset) };
         for lane in 0..WIDTH {
-            states[lane] = R::fold(states[lane], &[row[lane]], index, step);
+            states[lane] = R::fold(states[lane], &[row[lane]], |_| index);
         }
         index += step;
     }
     states
+}
+
+/// Folds whole rounds of [`IN_FLIGHT`] elements, and returns the index of the first that is left.
+#[inline(always)]
+fn fold_rounds<R: Reduction<T>, T: Element>(
+    job: &Job,
+    states: &mut [R::State; WIDTH],
+    core::ops::Range { start: mut index, end }: core::ops::Range<u64>,
+    load: impl Fn(i64) -> [T; WIDTH],
+) -> u64 {
+    let (step, stride) = (1u64 << job.group_log2, job.reduced.inner().strides.inputs[0]);
+    while index + (IN_FLIGHT as u64 - 1) * step < end {
+        let rows: [_; IN_FLIGHT] = from_fn(|i| load((index + i as u64 * step) as i64 * stride));
+        for lane in 0..WIDTH {
+            let values = rows.map(|row| row[lane]);
+            states[lane] = R::fold(states[lane], &values, |i| index + u64::from(i) * step);
+        }
+        index += IN_FLIGHT as u64 * step;
+    }
+    index
 }
 
 /// Halves the block again and again, until the first `strip` threads hold everything.

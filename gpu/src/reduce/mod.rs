@@ -29,9 +29,9 @@ pub trait Reduction<T: Element> {
     /// The state before any element.
     fn identity() -> Self::State;
 
-    /// Takes in at most [`MAX_BATCH`] values, and at least one. They are elements `first`,
-    /// `first + step` and so on, and all come after those that `state` has seen.
-    fn fold(state: Self::State, values: &[T], first: u64, step: u64) -> Self::State;
+    /// Takes in at most [`MAX_BATCH`] values, and at least one. `index` tells which element each
+    /// is. They are in order, and all come after those that `state` has seen.
+    fn fold(state: Self::State, values: &[T], index: impl Fn(u32) -> u64) -> Self::State;
 
     /// Joins two states, whose elements may be in any order.
     fn combine(a: Self::State, b: Self::State) -> Self::State;
@@ -125,8 +125,10 @@ unsafe fn combine_group<R: Reduction<T>, T: Element>(state: R::State, group: u32
             }
             thread::sync_threads();
             if thread & (group - 1) == 0 {
-                for later in 1..group / warp::WARP_SIZE {
-                    state = R::combine(state, slot.add(later as usize).read());
+                for later in 1..THREADS / warp::WARP_SIZE {
+                    if later < group / warp::WARP_SIZE {
+                        state = R::combine(state, slot.add(later as usize).read());
+                    }
                 }
             }
         }

@@ -40,8 +40,8 @@ reducible! {
     f64: f64, f64, f64, f64;
 }
 
-/// Folds `values` into `U` with an operation that commutes. A long batch, which only the CPU
-/// passes, is dealt out to lanes that its vector unit takes at once.
+/// Folds `values` into `U` with an operation that commutes. A long batch is dealt out to
+/// lanes, which a CPU's vector unit takes at once.
 #[inline(always)]
 fn fold_lanes<T: Element, U: Element>(values: &[T], identity: U, join: impl Fn(U, U) -> U) -> U {
     const LANES: usize = 16;
@@ -95,8 +95,8 @@ macro_rules! reduction {
             }
 
             #[inline(always)]
-            fn fold(state: $state, values: &[T], first: u64, step: u64) -> $state {
-                $fold(state, values, (first, step))
+            fn fold(state: $state, values: &[T], index: impl Fn(u32) -> u64) -> $state {
+                $fold(state, values, index)
             }
 
             #[inline(always)]
@@ -197,7 +197,7 @@ reduction! {
     /// The index of the first NaN, or else of the first largest element.
     ArgMax: (T::Wide, u64) => i64,
     identity = (T::Wide::LOWEST, NO_INDEX),
-    fold = |best, values, place| search(best, values, place, Element::wins_maximum),
+    fold = |best, values, index| search(best, values, index, Element::wins_maximum),
     combine = |a, b| first_winner(a, b, Element::wins_maximum),
     finish = |(_, index), _| index as i64,
 }
@@ -206,7 +206,7 @@ reduction! {
     /// The index of the first NaN, or else of the first smallest element.
     ArgMin: (T::Wide, u64) => i64,
     identity = (T::Wide::HIGHEST, NO_INDEX),
-    fold = |best, values, place| search(best, values, place, Element::wins_minimum),
+    fold = |best, values, index| search(best, values, index, Element::wins_minimum),
     combine = |a, b| first_winner(a, b, Element::wins_minimum),
     finish = |(_, index), _| index as i64,
 }
@@ -216,19 +216,19 @@ const NO_INDEX: u64 = u64::MAX;
 
 #[inline(always)]
 fn search<T: Reducible>(
-    (mut best, index): (T::Wide, u64),
+    (mut best, best_index): (T::Wide, u64),
     values: &[T],
-    (first, step): (u64, u64),
+    index: impl Fn(u32) -> u64,
     wins: impl Fn(T::Wide, T::Wide) -> bool,
 ) -> (T::Wide, u64) {
     // Within the batch a 32-bit position does, which halves the work per element.
-    let mut position = if index == NO_INDEX { 0 } else { u32::MAX };
+    let mut position = if best_index == NO_INDEX { 0 } else { u32::MAX };
     for (i, value) in values.iter().enumerate() {
         if wins(value.cast(), best) {
             (best, position) = (value.cast(), i as u32);
         }
     }
-    (best, if position == u32::MAX { index } else { first + u64::from(position) * step })
+    (best, if position == u32::MAX { best_index } else { index(position) })
 }
 
 #[inline(always)]

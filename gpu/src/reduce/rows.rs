@@ -1,5 +1,7 @@
 //! Reduces along the fastest axis: a group of threads takes a result's 16-byte packs in turn.
 
+use core::ops::Range;
+
 use ferrokern_std::thread;
 
 use super::{Job, Reduction, combine_group};
@@ -40,8 +42,8 @@ pub unsafe fn run<R: Reduction<T>, T: Element>(job: &Job) {
     }
 }
 
-/// Folds packs `pack`, `pack + step` and so on, up to `end`. Both loops cut the same packs, so
-/// where an array happens to be aligned does not change the rounding.
+/// Folds packs `pack`, `pack + step` and so on, up to `end`. The batches are the same with and
+/// without vector loads, so where an array happens to be aligned does not change the rounding.
 #[inline(always)]
 unsafe fn fold_packs<R: Reduction<T>, T: Element>(
     job: &Job,
@@ -51,41 +53,71 @@ unsafe fn fold_packs<R: Reduction<T>, T: Element>(
     step: u64,
 ) -> R::State {
     let (lanes, inner) = (T::LANES as u64, job.reduced.inner());
+    let stride = inner.strides.inputs[0];
+    // A pack's address, its first element's index, and how many elements its row has from there.
+    let locate = |pack: u64| {
+        let (row, part) = job.packs_per_row.split(pack);
+        let (column, len) = (part * lanes, inner.len.get());
+        let offset = job.reduced.locate_in_row(row, column).inputs[0];
+        (origin.wrapping_offset(offset as isize), row * len + column, len - column)
+    };
+    // SAFETY: it is given the addresses of whole packs.
+    let load = |first: *const u8| unsafe {
+        if job.vectors {
+            load_pack::<T>(first)
+        } else {
+            T::pack(|lane| read(first, stride, lane as u32))
+        }
+    };
     let mut state = R::identity();
     if job.vectors && job.reduced.is_single() {
-        let end_of_whole = end.min(inner.len.get() / lanes);
-        while pack + (IN_FLIGHT as u64 - 1) * step < end_of_whole {
-            let packs: [T::Pack; IN_FLIGHT] = core::array::from_fn(|i| {
-                // SAFETY: a whole, aligned pack of the only row.
-                unsafe { load_pack::<T>(origin.add((pack + i as u64 * step) as usize * 16)) }
-            });
-            for values in &packs {
-                state = R::fold(state, values.as_ref(), pack * lanes, 1);
-                pack += step;
-            }
-        }
+        let whole = pack..end.min(inner.len.get() / lanes);
+        // SAFETY: it is given whole packs of the only row, and they are aligned.
+        let load = |pack: u64| unsafe { load_pack::<T>(origin.add(pack as usize * 16)) };
+        (state, pack) = fold_rounds::<R, T>(whole, step, load);
+    } else if job.reduced.is_single() || inner.len.get().is_multiple_of(lanes) {
+        let whole =
+            pack..if job.reduced.is_single() { end.min(inner.len.get() / lanes) } else { end };
+        (state, pack) = fold_rounds::<R, T>(whole, step, |pack| load(locate(pack).0));
     }
     while pack < end {
-        let (row, part) = job.packs_per_row.split(pack);
-        let (column, stride) = (part * lanes, inner.strides.inputs[0]);
-        let (index, left) = (row * inner.len.get() + column, inner.len.get() - column);
-        // SAFETY: the row has `left` elements from this place on.
-        unsafe {
-            let first = origin.offset(job.reduced.locate_in_row(row, column).inputs[0] as isize);
-            if left >= lanes {
-                let values = match job.vectors {
-                    true => load_pack::<T>(first),
-                    false => T::pack(|lane| read(first, stride, lane as u32)),
-                };
-                state = R::fold(state, values.as_ref(), index, 1);
-            } else {
-                for lane in 0..left as u32 {
-                    state =
-                        R::fold(state, &[read(first, stride, lane)], index + u64::from(lane), 1);
+        let (first, index, left) = locate(pack);
+        if left >= lanes {
+            state = R::fold(state, load(first).as_ref(), |lane| index + u64::from(lane));
+        } else {
+            for lane in 0..lanes as u32 - 1 {
+                if lane < left as u32 {
+                    // SAFETY: the row has `left` elements from `first` on.
+                    let value = unsafe { read(first, stride, lane) };
+                    state = R::fold(state, &[value], |_| index + u64::from(lane));
                 }
             }
         }
         pack += step;
     }
     state
+}
+
+/// Folds whole rounds of [`IN_FLIGHT`] packs, and also returns the first pack that is left.
+///
+/// A round is one batch. Given one batch per pack, ptxas waits for some loads before it starts
+/// the others.
+#[inline(always)]
+fn fold_rounds<R: Reduction<T>, T: Element>(
+    packs: Range<u64>,
+    step: u64,
+    load: impl Fn(u64) -> T::Pack,
+) -> (R::State, u64) {
+    let (mut state, mut pack, lanes) = (R::identity(), packs.start, T::LANES as u32);
+    while pack + (IN_FLIGHT as u64 - 1) * step < packs.end {
+        let round: [T::Pack; IN_FLIGHT] = core::array::from_fn(|i| load(pack + i as u64 * step));
+        // SAFETY: a pack is an array of `LANES` elements.
+        let values =
+            unsafe { core::slice::from_raw_parts(round.as_ptr().cast(), IN_FLIGHT * T::LANES) };
+        let index =
+            |i: u32| (pack + u64::from(i / lanes) * step) * u64::from(lanes) + u64::from(i % lanes);
+        state = R::fold(state, values, index);
+        pack += IN_FLIGHT as u64 * step;
+    }
+    (state, pack)
 }

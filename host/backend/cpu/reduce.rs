@@ -73,6 +73,10 @@ pub fn reduce<R: Reduction<T>, T: Element>(
     Ok(())
 }
 
+fn counting_from(first: usize) -> impl Fn(u32) -> u64 {
+    move |i| first as u64 + u64::from(i)
+}
+
 /// # Safety
 /// An aligned `T` must lie there.
 unsafe fn read<T: Element>(first: usize, stride: i64, index: usize) -> T {
@@ -93,19 +97,20 @@ unsafe fn fold_along<R: Reduction<T>, T: Element>(
         let row =
             origin.wrapping_add_signed(walk.reduced.locate(elements.start).inputs[0] as isize);
         for start in (0..len).step_by(MAX_BATCH) {
-            let (batch, index) = (MAX_BATCH.min(len - start), (elements.start + start) as u64);
+            let (batch, index) =
+                (MAX_BATCH.min(len - start), counting_from(elements.start + start));
             if stride == size_of::<T>() as i64 {
                 // SAFETY: the caller's promise.
                 let values =
                     unsafe { std::slice::from_raw_parts((row as *const T).add(start), batch) };
-                state = R::fold(state, values, index, 1);
+                state = R::fold(state, values, index);
             } else {
                 let mut values = [T::ZERO; MAX_BATCH];
                 for (i, value) in values[..batch].iter_mut().enumerate() {
                     // SAFETY: the caller's promise.
                     *value = unsafe { read(row, stride, start + i) };
                 }
-                state = R::fold(state, &values[..batch], index, 1);
+                state = R::fold(state, &values[..batch], index);
             }
         }
         elements.start += len;
@@ -130,14 +135,14 @@ unsafe fn fold_across<R: Reduction<T>, T: Element>(
         for (column, state) in states.iter_mut().enumerate() {
             // SAFETY: the caller's promise.
             let values = rows.map(|row| unsafe { read(row, stride, column) });
-            *state = R::fold(*state, &values, index as u64, 1);
+            *state = R::fold(*state, &values, counting_from(index));
         }
     }
     for index in rest..elements.end {
         let row = row(index);
         for (column, state) in states.iter_mut().enumerate() {
             // SAFETY: the caller's promise.
-            *state = R::fold(*state, &[unsafe { read(row, stride, column) }], index as u64, 1);
+            *state = R::fold(*state, &[unsafe { read(row, stride, column) }], counting_from(index));
         }
     }
 }

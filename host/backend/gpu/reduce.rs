@@ -18,7 +18,7 @@ use crate::plan::reduce::Walk;
 use crate::{DType, DynArray, Element, Result, Stream};
 
 /// Enough blocks to fill the largest GPUs several times, so that the last round matters little.
-const ENOUGH_BLOCKS: u64 = 4096;
+const ENOUGH_BLOCKS: u64 = 2048;
 
 /// One reduction's kernels for one dtype.
 pub struct Reducer {

@@ -194,6 +194,12 @@ impl Array {
         imported!(this.py(), "builtins", "map")?.call1((this.getattr("__getitem__")?, positions))
     }
 
+    fn __reversed__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        let len = self.__len__()?;
+        let reversed = self.0.slice(0, len.saturating_sub(1), -1, len).or_raise()?;
+        Self::__iter__(&Bound::new(py, Self(reversed))?)
+    }
+
     fn __getitem__(&self, index: &Object<'_>) -> PyResult<Self> {
         index::view(&self.0, index).map(Self)
     }

@@ -1,5 +1,6 @@
 //! Gives a tensor to another library.
 
+use std::ffi::c_int;
 use std::ptr::{NonNull, null_mut};
 
 use ferrokern::{DynArray, Stream};
@@ -25,7 +26,7 @@ pub struct Request {
 struct Exported<M> {
     managed: M,
     _shape_and_strides: Vec<i64>,
-    _array: DynArray,
+    array: DynArray,
 }
 
 pub fn export<'py>(
@@ -120,7 +121,7 @@ fn capsule<M: Managed>(
         strides: numbers[array.rank()..].as_ptr(),
         byte_offset: 0,
     });
-    let exported = Box::new(Exported { managed, _shape_and_strides: numbers, _array: array });
+    let exported = Box::new(Exported { managed, _shape_and_strides: numbers, array });
     let owned = Owned(NonNull::from(Box::leak(exported)).cast::<M>());
     // SAFETY: the pointer is to a managed tensor of the form that the name says.
     let capsule = unsafe {
@@ -130,10 +131,30 @@ fn capsule<M: Managed>(
     Ok(capsule)
 }
 
-/// This may run on any thread, and after Python has ended. Dropping an array needs neither.
+/// This may run on any thread, and after Python has ended, so it never asks for the GIL.
 unsafe extern "C" fn delete<M>(managed: *mut M) {
     // SAFETY: `capsule` made it as the first field of a box, and a deleter runs once.
-    drop(unsafe { Box::from_raw(managed.cast::<Exported<M>>()) });
+    let exported = unsafe { Box::from_raw(managed.cast::<Exported<M>>()) };
+    let is_borrowed = exported.array.is_borrowed();
+    drop(exported);
+    if is_borrowed {
+        release_references_soon();
+    }
+}
+
+/// Without the GIL, PyO3 only notes the Python objects that are dropped. This has the interpreter
+/// give it the GIL at its next chance, so that a lender need not wait for our next call.
+fn release_references_soon() {
+    extern "C" fn release(_: *mut c_void) -> c_int {
+        Python::try_attach(|_| ());
+        0
+    }
+    // SAFETY: neither function needs the GIL. If the queue is full, the objects wait a little more.
+    unsafe {
+        if ffi::Py_IsInitialized() != 0 {
+            ffi::Py_AddPendingCall(Some(release), null_mut());
+        }
+    }
 }
 
 /// Releases the tensor if no consumer took it.

@@ -1,8 +1,8 @@
 """Comparisons element by element, in which a NaN matches only a NaN."""
 
-import ferrokern as fk
 import numpy as np
 
+import ferrokern as fk
 from support.dtypes import is_float
 
 

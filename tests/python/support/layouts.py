@@ -3,9 +3,9 @@
 import itertools
 from dataclasses import dataclass
 
-import ferrokern as fk
 import numpy as np
 
+import ferrokern as fk
 from support.dtypes import BFLOAT16
 
 # No element made of this byte is zero, NaN or huge.

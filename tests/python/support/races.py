@@ -5,8 +5,9 @@ import gc
 import itertools
 from dataclasses import dataclass
 
-import ferrokern as fk
 import numpy as np
+
+import ferrokern as fk
 
 SIZE = 1 << 16
 DEFAULT_STREAM = 0

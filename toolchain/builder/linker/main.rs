@@ -1,13 +1,14 @@
 //! The link step: turns the LLVM bitcode of a kernel crate into PTX.
 //!
-//! usage: link BITCODE ARCH whole FILE
-//!        link BITCODE ARCH split FOLDER
+//! usage: link BITCODE ARCH FILE           writes all kernels to one file
+//!        link BITCODE ARCH FOLDER MEMO    writes each to its own, and remembers it in MEMO
 //!
 //! The builder compiles this program once, against the pinned compiler's own LLVM. It has no
 //! other dependency, so that plain `rustc` can.
 
 mod finish;
 mod llvm;
+mod memo;
 mod prepare;
 mod signature;
 
@@ -27,10 +28,13 @@ const GROUP: usize = 16;
 fn main() -> ExitCode {
     let arguments: Vec<_> = env::args_os().skip(1).collect();
     let outcome = match &arguments[..] {
-        [bitcode, arch, mode, destination] => {
-            run(bitcode.as_ref(), &arch.to_string_lossy(), mode == "split", destination.as_ref())
-        }
-        _ => Err("usage: link BITCODE ARCH whole|split DESTINATION".into()),
+        [bitcode, arch, destination, memo @ ..] if memo.len() <= 1 => run(
+            bitcode.as_ref(),
+            &arch.to_string_lossy(),
+            destination.as_ref(),
+            memo.first().map(Path::new),
+        ),
+        _ => Err("usage: link BITCODE ARCH DESTINATION [MEMO]".into()),
     };
     outcome.map_or_else(
         |message| {
@@ -41,30 +45,34 @@ fn main() -> ExitCode {
     )
 }
 
-fn run(bitcode: &Path, arch: &str, split: bool, destination: &Path) -> Result<()> {
+fn run(bitcode: &Path, arch: &str, destination: &Path, memo: Option<&Path>) -> Result<()> {
     llvm::initialise(&[
         // Converting a 128-bit integer is otherwise a library call, which a GPU cannot make.
         c"-expand-fp-convert-bits=64",
         // An array stays in registers only if every loop that indexes it is unrolled.
         c"-unroll-threshold=2400",
+        // ptxas unrolls the other loops itself. Doing it twice only costs registers.
+        c"-unroll-runtime=false",
     ]);
     let bitcode = fs::read(bitcode).map_err(|e| format!("{}: {e}", bitcode.display()))?;
-    if !split {
+    let Some(memo) = memo else {
         let (module, kernels) = load(&bitcode)?;
         return write(destination, &generate(module, &kernels, arch)?);
-    }
+    };
     // Kernels of an earlier build may be gone now.
     let _ = fs::remove_dir_all(destination);
     fs::create_dir_all(destination).map_err(|e| format!("{}: {e}", destination.display()))?;
     let next_group = AtomicUsize::new(0);
-    let work = || {
+    let work = || -> Result<()> {
         let (module, kernels) = load(&bitcode)?;
         while let Some(group) =
             kernels.chunks(GROUP).nth(next_group.fetch_add(1, Ordering::Relaxed))
         {
             let part = extract(&module, group)?;
             for kernel in group.chunks(1) {
-                let ptx = generate(extract(&part, kernel)?, kernel, arch)?;
+                let module = extract(&part, kernel)?;
+                let inputs = (module.to_bitcode(), signature::header(kernel), arch);
+                let ptx = memo::remembered(memo, inputs, || generate(module, kernel, arch))?;
                 write(&destination.join(format!("{}.ptx", kernel[0].symbol)), &ptx)?;
             }
         }

@@ -59,17 +59,14 @@ fn place_shared_statics(module: &Module) -> Result<()> {
     Ok(())
 }
 
-/// `TILE` for `_ZN6kernel4TILE17h0123456789abcdefE`.
+/// `TILE` for `_RNvNvCs1a2b_6kernel4scan4TILE`: a mangled path ends with a name, after its length.
 fn last_identifier(symbol: &str) -> &str {
-    let (mut rest, mut last) = (symbol.strip_prefix("_ZN").unwrap_or(""), symbol);
-    loop {
-        let digits = rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(0);
-        let part = rest[..digits].parse().ok().and_then(|len| rest[digits..].split_at_checked(len));
-        match part {
-            Some((identifier, tail)) if tail != "E" => (last, rest) = (identifier, tail),
-            _ => return last,
-        }
-    }
+    let tails = (1..symbol.len()).rev().filter_map(|start| symbol.split_at_checked(start));
+    let mut names = tails.filter(|(head, name)| {
+        !name.starts_with(|c: char| c.is_ascii_digit())
+            && head.trim_end_matches('_').ends_with(&name.len().to_string())
+    });
+    names.next().map_or(symbol, |(_, name)| name)
 }
 
 /// As an address-space cast, unlike as assembly, the conversion folds into a constant.

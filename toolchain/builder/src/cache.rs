@@ -11,6 +11,9 @@ use crate::{Error, Result};
 /// Relative paths and their contents.
 pub type Files = [(&'static str, &'static str)];
 
+/// The most bytes in each folder of things that can be made again.
+const BOUND: u64 = 256 << 20;
+
 pub struct Cache(PathBuf);
 
 impl Cache {
@@ -21,7 +24,7 @@ impl Cache {
             .or_else(|| Some(folder("XDG_CACHE_HOME")?.join("ferrokern")))
             .or_else(|| Some(std::env::home_dir()?.join(".cache/ferrokern")))
             .ok_or(Error::NoCache)?;
-        Ok(Self(std::path::absolute(&root).at(&root)?.join("toolchain")))
+        Ok(Self(std::path::absolute(&root).at(&root)?))
     }
 
     /// The folder `name`, which `fill` makes if it is not there.
@@ -29,18 +32,41 @@ impl Cache {
     /// It appears by a rename, so it is whole or absent even if a build is killed. The lock only
     /// saves work when several processes start together.
     pub fn entry(&self, name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-        let entry = self.0.join(name);
+        let shelf = self.0.join("toolchain");
+        let entry = shelf.join(name);
         if entry.is_dir() {
             return Ok(entry);
         }
-        fs::create_dir_all(&self.0).at(&self.0)?;
-        let _lock = lock(&self.0.join(format!("{name}.lock")))?;
+        fs::create_dir_all(&shelf).at(&shelf)?;
+        let _lock = lock(&shelf.join(format!("{name}.lock")))?;
         if !entry.is_dir() {
-            let draft = tempfile::Builder::new().prefix("draft-").tempdir_in(&self.0).at(&self.0)?;
+            let draft = tempfile::Builder::new().prefix("draft-").tempdir_in(&shelf).at(&shelf)?;
             fill(draft.path())?;
             fs::rename(draft.path(), &entry).at(&entry)?;
         }
         Ok(entry)
+    }
+
+    /// The folder `name`, for files that can be made again. Those that were used longest ago are
+    /// removed first, to keep it under [`BOUND`].
+    pub fn bounded(&self, name: &str) -> Result<PathBuf> {
+        let folder = self.0.join(name);
+        fs::create_dir_all(&folder).at(&folder)?;
+        let files = fs::read_dir(&folder).at(&folder)?.flatten().filter_map(|file| {
+            let data = file.metadata().ok()?;
+            Some((data.modified().ok()?, data.len(), file.path()))
+        });
+        let mut files: Vec<_> = files.collect();
+        files.sort();
+        let mut kept = 0;
+        for (_, size, path) in files.into_iter().rev() {
+            kept += size;
+            if kept > BOUND {
+                // Another process may have been faster.
+                let _ = fs::remove_file(path);
+            }
+        }
+        Ok(folder)
     }
 
     /// A folder that holds `files`, named after their contents.

@@ -20,13 +20,14 @@ pub enum Output {
     Split,
 }
 
-pub struct Linker {
+pub struct Linker<'a> {
+    cache: &'a Cache,
     program: PathBuf,
     libraries: PathBuf,
 }
 
-impl Linker {
-    pub fn get(toolchain: &Toolchain, cache: &Cache) -> Result<Self> {
+impl<'a> Linker<'a> {
+    pub fn get(toolchain: &Toolchain, cache: &'a Cache) -> Result<Self> {
         let libraries = toolchain.root.join("lib");
         let name = format!("linker-{VERSION}-{}", digest_of(embedded::LINKER));
         let entry = cache.entry(&name, |folder| {
@@ -39,7 +40,7 @@ impl Linker {
             process::run("compiling the link step (it needs a C linker, `cc`)", &mut rustc)
                 .map(drop)
         })?;
-        Ok(Self { program: entry.join("link"), libraries })
+        Ok(Self { cache, program: entry.join("link"), libraries })
     }
 
     /// Turns `bitcode` into PTX at `destination`. A kernel's `min_arch` overrides a lower `arch`.
@@ -50,12 +51,11 @@ impl Linker {
         output: Output,
         destination: &Path,
     ) -> Result<()> {
-        let mode = match output {
-            Output::Whole => "whole",
-            Output::Split => "split",
-        };
         let mut command = Command::new(&self.program);
-        command.arg(bitcode).arg(arch.to_string()).arg(mode).arg(destination);
+        command.arg(bitcode).arg(arch.to_string()).arg(destination);
+        if let Output::Split = output {
+            command.arg(self.cache.bounded("modules")?);
+        }
         process::run("generating PTX", command.env("LD_LIBRARY_PATH", &self.libraries)).map(drop)
     }
 }

@@ -140,8 +140,9 @@ impl<'a> Block<'a> {
                 }
                 Some(Wait::Barrier(site)) => {
                     let other = *meeting.get_or_insert(site);
-                    if (site.line, site.column) != (other.line, other.column) {
-                        // SAFETY: a barrier's file name is a static string in the kernel.
+                    // SAFETY: a barrier's file name is a static string in the kernel.
+                    if unsafe { place(site) != place(other) } {
+                        // SAFETY: likewise.
                         let (here, there) = unsafe { (locate(site), locate(other)) };
                         return Err(self.error(rank, Fault::DivergentBarrier(here, there)));
                     }
@@ -160,4 +161,11 @@ impl Drop for Block<'_> {
     fn drop(&mut self) {
         self.waiting.drain(..).flatten().for_each(|(fiber, _)| fiber.abandon());
     }
+}
+
+/// # Safety
+/// The site's file name must still be there.
+unsafe fn place(site: &Site) -> (u32, u32, &[u8]) {
+    // SAFETY: the caller's promise.
+    (site.line, site.column, unsafe { std::slice::from_raw_parts(site.file, site.file_len) })
 }

@@ -19,6 +19,7 @@ unsafe extern "C" {
     pub fn LLVMGetBufferSize(buffer: Ref) -> usize;
     pub fn LLVMDisposeMemoryBuffer(buffer: Ref);
     pub fn LLVMParseBitcodeInContext2(context: Ref, buffer: Ref, module: &mut Ref) -> c_int;
+    pub fn LLVMWriteBitcodeToMemoryBuffer(module: Ref) -> Ref;
     pub fn LLVMCloneModule(module: Ref) -> Ref;
     pub fn LLVMDisposeModule(module: Ref);
     pub fn LLVMGetModuleContext(module: Ref) -> Ref;

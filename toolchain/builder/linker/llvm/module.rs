@@ -20,6 +20,10 @@ impl Module {
         if failed == 0 { Ok(Self(module)) } else { Err("the input is not LLVM bitcode".into()) }
     }
 
+    pub fn to_bitcode(&self) -> Vec<u8> {
+        take_buffer(llvm!(LLVMWriteBitcodeToMemoryBuffer(self.0)))
+    }
+
     pub fn run_passes(&self, passes: &CStr, machine: Option<&Machine>) -> Result<()> {
         let options = llvm!(LLVMCreatePassBuilderOptions());
         let machine = machine.map_or(null_mut(), |machine| machine.0);
@@ -121,9 +125,7 @@ impl Machine {
         {
             return Err(owned(error));
         }
-        let ptx = owned_bytes(llvm!(LLVMGetBufferStart(buffer)), llvm!(LLVMGetBufferSize(buffer)));
-        llvm!(LLVMDisposeMemoryBuffer(buffer));
-        Ok(ptx)
+        String::from_utf8(take_buffer(buffer)).map_err(|e| e.to_string())
     }
 }
 
@@ -131,4 +133,11 @@ impl Drop for Machine {
     fn drop(&mut self) {
         llvm!(LLVMDisposeTargetMachine(self.0));
     }
+}
+
+fn take_buffer(buffer: Ref) -> Vec<u8> {
+    let (start, len) = (llvm!(LLVMGetBufferStart(buffer)), llvm!(LLVMGetBufferSize(buffer)));
+    let bytes = llvm!(std::slice::from_raw_parts(start.cast(), len)).to_vec();
+    llvm!(LLVMDisposeMemoryBuffer(buffer));
+    bytes
 }

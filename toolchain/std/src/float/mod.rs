@@ -1,5 +1,7 @@
 //! Floating-point arithmetic, which `core` leaves out, and the 16-bit formats.
 
+mod exponential;
+
 use core::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
 use crate::{Plain, bf16, f16, platform};
@@ -88,8 +90,8 @@ macro_rules! math {
     ($(#[doc = $doc:literal] fn $name:ident($($argument:ident),*) = $single:path, $double:path;)*) => {
         /// The methods that `std` gives to `f32` and `f64`, for the GPU.
         ///
-        /// Basic arithmetic, `sqrt` and `mul_add` are correctly rounded. The rest come from the
-        /// `libm` crate.
+        /// Basic arithmetic, `sqrt` and `mul_add` are correctly rounded. The rest are within a
+        /// few units in the last place, and give the same bits on the GPU and the CPU.
         pub trait GpuFloat:
             Float<Accumulator = Self>
             + Default
@@ -146,9 +148,9 @@ math! {
     /// The absolute value.
     fn abs() = f32::abs, f64::abs;
     /// `e` to the power of `self`.
-    fn exp() = libm::expf, libm::exp;
+    fn exp() = exponential::exp, libm::exp;
     /// The natural logarithm.
     fn ln() = libm::logf, libm::log;
     /// The hyperbolic tangent.
-    fn tanh() = libm::tanhf, libm::tanh;
+    fn tanh() = exponential::tanh, libm::tanh;
 }

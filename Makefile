@@ -1,0 +1,52 @@
+# Needs rustup, Python 3.11 or later, make and a C linker. All else is installed on first use.
+
+PYTHON ?= python3
+VENV := .venv
+RUN := . $(VENV)/bin/activate &&
+KERNELS := cargo run --release --quiet -p ferrokern-builder --example kernels --
+
+.PHONY: demo test lint check-ptx package bench wheel build
+
+demo: build
+	$(RUN) python examples/demo.py
+
+test: build $(VENV)/.has-test
+	$(RUN) cargo test --release --workspace
+	$(RUN) pytest
+
+# The link step and the code for the GPU are not part of any ordinary Cargo build.
+lint: $(VENV)/.has-demo $(VENV)/.has-lint
+	cargo fmt --all --check
+	rustfmt --check --edition 2024 toolchain/builder/linker/main.rs
+	$(RUN) cargo clippy --release --workspace --all-targets -- -D warnings
+	clippy-driver --edition 2024 --emit metadata --out-dir target -D warnings \
+		-D clippy::undocumented_unsafe_blocks toolchain/builder/linker/main.rs
+	$(KERNELS) lint gpu target/kernels
+	$(RUN) ruff format --check && ruff check && mypy
+
+check-ptx: $(VENV)/.has-lint
+	mkdir -p target
+	$(KERNELS) build gpu target/kernels > target/kernels.txt
+	$(RUN) xargs -d '\n' python .ci/check_ptx.py < target/kernels.txt
+
+package:
+	cargo package --workspace --exclude ferrokern-python
+
+bench: build
+	$(RUN) ferrokern bench
+
+wheel: $(VENV)/.has-demo
+	$(RUN) maturin build --release --out dist
+
+build: $(VENV)/.has-demo
+	$(RUN) maturin develop --release
+
+$(VENV)/.has-pip:
+	$(PYTHON) -m venv $(VENV)
+	$(RUN) pip install --quiet "pip>=25.1"
+	touch $@
+
+.PRECIOUS: $(VENV)/.has-%
+$(VENV)/.has-%: $(VENV)/.has-pip pyproject.toml
+	$(RUN) pip install --quiet --group $*
+	touch $@
