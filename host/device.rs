@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::driver::{self, Gpu};
 use crate::fork::ForkSafeMutex;
-use crate::launch::Loaded;
+use crate::launch::{Loaded, Watch};
 use crate::memory::{Loans, MemoryInfo, Pool};
 use crate::stream::Timeline;
 use crate::{Error, Result, Stream, settings};
@@ -62,6 +62,7 @@ pub(crate) struct State {
     pub pool: Pool,
     pub loans: Loans,
     pub kernels: Loaded,
+    pub watch: Watch,
     pub timeline: Timeline,
     pub uploads: AtomicU64,
     pub downloads: AtomicU64,
@@ -143,8 +144,14 @@ impl Device {
         self.0.default_stream.get_or_init(|| Stream::default_of(self)).clone()
     }
 
-    /// Waits for all work on the device, from every stream and library.
+    /// Waits for all work on the device, from every stream and library. A kernel's panic since the
+    /// last wait is the error.
     pub fn synchronize(self) -> Result<()> {
+        self.0.watch.check(&self.default_stream(), self.wait())
+    }
+
+    /// The wait alone, for callers that could not pass a panic on.
+    pub(crate) fn wait(self) -> Result<()> {
         if let Some(gpu) = self.0.gpu {
             self.0.timeline.wait_for_all(|| gpu.synchronize())?;
             self.0.loans.return_finished();
@@ -192,6 +199,7 @@ impl State {
             pool: Pool::new(memory_limit),
             loans: Loans::default(),
             kernels: Loaded::default(),
+            watch: Watch::default(),
             timeline: Timeline::default(),
             uploads: AtomicU64::new(0),
             downloads: AtomicU64::new(0),

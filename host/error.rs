@@ -1,3 +1,8 @@
+use std::fmt;
+
+use ferrokern_abi::Dim3;
+use ferrokern_sim::Location;
+
 use crate::Device;
 
 /// The result of anything in this crate that can fail.
@@ -63,5 +68,52 @@ pub enum Error {
     },
     /// A kernel panicked, or the simulator found that it would hang.
     #[error("{0}")]
-    KernelPanic(String),
+    KernelPanic(Box<Panic>),
+    /// Kernels could not be compiled. It holds the compiler's own words, or what to install.
+    #[error("{0}")]
+    Compile(String),
+    /// Compiling was stopped, at the word of [`on_interrupt`](crate::kernel::on_interrupt)'s function.
+    #[error("compiling was interrupted")]
+    Interrupted,
+}
+
+impl From<ferrokern_builder::Error> for Error {
+    fn from(error: ferrokern_builder::Error) -> Self {
+        use ferrokern_builder::Error as Builder;
+        match error {
+            Builder::Interrupted => Self::Interrupted,
+            Builder::Arch { .. } | Builder::Invalid(_) => Self::Invalid(error.to_string()),
+            _ => Self::Compile(error.to_string()),
+        }
+    }
+}
+
+/// Where a kernel panicked.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Panic {
+    /// The kernel. A GPU knows only the module, so there these are all of its recent kernels.
+    pub kernels: Vec<String>,
+    /// The place in the source.
+    pub place: Option<Location>,
+    /// The block's position in the grid.
+    pub block: Dim3,
+    /// The thread's position in the block.
+    pub thread: Dim3,
+    /// The message, which a GPU does not keep.
+    pub message: Option<String>,
+}
+
+impl fmt::Display for Panic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "kernel `{}` panicked", self.kernels.join("` or `"))?;
+        if let Some(place) = &self.place {
+            write!(f, " at {place}")?;
+        }
+        write!(f, ", in block {}, thread {}", self.block, self.thread)?;
+        match &self.message {
+            Some(message) => write!(f, ": {message}"),
+            None => f.write_str("; run it on the device `sim` to see the message"),
+        }
+    }
 }

@@ -58,10 +58,16 @@ pub(crate) struct Mark {
 impl Mark {
     /// Whether the stream is known to have got this far.
     pub fn is_passed(&self) -> bool {
-        let Queue { device, passed, .. } = &*self.stream.0;
-        [passed, &device.0.timeline.passed_by_all]
-            .iter()
-            .any(|t| self.tick <= t.load(Ordering::Acquire))
+        self.tick <= self.stream.0.passed.load(Ordering::Acquire) || self.is_passed_by_all()
+    }
+
+    /// Whether every stream is known to have done what it had at this point.
+    pub fn is_passed_by_all(&self) -> bool {
+        self.tick <= self.stream.device().0.timeline.passed_by_all.load(Ordering::Acquire)
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.tick == other.tick
     }
 }
 
@@ -108,11 +114,11 @@ impl Stream {
         self.0.handle
     }
 
-    /// Waits for all work that was queued so far.
+    /// Waits for all work that was queued so far. A kernel's panic since the last wait is the error.
     pub fn synchronize(&self) -> Result<()> {
-        self.observe(|raw| raw.synchronize().map(|()| true))?;
+        let outcome = self.observe(|raw| raw.synchronize().map(|()| true)).map(drop);
         self.device().0.loans.return_finished();
-        Ok(())
+        self.device().0.watch.check(self, outcome)
     }
 
     /// Whether all work that was queued so far is done.

@@ -35,6 +35,7 @@ macro_rules! with_element {
 }
 
 /// Calls `$then! { [types] $($rest)* }` with the element types of a named set.
+#[cfg(feature = "builtins")]
 macro_rules! with_types {
     (all, $then:ident! $($rest:tt)*) => {
         $then! { [Bool, i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64] $($rest)* }

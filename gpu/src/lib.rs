@@ -13,6 +13,7 @@ pub mod axes;
 #[macro_use]
 pub mod element;
 pub mod map;
+#[cfg(feature = "builtins")]
 pub mod matmul;
 pub mod reduce;
 
@@ -26,3 +27,23 @@ pub const THREADS: u32 = 256;
 fn global_thread() -> u64 {
     u64::from(thread::block_idx_x()) * u64::from(THREADS) + u64::from(thread::thread_idx_x())
 }
+
+/// The sources of this crate without its `builtins`, for compiling closures against the engines.
+#[cfg(all(feature = "builtins", not(target_os = "cuda")))]
+pub const ENGINE_SOURCES: &[(&str, &str)] = {
+    macro_rules! files {
+        ($($name:literal),*) => { &[$(($name, include_str!($name))),*] };
+    }
+    files!(
+        "lib.rs",
+        "axes.rs",
+        "element.rs",
+        "map/mod.rs",
+        "map/flat.rs",
+        "map/strided.rs",
+        "reduce/mod.rs",
+        "reduce/columns.rs",
+        "reduce/merge.rs",
+        "reduce/rows.rs"
+    )
+};

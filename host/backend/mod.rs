@@ -8,9 +8,10 @@ mod gpu;
 pub mod transfer;
 
 use ferrokern_gpu::element::Element;
-use ferrokern_gpu::map::ops::{Identity, Kernels};
+use ferrokern_gpu::map::ops::{Identity, Kernels, Loop};
 use ferrokern_gpu::reduce::{self, Reduction};
 
+use crate::launch::Code;
 use crate::plan::nest::Nest;
 use crate::plan::reduce::Walk;
 use crate::{DType, DeviceKind, DynArray, Result, Stream};
@@ -37,27 +38,50 @@ fn is_cpu(stream: &Stream) -> bool {
     stream.device().kind() == DeviceKind::Cpu
 }
 
-/// Applies an elementwise operation in the output's dtype, which must be one of its own.
+/// An elementwise operation's code for one dtype.
+pub struct Mapper<const N: usize> {
+    pub flat: Code,
+    pub strided: Code,
+    /// Without one, `cpu` runs the kernels.
+    pub cpu_loop: Option<Loop<N>>,
+}
+
+impl<const N: usize> Mapper<N> {
+    /// `dtype` must be one that the operation has.
+    pub fn builtin(kernels: &Kernels<N>, dtype: DType) -> Self {
+        let instance = kernels.dtypes.iter().position(|&known| known == dtype);
+        let instance = instance.expect("the plan chose a dtype that the operation has");
+        let [flat, strided] = [kernels.flat, kernels.strided]
+            .map(|kernel| Code::Builtin(&kernel.instances[instance]));
+        Self { flat, strided, cpu_loop: Some(kernels.loops[instance]) }
+    }
+}
+
+impl Mapper<1> {
+    /// The one that copies.
+    pub fn identity(dtype: DType) -> Self {
+        Self::builtin(Identity::KERNELS, dtype)
+    }
+}
+
+/// Applies an elementwise operation. The output has the dtype that `mapper` is for.
 pub fn map<const N: usize>(
     stream: &Stream,
-    kernels: &Kernels<N>,
+    mapper: &Mapper<N>,
     inputs: [Source<'_>; N],
     output: &DynArray,
 ) -> Result<()> {
-    let instance = kernels.dtypes.iter().position(|&dtype| dtype == output.dtype());
-    let instance = instance.expect("the plan chose a dtype that the operation has");
     let layouts = inputs.map(|input| input.array().map(DynArray::layout));
     let nest = Nest::broadcasting(output.layout(), layouts, output.rank());
-    if is_cpu(stream) {
-        cpu::map(kernels.loops[instance], &nest, inputs, output)
-    } else {
-        gpu::map(stream, kernels, instance, &nest, inputs, output)
+    match mapper.cpu_loop.filter(|_| is_cpu(stream)) {
+        Some(cpu_loop) => cpu::map(cpu_loop, &nest, inputs, output),
+        None => gpu::map(stream, mapper, &nest, inputs, output),
     }
 }
 
 /// Copies, converts or fills.
 pub fn copy(stream: &Stream, source: Source<'_>, output: &DynArray) -> Result<()> {
-    map(stream, Identity::KERNELS, [source], output)
+    map(stream, &Mapper::identity(output.dtype()), [source], output)
 }
 
 /// A row-major copy of `array` as `dtype`. What was broadcast stays so.
@@ -68,18 +92,47 @@ pub fn converted(stream: &Stream, array: &DynArray, dtype: DType) -> Result<DynA
     Ok(result.broadcast(array.shape()))
 }
 
-/// Reduces an input of type `T` to an output of the reduction's type.
-pub fn reduce<R: Reduction<T> + reduce::ops::Kernels, T: Element>(
+/// A reduction's code for one dtype.
+pub struct Reducer {
+    pub rows: Code,
+    pub columns: Code,
+    pub merge: Code,
+    pub state_size: usize,
+    /// Without it, `cpu` runs the kernels.
+    pub on_cpu: Option<CpuReduction>,
+}
+
+type CpuReduction = fn(&Walk, &DynArray, &DynArray) -> Result<()>;
+
+impl Reducer {
+    /// A built-in reduction's code, and the dtype that it gives.
+    pub fn builtin<R: Reduction<T> + reduce::ops::Kernels, T: Element>() -> (Self, DType) {
+        let [rows, columns, merge] = [R::ROWS, R::COLUMNS, R::MERGE]
+            .map(|kernel| Code::Builtin(&kernel.instances[T::DTYPE as usize]));
+        (
+            Self {
+                rows,
+                columns,
+                merge,
+                state_size: size_of::<R::State>(),
+                on_cpu: Some(cpu::reduce::<R, T>),
+            },
+            R::Output::DTYPE,
+        )
+    }
+}
+
+/// Reduces. The input and the output have the dtypes that `reducer` is for.
+pub fn reduce(
     stream: &Stream,
+    reducer: &Reducer,
     walk: &Walk,
     input: &DynArray,
     output: &DynArray,
 ) -> Result<()> {
-    assert_eq!((input.dtype(), output.dtype()), (T::DTYPE, R::Output::DTYPE));
-    if is_cpu(stream) {
-        cpu::reduce::<R, T>(walk, input, output)
-    } else {
-        gpu::reduce(stream, &gpu::Reducer::of::<R, T>(), walk, input, output)
+    match reducer.on_cpu.filter(|_| is_cpu(stream)) {
+        Some(reduce) => reduce(walk, input, output),
+        None => gpu::reduce(stream, reducer, walk, input, output),
     }
 }
 

@@ -29,7 +29,8 @@ pub fn download(stream: &Stream, source: &DynArray, host: &DynArray) -> Result<(
     let queued = memory::ordered(stream, uses, || unsafe {
         raw.download(from.start, to.start as _, to.len())
     });
-    queued.and(stream.synchronize())
+    // The wait fails too if the GPU has faulted, and can say more about it.
+    stream.synchronize().and(queued)
 }
 
 #[expect(clippy::unnecessary_wraps, reason = "it stands in for a copy that can fail")]

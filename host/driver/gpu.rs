@@ -14,6 +14,7 @@ use crate::{Error, Result};
 pub struct Gpu {
     /// The primary context, which PyTorch, CuPy and JAX use too.
     context: Context,
+    device: Device,
     pub name: String,
     /// 90 for compute capability 9.0.
     pub arch: u32,
@@ -70,7 +71,7 @@ impl Gpu {
         // cust makes the new context current, which would move PyTorch to this GPU.
         let _restore = Entered(Some(current_context()?));
         let context = from_cust("creating the GPU's context", Context::new(device))?;
-        Ok(Box::leak(Box::new(Self { context, name, arch, multiprocessors })))
+        Ok(Box::leak(Box::new(Self { context, device, name, arch, multiprocessors })))
     }
 
     /// Makes the context current until the result is dropped. Every driver call needs this.
@@ -83,6 +84,17 @@ impl Gpu {
         // SAFETY: the context is never released.
         check("entering the GPU's context", unsafe { loader::cuCtxSetCurrent(ours) })?;
         Ok(Entered(Some(previous)))
+    }
+
+    /// The most shared memory that a block can have. cust does not know this attribute.
+    pub(super) fn max_shared_bytes(&self) -> Result<u32> {
+        const MAX_SHARED_BYTES_OPT_IN: i32 = 97;
+        let mut bytes = 0;
+        // SAFETY: writes one number.
+        let status = unsafe {
+            loader::cuDeviceGetAttribute(&mut bytes, MAX_SHARED_BYTES_OPT_IN, self.device.as_raw())
+        };
+        check("asking about the GPU", status).map(|()| bytes as u32)
     }
 
     /// Waits for all work on the GPU, from every library.

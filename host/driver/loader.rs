@@ -17,7 +17,7 @@ pub type Status = i32;
 /// Any of the driver's opaque handles, or a pointer whose type does not matter here.
 pub type Handle = *mut c_void;
 
-const NOT_FOUND: Status = 500;
+pub const NOT_FOUND: Status = 500;
 const NO_DEVICE: Status = 100;
 
 // SAFETY: this is NVIDIA's driver, whose initialisers are safe to run at any time.
@@ -128,6 +128,8 @@ driver_functions! {
     cuEventRecord(event: Handle, stream: Handle);
     cuEventQuery(event: Handle);
     cuEventSynchronize(event: Handle);
+    cuModuleGetGlobal_v2(address: *mut u64, size: *mut usize, module: Handle, name: *const c_char);
+    cuFuncGetAttribute(value: *mut c_int, attribute: c_int, function: Handle);
     cuFuncSetAttribute(function: Handle, attribute: c_int, value: c_int);
     cuLaunchKernel(
         function: Handle,

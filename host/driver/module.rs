@@ -14,22 +14,50 @@ use crate::{Error, Result};
 #[derive(Clone, Copy)]
 pub struct Function(usize);
 
+/// Loaded PTX. It is never unloaded.
+pub struct LoadedModule {
+    gpu: &'static Gpu,
+    module: &'static Module,
+}
+
 impl Gpu {
-    /// Loads a kernel for good, and lets it use `shared_bytes` of dynamic shared memory.
-    pub fn load(&self, ptx: &str, symbol: &str, shared_bytes: u32) -> Result<Function> {
-        const MAX_DYNAMIC_SHARED_BYTES: i32 = 8;
+    /// `kernel` is one of the PTX's, for an error's sake.
+    pub fn load(&'static self, ptx: &str, kernel: &str) -> Result<LoadedModule> {
         let _entered = self.enter()?;
-        let doing = format!("loading the kernel `{symbol}`");
+        let doing = format!("loading the kernel `{kernel}`");
         let ptx = CString::new(ptx)
             .map_err(|_| Error::Invalid(format!("{doing}: its PTX holds a NUL")))?;
         let module = from_cust(&doing, Module::from_ptx_cstr(&ptx, &[]));
-        let module = Box::leak(Box::new(module.map_err(|error| explain(error, &ptx))?));
-        let function = from_cust(&doing, module.get_function(symbol))?.to_raw().cast();
-        // SAFETY: the function's module is never unloaded.
+        Ok(LoadedModule {
+            gpu: self,
+            module: Box::leak(Box::new(module.map_err(|error| explain(error, &ptx))?)),
+        })
+    }
+}
+
+impl LoadedModule {
+    pub fn function(&self, symbol: &str) -> Result<Function> {
+        let _entered = self.gpu.enter()?;
+        let function =
+            from_cust(&format!("finding the kernel `{symbol}`"), self.module.get_function(symbol))?;
+        Ok(Function(function.to_raw() as usize))
+    }
+
+    /// The address of the global `symbol`, if the module has one of this size.
+    pub fn global(&self, symbol: &str, size: usize) -> Result<Option<usize>> {
+        let (_entered, symbol) = (self.gpu.enter()?, CString::new(symbol).unwrap_or_default());
+        let (mut address, mut found) = (0, 0);
+        // cust hides both a module's handle and a global's address, but a module is only its handle.
+        const { assert!(size_of::<Module>() == size_of::<Handle>()) };
+        // SAFETY: see above; and the call writes two numbers.
         let status = unsafe {
-            loader::cuFuncSetAttribute(function, MAX_DYNAMIC_SHARED_BYTES, shared_bytes as i32)
+            let handle = std::ptr::from_ref(self.module).cast::<Handle>().read();
+            loader::cuModuleGetGlobal_v2(&mut address, &mut found, handle, symbol.as_ptr())
         };
-        check(&doing, status).map(|()| Function(function as usize))
+        if status == loader::NOT_FOUND {
+            return Ok(None);
+        }
+        check("finding a global", status).map(|()| (found == size).then_some(address as usize))
     }
 }
 
@@ -68,6 +96,34 @@ fn explain(error: Error, ptx: &CStr) -> Error {
 }
 
 impl Function {
+    /// The most threads, and the most bytes of dynamic shared memory, that a block can have.
+    pub fn limits(self, gpu: &Gpu) -> Result<(u32, u32)> {
+        const MAX_THREADS: i32 = 0;
+        const STATIC_SHARED_BYTES: i32 = 1;
+        let _entered = gpu.enter()?;
+        let attribute = |which| {
+            let mut value = 0;
+            // SAFETY: writes one number.
+            let status = unsafe { loader::cuFuncGetAttribute(&mut value, which, self.0 as Handle) };
+            check("asking about a kernel", status).map(|()| value as u32)
+        };
+        Ok((
+            attribute(MAX_THREADS)?,
+            gpu.max_shared_bytes()?.saturating_sub(attribute(STATIC_SHARED_BYTES)?),
+        ))
+    }
+
+    /// Lets launches have this much dynamic shared memory. Without it, the most is 48 KiB.
+    pub fn allow_shared(self, gpu: &Gpu, bytes: u32) -> Result<()> {
+        const MAX_DYNAMIC_SHARED_BYTES: i32 = 8;
+        let _entered = gpu.enter()?;
+        // SAFETY: the function's module is never unloaded.
+        let status = unsafe {
+            loader::cuFuncSetAttribute(self.0 as Handle, MAX_DYNAMIC_SHARED_BYTES, bytes as i32)
+        };
+        check("giving a kernel its shared memory", status)
+    }
+
     /// Queues the kernel. The driver copies the parameters before this returns.
     ///
     /// # Safety

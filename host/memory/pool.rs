@@ -127,13 +127,13 @@ impl Pool {
     /// Frees every idle block.
     pub fn trim(&self, device: Device) -> Result<()> {
         // Returning a loan can release a block: the lender may have had it from us.
-        device.synchronize()?;
+        device.wait()?;
         let (reusable, mut blocks) = self.books.with(|books| {
             books.cached = 0;
             (std::mem::take(&mut books.reusable), std::mem::take(&mut books.quarantined))
         });
         blocks.extend(reusable.into_keys());
-        device.synchronize()?;
+        device.wait()?;
         // SAFETY: no array has these blocks, and all work from when one had is done.
         blocks
             .iter()
@@ -148,7 +148,7 @@ impl Pool {
 
     fn end_quarantine(&self, device: Device) -> Result<()> {
         let blocks = self.books.with(|books| std::mem::take(&mut books.quarantined));
-        device.synchronize()?;
+        device.wait()?;
         self.books.with(|books| {
             // A trim in the meantime has not seen these blocks, and has zeroed the count.
             books.reusable.extend(blocks.into_iter().map(|block| (block, Usage::default())));

@@ -1,9 +1,7 @@
 //! Copies, conversions and fills, within a device and between two.
 
-use ferrokern_gpu::map::ops::Identity;
-
 use super::{Operand, elementwise, staging};
-use crate::backend::transfer;
+use crate::backend::{Mapper, transfer};
 use crate::layout::Tuple;
 use crate::plan::shape;
 use crate::{DType, Device, DynArray, Element, Error, Layout, Lender, Result, Scalar, Stream};
@@ -16,7 +14,13 @@ pub fn assign(stream: &Stream, target: &DynArray, value: Operand<'_>) -> Result<
         Operand::Array(source) => source,
         Operand::Scalar(scalar) => {
             scalar.to_word(target.dtype())?;
-            return elementwise::apply(stream, Identity::KERNELS, [value], target.dtype(), target);
+            return elementwise::apply(
+                stream,
+                &Mapper::identity(target.dtype()),
+                [value],
+                target.dtype(),
+                target,
+            );
         }
     };
     staging::check_device(stream, "value", source)?;
@@ -49,7 +53,7 @@ pub fn assign(stream: &Stream, target: &DynArray, value: Operand<'_>) -> Result<
     }
     elementwise::apply(
         stream,
-        Identity::KERNELS,
+        &Mapper::identity(target.dtype()),
         [Operand::Array(&trimmed)],
         target.dtype(),
         target,

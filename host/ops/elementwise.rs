@@ -6,28 +6,34 @@ use std::borrow::Cow;
 use ferrokern_gpu::map::ops::{self, Kernels};
 use ferrokern_gpu::with_element;
 
+use super::closure::{MapClosure, OPERANDS};
 use super::{Operand, Planned, staging};
-use crate::backend::{self, Source};
+use crate::backend::{self, Mapper, Source};
 use crate::layout::{PerAxis, Tuple};
 use crate::plan::dtype::{Rule, promote, promote_scalar};
 use crate::plan::shape;
 use crate::{DType, DynArray, Error, Layout, Result, Stream, scalar};
 
 /// An operation on `N` elements, with NumPy's broadcasting and promotion.
-pub struct Elementwise<const N: usize> {
+pub struct Elementwise<'code, const N: usize> {
     name: &'static str,
     parameters: [&'static str; N],
-    kernels: &'static Kernels<N>,
+    code: Code<'code, N>,
     rule: Rule,
+}
+
+enum Code<'a, const N: usize> {
+    Builtin(&'static Kernels<N>),
+    Closure(&'a MapClosure),
 }
 
 macro_rules! operations {
     ($($constant:ident: $name:ident($($parameter:ident),*), $op:ident, $rule:ident;)*) => {$(
         #[doc = concat!("NumPy's `", stringify!($name), "`.")]
-        pub const $constant: Elementwise<{ [$(stringify!($parameter)),*].len() }> = Elementwise {
+        pub const $constant: Elementwise<'static, { [$(stringify!($parameter)),*].len() }> = Elementwise {
             name: stringify!($name),
             parameters: [$(stringify!($parameter)),*],
-            kernels: ops::$op::KERNELS,
+            code: Code::Builtin(ops::$op::KERNELS),
             rule: Rule::$rule,
         };
     )*};
@@ -51,13 +57,29 @@ operations! {
 
 /// An [`Elementwise`] operation with its operands.
 pub struct Map<'a, const N: usize> {
-    operation: &'a Elementwise<N>,
+    operation: &'a Elementwise<'a, N>,
     operands: [Operand<'a>; N],
     shape: PerAxis<usize>,
     dtype: DType,
 }
 
-impl<const N: usize> Elementwise<N> {
+impl<'code, const N: usize> Elementwise<'code, N> {
+    /// The operation that `closure` defines, which must take `N` operands.
+    pub fn of(closure: &'code MapClosure) -> Result<Self> {
+        if closure.arity() != N {
+            return Err(Error::DType(format!(
+                "the closure takes {} operands, but got {N}",
+                closure.arity()
+            )));
+        }
+        Ok(Self {
+            name: "elementwise",
+            parameters: from_fn(|i| OPERANDS[i]),
+            code: Code::Closure(closure),
+            rule: Rule::Same,
+        })
+    }
+
     /// The names by which errors speak of the operands.
     pub fn parameters(&self) -> [&'static str; N] {
         self.parameters
@@ -78,7 +100,7 @@ impl<const N: usize> Elementwise<N> {
             }
         }
         let dtype = self.rule.apply(common);
-        if !self.kernels.dtypes.contains(&dtype) {
+        if matches!(self.code, Code::Builtin(kernels) if !kernels.dtypes.contains(&dtype)) {
             let (name, parameters) = (self.name, self.parameters.join("` and `"));
             return Err(Error::DType(format!(
                 "{name} is not defined for {dtype}, as in NumPy; convert `{parameters}` to a numeric dtype"
@@ -115,7 +137,7 @@ impl<const N: usize> Planned for Map<'_, N> {
     }
 
     fn run(&self, stream: &Stream, out: &DynArray) -> Result<()> {
-        let Elementwise { name, parameters, kernels, .. } = self.operation;
+        let Elementwise { name, parameters, code, .. } = self.operation;
         for (parameter, operand) in parameters.iter().zip(self.operands) {
             operand
                 .array()
@@ -123,7 +145,11 @@ impl<const N: usize> Planned for Map<'_, N> {
         }
         let fits = shape::broadcasts_to(&self.shape, out.shape());
         staging::check_output(stream, name, (&self.shape, self.dtype), out, fits)?;
-        apply(stream, kernels, self.operands, self.dtype, out)
+        let mapper = match code {
+            Code::Builtin(kernels) => Mapper::builtin(kernels, self.dtype),
+            Code::Closure(closure) => closure.mapper(self.dtype)?,
+        };
+        apply(stream, &mapper, self.operands, self.dtype, out)
     }
 }
 
@@ -145,7 +171,7 @@ fn constant(operand: Operand<'_>, dtype: DType) -> Result<Option<u64>> {
 /// Computes in `dtype`, with operands that broadcast to `out` and have been checked.
 pub(super) fn apply<const N: usize>(
     stream: &Stream,
-    kernels: &Kernels<N>,
+    mapper: &Mapper<N>,
     operands: [Operand<'_>; N],
     dtype: DType,
     out: &DynArray,
@@ -164,7 +190,7 @@ pub(super) fn apply<const N: usize>(
     let overlaps = arrays.iter().flatten().any(|array| disturbs(out, array));
     let sources =
         from_fn(|i| arrays[i].as_deref().map_or(Source::Constant(constants[i]), Source::Array));
-    staging::output(stream, out, dtype, overlaps, |out| backend::map(stream, kernels, sources, out))
+    staging::output(stream, out, dtype, overlaps, |out| backend::map(stream, mapper, sources, out))
 }
 
 /// Whether writing one element of `out` could change what `input` gives for another.

@@ -1,12 +1,13 @@
 //! Operations that remove axes.
 
-use ferrokern_gpu::reduce::{self, ops};
+use ferrokern_gpu::reduce::ops;
 use ferrokern_gpu::with_element;
 
-use super::{Operand, Planned, assign, staging};
+use super::{Operand, Planned, ReduceClosure, assign, staging};
+use crate::backend::{self, Reducer};
 use crate::layout::{PerAxis, Tuple};
 use crate::plan::reduce::{AxisSet, Walk};
-use crate::{DType, DynArray, Element, Error, Result, Scalar, Stream, backend};
+use crate::{DType, DynArray, Error, Result, Scalar, Stream};
 
 /// A way to make one value of many. Each gives the dtype that NumPy's function of that name gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,25 +27,37 @@ pub enum Reduction {
     ArgMax,
 }
 
-/// A reduction's code for one dtype.
-struct Instance {
-    output: DType,
-    run: fn(&Stream, &Walk, &DynArray, &DynArray) -> Result<()>,
+enum Code<'a> {
+    Builtin(Reduction, Reducer),
+    Closure(&'a ReduceClosure),
 }
 
-impl Instance {
-    fn of<R: reduce::Reduction<T> + ops::Kernels, T: Element>() -> Self {
-        Self { output: R::Output::DTYPE, run: backend::reduce::<R, T> }
-    }
-}
-
-/// A [`Reduction`] with its operand.
+/// A reduction with its operand.
 pub struct Reduce<'a> {
-    reduction: Reduction,
-    instance: Instance,
+    code: Code<'a>,
     input: &'a DynArray,
     axes: AxisSet,
     shape: PerAxis<usize>,
+    dtype: DType,
+}
+
+impl ReduceClosure {
+    /// As [`Reduction::plan`].
+    pub fn plan<'a>(
+        &'a self,
+        x: &'a DynArray,
+        axes: Option<&[isize]>,
+        keep_dims: bool,
+    ) -> Result<Reduce<'a>> {
+        let (axes, dtype) = (AxisSet::new(axes, x.rank())?, self.output(x.dtype())?);
+        Ok(Reduce {
+            code: Code::Closure(self),
+            input: x,
+            axes,
+            shape: axes.apply(x.shape(), keep_dims),
+            dtype,
+        })
+    }
 }
 
 impl Reduction {
@@ -80,17 +93,17 @@ impl Reduction {
                 "{name} of an empty sequence: `x` has shape {shape}, and a zero-size axis is reduced"
             )));
         }
-        let instance = with_element!(x.dtype(), T => match self {
-            Self::Sum => Instance::of::<ops::Sum, T>(),
-            Self::Mean => Instance::of::<ops::Mean, T>(),
-            Self::Min => Instance::of::<ops::Min, T>(),
-            Self::Max => Instance::of::<ops::Max, T>(),
-            Self::ArgMin => Instance::of::<ops::ArgMin, T>(),
-            Self::ArgMax => Instance::of::<ops::ArgMax, T>(),
+        let (reducer, dtype) = with_element!(x.dtype(), T => match self {
+            Self::Sum => Reducer::builtin::<ops::Sum, T>(),
+            Self::Mean => Reducer::builtin::<ops::Mean, T>(),
+            Self::Min => Reducer::builtin::<ops::Min, T>(),
+            Self::Max => Reducer::builtin::<ops::Max, T>(),
+            Self::ArgMin => Reducer::builtin::<ops::ArgMin, T>(),
+            Self::ArgMax => Reducer::builtin::<ops::ArgMax, T>(),
         });
         Ok(Reduce {
-            reduction: self,
-            instance,
+            code: Code::Builtin(self, reducer),
+            dtype,
             input: x,
             axes,
             shape: axes.apply(x.shape(), keep_dims),
@@ -113,29 +126,36 @@ impl Planned for Reduce<'_> {
     }
 
     fn dtype(&self) -> DType {
-        self.instance.output
+        self.dtype
     }
 
     fn run(&self, stream: &Stream, out: &DynArray) -> Result<()> {
+        let (name, of_nothing, is_search) = match self.code {
+            Code::Builtin(reduction, _) => {
+                (reduction.name(), reduction.of_nothing(), reduction.is_search())
+            }
+            Code::Closure(closure) => ("reduction", Some(closure.identity), false),
+        };
         staging::check_device(stream, "x", self.input)?;
-        let result = (self.shape(), self.dtype());
         staging::check_output(
             stream,
-            self.reduction.name(),
-            result,
+            name,
+            (self.shape(), self.dtype),
             out,
             out.shape() == self.shape(),
         )?;
+        let reducer = match &self.code {
+            Code::Builtin(_, reducer) => reducer,
+            Code::Closure(closure) => &closure.reducer(self.input.dtype())?,
+        };
         if self.input.layout().is_empty() {
             // Where there is no such value, the plan has made sure that `out` is empty too.
-            let value = self.reduction.of_nothing();
-            return value.map_or(Ok(()), |value| assign(stream, out, Operand::Scalar(value)));
+            return of_nothing.map_or(Ok(()), |value| assign(stream, out, Operand::Scalar(value)));
         }
         let input = staging::input(stream, self.input)?;
-        staging::output(stream, out, self.dtype(), out.may_overlap(&input), |out| {
-            let walk =
-                Walk::new(input.layout(), self.axes, out.layout(), self.reduction.is_search());
-            (self.instance.run)(stream, &walk, &input, out)
+        staging::output(stream, out, self.dtype, out.may_overlap(&input), |out| {
+            let walk = Walk::new(input.layout(), self.axes, out.layout(), is_search);
+            backend::reduce(stream, reducer, &walk, &input, out)
         })
     }
 }

@@ -7,8 +7,12 @@
 [2, 3, 3, 3]
 """
 
+from ferrokern import testing
+from ferrokern._closures import elementwise, reduction
+from ferrokern._kernels import Kernel, Module, load
 from ferrokern._native import (
     Array,
+    CompileError,
     CudaError,
     KernelPanic,
     MemoryInfo,
@@ -49,9 +53,12 @@ from ferrokern._native import (
 
 __all__ = [
     "Array",
+    "CompileError",
     "CudaError",
+    "Kernel",
     "KernelPanic",
     "MemoryInfo",
+    "Module",
     "Stream",
     "__version__",
     "abs",
@@ -62,11 +69,13 @@ __all__ = [
     "default_device",
     "devices",
     "divide",
+    "elementwise",
     "empty",
     "empty_cache",
     "exp",
     "from_dlpack",
     "full",
+    "load",
     "log",
     "matmul",
     "max",
@@ -78,11 +87,13 @@ __all__ = [
     "multiply",
     "negative",
     "ones",
+    "reduction",
     "sqrt",
     "square",
     "subtract",
     "sum",
     "synchronize",
     "tanh",
+    "testing",
     "zeros",
 ]

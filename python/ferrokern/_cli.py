@@ -8,7 +8,9 @@ from typing import NoReturn
 
 import ferrokern as fk
 from ferrokern import _bench
+from ferrokern._new import write_project
 
+FAILED = 1
 BAD_INPUT = 2
 INTERRUPTED = 130
 
@@ -25,6 +27,25 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"ferrokern {fk.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
+
+    build = commands.add_parser(
+        "build",
+        help="compile kernels to a PTX file",
+        description="Compiles kernels to a file that loads where there is no Rust.",
+        allow_abbrev=False,
+    )
+    build.add_argument("source", type=Path, help="a .rs file, or a crate's folder")
+    build.add_argument("-o", "--output", metavar="FILE", type=Path, help="default: NAME.ptx")
+    build.add_argument("--min-arch", metavar="ARCH", help="raise the target, as in sm_80")
+    build.set_defaults(run=run_build)
+
+    new = commands.add_parser(
+        "new",
+        help="write a small project with a kernel crate and a Python package",
+        allow_abbrev=False,
+    )
+    new.add_argument("name", metavar="NAME", type=Path, help="the project's folder")
+    new.set_defaults(run=run_new)
 
     bench = commands.add_parser(
         "bench",
@@ -48,6 +69,22 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def run_build(arguments: argparse.Namespace) -> int:
+    output = arguments.output or Path(arguments.source.resolve().stem + ".ptx")
+    if output.suffix != ".ptx":
+        raise ValueError(f"the output's name must end in .ptx, and is {output}")
+    ptx = fk.load(arguments.source, min_arch=arguments.min_arch)._native.ptx
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.write_text(ptx, encoding="utf-8")
+    return 0
+
+
+def run_new(arguments: argparse.Namespace) -> int:
+    write_project(arguments.name)
+    print(f"Wrote {arguments.name}. Its README.md says how to build and test it.")
+    return 0
+
+
 def run_bench(arguments: argparse.Namespace) -> int:
     passed = _bench.run(arguments.device, arguments.only, arguments.quick, arguments.json)
     return 0 if passed else 1
@@ -60,6 +97,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, OSError, fk.CudaError) as error:
         print(f"ferrokern {arguments.command}: error: {error}", file=sys.stderr)
         return BAD_INPUT
+    except fk.CompileError as error:
+        print(f"ferrokern {arguments.command}: error: {error}", file=sys.stderr)
+        return FAILED
     except KeyboardInterrupt:
         return INTERRUPTED
     return status

@@ -108,7 +108,7 @@ class CuPy(Library):
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         with like.device:
-            return self.cupy.empty(shape, _numpy_dtype(dtype))
+            return self.cupy.empty(shape, numpy_dtype(dtype))
 
 
 class Jax(Library):
@@ -132,10 +132,10 @@ class Numba(CudaArrayInterface):
         if dtype == "bfloat16":
             raise TypeError("the result is bfloat16, which a Numba array cannot hold")
         cuda = importlib.import_module("numba.cuda")
-        return cuda.device_array(shape, _numpy_dtype(dtype), stream=like.stream)
+        return cuda.device_array(shape, numpy_dtype(dtype), stream=like.stream)
 
 
-def _numpy_dtype(name: str) -> np.dtype[Any]:
+def numpy_dtype(name: str) -> np.dtype[Any]:
     if name == "bfloat16":
         importlib.import_module("ml_dtypes")
     return np.dtype(name)

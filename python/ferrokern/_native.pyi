@@ -15,7 +15,67 @@ _Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 __version__: str
 
 class CudaError(RuntimeError): ...
-class KernelPanic(RuntimeError): ...
+class CompileError(RuntimeError): ...
+
+class KernelPanic(RuntimeError):
+    file: str | None
+    line: int | None
+    column: int | None
+    block: tuple[int, int, int]
+    thread: tuple[int, int, int]
+    message: str | None
+
+_Files: TypeAlias = list[tuple[str, bytes]]
+
+@final
+class Module:
+    @staticmethod
+    def compile(path: str, min_arch: str | None) -> Module: ...
+    @staticmethod
+    def compile_text(source: str, min_arch: str | None) -> Module: ...
+    @staticmethod
+    def from_ptx(ptx: str, files: _Files | None) -> Module: ...
+    @staticmethod
+    def from_foreign_ptx(ptx: str, signatures: list[tuple[str, str]]) -> Module: ...
+    @property
+    def ptx(self) -> str: ...
+    @property
+    def files(self) -> _Files | None: ...
+    def kernels(self) -> list[Kernel]: ...
+
+@final
+class Kernel:
+    @property
+    def name(self) -> str: ...
+    @property
+    def doc(self) -> str: ...
+    @property
+    def instances(self) -> list[list[tuple[str, str, bool]]]: ...
+    def launch(
+        self,
+        arguments: tuple[Any, ...],
+        *,
+        grid: Any = None,
+        block: Any = None,
+        shared_bytes: Any = None,
+        stream: Any = None,
+        device: _Device = None,
+        order: int = 0,
+    ) -> None: ...
+
+@final
+class MapClosure:
+    def __new__(cls, closure: str) -> Self: ...
+    def apply(self, operands: tuple[Any, ...], out: Any, device: _Device) -> Any: ...
+
+@final
+class ReduceClosure:
+    def __new__(cls, map: str | None, combine: str, identity: Any, dtype: _DType) -> Self: ...
+    @property
+    def dtype(self) -> str | None: ...
+    def apply(self, x: Any, axis: _Axes, keepdims: bool, out: Any, device: _Device) -> Any: ...
+
+def write_device_library(folder: str) -> None: ...
 
 @final
 class Array:

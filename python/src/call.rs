@@ -3,7 +3,7 @@
 use ferrokern::ops::Planned;
 use ferrokern::{Device, Stream};
 use numpy::PyUntypedArray;
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
@@ -103,12 +103,7 @@ pub fn write_to<'py>(
         return target.library.as_ref().map_or(Ok(()), |library| library.note_write(out));
     };
     // The result is made in the native byte order, and NumPy swaps it into place.
-    if !numpy_arrays::is_writable(swapped) {
-        return Err(PyValueError::new_err("`out` is read-only"));
-    }
-    if numpy_arrays::layout(swapped, target.array().dtype())?.may_overlap_itself() {
-        return Err(PyValueError::new_err("`out` overlaps itself"));
-    }
+    numpy_arrays::check_swapped_output(swapped, target.array().dtype(), "out")?;
     let (native, view) =
         numpy_arrays::empty(out.py(), target.array().shape(), target.array().dtype())?;
     write(&Operand { value: Value::Array(view), ..target })?;

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
 /// The dtype of this family and size, taking two bytes of float for `float16`.
-pub fn of_kind(kind: Kind, size: usize) -> Option<DType> {
+fn of_kind(kind: Kind, size: usize) -> Option<DType> {
     DType::ALL.iter().copied().find(|dtype| (dtype.kind(), dtype.size()) == (kind, size))
 }
 

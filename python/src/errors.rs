@@ -1,6 +1,8 @@
 //! The host library's errors as Python exceptions.
 
-use ferrokern::Error;
+use std::cell::Cell;
+
+use ferrokern::{Error, Panic};
 use pyo3::exceptions::{
     PyIndexError, PyMemoryError, PyOverflowError, PyRuntimeError, PyTypeError, PyValueError,
 };
@@ -12,9 +14,27 @@ pyo3::create_exception!(
     PyRuntimeError,
     "The GPU is not available, or its driver refused a call."
 );
-pyo3::create_exception!(ferrokern, KernelPanic, PyRuntimeError, "A kernel panicked.");
+pyo3::create_exception!(
+    ferrokern,
+    KernelPanic,
+    PyRuntimeError,
+    "A kernel panicked. It has the attributes file, line, column, block, thread and message."
+);
+pyo3::create_exception!(ferrokern, CompileError, PyRuntimeError, "Kernels could not be compiled.");
+
+thread_local! {
+    /// What a signal handler raised while a compiler ran.
+    static INTERRUPTION: Cell<Option<PyErr>> = const { Cell::new(None) };
+}
+
+fn is_interrupted() -> bool {
+    let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
+    raised.map(|error| INTERRUPTION.set(Some(error))).is_some()
+}
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    ferrokern::kernel::on_interrupt(is_interrupted);
+    module.add("CompileError", module.py().get_type::<CompileError>())?;
     module.add("CudaError", module.py().get_type::<CudaError>())?;
     module.add("KernelPanic", module.py().get_type::<KernelPanic>())
 }
@@ -42,7 +62,11 @@ fn exception(error: Error) -> PyErr {
         Error::Overflow(_) => PyOverflowError::new_err(message),
         Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
         Error::Unavailable(_) | Error::Cuda { .. } => CudaError::new_err(message),
-        Error::KernelPanic(_) => KernelPanic::new_err(message),
+        Error::KernelPanic(panic) => {
+            Python::attach(|py| kernel_panic(py, message, *panic).unwrap_or_else(|error| error))
+        }
+        Error::Compile(_) => CompileError::new_err(message),
+        Error::Interrupted => INTERRUPTION.take().unwrap_or_else(|| CompileError::new_err(message)),
         Error::Axis { axis, rank } => Python::attach(|py| {
             let class = crate::imported!(py, "numpy.exceptions", "AxisError");
             class
@@ -51,6 +75,18 @@ fn exception(error: Error) -> PyErr {
         }),
         _ => PyRuntimeError::new_err(message),
     }
+}
+
+fn kernel_panic(py: Python<'_>, text: String, panic: Panic) -> PyResult<PyErr> {
+    let (error, place) = (KernelPanic::new_err(text), panic.place.as_ref());
+    let value = error.value(py);
+    value.setattr("file", place.map(|place| &place.file))?;
+    value.setattr("line", place.map(|place| place.line))?;
+    value.setattr("column", place.map(|place| place.column))?;
+    value.setattr("block", (panic.block.x, panic.block.y, panic.block.z))?;
+    value.setattr("thread", (panic.thread.x, panic.thread.y, panic.thread.z))?;
+    value.setattr("message", panic.message)?;
+    Ok(error)
 }
 
 /// Runs `work` without the GIL, as everything that can wait must.

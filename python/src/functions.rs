@@ -13,7 +13,7 @@ use crate::{add_functions, call};
 type Object<'py> = Bound<'py, PyAny>;
 
 pub fn elementwise<'py, const N: usize>(
-    operation: &Elementwise<N>,
+    operation: &Elementwise<'_, N>,
     arguments: [&Object<'py>; N],
     out: Option<&Object<'py>>,
     device: DeviceArgument<'_, 'py>,
@@ -81,16 +81,18 @@ elementwise! {
     tanh(x) = TANH;
 }
 
-fn parse_axes(
-    reduction: Reduction,
+/// `builtin` is `None` for a closure's reduction.
+pub fn parse_axes(
+    builtin: Option<Reduction>,
     axis: Option<&Object<'_>>,
     rank: usize,
 ) -> PyResult<Option<Vec<isize>>> {
+    let (name, is_search) =
+        (builtin.map_or("reduction", Reduction::name), builtin.is_some_and(Reduction::is_search));
     let one = |axis: &Object<'_>| {
         if axis.is_instance_of::<PyBool>() || !axis.hasattr("__index__")? {
-            let expected =
-                if reduction.is_search() { "an integer" } else { "an integer, a tuple of them" };
-            let (name, found) = (reduction.name(), type_name(axis));
+            let expected = if is_search { "an integer" } else { "an integer, a tuple of them" };
+            let found = type_name(axis);
             return Err(PyTypeError::new_err(format!(
                 "{name}: `axis` must be {expected} or None, not {found}"
             )));
@@ -99,11 +101,13 @@ fn parse_axes(
     };
     let Some(axis) = axis else { return Ok(None) };
     match axis.cast::<PyTuple>() {
-        Ok(axes) if !reduction.is_search() => {
+        Ok(axes) if !is_search => {
             axes.iter().map(|axis| one(&axis)).collect::<PyResult<_>>().map(Some)
         }
         // NumPy lets all but `mean` take a scalar for a vector of one.
-        _ if rank == 0 && reduction != Reduction::Mean && matches!(one(axis)?, 0 | -1) => Ok(None),
+        _ if rank == 0 && builtin != Some(Reduction::Mean) && matches!(one(axis)?, 0 | -1) => {
+            Ok(None)
+        }
         _ => Ok(Some(vec![one(axis)?])),
     }
 }
@@ -146,7 +150,7 @@ fn reduce<'py>(
     let device = devices::parse(device)?;
     let operands = [Reading::input(device).read(x, "x")?];
     let x = operands[0].array();
-    let axes = parse_axes(reduction, axis, x.rank())?;
+    let axes = parse_axes(Some(reduction), axis, x.rank())?;
     call::run(&reduction.plan(x, axes.as_deref(), keepdims).or_raise()?, &operands, out, device)
 }
 

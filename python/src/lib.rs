@@ -2,6 +2,7 @@
 
 mod array;
 mod call;
+mod closures;
 mod constructors;
 mod cuda_array_interface;
 mod devices;
@@ -9,6 +10,7 @@ mod dlpack;
 mod dtypes;
 mod errors;
 mod functions;
+mod kernels;
 mod libraries;
 mod numpy_arrays;
 mod operand;
@@ -22,7 +24,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<array::Array>()?;
     module.add_class::<stream::Stream>()?;
+    closures::register(module)?;
     constructors::register(module)?;
+    kernels::register(module)?;
     devices::register(module)?;
     errors::register(module)?;
     functions::register(module)

@@ -59,14 +59,29 @@ pub fn read(array: &Bound<'_, PyUntypedArray>, name: &str, lender: Lender) -> Py
     view(array, dtype, lender)
 }
 
-pub fn is_writable(array: &Bound<'_, PyUntypedArray>) -> bool {
+/// A byte-swapped output is written through a native copy, which would pass every check.
+pub fn check_swapped_output(
+    array: &Bound<'_, PyUntypedArray>,
+    dtype: DType,
+    name: &str,
+) -> PyResult<()> {
+    if !is_writable(array) {
+        return Err(PyValueError::new_err(format!("`{name}` is read-only")));
+    }
+    if layout(array, dtype)?.may_overlap_itself() {
+        return Err(PyValueError::new_err(format!("`{name}` overlaps itself")));
+    }
+    Ok(())
+}
+
+fn is_writable(array: &Bound<'_, PyUntypedArray>) -> bool {
     // SAFETY: the object is an ndarray.
     unsafe { (*array.as_array_ptr()).fields.flags & NPY_ARRAY_WRITEABLE != 0 }
 }
 
 /// rust-numpy's typed views divide strides by the item size and stop at 32 axes, so this takes the
 /// strides as they are.
-pub fn layout(array: &Bound<'_, PyUntypedArray>, dtype: DType) -> PyResult<Layout> {
+fn layout(array: &Bound<'_, PyUntypedArray>, dtype: DType) -> PyResult<Layout> {
     Layout::strided(array.shape(), array.strides(), dtype.size()).or_raise()
 }
 

@@ -26,7 +26,7 @@ pub fn current(device: Device) -> ferrokern::Stream {
 /// Inside `with stream:`, this thread's work for that device is queued on it. Arrays remember the
 /// streams that use them, so passing one from a stream to another needs no synchronisation.
 #[pyclass(module = "ferrokern", frozen)]
-pub struct Stream(ferrokern::Stream);
+pub struct Stream(pub ferrokern::Stream);
 
 #[pymethods]
 impl Stream {

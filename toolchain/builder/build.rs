@@ -7,7 +7,7 @@ use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
     let mut code = String::from("pub const DEVICE_LIBRARY: &Files = &[\n");
-    for name in ["abi", "macros", "std"] {
+    for name in ["abi", "macros", "sim", "std"] {
         let root = path_from(&format!("DEP_FERROKERN_{}_ROOT", name.to_uppercase()));
         for part in ["Cargo.toml", "build.rs", "src"] {
             embed(&root.join(part), &Path::new(name).join(part), &mut code)?;

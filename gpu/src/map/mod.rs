@@ -4,5 +4,6 @@
 //! take the operation as a closure. [`ops`] makes kernels of them.
 
 pub mod flat;
+#[cfg(feature = "builtins")]
 pub mod ops;
 pub mod strided;

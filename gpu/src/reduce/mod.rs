@@ -10,6 +10,7 @@
 
 pub mod columns;
 pub mod merge;
+#[cfg(feature = "builtins")]
 pub mod ops;
 pub mod rows;
 

@@ -9,9 +9,9 @@ use std::mem::MaybeUninit;
 use ferrokern_gpu::map::ops::Loop;
 use ferrokern_gpu::with_element;
 
-use super::threads::share_out;
 use crate::backend::Source;
 use crate::plan::nest::Nest;
+use crate::threads::share_out;
 use crate::{DType, DynArray, Element, Result};
 
 /// Elements per buffer. A few of them fit in the first-level cache.

@@ -3,9 +3,9 @@
 use ferrokern_gpu::matmul::Factor;
 use gemm::Parallelism;
 
-use super::threads::{self, share_out};
 use crate::backend::{Source, converted, copy, has_contiguous_rows, write_through};
 use crate::plan::matmul::{Product, accumulator};
+use crate::threads::{self, share_out};
 use crate::{DType, DynArray, Kind, Result, Stream};
 
 /// A product with this many multiplications is worth sharing among threads by itself.

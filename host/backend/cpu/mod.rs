@@ -3,7 +3,6 @@
 mod map;
 mod matmul;
 mod reduce;
-mod threads;
 
 pub use map::map;
 pub use matmul::matmul;

@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use ferrokern_gpu::reduce::{MAX_BATCH, Reduction};
 
-use super::threads::{TASK_ELEMENTS, share_out};
 use crate::plan::reduce::Walk;
+use crate::threads::{TASK_ELEMENTS, share_out};
 use crate::{DynArray, Element, Result};
 
 /// The neighbouring results that are computed together, where neighbours in memory belong to

@@ -4,20 +4,19 @@ use std::array::from_fn;
 use std::ptr::null;
 
 use ferrokern_gpu::axes::{Divisor, MAX_AXES, Offsets};
-use ferrokern_gpu::map::ops::Kernels;
+
 use ferrokern_gpu::map::{flat, strided};
 use smallvec::SmallVec;
 
 use super::address;
-use crate::backend::Source;
+use crate::backend::{Mapper, Source};
 use crate::launch::Launch;
 use crate::plan::nest::Nest;
 use crate::{DynArray, Result, Stream};
 
 pub fn map<const N: usize>(
     stream: &Stream,
-    kernels: &Kernels<N>,
-    instance: usize,
+    mapper: &Mapper<N>,
     nest: &Nest<N>,
     inputs: [Source<'_>; N],
     output: &DynArray,
@@ -25,14 +24,14 @@ pub fn map<const N: usize>(
     let reads: SmallVec<[_; N]> = inputs.iter().filter_map(|input| input.array()).collect();
     if let Some(job) = flat_job(nest, inputs, output) {
         let blocks = (job.len * output.dtype().size() as u64).div_ceil(flat::Job::<N>::BLOCK_BYTES);
-        let launch = Launch::new(&kernels.flat.instances[instance], blocks);
+        let launch = Launch::new(mapper.flat, blocks);
         // SAFETY: the arrays are contiguous, aligned and of the kernel's type.
         return unsafe { launch.run(stream, &job, &reads, &[output]) };
     }
     let (inner, outer) = nest.split(MAX_AXES);
     outer.places().try_for_each(|place| {
         let job = strided_job(&inner, place, inputs, output);
-        let launch = Launch::covering(&kernels.strided.instances[instance], job.threads);
+        let launch = Launch::covering(mapper.strided, job.threads);
         // SAFETY: the nest stays inside the arrays, and the output is of the kernel's type.
         unsafe { launch.run(stream, &job, &reads, &[output]) }
     })

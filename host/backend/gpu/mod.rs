@@ -6,7 +6,7 @@ mod reduce;
 
 pub use map::map;
 pub use matmul::matmul;
-pub use reduce::{Reducer, reduce};
+pub use reduce::reduce;
 
 use crate::DynArray;
 

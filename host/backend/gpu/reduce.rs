@@ -5,36 +5,19 @@
 
 use ferrokern_gpu::THREADS;
 use ferrokern_gpu::axes::{Divisor, MAX_AXES};
-use ferrokern_gpu::reduce::ops::Kernels;
-use ferrokern_gpu::reduce::{Job, Reduction, columns, group_shared_bytes, rows};
-use ferrokern_std::entry::Instance;
+
+use ferrokern_gpu::reduce::{Job, columns, group_shared_bytes, rows};
 
 use super::address;
-use crate::backend::{self, Source};
+use crate::backend::{self, Reducer, Source};
 use crate::launch::Launch;
 use crate::layout::PerAxis;
 use crate::plan::nest::{Loop, Nest};
 use crate::plan::reduce::Walk;
-use crate::{DType, DynArray, Element, Result, Stream};
+use crate::{DType, DynArray, Result, Stream};
 
 /// Enough blocks to fill the largest GPUs several times, so that the last round matters little.
 const ENOUGH_BLOCKS: u64 = 2048;
-
-/// One reduction's kernels for one dtype.
-pub struct Reducer {
-    rows: &'static Instance,
-    columns: &'static Instance,
-    merge: &'static Instance,
-    state_size: usize,
-}
-
-impl Reducer {
-    pub fn of<R: Reduction<T> + Kernels, T: Element>() -> Self {
-        let [rows, columns, merge] =
-            [R::ROWS, R::COLUMNS, R::MERGE].map(|kernel| &kernel.instances[T::DTYPE as usize]);
-        Self { rows, columns, merge, state_size: size_of::<R::State>() }
-    }
-}
 
 pub fn reduce(
     stream: &Stream,

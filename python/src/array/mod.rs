@@ -44,7 +44,7 @@ fn operator<'py>(
 }
 
 fn forward<'py>(
-    operation: &Elementwise<2>,
+    operation: &Elementwise<'_, 2>,
     this: &Object<'py>,
     other: &Object<'py>,
 ) -> PyResult<Object<'py>> {
@@ -52,7 +52,7 @@ fn forward<'py>(
 }
 
 fn reflected<'py>(
-    operation: &Elementwise<2>,
+    operation: &Elementwise<'_, 2>,
     this: &Object<'py>,
     other: &Object<'py>,
 ) -> PyResult<Object<'py>> {
@@ -60,7 +60,7 @@ fn reflected<'py>(
 }
 
 fn in_place<'py>(
-    operation: &Elementwise<2>,
+    operation: &Elementwise<'_, 2>,
     this: &Object<'py>,
     other: &Object<'py>,
 ) -> PyResult<()> {

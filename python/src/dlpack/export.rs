@@ -88,8 +88,8 @@ fn consumer_stream(device: Device, stream: Option<i128>) -> PyResult<Option<Stre
     let is_gpu = device_of(device).0 == CUDA;
     match (is_gpu, stream.unwrap_or(if is_gpu { LEGACY_STREAM } else { NO_STREAM })) {
         (_, NO_STREAM) => Ok(None),
-        // SAFETY: the consumer's word for it, and the stream is used only during this call.
         (true, handle @ 1..=0xffff_ffff_ffff_ffff) => {
+            // SAFETY: the consumer's word for it, and the stream is used only during this call.
             Ok(Some(unsafe { Stream::borrowed(device, handle as usize, ()) }))
         }
         (true, other) => Err(PyValueError::new_err(format!(

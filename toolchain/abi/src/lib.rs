@@ -1,14 +1,19 @@
 //! What kernels, launchers and the simulator agree on.
 //!
 //! This crate is compiled into every side: the GPU code, the host library, and kernels built for
-//! the CPU. It holds data definitions only.
+//! the CPU. It holds data definitions, and the parser of signatures.
 #![no_std]
+
+extern crate alloc;
 
 mod dim3;
 mod dtype;
 mod fault;
+mod parameter;
+pub mod signature;
 pub mod sim;
 
 pub use dim3::Dim3;
 pub use dtype::{DType, Kind};
 pub use fault::FaultRecord;
+pub use parameter::{Element, Mode, Parameter};

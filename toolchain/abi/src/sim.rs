@@ -80,3 +80,13 @@ pub type Entry = unsafe extern "C" fn(
     arguments: *const Argument,
     count: usize,
 );
+
+/// The memory that stands in for a library's shared statics.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Statics {
+    /// Its first byte.
+    pub data: *mut u8,
+    /// Its size, which is zero if there are none.
+    pub size: usize,
+}

@@ -11,11 +11,12 @@ pub fn prepare(module: &Module, kernels: &[Signature]) -> Result<()> {
     place_shared_statics(module)?;
     define_shared_address(module);
     make_remainders_exact(module);
+    define_wide_conversions(module);
     for kernel in kernels {
         let function = module.function(&kernel.symbol);
         let function = function.ok_or(format!("the kernel `{}` has no code", kernel.symbol))?;
         set_launch_bounds(function, kernel);
-        pass_constants_in_place(module, function, kernel)?;
+        describe_parameters(module, function, kernel)?;
     }
     for function in module.definitions() {
         mark_convergent(function);
@@ -90,6 +91,20 @@ fn make_remainders_exact(module: &Module) {
     }
 }
 
+/// The back end has no way to make a 128-bit integer from a float.
+fn define_wide_conversions(module: &Module) {
+    for (conversion, integer) in [("fptosi", "i128"), ("fptoui", "u128")] {
+        for float in ["f32", "f64"] {
+            let intrinsic = module.function(&format!("llvm.{conversion}.sat.i128.{float}"));
+            if let Some((old, new)) =
+                intrinsic.zip(module.function(&format!("ferrokern_{integer}_from_{float}")))
+            {
+                old.replace_uses(new);
+            }
+        }
+    }
+}
+
 fn set_launch_bounds(function: Value, kernel: &Signature) {
     if let Some(threads) = kernel.field("max_block_threads") {
         function.set_text_attribute(FUNCTION, "nvvm.maxntid", threads);
@@ -102,7 +117,7 @@ fn set_launch_bounds(function: Value, kernel: &Signature) {
 }
 
 /// rustc sees a `Constant<T>` as a pointer. This makes it a `T` among the launch parameters.
-fn pass_constants_in_place(module: &Module, function: Value, kernel: &Signature) -> Result<()> {
+fn describe_parameters(module: &Module, function: Value, kernel: &Signature) -> Result<()> {
     let mut position = 1;
     for parameter in kernel.fields("parameter") {
         let words: Vec<_> = parameter.split(' ').collect();
@@ -112,6 +127,14 @@ fn pass_constants_in_place(module: &Module, function: Value, kernel: &Signature)
             function.set_attribute(position, "align", number(align)?);
             function.set_attribute(position, "readonly", 0);
             function.set_text_attribute(position, "nvvm.grid_constant", "");
+        }
+        // Nothing changes a slice during the launch, which allows the read-only cache.
+        if let [_, "slice", _, _, ty] = words[..]
+            && !ty.contains("atomic")
+            && !ty.contains("cell")
+        {
+            function.set_attribute(position, "noalias", 0);
+            function.set_attribute(position, "readonly", 0);
         }
         position += if words.get(1) == Some(&"slice") { 2 } else { 1 };
     }

@@ -22,7 +22,8 @@ impl Signature {
     }
 }
 
-/// Removes the signatures from `module`, and returns them sorted by symbol.
+/// Removes the signatures from `module`, and returns them sorted by name, and then in the order in
+/// which a generic kernel lists its instances.
 pub fn take_all(module: &Module) -> Result<Vec<Signature>> {
     // These lists are all that keeps the signatures, and any other `#[used]` static, alive.
     for list in module.globals().filter(|global| global.name().starts_with("llvm.")) {
@@ -30,13 +31,14 @@ pub fn take_all(module: &Module) -> Result<Vec<Signature>> {
     }
     let mut kernels = Vec::new();
     for global in module.globals().filter(|global| global.section() == SECTION) {
-        let text = global.initializer().and_then(|bytes| bytes.as_text());
-        let mut kernel = Signature { symbol: String::new(), text: text.unwrap_or_default() };
+        let text = global.initializer().and_then(|bytes| bytes.as_text()).unwrap_or_default();
+        let (place, text) = text.split_once('\n').unwrap_or_default();
+        let mut kernel = Signature { symbol: String::new(), text: text.into() };
         kernel.symbol = kernel.field("kernel").ok_or("a kernel's signature is damaged")?.into();
-        kernels.push(kernel);
+        kernels.push((place.to_owned(), kernel));
     }
-    kernels.sort_by(|a, b| a.symbol.cmp(&b.symbol));
-    Ok(kernels)
+    kernels.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok(kernels.into_iter().map(|(_, kernel)| kernel).collect())
 }
 
 /// The signatures as PTX comments. ptxas takes only ASCII, so other characters are escaped.

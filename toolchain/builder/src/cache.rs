@@ -1,12 +1,12 @@
 //! The folder that keeps what is built once per machine.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
 use crate::error::At;
-use crate::{Error, Result};
+use crate::{Error, Result, process};
 
 /// Relative paths and their contents.
 pub type Files = [(&'static str, &'static str)];
@@ -29,8 +29,8 @@ impl Cache {
 
     /// The folder `name`, which `fill` makes if it is not there.
     ///
-    /// It appears by a rename, so it is whole or absent even if a build is killed. The lock only
-    /// saves work when several processes start together.
+    /// It appears by a rename, so it is whole or absent even if a build is killed. Of several
+    /// processes that start together, one fills it.
     pub fn entry(&self, name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
         let shelf = self.0.join("toolchain");
         let entry = shelf.join(name);
@@ -40,25 +40,28 @@ impl Cache {
         fs::create_dir_all(&shelf).at(&shelf)?;
         let _lock = lock(&shelf.join(format!("{name}.lock")))?;
         if !entry.is_dir() {
-            let draft = tempfile::Builder::new().prefix("draft-").tempdir_in(&shelf).at(&shelf)?;
-            fill(draft.path())?;
-            fs::rename(draft.path(), &entry).at(&entry)?;
+            // Whoever holds the lock owns the draft, so one that a killed build left can go.
+            let draft = shelf.join(format!("{name}.draft"));
+            let _ = fs::remove_dir_all(&draft);
+            let outcome = fs::create_dir(&draft).at(&draft).and_then(|()| fill(&draft));
+            outcome
+                .and_then(|()| fs::rename(&draft, &entry).at(&entry))
+                .inspect_err(|_| drop(fs::remove_dir_all(&draft)))?;
         }
         Ok(entry)
     }
 
     /// The folder `name`, for files that can be made again. Those that were used longest ago are
-    /// removed first, to keep it under [`BOUND`].
-    pub fn bounded(&self, name: &str) -> Result<PathBuf> {
-        let folder = self.0.join(name);
-        fs::create_dir_all(&folder).at(&folder)?;
+    /// removed first, to keep it under [`BOUND`] with `coming` more bytes.
+    pub fn bounded(&self, name: &str, coming: u64) -> Result<PathBuf> {
+        let folder = self.folder(name)?;
         let files = fs::read_dir(&folder).at(&folder)?.flatten().filter_map(|file| {
             let data = file.metadata().ok()?;
             Some((data.modified().ok()?, data.len(), file.path()))
         });
         let mut files: Vec<_> = files.collect();
         files.sort();
-        let mut kept = 0;
+        let mut kept = coming;
         for (_, size, path) in files.into_iter().rev() {
             kept += size;
             if kept > BOUND {
@@ -67,6 +70,24 @@ impl Cache {
             }
         }
         Ok(folder)
+    }
+
+    /// Where the folder `name` is, or would be.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
+    /// The folder `name`, which is made if it is not there.
+    pub fn folder(&self, name: &str) -> Result<PathBuf> {
+        let folder = self.path(name);
+        fs::create_dir_all(&folder).at(&folder).map(|()| folder)
+    }
+
+    /// Whether `path` is in one of the entries.
+    pub fn holds_tool(&self, path: &Path) -> bool {
+        let shelf = self.path("toolchain");
+        path.starts_with(&shelf)
+            || fs::canonicalize(shelf).is_ok_and(|shelf| path.starts_with(shelf))
     }
 
     /// A folder that holds `files`, named after their contents.
@@ -78,7 +99,10 @@ impl Cache {
 /// Waits until no other process holds the file, and holds it until the result is dropped.
 pub fn lock(path: &Path) -> Result<File> {
     let file = File::create(path).at(path)?;
-    file.lock().at(path)?;
+    process::wait_until(|| match file.try_lock() {
+        Err(TryLockError::WouldBlock) => Ok(None),
+        outcome => outcome.map(Some).map_err(std::io::Error::from).at(path),
+    })?;
     Ok(file)
 }
 

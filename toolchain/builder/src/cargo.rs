@@ -1,26 +1,18 @@
-//! Compiles a kernel crate and its dependencies to one file of LLVM bitcode, with Cargo.
+//! Compiles a kernel crate and its dependencies, with Cargo.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::cache::Cache;
 use crate::error::At;
-use crate::toolchain::{GPU_TARGET, Toolchain};
-use crate::{Error, Result, embedded, process, sysroot};
+use crate::toolchain::Toolchain;
+use crate::{Error, Result, Target, dep_info, device_library, process};
 
-/// rustc does not know that a barrier must not be duplicated, so nothing may be optimised until
-/// the link step has told LLVM.
-const EVERY_CRATE: [&str; 3] =
-    ["-Ctarget-cpu=sm_75", "-Cno-prepopulate-passes", "-Zmir-enable-passes=-JumpThreading"];
-
-/// Link-time optimisation is what puts the dependencies and `core` into the one file.
-const PROFILE: [&str; 7] = [
+const PROFILE: [&str; 5] = [
     "opt-level=3",
-    "lto='fat'",
     "codegen-units=1",
-    "panic='abort'",
     "debug=false",
     "incremental=false",
     "build-override.opt-level=0",
@@ -29,117 +21,120 @@ const PROFILE: [&str; 7] = [
 pub struct Project<'a> {
     pub toolchain: &'a Toolchain,
     pub cache: &'a Cache,
+    pub target: Target,
     /// The folder with the crate's `Cargo.toml`. Nothing is written there.
     pub source: &'a Path,
-    /// The folder for all that the build makes.
+    /// A folder for this crate alone.
     pub work: &'a Path,
+    /// Cargo's target folder, which several crates may take turns in.
+    pub target_dir: &'a Path,
+}
+
+/// What a build made, and what it read.
+pub struct Built {
+    /// Bitcode for the GPU, or a shared library for the CPU.
+    pub product: PathBuf,
+    pub inputs: Vec<PathBuf>,
 }
 
 impl Project<'_> {
-    /// Returns the bitcode's path.
-    pub fn compile(&self) -> Result<PathBuf> {
+    pub fn compile(&self) -> Result<Built> {
         let bitcode = self.work.join("kernels.bc");
-        self.run("compiling the kernels", "rustc", |cargo| {
-            // Without `link`, rustc skips link-time optimisation.
-            cargo.args(["--crate-type=staticlib", "--", "--emit=llvm-bc,link"]);
-            cargo.args(["-Zcrate-attr=no_std", "-Aunused_attributes"]);
+        let step = format!("compiling the kernels in {}", self.source.display());
+        let files = self.run(&step, "rustc", |cargo| {
+            cargo.args([self.target.crate_type(), "--"]).args(self.target.root_flags());
+            if self.target.is_gpu() {
+                cargo
+                    .arg([OsStr::new("--emit=llvm-bc="), bitcode.as_os_str()].join(OsStr::new("")));
+            }
         })?;
-        let stem = self.output("a")?.with_extension("").file_name().unwrap_or_default().to_owned();
-        let prefix = format!("{}-", stem.to_string_lossy().trim_start_matches("lib"));
-        let emitted = newest(&self.outputs().join("deps"), &prefix, "bc")?;
-        fs::copy(&emitted, &bitcode).at(&emitted)?;
-        Ok(bitcode)
+        // The crate itself is built last, and its dep-info lies beside it.
+        let library = files
+            .last()
+            .ok_or_else(|| Error::Compile { step, output: "Cargo made no library".into() })?;
+        let mut inputs = dep_info::read(&library.with_extension("d"))?.files;
+        let manifests = inputs.iter().filter_map(|input| nearest(input, "Cargo.toml"));
+        let settings: Vec<_> = manifests.chain(nearest(self.source, "Cargo.lock")).collect();
+        inputs.extend(settings);
+        inputs.retain(|input| !self.cache.holds_tool(input) && !input.starts_with(self.target_dir));
+        inputs.sort();
+        inputs.dedup();
+        Ok(Built { product: if self.target.is_gpu() { bitcode } else { library.clone() }, inputs })
     }
 
-    /// Runs clippy over the GPU build of the crate and of its workspace's crates that it uses.
+    /// Builds the crate as a library, and returns the files of it and of its dependencies.
+    pub fn build_library(&self, step: &str) -> Result<Vec<PathBuf>> {
+        self.run(step, "build", |_| ())
+    }
+
+    /// Runs clippy over the crate, and over the crates of its workspace that it uses.
     pub fn lint(&self) -> Result<()> {
-        self.run("linting the kernels", "check", |cargo| {
+        let configure = |cargo: &mut Command| {
             cargo.env("RUSTC_WORKSPACE_WRAPPER", self.toolchain.program("clippy-driver"));
             cargo.env("CLIPPY_ARGS", "-Dwarnings__CLIPPY_HACKERY__");
-        })
+        };
+        self.run("linting the kernels", "check", configure).map(drop)
     }
 
-    /// The files that the last [`compile`](Self::compile) read.
-    pub fn inputs(&self) -> Result<Vec<PathBuf>> {
-        let path = self.output("d")?;
-        let rule = fs::read_to_string(&path).at(&path)?.replace("\\ ", "\0");
-        let files = rule.trim_end().split(' ').skip(1).map(|file| file.replace('\0', " ").into());
-        Ok(files.chain([self.source.join("Cargo.toml")]).collect())
-    }
-
-    fn outputs(&self) -> PathBuf {
-        self.work.join("target").join(GPU_TARGET).join("release")
-    }
-
-    fn output(&self, extension: &str) -> Result<PathBuf> {
-        newest(&self.outputs(), "lib", extension)
-    }
-
-    fn run(&self, step: &str, subcommand: &str, finish: impl Fn(&mut Command)) -> Result<()> {
+    /// Returns the files that Cargo made, in the order of their making.
+    fn run(
+        &self,
+        step: &str,
+        subcommand: &str,
+        finish: impl Fn(&mut Command),
+    ) -> Result<Vec<PathBuf>> {
         let attempt = |network: &[&str]| {
             let mut cargo = self.command(subcommand)?;
             finish(cargo.args(network));
-            process::run(step, &mut cargo).map(drop)
+            process::run(step, &mut cargo)
         };
         // Whatever is already downloaded must be enough, so the network comes second.
-        match attempt(&["--offline"]) {
+        let messages = match attempt(&["--offline"]) {
             Err(Error::Compile { output, .. }) if output.contains("offline") => attempt(&[]),
             outcome => outcome,
-        }
+        }?;
+        let messages = messages
+            .lines()
+            .filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+        let first_files =
+            messages.filter_map(|message| message["filenames"][0].as_str().map(PathBuf::from));
+        Ok(first_files.collect())
     }
 
     fn command(&self, subcommand: &str) -> Result<Command> {
         let manifest = self.source.join("Cargo.toml");
         fs::metadata(&manifest).at(&manifest)?;
         let mut cargo = self.toolchain.command("cargo");
-        cargo.args([
-            subcommand,
-            "--lib",
-            "--release",
-            "--quiet",
-            "--color=never",
-            "--target",
-            GPU_TARGET,
-        ]);
-        cargo
-            .arg("--manifest-path")
-            .arg(manifest)
-            .arg("--target-dir")
-            .arg(self.work.join("target"));
+        cargo.args([subcommand, "--lib", "--release", "--quiet", "--color=never"]);
+        cargo.args(["--message-format=json-render-diagnostics", "--target", self.target.tuple()]);
+        cargo.arg("--manifest-path").arg(manifest).arg("--target-dir").arg(self.target_dir);
         cargo.args(PROFILE.map(|setting| format!("--config=profile.release.{setting}")));
+        cargo.args(
+            self.target
+                .settings()
+                .map(|(key, value)| format!("--config=profile.release.{key}='{value}'")),
+        );
 
         // Versions come from the crate's own lock file, but only this copy of it may change.
         let lock = self.work.join("Cargo.lock");
-        let mut locks = self.source.ancestors().map(|folder| folder.join("Cargo.lock"));
-        if let Some(original) = locks.find(|path| path.is_file()) {
+        if let Some(original) = nearest(self.source, "Cargo.lock") {
             fs::write(&lock, fs::read(&original).at(&original)?).at(&lock)?;
         }
         cargo.arg("-Zlockfile-path").env("CARGO_RESOLVER_LOCKFILE_PATH", lock);
 
         // A crate that asks the registry for the device library gets this builder's own.
-        let library = self.cache.unpacked("device-library", embedded::DEVICE_LIBRARY)?;
-        for name in ["abi", "macros", "std"] {
-            let path = toml_string(&library.join(name));
+        let library = device_library::sources(self.cache)?;
+        for name in device_library::CRATES {
+            let path = serde_json::Value::from(library.join(name).to_string_lossy());
             cargo.arg(format!("--config=patch.crates-io.ferrokern-{name}.path={path}"));
         }
-
-        let mut flags = OsString::from(EVERY_CRATE.join("\x1f") + "\x1f--sysroot\x1f");
-        flags.push(sysroot::get(self.toolchain, self.cache)?);
-        cargo.env("CARGO_ENCODED_RUSTFLAGS", flags);
+        let flags: Vec<OsString> = self.target.flags(self.toolchain, self.cache)?;
+        cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.join(OsStr::new("\x1f")));
         Ok(cargo)
     }
 }
 
-fn toml_string(path: &Path) -> String {
-    format!("\"{}\"", path.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\""))
-}
-
-fn newest(folder: &Path, prefix: &str, extension: &str) -> Result<PathBuf> {
-    let matches = fs::read_dir(folder).at(folder)?.flatten().filter(|entry| {
-        entry.file_name().to_string_lossy().starts_with(prefix)
-            && entry.path().extension().is_some_and(|found| found == extension)
-    });
-    let newest = matches.max_by_key(|entry| entry.metadata().and_then(|data| data.modified()).ok());
-    let missing = || std::io::Error::other(format!("Cargo left no {prefix}*.{extension} here"));
-    newest.map(|entry| entry.path()).ok_or_else(missing).at(folder)
+/// The file `name` in `start`, or in the closest folder above it that has one.
+fn nearest(start: &Path, name: &str) -> Option<PathBuf> {
+    start.ancestors().map(|folder| folder.join(name)).find(|path| path.is_file())
 }

@@ -2,11 +2,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::cache::{self, Cache};
-use crate::cargo::Project;
+use crate::cargo::{Built, Project};
 use crate::error::At;
 use crate::linker::{Linker, Output};
 use crate::toolchain::Toolchain;
-use crate::{Arch, Result, process};
+use crate::{Arch, Result, Target, process};
 
 /// Compiles a kernel crate to PTX. It stands in for rust-cuda's type of the same name.
 ///
@@ -90,9 +90,9 @@ impl CudaBuilder {
 
     fn compile_and_link(&self, output: Output, name: &str) -> Result<PathBuf> {
         self.with_project(|project| {
-            let bitcode = project.compile()?;
+            let Built { product: bitcode, inputs } = project.compile()?;
             if process::in_build_script() {
-                for input in project.inputs()? {
+                for input in inputs.iter().filter(|input| !input.ends_with("Cargo.lock")) {
                     println!("cargo::rerun-if-changed={}", input.display());
                 }
             }
@@ -113,6 +113,14 @@ impl CudaBuilder {
         fs::create_dir_all(&work).at(&work)?;
         let _lock = cache::lock(&work.join("lock"))?;
         let (toolchain, cache) = (Toolchain::find()?, Cache::locate()?);
-        action(&Project { toolchain: &toolchain, cache: &cache, source: &source, work: &work })
+        let (target, target_dir) = (Target::Gpu(self.arch), &work.join("target"));
+        action(&Project {
+            toolchain: &toolchain,
+            cache: &cache,
+            target,
+            source: &source,
+            work: &work,
+            target_dir,
+        })
     }
 }

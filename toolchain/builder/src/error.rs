@@ -39,6 +39,22 @@ pub enum Error {
         /// The compiler's own words.
         output: String,
     },
+    /// A compiler took too long, and was stopped.
+    #[error(
+        "{step} was stopped at the time limit of {limit:?}; FERROKERN_COMPILE_TIMEOUT sets it, in seconds"
+    )]
+    TimeLimit {
+        /// What was being done.
+        step: String,
+        /// How long it was given.
+        limit: std::time::Duration,
+    },
+    /// The caller asked to stop.
+    #[error("compiling was interrupted")]
+    Interrupted,
+    /// An argument or a setting makes no sense.
+    #[error("{0}")]
+    Invalid(String),
     /// A file could not be used, or a program not started.
     #[error("{}: {source}", path.display())]
     Io {

@@ -13,11 +13,15 @@ mod arch;
 mod cache;
 mod cargo;
 mod cuda_builder;
+mod dep_info;
+mod device_library;
 mod error;
+mod jit;
 mod linker;
 mod process;
 mod rust_src;
 mod sysroot;
+mod target;
 mod toolchain;
 
 mod embedded {
@@ -28,6 +32,9 @@ mod embedded {
 
 pub use arch::Arch;
 pub use cuda_builder::{CudaBuilder, Module};
+pub use device_library::write_device_library;
 pub use error::Error;
+pub use jit::{Jit, Library, Sources, loadable_folder};
+pub use target::Target;
 
 type Result<T> = std::result::Result<T, Error>;

@@ -54,7 +54,7 @@ impl<'a> Linker<'a> {
         let mut command = Command::new(&self.program);
         command.arg(bitcode).arg(arch.to_string()).arg(destination);
         if let Output::Split = output {
-            command.arg(self.cache.bounded("modules")?);
+            command.arg(self.cache.bounded("modules", 0)?);
         }
         process::run("generating PTX", command.env("LD_LIBRARY_PATH", &self.libraries)).map(drop)
     }

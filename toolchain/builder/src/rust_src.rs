@@ -38,6 +38,7 @@ pub fn find(toolchain: &Toolchain, cache: &Cache) -> Result<PathBuf> {
     match library {
         Ok(library) if has_core(&library) => Ok(library),
         Ok(library) => Err(Error::NoRustSrc(format!("They are not in {}.", library.display()))),
+        Err(Error::Interrupted) => Err(Error::Interrupted),
         Err(error) => Err(Error::NoRustSrc(format!("An attempt to get them ended with: {error}"))),
     }
 }

@@ -35,14 +35,22 @@ impl Toolchain {
     /// Asks rustup for the pinned version, then tries the `rustc` on `PATH`.
     pub fn find() -> Result<Self> {
         let candidates: [&[&str]; 2] = [&["rustup", "run", VERSION, "rustc"], &["rustc"]];
-        let root = candidates.iter().find_map(|words| {
-            let ask = |question| {
-                process::run("rustc", Command::new(words[0]).args(&words[1..]).arg(question)).ok()
+        for words in candidates {
+            let ask = |question| match process::run(
+                "asking rustc about itself",
+                Command::new(words[0]).args(&words[1..]).arg(question),
+            ) {
+                Err(Error::Io { .. } | Error::Compile { .. }) => Ok(None),
+                answer => answer.map(Some),
             };
-            ask("--version").filter(|answer| answer.starts_with(&format!("rustc {VERSION} ")))?;
-            ask("--print=sysroot")
-        });
-        Ok(Self { root: root.ok_or(Error::NoToolchain)?.trim_end_matches('\n').into() })
+            if ask("--version")?
+                .is_some_and(|answer| answer.starts_with(&format!("rustc {VERSION} ")))
+                && let Some(root) = ask("--print=sysroot")?
+            {
+                return Ok(Self { root: root.trim_end_matches('\n').into() });
+            }
+        }
+        Err(Error::NoToolchain)
     }
 
     /// One of the toolchain's programs, with unstable features allowed for that process alone.

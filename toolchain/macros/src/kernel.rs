@@ -32,7 +32,10 @@ pub fn expand(options: &Options, function: &ItemFn) -> Result<TokenStream> {
         support: quote!(#std::entry),
     };
     let instances = instances(signature, options)?;
-    let on_gpu = instances.iter().map(|instance| kernel.gpu_entry(instance));
+    let on_gpu = instances
+        .iter()
+        .enumerate()
+        .map(|(position, instance)| kernel.gpu_entry(instance, position));
     let on_cpu = instances.iter().map(|instance| kernel.cpu_entry(instance));
 
     let Kernel { name, support, .. } = &kernel;
@@ -41,6 +44,7 @@ pub fn expand(options: &Options, function: &ItemFn) -> Result<TokenStream> {
     let table_doc = format!("The instances of the kernel `{name}`.");
     Ok(quote! {
         #[inline]
+        #[allow(unstable_name_collisions)]
         #function
 
         #(#on_gpu)*
@@ -88,19 +92,19 @@ fn parameters(signature: &Signature) -> Result<Vec<(String, &Type)>> {
 }
 
 impl Kernel<'_> {
-    fn gpu_entry(&self, instance: &Instance) -> TokenStream {
+    fn gpu_entry(&self, instance: &Instance, position: usize) -> TokenStream {
         let support = &self.support;
         let (aliases, symbol) = (&instance.aliases, instance.symbol(&self.name));
         let mut declared = Vec::new();
         let mut arguments = Vec::new();
         for (position, (_, ty)) in self.parameters.iter().enumerate() {
-            let (first, second) = (format_ident!("p{position}"), format_ident!("q{position}"));
+            let (first, second) = (format_ident!("__p{position}"), format_ident!("__q{position}"));
             let parameter = quote!(<#ty as #support::Parameter>);
             declared.push(quote!(#first: #parameter::First, #second: #parameter::Second));
             arguments.push(quote!(#support::join::<#ty, _, _>(#first, #second)));
         }
         let call = self.call(instance, &arguments);
-        let signature = self.signature(instance);
+        let signature = self.signature(instance, position);
         quote! {
             #[cfg(target_os = "cuda")]
             const _: () = {
@@ -119,26 +123,30 @@ impl Kernel<'_> {
         let Instance { aliases, labels, .. } = instance;
         let symbol = instance.symbol(&self.name);
         let types = self.parameters.iter().map(|(_, ty)| ty);
-        let names: Vec<_> = (0..types.len()).map(|position| format_ident!("p{position}")).collect();
+        let names: Vec<_> =
+            (0..types.len()).map(|position| format_ident!("__p{position}")).collect();
         let call = self.call(instance, &names.iter().map(|name| quote!(#name)).collect::<Vec<_>>());
         let numbers = self.options.numbers.iter().map(|(_, value)| value);
         quote! {{
             #aliases
             // The options matter only on the GPU, but a mistake in one should show here too.
             #(const _: u64 = (#numbers) as u64;)*
-            #[allow(unused_imports, unused_unsafe, unused_variables)]
-            unsafe extern "C" fn __entry(
-                runtime: &'static #support::Runtime,
-                thread: &#support::Thread,
-                arguments: *const #support::Argument,
-                count: usize,
-            ) {
-                use #support::TakeValue as _;
-                unsafe {
-                    #support::run_thread(runtime, thread, arguments, count, |arguments| {
-                        #(let #names = <#support::Take<#types>>::take(arguments);)*
-                        #call
-                    })
+            #support::cpu_kernel! {
+                #symbol,
+                #[allow(unused_imports, unused_unsafe, unused_variables)]
+                unsafe extern "C" fn __entry(
+                    __runtime: &'static #support::Runtime,
+                    __thread: &#support::Thread,
+                    __arguments: *const #support::Argument,
+                    __count: usize,
+                ) {
+                    use #support::TakeValue as _;
+                    unsafe {
+                        #support::run_thread(__runtime, __thread, __arguments, __count, |__arguments| {
+                            #(let #names = <#support::Take<#types>>::take(__arguments);)*
+                            #call
+                        })
+                    }
                 }
             }
             #support::Instance { symbol: #symbol, labels: &[#(#labels),*], entry: __entry }
@@ -146,34 +154,46 @@ impl Kernel<'_> {
     }
 
     fn call(&self, instance: &Instance, arguments: &[TokenStream]) -> TokenStream {
-        let (function, generics) = (&self.function.sig.ident, &instance.parameters);
-        quote!(#function::<#(#generics),*>(#(#arguments),*))
+        let (support, signature, generics) =
+            (&self.support, &self.function.sig, &instance.parameters);
+        let function = &signature.ident;
+        if signature.unsafety.is_some() {
+            return quote!(#function::<#(#generics),*>(#(#arguments),*));
+        }
+        let types = self.parameters.iter().map(|(_, ty)| ty);
+        quote! {{
+            #[allow(unused_imports)]
+            use #support::Unscoped as _;
+            let __launch = ();
+            #function::<#(#generics),*>(#(<#support::Scope<#types>>::limit(#arguments, &__launch)),*)
+        }}
     }
 
     /// A static with the kernel's signature as text, which the builder moves into the PTX.
-    fn signature(&self, instance: &Instance) -> TokenStream {
+    fn signature(&self, instance: &Instance, position: usize) -> TokenStream {
         let support = &self.support;
-        let head = self.signature_head(instance);
+        // The link step takes the first line off, once it has sorted the instances by it.
+        let head = format!("{} {position:06}\n{}", self.name, self.signature_head(instance));
         let lines = self.parameters.iter().map(|(name, _)| name.len() + 256);
         let capacity = head.len() + 256 + lines.sum::<usize>();
         let numbers = self.options.numbers.iter().map(|(name, value)| {
             let name = name.to_string();
-            quote!(text.number(#name, (#value) as u64);)
+            quote!(__text.number(#name, (#value) as u64);)
         });
         let safe = self.function.sig.unsafety.is_none();
         // One constant each, so that a refusal points at its parameter.
         let parameters = self.parameters.iter().map(|(name, ty)| {
             quote_spanned! {ty.span()=>
                 const { #support::check_parameter::<#ty>(#safe) };
-                text.parameter::<#ty>(#name);
+                __text.parameter::<#ty>(#name);
             }
         });
         quote! {
             const __SIGNATURE: #support::Text<#capacity> = {
-                let mut text = #support::Text::new(#head);
+                let mut __text = #support::Text::new(#head);
                 #(#numbers)*
                 #(#parameters)*
-                text
+                __text
             };
             #[used]
             #[unsafe(link_section = "ferrokern_signatures")]

@@ -5,7 +5,7 @@ use ferrokern_abi::sim::{Site, Thread};
 
 use crate::fiber::{Fiber, Gather, Pause};
 use crate::runtime::locate;
-use crate::{Error, Fault, Launch};
+use crate::{Error, Fault, Launch, Options};
 
 const WARP: usize = 32;
 
@@ -24,6 +24,7 @@ enum Wait {
 
 pub struct Block<'a> {
     launch: &'a Launch<'a>,
+    options: &'a Options,
     position: Dim3,
     shared: Vec<SharedPage>,
     /// By rank: the threads that have begun and not ended. Each of them waits.
@@ -31,10 +32,11 @@ pub struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
-    pub fn new(launch: &'a Launch<'a>) -> Self {
+    pub fn new(launch: &'a Launch<'a>, options: &'a Options) -> Self {
         let pages = launch.shared_bytes.div_ceil(size_of::<SharedPage>() as u32);
         Self {
             launch,
+            options,
             position: Dim3::default(),
             shared: vec![SharedPage([POISON; _]); pages as usize],
             waiting: (0..launch.block.volume()).map(|_| None).collect(),
@@ -46,6 +48,10 @@ impl<'a> Block<'a> {
     pub unsafe fn run(&mut self, position: Dim3) -> Result<(), Error> {
         self.position = position;
         self.shared.fill(SharedPage([POISON; _]));
+        if let Some(statics) = self.options.statics {
+            // SAFETY: the launch has these bytes to itself, and they are all `MaybeUninit`.
+            unsafe { statics.data.write_bytes(POISON, statics.size) };
+        }
         let mut thread = Thread {
             thread_idx: Dim3::default(),
             block_idx: position,
@@ -54,7 +60,7 @@ impl<'a> Block<'a> {
             shared: self.shared.as_mut_ptr().cast(),
             shared_bytes: self.launch.shared_bytes,
         };
-        for rank in 0..self.waiting.len() {
+        for rank in self.turns(self.waiting.len()) {
             thread.thread_idx = self.launch.block.position_of(rank as u64);
             // SAFETY: the caller's promise. No fiber outlives this block.
             let fiber = unsafe { Fiber::new(self.launch, thread) };
@@ -63,12 +69,16 @@ impl<'a> Block<'a> {
         }
         while self.waiting.iter().any(Option::is_some) {
             // A warp runs as far as it can before the next gets a turn, as a GPU may let it.
-            for first in (0..self.waiting.len()).step_by(WARP) {
-                while self.exchange_in_warp(first)? {}
+            for warp in self.turns(self.waiting.len().div_ceil(WARP)) {
+                while self.exchange_in_warp(warp * WARP)? {}
             }
             self.pass_barrier()?;
         }
         Ok(())
+    }
+
+    fn turns(&self, count: usize) -> impl Iterator<Item = usize> + use<> {
+        self.options.order.turns(count as u64).map(|turn| turn as usize)
     }
 
     fn advance(&mut self, rank: usize, fiber: Fiber) -> Result<(), Error> {
@@ -111,7 +121,7 @@ impl<'a> Block<'a> {
                 gather.present.write(present);
             }
         }
-        lanes.iter().try_for_each(|(lane, _)| self.release(first + lane))?;
+        self.turns(lanes.len()).try_for_each(|turn| self.release(first + lanes[turn].0))?;
         Ok(true)
     }
 
@@ -149,7 +159,7 @@ impl<'a> Block<'a> {
                 }
             }
         }
-        (0..self.waiting.len()).try_for_each(|rank| self.release(rank))
+        self.turns(self.waiting.len()).try_for_each(|rank| self.release(rank))
     }
 
     fn error(&self, rank: usize, fault: Fault) -> Error {

@@ -5,12 +5,17 @@
 
 mod block;
 mod fiber;
+mod order;
 mod runtime;
+mod testing;
 
 use std::fmt;
+use std::ops::Range;
 
 use ferrokern_abi::Dim3;
-use ferrokern_abi::sim::{Argument, Entry};
+use ferrokern_abi::sim::{Argument, Entry, Statics};
+pub use order::Order;
+pub use testing::{Outputs, run, run_with_shared};
 
 /// A kernel, its launch configuration and its parameters.
 #[derive(Clone, Copy)]
@@ -33,11 +38,35 @@ impl Launch<'_> {
     /// # Safety
     /// The arguments must be what the kernel expects, with addresses in this process's memory.
     pub unsafe fn run(&self) -> Result<(), Error> {
-        let mut block = block::Block::new(self);
         // SAFETY: the caller's promise.
-        (0..self.grid.volume())
-            .try_for_each(|rank| unsafe { block.run(self.grid.position_of(rank)) })
+        unsafe { self.run_with(&Options::default()) }
     }
+
+    /// As [`run`](Self::run), with options.
+    ///
+    /// # Safety
+    /// As for `run`, and nothing else may be using the statics.
+    pub unsafe fn run_with(&self, options: &Options) -> Result<(), Error> {
+        let blocks = options.blocks.clone().unwrap_or(0..self.grid.volume());
+        let mut block = block::Block::new(self, options);
+        let mut positions = options
+            .order
+            .turns(blocks.end - blocks.start)
+            .map(|turn| self.grid.position_of(blocks.start + turn));
+        // SAFETY: the caller's promise.
+        positions.try_for_each(|position| unsafe { block.run(position) })
+    }
+}
+
+/// How to run a [`Launch`].
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The ranks of the blocks to run, if not all of them.
+    pub blocks: Option<Range<u64>>,
+    /// Whose turn comes when.
+    pub order: Order,
+    /// The kernel's shared statics, to be poisoned for each block.
+    pub statics: Option<Statics>,
 }
 
 /// A place in a kernel's source.

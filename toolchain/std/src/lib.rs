@@ -6,14 +6,10 @@
 //! ```
 //! use ferrokern_std::prelude::*;
 //!
-//! /// # Safety
-//! /// `out` must have room for `x.len()` values.
 //! #[kernel]
-//! pub unsafe fn double(x: &[f32], out: *mut f32) {
-//!     let i = thread::index_1d() as usize;
-//!     if let Some(value) = x.get(i) {
-//!         // SAFETY: `i` is in range, and no other thread has it.
-//!         unsafe { out.add(i).write(2.0 * value) };
+//! pub fn saxpy(a: f32, x: &[f32], y: &[f32], out: Output<f32>) {
+//!     for (i, slot) in out {
+//!         *slot = a.mul_add(x[i], y[i]);
 //!     }
 //! }
 //! # fn main() {}
@@ -26,6 +22,7 @@
         allow_internal_unstable,
         asm_experimental_arch,
         core_intrinsics,
+        freeze,
         portable_simd,
         specialization,
         stdarch_nvptx,
@@ -34,6 +31,7 @@
     )
 )]
 
+extern crate alloc;
 #[cfg(not(target_os = "cuda"))]
 extern crate std;
 
@@ -41,10 +39,12 @@ extern crate std;
 mod platform;
 
 pub mod atomic;
+pub mod block;
 #[doc(hidden)]
 pub mod entry;
 pub mod float;
 pub mod hopper;
+mod output;
 mod parameter;
 mod plain;
 pub mod shared;
@@ -56,11 +56,21 @@ pub use ferrokern_abi::Dim3;
 pub use ferrokern_macros::{address_space, kernel};
 pub use float::{Float, GpuFloat};
 pub use half::{bf16, f16};
+pub use output::{Output, Slots};
 pub use parameter::Constant;
 pub use plain::Plain;
+// Macros of our own would clash with these in any crate that has `std`.
+#[cfg(not(target_os = "cuda"))]
+pub use std::{print, println};
 
 /// The names that most kernels need.
 pub mod prelude {
-    pub use crate::{Constant, Float, GpuFloat, Plain, bf16, f16};
-    pub use crate::{address_space, kernel, shared, thread, vector, warp};
+    pub use alloc::boxed::Box;
+    pub use alloc::string::{String, ToString};
+    pub use alloc::vec::Vec;
+    pub use alloc::{format, vec};
+
+    pub use crate::{Constant, Float, GpuFloat, Output, Plain, bf16, f16};
+    pub use crate::{address_space, kernel, print, println, shared_array};
+    pub use crate::{block, shared, thread, vector, warp};
 }

@@ -26,3 +26,15 @@ pub fn dynamic_shared_mem<T>() -> *mut T {
 pub fn dynamic_shared_bytes() -> u32 {
     platform::dynamic_shared_bytes()
 }
+
+/// A `*mut T` to `LEN` values in shared memory, for `shared_array![T; LEN]`. Each use of the macro
+/// has its own, undefined until written.
+#[macro_export]
+macro_rules! shared_array {
+    ($ty:ty; $len:expr) => {{
+        #[$crate::address_space(shared)]
+        static mut ARRAY: ::core::mem::MaybeUninit<[$ty; $len]> =
+            ::core::mem::MaybeUninit::uninit();
+        (&raw mut ARRAY).cast::<$ty>()
+    }};
+}

@@ -38,6 +38,86 @@ pub fn index_1d() -> u32 {
     block_idx_x().wrapping_mul(block_dim_x()).wrapping_add(thread_idx_x())
 }
 
+/// [`index_1d`] along x and y. Its `z` is zero.
+#[inline(always)]
+pub fn index_2d() -> Dim3 {
+    Dim3 { z: 0, ..index_3d() }
+}
+
+/// [`index_1d`] along all three axes.
+#[inline(always)]
+pub fn index_3d() -> Dim3 {
+    let (block, size, thread) = (block_idx(), block_dim(), thread_idx());
+    let along = |block: u32, size, thread| block.wrapping_mul(size).wrapping_add(thread);
+    Dim3::new(
+        along(block.x, size.x, thread.x),
+        along(block.y, size.y, thread.y),
+        along(block.z, size.z, thread.z),
+    )
+}
+
+/// This thread's number in the whole grid, over all six axes. It wraps at 2^32.
+#[inline(always)]
+pub fn index() -> u32 {
+    rank_and_count().0 as u32
+}
+
+/// This thread's number in the whole grid, and how many threads that has.
+#[inline(always)]
+pub fn rank_and_count() -> (u64, u64) {
+    let (grid, block, thread) = (grid_dim(), block_dim(), thread_idx());
+    // A block has at most 1024 threads, so this part needs no more than 32 bits.
+    let (in_block, per_block) =
+        ((thread.z * block.y + thread.y) * block.x + thread.x, block.x * block.y * block.z);
+    (
+        grid.rank_of(block_idx()) * u64::from(per_block) + u64::from(in_block),
+        grid.volume() * u64::from(per_block),
+    )
+}
+
+/// Whether this is the grid's first thread.
+#[inline(always)]
+pub fn first() -> bool {
+    rank_and_count().0 == 0
+}
+
+/// This thread's share of `0..len`. Over the whole grid, each index comes exactly once, and
+/// neighbouring threads have neighbouring ones.
+#[inline(always)]
+pub fn grid_stride(len: usize) -> GridStride {
+    let (rank, threads) = rank_and_count();
+    GridStride::new(len, rank, threads)
+}
+
+/// See [`grid_stride`].
+#[derive(Clone, Debug)]
+pub struct GridStride {
+    next: usize,
+    step: usize,
+    end: usize,
+}
+
+impl GridStride {
+    #[inline(always)]
+    pub(crate) fn new(len: usize, rank: u64, threads: u64) -> Self {
+        // A launch has fewer than 2^63 threads too, so a step never wraps.
+        Self { next: rank as usize, step: threads as usize, end: len.min(isize::MAX as usize) }
+    }
+}
+
+impl Iterator for GridStride {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        let index = self.next;
+        (index < self.end).then(|| {
+            self.next += self.step;
+            index
+        })
+    }
+}
+
 /// Waits until every thread of the block that has not ended is here. What they wrote before is
 /// then visible to all of them.
 ///
@@ -58,4 +138,16 @@ pub fn block_fence() {
 #[inline(always)]
 pub fn device_fence() {
     platform::device_fence();
+}
+
+/// Orders this thread's earlier accesses before its later ones, as the host and other GPUs see them.
+#[inline(always)]
+pub fn system_fence() {
+    core::sync::atomic::fence(core::sync::atomic::Ordering::AcqRel);
+}
+
+/// The number of threads in a warp.
+#[inline(always)]
+pub fn warp_size() -> u32 {
+    crate::warp::WARP_SIZE
 }

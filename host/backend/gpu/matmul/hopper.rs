@@ -93,12 +93,12 @@ fn multiply(stack: &Stack<'_>) -> Result<()> {
     let [a_along_k, b_along_k] =
         [a, b].map(|operand| if along_k(&operand) { "true" } else { "false" });
     let labels = [name, a_along_k, b_along_k, stack.dtype().rust_name()];
+    let kernel =
+        instance(&hopper::MATMUL_HOPPER_KERNEL, &labels).expect("every layout has a kernel");
+    let launch = Launch::new(kernel, (tiling.pieces.min(slots as u32) * tile.cluster).into());
     let launch = Launch {
-        kernel: instance(&hopper::MATMUL_HOPPER_KERNEL, &labels)
-            .expect("every layout has a kernel"),
-        blocks: (tiling.pieces.min(slots as u32) * tile.cluster).into(),
-        threads: hopper::THREADS,
-        shared_bytes: tile.shared_bytes() as usize,
+        block: hopper::THREADS.into(),
+        ..launch.with_shared(tile.shared_bytes() as usize)
     };
     let padded = [tiling.rows * tile.m(), tiling.columns * tile.n].map(|size| size as usize);
     stack.write(tiling.splits, padded, |array, partials| {

@@ -9,7 +9,7 @@ use ferrokern_gpu::reduce::ops::Sum;
 use ferrokern_std::entry::{Instance, Kernel};
 
 use super::address;
-use crate::backend::{self, has_contiguous_rows, write_through};
+use crate::backend::{self, Reducer, has_contiguous_rows, write_through};
 use crate::launch::MAX_BLOCKS;
 use crate::plan::matmul::{Product, accumulator};
 use crate::plan::reduce::{AxisSet, Walk};
@@ -124,18 +124,17 @@ impl<'a> Stack<'a> {
 const UNUSED_STRIDE: i64 = 1 << 32;
 
 fn sum_splits(stream: &Stream, partials: &DynArray, results: &DynArray) -> Result<()> {
-    type Reduce = fn(&Stream, &Walk, &DynArray, &DynArray) -> Result<()>;
-    let (sum, dtype): (Reduce, _) = match partials.dtype() {
-        DType::F32 => (backend::reduce::<Sum, f32>, DType::F32),
-        DType::F64 => (backend::reduce::<Sum, f64>, DType::F64),
-        DType::I32 => (backend::reduce::<Sum, i32>, DType::I64),
-        _ => (backend::reduce::<Sum, i64>, DType::I64),
+    let (sum, dtype) = match partials.dtype() {
+        DType::F32 => Reducer::builtin::<Sum, f32>(),
+        DType::F64 => Reducer::builtin::<Sum, f64>(),
+        DType::I32 => Reducer::builtin::<Sum, i32>(),
+        _ => Reducer::builtin::<Sum, i64>(),
     };
     let stand_in =
         (dtype != results.dtype()).then(|| DynArray::empty(stream, results.shape(), dtype));
     write_through(stream, results, stand_in.transpose()?, |sums| {
         let walk = Walk::new(partials.layout(), AxisSet::new(Some(&[1]), 4)?, sums.layout(), false);
-        sum(stream, &walk, partials, sums)
+        backend::reduce(stream, &sum, &walk, partials, sums)
     })
 }
 

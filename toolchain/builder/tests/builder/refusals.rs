@@ -89,11 +89,16 @@ fn a_crate_without_kernels() {
     assert_refused("pub fn lane() -> u32 { warp::lane_id() }", &["no #[kernel] function"]);
 }
 
-/// LLVM ends its process over this conversion, and that must not be the caller's process.
+/// LLVM ends its process over this, and that must not be the caller's process.
 #[test]
-fn a_float_converted_to_128_bits() {
+fn statics_that_refer_to_each_other() {
     assert_refused(
-        "#[kernel] pub unsafe fn truncate(x: f32, out: *mut i128) { unsafe { *out = x as i128 } }",
+        "pub struct Node(&'static Node, u32);
+         static A: Node = Node(&B, 1);
+         static B: Node = Node(&A, 2);
+         #[kernel] pub unsafe fn walk(steps: u32, out: *mut u32) {
+             unsafe { *out = (0..steps).fold(&A, |node, _| node.0).1 }
+         }",
         &["LLVM ERROR"],
     );
 }

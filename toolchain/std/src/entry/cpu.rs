@@ -2,6 +2,7 @@
 
 use core::cell::RefCell;
 use core::marker::PhantomData;
+use core::mem::MaybeUninit;
 use core::panic::AssertUnwindSafe;
 use std::boxed::Box;
 use std::panic::{self, PanicHookInfo};
@@ -9,10 +10,47 @@ use std::string::{String, ToString};
 use std::sync::Once;
 
 pub use ferrokern_abi::sim::{Argument, Runtime, Thread};
-use ferrokern_abi::sim::{Entry, Site};
+use ferrokern_abi::sim::{Entry, Site, Statics};
 
-use crate::Constant;
 use crate::platform::{Abandoned, RUNNING, Running};
+use crate::{Constant, Output};
+
+/// Defines an entry point. A library that ferrokern loads must also export it.
+#[cfg(ferrokern_loaded)]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! cpu_kernel {
+    ($symbol:literal, $entry:item) => {
+        #[unsafe(export_name = concat!("ferrokern_kernel_", $symbol))]
+        $entry
+    };
+}
+
+/// Defines an entry point.
+#[cfg(not(ferrokern_loaded))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! cpu_kernel {
+    ($symbol:literal, $entry:item) => {
+        $entry
+    };
+}
+
+/// The memory of all shared statics in this program or library.
+#[cfg_attr(ferrokern_loaded, unsafe(export_name = "ferrokern_shared_statics"))]
+pub extern "C" fn shared_statics() -> Statics {
+    // The linker defines the section's bounds only if something is in it.
+    #[unsafe(link_section = "ferrokern_shared")]
+    static mut ANCHOR: MaybeUninit<u8> = MaybeUninit::uninit();
+    unsafe extern "C" {
+        static mut __start_ferrokern_shared: u8;
+        static mut __stop_ferrokern_shared: u8;
+    }
+    core::hint::black_box(&raw mut ANCHOR);
+    let (data, end) = (&raw mut __start_ferrokern_shared, &raw mut __stop_ferrokern_shared);
+    let size = end.addr() - data.addr();
+    Statics { data, size: if size > 1 { size } else { 0 } }
+}
 
 /// A `#[kernel]` function.
 pub struct Kernel {
@@ -73,6 +111,20 @@ impl<'a, T> Take<Constant<'a, T>> {
     pub unsafe fn take(arguments: &mut Arguments<'_>) -> Constant<'a, T> {
         // SAFETY: the caller's promise.
         Constant::new(unsafe { &*arguments.next() })
+    }
+}
+
+impl<'a, T> Take<Output<'a, T>> {
+    /// # Safety
+    /// The next launch parameter must be the address and length of memory for this launch alone.
+    #[inline]
+    pub unsafe fn take(arguments: &mut Arguments<'_>) -> Output<'a, T> {
+        let (rank, threads) = crate::thread::rank_and_count();
+        // SAFETY: the caller's promise.
+        unsafe {
+            let [address, len] = <Take<[usize; 2]>>::take(arguments);
+            Output::from_raw_parts(address as *mut T, len, rank, threads)
+        }
     }
 }
 

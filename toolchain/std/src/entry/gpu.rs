@@ -10,7 +10,7 @@ macro_rules! ptx_kernel {
     (#[$attribute:meta] fn $name:ident $parameters:tt $body:block) => {
         #[$attribute]
         #[allow(improper_gpu_kernel_arg, improper_ctypes_definitions, unknown_lints)]
-        #[allow(clippy::too_many_arguments)]
+        #[allow(clippy::too_many_arguments, unused_unsafe)]
         unsafe extern "ptx-kernel" fn $name $parameters $body
     };
 }

@@ -4,10 +4,12 @@
 mod cpu;
 #[cfg(target_os = "cuda")]
 mod gpu;
+mod scope;
 #[cfg(target_os = "cuda")]
 mod signature;
 
+pub use scope::*;
 #[cfg(not(target_os = "cuda"))]
-pub use cpu::*;
+pub use {crate::cpu_kernel, cpu::*};
 #[cfg(target_os = "cuda")]
-pub use {crate::ptx_kernel, gpu::*, signature::*};
+pub use {crate::platform::print::print, crate::ptx_kernel, gpu::*, signature::*};

@@ -3,15 +3,19 @@
 //! The types are described by specialised traits, so aliases and structs need no annotation.
 //! docs/toolchain.md has the format.
 
-use crate::atomic::{AtomicF32, AtomicF64, AtomicI32, AtomicI64, AtomicU32, AtomicU64};
-use crate::{Constant, bf16, f16};
+use core::cell::UnsafeCell;
+use core::marker::Freeze;
 
-/// Holds for a type that has no address anywhere inside it.
-auto trait AddressFree {}
-impl<T: ?Sized> !AddressFree for *const T {}
-impl<T: ?Sized> !AddressFree for *mut T {}
-impl<T: ?Sized> !AddressFree for &T {}
-impl<T: ?Sized> !AddressFree for &mut T {}
+use crate::atomic::{AtomicF32, AtomicF64, AtomicI32, AtomicI64, AtomicU32, AtomicU64};
+use crate::{Constant, Output, bf16, f16};
+
+/// Holds for a type that has no address anywhere inside it, and nothing that threads could race on.
+auto trait Inert {}
+impl<T: ?Sized> !Inert for *const T {}
+impl<T: ?Sized> !Inert for *mut T {}
+impl<T: ?Sized> !Inert for &T {}
+impl<T: ?Sized> !Inert for &mut T {}
+impl<T: ?Sized> !Inert for UnsafeCell<T> {}
 
 /// The type of a value, or of a slice's elements.
 #[derive(Clone, Copy)]
@@ -21,11 +25,23 @@ struct Data {
     align: usize,
     /// Whether a safe kernel may take it.
     plain: bool,
+    /// Whether it can change behind a shared reference.
+    is_cell: bool,
+}
+
+impl Data {
+    const fn is_atomic(&self) -> bool {
+        match self.shape {
+            Shape::Array(element, _) => element.is_atomic(),
+            shape => matches!(shape, Shape::Atomic(_)),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
 enum Shape {
     Named(&'static str),
+    Atomic(&'static str),
     Array(&'static Data, usize),
     Struct,
 }
@@ -43,17 +59,28 @@ impl<T, const N: usize> Described for [T; N] {
 }
 
 macro_rules! named {
-    ($($ty:ty),*; $($alias:ty = $name:literal),*) => {
-        $(impl Described for $ty { const SHAPE: Shape = Shape::Named(stringify!($ty)); })*
-        $(impl Described for $alias { const SHAPE: Shape = Shape::Named($name); })*
-    };
+    ($shape:ident: $($ty:ty $(= $name:literal)?),*) => {$(
+        impl Described for $ty {
+            const SHAPE: Shape = Shape::$shape([$($name,)? stringify!($ty)][0]);
+        }
+    )*};
 }
 
-named! {
-    bool, i8, i16, i32, i64, i128, u8, u16, u32, u64, u128, f16, bf16, f32, f64;
-    isize = "i64", usize = "u64",
-    AtomicI32 = "atomic_i32", AtomicU32 = "atomic_u32", AtomicF32 = "atomic_f32",
-    AtomicI64 = "atomic_i64", AtomicU64 = "atomic_u64", AtomicF64 = "atomic_f64"
+named!(Named: bool, i8, i16, i32, i64, i128, u8, u16, u32, u64, u128, f16, bf16, f32, f64);
+named!(Named: isize = "i64", usize = "u64");
+named!(Atomic: AtomicI32 = "atomic_i32", AtomicU32 = "atomic_u32", AtomicF32 = "atomic_f32");
+named!(Atomic: AtomicI64 = "atomic_i64", AtomicU64 = "atomic_u64", AtomicF64 = "atomic_f64");
+
+trait Mutability {
+    const IS_CELL: bool;
+}
+
+impl<T> Mutability for T {
+    default const IS_CELL: bool = true;
+}
+
+impl<T: Freeze> Mutability for T {
+    const IS_CELL: bool = false;
 }
 
 trait Checked {
@@ -64,12 +91,18 @@ impl<T> Checked for T {
     default const PLAIN: bool = false;
 }
 
-impl<T: AddressFree> Checked for T {
+impl<T: Inert> Checked for T {
     const PLAIN: bool = true;
 }
 
 const fn data<T>() -> Data {
-    Data { shape: T::SHAPE, size: size_of::<T>(), align: align_of::<T>(), plain: T::PLAIN }
+    Data {
+        shape: T::SHAPE,
+        size: size_of::<T>(),
+        align: align_of::<T>(),
+        plain: T::PLAIN,
+        is_cell: T::IS_CELL,
+    }
 }
 
 /// How a parameter reaches the kernel.
@@ -78,6 +111,7 @@ enum Mode {
     Value,
     Constant,
     Slice,
+    Output,
     Reference,
     Pointer,
     PointerMut,
@@ -103,6 +137,7 @@ macro_rules! passed {
 passed! {
     Constant<'_, T> => Constant,
     &[T] => Slice,
+    Output<'_, T> => Output,
     &T => Reference,
     *const T => Pointer,
     *mut T => PointerMut,
@@ -113,17 +148,21 @@ passed! {
 /// Stops the build if a kernel cannot take a `T`.
 pub const fn check_parameter<T>(safe: bool) {
     let (mode, data) = T::PASSING;
-    assert!(size_of::<T>() > 0, "a kernel parameter cannot have size zero");
+    assert!(data.size > 0, "a kernel parameter cannot have size zero");
     assert!(
         !matches!(mode, Mode::Exclusive),
-        "a kernel cannot take `&mut`, because every thread would hold it"
+        "a kernel cannot take `&mut`, because every thread would hold it; take an `Output<T>`"
     );
     if safe {
         assert!(
             !matches!(mode, Mode::Pointer | Mode::PointerMut),
             "a kernel that takes a raw pointer must be an `unsafe fn`"
         );
-        assert!(data.plain, "a safe kernel cannot take a pointer or reference inside another type");
+        assert!(
+            data.plain || (data.is_atomic() && matches!(mode, Mode::Slice | Mode::Reference)),
+            "a safe kernel cannot take a pointer or reference inside another type, or a cell other \
+             than a slice of atomics"
+        );
     }
 }
 
@@ -160,6 +199,7 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
             Mode::Value => " value ",
             Mode::Constant => " constant ",
             Mode::Slice => " slice ",
+            Mode::Output => " output ",
             Mode::Reference => " reference ",
             Mode::Pointer => " pointer ",
             Mode::PointerMut | Mode::Exclusive => " pointer_mut ",
@@ -170,11 +210,11 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
 
     const fn push_type(&mut self, data: &Data) -> &mut Self {
         match data.shape {
-            Shape::Named(name) => self.push(name),
+            Shape::Named(name) | Shape::Atomic(name) => self.push(name),
             Shape::Array(element, len) => {
                 self.push("[").push_type(element).push(";").push_number(len).push("]")
             }
-            Shape::Struct => self.push("struct"),
+            Shape::Struct => self.push(if data.is_cell { "cell" } else { "struct" }),
         }
     }
 

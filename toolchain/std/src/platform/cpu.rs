@@ -9,6 +9,7 @@ use std::boxed::Box;
 use ferrokern_abi::sim::{Runtime, Site, Thread};
 
 use super::Shuffle;
+use crate::block::Scratch;
 use crate::{Dim3, Plain, bf16, f16};
 
 #[derive(Clone, Copy)]
@@ -105,6 +106,14 @@ pub fn dynamic_shared_bytes() -> u32 {
     running().thread.shared_bytes
 }
 
+/// A block runs wholly on one thread of the system, so blocks on others have their own.
+pub fn block_scratch() -> *mut Scratch {
+    std::thread_local! {
+        static SCRATCH: Cell<MaybeUninit<Scratch>> = const { Cell::new(MaybeUninit::uninit()) };
+    }
+    SCRATCH.with(Cell::as_ptr).cast()
+}
+
 /// The value of each lane in `mask` that is still running.
 fn gather<T: Copy>(mask: u32, value: T) -> impl Fn(u32) -> Option<T> {
     let mut values = [MaybeUninit::<T>::uninit(); 32];
@@ -118,6 +127,10 @@ fn gather<T: Copy>(mask: u32, value: T) -> impl Fn(u32) -> Option<T> {
 
 pub fn sync_warp(mask: u32) {
     let _ = gather(mask, ());
+}
+
+pub fn active_lanes() -> u32 {
+    ballot(u32::MAX, true)
 }
 
 pub fn ballot(mask: u32, predicate: bool) -> u32 {
@@ -210,3 +223,17 @@ macro_rules! arithmetic {
 
 arithmetic!(f32, AtomicU32, add_f32, fmaf32, sqrtf32);
 arithmetic!(f64, AtomicU64, add_f64, fmaf64, sqrtf64);
+
+pub use libm::{
+    ceil as ceilf64, ceilf as ceilf32, cosf as fast_cos, expf as fast_exp, floor as floorf64,
+    floorf as floorf32, logf as fast_ln, rint as round_ties_even_f64, rintf as round_ties_even_f32,
+    sinf as fast_sin, trunc as truncf64, truncf as truncf32,
+};
+
+pub fn fast_rsqrt(x: f32) -> f32 {
+    1.0 / x.sqrt()
+}
+
+pub fn fast_div(a: f32, b: f32) -> f32 {
+    a / b
+}

@@ -5,6 +5,7 @@ use core::mem::MaybeUninit;
 use core::simd::Simd;
 
 use super::Shuffle;
+use crate::block::Scratch;
 use crate::{Dim3, Plain, bf16, f16};
 
 // The builder's link step defines these.
@@ -72,6 +73,13 @@ pub fn dynamic_shared_bytes() -> u32 {
     bytes
 }
 
+#[inline(always)]
+pub fn block_scratch() -> *mut Scratch {
+    #[crate::address_space(shared)]
+    static mut SCRATCH: MaybeUninit<Scratch> = MaybeUninit::uninit();
+    (&raw mut SCRATCH).cast()
+}
+
 /// The 32-bit address by which instructions name a place in shared memory.
 #[inline(always)]
 pub fn shared_address<T>(pointer: *const T) -> u32 {
@@ -82,6 +90,14 @@ pub fn shared_address<T>(pointer: *const T) -> u32 {
 pub fn sync_warp(mask: u32) {
     // SAFETY: as for `barrier`.
     unsafe { ptx!("bar.warp.sync {};", in(reg32) mask) }
+}
+
+#[inline(always)]
+pub fn active_lanes() -> u32 {
+    let lanes;
+    // SAFETY: touches registers only.
+    unsafe { ptx!("activemask.b32 {};", out(reg32) lanes) };
+    lanes
 }
 
 #[inline(always)]
@@ -226,4 +242,35 @@ pub fn add_f64(place: *mut f64, value: f64) -> f64 {
     old
 }
 
-pub use core::intrinsics::{fmaf32, fmaf64, sqrtf32, sqrtf64};
+macro_rules! approximations {
+    ($($name:ident($($input:ident),*) = $instruction:literal;)*) => {$(
+        #[inline(always)]
+        pub fn $name($($input: f32),*) -> f32 {
+            compute!($instruction, reg32 $(, reg32($input))*)
+        }
+    )*};
+}
+
+approximations! {
+    fast_exp2(x) = "ex2.approx.ftz.f32 {}, {};";
+    fast_log2(x) = "lg2.approx.ftz.f32 {}, {};";
+    fast_sin(x) = "sin.approx.ftz.f32 {}, {};";
+    fast_cos(x) = "cos.approx.ftz.f32 {}, {};";
+    fast_rsqrt(x) = "rsqrt.approx.ftz.f32 {}, {};";
+    fast_div(a, b) = "div.approx.ftz.f32 {}, {}, {};";
+}
+
+#[inline(always)]
+pub fn fast_exp(x: f32) -> f32 {
+    fast_exp2(x * core::f32::consts::LOG2_E)
+}
+
+#[inline(always)]
+pub fn fast_ln(x: f32) -> f32 {
+    fast_log2(x) * core::f32::consts::LN_2
+}
+
+pub use core::intrinsics::{
+    ceilf32, ceilf64, floorf32, floorf64, fmaf32, fmaf64, round_ties_even_f32, round_ties_even_f64,
+    sqrtf32, sqrtf64, truncf32, truncf64,
+};

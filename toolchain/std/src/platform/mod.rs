@@ -17,7 +17,11 @@ macro_rules! ptx {
 #[cfg_attr(not(target_os = "cuda"), path = "cpu.rs")]
 mod current;
 #[cfg(target_os = "cuda")]
+mod heap;
+#[cfg(target_os = "cuda")]
 mod panic;
+#[cfg(target_os = "cuda")]
+pub mod print;
 #[cfg(target_os = "cuda")]
 mod symbols;
 

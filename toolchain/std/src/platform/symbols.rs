@@ -36,3 +36,35 @@ extern "C" fn ferrokern_remainder_f32(a: f32, b: f32) -> f32 {
 extern "C" fn ferrokern_remainder_f64(a: f64, b: f64) -> f64 {
     libm::fmod(a, b)
 }
+
+// It also sends conversions to 128-bit integers here, which the back end cannot make. Rust's
+// own calling convention returns them as LLVM's conversion does.
+
+#[unsafe(no_mangle)]
+fn ferrokern_u128_from_f64(value: f64) -> u128 {
+    const HALF: f64 = (1u128 << 64) as f64;
+    // Each `as` saturates and takes NaN to zero, and so do both together.
+    let high = (value / HALF) as u64;
+    let low = if value >= HALF * HALF { u64::MAX } else { (value - high as f64 * HALF) as u64 };
+    u128::from(high) << 64 | u128::from(low)
+}
+
+#[unsafe(no_mangle)]
+fn ferrokern_i128_from_f64(value: f64) -> i128 {
+    let magnitude = ferrokern_u128_from_f64(value.abs());
+    if value < 0.0 {
+        0i128.saturating_sub_unsigned(magnitude)
+    } else {
+        0i128.saturating_add_unsigned(magnitude)
+    }
+}
+
+#[unsafe(no_mangle)]
+fn ferrokern_u128_from_f32(value: f32) -> u128 {
+    ferrokern_u128_from_f64(value.into())
+}
+
+#[unsafe(no_mangle)]
+fn ferrokern_i128_from_f32(value: f32) -> i128 {
+    ferrokern_i128_from_f64(value.into())
+}

@@ -3,6 +3,12 @@
 //! Every lane that has not ended must make the same call. A value read from a lane that has
 //! ended, or that the block is too small to have, is arbitrary.
 
+mod masked;
+
+use core::ops::Add;
+
+pub use masked::*;
+
 use crate::Plain;
 use crate::platform::{self, Shuffle};
 
@@ -66,4 +72,32 @@ pub fn reduce_groups<T: Plain>(mut value: T, width: u32, combine: impl Fn(T, T) 
         flip *= 2;
     }
     value
+}
+
+/// Combines the values of all lanes that have not ended, in a fixed order, and gives each the result.
+#[inline(always)]
+pub fn reduce<T: Plain>(value: T, combine: impl Fn(T, T) -> T) -> T {
+    match ballot(true) {
+        ALL_LANES => reduce_groups(value, WARP_SIZE, combine),
+        // An absent lane cannot pass values on, so each of the others reads them all itself.
+        present => {
+            set_bits(present).map(|lane| shuffle(value, lane)).reduce(combine).unwrap_or(value)
+        }
+    }
+}
+
+/// The sum over the warp. See [`reduce`].
+#[inline(always)]
+pub fn sum<T: Plain + Add<Output = T>>(value: T) -> T {
+    reduce(value, Add::add)
+}
+
+/// The positions of the ones in `mask`, lowest first.
+#[inline(always)]
+pub(crate) fn set_bits(mut mask: u32) -> impl Iterator<Item = u32> {
+    core::iter::from_fn(move || {
+        let lowest = (mask != 0).then(|| mask.trailing_zeros())?;
+        mask &= mask - 1;
+        Some(lowest)
+    })
 }

@@ -1,0 +1,81 @@
+//! Your own kernels, loaded while the program runs.
+
+mod binding;
+mod grid;
+mod module;
+
+use std::fmt::Display;
+
+pub use binding::Argument;
+use binding::Binding;
+pub use ferrokern_abi::signature::Signature;
+pub use ferrokern_abi::{Dim3, Element, Mode, Parameter};
+pub use ferrokern_builder::write_device_library;
+pub use ferrokern_sim::{Location, Order};
+pub use grid::Configuration;
+pub use module::Module;
+
+pub use crate::launch::on_interrupt;
+use crate::launch::{Code, Launch, UserKernel};
+use crate::{Error, Result, Stream};
+
+/// A kernel, with its generic arguments chosen.
+#[derive(Clone, Copy)]
+pub struct Kernel(UserKernel);
+
+impl Kernel {
+    /// Its name, its doc comment and its parameters.
+    pub fn signature(self) -> &'static Signature {
+        self.0.signature()
+    }
+
+    /// Fails unless the kernel has `count` parameters.
+    pub fn check_count(self, count: usize) -> Result<()> {
+        let parameters = &self.signature().parameters;
+        if parameters.len() == count {
+            return Ok(());
+        }
+        let list: Vec<_> =
+            parameters.iter().map(|parameter| format!("{}: {parameter}", parameter.name)).collect();
+        Err(Error::DType(self.says(format_args!(
+            "it takes {} arguments ({}), but got {count}",
+            list.len(),
+            list.join(", ")
+        ))))
+    }
+
+    /// Checks the arguments and the configuration, and queues the kernel.
+    ///
+    /// Host arrays are copied to the stream's device, and back if the kernel may write them. The
+    /// call then waits.
+    ///
+    /// # Safety
+    /// If the kernel is an `unsafe fn`, its own conditions must hold. Bytes that are passed for a
+    /// struct or a `bool` must be valid for it.
+    pub unsafe fn launch(
+        self,
+        stream: &Stream,
+        configuration: &Configuration,
+        arguments: &[Argument<'_>],
+    ) -> Result<()> {
+        self.check_count(arguments.len())?;
+        let mut binding = Binding::check(self, stream, arguments)?;
+        let Some((grid, block)) =
+            configuration.resolve(self, stream.device(), binding.first_output())?
+        else {
+            return Ok(());
+        };
+        binding.stage(stream)?;
+        let Configuration { shared_bytes, order, .. } = *configuration;
+        let launch = Launch { kernel: Code::User(self.0), grid, block, shared_bytes, order };
+        // SAFETY: the binding has checked all that the signature says, and the caller the rest.
+        binding.with_parameters(|parameters, reads, writes| unsafe {
+            launch.run_with(stream, parameters, reads, writes)
+        })?;
+        binding.copy_back(stream)
+    }
+
+    fn says(self, message: impl Display) -> String {
+        format!("kernel `{}`: {message}", self.signature().name)
+    }
+}

@@ -1,0 +1,73 @@
+//! Where kernels come from.
+
+use std::path::{Path, PathBuf};
+
+use ferrokern_abi::signature;
+use ferrokern_builder::{Arch, Sources, Target};
+
+use super::Kernel;
+use crate::launch::{Program, compile};
+use crate::{Error, Result};
+
+/// The kernels of one file or crate. It is a handle, and cheap to copy.
+#[derive(Clone, Copy)]
+pub struct Module(&'static Program);
+
+impl Module {
+    /// Compiles the Rust file at `path`, or the crate in that folder, or finds it in the cache.
+    /// `min_arch`, such as `sm_80`, raises the target.
+    pub fn compile(path: &Path, min_arch: Option<&str>) -> Result<Self> {
+        Self::from_sources(Sources::read(path)?, min_arch)
+    }
+
+    /// As [`compile`](Self::compile), for the text of a file.
+    pub fn compile_text(source: &str, min_arch: Option<&str>) -> Result<Self> {
+        Self::from_sources(
+            Sources::from_files(vec![("source.rs".into(), source.into())])?,
+            min_arch,
+        )
+    }
+
+    fn from_sources(mut sources: Sources, min_arch: Option<&str>) -> Result<Self> {
+        let arch = min_arch.map_or(Ok(Arch::default()), str::parse)?;
+        let ptx = compile(&mut sources, Target::Gpu(arch), None)?;
+        Program::new(String::from_utf8_lossy(&ptx).into(), Some(sources), None).map(Self)
+    }
+
+    /// Takes PTX that ferrokern built. With its source [`files`](Self::files), it runs on `cpu` and
+    /// `sim` too.
+    pub fn from_ptx(ptx: &str, files: Option<Vec<(PathBuf, Vec<u8>)>>) -> Result<Self> {
+        Program::new(ptx.into(), files.map(Sources::from_files).transpose()?, None).map(Self)
+    }
+
+    /// Takes PTX from elsewhere. Each kernel to be used comes with its parameters, as in
+    /// `("add", "a: &[f32], out: *mut f32")`.
+    pub fn from_foreign_ptx<'a>(
+        ptx: &str,
+        signatures: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Result<Self> {
+        if signature::parse(ptx) != Ok(None) {
+            return Err(Error::Invalid(
+                "this PTX has its own signatures, so `signatures` must not be given".into(),
+            ));
+        }
+        // At the end, the header leaves the line numbers in the driver's log as they are.
+        let header = signature::header_for(signatures).map_err(Error::Invalid)?;
+        Self::from_ptx(&format!("{ptx}\n{header}"), None)
+    }
+
+    /// The PTX, with its signatures.
+    pub fn ptx(self) -> &'static str {
+        &self.0.ptx
+    }
+
+    /// The path and contents of each source file, the entry first.
+    pub fn files(self) -> Option<&'static [(PathBuf, Vec<u8>)]> {
+        self.0.sources.as_ref().map(Sources::files)
+    }
+
+    /// Every kernel. A generic function gives several with one name, in the order that it lists them.
+    pub fn kernels(self) -> impl Iterator<Item = Kernel> {
+        self.0.kernels().map(Kernel)
+    }
+}

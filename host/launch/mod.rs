@@ -1,0 +1,116 @@
+//! Runs a kernel: as PTX on a GPU, or on the simulator.
+
+mod builtin;
+mod faults;
+mod on_cpu;
+mod program;
+mod ptx;
+
+pub use builtin::Loaded;
+pub use faults::Watch;
+use ferrokern_abi::Dim3;
+use ferrokern_abi::sim::Argument;
+use ferrokern_sim::Order;
+use ferrokern_std::entry::Instance;
+pub use program::{Program, UserKernel, compile, on_interrupt};
+use smallvec::SmallVec;
+
+use crate::memory::{self, Access};
+use crate::{DynArray, Error, Result, Stream};
+
+/// The most blocks along a grid's x axis. The other axes are much shorter.
+pub const MAX_BLOCKS: u64 = i32::MAX as u64;
+
+/// A kernel, with its generic arguments chosen.
+#[derive(Clone, Copy)]
+pub enum Code {
+    Builtin(&'static Instance),
+    User(UserKernel),
+}
+
+impl From<&'static Instance> for Code {
+    fn from(instance: &'static Instance) -> Self {
+        Self::Builtin(instance)
+    }
+}
+
+/// A kernel and its grid.
+pub struct Launch {
+    pub kernel: Code,
+    pub grid: Dim3,
+    pub block: Dim3,
+    /// For a built-in kernel, the same in every launch.
+    pub shared_bytes: usize,
+    /// Only the simulator has a choice.
+    pub order: Order,
+}
+
+impl Launch {
+    /// A row of blocks of the usual size, without shared memory.
+    pub fn new(kernel: impl Into<Code>, blocks: u64) -> Self {
+        let (grid, block) =
+            (u32::try_from(blocks).unwrap_or(u32::MAX).into(), ferrokern_gpu::THREADS.into());
+        Self { kernel: kernel.into(), grid, block, shared_bytes: 0, order: Order::Forward }
+    }
+
+    /// Enough of those blocks for `threads` threads.
+    pub fn covering(kernel: impl Into<Code>, threads: u64) -> Self {
+        Self::new(kernel, threads.div_ceil(ferrokern_gpu::THREADS.into()))
+    }
+
+    pub fn with_shared(self, shared_bytes: usize) -> Self {
+        Self { shared_bytes, ..self }
+    }
+
+    /// Queues the kernel behind all other work on the arrays that it `reads` and `writes`.
+    ///
+    /// # Safety
+    /// `job` must be the kernel's parameter, meet its conditions, and point only into those arrays.
+    pub unsafe fn run<Job>(
+        &self,
+        stream: &Stream,
+        job: &Job,
+        reads: &[&DynArray],
+        writes: &[&DynArray],
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.run_with(stream, &[Argument::of(job)], reads, writes) }
+    }
+
+    /// # Safety
+    /// As for [`run`](Self::run), with any launch parameters.
+    pub unsafe fn run_with(
+        &self,
+        stream: &Stream,
+        arguments: &[Argument],
+        reads: &[&DynArray],
+        writes: &[&DynArray],
+    ) -> Result<()> {
+        if u64::from(self.grid.x) > MAX_BLOCKS {
+            return Err(Error::Shape(format!("one launch can have at most {MAX_BLOCKS} blocks")));
+        }
+        let device = stream.device();
+        // SAFETY: the caller's promise, and these devices keep their arrays in host memory.
+        let Some(raw) = stream.raw() else {
+            return unsafe { on_cpu::run(self, device, arguments) };
+        };
+        let function = match self.kernel {
+            Code::Builtin(instance) => {
+                device.0.kernels.get(raw.gpu, instance, self.shared_bytes)?
+            }
+            Code::User(kernel) => kernel.on_gpu(device)?.function,
+        };
+        let parameters: SmallVec<[_; 16]> =
+            arguments.iter().map(|argument| argument.data).collect();
+        let reads = reads.iter().map(|array| (array.storage(), Access::Read));
+        let writes = writes.iter().map(|array| (array.storage(), Access::Write));
+        // SAFETY: the caller's promise, and `ordered` keeps the memory from reuse until it has run.
+        memory::ordered(stream, reads.chain(writes), || unsafe {
+            function.launch(raw, self.grid, self.block, self.shared_bytes as u32, &parameters)?;
+            if let Code::User(kernel) = self.kernel {
+                device.0.watch.note(kernel, stream);
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,202 @@
+//! Kernels that were loaded at run time.
+
+use std::sync::OnceLock;
+
+use ferrokern_abi::FaultRecord;
+use ferrokern_abi::signature::{self, Signature};
+use ferrokern_builder::{Jit, Library, Sources, Target};
+
+use super::{on_cpu, ptx};
+use crate::driver::Function;
+use crate::fork::ForkSafeMutex;
+use crate::{Device, DeviceKind, Error, Result};
+
+static INTERRUPTED: OnceLock<fn() -> bool> = OnceLock::new();
+
+/// Has `interrupted` asked many times a second while a compiler runs. If it says yes, the compiler
+/// is stopped and the call fails with [`Error::Interrupted`]. Only the first such function counts.
+pub fn on_interrupt(interrupted: fn() -> bool) {
+    let _ = INTERRUPTED.set(interrupted);
+}
+
+pub fn compile(
+    sources: &mut Sources,
+    target: Target,
+    library: Option<&'static Library>,
+) -> Result<Vec<u8>> {
+    let interrupted = INTERRUPTED.get().copied().unwrap_or(|| false);
+    Ok(Jit { target, library, interrupted }.compile(sources)?)
+}
+
+/// PTX, and the sources from which the same kernels can be compiled for the CPU.
+///
+/// Queued work may use its code at any time, so it lives as long as the process. Loading the same
+/// thing again gives the same one.
+pub struct Program {
+    pub ptx: String,
+    pub signatures: Vec<Signature>,
+    pub sources: Option<Sources>,
+    pub(super) library: Option<&'static Library>,
+    target: ptx::Target,
+    pub(super) prints: bool,
+    on_gpus: ForkSafeMutex<Vec<(Device, &'static OnGpu)>>,
+    /// Without checks, and with them.
+    pub(super) on_cpu: [OnceLock<on_cpu::Compiled>; 2],
+}
+
+/// A program as one GPU has it.
+pub(super) struct OnGpu {
+    kernels: Vec<LoadedKernel>,
+    /// The address of its [`FaultRecord`], if it can panic.
+    pub fault_record: Option<usize>,
+}
+
+/// A kernel as one GPU has it.
+#[derive(Clone, Copy)]
+pub struct LoadedKernel {
+    pub(super) function: Function,
+    pub max_threads: u32,
+    pub max_shared_bytes: u32,
+}
+
+impl Program {
+    pub fn new(
+        ptx: String,
+        sources: Option<Sources>,
+        library: Option<&'static Library>,
+    ) -> Result<&'static Self> {
+        static ALL: ForkSafeMutex<Vec<&Program>> = ForkSafeMutex::new(Vec::new());
+        let is_same = |known: &&Self| known.ptx == ptx && known.sources == sources;
+        if let Some(known) = ALL.with(|all| all.iter().copied().find(is_same)) {
+            return Ok(known);
+        }
+        let refuse = |why: String| Error::Invalid(format!("the PTX cannot be loaded: {why}"));
+        let (signatures, code) = (signature::parse(&ptx).map_err(refuse)?, ptx::code(&ptx));
+        let target = ptx::target(&code)
+            .ok_or_else(|| refuse("it is not PTX, as it has no `.target`".into()))?;
+        let signatures = signatures.ok_or_else(|| {
+            let symbols: Vec<_> = ptx::entries(&code).map(|(symbol, _)| symbol).collect();
+            refuse(format!(
+                "it has no signature header, so give `signatures` for its kernels: {}",
+                symbols.join(", ")
+            ))
+        })?;
+        signatures
+            .iter()
+            .try_for_each(|signature| check_against(&code, signature))
+            .map_err(refuse)?;
+        let (prints, on_gpus, on_cpu) =
+            (code.contains("vprintf"), Default::default(), Default::default());
+        let program = &*Box::leak(Box::new(Self {
+            ptx,
+            signatures,
+            sources,
+            library,
+            target,
+            prints,
+            on_gpus,
+            on_cpu,
+        }));
+        ALL.with(|all| all.push(program));
+        Ok(program)
+    }
+
+    pub fn kernels(&'static self) -> impl Iterator<Item = UserKernel> {
+        (0..self.signatures.len()).map(move |index| UserKernel { program: self, index })
+    }
+
+    pub(super) fn on_gpu(&self, device: Device) -> Result<&'static OnGpu> {
+        let find = |all: &mut Vec<(Device, &'static OnGpu)>| {
+            all.iter().find(|known| known.0 == device).map(|known| known.1)
+        };
+        if let Some(known) = self.on_gpus.with(find) {
+            return Ok(known);
+        }
+        let loaded = &*Box::leak(Box::new(self.load(device)?));
+        // If another thread was faster, all must use its copy, whose fault record is the one read.
+        Ok(self.on_gpus.with(|all| {
+            all.push((device, loaded));
+            find(all).unwrap_or(loaded)
+        }))
+    }
+
+    fn load(&self, device: Device) -> Result<OnGpu> {
+        let (gpu, ptx::Target { arch, is_exact }) =
+            (device.0.gpu.expect("only a GPU loads PTX"), self.target);
+        let name = self.signatures.first().map_or("", |signature| &signature.name);
+        if arch > device.0.arch || (is_exact && arch != gpu.arch) {
+            let (suffix, limit) = (if is_exact { "a" } else { "" }, device.0.arch);
+            let limited = if limit < gpu.arch { ", by FERROKERN_ARCH" } else { "" };
+            return Err(Error::Invalid(format!(
+                "the kernel `{name}` needs sm_{arch}{suffix}, and {device} is sm_{limit}{limited}"
+            )));
+        }
+        let module = gpu.load(&self.ptx, name)?;
+        let load = |signature: &Signature| {
+            let function = module.function(&signature.symbol)?;
+            let (max_threads, max_shared_bytes) = function.limits(gpu)?;
+            function.allow_shared(gpu, max_shared_bytes)?;
+            Ok(LoadedKernel { function, max_threads, max_shared_bytes })
+        };
+        let kernels = self.signatures.iter().map(load).collect::<Result<_>>()?;
+        Ok(OnGpu {
+            kernels,
+            fault_record: module.global(FaultRecord::SYMBOL, size_of::<FaultRecord>())?,
+        })
+    }
+}
+
+/// A launch with other sizes than the kernel's would read memory at random.
+fn check_against(code: &str, signature: &Signature) -> std::result::Result<(), String> {
+    let symbol = &signature.symbol;
+    let Some((_, parameters)) = ptx::entries(code).find(|(found, _)| found == symbol) else {
+        let symbols: Vec<_> = ptx::entries(code).map(|(symbol, _)| symbol).collect();
+        return Err(format!("it has no kernel `{symbol}`, only: {}", symbols.join(", ")));
+    };
+    let expected: Vec<_> =
+        signature.parameters.iter().flat_map(|parameter| parameter.launch_sizes()).collect();
+    match ptx::parameter_sizes(parameters) {
+        Some(found) if found == expected => Ok(()),
+        Some(found) => Err(format!(
+            "the signature of `{symbol}` gives launch parameters of {expected:?} bytes, but the \
+             kernel has {found:?}"
+        )),
+        None => Err(format!("the parameters of `{symbol}` are damaged")),
+    }
+}
+
+/// One of a program's kernels.
+#[derive(Clone, Copy)]
+pub struct UserKernel {
+    pub(super) program: &'static Program,
+    pub(super) index: usize,
+}
+
+impl UserKernel {
+    pub fn signature(self) -> &'static Signature {
+        &self.program.signatures[self.index]
+    }
+
+    pub(super) fn on_gpu(self, device: Device) -> Result<LoadedKernel> {
+        Ok(self.program.on_gpu(device)?.kernels[self.index])
+    }
+
+    /// Loads it on `device`, and gives the most threads and dynamic shared bytes of a block there.
+    pub fn limits(self, device: Device) -> Result<(u32, u32)> {
+        /// Those of Hopper, the most generous.
+        const SIMULATED: (u32, u32) = (1024, 227 << 10);
+        let (threads, shared_bytes) = match device.kind() {
+            DeviceKind::Cuda(_) => {
+                self.on_gpu(device).map(|loaded| (loaded.max_threads, loaded.max_shared_bytes))?
+            }
+            _ => SIMULATED,
+        };
+        Ok((threads.min(self.signature().max_block_threads.unwrap_or(threads)), shared_bytes))
+    }
+}
+
+impl PartialEq for UserKernel {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.program, other.program) && self.index == other.index
+    }
+}

@@ -1,0 +1,53 @@
+//! The little that a launcher reads from PTX itself.
+
+/// The architecture that PTX is for.
+#[derive(Clone, Copy)]
+pub struct Target {
+    /// 90 for `sm_90`.
+    pub arch: u32,
+    /// Whether it runs on no later one, as with `sm_90a`.
+    pub is_exact: bool,
+}
+
+/// The text without its comments.
+pub fn code(ptx: &str) -> String {
+    ptx.lines()
+        .flat_map(|line| [line.split_once("//").map_or(line, |(code, _)| code), "\n"])
+        .collect()
+}
+
+pub fn target(code: &str) -> Option<Target> {
+    let name = code.split_once(".target")?.1.trim_start().strip_prefix("sm_")?;
+    let (digits, rest) = name.split_at(name.find(|c: char| !c.is_ascii_digit())?);
+    Some(Target { arch: digits.parse().ok()?, is_exact: rest.starts_with('a') })
+}
+
+/// Each kernel's symbol, and the text between its parentheses.
+pub fn entries(code: &str) -> impl Iterator<Item = (&str, &str)> {
+    code.split(".entry").skip(1).filter_map(|entry| {
+        let head = entry.split('{').next()?.trim_start();
+        let (symbol, rest) =
+            head.split_at(head.find(|c: char| c == '(' || c.is_whitespace()).unwrap_or(head.len()));
+        let parameters = rest.trim_start().strip_prefix('(').and_then(|rest| rest.split_once(')'));
+        Some((symbol, parameters.map_or("", |(parameters, _)| parameters)))
+    })
+}
+
+/// The size of each of an entry's parameters, such as `.param .align 8 .b8 name[16]`.
+pub fn parameter_sizes(parameters: &str) -> Option<Vec<usize>> {
+    let size = |parameter: &str| {
+        let bits = |word: &str| {
+            word.strip_prefix(['b', 'u', 's', 'f'])?
+                .split_whitespace()
+                .next()?
+                .parse::<usize>()
+                .ok()
+        };
+        let count = match parameter.split_once('[') {
+            Some((_, count)) => count.trim().strip_suffix(']')?.trim().parse().ok()?,
+            None => 1,
+        };
+        (parameter.split('.').find_map(bits)? / 8).checked_mul(count)
+    };
+    parameters.split(',').filter(|parameter| !parameter.trim().is_empty()).map(size).collect()
+}

@@ -1,0 +1,221 @@
+//! Rust closures as operations. Each is written into a kernel around one of the built-in engines,
+//! for one dtype at a time. The `.rs.in` files are those kernels, with `$NAMES` to fill in.
+
+use std::sync::OnceLock;
+
+use ferrokern_builder::{Arch, Library, Sources, Target};
+
+use crate::backend::{Mapper, Reducer};
+use crate::launch::{Code, Program, compile};
+use crate::{DType, Error, Kind, Result, Scalar};
+
+static ENGINES: Library =
+    Library { name: "ferrokern_engines", files: ferrokern_gpu::ENGINE_SOURCES };
+
+/// The names by which errors speak of a closure's operands.
+pub(super) const OPERANDS: [&str; 8] = [
+    "operand 1",
+    "operand 2",
+    "operand 3",
+    "operand 4",
+    "operand 5",
+    "operand 6",
+    "operand 7",
+    "operand 8",
+];
+
+/// A program for each dtype that has been used.
+#[derive(Default)]
+struct Programs([OnceLock<&'static Program>; DType::ALL.len()]);
+
+impl Programs {
+    fn get(
+        &self,
+        dtype: DType,
+        files: impl FnOnce() -> Result<Vec<(&'static str, String)>>,
+    ) -> Result<&'static Program> {
+        let slot = &self.0[dtype as usize];
+        if let Some(program) = slot.get() {
+            return Ok(program);
+        }
+        let mut sources = Sources::from_files(
+            files()?.into_iter().map(|(name, text)| (name.into(), text.into())).collect(),
+        )?;
+        let ptx = compile(&mut sources, Target::Gpu(Arch::default()), Some(&ENGINES)).map_err(
+            |error| match error {
+                Error::Compile(message) => Error::Compile(format!("for {dtype}, {message}")),
+                other => other,
+            },
+        )?;
+        let program =
+            Program::new(String::from_utf8_lossy(&ptx).into(), Some(sources), Some(&ENGINES))?;
+        Ok(slot.get_or_init(|| program))
+    }
+}
+
+fn kernel(program: &'static Program, name: &str) -> Code {
+    Code::User(
+        program
+            .kernels()
+            .find(|kernel| kernel.signature().name == name)
+            .expect("the template has it"),
+    )
+}
+
+fn element_type(dtype: DType) -> &'static str {
+    if dtype == DType::Bool { "Bool" } else { dtype.rust_name() }
+}
+
+fn wide(dtype: DType) -> DType {
+    if matches!(dtype, DType::F16 | DType::BF16) { DType::F32 } else { dtype }
+}
+
+fn fill(template: &str, dtype: DType, more: &[(&str, &str)]) -> String {
+    let (open, close) = if dtype == DType::Bool {
+        ("wide.0 != 0", "Bool(value.into())")
+    } else {
+        ("wide", "value")
+    };
+    let common = [
+        ("$STORED", element_type(dtype)),
+        ("$WIDE", element_type(wide(dtype))),
+        ("$VALUE", wide(dtype).rust_name()),
+        ("$OPEN", open),
+        ("$CLOSE", close),
+    ];
+    let text = include_str!("prelude.rs.in").to_owned() + template;
+    common.iter().chain(more).fold(text, |text, (name, value)| text.replace(name, value))
+}
+
+/// The number of parameters between a closure's bars.
+fn arity(name: &str, closure: &str) -> Result<usize> {
+    let head = closure.trim_start_matches('\u{feff}').trim_start();
+    let head = head.strip_prefix("move").unwrap_or(head).trim_start();
+    let Some((parameters, _)) = head.strip_prefix('|').and_then(|rest| rest.split_once('|')) else {
+        return Err(Error::Invalid(format!(
+            "`{name}` must be a Rust closure, such as \"|a, b| a + b\", not {closure:?}"
+        )));
+    };
+    Ok(parameters.split(',').filter(|parameter| !parameter.trim().is_empty()).count())
+}
+
+/// An elementwise operation, given as a Rust closure. [`Elementwise::of`](super::Elementwise::of)
+/// makes it callable.
+pub struct MapClosure {
+    text: String,
+    arity: usize,
+    programs: Programs,
+}
+
+impl MapClosure {
+    /// Takes a closure of 1 to 8 operands, such as `|a, b| a * b + 1.0`. It is compiled when it is
+    /// first used with each dtype.
+    pub fn new(closure: &str) -> Result<Self> {
+        let arity = arity("closure", closure)?;
+        if !(1..=OPERANDS.len()).contains(&arity) {
+            return Err(Error::Invalid(format!(
+                "`closure` must take 1 to {} operands, not {arity}",
+                OPERANDS.len()
+            )));
+        }
+        Ok(Self { text: closure.into(), arity, programs: Programs::default() })
+    }
+
+    /// The number of operands.
+    pub fn arity(&self) -> usize {
+        self.arity
+    }
+
+    pub(super) fn mapper<const N: usize>(&self, dtype: DType) -> Result<Mapper<N>> {
+        let program = self.programs.get(dtype, || {
+            let names: Vec<_> = (0..N).map(|i| format!("x{i}")).collect();
+            let more = [
+                ("$ARITY", &*N.to_string()),
+                ("$NAMES", &names.join(", ")),
+                ("$TYPES", &["Value"; N].join(", ")),
+            ];
+            Ok(vec![
+                ("elementwise.rs", fill(include_str!("map.rs.in"), dtype, &more)),
+                ("closure.rs", self.text.clone()),
+            ])
+        })?;
+        Ok(Mapper {
+            flat: kernel(program, "elementwise_flat"),
+            strided: kernel(program, "elementwise_strided"),
+            cpu_loop: None,
+        })
+    }
+}
+
+/// A reduction, given as Rust closures.
+pub struct ReduceClosure {
+    map: String,
+    combine: String,
+    pub(super) identity: Scalar,
+    dtype: Option<DType>,
+    programs: Programs,
+}
+
+impl ReduceClosure {
+    /// Each element is converted to `dtype` if there is one, and goes through `map` if there is one.
+    /// `combine` joins the values: it must be associative and commutative, with this `identity`.
+    pub fn new(
+        map: Option<&str>,
+        combine: &str,
+        identity: Scalar,
+        dtype: Option<DType>,
+    ) -> Result<Self> {
+        let map = map.unwrap_or("|x| x");
+        for (name, closure, expected) in [("map", map, 1), ("combine", combine, 2)] {
+            let found = arity(name, closure)?;
+            if found != expected {
+                return Err(Error::Invalid(format!(
+                    "`{name}` must take {expected} operand(s), not {found}"
+                )));
+            }
+        }
+        Ok(Self {
+            map: map.into(),
+            combine: combine.into(),
+            identity,
+            dtype,
+            programs: Programs::default(),
+        })
+    }
+
+    /// The result's dtype, if the identity is a value of it.
+    pub(super) fn output(&self, input: DType) -> Result<DType> {
+        let output = self.dtype.unwrap_or(input);
+        if let Scalar::Float(value) = self.identity
+            && output.kind() != Kind::Float
+            && value.fract() != 0.0
+        {
+            return Err(Error::DType(format!(
+                "reduction: `identity` is {value}, which is not a value of {output}"
+            )));
+        }
+        let word = self.identity.to_word(wide(output));
+        word.map(|_| output)
+            .map_err(|error| Error::Overflow(format!("reduction: for `identity`, {error}")))
+    }
+
+    pub(super) fn reducer(&self, input: DType) -> Result<Reducer> {
+        let output = self.output(input)?;
+        let program = self.programs.get(input, || {
+            let identity = format!("{:#x}", self.identity.to_word(wide(output))?);
+            let root = fill(
+                include_str!("reduce.rs.in"),
+                output,
+                &[("$INPUT", element_type(input)), ("$IDENTITY", &identity)],
+            );
+            Ok(vec![
+                ("reduction.rs", root),
+                ("map.rs", self.map.clone()),
+                ("combine.rs", self.combine.clone()),
+            ])
+        })?;
+        let [rows, columns, merge] = ["reduction_rows", "reduction_columns", "reduction_merge"]
+            .map(|name| kernel(program, name));
+        Ok(Reducer { rows, columns, merge, state_size: wide(output).size(), on_cpu: None })
+    }
+}

@@ -1,0 +1,75 @@
+"""Rust closures as operations."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ferrokern import _native, _pickling
+
+
+class Elementwise:
+    """What `fk.elementwise` gives."""
+
+    def __init__(self, closure: str) -> None:
+        self._closure, self._native = closure, _native.MapClosure(closure)
+
+    def __call__(self, *operands: Any, out: Any = None, device: str | None = None) -> Any:
+        return self._native.apply(operands, out, device)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _pickling.restore_elementwise, (_pickling.FORMAT, self._closure)
+
+    def __repr__(self) -> str:
+        return f"ferrokern.elementwise({self._closure!r})"
+
+
+class Reduction:
+    """What `fk.reduction` gives."""
+
+    def __init__(
+        self, map: str | None, combine: str, identity: float, dtype: DTypeLike | None
+    ) -> None:
+        if isinstance(identity, np.generic):
+            identity = identity.item()
+        self._native = _native.ReduceClosure(map, combine, identity, dtype)
+        self._fields = (map, combine, identity, self._native.dtype)
+
+    def __call__(
+        self,
+        x: Any,
+        axis: int | tuple[int, ...] | None = None,
+        *,
+        keepdims: bool = False,
+        out: Any = None,
+        device: str | None = None,
+    ) -> Any:
+        return self._native.apply(x, axis, bool(keepdims), out, device)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _pickling.restore_reduction, (_pickling.FORMAT, *self._fields)
+
+    def __repr__(self) -> str:
+        template = "ferrokern.reduction(map={!r}, combine={!r}, identity={!r}, dtype={!r})"
+        return template.format(*self._fields)
+
+
+def elementwise(closure: str) -> Elementwise:
+    """An elementwise function from a Rust closure, such as "|a, b| (a * b).maximum(0.0)".
+
+    It is called like the built-in ones, and reads and writes each array once. The closure gets and
+    returns the operands' common type, but f32 for the 16-bit floats. It is compiled when it is
+    first used with each dtype.
+    """
+    return Elementwise(closure)
+
+
+def reduction(
+    map: str | None = None, *, combine: str, identity: float, dtype: DTypeLike | None = None
+) -> Reduction:
+    """A reduction from Rust closures, which is called like `fk.sum`.
+
+    Each element is converted to `dtype`, if there is one, and goes through `map`. `combine` joins
+    the values: it must be associative and commutative, and `identity` its neutral value.
+    """
+    return Reduction(map, combine, identity, dtype)

@@ -1,0 +1,158 @@
+"""Users' own kernels: loading them, and their face in Python."""
+
+import inspect
+import keyword
+import os
+import types
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from ferrokern import _native, _pickling
+
+Extent = int | tuple[int, ...] | None
+
+
+class _RustType(str):
+    """An annotation that prints without quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+class Kernel:
+    """A Rust kernel. Calling it checks the arguments and queues it; see `fk.load`."""
+
+    def __init__(self, module: "Module", native: _native.Kernel) -> None:
+        self._module, self._native = module, native
+        self.__name__ = self.__qualname__ = native.name
+        self.__module__ = module.__name__
+        self.__signature__ = _signature(native)
+        declarations = [
+            f"fn {native.name}({', '.join(f'{name}: {kind}' for name, kind, _ in parameters)})"
+            for parameters in native.instances
+        ]
+        self.__doc__ = f"{native.doc}\n".lstrip() + "\n".join(declarations)
+
+    def __call__(
+        self,
+        *arguments: Any,
+        grid: Extent = None,
+        block: Extent = None,
+        shared_bytes: int = 0,
+        stream: _native.Stream | None = None,
+        device: str | None = None,
+    ) -> None:
+        self._native.launch(
+            arguments,
+            grid=grid,
+            block=block,
+            shared_bytes=shared_bytes,
+            stream=stream,
+            device=device,
+        )
+
+    def __get__(self, instance: object, owner: type | None = None) -> Self:
+        # This is what makes `help` take a kernel for a function, and show its signature.
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self._module, self.__name__)
+
+    def __repr__(self) -> str:
+        return f"<ferrokern.Kernel {self.__name__}>"
+
+
+def _signature(native: _native.Kernel) -> inspect.Signature:
+    parameters: dict[str, inspect.Parameter] = {}
+    keywords = list(inspect.signature(Kernel.__call__).parameters.values())[2:]
+    for choices in zip(*native.instances, strict=True):
+        name = choices[0][0]
+        while keyword.iskeyword(name) or name in (*parameters, *(k.name for k in keywords)):
+            name += "_"
+        kind = _RustType(" | ".join(dict.fromkeys(kind for _, kind, _ in choices)))
+        name = name if name.isidentifier() else f"argument_{len(parameters)}"
+        parameters[name] = inspect.Parameter(
+            name, inspect.Parameter.POSITIONAL_ONLY, annotation=kind
+        )
+    plain = [option.replace(annotation=inspect.Parameter.empty) for option in keywords]
+    return inspect.Signature([*parameters.values(), *plain])
+
+
+class Module(types.ModuleType):
+    """What `fk.load` gives. Its attributes are the kernels."""
+
+    def __init__(self, name: str, native: _native.Module) -> None:
+        super().__init__(name, "Rust kernels, loaded by ferrokern.")
+        kernels = {kernel.name: Kernel(self, kernel) for kernel in native.kernels()}
+        vars(self).update(kernels, __all__=list(kernels))
+        self._native = native
+
+    def __getattr__(self, name: str) -> Kernel:
+        kernels = ", ".join(vars(self).get("__all__", ()))
+        raise AttributeError(f"there is no kernel `{name}` in this module, only: {kernels}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        fields = (self.__name__, self._native.ptx, self._native.files)
+        return _pickling.restore_module, (_pickling.FORMAT, *fields)
+
+    def __repr__(self) -> str:
+        return f"<ferrokern.Module {self.__name__}: {', '.join(vars(self)['__all__'])}>"
+
+
+def load(
+    path: str | os.PathLike[str] | None = None,
+    *,
+    source: str | None = None,
+    min_arch: str | None = None,
+    signatures: Mapping[str, str] | None = None,
+) -> Module:
+    """Load Rust kernels, as the attributes of a module.
+
+    `path` is a .rs file, a crate's folder or a .ptx file; or give the Rust as `source`. What was
+    compiled before comes from the cache. `min_arch`, such as "sm_80", raises the target.
+    `signatures` is for PTX that ferrokern did not build: for each kernel, its parameters in Rust's
+    syntax.
+    """
+    if (path is None) == (source is None):
+        raise TypeError("load takes either `path` or `source`")
+    if path is None:
+        _refuse_signatures(signatures)
+        if not isinstance(source, str):
+            raise TypeError(f"`source` must be a str, not {type(source).__name__}")
+        return Module("source", _native.Module.compile_text(source, min_arch))
+
+    if isinstance(path, str) and ("\n" in path or "#[" in path) and not os.path.exists(path):
+        raise ValueError("`path` looks like Rust; pass it as `source=`")
+    file = Path(path)
+    # This raises FileNotFoundError and its kin, with the path.
+    (file / "Cargo.toml" if file.is_dir() else file).open("rb").close()
+    name = file.resolve().stem
+    if file.is_dir() or file.suffix == ".rs":
+        _refuse_signatures(signatures)
+        return Module(name, _native.Module.compile(str(file), min_arch))
+    if file.suffix != ".ptx":
+        raise ValueError(f"{file} is neither a .rs file, a crate's folder nor a .ptx file")
+    if min_arch is not None:
+        raise ValueError(f"{file} is built already, so `min_arch` cannot change it")
+    return Module(name, _load_ptx(file, signatures))
+
+
+def _refuse_signatures(signatures: object) -> None:
+    if signatures is not None:
+        raise ValueError("`signatures` is only for a .ptx file; Rust source has its own")
+
+
+def _load_ptx(file: Path, signatures: Mapping[str, str] | None) -> _native.Module:
+    # Some tools end their PTX with a NUL, for C.
+    ptx = file.read_text(encoding="utf-8-sig", errors="replace").rstrip("\0\n") + "\n"
+    if signatures is not None and not (
+        isinstance(signatures, Mapping) and all(isinstance(v, str) for v in signatures.values())
+    ):
+        raise TypeError("`signatures` must map each kernel's name to its parameters, as a str")
+    try:
+        if signatures is None:
+            return _native.Module.from_ptx(ptx, None)
+        return _native.Module.from_foreign_ptx(ptx, list(signatures.items()))
+    except ValueError as error:
+        raise ValueError(f"{file}: {error}") from None

@@ -1,0 +1,71 @@
+"""Help with testing your own kernels."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ferrokern import _native
+from ferrokern._kernels import Kernel
+from ferrokern._libraries import library_of
+
+__all__ = ["assert_race_free"]
+
+# Forward, backward, and six scattered ones.
+_ORDERS = range(8)
+
+
+def assert_race_free(kernel: Kernel, *arguments: Any, **launch: Any) -> None:
+    """Raise AssertionError if the order of threads or blocks changes the kernel's results.
+
+    The kernel runs on "sim" in several orders, on copies of the arguments. `launch` takes the
+    keywords of a call, of which `device` and `stream` are ignored.
+
+    Threads change turns only at barriers and warp operations. So this cannot catch a race whose
+    result is the same in every such order, such as a plain `*p += 1`, or a missing fence. Sums by
+    float atomics do depend on the order, and fail.
+    """
+    if not isinstance(kernel, Kernel):
+        raise TypeError(f"`kernel` must be a kernel from fk.load, not {type(kernel).__name__}")
+    parameters = kernel._native.instances[0]
+    written = {i: name for i, (name, _, is_written) in enumerate(parameters) if is_written}
+    on_host = [_on_host(argument) for argument in arguments]
+    options = {**launch, "device": "sim", "stream": None}
+
+    def run(order: int) -> list[Any]:
+        copies = [
+            value.copy() if i in written and isinstance(value, np.ndarray) else value
+            for i, value in enumerate(on_host)
+        ]
+        kernel._native.launch(tuple(copies), order=order, **options)
+        return copies
+
+    first = run(_ORDERS[0])
+    for order in _ORDERS[1:]:
+        try:
+            other = run(order)
+        except _native.KernelPanic as panic:
+            raise AssertionError(
+                f"kernel `{kernel.__name__}` has a race: in one order, {panic}"
+            ) from panic
+        for i, name in written.items():
+            if first[i] is not None and (difference := _difference(first[i], other[i])):
+                raise AssertionError(
+                    f"kernel `{kernel.__name__}` has a race: `{name}` depends on the order of its "
+                    f"threads. {difference}"
+                )
+
+
+def _on_host(argument: Any) -> Any:
+    is_array = not isinstance(argument, np.ndarray | np.generic) and library_of(argument)
+    return _native.asarray(argument).numpy() if is_array else argument
+
+
+def _difference(a: NDArray[Any], b: NDArray[Any]) -> str | None:
+    """Where two arrays differ in their bits, so that a NaN equals itself."""
+    a, b = a.reshape(-1), b.reshape(-1)
+    differs = np.flatnonzero((a[:, None].view(np.uint8) != b[:, None].view(np.uint8)).any(axis=1))
+    if not differs.size:
+        return None
+    at = differs[0]
+    return f"{differs.size} of {a.size} elements differ; element {at} was {a[at]}, and then {b[at]}"

@@ -1,0 +1,96 @@
+//! Rust closures as operations. `_closures.py` has their public faces.
+
+use ferrokern::ops::{self, Elementwise};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+
+use crate::devices::{self, DeviceArgument};
+use crate::errors::{OrRaise, type_name};
+use crate::operand::{Kind, Reading};
+use crate::{call, dtypes, functions};
+
+type Object<'py> = Bound<'py, PyAny>;
+
+#[pyclass(module = "ferrokern._native", frozen)]
+struct MapClosure(ops::MapClosure);
+
+#[pymethods]
+impl MapClosure {
+    #[new]
+    fn new(closure: &str) -> PyResult<Self> {
+        ops::MapClosure::new(closure).map(Self).or_raise()
+    }
+
+    fn apply<'py>(
+        &self,
+        operands: Vec<Object<'py>>,
+        out: Option<&Object<'py>>,
+        device: DeviceArgument<'_, 'py>,
+    ) -> PyResult<Object<'py>> {
+        macro_rules! by_count {
+            ($($count:literal)*) => {
+                match operands.len() {
+                    $($count => {
+                        let operation = Elementwise::<$count>::of(&self.0).or_raise()?;
+                        functions::elementwise(&operation, std::array::from_fn(|i| &operands[i]), out, device)
+                    })*
+                    count => Err(PyTypeError::new_err(format!("the closure takes {} operands, but got {count}", self.0.arity()))),
+                }
+            };
+        }
+        by_count!(1 2 3 4 5 6 7 8)
+    }
+}
+
+#[pyclass(module = "ferrokern._native", frozen)]
+struct ReduceClosure {
+    closure: ops::ReduceClosure,
+    #[pyo3(get)]
+    dtype: Option<&'static str>,
+}
+
+#[pymethods]
+impl ReduceClosure {
+    #[new]
+    fn new(
+        map: Option<&str>,
+        combine: &str,
+        identity: &Object<'_>,
+        dtype: Option<&Object<'_>>,
+    ) -> PyResult<Self> {
+        let Kind::Number(number) = Kind::of(identity)? else {
+            return Err(PyTypeError::new_err(format!(
+                "`identity` must be a number, not {}",
+                type_name(identity)
+            )));
+        };
+        let dtype = dtype.map(dtypes::parse).transpose()?;
+        let closure = ops::ReduceClosure::new(map, combine, number, dtype).or_raise()?;
+        Ok(Self { closure, dtype: dtype.map(|dtype| dtype.name()) })
+    }
+
+    fn apply<'py>(
+        &self,
+        x: &Object<'py>,
+        axis: Option<&Object<'py>>,
+        keepdims: bool,
+        out: Option<&Object<'py>>,
+        device: DeviceArgument<'_, 'py>,
+    ) -> PyResult<Object<'py>> {
+        let device = devices::parse(device)?;
+        let operands = [Reading::input(device).read(x, "x")?];
+        let x = operands[0].array();
+        let axes = functions::parse_axes(None, axis, x.rank())?;
+        call::run(
+            &self.closure.plan(x, axes.as_deref(), keepdims).or_raise()?,
+            &operands,
+            out,
+            device,
+        )
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<MapClosure>()?;
+    module.add_class::<ReduceClosure>()
+}

@@ -1,0 +1,206 @@
+//! Users' kernels. `_kernels.py` has their public faces.
+
+mod arguments;
+
+use std::path::PathBuf;
+
+use arguments::Given;
+use ferrokern::kernel::{self, Configuration, Dim3, Order};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyBytes, PyList, PyTuple};
+
+use crate::devices::{self, DeviceArgument};
+use crate::errors::{OrRaise, detached, type_name};
+use crate::{call, stream};
+
+type Object<'py> = Bound<'py, PyAny>;
+
+#[pyclass(module = "ferrokern._native", frozen)]
+struct Module(kernel::Module);
+
+#[pymethods]
+impl Module {
+    #[staticmethod]
+    fn compile(py: Python<'_>, path: PathBuf, min_arch: Option<&str>) -> PyResult<Self> {
+        detached(py, || kernel::Module::compile(&path, min_arch)).map(Self)
+    }
+
+    #[staticmethod]
+    fn compile_text(py: Python<'_>, source: &str, min_arch: Option<&str>) -> PyResult<Self> {
+        detached(py, || kernel::Module::compile_text(source, min_arch)).map(Self)
+    }
+
+    #[staticmethod]
+    fn from_ptx(ptx: &str, files: Option<Vec<(PathBuf, Vec<u8>)>>) -> PyResult<Self> {
+        kernel::Module::from_ptx(ptx, files).map(Self).or_raise()
+    }
+
+    #[staticmethod]
+    fn from_foreign_ptx(ptx: &str, signatures: Vec<(String, String)>) -> PyResult<Self> {
+        let signatures =
+            signatures.iter().map(|(name, parameters)| (name.as_str(), parameters.as_str()));
+        kernel::Module::from_foreign_ptx(ptx, signatures).map(Self).or_raise()
+    }
+
+    #[getter]
+    fn ptx(&self) -> &'static str {
+        self.0.ptx()
+    }
+
+    #[getter]
+    fn files<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> Option<Vec<(&'static std::ffi::OsStr, Bound<'py, PyBytes>)>> {
+        Some(
+            self.0
+                .files()?
+                .iter()
+                .map(|(path, text)| (path.as_os_str(), PyBytes::new(py, text)))
+                .collect(),
+        )
+    }
+
+    fn kernels(&self) -> Vec<Kernel> {
+        let all: Vec<_> = self.0.kernels().collect();
+        all.chunk_by(|a, b| a.signature().name == b.signature().name)
+            .map(|instances| Kernel(instances.into()))
+            .collect()
+    }
+}
+
+/// The instances of one function. There is at least one.
+#[pyclass(module = "ferrokern._native", frozen)]
+struct Kernel(Vec<kernel::Kernel>);
+
+#[pymethods]
+impl Kernel {
+    #[getter]
+    fn name(&self) -> &'static str {
+        &self.0[0].signature().name
+    }
+
+    #[getter]
+    fn doc(&self) -> &'static str {
+        &self.0[0].signature().doc
+    }
+
+    /// For each instance and parameter: its name, its type, and whether it may be written.
+    #[getter]
+    fn instances(&self) -> Vec<Vec<(&'static str, String, bool)>> {
+        let describe = |parameter: &'static kernel::Parameter| {
+            (&*parameter.name, parameter.to_string(), parameter.is_written())
+        };
+        self.0
+            .iter()
+            .map(|instance| instance.signature().parameters.iter().map(describe).collect())
+            .collect()
+    }
+
+    /// `order` is for `sim`: 0 runs threads forward, 1 backward, and any other scatters them.
+    #[pyo3(signature = (arguments, *, grid=None, block=None, shared_bytes=None, stream=None, device=None, order=0))]
+    #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
+    fn launch<'py>(
+        &self,
+        arguments: &Bound<'py, PyTuple>,
+        grid: Option<&Object<'py>>,
+        block: Option<&Object<'py>>,
+        shared_bytes: Option<&Object<'py>>,
+        stream: Option<&Object<'py>>,
+        device: DeviceArgument<'_, 'py>,
+        order: u64,
+    ) -> PyResult<()> {
+        let py = arguments.py();
+        self.0[0].check_count(arguments.len()).or_raise()?;
+        let configuration = Configuration {
+            grid: grid.map(|grid| self.extent(grid, "grid")).transpose()?,
+            block: block.map(|block| self.extent(block, "block")).transpose()?,
+            shared_bytes: shared_bytes.map_or(Ok(0), |bytes| self.count(bytes, "shared_bytes"))?
+                as usize,
+            order: match order {
+                0 => Order::Forward,
+                1 => Order::Backward,
+                seed => Order::Scattered(seed),
+            },
+        };
+        let (stream, device) = self.placement(stream, devices::parse(device)?)?;
+        let (kernel, given) = arguments::read(&self.0, arguments, device)?;
+        let chosen = call::choose_stream(py, given.iter().filter_map(Given::operand), device);
+        let chosen = chosen.map_err(|error| arguments::about(py, kernel, error))?;
+        let (stream, arguments) =
+            (stream.unwrap_or(chosen), given.iter().map(Given::get).collect::<Vec<_>>());
+        // SAFETY: Python has no `unsafe`. Whoever loads an unsafe kernel takes its conditions on.
+        detached(py, || unsafe { kernel.launch(&stream, &configuration, &arguments) })?;
+        given.iter().try_for_each(Given::finish)
+    }
+}
+
+impl Kernel {
+    fn count(&self, value: &Object<'_>, name: &str) -> PyResult<u32> {
+        let kernel = self.name();
+        if value.is_instance_of::<PyBool>() || !value.hasattr("__index__")? {
+            return Err(PyTypeError::new_err(format!(
+                "kernel `{kernel}`: `{name}` takes integers, not {}",
+                type_name(value)
+            )));
+        }
+        value.extract().map_err(|_| {
+            PyValueError::new_err(format!(
+                "kernel `{kernel}`: {value} is out of range for `{name}`"
+            ))
+        })
+    }
+
+    fn extent(&self, value: &Object<'_>, name: &str) -> PyResult<Dim3> {
+        if !value.is_instance_of::<PyTuple>() && !value.is_instance_of::<PyList>() {
+            return self.count(value, name).map(Dim3::from);
+        }
+        let lengths =
+            value.try_iter()?.map(|len| self.count(&len?, name)).collect::<PyResult<Vec<_>>>()?;
+        match lengths[..] {
+            [x] => Ok(x.into()),
+            [x, y] => Ok((x, y).into()),
+            [x, y, z] => Ok((x, y, z).into()),
+            _ => Err(PyValueError::new_err(format!(
+                "kernel `{}`: `{name}` has 1 to 3 axes, and cannot be {value}",
+                self.name()
+            ))),
+        }
+    }
+
+    /// The stream and the device that were asked for. A stream implies its device.
+    fn placement(
+        &self,
+        stream: Option<&Object<'_>>,
+        device: Option<ferrokern::Device>,
+    ) -> PyResult<(Option<ferrokern::Stream>, Option<ferrokern::Device>)> {
+        let (kernel, Some(stream)) = (self.name(), stream) else { return Ok((None, device)) };
+        let Ok(stream) = stream.cast::<stream::Stream>().map(|stream| stream.get().0.clone())
+        else {
+            return Err(PyTypeError::new_err(format!(
+                "kernel `{kernel}`: `stream` must be an fk.Stream, not {}",
+                type_name(stream)
+            )));
+        };
+        match (device, stream.device()) {
+            (Some(device), found) if device != found => Err(PyValueError::new_err(format!(
+                "kernel `{kernel}`: `stream` is on {found}, but `device` is {device}"
+            ))),
+            (_, found) => Ok((Some(stream), Some(found))),
+        }
+    }
+}
+
+/// Writes the sources of the device library to a folder.
+#[pyfunction]
+fn write_device_library(folder: PathBuf) -> PyResult<()> {
+    kernel::write_device_library(&folder)
+        .map_err(|error| pyo3::exceptions::PyOSError::new_err(error.to_string()))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    crate::add_functions!(module, write_device_library);
+    module.add_class::<Module>()?;
+    module.add_class::<Kernel>()
+}

@@ -1,0 +1,236 @@
+//! One parameter of a kernel.
+
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::fmt;
+
+use crate::DType;
+
+/// How a parameter reaches the kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// `T`.
+    Value,
+    /// `Constant<T>`.
+    Constant,
+    /// `&[T]`: an address and a length, as two launch parameters.
+    Slice,
+    /// `Output<T>`: an address and a length, as one.
+    Output,
+    /// `&T`.
+    Reference,
+    /// `*const T`.
+    Pointer,
+    /// `*mut T`.
+    PointerMut,
+}
+
+/// Each mode's word in a header, and what comes before and after `T` in Rust.
+const MODES: [(Mode, &str, &str, &str); 7] = [
+    (Mode::Constant, "constant", "Constant<", ">"),
+    (Mode::Output, "output", "Output<", ">"),
+    (Mode::Slice, "slice", "&[", "]"),
+    (Mode::Reference, "reference", "&", ""),
+    (Mode::Pointer, "pointer", "*const ", ""),
+    (Mode::PointerMut, "pointer_mut", "*mut ", ""),
+    (Mode::Value, "value", "", ""),
+];
+
+/// What is left of a type once its array lengths are taken off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Element {
+    /// A number that arrays can hold.
+    Number(DType),
+    /// An atomic one.
+    Atomic(DType),
+    /// `i128`.
+    I128,
+    /// `u128`.
+    U128,
+    /// Anything else, known by its size alone.
+    Struct,
+    /// The same, if it can change behind a shared reference.
+    Cell,
+}
+
+/// A kernel's parameter. Its *item* is the `T` of its [`Mode`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Parameter {
+    /// Its name in Rust.
+    pub name: String,
+    /// How it is passed.
+    pub mode: Mode,
+    /// The size of an item.
+    pub size: usize,
+    /// The alignment of an item.
+    pub align: usize,
+    /// What an item is made of.
+    pub element: Element,
+    /// If an item is an array, its lengths, outermost first.
+    pub lengths: Vec<usize>,
+}
+
+impl Element {
+    fn parse(name: &str) -> Option<Self> {
+        let number = |name| DType::ALL.iter().copied().find(|dtype| dtype.rust_name() == name);
+        Some(match name {
+            "i128" => Self::I128,
+            "u128" => Self::U128,
+            "isize" => Self::Number(DType::I64),
+            "usize" => Self::Number(DType::U64),
+            "struct" => Self::Struct,
+            "cell" => Self::Cell,
+            _ => match name.to_lowercase().strip_prefix("atomic") {
+                Some(rest) => Self::Atomic(
+                    DType::ALL
+                        .iter()
+                        .copied()
+                        .find(|d| d.rust_name() == rest.trim_start_matches('_'))?,
+                ),
+                None => Self::Number(number(name)?),
+            },
+        })
+    }
+
+    /// The dtype of the arrays that hold it, if it has one.
+    pub fn dtype(self) -> Option<DType> {
+        match self {
+            Self::Number(dtype) | Self::Atomic(dtype) => Some(dtype),
+            _ => None,
+        }
+    }
+
+    fn size(self) -> Option<usize> {
+        match self {
+            Self::I128 | Self::U128 => Some(16),
+            _ => self.dtype().map(DType::size),
+        }
+    }
+}
+
+/// An element and its lengths, from text such as `[[u8; 3]; 2]`.
+fn parse_item(mut text: &str) -> Result<(Element, Vec<usize>), String> {
+    let (whole, mut lengths) = (text, Vec::new());
+    let unknown = || format!("`{whole}` is not a type that a kernel can take");
+    while let Some(inside) = text.trim().strip_prefix('[') {
+        let (item, len) = inside
+            .strip_suffix(']')
+            .and_then(|inside| inside.rsplit_once(';'))
+            .ok_or_else(unknown)?;
+        lengths.push(len.trim().parse().map_err(|_| unknown())?);
+        text = item;
+    }
+    Ok((Element::parse(text.trim()).ok_or_else(unknown)?, lengths))
+}
+
+fn size_of_item(element: Element, lengths: &[usize]) -> Option<usize> {
+    lengths.iter().try_fold(element.size()?, |size, &len| size.checked_mul(len))
+}
+
+impl Parameter {
+    /// Whether the kernel gets the item itself, rather than an address.
+    pub fn is_by_value(&self) -> bool {
+        matches!(self.mode, Mode::Value | Mode::Constant)
+    }
+
+    /// Whether the kernel may change the array that is passed.
+    pub fn is_written(&self) -> bool {
+        let is_shared_mutable = matches!(self.element, Element::Atomic(_) | Element::Cell);
+        matches!(self.mode, Mode::Output | Mode::PointerMut)
+            || (is_shared_mutable && !self.is_by_value())
+    }
+
+    /// The sizes of the launch parameters that it takes up.
+    pub fn launch_sizes(&self) -> impl Iterator<Item = usize> {
+        let (size, count) = match self.mode {
+            Mode::Value | Mode::Constant => (self.size, 1),
+            Mode::Slice => (8, 2),
+            Mode::Output => (16, 1),
+            Mode::Reference | Mode::Pointer | Mode::PointerMut => (8, 1),
+        };
+        core::iter::repeat_n(size, count)
+    }
+
+    /// From `NAME MODE SIZE ALIGN TYPE`.
+    pub(crate) fn from_header(line: &str) -> Result<Self, String> {
+        let &[name, mode, size, align, item] = &line.split_whitespace().collect::<Vec<_>>()[..]
+        else {
+            return Err("a parameter needs a name, a mode, a size, an alignment and a type".into());
+        };
+        let mode =
+            MODES.iter().find(|known| known.1 == mode).ok_or(format!("`{mode}` is not a mode"))?.0;
+        let (element, lengths) = parse_item(item)?;
+        let (size, align) =
+            size.parse().ok().zip(align.parse().ok()).ok_or("a size is not a number")?;
+        Self { name: name.into(), mode, size, align, element, lengths }.checked()
+    }
+
+    /// From `NAME: TYPE`.
+    pub(crate) fn from_rust(text: &str) -> Result<Self, String> {
+        let (name, ty) =
+            text.split_once(':').ok_or(format!("`{text}` is not of the form `name: type`"))?;
+        let (name, mut outcome) = (name.trim(), Err(String::new()));
+        if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        {
+            return Err(format!("`{name}` is not a parameter's name"));
+        }
+        // `&[u8; 3]` looks like a slice at first, so each mode gets its turn.
+        for (mode, _, before, after) in MODES {
+            let item = ty.trim().strip_prefix(before).and_then(|rest| rest.strip_suffix(after));
+            if let (Some(item), Err(_)) = (item, &outcome) {
+                outcome = parse_item(item).map(|item| (mode, item));
+            }
+        }
+        let (mode, (element, lengths)) = outcome?;
+        let (size, align) = size_of_item(element, &lengths)
+            .zip(element.size())
+            .ok_or(format!("the size of `{name}` is not known; write a struct as `[u8; SIZE]`"))?;
+        Self { name: name.into(), mode, size, align, element, lengths }.checked()
+    }
+
+    fn checked(self) -> Result<Self, String> {
+        let is_sound = (1..=1 << 30).contains(&self.size)
+            && self.align.is_power_of_two()
+            && self.size.is_multiple_of(self.align)
+            && self.element.size().is_none_or(|size| {
+                size == self.align && size_of_item(self.element, &self.lengths) == Some(self.size)
+            });
+        if is_sound {
+            Ok(self)
+        } else {
+            Err(format!("the size and alignment of `{}` do not fit its type", self.name))
+        }
+    }
+
+    pub(crate) fn to_header(&self) -> String {
+        let (Self { name, size, align, .. }, (_, mode, ..)) = (self, self.spelling());
+        format!("{name} {mode} {size} {align} {}", self.item().replace(' ', ""))
+    }
+
+    fn spelling(&self) -> (Mode, &str, &str, &str) {
+        MODES.into_iter().find(|known| known.0 == self.mode).expect("every mode is listed")
+    }
+
+    fn item(&self) -> String {
+        let element = match self.element {
+            Element::Number(dtype) => dtype.rust_name().into(),
+            Element::Atomic(dtype) => format!("Atomic{}", dtype.rust_name().to_uppercase()),
+            Element::I128 => "i128".into(),
+            Element::U128 => "u128".into(),
+            Element::Struct | Element::Cell => "struct".into(),
+        };
+        self.lengths.iter().rfold(element, |item: String, len| format!("[{item}; {len}]"))
+    }
+}
+
+/// The parameter's type, as Rust writes it.
+impl fmt::Display for Parameter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (_, _, before, after) = self.spelling();
+        write!(f, "{before}{}{after}", self.item())
+    }
+}

@@ -1,0 +1,131 @@
+//! Reads the kernel signatures that travel inside PTX. docs/toolchain.md has the format.
+
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+
+use crate::parameter::Parameter;
+
+/// The newest format, and so far the only one.
+pub const FORMAT: u32 = 1;
+
+const START: &str = "// ferrokern-ptx ";
+
+/// What a launcher must know about one kernel.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Signature {
+    /// Its name in the PTX.
+    pub symbol: String,
+    /// The function's name, which the instances of a generic kernel share.
+    pub name: String,
+    /// Each generic parameter, and a label for its value.
+    pub generics: Vec<(String, String)>,
+    /// The doc comment.
+    pub doc: String,
+    /// The largest block, if it has a bound.
+    pub max_block_threads: Option<u32>,
+    /// Blocks per cluster, if it has clusters.
+    pub cluster_blocks: Option<u32>,
+    /// The Rust parameters.
+    pub parameters: Vec<Parameter>,
+}
+
+/// The signatures in `ptx`, or `None` if it has no header. An error says what is wrong, and where.
+pub fn parse(ptx: &str) -> Result<Option<Vec<Signature>>, String> {
+    let mut lines = (1..).zip(ptx.lines()).skip_while(|(_, line)| !line.starts_with(START));
+    let Some((_, first)) = lines.next() else { return Ok(None) };
+    let format = first[START.len()..].trim();
+    if format.parse() != Ok(FORMAT) {
+        return Err(format!(
+            "its signatures are in format {format}, and this version of ferrokern knows only \
+             format {FORMAT}; upgrade ferrokern"
+        ));
+    }
+    let mut signatures = Vec::new();
+    for (number, line) in lines {
+        let damaged =
+            |why: String| format!("its signature header is damaged at line {number}: {why}");
+        let line =
+            line.strip_prefix("// ").ok_or_else(|| damaged("it stops before `end`".into()))?;
+        if line.trim_end() == "end" {
+            return Ok(Some(signatures));
+        }
+        add_line(&mut signatures, &unescape(line).map_err(damaged)?).map_err(damaged)?;
+    }
+    Err("its signature header is damaged: it stops before `end`".into())
+}
+
+fn add_line(signatures: &mut Vec<Signature>, line: &str) -> Result<(), String> {
+    let (key, value) = line.split_once(' ').unwrap_or((line, ""));
+    let name = || match value.trim_end() {
+        name if is_symbol(name) => Ok(name.to_string()),
+        other => Err(format!("`{other}` is not a kernel's name")),
+    };
+    if key == "kernel" {
+        signatures.push(Signature { symbol: name()?, name: name()?, ..Signature::default() });
+        return Ok(());
+    }
+    let signature = signatures.last_mut().ok_or("`kernel` must come first")?;
+    let count = || {
+        value
+            .trim_end()
+            .parse()
+            .ok()
+            .filter(|&count| count > 0)
+            .ok_or(format!("`{value}` is not a count"))
+    };
+    match key {
+        "name" => signature.name = name()?,
+        "generic" => {
+            let (parameter, label) =
+                value.split_once(' ').ok_or("`generic` needs a name and a label")?;
+            signature.generics.push((parameter.into(), label.into()));
+        }
+        "doc" => signature.doc.extend([value, "\n"]),
+        "max_block_threads" => signature.max_block_threads = Some(count()?),
+        "cluster_blocks" => signature.cluster_blocks = Some(count()?),
+        "parameter" => signature.parameters.push(Parameter::from_header(value)?),
+        // These two are for the link step, and show in the PTX itself.
+        "min_arch" | "min_blocks" => {}
+        other => return Err(format!("`{other}` is not known")),
+    }
+    Ok(())
+}
+
+fn is_symbol(name: &str) -> bool {
+    !name.is_empty()
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_$".contains(&byte))
+}
+
+fn unescape(mut line: &str) -> Result<String, String> {
+    let mut text = String::new();
+    while let Some((plain, rest)) = line.split_once("\\u{") {
+        let (digits, rest) = rest.split_once('}').ok_or("an escape is not closed")?;
+        let character = u32::from_str_radix(digits, 16).ok().and_then(char::from_u32);
+        text.push_str(plain);
+        text.push(character.ok_or("an escape is not a character")?);
+        line = rest;
+    }
+    Ok(text + line)
+}
+
+/// A header for kernels that were built elsewhere. Each comes as its name, and its parameters in
+/// Rust's syntax: `a: &[f32], out: *mut f32`.
+pub fn header_for<'a>(
+    kernels: impl IntoIterator<Item = (&'a str, &'a str)>,
+) -> Result<String, String> {
+    let mut header = format!("{START}{FORMAT}\n");
+    for (name, parameters) in kernels {
+        if !is_symbol(name) {
+            return Err(format!("`{name}` is not a kernel's name"));
+        }
+        header += &format!("// kernel {name}\n");
+        for parameter in parameters.split(',').map(str::trim).filter(|text| !text.is_empty()) {
+            let parameter = Parameter::from_rust(parameter)
+                .map_err(|why| format!("in the signature of `{name}`, {why}"))?;
+            header += &format!("// parameter {}\n", parameter.to_header());
+        }
+    }
+    Ok(header + "// end\n")
+}

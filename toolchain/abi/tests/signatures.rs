@@ -1,0 +1,119 @@
+//! The parser of signature headers, on good input and on mutations of it.
+
+use ferrokern_abi::signature::{header_for, parse};
+use ferrokern_abi::{DType, Element, Mode};
+
+const FORMAT_1: &str = "\
+// ferrokern-ptx 1
+// kernel blur_f32
+// name blur
+// generic T f32
+// min_arch sm_80
+// doc Caf\\u{e9}.
+// max_block_threads 384
+// parameter image slice 6 1 [[u8;3];2]
+// parameter counts slice 4 4 atomic_u32
+// parameter settings value 24 8 struct
+// parameter out output 4 4 f32
+// end
+.version 8.0
+";
+
+#[test]
+fn format_1_is_read_whole() {
+    let [blur] = &parse(FORMAT_1).unwrap().unwrap()[..] else { panic!("one kernel") };
+    assert_eq!((&*blur.symbol, &*blur.name, &*blur.doc), ("blur_f32", "blur", "Café.\n"));
+    assert_eq!(blur.max_block_threads, Some(384));
+    let types: Vec<_> = blur.parameters.iter().map(ToString::to_string).collect();
+    assert_eq!(types, ["&[[[u8; 3]; 2]]", "&[AtomicU32]", "struct", "Output<f32>"]);
+    let written: Vec<_> = blur.parameters.iter().map(|parameter| parameter.is_written()).collect();
+    assert_eq!(written, [false, true, false, true]);
+    assert_eq!(blur.parameters[0].lengths, [2, 3]);
+    assert_eq!(parse(&FORMAT_1.replace('\n', "\r\n")), parse(FORMAT_1));
+}
+
+#[test]
+fn rust_syntax_becomes_a_header() {
+    let header =
+        header_for([("k", "a: &[f32], b: &[u8; 3], n: usize, c: *mut f64, d: &[AtomicF32],")])
+            .unwrap();
+    let parameters = &parse(&header).unwrap().unwrap()[0].parameters;
+    let found: Vec<_> = parameters.iter().map(|p| (p.mode, p.element, p.size)).collect();
+    let expected = [
+        (Mode::Slice, Element::Number(DType::F32), 4),
+        (Mode::Reference, Element::Number(DType::U8), 3),
+        (Mode::Value, Element::Number(DType::U64), 8),
+        (Mode::PointerMut, Element::Number(DType::F64), 8),
+        (Mode::Slice, Element::Atomic(DType::F32), 4),
+    ];
+    assert_eq!(found, expected);
+}
+
+#[test]
+fn damage_is_named() {
+    for (from, to, reason) in [
+        ("ptx 1", "ptx 2", "format 2"),
+        ("// end\n", "", "stops before `end`"),
+        ("slice 6 1", "slice 7 1", "`image` do not fit"),
+        ("output", "outlet", "line 11: `outlet` is not a mode"),
+        ("{e9}", "{d800}", "not a character"),
+    ] {
+        let error = parse(&FORMAT_1.replace(from, to)).unwrap_err();
+        assert!(error.contains(reason), "{error}");
+    }
+    assert_eq!(parse(".version 8.0"), Ok(None));
+}
+
+/// Cuts, repeats and replaces parts of `text`, the same way in every run.
+fn mutations(text: &str) -> impl Iterator<Item = String> {
+    const PIECES: [&str; 12] =
+        ["[", "]", ";", " ", "\n", "0", "99999999999999999999", "\\u{", "}", "é", ":", "&"];
+    let characters: Vec<char> = text.chars().collect();
+    let mut state = 0x9e37_79b9_7f4a_7c15_u64;
+    let mut below = move |bound: usize| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (state >> 33) as usize % bound
+    };
+    (0..20_000).map(move |_| {
+        let mut mutant = characters.clone();
+        for _ in 0..=below(3) {
+            let start = below(mutant.len() + 1);
+            let end = mutant.len().min(start + below(4));
+            mutant.splice(start..end, PIECES[below(PIECES.len())].repeat(below(3)).chars());
+        }
+        mutant.into_iter().collect()
+    })
+}
+
+#[test]
+fn a_mutated_header_is_refused_or_consistent() {
+    let (mut accepted, mut refused) = (0, 0);
+    for mutant in mutations(FORMAT_1) {
+        let Ok(signatures) = parse(&mutant) else {
+            refused += 1;
+            continue;
+        };
+        for parameter in signatures.iter().flatten().flat_map(|signature| &signature.parameters) {
+            accepted += 1;
+            assert!(parameter.size > 0 && parameter.size % parameter.align == 0, "{mutant}");
+            if let Some(dtype) = parameter.element.dtype() {
+                assert_eq!(
+                    parameter.lengths.iter().product::<usize>() * dtype.size(),
+                    parameter.size,
+                    "{mutant}"
+                );
+            }
+        }
+    }
+    assert!(accepted > 1000 && refused > 1000, "{accepted} and {refused}");
+}
+
+#[test]
+fn a_header_from_mutated_rust_always_parses() {
+    let mutants = mutations("a: &[[u8; 3]], out: Output<f32>, n: u128");
+    let headers: Vec<_> = mutants.filter_map(|mutant| header_for([("k", &*mutant)]).ok()).collect();
+    assert!(headers.len() > 500, "{}", headers.len());
+    for header in headers {
+        assert!(matches!(parse(&header), Ok(Some(_))), "{header}");
+    }
+}

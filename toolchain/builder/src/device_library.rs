@@ -1,0 +1,63 @@
+//! `ferrokern-std` and the crates around it, which the builder carries as source.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::cache::{Cache, digest_of, unpack};
+use crate::cargo::Project;
+use crate::error::At;
+use crate::toolchain::{Toolchain, VERSION};
+use crate::{Arch, Result, Target, embedded, process};
+
+/// Their folders. Each crate's name is `ferrokern-` and that.
+pub const CRATES: [&str; 4] = ["abi", "macros", "sim", "std"];
+
+/// Writes the sources of `ferrokern-std`, `ferrokern-sim` and the crates under them to `folder`,
+/// for a project that wants its own copy.
+pub fn write_device_library(folder: &Path) -> Result<()> {
+    unpack(embedded::DEVICE_LIBRARY, folder)
+}
+
+pub fn sources(cache: &Cache) -> Result<PathBuf> {
+    cache.unpacked("device-library", embedded::DEVICE_LIBRARY)
+}
+
+/// A folder with `libferrokern_std.rlib`, `libferrokern_abi.rlib` and all that they need, so that
+/// plain rustc can compile a file in a fraction of Cargo's time.
+pub fn compiled(toolchain: &Toolchain, cache: &Cache, target: Target) -> Result<PathBuf> {
+    let name = format!("compiled-{VERSION}-{}", digest_of(embedded::DEVICE_LIBRARY));
+    let entry = cache.entry(&name, |entry| {
+        let (work, target_dir) = (&entry.join("work"), &entry.join("work/target"));
+        // A workspace of its own keeps Cargo from looking for one above the cache.
+        unpack(embedded::DEVICE_LIBRARY, work)?;
+        unpack(&[("Cargo.toml", "[workspace]\nmembers = ['std']\nresolver = '3'\n")], work)?;
+        // Both at once, so that neither needs the network later.
+        for target in [Target::Gpu(Arch::default()), Target::Cpu { checked: false }] {
+            target.flags(toolchain, cache)?;
+            let step =
+                format!("compiling the device library for the {}", target.name().to_uppercase());
+            process::announce(&step);
+            let project =
+                Project { toolchain, cache, target, source: &work.join("std"), work, target_dir };
+            keep_libraries(&project.build_library(&step)?, &entry.join(target.name()))?;
+        }
+        fs::remove_dir_all(work).at(work)
+    })?;
+    Ok(entry.join(target.name()))
+}
+
+fn keep_libraries(files: &[PathBuf], folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder).at(folder)?;
+    let std = files.last().and_then(|file| file.parent());
+    for file in files {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        // The other libraries are the macros' own dependencies, built for the compiler's use.
+        let is_for_target = name.ends_with(".rlib") && std.is_some_and(|std| file.starts_with(std));
+        if is_for_target || name.ends_with(".so") {
+            let name =
+                if name.starts_with("libferrokern_abi-") { "libferrokern_abi.rlib" } else { &name };
+            fs::copy(file, folder.join(name)).at(file)?;
+        }
+    }
+    Ok(())
+}

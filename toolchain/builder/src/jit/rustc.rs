@@ -1,0 +1,95 @@
+//! Compiles a single file with plain rustc.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{Jit, Library, Sources};
+use crate::cache::{Cache, digest, digest_of, unpack};
+use crate::dep_info::{self, Inputs};
+use crate::toolchain::{GPU_TARGET, Toolchain};
+use crate::{Result, Target, device_library, process};
+
+/// Compiles the entry of `sources`, which lie in `folder`. Returns the bitcode or shared library,
+/// which is in `scratch`, and what was read.
+pub fn compile(
+    jit: &Jit,
+    toolchain: &Toolchain,
+    cache: &Cache,
+    sources: &Sources,
+    folder: &Path,
+    scratch: &Path,
+) -> Result<(PathBuf, Inputs)> {
+    let target = jit.target;
+    let libraries = device_library::compiled(toolchain, cache, target)?;
+    let mut rustc = command(toolchain, cache, target, &libraries)?;
+    rustc.args(external("cuda_std", &libraries.join("libferrokern_std.rlib")));
+    if let Some(library) = jit.library {
+        rustc.args(external(
+            library.name,
+            &compile_library(toolchain, cache, target, &libraries, library)?,
+        ));
+    }
+    rustc.args([target.crate_type(), "--crate-name=kernels"]).args(target.root_flags());
+    // Without `link`, rustc skips link-time optimisation.
+    rustc.arg(if target.is_gpu() {
+        "--emit=dep-info,llvm-bc,link"
+    } else {
+        "--emit=dep-info,link"
+    });
+    // A relative name keeps messages short, and the result valid wherever the sources move.
+    rustc.arg("--out-dir").arg(scratch).arg("--").arg(sources.entry()).current_dir(folder);
+    process::run(&format!("compiling {}", sources.describe()), &mut rustc)?;
+    let product = scratch.join(if target.is_gpu() { "kernels.bc" } else { "libkernels.so" });
+    Ok((product, dep_info::read(&scratch.join("kernels.d"))?))
+}
+
+fn command(
+    toolchain: &Toolchain,
+    cache: &Cache,
+    target: Target,
+    libraries: &Path,
+) -> Result<Command> {
+    let mut rustc = toolchain.command("rustc");
+    rustc.args([
+        "--edition=2024",
+        "--color=never",
+        "-Copt-level=3",
+        "-Ccodegen-units=1",
+        "-Cstrip=debuginfo",
+    ]);
+    rustc.args(target.settings().map(|(key, value)| format!("-C{key}={value}")));
+    if target.is_gpu() {
+        rustc.args(["--target", GPU_TARGET]);
+    }
+    rustc.args(target.flags(toolchain, cache)?).arg("-L").arg(libraries);
+    rustc.args(external("ferrokern_std", &libraries.join("libferrokern_std.rlib")));
+    Ok(rustc)
+}
+
+fn external(name: &str, path: &Path) -> [OsString; 2] {
+    let mut value = OsString::from(format!("{name}="));
+    value.push(path);
+    ["--extern".into(), value]
+}
+
+fn compile_library(
+    toolchain: &Toolchain,
+    cache: &Cache,
+    target: Target,
+    libraries: &Path,
+    library: &Library,
+) -> Result<PathBuf> {
+    let beneath = libraries.parent().and_then(Path::file_name).unwrap_or_default();
+    let version = digest([beneath.as_encoded_bytes(), digest_of(library.files).as_bytes()]);
+    let entry = cache.entry(&format!("{}-{}-{version}", library.name, target.name()), |entry| {
+        unpack(library.files, entry)?;
+        let mut rustc = command(toolchain, cache, target, libraries)?;
+        rustc.args(external("ferrokern_abi", &libraries.join("libferrokern_abi.rlib")));
+        rustc
+            .args(["--crate-type=rlib", "--crate-name", library.name, "lib.rs"])
+            .current_dir(entry);
+        process::run(&format!("compiling `{}`", library.name), &mut rustc).map(drop)
+    })?;
+    Ok(entry.join(format!("lib{}.rlib", library.name)))
+}

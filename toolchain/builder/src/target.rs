@@ -1,0 +1,89 @@
+//! What kernels are compiled for, and the flags that go with it.
+
+use std::ffi::OsString;
+
+use crate::cache::Cache;
+use crate::toolchain::{GPU_TARGET, Toolchain};
+use crate::{Arch, Result, sysroot};
+
+/// What to compile kernels for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Target {
+    /// PTX.
+    Gpu(Arch),
+    /// A shared library for the simulator.
+    Cpu {
+        /// Whether overflow checks and debug assertions are on.
+        checked: bool,
+    },
+}
+
+/// The kernel crate is `no_std` whether it says so or not. The lints are those that rust-cuda's
+/// dialect, and a float's `maximum`, would trip.
+const ROOT: [&str; 6] = [
+    "-Zcrate-attr=no_std",
+    "-Aunused_attributes",
+    "-Aunstable_name_collisions",
+    "-Astatic_mut_refs",
+    "-Aunsafe_op_in_unsafe_fn",
+    "-Aunused_unsafe",
+];
+
+impl Target {
+    pub(crate) fn is_gpu(self) -> bool {
+        matches!(self, Self::Gpu(_))
+    }
+
+    /// For the names of folders. All targets of one name can share compiled dependencies.
+    pub(crate) fn name(self) -> &'static str {
+        if self.is_gpu() { "gpu" } else { "cpu" }
+    }
+
+    /// For Cargo's `--target`.
+    pub(crate) fn tuple(self) -> &'static str {
+        if self.is_gpu() { GPU_TARGET } else { "host-tuple" }
+    }
+
+    /// rustc's flags for the kernel crate and all of its dependencies.
+    pub(crate) fn flags(self, toolchain: &Toolchain, cache: &Cache) -> Result<Vec<OsString>> {
+        if !self.is_gpu() {
+            return Ok(vec!["--cfg=ferrokern_loaded".into()]);
+        }
+        // rustc does not know that a barrier must not be duplicated, so nothing may be optimised
+        // until the link step has told LLVM.
+        let flags = [
+            "-Ctarget-cpu=sm_75",
+            "-Cno-prepopulate-passes",
+            "-Zmir-enable-passes=-JumpThreading",
+            "--sysroot",
+        ];
+        Ok(flags
+            .map(OsString::from)
+            .into_iter()
+            .chain([sysroot::get(toolchain, cache)?.into()])
+            .collect())
+    }
+
+    /// The settings that differ, as Cargo's profiles and rustc's `-C` both name them. On the GPU,
+    /// link-time optimisation is what puts the dependencies and `core` into one file.
+    pub(crate) fn settings(self) -> [(&'static str, &'static str); 2] {
+        if self.is_gpu() {
+            [("lto", "fat"), ("panic", "abort")]
+        } else {
+            [("lto", "off"), ("panic", "unwind")]
+        }
+    }
+
+    /// The kernel crate's type.
+    pub(crate) fn crate_type(self) -> &'static str {
+        if self.is_gpu() { "--crate-type=staticlib" } else { "--crate-type=cdylib" }
+    }
+
+    /// rustc's further flags for the kernel crate itself.
+    pub(crate) fn root_flags(self) -> impl Iterator<Item = &'static str> {
+        let checks = ["-Coverflow-checks=on", "-Cdebug-assertions=on"];
+        ROOT.into_iter()
+            .chain(checks.into_iter().filter(move |_| self == Self::Cpu { checked: true }))
+    }
+}

@@ -1,0 +1,57 @@
+/// The order in which blocks, and the threads of a block, take their turns. A GPU promises none,
+/// so a kernel whose result depends on it has a race.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Order {
+    /// By rank.
+    #[default]
+    Forward,
+    /// The last first.
+    Backward,
+    /// In strides that depend on this seed.
+    Scattered(u64),
+}
+
+impl Order {
+    /// Each of `0..count`, once.
+    pub(crate) fn turns(self, count: u64) -> impl Iterator<Item = u64> {
+        let (first, step) = match self {
+            _ if count < 2 => (0, 1),
+            Self::Forward => (0, 1),
+            Self::Backward => (count - 1, count - 1),
+            Self::Scattered(seed) => {
+                let mixed = (seed + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+                // A step that shares no factor with the count comes round to every rank.
+                let step = ((mixed >> 32) % count..).find(|&step| gcd(step, count) == 1);
+                ((mixed >> 8) % count, step.unwrap_or(1) % count)
+            }
+        };
+        let next = move |&turn: &u64| {
+            Some(if turn >= count - step { turn - (count - step) } else { turn + step })
+        };
+        std::iter::successors((count > 0).then_some(first), next).take(count as usize)
+    }
+}
+
+fn gcd(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Order;
+
+    #[test]
+    fn every_order_gives_each_rank_one_turn() {
+        for order in
+            [Order::Forward, Order::Backward].into_iter().chain((0..9).map(Order::Scattered))
+        {
+            for count in [0, 1, 2, 6, 32, 255, 1024] {
+                let mut turns: Vec<_> = order.turns(count).collect();
+                turns.sort_unstable();
+                assert_eq!(turns, (0..count).collect::<Vec<_>>(), "{order:?}");
+            }
+        }
+        assert_eq!(Order::Backward.turns(3).collect::<Vec<_>>(), [2, 1, 0]);
+    }
+}

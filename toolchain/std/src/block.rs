@@ -1,0 +1,55 @@
+//! Reductions over the threads of a block.
+
+use core::ops::Add;
+
+use crate::atomic::{AtomicU32, Ordering};
+use crate::{Plain, platform, thread, warp};
+
+/// Where each warp leaves its result.
+#[repr(C, align(16))]
+pub(crate) struct Scratch {
+    values: [[u8; LARGEST]; warp::WARP_SIZE as usize],
+    /// A bit for each warp that has.
+    present: u32,
+}
+
+const LARGEST: usize = 32;
+
+/// Combines the values of all threads of the block that have not ended, in a fixed order, and
+/// gives each the result. They must all make the same call. `T` has at most 32 bytes.
+#[inline(always)]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub fn reduce<T: Plain>(value: T, combine: impl Fn(T, T) -> T) -> T {
+    const { assert!(size_of::<T>() <= LARGEST && align_of::<T>() <= 16, "the type is too large") };
+    let of_warp = warp::reduce(value, &combine);
+    let is_first_lane = warp::ballot(true).trailing_zeros() == warp::lane_id();
+    let number = thread::block_dim().rank_of(thread::thread_idx()) as u32 / warp::WARP_SIZE;
+    let scratch = platform::block_scratch();
+    // SAFETY: a block has at most 32 warps, and each has its slot. A barrier lies between the last
+    // call's reads and the clearing, between that and the writes, and between those and the reads.
+    // Every reduction shares the scratch, so no reference to it leaves this function.
+    unsafe {
+        let slots = (&raw mut (*scratch).values).cast::<[u8; LARGEST]>();
+        let slot = |warp: u32| slots.add(warp as usize).cast::<T>();
+        let present = AtomicU32::from_ptr(&raw mut (*scratch).present);
+        thread::sync_threads();
+        if is_first_lane {
+            present.store(0, Ordering::Relaxed);
+        }
+        thread::sync_threads();
+        if is_first_lane {
+            slot(number).write(of_warp);
+            present.fetch_or(1 << number, Ordering::Relaxed);
+        }
+        thread::sync_threads();
+        let values = warp::set_bits(present.load(Ordering::Relaxed)).map(|warp| slot(warp).read());
+        values.reduce(combine).unwrap_or(of_warp)
+    }
+}
+
+/// The sum over the block. See [`reduce`].
+#[inline(always)]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub fn sum<T: Plain + Add<Output = T>>(value: T) -> T {
+    reduce(value, Add::add)
+}

@@ -1,0 +1,55 @@
+//! `print!` and `println!` on the GPU, through the driver's `printf`.
+
+use core::fmt::{self, Write};
+
+/// A line up to this long is one call, and so is not mixed with other threads' text.
+const CAPACITY: usize = 255;
+
+struct Buffer {
+    bytes: [u8; CAPACITY + 1],
+    len: usize,
+}
+
+impl Buffer {
+    fn flush(&mut self) {
+        self.bytes[self.len.min(CAPACITY)] = 0;
+        self.len = 0;
+        let arguments = [self.bytes.as_ptr()];
+        // SAFETY: the format takes one terminated string, and gets one.
+        unsafe { core::arch::nvptx::vprintf(c"%s".as_ptr().cast(), arguments.as_ptr().cast()) };
+    }
+}
+
+impl Write for Buffer {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        for byte in text.bytes().filter(|&byte| byte != 0) {
+            if self.len >= CAPACITY {
+                self.flush();
+            }
+            self.bytes[self.len] = byte;
+            self.len += 1;
+        }
+        Ok(())
+    }
+}
+
+#[doc(hidden)]
+pub fn print(text: fmt::Arguments<'_>) {
+    let mut buffer = Buffer { bytes: [0; _], len: 0 };
+    // The buffer never fails, and what a failing `Display` wrote so far is still worth seeing.
+    let _ = buffer.write_fmt(text);
+    buffer.flush();
+}
+
+/// Prints to the host's standard output, when the host next waits for the GPU.
+#[macro_export]
+macro_rules! print {
+    ($($text:tt)*) => { $crate::entry::print(::core::format_args!($($text)*)) };
+}
+
+/// As [`print!`], with a newline.
+#[macro_export]
+macro_rules! println {
+    () => { $crate::print!("\n") };
+    ($($text:tt)*) => { $crate::print!("{}\n", ::core::format_args!($($text)*)) };
+}

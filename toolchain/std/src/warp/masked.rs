@@ -1,0 +1,61 @@
+//! Exchanges among some of a warp's lanes, under rust-cuda's names.
+
+use crate::Plain;
+use crate::platform::{self, Shuffle};
+
+macro_rules! shuffles {
+    ($(#[doc = $doc:literal] $name:ident($by:ident) = $how:ident;)*) => {$(
+        #[doc = $doc]
+        ///
+        /// The warp is cut into groups of `width` lanes. If that lane is outside the caller's group,
+        /// the result is the caller's own value and `false`.
+        ///
+        /// # Safety
+        /// `mask` must name the caller, and every lane in it that has not ended must make the same
+        /// call. `width` must be a power of two up to 32.
+        #[inline(always)]
+        pub unsafe fn $name<T: Plain>(mask: u32, value: T, $by: u32, width: u32) -> (T, bool) {
+            platform::shuffle(Shuffle::$how, mask, value, $by, width)
+        }
+    )*};
+}
+
+shuffles! {
+    /// The value of lane `index` of the caller's group.
+    warp_shuffle_idx(index) = Index;
+    /// The value of the lane `delta` below.
+    warp_shuffle_up(delta) = Up;
+    /// The value of the lane `delta` above.
+    warp_shuffle_down(delta) = Down;
+    /// The value of the lane whose number differs in the bits of `flip`.
+    warp_shuffle_xor(flip) = Xor;
+}
+
+macro_rules! votes {
+    ($(#[doc = $doc:literal] $name:ident($mask:ident, $predicate:ident) -> $ty:ty = $body:expr;)*) => {$(
+        #[doc = $doc]
+        ///
+        /// # Safety
+        /// `mask` must name the caller, and every lane in it that has not ended must make this call.
+        #[inline(always)]
+        pub unsafe fn $name($mask: u32, $predicate: bool) -> $ty {
+            $body
+        }
+    )*};
+}
+
+votes! {
+    /// A word whose bit `i` is lane `i`'s `predicate`.
+    warp_vote_ballot(mask, predicate) -> u32 = platform::ballot(mask, predicate);
+    /// Whether any lane's `predicate` holds.
+    warp_vote_any(mask, predicate) -> bool = platform::ballot(mask, predicate) != 0;
+    /// Whether every lane's `predicate` holds.
+    warp_vote_all(mask, predicate) -> bool = platform::ballot(mask, !predicate) == 0;
+}
+
+/// The lanes that happen to run this instruction together. The simulator takes that for all that
+/// have not ended, so there they must all make the call.
+#[inline(always)]
+pub fn activemask() -> u32 {
+    platform::active_lanes()
+}
