@@ -1,0 +1,85 @@
+"""Kernels written for rust-cuda's `cuda_std` load and run unchanged."""
+
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ferrokern as fk
+from support.compare import assert_same
+from support.dtypes import random_values
+
+
+@pytest.fixture(scope="module")
+def kernels():
+    return fk.load(Path(__file__).parents[1] / "kernels" / "dialect.rs")
+
+
+def test_slices_and_a_pointer_through_an_alias(kernels, device):
+    a, b = random_values((2, 300), np.float32)
+    c = np.zeros_like(a)
+    kernels.vecadd(a, b, c, grid=3, block=128, device=device)
+    assert_same(c, a + b)
+
+
+def test_float_methods(kernels, device):
+    x = np.linspace(0, 3, 100, dtype=np.float32)
+    out, exact = np.zeros_like(x), x.astype(np.float64)
+    kernels.damped_wave(x, out, grid=1, device=device)
+    np.testing.assert_allclose(out, np.exp(-exact) * np.sin(exact) + exact**1.5, rtol=1e-6)
+
+
+def test_indices(kernels, device):
+    grid, block = (2, 3, 2), (4, 2, 3)
+    out = np.zeros((288, 6), np.uint32)
+    kernels.indices(out, grid=grid, block=block, device=device)
+    position = np.array(np.unravel_index(np.arange(288), block + grid, order="F")).T
+    x, y, z = (position[:, :3] + position[:, 3:] * block).T
+    np.testing.assert_array_equal(out.T, [x, x, y, x, y, z])
+
+
+def test_a_struct_a_128_bit_integer_and_an_array(kernels, device):
+    slope, intercept, divisor, bias = 300, 2**40, 2**66 + 12345, [1, 2, 250]
+    line, out = struct.pack("hq", slope, intercept), np.zeros(10, np.int64)
+    kernels.evaluate(line, divisor, bias, out, grid=1, block=10, device=device)
+    heights = [slope * i + intercept for i in range(10)]
+    assert out.tolist() == [(h << 70) // divisor + bias[i % 3] for i, h in enumerate(heights)]
+
+
+def test_the_prelude_has_vec_box_and_string(kernels, device):
+    out = np.zeros(16, np.uint32)
+    kernels.count_digits(out, grid=2, block=8, device=device)
+    assert out.tolist() == [min(i, 10) for i in range(16)]
+
+
+def test_a_shared_static_of_two_dimensions(kernels, device):
+    matrix, out = random_values((19, 30), np.float32), np.zeros((30, 19), np.float32)
+    kernels.transpose(matrix, out, 19, 30, grid=(4, 3), block=(8, 8), device=device)
+    assert_same(out, matrix.T)
+
+
+def test_shared_array(kernels, device):
+    values = random_values((5, 64), np.uint32)
+    out = np.zeros_like(values)
+    kernels.rotate(values, out, grid=5, block=64, device=device)
+    assert_same(out, np.roll(values, -1, axis=1))
+
+
+@pytest.mark.parametrize("width", [32, 8])
+def test_shuffles(kernels, device, width):
+    values, out, found = random_values(64, np.float64), np.zeros((64, 4)), np.zeros((64, 4), bool)
+    kernels.shuffles(values, width, out, found, grid=1, block=64, device=device)
+    thread = np.arange(64)
+    source = np.array([thread // width * width + 5, thread - 3, thread + 3, thread ^ 6])
+    in_range = source // width == thread // width
+    assert_same(found.T, in_range)
+    assert_same(out.T, values[np.where(in_range, source, thread)])
+
+
+def test_votes(kernels, device):
+    ayes = np.array([[True] * 32, [False] * 32, [False, True] * 16])
+    out = np.zeros((3, 32, 4), np.uint32)
+    kernels.votes(ayes, out, grid=1, block=96, device=device)
+    expected = [[1, 1, 0xFFFF_FFFF, 1], [0, 0, 0, 1], [0, 1, 0xAAAA_AAAA, 1]]
+    assert out.tolist() == [[row] * 32 for row in expected]
