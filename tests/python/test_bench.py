@@ -1,17 +1,20 @@
 """The benchmark and the demo: what they catch and report, never how fast anything is."""
 
 import json
+import os
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import ferrokern as fk
 from ferrokern import _bench
-from ferrokern._bench import checks, libraries, machine, startup, timing
+from ferrokern._bench import checks, compiling, libraries, machine, startup, timing, user_kernels
 from ferrokern._bench.comparison import Comparison
 from ferrokern._bench.libraries import NumPy, PyTorch
 from ferrokern._bench.row import MILLISECONDS, OURS, Bench, Result
@@ -20,7 +23,9 @@ from ferrokern._bench.work import Work
 from ferrokern._cli import main
 
 DEMO = Path(__file__).parents[2] / "examples" / "demo.py"
-COMPARISONS = [row for row in kernel_rows(quick=True) if isinstance(row, Comparison)]
+ALL_COMPARISONS = [row for row in kernel_rows(quick=True) if isinstance(row, Comparison)]
+COMPARISONS = [row for row in ALL_COMPARISONS if hasattr(fk, row.work.function)]
+USER_KERNELS = {row.id: row for row in ALL_COMPARISONS if row not in COMPARISONS}
 each_comparison = pytest.mark.parametrize("row", COMPARISONS, ids=lambda row: row.id)
 
 
@@ -54,7 +59,8 @@ def test_a_quick_run_reports_every_row(device, tmp_path, capsys):
     report = json.loads(path.read_text())
     assert [row["id"] for row in report["rows"]] == [row.id for row in rows_for(device, quick=True)]
     for row in report["rows"]:
-        assert row["check"] == "ok"
+        must_compile = row["id"] in ("compile", "cache-hit")
+        assert row["check"] == ("skipped" if must_compile and not shutil.which("rustc") else "ok")
         assert (row["target"], row["limit"], row["met"]) == (None, None, None)
         assert row["work"] in table
         assert row["id"] in progress
@@ -118,6 +124,90 @@ def test_every_piece_of_a_large_result_is_checked(peer, monkeypatch):
     assert measure(row, peer).check == "ok"
     damage(monkeypatch, "add", lambda _: np.nan)
     assert measure(row, peer).notes == ["1 of 100 elements are wrong or NaN"]
+
+
+@pytest.mark.parametrize("name", ["saxpy", "fused"])
+def test_a_user_kernel_is_timed_against_its_own_peer_alone(name, peer):
+    result = measure(USER_KERNELS[name], peer)
+    assert (result.check, result.notes) == ("ok", [])
+    assert list(result.peers) == (["PyTorch"] if (name, peer.name) == ("fused", "PyTorch") else [])
+
+
+@pytest.mark.parametrize(
+    ("name", "constant", "wrong"),
+    [("saxpy", "SAXPY_FACTOR", 2.500001), ("fused", "FUSED", "|a, b, c| a * b + c")],
+)
+def test_a_wrong_user_kernel_fails(name, constant, wrong, peer, monkeypatch):
+    monkeypatch.setattr(user_kernels, constant, wrong)
+    result = measure(USER_KERNELS[name], peer)
+    assert result.check == "failed"
+    assert "elements are wrong" in result.notes[0]
+
+
+def test_the_cuda_saxpy_gets_a_thread_for_each_element():
+    launches = []
+    cupy = SimpleNamespace(
+        empty_like=np.empty_like, RawKernel=lambda *_: lambda *launch: launches.append(launch)
+    )
+    x = np.ones(257, np.float32)
+    user_kernels.Saxpy(x.shape).bind(cupy, [x, x])()
+    ((grid, block, (a, *_, n)),) = launches
+    assert (grid, block, a.dtype, n.dtype, n) == ((2,), (256,), np.float32, np.uint64, 257)
+
+
+@pytest.mark.gpu
+def test_the_cuda_saxpy_does_the_same_work():
+    cupy, work = libraries.CuPy("cuda"), user_kernels.Saxpy((1000,))
+    operands = [cupy.random(shape, work.dtype) for shape in work.shapes]
+    assert checks.find_problem(work, cupy, operands, work.bind(cupy.module, operands)()) is None
+
+
+def test_rows_that_compile_are_left_out_without_rust():
+    arguments = ["bench", "--quick", "--device", "cpu", "--only", "compile", "cache-hit"]
+    done = run_command(*arguments, env=os.environ | {"PATH": os.devnull})
+    assert done.returncode == 0, done.stdout
+    for name in ("compile", "cache-hit"):
+        assert f"{name}: left out: it needs Rust (rustup toolchain install" in done.stdout
+
+
+@pytest.fixture
+def compiles_in_a_second(monkeypatch):
+    kernel = SimpleNamespace(find_problem=lambda _: None, time_load=None)
+    monkeypatch.setattr(compiling, "time_compiles", lambda _: (1.0, kernel))
+
+
+@pytest.mark.usefixtures("compiles_in_a_second")
+@pytest.mark.parametrize("missing", ["ninja", "nvcc"])
+def test_a_compile_has_no_peer_without_its_tools(missing, monkeypatch, tmp_path, capsys):
+    if missing != "ninja":
+        (tmp_path / "ninja").touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr("torch.utils.cpp_extension.CUDA_HOME", str(tmp_path))
+    assert main(["bench", "--device", "cpu", "--only", "compile"]) == 0
+    assert f"compile: PyTorch is left out: load_inline needs {missing}" in capsys.readouterr().out
+
+
+@pytest.mark.usefixtures("compiles_in_a_second")
+@pytest.mark.parametrize(
+    ("name", "seconds", "ending"),
+    [
+        ("compile", 45.0, "1000 - 45000 45.000 30.00 met ok"),
+        ("compile", 20.0, "1000 - 20000 20.000 30.00 short ok"),
+        ("cache-hit", 0.04, "40.0 - - < 50 met ok"),
+        ("cache-hit", 0.06, "60.0 - - < 50 short ok"),
+    ],
+)
+def test_a_load_is_judged_against_its_target(name, seconds, ending, monkeypatch, capsys):
+    monkeypatch.setattr(compiling, "why_no_load_inline", lambda: None)
+    monkeypatch.setattr(compiling, "call_in_new_process", lambda *_, **__: seconds)
+    assert main(["bench", "--device", "cpu", "--only", name]) == 0
+    assert f" ms {ending}" in " ".join(capsys.readouterr().out.split())
+
+
+def test_a_new_kernel_that_computes_something_else_fails(monkeypatch):
+    monkeypatch.setattr(compiling.NewKernel, "load", lambda _: fk.load(source=user_kernels.SAXPY))
+    assert compiling.NewKernel(offset=0).find_problem("cpu") is None
+    assert compiling.NewKernel(offset=1).find_problem("cpu").startswith("1000 of 1000")
 
 
 def test_a_wrong_result_in_a_new_process_raises():

@@ -1,8 +1,10 @@
 """`ferrokern bench`: times ferrokern against its peers, and checks its results in the same run.
 
-`rows` lists what is measured. Each kind of row has a module: `comparison`, `startup` and `leaks`.
+`rows` lists what is measured. Each kind of row has a module: `comparison`, `startup`, `compiling`
+and `leaks`.
 """
 
+import re
 import sys
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -14,6 +16,8 @@ from ferrokern._bench.libraries import find_peers
 from ferrokern._bench.machine import describe_machine
 from ferrokern._bench.row import Bench, Result, Row, one_line
 from ferrokern._bench.rows import rows_for
+
+INSTALL_RUST = re.compile(r"rustup toolchain install.*")
 
 
 def run(device: str | None, patterns: Sequence[str], quick: bool, json_path: Path | None) -> bool:
@@ -52,7 +56,10 @@ def measure(row: Row, bench: Bench) -> Result:
     try:
         row.measure(bench, result)
     except Exception as error:  # The other rows are still worth having.
-        result.record_check(one_line(error))
+        if isinstance(error, fk.CompileError) and (command := INSTALL_RUST.search(str(error))):
+            result.notes.append(f"left out: it needs Rust ({command[0]})")
+        else:
+            result.record_check(one_line(error))
     if bench.quick:
         result.target = result.limit = None
     return result

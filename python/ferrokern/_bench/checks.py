@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ferrokern._bench.libraries import Library
+from ferrokern._bench.user_kernels import SAXPY_FACTOR
 from ferrokern._bench.work import Work
 
 EPSILONS = {"float16": 2**-10, "bfloat16": 2**-7, "float32": 2**-23, "float64": 2**-52, "int32": 0}
@@ -31,15 +32,33 @@ def accumulator_roundoff(dtype: str) -> float:
     return {"int32": 0.0, "float64": 2**-53}.get(dtype, 2**-24)
 
 
-def expect_elementwise(work: Work, referee: Library, operands: Sequence[Any]) -> Iterator[Expected]:
+def in_pieces(
+    work: Work, referee: Library, operands: Sequence[Any]
+) -> Iterator[tuple[slice, list[Any]]]:
     xp, shape = referee.module, work.result_shape
     step = max(1, PIECE_ELEMENTS // math.prod(shape[1:]))
     for start in range(0, shape[0], step):
         rows = slice(start, start + step)
-        pieces = [referee.to_float64(xp.broadcast_to(x, shape)[rows]) for x in operands]
-        exact = getattr(xp, work.function)(*pieces)
+        yield rows, [referee.to_float64(xp.broadcast_to(x, shape)[rows]) for x in operands]
+
+
+def expect_elementwise(work: Work, referee: Library, operands: Sequence[Any]) -> Iterator[Expected]:
+    for rows, pieces in in_pieces(work, referee, operands):
+        exact = getattr(referee.module, work.function)(*pieces)
         relative = ELEMENTWISE_EPSILONS[work.function] * EPSILONS[work.dtype]
         yield Expected(rows, exact, relative * abs(exact))
+
+
+def expect_saxpy(work: Work, referee: Library, operands: Sequence[Any]) -> Iterator[Expected]:
+    for rows, (x, y) in in_pieces(work, referee, operands):
+        exact = SAXPY_FACTOR * x + y
+        yield Expected(rows, exact, EPSILONS[work.dtype] / 2 * abs(exact))
+
+
+def expect_fused(work: Work, referee: Library, operands: Sequence[Any]) -> Iterator[Expected]:
+    for rows, (a, b, c) in in_pieces(work, referee, operands):
+        two_roundings = EPSILONS[work.dtype] * (abs(a * b) + abs(c))
+        yield Expected(rows, (a * b + c).clip(0, None), two_roundings)
 
 
 def expect_sum(work: Work, referee: Library, operands: Sequence[Any]) -> Iterator[Expected]:
@@ -66,6 +85,8 @@ def expect_matmul(work: Work, referee: Library, operands: Sequence[Any]) -> Iter
 
 EXPECTATIONS: dict[str, Callable[[Work, Library, Sequence[Any]], Iterator[Expected]]] = {
     **dict.fromkeys(ELEMENTWISE_EPSILONS, expect_elementwise),
+    "saxpy": expect_saxpy,
+    "fused": expect_fused,
     "sum": expect_sum,
     "argmax": expect_argmax,
     "matmul": expect_matmul,

@@ -46,7 +46,7 @@ class Comparison:
         samplers = {OURS: batches(trial.our_call(), partial(fk.synchronize, bench.device))}
         for peer in bench.peers:
             try:
-                if peer.supports(work):
+                if work.is_for(peer.name) and peer.supports(work):
                     samplers[peer.name] = batches(trial.peer_call(peer), peer.synchronize)
             except Exception as error:
                 result.record_lost_peer(peer.name, error)

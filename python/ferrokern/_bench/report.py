@@ -23,12 +23,13 @@ def as_text(machine: Machine, results: Sequence[Result], notes: Sequence[str]) -
     commit = f" ({machine.commit[:10]})" if machine.commit else ""
     driver = f", driver {machine.driver_version}" if machine.driver_version else ""
     peers = ", ".join(f"{name} {version}" for name, version in machine.peers.items())
+    columns = [*machine.peers, *(name for result in results for name in result.peers)]
     lines = [
         f"ferrokern {machine.version}{commit} on {machine.device}: {machine.description}{driver}",
         f"Against {peers}. The ratio is the fastest peer's time over ours.",
         *(["These are quick sizes: the figures say little about speed."] if machine.quick else []),
         "",
-        *aligned([cells(result, machine) for result in results]),
+        *aligned([cells(result, columns, machine.quick) for result in results]),
         "",
         *notes,
         *(f"{result.id}: {note}" for result in results for note in result.notes),
@@ -36,7 +37,7 @@ def as_text(machine: Machine, results: Sequence[Result], notes: Sequence[str]) -
     return "\n".join(lines).rstrip()
 
 
-def cells(result: Result, machine: Machine) -> dict[str, str]:
+def cells(result: Result, peers: Sequence[str], quick: bool) -> dict[str, str]:
     targets = {
         "target": target(result),
         "status": {True: "met", False: "short", None: ABSENT}[result.met],
@@ -46,9 +47,9 @@ def cells(result: Result, machine: Machine) -> dict[str, str]:
         "work": result.work,
         "unit": result.unit or ABSENT,
         OURS: figure(result.ours),
-        **{name: figure(result.peers.get(name)) for name in machine.peers},
+        **{name: figure(result.peers.get(name)) for name in peers},
         "ratio": ABSENT if result.ratio is None else f"{result.ratio:.3f}",
-        **({} if machine.quick else targets),
+        **({} if quick else targets),
         "check": "FAILED" if result.check == "failed" else result.check,
     }
 

@@ -3,10 +3,12 @@
 from typing import Any
 
 from ferrokern._bench.comparison import Comparison
+from ferrokern._bench.compiling import CacheHit, Compile
 from ferrokern._bench.leaks import MemoryGrowth
 from ferrokern._bench.libraries import is_gpu
 from ferrokern._bench.row import MICROSECONDS, MILLISECONDS, Row
 from ferrokern._bench.startup import FirstCall, NewProcess
+from ferrokern._bench.user_kernels import Fused, Saxpy
 from ferrokern._bench.work import Shape, Work
 
 
@@ -14,6 +16,7 @@ def rows_for(device: str, quick: bool) -> list[Row]:
     rows = cpu_rows(quick) if device == "cpu" else kernel_rows(quick)
     if is_gpu(device):
         rows += first_call_rows(quick)
+    rows += [Compile("compile", 30), CacheHit("cache-hit", share_of_a_compile=1 / 20)]
     # Over 100,000 operations, the limit is 42 bytes each.
     return [*rows, MemoryGrowth("memory", operations=400 if quick else 100_000, limit_mib=4)]
 
@@ -52,6 +55,8 @@ def kernel_rows(quick: bool) -> list[Row]:
         Comparison("matmul-f64-4k", matmul("float64", n4k), 0.95),
         Comparison("matmul-f64-8k", matmul("float64", n8k), 0.95),
         Comparison("matmul-i32-4k", matmul("int32", n4k), 1.0),
+        Comparison("saxpy", Saxpy(vector), 0.95, remark="safe Rust against CUDA C++"),
+        Comparison("fused", Fused(vector), 1.9, remark="a closure against eager"),
         Comparison("host-add", add(quarter, quarter, on_host=True), 3.0, MILLISECONDS),
         Comparison("host-matmul", matmul("float32", n4k, on_host=True), 3.0, MILLISECONDS),
         Comparison(

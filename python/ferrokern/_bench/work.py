@@ -27,6 +27,10 @@ class Work:
     transposed: int | None = None  # Which operand is passed as `.T`.
     as_operator: bool = False  # `a + b` in place of `add(a, b)`.
     on_host: bool = False  # Operands and result are NumPy arrays, so copies are timed too.
+    only_peer: str | None = None
+
+    def is_for(self, peer: str) -> bool:
+        return self.only_peer in (None, peer)
 
     def view(self, stored: Sequence[Any]) -> list[Any]:
         return [x.T if index == self.transposed else x for index, x in enumerate(stored)]
