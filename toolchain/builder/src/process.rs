@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::io::{Read, Seek};
-use std::os::unix::process::CommandExt;
+
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
@@ -53,10 +53,6 @@ pub fn run(step: &str, command: &mut Command) -> Result<String> {
         .stdin(Stdio::null())
         .stdout(out.try_clone().at("stdout")?)
         .stderr(err.try_clone().at("stderr")?);
-    if SUPERVISION.get().is_some() {
-        // A group of its own lets one signal reach the compiler's children too.
-        command.process_group(0);
-    }
     let mut child = command.spawn().at(command.get_program())?;
     let status = finish(step, &mut child)?;
     let (file, mut bytes) = (if status.success() { &mut out } else { &mut err }, Vec::new());
@@ -73,7 +69,7 @@ pub fn run(step: &str, command: &mut Command) -> Result<String> {
 }
 
 fn finish(step: &str, child: &mut Child) -> Result<ExitStatus> {
-    let Some(Supervision { time_limit, .. }) = SUPERVISION.get() else {
+    let Some(Supervision { time_limit, interrupted }) = SUPERVISION.get() else {
         return child.wait().at(step);
     };
     let start = Instant::now();
@@ -84,11 +80,30 @@ fn finish(step: &str, child: &mut Child) -> Result<ExitStatus> {
         status => Ok(status),
     });
     if outcome.is_err() {
-        // SAFETY: the child leads this group and has not been reaped, so the number is still its.
-        unsafe { libc::killpg(child.id() as libc::pid_t, libc::SIGKILL) };
+        kill_with_descendants(child.id());
         let _ = child.wait();
     }
-    outcome
+    match outcome {
+        // A terminal's Ctrl-C reaches the compiler too, and may end it before we have looked.
+        Ok(status) if !status.success() && interrupted() => Err(Error::Interrupted),
+        outcome => outcome,
+    }
+}
+
+/// Children stay in our process group, so that whatever ends this program's group ends them too.
+/// That leaves no group to signal here, and they are found by their parents.
+fn kill_with_descendants(process: u32) {
+    // SAFETY: signals touch no memory. A stopped process starts no children, and reaps none.
+    let signal = |signal| unsafe { libc::kill(process as libc::pid_t, signal) };
+    signal(libc::SIGSTOP);
+    for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
+        let status = std::fs::read_to_string(entry.path().join("status")).unwrap_or_default();
+        let parent = status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok());
+        if let (true, Ok(child)) = (parent == Some(process), entry.file_name().to_string_lossy().parse()) {
+            kill_with_descendants(child);
+        }
+    }
+    signal(libc::SIGKILL);
 }
 
 /// Says what a slow one-time step is doing.
