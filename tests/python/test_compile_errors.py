@@ -81,6 +81,12 @@ def test_a_missing_mod_file_is_named():
     assert "file not found for module `absent`" in error_from(source="mod absent;\n")
 
 
+@pytest.mark.parametrize("source", ["", "pub fn fill() {}"])
+def test_source_without_a_kernel_says_so(source):
+    with pytest.raises((ValueError, fk.CompileError), match=r"#\[kernel\]"):
+        fk.load(source=source)
+
+
 def test_a_function_that_is_defined_nowhere_is_named():
     source = FILL.replace("VALUE", "absent()") + 'unsafe extern "C" { safe fn absent() -> u32; }'
     assert "absent" in error_from(source=source)
