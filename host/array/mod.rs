@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::memory::{Access, Origin, Storage};
-use crate::{DType, Device, Layout, Result, Stream};
+use crate::{DType, Device, Error, Layout, Result, Stream};
 
 /// An n-dimensional array on one device.
 ///
@@ -70,6 +70,11 @@ impl DynArray {
         owner: impl Send + Sync + 'static,
     ) -> Result<Self> {
         assert_eq!(layout.item_size, dtype.size(), "the layout is not for {dtype}");
+        if address == 0 && !layout.is_empty() {
+            return Err(Error::Invalid(
+                "an array has elements but no memory: its address is null".into(),
+            ));
+        }
         let (owner, bytes) = (Box::new(owner), layout.span().len());
         let storage = match lender {
             Lender::Host => Storage::new(Device::cpu()?, Origin::Host(owner)),

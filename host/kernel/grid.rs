@@ -34,14 +34,13 @@ fn fits(extent: Dim3, largest: Dim3) -> bool {
 }
 
 impl Configuration {
-    /// The grid and the block, or `None` if there is nothing to do. `output` is the length of the
-    /// kernel's first `Output`.
+    /// The grid and the block. `output` is the length of the kernel's first `Output`.
     pub(super) fn resolve(
         &self,
         kernel: Kernel,
         device: Device,
         output: Option<usize>,
-    ) -> Result<Option<(Dim3, Dim3)>> {
+    ) -> Result<(Dim3, Dim3)> {
         let refuse = |why: String| Err(Error::Invalid(kernel.says(why)));
         let (most_threads, most_shared) = kernel.0.limits(device)?;
         let block = self.block.unwrap_or(USUAL_THREADS.min(most_threads).into());
@@ -60,10 +59,10 @@ impl Configuration {
         let cluster = kernel.signature().cluster_blocks.unwrap_or(1);
         let grid = match (self.grid, output) {
             (Some(grid), _) => grid,
-            (None, Some(0)) => return Ok(None),
-            (None, Some(len)) => {
-                blocks_for(len as u64, block.volume(), device).next_multiple_of(cluster).into()
-            }
+
+            (None, Some(len)) => blocks_for(len.max(1) as u64, block.volume(), device)
+                .next_multiple_of(cluster)
+                .into(),
             (None, None) => {
                 return refuse(
                     "it has no `Output` to set the grid, so `grid` must be given".into(),
@@ -83,7 +82,7 @@ impl Configuration {
                 "`grid` is {grid}, but its x must be a multiple of the {cluster} blocks of a cluster"
             ));
         }
-        Ok(Some((grid, block)))
+        Ok((grid, block))
     }
 }
 

@@ -60,11 +60,7 @@ impl Kernel {
     ) -> Result<()> {
         self.check_count(arguments.len())?;
         let mut binding = Binding::check(self, stream, arguments)?;
-        let Some((grid, block)) =
-            configuration.resolve(self, stream.device(), binding.first_output())?
-        else {
-            return Ok(());
-        };
+        let (grid, block) = configuration.resolve(self, stream.device(), binding.first_output())?;
         binding.stage(stream)?;
         let Configuration { shared_bytes, order, .. } = *configuration;
         let launch = Launch { kernel: Code::User(self.0), grid, block, shared_bytes, order };

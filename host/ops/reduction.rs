@@ -7,7 +7,7 @@ use super::{Operand, Planned, ReduceClosure, assign, staging};
 use crate::backend::{self, Reducer};
 use crate::layout::{PerAxis, Tuple};
 use crate::plan::reduce::{AxisSet, Walk};
-use crate::{DType, DynArray, Error, Result, Scalar, Stream};
+use crate::{DType, DynArray, Error, Kind, Result, Scalar, Stream};
 
 /// A way to make one value of many. Each gives the dtype that NumPy's function of that name gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,20 +93,24 @@ impl Reduction {
                 "{name} of an empty sequence: `x` has shape {shape}, and a zero-size axis is reduced"
             )));
         }
-        let (reducer, dtype) = with_element!(x.dtype(), T => match self {
-            Self::Sum => Reducer::builtin::<ops::Sum, T>(),
-            Self::Mean => Reducer::builtin::<ops::Mean, T>(),
-            Self::Min => Reducer::builtin::<ops::Min, T>(),
-            Self::Max => Reducer::builtin::<ops::Max, T>(),
-            Self::ArgMin => Reducer::builtin::<ops::ArgMin, T>(),
-            Self::ArgMax => Reducer::builtin::<ops::ArgMax, T>(),
-        });
+        let (reducer, dtype) = self.reducer(x.dtype());
         Ok(Reduce {
             code: Code::Builtin(self, reducer),
             dtype,
             input: x,
             axes,
             shape: axes.apply(x.shape(), keep_dims),
+        })
+    }
+
+    fn reducer(self, input: DType) -> (Reducer, DType) {
+        with_element!(input, T => match self {
+            Self::Sum => Reducer::builtin::<ops::Sum, T>(),
+            Self::Mean => Reducer::builtin::<ops::Mean, T>(),
+            Self::Min => Reducer::builtin::<ops::Min, T>(),
+            Self::Max => Reducer::builtin::<ops::Max, T>(),
+            Self::ArgMin => Reducer::builtin::<ops::ArgMin, T>(),
+            Self::ArgMax => Reducer::builtin::<ops::ArgMax, T>(),
         })
     }
 
@@ -153,6 +157,22 @@ impl Planned for Reduce<'_> {
             return of_nothing.map_or(Ok(()), |value| assign(stream, out, Operand::Scalar(value)));
         }
         let input = staging::input(stream, self.input)?;
+        // As in NumPy, a wider float `out` gets a wider sum, not a narrow one that is widened.
+        if let Code::Builtin(reduction @ (Reduction::Sum | Reduction::Mean), _) = self.code
+            && self.dtype.kind() == Kind::Float
+            && out.dtype().size() > self.dtype.size()
+        {
+            let wide = backend::converted(stream, &input, out.dtype())?;
+            let (reducer, dtype) = reduction.reducer(wide.dtype());
+            return Reduce {
+                code: Code::Builtin(reduction, reducer),
+                input: &wide,
+                shape: self.shape.clone(),
+                dtype,
+                axes: self.axes,
+            }
+            .run(stream, out);
+        }
         staging::output(stream, out, self.dtype, out.may_overlap(&input), |out| {
             let walk = Walk::new(input.layout(), self.axes, out.layout(), is_search);
             backend::reduce(stream, reducer, &walk, &input, out)

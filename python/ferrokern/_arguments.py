@@ -29,8 +29,6 @@ class _Parameter(NamedTuple):
 
 def convert(value: Any, facts: tuple[str, str, str | None, int, bool, bool]) -> Any:
     parameter = _Parameter(*facts)
-    if isinstance(value, np.ma.MaskedArray):
-        raise TypeError(parameter.refusal("a masked array, whose mask would be lost"))
     if isinstance(value, bytes | bytearray | memoryview | ctypes.Structure | ctypes.Array):
         return bytes(value)
     if isinstance(value, np.ndarray | np.generic):
@@ -71,6 +69,8 @@ def _struct_bytes(records: NDArray[Any], parameter: _Parameter) -> Any:
 def _array(values: Any, found: str, parameter: _Parameter) -> NDArray[Any]:
     if parameter.is_written:
         raise TypeError(parameter.refusal(f"{found}, which cannot take results; pass an array"))
+    if parameter.is_by_value and "[" not in parameter.type and "struct" not in parameter.type:
+        raise TypeError(parameter.refusal(found))
     if parameter.dtype is None:
         raise TypeError(parameter.refusal(f"{found}; pass a NumPy structured value or bytes"))
     dtype = numpy_dtype(parameter.dtype)

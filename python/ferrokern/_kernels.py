@@ -6,7 +6,7 @@ import os
 import types
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from ferrokern import _native, _pickling
 
@@ -42,7 +42,13 @@ class Kernel:
         shared_bytes: int = 0,
         stream: _native.Stream | None = None,
         device: str | None = None,
+        **unknown: NoReturn,
     ) -> None:
+        if unknown:
+            raise TypeError(
+                f"kernel `{self.__name__}`: there is no keyword `{next(iter(unknown))}`; a "
+                "kernel's own arguments go by position"
+            )
         self._native.launch(
             arguments,
             grid=grid,
@@ -65,7 +71,7 @@ class Kernel:
 
 def _signature(native: _native.Kernel) -> inspect.Signature:
     parameters: dict[str, inspect.Parameter] = {}
-    keywords = list(inspect.signature(Kernel.__call__).parameters.values())[2:]
+    keywords = list(inspect.signature(Kernel.__call__).parameters.values())[2:-1]
     for choices in zip(*native.instances, strict=True):
         name = choices[0][0]
         while keyword.iskeyword(name) or name in (*parameters, *(k.name for k in keywords)):
@@ -128,10 +134,10 @@ def load(
     # This raises FileNotFoundError and its kin, with the path.
     (file / "Cargo.toml" if file.is_dir() else file).open("rb").close()
     name = file.resolve().stem
-    if file.is_dir() or file.suffix == ".rs":
+    if file.is_dir() or file.suffix.lower() == ".rs":
         _refuse_signatures(signatures)
         return Module(name, _native.Module.compile(str(file), min_arch))
-    if file.suffix != ".ptx":
+    if file.suffix.lower() != ".ptx":
         raise ValueError(f"{file} is neither a .rs file, a crate's folder nor a .ptx file")
     if min_arch is not None:
         raise ValueError(f"{file} is built already, so `min_arch` cannot change it")

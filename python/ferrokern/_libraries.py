@@ -69,17 +69,35 @@ class Torch(Library):
             )
         if not (array.is_cuda or array.is_cpu):
             raise TypeError(f"`{name}` is on {array.device}; only CPU and CUDA are supported")
+        if self.torch.autograd.forward_ad._current_level >= 0 and self._has_tangent(array):
+            raise TypeError(f"`{name}` has a forward-mode gradient, which this call would drop")
+        if not self._has_memory(array):
+            kind = type(array).__name__
+            remedy = f"; pass `{name}.to_tensor(value)`" if kind == "MaskedTensor" else ""
+            raise TypeError(f"`{name}` is a {kind} that has no memory of its own{remedy}")
         if not array.is_neg():
             return array
         if must_alias:
             raise ValueError(f"`{name}` is lazily negated; pass `{name}.resolve_neg()`")
         return array.resolve_neg()
 
+    def _has_tangent(self, array: Any) -> bool:
+        return self.torch.autograd.forward_ad.unpack_dual(array).tangent is not None
+
+    def _has_memory(self, array: Any) -> bool:
+        """False for masked, fake and other wrapping tensors, and once the storage was freed."""
+        plain = self.torch.Tensor.__torch_dispatch__
+        if type(array).__torch_dispatch__ is not plain:
+            return False
+        try:
+            return bool(array.numel() == 0 or array.untyped_storage().data_ptr())
+        except (RuntimeError, NotImplementedError):
+            return False
+
     def current_stream(self, array: Any, ordinal: int) -> tuple[int, object, bool]:
         stream = self.torch.cuda.current_stream(ordinal)
-        if stream.cuda_stream:
-            # The tensor may have been allocated on another stream, which would reuse it too soon.
-            array.record_stream(stream)
+        # The tensor may have been allocated on another stream, which would reuse it too soon.
+        array.record_stream(stream)
         return stream.cuda_stream, stream, True
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:

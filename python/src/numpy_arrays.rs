@@ -5,7 +5,7 @@ use numpy::npyffi::{NPY_ARRAY_WRITEABLE, PY_ARRAY_API};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyTuple};
+use pyo3::types::{PyFloat, PyInt, PyMemoryView, PySequence, PyString};
 
 use crate::errors::OrRaise;
 use crate::{dtypes, imported};
@@ -25,8 +25,14 @@ pub fn convert<'py>(
     Ok(imported!(py, "numpy", "asarray")?.call1((object, dtype))?.cast_into()?)
 }
 
-fn refuse_masks(object: &Bound<'_, PyAny>, name: &str, depth: usize) -> PyResult<()> {
-    if object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>() {
+pub fn refuse_masks(object: &Bound<'_, PyAny>, name: &str, depth: usize) -> PyResult<()> {
+    let is_leaf = object.is_instance_of::<PyFloat>()
+        || object.is_instance_of::<PyInt>()
+        || object.is_instance_of::<PyUntypedArray>();
+    // A string is a sequence of strings, and a buffer of more than one axis cannot be iterated.
+    let is_opaque =
+        || object.is_instance_of::<PyString>() || object.is_instance_of::<PyMemoryView>();
+    if !is_leaf && object.is_instance_of::<PySequence>() && !is_opaque() {
         if depth == MAX_RANK {
             return Err(PyValueError::new_err(format!(
                 "`{name}` is nested more than {MAX_RANK} deep"

@@ -1,13 +1,14 @@
 //! An array's values on the host.
 
 use ferrokern::{DType, DynArray, Layout, Lender, ops};
-use numpy::PyUntypedArray;
+use numpy::{PyArrayDescrMethods, PyUntypedArray};
+use pyo3::basic::CompareOp;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
 
 use crate::errors::{OrRaise, detached, type_name};
-use crate::{call, numpy_arrays, stream};
+use crate::{call, dtypes, imported, numpy_arrays, stream};
 
 fn download(py: Python<'_>, array: &DynArray, target: &DynArray) -> PyResult<()> {
     let stream = stream::current(array.device());
@@ -51,6 +52,26 @@ pub fn item<'py>(py: Python<'py>, array: &DynArray) -> PyResult<Bound<'py, PyAny
         )));
     }
     to_plain_numpy(py, array)?.call_method0("item")
+}
+
+/// Compares an array without axes as NumPy compares its scalars: a Python float is first rounded to
+/// the array's dtype.
+pub fn compare<'py>(
+    array: &DynArray,
+    other: &Bound<'py, PyAny>,
+    comparison: CompareOp,
+) -> PyResult<Bound<'py, PyAny>> {
+    let py = other.py();
+    let plain = number(py, array)?;
+    let Ok(dtype) = dtypes::to_numpy(py, array.dtype()) else {
+        return plain.rich_compare(other, comparison);
+    };
+    let answer = dtype.typeobj().call1((plain,))?.rich_compare(other, comparison)?;
+    if answer.is_instance(imported!(py, "numpy", "generic")?)? {
+        answer.call_method0("item")
+    } else {
+        Ok(answer)
+    }
 }
 
 /// As [`item`], for Python's conversions, which NumPy allows only without axes.

@@ -297,7 +297,7 @@ impl Array {
         other: &Object<'py>,
         comparison: CompareOp,
     ) -> PyResult<Object<'py>> {
-        operator(other, || host::number(other.py(), &self.0)?.rich_compare(other, comparison))
+        operator(other, || host::compare(&self.0, other, comparison))
     }
 
     fn __bool__(&self, py: Python<'_>) -> PyResult<bool> {

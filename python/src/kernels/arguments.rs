@@ -199,6 +199,7 @@ fn convert<'py>(
     parameter: &'static Parameter,
     device: Option<Device>,
 ) -> PyResult<Given<'py>> {
+    numpy_arrays::refuse_masks(object, &parameter.name, 0)?;
     let dtype = parameter.element.dtype().map(|dtype| dtype.name());
     let facts = (
         &parameter.name,

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::cache::Cache;
+use crate::dep_info::Inputs;
 use crate::error::At;
 use crate::toolchain::Toolchain;
 use crate::{Error, Result, Target, dep_info, device_library, process};
@@ -34,7 +35,7 @@ pub struct Project<'a> {
 pub struct Built {
     /// Bitcode for the GPU, or a shared library for the CPU.
     pub product: PathBuf,
-    pub inputs: Vec<PathBuf>,
+    pub inputs: Inputs,
 }
 
 impl Project<'_> {
@@ -54,11 +55,16 @@ impl Project<'_> {
             .ok_or_else(|| Error::Compile { step, output: "Cargo made no library".into() })?;
         let mut inputs = dep_info::read(&library.with_extension("d"))?.files;
         let manifests = inputs.iter().filter_map(|input| nearest(input, "Cargo.toml"));
-        let settings: Vec<_> = manifests.chain(nearest(self.source, "Cargo.lock")).collect();
+        let settings: Vec<_> = manifests
+            .chain(["Cargo.toml", "Cargo.lock"].map(|name| self.workspace().join(name)))
+            .filter(|path| path.is_file())
+            .collect();
         inputs.extend(settings);
         inputs.retain(|input| !self.cache.holds_tool(input) && !input.starts_with(self.target_dir));
         inputs.sort();
         inputs.dedup();
+        let inputs =
+            Inputs { files: inputs, variables: variables_read(&library.with_file_name("deps")) };
         Ok(Built { product: if self.target.is_gpu() { bitcode } else { library.clone() }, inputs })
     }
 
@@ -74,6 +80,16 @@ impl Project<'_> {
             cargo.env("CLIPPY_ARGS", "-Dwarnings__CLIPPY_HACKERY__");
         };
         self.run("linting the kernels", "check", configure).map(drop)
+    }
+
+    /// The folder of the crate's workspace, which has its lock file and may have settings for it.
+    fn workspace(&self) -> &Path {
+        let is_root = |folder: &&Path| {
+            fs::read_to_string(folder.join("Cargo.toml")).is_ok_and(|manifest| {
+                manifest.lines().any(|line| line.trim_start().starts_with("[workspace"))
+            })
+        };
+        self.source.ancestors().find(is_root).unwrap_or(self.source)
     }
 
     /// Returns the files that Cargo made, in the order of their making.
@@ -115,9 +131,13 @@ impl Project<'_> {
                 .map(|(key, value)| format!("--config=profile.release.{key}='{value}'")),
         );
 
+        // By their times alone, a restored file or another crate of the same name would pass as built.
+        cargo.arg("-Zchecksum-freshness");
+
         // Versions come from the crate's own lock file, but only this copy of it may change.
         let lock = self.work.join("Cargo.lock");
-        if let Some(original) = nearest(self.source, "Cargo.lock") {
+        let original = self.workspace().join("Cargo.lock");
+        if original.is_file() {
             fs::write(&lock, fs::read(&original).at(&original)?).at(&lock)?;
         }
         cargo.arg("-Zlockfile-path").env("CARGO_RESOLVER_LOCKFILE_PATH", lock);
@@ -137,4 +157,20 @@ impl Project<'_> {
 /// The file `name` in `start`, or in the closest folder above it that has one.
 fn nearest(start: &Path, name: &str) -> Option<PathBuf> {
     start.ancestors().map(|folder| folder.join(name)).find(|path| path.is_file())
+}
+
+/// The variables that `env!` read in any crate that was built in `folder`, but for Cargo's own.
+/// Only rustc's dep-info has them. One too many costs a rebuild at worst.
+fn variables_read(folder: &Path) -> Vec<String> {
+    let files = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let lists = files
+        .filter(|file| file.extension().is_some_and(|d| d == "d"))
+        .flat_map(|file| dep_info::read(&file));
+    let mut names: Vec<_> = lists
+        .flat_map(|list| list.variables)
+        .filter(|name| !name.starts_with("CARGO") && name != "OUT_DIR")
+        .collect();
+    names.sort();
+    names.dedup();
+    names
 }

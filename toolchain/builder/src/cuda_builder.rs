@@ -92,7 +92,7 @@ impl CudaBuilder {
         self.with_project(|project| {
             let Built { product: bitcode, inputs } = project.compile()?;
             if process::in_build_script() {
-                for input in inputs.iter().filter(|input| !input.ends_with("Cargo.lock")) {
+                for input in inputs.files.iter().filter(|input| !input.ends_with("Cargo.lock")) {
                     println!("cargo::rerun-if-changed={}", input.display());
                 }
             }

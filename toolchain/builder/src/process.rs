@@ -98,8 +98,11 @@ fn kill_with_descendants(process: u32) {
     signal(libc::SIGSTOP);
     for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
         let status = std::fs::read_to_string(entry.path().join("status")).unwrap_or_default();
-        let parent = status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok());
-        if let (true, Ok(child)) = (parent == Some(process), entry.file_name().to_string_lossy().parse()) {
+        let parent =
+            status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok());
+        if let (true, Ok(child)) =
+            (parent == Some(process), entry.file_name().to_string_lossy().parse())
+        {
             kill_with_descendants(child);
         }
     }

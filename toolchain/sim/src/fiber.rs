@@ -10,8 +10,8 @@ use ferrokern_abi::sim::{Site, Thread};
 use crate::runtime::RUNTIME;
 use crate::{Launch, Location};
 
-/// Only the pages that a thread touches take memory.
-const STACK_BYTES: usize = 256 << 10;
+/// Twice what a GPU allows a thread. Only the pages that it touches take memory.
+const STACK_BYTES: usize = 1 << 20;
 
 /// Why a thread hands control back before its end.
 pub enum Pause {

@@ -22,6 +22,7 @@
         allow_internal_unstable,
         asm_experimental_arch,
         core_intrinsics,
+        fn_ptr_trait,
         freeze,
         portable_simd,
         specialization,

@@ -114,8 +114,8 @@ impl Jit {
             work,
             target_dir: &builds.join("target"),
         };
-        let Built { product, inputs: files } = project.compile()?;
-        Ok((self.finish(toolchain, cache, &product)?, Inputs { files, variables: Vec::new() }))
+        let Built { product, inputs } = project.compile()?;
+        Ok((self.finish(toolchain, cache, &product)?, inputs))
     }
 
     /// The code, given what rustc made.

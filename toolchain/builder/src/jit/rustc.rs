@@ -23,7 +23,10 @@ pub fn compile(
     let target = jit.target;
     let libraries = device_library::compiled(toolchain, cache, target)?;
     let mut rustc = command(toolchain, cache, target, &libraries)?;
-    rustc.args(external("cuda_std", &libraries.join("libferrokern_std.rlib")));
+    // It has the panic handler, so even a file that never names it must link it.
+    rustc
+        .arg("-Zunstable-options")
+        .args(external("force:cuda_std", &libraries.join("libferrokern_std.rlib")));
     if let Some(library) = jit.library {
         rustc.args(external(
             library.name,

@@ -4,7 +4,7 @@
 //! docs/toolchain.md has the format.
 
 use core::cell::UnsafeCell;
-use core::marker::Freeze;
+use core::marker::{FnPtr, Freeze};
 
 use crate::atomic::{AtomicF32, AtomicF64, AtomicI32, AtomicI64, AtomicU32, AtomicU64};
 use crate::{Constant, Output, bf16, f16};
@@ -16,6 +16,7 @@ impl<T: ?Sized> !Inert for *mut T {}
 impl<T: ?Sized> !Inert for &T {}
 impl<T: ?Sized> !Inert for &mut T {}
 impl<T: ?Sized> !Inert for UnsafeCell<T> {}
+impl<F: FnPtr> !Inert for F {}
 
 /// The type of a value, or of a slice's elements.
 #[derive(Clone, Copy)]

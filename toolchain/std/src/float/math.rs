@@ -170,7 +170,7 @@ math! {
     /// The inverse hyperbolic sine.
     fn asinh() = libm::asinhf, libm::asinh;
     /// The inverse hyperbolic cosine.
-    fn acosh() = libm::acoshf, libm::acosh;
+    fn acosh() = acosh_f32, acosh_f64;
     /// The inverse hyperbolic tangent.
     fn atanh() = libm::atanhf, libm::atanh;
     /// The error function.
@@ -192,4 +192,16 @@ math! {
 #[inline(always)]
 fn rsqrt<F: GpuFloat>(x: F) -> F {
     F::from(1.0) / x.sqrt()
+}
+
+// libm gives a number for a large negative argument.
+
+#[inline(always)]
+fn acosh_f32(x: f32) -> f32 {
+    if x < 1.0 { f32::NAN } else { libm::acoshf(x) }
+}
+
+#[inline(always)]
+fn acosh_f64(x: f64) -> f64 {
+    if x < 1.0 { f64::NAN } else { libm::acosh(x) }
 }
