@@ -22,7 +22,6 @@
         allow_internal_unstable,
         asm_experimental_arch,
         core_intrinsics,
-        fn_ptr_trait,
         freeze,
         portable_simd,
         specialization,

@@ -4,7 +4,7 @@
 //! docs/toolchain.md has the format.
 
 use core::cell::UnsafeCell;
-use core::marker::{FnPtr, Freeze};
+use core::marker::Freeze;
 
 use crate::atomic::{AtomicF32, AtomicF64, AtomicI32, AtomicI64, AtomicU32, AtomicU64};
 use crate::{Constant, Output, bf16, f16};
@@ -16,7 +16,18 @@ impl<T: ?Sized> !Inert for *mut T {}
 impl<T: ?Sized> !Inert for &T {}
 impl<T: ?Sized> !Inert for &mut T {}
 impl<T: ?Sized> !Inert for UnsafeCell<T> {}
-impl<F: FnPtr> !Inert for F {}
+
+/// No bound covers all function pointers, so these are listed by their number of arguments.
+macro_rules! refuse_functions {
+    () => {};
+    ($result:ident $($argument:ident)*) => {
+        impl<$result, $($argument),*> !Inert for fn($($argument),*) -> $result {}
+        impl<$result, $($argument),*> !Inert for extern "C" fn($($argument),*) -> $result {}
+        refuse_functions!($($argument)*);
+    };
+}
+
+refuse_functions!(A B C D E F G H I J K L M);
 
 /// The type of a value, or of a slice's elements.
 #[derive(Clone, Copy)]
