@@ -26,7 +26,7 @@ def escape_times_in_numpy(reals: np.ndarray, imaginaries: np.ndarray) -> np.ndar
 
 def colours(times: np.ndarray) -> np.ndarray:
     """From dark blue to white towards the set, which is black."""
-    nearness = (times % LIMIT / LIMIT)[..., None]
+    nearness = np.where(times < LIMIT, (times + 1) / LIMIT, 0)[..., None]
     return (255 * nearness ** [0.9, 0.6, 0.35]).astype(np.uint8)
 
 

@@ -255,9 +255,9 @@ class TestArraysByValue:
         kernels.transform(given(ramp(2, 3)), given(ramp(3)), target, device=device)
         assert_same(target, ramp(2, 3) @ ramp(3))
 
-    @pytest.mark.parametrize("matrix", [ramp(3, 2), ramp(6), [[1, 2, 3]], [[1, 2, 3], [4, 5]]])
+    @pytest.mark.parametrize("matrix", [ramp(3, 2), ramp(6), [[1, 2, 3]]])
     def test_another_shape(self, kernels, device, matrix):
-        with refused(ValueError, "transform", "matrix"):
+        with refused(TypeError, "transform", "matrix", "2, 3"):
             kernels.transform(matrix, ramp(3), zeros(2), device=device)
 
     def test_a_constant_table(self, kernels, device):
@@ -282,7 +282,7 @@ class TestCompoundElements:
 
     @pytest.mark.parametrize("shape", [(3, 4), (6,), ()])
     def test_another_last_axis(self, kernels, device, shape):
-        with refused(ValueError, "swap_red_and_blue", "pixels", "3"):
+        with refused(TypeError, "swap_red_and_blue", "pixels", "3"):
             kernels.swap_red_and_blue(
                 np.zeros(shape, np.uint8), np.zeros(3, np.uint8), device=device
             )

@@ -364,10 +364,11 @@ class TestMemory:
         cooperation.reverse_in_dynamic_shared(values, out, **launch)
         assert_same(out, values[:, ::-1])
 
-    def test_a_shared_static_counts_towards_the_limit(self, cooperation, device):
+    @pytest.mark.gpu
+    def test_a_shared_static_counts_towards_a_gpus_limit(self, cooperation):
         with pytest.raises(ValueError, match=r"reverse_in_static_shared.*shared"):
             cooperation.reverse_in_static_shared(
-                np.zeros(96), np.zeros(96), block=96, shared_bytes=227 * 1024, device=device
+                np.zeros(96), np.zeros(96), block=96, shared_bytes=227 * 1024, device="cuda"
             )
 
     def test_vector_loads_and_stores(self, cooperation, device):

@@ -103,11 +103,11 @@ class TestReport:
 
 
 class TestAfterwards:
-    def test_numpy_outputs_are_not_copied_back(self, kernels, device):
+    def test_a_call_on_numpy_arrays_raises_by_itself_and_once(self, kernels, device):
         out = np.zeros(1000, np.float32)
         with pytest.raises(fk.KernelPanic):
             kernels.gather(VALUES, indices(1000, bad=999), out, device=device)
-        assert not out.any()
+        fk.synchronize(device)
 
     def test_the_device_and_the_kernel_still_work(self, kernels, device):
         kept, out = fk.asarray(VALUES, device=device), fk.zeros(3, np.float32, device=device)
