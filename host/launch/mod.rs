@@ -90,8 +90,8 @@ impl Launch {
             return Err(Error::Shape(format!("one launch can have at most {MAX_BLOCKS} blocks")));
         }
         let device = stream.device();
-        // SAFETY: the caller's promise, and these devices keep their arrays in host memory.
         let Some(raw) = stream.raw() else {
+            // SAFETY: the caller's promise, and these devices keep their arrays in host memory.
             return unsafe { on_cpu::run(self, device, arguments) };
         };
         let function = match self.kernel {

@@ -121,10 +121,11 @@ unsafe fn run_in_parallel(launch: &Shared<'_>) -> std::result::Result<(), ferrok
         let Shared(launch) = launch;
         let options =
             Options { blocks: Some(blocks.start as u64..blocks.end as u64), ..Options::default() };
+        if failed.load(Ordering::Relaxed) {
+            return;
+        }
         // SAFETY: the caller's promise.
-        if !failed.load(Ordering::Relaxed)
-            && let Err(error) = unsafe { launch.run_with(&options) }
-        {
+        if let Err(error) = unsafe { launch.run_with(&options) } {
             failed.store(true, Ordering::Relaxed);
             lock(&first).get_or_insert(error);
         }

@@ -15,8 +15,8 @@ def write_project(folder: Path) -> None:
     package = name.replace("-", "_").lower()
     if not re.fullmatch(r"[A-Za-z]([A-Za-z0-9_-]*[A-Za-z0-9])?", name):
         raise ValueError(
-            f"the name {name or str(folder)!r} must start with a letter, end with a letter or digit, and have "
-            "only ASCII letters, digits, '-' and '_'"
+            f"the name {name or str(folder)!r} must start with a letter, end with a letter or "
+            "digit, and have only ASCII letters, digits, '-' and '_'"
         )
     if keyword.iskeyword(package) or package in (*sys.stdlib_module_names, "ferrokern", "numpy"):
         raise ValueError(f"the name {name!r} is taken: a package could not be imported by it")
