@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use crate::driver::{self, Gpu};
 use crate::fork::ForkSafeMutex;
 use crate::launch::{Loaded, Watch};
-use crate::memory::{Loans, MemoryInfo, Pool};
+use crate::memory::{Loans, MemoryInfo, Pool, Ring};
 use crate::stream::Timeline;
 use crate::{Error, Result, Stream, settings};
 
@@ -62,6 +62,7 @@ pub(crate) struct State {
     pub pool: Pool,
     pub loans: Loans,
     pub kernels: Loaded,
+    pub ring: Ring,
     pub watch: Watch,
     pub timeline: Timeline,
     pub uploads: AtomicU64,
@@ -199,6 +200,7 @@ impl State {
             pool: Pool::new(memory_limit),
             loans: Loans::default(),
             kernels: Loaded::default(),
+            ring: Ring::default(),
             watch: Watch::default(),
             timeline: Timeline::default(),
             uploads: AtomicU64::new(0),

@@ -5,6 +5,7 @@
 
 mod cpu;
 mod gpu;
+
 pub mod transfer;
 
 use ferrokern_gpu::element::Element;
@@ -12,6 +13,7 @@ use ferrokern_gpu::map::ops::{Identity, Kernels, Loop};
 use ferrokern_gpu::reduce::{self, Reduction};
 
 use crate::launch::Code;
+use crate::plan::matmul::Precision;
 use crate::plan::nest::Nest;
 use crate::plan::reduce::Walk;
 use crate::{DType, DeviceKind, DynArray, Result, Stream};
@@ -137,8 +139,18 @@ pub fn reduce(
 }
 
 /// Multiplies stacks of matrices of one dtype.
-pub fn matmul(stream: &Stream, a: &DynArray, b: &DynArray, c: &DynArray) -> Result<()> {
-    if is_cpu(stream) { cpu::matmul(stream, a, b, c) } else { gpu::matmul(stream, a, b, c) }
+pub fn matmul(
+    stream: &Stream,
+    a: &DynArray,
+    b: &DynArray,
+    c: &DynArray,
+    precision: Precision,
+) -> Result<()> {
+    if is_cpu(stream) {
+        cpu::matmul(stream, a, b, c)
+    } else {
+        gpu::matmul(stream, a, b, c, precision)
+    }
 }
 
 /// Has `compute` write to `output`, or to a `stand_in` that is then copied there.

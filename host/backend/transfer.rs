@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use crate::memory::{self, Access};
+use crate::memory::{self, Access, Ring};
 use crate::{DynArray, Result, Stream};
 
 /// Copies the span of `host` to that of `target`. The host's memory is free again on return.
@@ -12,10 +12,16 @@ pub fn upload(stream: &Stream, host: &DynArray, target: &DynArray) -> Result<()>
     stream.device().0.uploads.fetch_add(1, Ordering::Relaxed);
     let Some(raw) = stream.raw() else { return copy_on_host(from.start, to.start, to.len()) };
     let uses = [(target.storage(), Access::Write)].into_iter();
+    let (ring, is_pinned) = (&stream.device().0.ring, raw.gpu.is_pinned(from.start));
     // SAFETY: both spans are valid, and the wait below keeps the host's so for long enough.
-    memory::ordered(stream, uses, || unsafe { raw.upload(from.start as _, to.start, to.len()) })?;
-    // The driver stages ordinary memory before it returns, but reads pinned memory later.
-    if raw.gpu.is_pinned(from.start) { stream.synchronize() } else { Ok(()) }
+    memory::ordered(stream, uses, || unsafe {
+        match is_pinned || to.len() < Ring::WORTHWHILE_BYTES {
+            true => raw.upload(from.start as _, to.start, to.len()),
+            false => ring.upload(raw, from.start, to.start, to.len()),
+        }
+    })?;
+    // Ordinary memory has been staged by now, but pinned memory is read later.
+    if is_pinned { stream.synchronize() } else { Ok(()) }
 }
 
 /// Copies the span of `source` to that of `host`, and waits for it.
@@ -27,7 +33,10 @@ pub fn download(stream: &Stream, source: &DynArray, host: &DynArray) -> Result<(
     let uses = [(source.storage(), Access::Read)].into_iter();
     // SAFETY: both spans are valid, and stay so until the wait below is over.
     let queued = memory::ordered(stream, uses, || unsafe {
-        raw.download(from.start, to.start as _, to.len())
+        match to.len() < Ring::WORTHWHILE_BYTES || raw.gpu.is_pinned(to.start) {
+            true => raw.download(from.start, to.start as _, to.len()),
+            false => stream.device().0.ring.download(raw, from.start, to.start, to.len()),
+        }
     });
     // The wait fails too if the GPU has faulted, and can say more about it.
     stream.synchronize().and(queued)

@@ -124,6 +124,14 @@ impl Gpu {
         from_cust("freeing", unsafe { cust::memory::cuda_free(pointer) })
     }
 
+    /// The address of `bytes` of pinned host memory, which is never freed.
+    pub fn pin(&self, bytes: usize) -> Result<usize> {
+        let (_entered, mut address) = (self.enter()?, null_mut());
+        // SAFETY: writes one address.
+        check("pinning memory", unsafe { loader::cuMemHostAlloc(&mut address, bytes, 0) })?;
+        Ok(address as usize)
+    }
+
     /// Whether the driver knows this host address. It knows no ordinary, pageable memory.
     pub fn is_pinned(&self, address: usize) -> bool {
         const MEMORY_TYPE: i32 = 2;

@@ -1,6 +1,7 @@
 //! Who owns an array's bytes, and when they may be used again.
 
 mod loans;
+mod pinned;
 mod pool;
 mod system;
 mod usage;
@@ -9,6 +10,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use loans::Loans;
+pub use pinned::Ring;
 use pool::Block;
 pub use pool::{MemoryInfo, Pool};
 pub use usage::Access;

@@ -2,18 +2,8 @@
 
 use super::{Operand, Planned, assign, staging};
 use crate::layout::PerAxis;
+use crate::plan::matmul::Precision;
 use crate::{DType, DynArray, Layout, Result, Scalar, Stream, backend, plan};
-
-/// How `float32` matrices may be multiplied.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Precision {
-    /// In any way that is at least as accurate as [`Ieee`](Self::Ieee).
-    #[default]
-    Fastest,
-    /// By `float32` multiply-adds, without tensor cores.
-    Ieee,
-}
 
 /// NumPy's `matmul`, with its operands.
 pub struct Matmul<'a> {
@@ -21,17 +11,16 @@ pub struct Matmul<'a> {
     b: &'a DynArray,
     shape: PerAxis<usize>,
     dtype: DType,
+    precision: Precision,
 }
 
 impl<'a> Matmul<'a> {
     /// Checks the operands: vectors, matrices, or stacks of matrices that broadcast.
-    ///
-    /// Every kernel for `float32` meets [`Precision::Ieee`], so the choice changes nothing.
-    pub fn plan(a: &'a DynArray, b: &'a DynArray, _: Precision) -> Result<Self> {
+    pub fn plan(a: &'a DynArray, b: &'a DynArray, precision: Precision) -> Result<Self> {
         let shape = plan::matmul::result_shape(a.shape(), b.shape())?;
         let dtype = plan::dtype::promote(a.dtype(), b.dtype());
         Layout::contiguous(&shape, dtype.size())?;
-        Ok(Self { a, b, shape, dtype })
+        Ok(Self { a, b, shape, dtype, precision })
     }
 
     fn operand(&self, stream: &Stream, array: &DynArray, vector_axis: usize) -> Result<DynArray> {
@@ -75,7 +64,7 @@ impl Planned for Matmul<'_> {
                 if self.a.rank() == 1 {
                     c = c.with_unit_axis(c.rank() - 1);
                 }
-                backend::matmul(stream, &a, &b, &c)
+                backend::matmul(stream, &a, &b, &c, self.precision)
             },
         )
     }

@@ -13,9 +13,10 @@ mod staging;
 pub use closure::{MapClosure, ReduceClosure};
 pub use copy::{assign, copy_into};
 pub use elementwise::*;
-pub use matmul::{Matmul, Precision};
+pub use matmul::Matmul;
 pub use reduction::{Reduce, Reduction};
 
+pub use crate::plan::matmul::Precision;
 use crate::{DType, DynArray, Result, Scalar, Stream};
 
 /// An input of an elementwise operation.

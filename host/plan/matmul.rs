@@ -5,6 +5,17 @@ use super::shape;
 use crate::layout::{PerAxis, Tuple};
 use crate::{DType, Error, Layout, Result};
 
+/// How `float32` matrices may be multiplied.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Precision {
+    /// In any way that is at least as accurate as [`Ieee`](Self::Ieee).
+    #[default]
+    Fastest,
+    /// By `float32` multiply-adds, without tensor cores.
+    Ieee,
+}
+
 /// The shape of `a @ b`, by NumPy's rules: a vector gains an axis for the product and loses it
 /// again, and all axes before the last two are broadcast.
 pub fn result_shape(a: &[usize], b: &[usize]) -> Result<PerAxis<usize>> {

@@ -4,13 +4,14 @@
 //! |---|---|
 //! | [`direct`] | tiny matrices, however many |
 //! | [`tiled`] | every type, layout and GPU |
-//! | [`hopper`] | 16-bit floats on Hopper's tensor cores |
+//! | [`hopper`] | 16-bit floats on Hopper's tensor cores, and `f32` as three [`planes`] of them |
 //!
 //! With few tiles and a long K, the last two can *split* K among several blocks. They then write
 //! accumulators as `[batch, split, M, N]`, and the host sums over the splits.
 
 pub mod direct;
 pub mod hopper;
+pub mod planes;
 pub mod tiled;
 
 use ferrokern_std::{GpuFloat, bf16, f16};

@@ -10,6 +10,7 @@
 
 mod epilogue;
 mod ring;
+pub mod single;
 
 use ferrokern_std::float::Half;
 use ferrokern_std::hopper::tma::{Corner, TensorMap};
@@ -38,7 +39,7 @@ pub const THREADS: u32 = (1 + CONSUMERS) * warpgroup::THREADS;
 pub struct Operand {
     /// Its axes are the contiguous one, the other, and the batch. Its boxes are slabs.
     pub map: TensorMap,
-    /// One, or zero if the same matrix serves the whole batch.
+    /// The number of planes, or zero if the same matrix serves the whole batch.
     pub batch_step: u32,
 }
 
@@ -65,6 +66,8 @@ pub struct Tile {
     /// Blocks per cluster.
     pub cluster: u32,
     stages: u32,
+    /// The matrices that make up one operand. A step of K takes a stage for each.
+    planes: u32,
 }
 
 impl Tile {
@@ -94,12 +97,12 @@ pub trait Shape {
 }
 
 macro_rules! shapes {
-    ($(#[doc = $doc:literal] $name:ident { n: $n:literal, cluster: $cluster:literal, stages: $stages:literal })*) => {$(
+    ($(#[doc = $doc:literal] $name:ident { n: $n:literal, cluster: $cluster:literal, stages: $stages:literal, planes: $planes:literal })*) => {$(
         #[doc = $doc]
         pub struct $name;
 
         impl Shape for $name {
-            const TILE: Tile = Tile { n: $n, cluster: $cluster, stages: $stages };
+            const TILE: Tile = Tile { n: $n, cluster: $cluster, stages: $stages, planes: $planes };
             type Sums = [f32; $n / 2];
             const ZERO: Self::Sums = [0.0; $n / 2];
         }
@@ -108,11 +111,13 @@ macro_rules! shapes {
 
 shapes! {
     /// The fastest, where there are enough tiles.
-    Large { n: 256, cluster: 2, stages: 4 }
+    Large { n: 256, cluster: 2, stages: 4, planes: 1 }
     /// A quarter of the work in each piece.
-    Medium { n: 128, cluster: 1, stages: 6 }
+    Medium { n: 128, cluster: 1, stages: 6, planes: 1 }
     /// An eighth.
-    Small { n: 64, cluster: 1, stages: 8 }
+    Small { n: 64, cluster: 1, stages: 8, planes: 1 }
+    /// For `f32`, whose second set of sums leaves room for half the columns.
+    Single { n: 128, cluster: 2, stages: 6, planes: 3 }
 }
 
 /// `A_ALONG_K` and `B_ALONG_K` say whether K is that operand's contiguous axis.
@@ -131,6 +136,23 @@ shapes! {
 )]
 pub unsafe fn matmul_hopper<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool, T: Half>(
     job: Constant<Job>,
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        play_roles::<S, A_ALONG_K, B_ALONG_K>(
+            &job,
+            #[inline(always)]
+            |ring, warp| consume::<S, A_ALONG_K, B_ALONG_K, T>(&job, ring, warp),
+        )
+    }
+}
+
+/// Sets the ring up, and makes this thread a producer or a consumer. `consume` gets the number of
+/// its warp among the consumers'.
+#[inline(always)]
+unsafe fn play_roles<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool>(
+    job: &Job,
+    consume: impl FnOnce(&Ring<S>, u32),
 ) {
     let thread = thread::thread_idx_x();
     // A shuffle tells ptxas that the value is the same in the whole warp.
@@ -151,11 +173,11 @@ pub unsafe fn matmul_hopper<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bo
         if warp < 4 {
             warpgroup::release_registers::<40>();
             if thread == 0 {
-                produce::<S, A_ALONG_K, B_ALONG_K>(&job, &ring);
+                produce::<S, A_ALONG_K, B_ALONG_K>(job, &ring);
             }
         } else {
             warpgroup::claim_registers::<232>();
-            consume::<S, A_ALONG_K, B_ALONG_K, T>(&job, &ring, warp - 4);
+            consume(&ring, warp - 4);
         }
     }
 }
@@ -180,8 +202,8 @@ fn for_each_piece<S: Shape>(tiling: &Tiling, mut work: impl FnMut(&Piece, u32, u
 
 impl Operand {
     #[inline(always)]
-    fn corner<const ALONG_K: bool>(&self, piece: &Piece, outer: u32, k: u32) -> Corner {
-        let batch = piece.batch * self.batch_step;
+    fn corner<const ALONG_K: bool>(&self, piece: &Piece, plane: u32, outer: u32, k: u32) -> Corner {
+        let batch = piece.batch * self.batch_step + plane;
         if ALONG_K { [k, outer, batch] } else { [outer, k, batch] }
     }
 }
@@ -191,37 +213,46 @@ unsafe fn produce<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool>(
     job: &Job,
     ring: &Ring<S>,
 ) {
-    let Tile { n, cluster, .. } = S::TILE;
+    let Tile { n, cluster, planes, .. } = S::TILE;
     let mut cursor = Cursor::default();
-    for_each_piece::<S>(&job.tiling, |piece, row, column| {
-        let mut k = piece.k_start as u32;
-        while k < piece.k_end as u32 {
-            // SAFETY: the stage is free in the whole cluster, and its slabs are each loaded once.
-            unsafe {
-                let (stage, filled) = ring.start_filling(&mut cursor);
-                for slab in 0..CONSUMERS {
-                    let corner = job.a.corner::<A_ALONG_K>(piece, row + slab * SLAB, k);
-                    job.a.map.load(corner, stage.a(slab), filled);
-                }
-                for own in 0..n / SLAB / cluster {
-                    let slab = own * cluster + rank::<S>();
-                    let corner = job.b.corner::<B_ALONG_K>(piece, column + slab * SLAB, k);
-                    match cluster {
-                        1 => job.b.map.load(corner, stage.b(slab), filled),
-                        _ => job.b.map.multicast(corner, stage.b(slab), filled, (1 << cluster) - 1),
+    for_each_piece::<S>(
+        &job.tiling,
+        #[inline(always)]
+        |piece, row, column| {
+            let (mut k, mut plane) = (piece.k_start as u32, 0);
+            while k < piece.k_end as u32 {
+                // SAFETY: the stage is free in the whole cluster, and its slabs are each loaded once.
+                unsafe {
+                    let (stage, filled) = ring.start_filling(&mut cursor);
+                    for slab in 0..CONSUMERS {
+                        let corner = job.a.corner::<A_ALONG_K>(piece, plane, row + slab * SLAB, k);
+                        job.a.map.load(corner, stage.a(slab), filled);
+                    }
+                    for own in 0..n / SLAB / cluster {
+                        let slab = own * cluster + rank::<S>();
+                        let corner =
+                            job.b.corner::<B_ALONG_K>(piece, plane, column + slab * SLAB, k);
+                        match cluster {
+                            1 => job.b.map.load(corner, stage.b(slab), filled),
+                            _ => job.b.map.multicast(
+                                corner,
+                                stage.b(slab),
+                                filled,
+                                (1 << cluster) - 1,
+                            ),
+                        }
                     }
                 }
+                (k, plane) = if plane + 1 < planes { (k, plane + 1) } else { (k + SLAB, 0) };
             }
-            k += SLAB;
-        }
-    });
+        },
+    );
     if cluster > 1 {
         // SAFETY: every stage that was filled gets released.
         unsafe { ring.outlive_consumers(cursor) };
     }
 }
 
-/// `warp` counts the consumers' warps.
 #[inline(always)]
 unsafe fn consume<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool, T: Half>(
     job: &Job,
@@ -231,40 +262,48 @@ unsafe fn consume<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool, T: Hal
     let mut cursor = Cursor::default();
     let mut sums = S::ZERO;
     let mut epilogue = Epilogue::<S>::new(&job.c, ring.after_stages(), warp);
-    for_each_piece::<S>(&job.tiling, |piece, row, column| {
-        let steps = ((piece.k_end - piece.k_start) as u32).div_ceil(SLAB);
-        let mut previous = cursor;
-        // SAFETY: the whole warpgroup walks the ring in step with the producer. A stage is
-        // released only once its products are done, and `sums` is read only after all are.
-        unsafe {
-            for step in 0..steps {
-                let stage = ring.wait_filled(cursor);
-                let a = Descriptor::<A_ALONG_K>::new(stage.a(warp / 4).cast::<T>());
-                let b = Descriptor::<B_ALONG_K>::new(stage.b(0).cast::<T>());
-                wgmma::begin();
-                for part in 0..SLAB / 16 {
-                    sums.multiply::<T, _, _>(a.at_step(part), b.at_step(part), step + part > 0);
+    for_each_piece::<S>(
+        &job.tiling,
+        #[inline(always)]
+        |piece, row, column| {
+            let steps = ((piece.k_end - piece.k_start) as u32).div_ceil(SLAB);
+            let mut previous = cursor;
+            // SAFETY: the whole warpgroup walks the ring in step with the producer. A stage is
+            // released only once its products are done, and `sums` is read only after all are.
+            unsafe {
+                for step in 0..steps {
+                    let stage = ring.wait_filled(cursor);
+                    let a = Descriptor::<A_ALONG_K>::new(stage.a(warp / 4).cast::<T>());
+                    let b = Descriptor::<B_ALONG_K>::new(stage.b(0).cast::<T>());
+                    wgmma::begin();
+                    for part in 0..SLAB / 16 {
+                        sums.multiply::<T, _, _>(a.at_step(part), b.at_step(part), step + part > 0);
+                    }
+                    wgmma::commit();
+                    // The tensor cores keep this batch, so they never run dry.
+                    wgmma::wait::<1>();
+                    ring.release_if(previous, step > 0);
+                    previous = cursor;
+                    cursor.advance::<S>();
+                    epilogue.write_some();
                 }
-                wgmma::commit();
-                // The tensor cores keep this batch, so they never run dry.
-                wgmma::wait::<1>();
-                ring.release_if(previous, step > 0);
-                previous = cursor;
-                cursor.advance::<S>();
-                epilogue.write_some();
-            }
-            wgmma::wait::<0>();
-            ring.release_if(previous, true);
-            sums.settle();
+                wgmma::wait::<0>();
+                ring.release_if(previous, true);
+                sums.settle();
 
-            let row = row + warp * OUTPUT_ROWS;
-            if job.tiling.splits > 1 {
-                epilogue::write_partials(&job.partials, [column, row, piece.target], sums.as_ref());
-            } else {
-                epilogue.take::<T>([column, row, piece.target], sums.as_ref());
+                let row = row + warp * OUTPUT_ROWS;
+                if job.tiling.splits > 1 {
+                    epilogue::write_partials(
+                        &job.partials,
+                        [column, row, piece.target],
+                        sums.as_ref(),
+                    );
+                } else {
+                    epilogue.take::<T>([column, row, piece.target], sums.as_ref());
+                }
             }
-        }
-    });
+        },
+    );
     // SAFETY: the whole warp is here.
     unsafe { epilogue.finish() };
 }

@@ -8,9 +8,10 @@ mod panel;
 
 use ferrokern_std::prelude::*;
 
+use super::planes::Range;
 use super::{Factor, Operand, Piece, Target, Tiling};
 use crate::THREADS;
-use crate::element::{Bool, Element};
+use crate::element::{Bool, DType, Element};
 use panel::Panel;
 
 /// A patch's side, and the number of elements in a vector access.
@@ -32,6 +33,8 @@ pub struct Job {
     pub tiling: Tiling,
     /// For A, B and C: whether it consists of aligned vectors of [`PATCH`] along its faster axis.
     pub vectors: [bool; 3],
+    /// Null, or the ranges of A and B. If they suit tensor cores, the kernel leaves the work to those.
+    pub ranges: *const [Range; 2],
 }
 
 /// The sizes of a kernel's tile.
@@ -83,6 +86,11 @@ type Sums<A, const M: usize, const N: usize> = [[[[A; PATCH]; N]; PATCH]; M];
 
 #[inline(always)]
 unsafe fn multiply<T: Factor, const M: usize, const N: usize, const K: usize>(job: &Job) {
+    // SAFETY: the job's own pointer.
+    let ranges = unsafe { job.ranges.as_ref() }.filter(|_| T::DTYPE == DType::F32);
+    if ranges.is_some_and(|&ranges| Range::suit_planes(ranges, job.tiling.k)) {
+        return;
+    }
     let piece = job.tiling.piece(thread::block_idx_x());
     let (first_row, first_column) =
         (u64::from(piece.row) * (M * SQUARE) as u64, u64::from(piece.column) * (N * SQUARE) as u64);

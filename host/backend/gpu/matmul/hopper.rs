@@ -2,6 +2,7 @@
 
 use ferrokern_gpu::matmul::Operand;
 use ferrokern_gpu::matmul::hopper::{self, Job, Large, Medium, OUTPUT_ROWS, SLAB, Shape, Small};
+use ferrokern_std::entry::Instance;
 use ferrokern_std::hopper::tma::TensorMap;
 
 use super::tiling::{Candidate, choose};
@@ -16,10 +17,9 @@ use crate::{DType, Device, DynArray, Result, Stream};
 const ALIGNMENT: usize = 16;
 const ELEMENT: usize = 2;
 
-pub fn takes(device: Device, dtype: DType, product: &Product) -> bool {
+pub fn takes(device: Device, product: &Product) -> bool {
     // Code for sm_90a runs on no later card. The kernel counts in 32 bits.
     device.0.gpu.is_some_and(|gpu| gpu.arch == 90 && device.0.arch == 90)
-        && matches!(dtype, DType::F16 | DType::BF16)
         && product.m.max(product.n).max(product.k) < 1 << 30
 }
 
@@ -88,18 +88,15 @@ fn multiply(stack: &Stack<'_>) -> Result<()> {
         slots: (gpu.multiprocessors / tile.cluster) as usize,
         rate,
     });
-    let (Candidate { kernel: (name, tile), slots, .. }, tiling) = choose(stack, candidates);
+    let (Candidate { kernel: (name, tile), slots, .. }, tiling, _) =
+        choose(stack, candidates, true);
 
     let [a_along_k, b_along_k] =
         [a, b].map(|operand| if along_k(&operand) { "true" } else { "false" });
     let labels = [name, a_along_k, b_along_k, stack.dtype().rust_name()];
     let kernel =
         instance(&hopper::MATMUL_HOPPER_KERNEL, &labels).expect("every layout has a kernel");
-    let launch = Launch::new(kernel, (tiling.pieces.min(slots as u32) * tile.cluster).into());
-    let launch = Launch {
-        block: hopper::THREADS.into(),
-        ..launch.with_shared(tile.shared_bytes() as usize)
-    };
+    let launch = launch(kernel, tile, tiling.pieces.min(slots as u32));
     let padded = [tiling.rows * tile.m(), tiling.columns * tile.n].map(|size| size as usize);
     stack.write(tiling.splits, padded, |array, partials| {
         let (a, b) = (map_operand(gpu, stack, &a)?, map_operand(gpu, stack, &b)?);
@@ -108,6 +105,11 @@ fn multiply(stack: &Stack<'_>) -> Result<()> {
         // sums have room for whole pieces.
         unsafe { launch.run(stream, &job, &[a_array, b_array], &[array]) }
     })
+}
+
+pub fn launch(kernel: &'static Instance, tile: hopper::Tile, clusters: u32) -> Launch {
+    let launch = Launch::new(kernel, (clusters * tile.cluster).into());
+    Launch { block: hopper::THREADS.into(), ..launch.with_shared(tile.shared_bytes() as usize) }
 }
 
 /// In a mappable operand whose K is not contiguous, the outer axis is, or has length one.

@@ -2,6 +2,7 @@
 
 mod hopper;
 mod portable;
+mod single;
 mod tiling;
 
 use ferrokern_gpu::matmul::{Operand, Target};
@@ -11,19 +12,26 @@ use ferrokern_std::entry::{Instance, Kernel};
 use super::address;
 use crate::backend::{self, Reducer, has_contiguous_rows, write_through};
 use crate::launch::MAX_BLOCKS;
-use crate::plan::matmul::{Product, accumulator};
+use crate::plan::matmul::{Precision, Product, accumulator};
 use crate::plan::reduce::{AxisSet, Walk};
 use crate::{DType, DynArray, Result, Stream};
 
-pub fn matmul(stream: &Stream, a: &DynArray, b: &DynArray, c: &DynArray) -> Result<()> {
+pub fn matmul(
+    stream: &Stream,
+    a: &DynArray,
+    b: &DynArray,
+    c: &DynArray,
+    precision: Precision,
+) -> Result<()> {
     let product = Product::new(a.layout(), b.layout(), c.layout());
-    if !portable::is_tiny(&product) && hopper::takes(stream.device(), c.dtype(), &product) {
-        return hopper::matmul(stream, a, b, c);
-    }
+    let has_tensor_cores = !portable::is_tiny(&product) && hopper::takes(stream.device(), &product);
+    let multiply = match c.dtype() {
+        DType::F16 | DType::BF16 if has_tensor_cores => return hopper::matmul(stream, a, b, c),
+        DType::F32 if has_tensor_cores && precision == Precision::Fastest => single::multiply,
+        _ => portable::multiply,
+    };
     let stand_in = (!has_contiguous_rows(c)).then(|| DynArray::empty(stream, c.shape(), c.dtype()));
-    write_through(stream, c, stand_in.transpose()?, |c| {
-        Stack::for_each(stream, a, b, c, portable::multiply)
-    })
+    write_through(stream, c, stand_in.transpose()?, |c| Stack::for_each(stream, a, b, c, multiply))
 }
 
 /// As much of a product as one launch takes: matrices that are evenly spaced.

@@ -2,13 +2,14 @@
 
 use ferrokern_gpu::axes::Divisor;
 use ferrokern_gpu::matmul::{Operand, direct, tiled};
+use ferrokern_std::entry::Instance;
 use ferrokern_std::vector;
 
 use super::tiling::{Candidate, choose};
 use super::{Stack, instance};
 use crate::launch::Launch;
 use crate::plan::matmul::{Product, accumulator};
-use crate::{DType, Result};
+use crate::{DType, DynArray, Result};
 
 /// Whether a tile would be nearly all padding.
 pub fn is_tiny(product: &Product) -> bool {
@@ -35,7 +36,7 @@ pub fn multiply(stack: &Stack<'_>) -> Result<()> {
     if fits_direct(stack.a.outer, stack.b.outer, stack.k) {
         multiply_directly(stack)
     } else {
-        multiply_in_tiles(stack)
+        multiply_in_tiles(stack, None)
     }
 }
 
@@ -50,19 +51,43 @@ fn multiply_directly(stack: &Stack<'_>) -> Result<()> {
     unsafe { launch.run(stream, &job, &[a_array, b_array], &[c_array]) }
 }
 
-fn multiply_in_tiles(stack: &Stack<'_>) -> Result<()> {
-    let &Stack { stream, arrays: [a_array, b_array, _], a, b, .. } = stack;
-    let (dtype, slots) = (stack.dtype(), stream.device().multiprocessors() as usize);
+/// Queues a kernel that does nothing if `ranges` turn out to suit tensor cores.
+pub fn multiply_unless_suited(stack: &Stack<'_>, ranges: &DynArray) -> Result<()> {
+    multiply_in_tiles(stack, Some(ranges))
+}
+
+/// About how many nanoseconds [`multiply`] takes.
+pub fn estimate(stack: &Stack<'_>) -> f64 {
+    if fits_direct(stack.a.outer, stack.b.outer, stack.k) {
+        0.0
+    } else {
+        choose(stack, candidates(stack), true).2
+    }
+}
+
+fn candidates(
+    stack: &Stack<'_>,
+) -> impl Iterator<Item = Candidate<(&'static Instance, tiled::Tile)>> {
+    let (dtype, slots) = (stack.dtype(), stack.stream.device().multiprocessors() as usize);
     let kernels = [
         (&tiled::MATMUL_TILED_LARGE_KERNEL, tiled::LARGE, 175.0),
         (&tiled::MATMUL_TILED_MEDIUM_KERNEL, tiled::MEDIUM, 150.0),
         (&tiled::MATMUL_TILED_SMALL_KERNEL, tiled::SMALL, 110.0),
     ];
-    let candidates = kernels.into_iter().filter_map(|(kernel, tile, rate)| {
+    kernels.into_iter().filter_map(move |(kernel, tile, rate)| {
         let kernel = (instance(kernel, &[label(dtype)])?, tile);
         Some(Candidate { kernel, tile: [tile.m, tile.n, tile.k], slots, rate })
-    });
-    let (Candidate { kernel: (kernel, tile), .. }, tiling) = choose(stack, candidates);
+    })
+}
+
+fn multiply_in_tiles(stack: &Stack<'_>, ranges: Option<&DynArray>) -> Result<()> {
+    let (&Stack { stream, arrays: [a_array, b_array, _], a, b, .. }, dtype) =
+        (stack, stack.dtype());
+    // The sum over splits could not be skipped along with the kernel.
+    let (Candidate { kernel: (kernel, tile), .. }, tiling, _) =
+        choose(stack, candidates(stack), ranges.is_none());
+    let reads = [a_array, b_array, ranges.unwrap_or(a_array)];
+    let ranges = ranges.map_or(std::ptr::null(), |ranges| ranges.address() as *const _);
     let launch = Launch::new(kernel, tiling.pieces.into())
         .with_shared(tile.shared_bytes(accumulator(dtype).size()));
 
@@ -71,12 +96,7 @@ fn multiply_in_tiles(stack: &Stack<'_>) -> Result<()> {
         let vectors = [has_vectors(&a, dtype), has_vectors(&b, dtype), c_vectors];
         // SAFETY: the stack lies in these arrays, and the tiling is for this kernel's tile.
         unsafe {
-            launch.run(
-                stream,
-                &tiled::Job { a, b, c, tiling, vectors },
-                &[a_array, b_array],
-                &[array],
-            )
+            launch.run(stream, &tiled::Job { a, b, c, tiling, vectors, ranges }, &reads, &[array])
         }
     })
 }

@@ -26,45 +26,45 @@ pub struct Candidate<K> {
 }
 
 impl<K> Candidate<K> {
-    /// The fastest cut for this kernel, and its estimated time.
-    fn best_cut(&self, stack: &Stack<'_>) -> (Tiling, f64) {
-        let [tile_m, tile_n, step] = self.tile;
-        let (rows, columns) =
-            (stack.a.outer.div_ceil(tile_m as u64), stack.b.outer.div_ceil(tile_n as u64));
-        let tiles = stack.len * (rows * columns) as usize;
-        let cut = |splits: usize| {
-            let k_share = stack.k.div_ceil(splits).next_multiple_of(step);
-            let splits = stack.k.div_ceil(k_share);
-            let pieces = tiles * splits;
-            let area = (tile_m * tile_n) as f64;
-            let mut time = pieces.div_ceil(self.slots) as f64
-                * (area * k_share as f64 / self.rate + PIECE_COST);
-            if splits > 1 {
-                time += SPLIT_COST + pieces as f64 * area / PARTIALS_RATE;
-            }
-            let tiling = Tiling {
-                rows: rows as u32,
-                columns: columns as u32,
-                splits: splits as u32,
-                pieces: pieces as u32,
-                k_share: k_share as u64,
-                k: stack.k as u64,
-            };
-            (tiling, time)
-        };
+    fn tiles(&self, stack: &Stack<'_>) -> (u64, u64) {
+        (stack.a.outer.div_ceil(self.tile[0] as u64), stack.b.outer.div_ceil(self.tile[1] as u64))
+    }
+
+    /// The cut with about this many `splits` of K, and its estimated time.
+    pub fn cut(&self, stack: &Stack<'_>, splits: usize) -> (Tiling, f64) {
+        let ([tile_m, tile_n, step], (rows, columns)) = (self.tile, self.tiles(stack));
+        let k_share = stack.k.div_ceil(splits).next_multiple_of(step);
+        let splits = stack.k.div_ceil(k_share);
+        let (pieces, area) =
+            (stack.len * (rows * columns) as usize * splits, (tile_m * tile_n) as f64);
+        let mut time =
+            pieces.div_ceil(self.slots) as f64 * (area * k_share as f64 / self.rate + PIECE_COST);
+        if splits > 1 {
+            time += SPLIT_COST + pieces as f64 * area / PARTIALS_RATE;
+        }
+        let (rows, columns, splits, pieces) =
+            (rows as u32, columns as u32, splits as u32, pieces as u32);
+        (Tiling { rows, columns, splits, pieces, k_share: k_share as u64, k: stack.k as u64 }, time)
+    }
+
+    fn best_cut(&self, stack: &Stack<'_>, may_split: bool) -> (Tiling, f64) {
+        let (rows, columns) = self.tiles(stack);
+        let splits =
+            (self.slots / (stack.len * (rows * columns) as usize)).min(stack.k / SHORTEST_SPLIT);
         let (whole, split) =
-            (cut(1), cut((self.slots / tiles).min(stack.k / SHORTEST_SPLIT).max(1)));
+            (self.cut(stack, 1), self.cut(stack, if may_split { splits.max(1) } else { 1 }));
         if split.1 < whole.1 { split } else { whole }
     }
 }
 
-/// The fastest of `candidates`, of which there is at least one.
+/// The fastest of `candidates`, of which there is at least one, with its cut and estimated time.
 pub fn choose<K>(
     stack: &Stack<'_>,
     candidates: impl Iterator<Item = Candidate<K>>,
-) -> (Candidate<K>, Tiling) {
-    let cuts = candidates.map(|candidate| (candidate.best_cut(stack), candidate));
+    may_split: bool,
+) -> (Candidate<K>, Tiling, f64) {
+    let cuts = candidates.map(|candidate| (candidate.best_cut(stack, may_split), candidate));
     let best = cuts.min_by(|((_, a), _), ((_, b), _)| a.total_cmp(b));
-    let ((tiling, _), candidate) = best.expect("every dtype has a kernel");
-    (candidate, tiling)
+    let ((tiling, time), candidate) = best.expect("every dtype has a kernel");
+    (candidate, tiling, time)
 }
