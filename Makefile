@@ -17,7 +17,7 @@ test: build $(VENV)/.has-test
 # The link step and the code for the GPU are not part of any ordinary Cargo build.
 lint: $(VENV)/.has-demo $(VENV)/.has-lint
 	cargo fmt --all --check
-	rustfmt --check --edition 2024 toolchain/builder/linker/main.rs
+	rustfmt --check --edition 2024 toolchain/builder/linker/main.rs examples/*.rs tests/kernels/*.rs
 	$(RUN) cargo clippy --release --workspace --all-targets -- -D warnings
 	clippy-driver --edition 2024 --emit metadata --out-dir target -D warnings \
 		-D clippy::undocumented_unsafe_blocks toolchain/builder/linker/main.rs
@@ -29,8 +29,11 @@ check-ptx: $(VENV)/.has-lint
 	$(KERNELS) build gpu target/kernels > target/kernels.txt
 	$(RUN) xargs -d '\n' python .ci/check_ptx.py < target/kernels.txt
 
+# Cargo keeps the packages that it unpacks by version and target folder, so a second run in the same
+# folder would verify against the first run's.
 package:
-	cargo package --workspace --exclude ferrokern-python
+	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && \
+		cargo package --workspace --exclude ferrokern-python --target-dir "$$folder"
 
 bench: build
 	$(RUN) ferrokern bench

@@ -97,6 +97,22 @@ impl Gpu {
         check("asking about the GPU", status).map(|()| bytes as u32)
     }
 
+    /// Gives every thread at least this much stack from now on. It takes memory for all the threads
+    /// that the GPU can hold.
+    pub fn reserve_stack(&self, bytes: usize) -> Result<()> {
+        const STACK_SIZE: i32 = 0;
+        let (_entered, mut current) = (self.enter()?, 0);
+        // SAFETY: writes one number.
+        check("asking about the stack", unsafe {
+            loader::cuCtxGetLimit(&mut current, STACK_SIZE)
+        })?;
+        if current >= bytes {
+            return Ok(());
+        }
+        // SAFETY: the context is current.
+        check("reserving stacks", unsafe { loader::cuCtxSetLimit(STACK_SIZE, bytes) })
+    }
+
     /// Waits for all work on the GPU, from every library.
     pub fn synchronize(&self) -> Result<()> {
         let _entered = self.enter()?;

@@ -115,6 +115,8 @@ driver_functions! {
     cuGetErrorName(status: Status, text: *mut *const c_char);
     cuCtxGetCurrent(context: *mut Handle);
     cuCtxSynchronize();
+    cuCtxGetLimit(value: *mut usize, limit: c_int);
+    cuCtxSetLimit(limit: c_int, value: usize);
     cuPointerGetAttribute(value: Handle, attribute: c_int, address: u64);
     cuMemcpyHtoDAsync_v2(target: u64, source: *const u8, bytes: usize, stream: Handle);
     cuMemcpyDtoHAsync_v2(target: *mut u8, source: u64, bytes: usize, stream: Handle);

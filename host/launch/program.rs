@@ -11,6 +11,9 @@ use crate::driver::Function;
 use crate::fork::ForkSafeMutex;
 use crate::{Device, DeviceKind, Error, Result};
 
+/// The driver's own 1 KiB is too little to format a float, which takes about 4.
+const UNBOUNDED_STACK_BYTES: usize = 8 << 10;
+
 static INTERRUPTED: OnceLock<fn() -> bool> = OnceLock::new();
 
 /// Has `interrupted` asked many times a second while a compiler runs. If it says yes, the compiler
@@ -130,6 +133,9 @@ impl Program {
             return Err(Error::Invalid(format!(
                 "the kernel `{name}` needs sm_{arch}{suffix}, and {device} is sm_{limit}{limited}"
             )));
+        }
+        if ptx::has_unbounded_stack(&ptx::code(&self.ptx)) {
+            gpu.reserve_stack(UNBOUNDED_STACK_BYTES)?;
         }
         let module = gpu.load(&self.ptx, name)?;
         let load = |signature: &Signature| {

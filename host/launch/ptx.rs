@@ -1,5 +1,7 @@
 //! The little that a launcher reads from PTX itself.
 
+use std::collections::HashSet;
+
 /// The architecture that PTX is for.
 #[derive(Clone, Copy)]
 pub struct Target {
@@ -50,4 +52,52 @@ pub fn parameter_sizes(parameters: &str) -> Option<Vec<usize>> {
         (parameter.split('.').find_map(bits)? / 8).checked_mul(count)
     };
     parameters.split(',').filter(|parameter| !parameter.trim().is_empty()).map(size).collect()
+}
+
+/// Whether it has indirect or recursive calls, so that the driver cannot work out its stack.
+pub fn has_unbounded_stack(code: &str) -> bool {
+    fn words(text: &str) -> impl Iterator<Item = &str> {
+        text.split(|c: char| !c.is_ascii_alphanumeric() && !"_$".contains(c))
+            .filter(|word| !word.is_empty())
+    }
+    let functions = code.split(".func").skip(1).filter_map(|function| {
+        let (head, rest) = function.split_at(function.find(['{', ';'])?);
+        let body = rest.strip_prefix('{')?.split("\n}").next()?;
+        // The name comes after the result, if there is one.
+        let head = head
+            .trim_start()
+            .strip_prefix('(')
+            .map_or(Some(head), |head| Some(head.split_once(')')?.1))?;
+        Some((words(head).next()?, words(body).collect::<HashSet<_>>()))
+    });
+    // Functions that call none of the remaining ones go, until only cycles are left.
+    let mut remaining: Vec<_> = functions.collect();
+    loop {
+        let names: Vec<_> = remaining.iter().map(|(name, _)| *name).collect();
+        remaining.retain(|(_, words)| names.iter().any(|name| words.contains(name)));
+        if remaining.len() == names.len() {
+            return !remaining.is_empty() || code.contains(".callprototype");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::has_unbounded_stack;
+
+    fn function(name: &str, callee: &str) -> String {
+        format!(
+            ".func (.param .b32 result) {name}(\n.param .b32 {name}_0\n)\n{{\n\tcall.uni {callee};\n}}\n"
+        )
+    }
+
+    #[test]
+    fn only_cycles_and_indirect_calls_leave_the_stack_unbounded() {
+        let chain =
+            ".func g\n(\n)\n;\n".to_owned() + &function("f", "g") + &function("g", "malloc");
+        assert!(!has_unbounded_stack(&chain));
+        assert!(has_unbounded_stack(&(chain + "p: .callprototype _ ();")));
+        assert!(has_unbounded_stack(&function("f", "f")));
+        assert!(has_unbounded_stack(&(function("f", "g") + &function("g", "f"))));
+    }
 }

@@ -125,12 +125,12 @@ fn join(a: [u32; 2], b: [u32; 2]) -> [u32; 2] {
 unsafe fn widen_range(range: *mut Range, own: [u32; 2]) {
     let of_warp = warp::reduce_groups(own, warp::WARP_SIZE, join);
     if warp::lane_id() == 0 {
-        for (i, bits) in of_warp.into_iter().enumerate() {
+        for i in 0..2 {
             // SAFETY: one of the range's two fields.
             let field = unsafe { AtomicU32::from_ptr(range.cast::<u32>().add(i)) };
             // Nearly every warp has nothing new, and atomics on one address take turns.
-            if bits > field.load(Ordering::Relaxed) {
-                field.fetch_max(bits, Ordering::Relaxed);
+            if of_warp[i] > field.load(Ordering::Relaxed) {
+                field.fetch_max(of_warp[i], Ordering::Relaxed);
             }
         }
     }

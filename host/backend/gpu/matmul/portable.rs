@@ -83,9 +83,12 @@ fn candidates(
 fn multiply_in_tiles(stack: &Stack<'_>, ranges: Option<&DynArray>) -> Result<()> {
     let (&Stack { stream, arrays: [a_array, b_array, _], a, b, .. }, dtype) =
         (stack, stack.dtype());
-    // The sum over splits could not be skipped along with the kernel.
+    // Behind tensor cores this kernel rarely works, but every first call waits for the driver to
+    // compile it, so the smallest serves. A sum over splits could not be skipped along with it.
+    let candidates =
+        candidates(stack).filter(|each| ranges.is_none() || each.tile[0] == tiled::SMALL.m);
     let (Candidate { kernel: (kernel, tile), .. }, tiling, _) =
-        choose(stack, candidates(stack), ranges.is_none());
+        choose(stack, candidates, ranges.is_none());
     let reads = [a_array, b_array, ranges.unwrap_or(a_array)];
     let ranges = ranges.map_or(std::ptr::null(), |ranges| ranges.address() as *const _);
     let launch = Launch::new(kernel, tiling.pieces.into())
