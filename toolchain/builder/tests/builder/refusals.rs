@@ -91,14 +91,11 @@ fn a_crate_without_kernels() {
 
 /// LLVM ends its process over this, and that must not be the caller's process.
 #[test]
-fn statics_that_refer_to_each_other() {
-    assert_refused(
-        "pub struct Node(&'static Node, u32);
-         static A: Node = Node(&B, 1);
-         static B: Node = Node(&A, 2);
-         #[kernel] pub unsafe fn walk(steps: u32, out: *mut u32) {
-             unsafe { *out = (0..steps).fold(&A, |node, _| node.0).1 }
-         }",
-        &["LLVM ERROR"],
-    );
+fn an_intrinsic_that_a_gpu_lacks() {
+    let source = "#![feature(core_intrinsics)]
+        #[cuda_std::kernel]
+        pub unsafe fn grow(x: f32, out: *mut f32) { unsafe { *out = core::intrinsics::expf32(x) } }";
+    let error =
+        KernelCrate::new("noyaux accélérés", "cuda_std", source).builder().build().unwrap_err();
+    assert_mentions(&error.to_string(), &["generating PTX failed", "no libcall available"]);
 }
