@@ -67,6 +67,8 @@ for dtype in np.int16, np.float32, np.float64:
 # These choose the medium and the large tile on 132 multiprocessors.
 check_product(np.float32, 1400, 1396, 20, False, True)
 check_product(np.float32, 2040, 2036, 20, True, False)
+# This one goes to tensor cores, by planes, and its result comes back through pinned memory.
+check_product(np.float32, 1403, 1411, 330, False, True)
 
 for dtype, flip_a in (np.float16, False), (ml_dtypes.bfloat16, True):
     # Enough K to go round the ring of stages, in each layout.
