@@ -24,8 +24,9 @@ from ferrokern._cli import main
 
 DEMO = Path(__file__).parents[2] / "examples" / "demo.py"
 ALL_COMPARISONS = [row for row in kernel_rows(quick=True) if isinstance(row, Comparison)]
-COMPARISONS = [row for row in ALL_COMPARISONS if hasattr(fk, row.work.function)]
-USER_KERNELS = {row.id: row for row in ALL_COMPARISONS if row not in COMPARISONS}
+BUILT_IN = [row for row in ALL_COMPARISONS if hasattr(fk, row.work.function)]
+COMPARISONS = [row for row in BUILT_IN if not row.id.startswith("sweep-")]
+USER_KERNELS = {row.id: row for row in ALL_COMPARISONS if row not in BUILT_IN}
 each_comparison = pytest.mark.parametrize("row", COMPARISONS, ids=lambda row: row.id)
 
 
@@ -246,9 +247,8 @@ def test_bfloat16_is_left_out_when_nothing_can_make_it(monkeypatch):
 
 
 def test_a_missed_target_is_shown_and_is_no_error(monkeypatch, capsys):
-    row = Comparison("add", add((8,), (8,)), target=1e9)
+    row = Comparison("add", add((8,), (8,)), target=1e9, schedule=timing.QUICK)
     monkeypatch.setattr(_bench, "rows_for", lambda *_: [row])
-    monkeypatch.setattr(timing, "FULL", timing.QUICK)
     assert main(["bench", "--device", "cpu"]) == 0
     assert capsys.readouterr().out.split()[-2:] == ["short", "ok"]
 

@@ -1,10 +1,9 @@
 """`ferrokern bench`: times ferrokern against its peers, and checks its results in the same run.
 
-`rows` lists what is measured. Each kind of row has a module: `comparison`, `startup`, `compiling`
-and `leaks`.
+`rows` lists what is measured. Each kind of row has a module: `comparison`, `sweep`,
+`older_cards`, `startup`, `compiling` and `leaks`.
 """
 
-import re
 import sys
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -14,10 +13,9 @@ import ferrokern as fk
 from ferrokern._bench import report
 from ferrokern._bench.libraries import find_peers
 from ferrokern._bench.machine import describe_machine
-from ferrokern._bench.row import Bench, Result, Row, one_line
+from ferrokern._bench.row import Bench, Row, measure
 from ferrokern._bench.rows import rows_for
-
-INSTALL_RUST = re.compile(r"rustup toolchain install.*")
+from ferrokern._bench.sweep import Mean
 
 
 def run(device: str | None, patterns: Sequence[str], quick: bool, json_path: Path | None) -> bool:
@@ -29,7 +27,7 @@ def run(device: str | None, patterns: Sequence[str], quick: bool, json_path: Pat
         json_path.open("a").close()  # A bad path should fail now, not after the run.
 
     peers, notes = find_peers(device)
-    bench = Bench(device, peers, quick)
+    bench = Bench(device, peers, quick, rows)
     results = []
     for number, row in enumerate(rows, 1):
         print(f"[{number}/{len(rows)}] {row.id}: {row.title}", file=sys.stderr, flush=True)
@@ -48,18 +46,6 @@ def select(rows: Sequence[Row], patterns: Sequence[str]) -> list[Row]:
         if not any(fnmatchcase(row.id, pattern) for row in rows):
             known = ", ".join(row.id for row in rows)
             raise ValueError(f"no row matches {pattern!r}; this device has {known}")
-    return [row for row in rows if any(fnmatchcase(row.id, p) for p in patterns or ["*"])]
-
-
-def measure(row: Row, bench: Bench) -> Result:
-    result = Result(row.id, row.title)
-    try:
-        row.measure(bench, result)
-    except Exception as error:  # The other rows are still worth having.
-        if isinstance(error, fk.CompileError) and (command := INSTALL_RUST.search(str(error))):
-            result.notes.append(f"left out: it needs Rust ({command[0]})")
-        else:
-            result.record_check(one_line(error))
-    if bench.quick:
-        result.target = result.limit = None
-    return result
+    named = [row for row in rows if any(fnmatchcase(row.id, p) for p in patterns or ["*"])]
+    parts = [part_id for row in named if isinstance(row, Mean) for part_id in row.part_ids]
+    return [row for row in rows if row in named or row.id in parts]

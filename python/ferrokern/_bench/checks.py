@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ferrokern._bench.libraries import Library
 from ferrokern._bench.user_kernels import SAXPY_FACTOR
-from ferrokern._bench.work import Work
+from ferrokern._bench.work import ITEM_SIZES, Work
 
 EPSILONS = {"float16": 2**-10, "bfloat16": 2**-7, "float32": 2**-23, "float64": 2**-52, "int32": 0}
 ELEMENTWISE_EPSILONS = {"add": 0.5, "exp": 3}
@@ -77,10 +77,21 @@ def expect_argmax(work: Work, referee: Library, operands: Sequence[Any]) -> Iter
 def expect_matmul(work: Work, referee: Library, operands: Sequence[Any]) -> Iterator[Expected]:
     a, b = map(referee.to_float64, operands)
     exact = a @ b
-    # On random data the error stays within some tens of roundings at any K, even where tensor
-    # cores truncate. At K = 8192 this allows 0.04, and a typical product is 0.6.
-    roundings = min(2 * a.shape[-1], 128) * accumulator_roundoff(work.dtype) * (abs(a) @ abs(b))
+    rounding = accumulator_roundoff(work.dtype) * (abs(a) @ abs(b))
+    roundings = allowed_roundings(work.dtype, a.shape[-1]) * rounding
     yield Expected(..., exact, EPSILONS[work.dtype] * abs(exact) + roundings)
+
+
+def allowed_roundings(dtype: str, k: int) -> float:
+    """In units of `u * (abs(a) @ abs(b))`. The worst case is K, and K more in the reference."""
+    # On random data the error stays within some tens of roundings, even where tensor cores
+    # truncate. At K = 8192 this allows 0.04 in float32, and a typical term is 0.6.
+    roundings = min(2 * k, 128)
+    if ITEM_SIZES[dtype] == 2:  # Truncations add up, so a longer sum needs them all.
+        return roundings
+    # Sums rounded to nearest, the float64 reference's too, stay within ten at any K. With all 128,
+    # float32 at K = 65536 would allow 0.3, and let operands rounded to TF32 pass.
+    return roundings * min(1, math.sqrt(8192 / k))
 
 
 EXPECTATIONS: dict[str, Callable[[Work, Library, Sequence[Any]], Iterator[Expected]]] = {

@@ -22,6 +22,7 @@ class Comparison:
     target: float | None = None
     unit: Unit | None = None  # The work's throughput, unless given.
     remark: str = ""
+    schedule: timing.Schedule = timing.FULL
 
     @property
     def title(self) -> str:
@@ -37,7 +38,7 @@ class Comparison:
         trial = Trial(work, bench.device, referee)
         result.record_check(trial.find_problem())
 
-        schedule = timing.QUICK if bench.quick else timing.FULL
+        schedule = timing.QUICK if bench.quick else self.schedule
         batches = partial(
             timing.Batches,
             batch_seconds=schedule.batch_seconds,

@@ -24,9 +24,11 @@ def as_text(machine: Machine, results: Sequence[Result], notes: Sequence[str]) -
     driver = f", driver {machine.driver_version}" if machine.driver_version else ""
     peers = ", ".join(f"{name} {version}" for name, version in machine.peers.items())
     columns = [*machine.peers, *(name for result in results for name in result.peers)]
+    has_matmul = any("matmul" in result.work for result in results)
     lines = [
         f"ferrokern {machine.version}{commit} on {machine.device}: {machine.description}{driver}",
         f"Against {peers}. The ratio is the fastest peer's time over ours.",
+        *(["A matmul's sizes are M x N x K."] if has_matmul else []),
         *(["These are quick sizes: the figures say little about speed."] if machine.quick else []),
         "",
         *aligned([cells(result, columns, machine.quick) for result in results]),

@@ -1,6 +1,7 @@
 """What a row of the table is given, and what it fills in."""
 
 import gc
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from ferrokern._bench.libraries import Library
 
 OURS = "ferrokern"
+INSTALL_RUST = re.compile(r"rustup toolchain install.*")
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Bench:
     device: str
     peers: Sequence["Library"]
     quick: bool
+    rows: Sequence["Row"] = ()
+    results: dict[str, "Result"] = field(default_factory=dict)  # So far, by id.
 
     @property
     def has_intended_peers(self) -> bool:
@@ -100,6 +104,21 @@ class Row(Protocol):
     def title(self) -> str: ...
 
     def measure(self, bench: Bench, result: Result) -> None: ...
+
+
+def measure(row: Row, bench: Bench) -> Result:
+    result = Result(row.id, row.title)
+    try:
+        row.measure(bench, result)
+    except Exception as error:  # The other rows are still worth having.
+        if isinstance(error, fk.CompileError) and (command := INSTALL_RUST.search(str(error))):
+            result.notes.append(f"left out: it needs Rust ({command[0]})")
+        else:
+            result.record_check(one_line(error))
+    if bench.quick:
+        result.target = result.limit = None
+    bench.results[row.id] = result
+    return result
 
 
 def one_line(error: Exception) -> str:

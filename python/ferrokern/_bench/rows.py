@@ -6,8 +6,10 @@ from ferrokern._bench.comparison import Comparison
 from ferrokern._bench.compiling import CacheHit, Compile
 from ferrokern._bench.leaks import MemoryGrowth
 from ferrokern._bench.libraries import is_gpu
+from ferrokern._bench.older_cards import OnOlderCard
 from ferrokern._bench.row import MICROSECONDS, MILLISECONDS, Row
 from ferrokern._bench.startup import FirstCall, NewProcess
+from ferrokern._bench.sweep import sweep_rows
 from ferrokern._bench.user_kernels import Fused, Saxpy
 from ferrokern._bench.work import Shape, Work
 
@@ -55,6 +57,12 @@ def kernel_rows(quick: bool) -> list[Row]:
         Comparison("matmul-f64-4k", matmul("float64", n4k), 0.95),
         Comparison("matmul-f64-8k", matmul("float64", n8k), 0.95),
         Comparison("matmul-i32-4k", matmul("int32", n4k), 1.0),
+        OnOlderCard(Comparison("sm80-bf16", matmul("bfloat16", n4k), 0.5)),
+        OnOlderCard(Comparison("sm80-f16", matmul("float16", n4k), 0.5)),
+        OnOlderCard(Comparison("sm80-f32", matmul("float32", n4k), 0.8)),
+        *sweep_rows("bf16", quick, each_target=0.7, mean_target=1.0),
+        *sweep_rows("f32", quick, each_target=0.7, mean_target=1.0),
+        *sweep_rows("f64", quick, each_target=0.7, mean_target=0.9),
         Comparison("saxpy", Saxpy(vector), 0.95, remark="safe Rust against CUDA C++"),
         Comparison("fused", Fused(vector), 1.9, remark="a closure against eager"),
         Comparison("host-add", add(quarter, quarter, on_host=True), 3.0, MILLISECONDS),

@@ -23,6 +23,7 @@ class Schedule:
 
 
 FULL = Schedule(batch_seconds=0.01, least_rounds=6, least_seconds=1.0)
+BRIEF = Schedule(batch_seconds=0.01, least_rounds=6, least_seconds=0.3)
 QUICK = Schedule(batch_seconds=0.001, least_rounds=2, least_seconds=0.0)
 
 

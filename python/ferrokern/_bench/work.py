@@ -75,13 +75,25 @@ class Work:
         return f"{words}, NumPy in and out" if self.on_host else words
 
     def sizes_title(self) -> str:
+        if self.function == "matmul":
+            return self.product_title()
         titles = [
             shape_title(shape) + (".T" if index == self.transposed else "")
             for index, shape in enumerate(self.shapes)
         ]
         if len(set(titles)) == 1:
-            return titles[0].replace("²", "³") if self.function == "matmul" else titles[0]
-        return {"add": " + ", "matmul": " @ "}.get(self.function, ", ").join(titles)
+            return titles[0]
+        return (" + " if self.function == "add" else ", ").join(titles)
+
+    def product_title(self) -> str:
+        *batch, m, n = self.result_shape
+        k = self.viewed_shapes[0][-1]
+        parts = [f"{m}³" if m == n == k else f"{m} x {n} x {k}"]
+        if batch:
+            parts.append(f"batch of {math.prod(batch)}")
+        if self.transposed is not None:
+            parts.append(f"{'AB'[self.transposed]} transposed")
+        return ", ".join(parts)
 
 
 def shape_title(shape: Shape) -> str:
