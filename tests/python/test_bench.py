@@ -192,17 +192,17 @@ def test_a_compile_has_no_peer_without_its_tools(missing, monkeypatch, tmp_path,
 @pytest.mark.parametrize(
     ("name", "seconds", "ending"),
     [
-        ("compile", 45.0, "1000 - 45000 45.000 30.00 met ok"),
-        ("compile", 20.0, "1000 - 20000 20.000 30.00 short ok"),
-        ("cache-hit", 0.04, "40.0 - - < 50 met ok"),
-        ("cache-hit", 0.06, "60.0 - - < 50 short ok"),
+        ("compile", 45.0, "1000 - 45000 45.000 30.00 met"),
+        ("compile", 20.0, "1000 - 20000 20.000 30.00 short"),
+        ("cache-hit", 0.04, "40.0 - - < 50 met"),
+        ("cache-hit", 0.06, "60.0 - - < 50 short"),
     ],
 )
 def test_a_load_is_judged_against_its_target(name, seconds, ending, monkeypatch, capsys):
     monkeypatch.setattr(compiling, "why_no_load_inline", lambda: None)
     monkeypatch.setattr(compiling, "call_in_new_process", lambda *_, **__: seconds)
     assert main(["bench", "--device", "cpu", "--only", name]) == 0
-    assert f" ms {ending}" in " ".join(capsys.readouterr().out.split())
+    assert f" ms {ending} - ok" in " ".join(capsys.readouterr().out.split())
 
 
 def test_a_new_kernel_that_computes_something_else_fails(monkeypatch):
@@ -250,7 +250,7 @@ def test_a_missed_target_is_shown_and_is_no_error(monkeypatch, capsys):
     row = Comparison("add", add((8,), (8,)), target=1e9, schedule=timing.QUICK)
     monkeypatch.setattr(_bench, "rows_for", lambda *_: [row])
     assert main(["bench", "--device", "cpu"]) == 0
-    assert capsys.readouterr().out.split()[-2:] == ["short", "ok"]
+    assert " short - ok" in " ".join(capsys.readouterr().out.split())
 
 
 def test_the_ratio_is_the_fastest_peers_time_over_ours():

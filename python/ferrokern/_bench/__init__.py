@@ -1,7 +1,8 @@
 """`ferrokern bench`: times ferrokern against its peers, and checks its results in the same run.
 
 `rows` lists what is measured. Each kind of row has a module: `comparison`, `sweep`,
-`older_cards`, `startup`, `compiling` and `leaks`.
+`older_cards`, `startup`, `compiling` and `leaks`. `roofline` sets the rows against the limits
+that `peaks` measures.
 """
 
 import sys
@@ -10,12 +11,14 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 import ferrokern as fk
-from ferrokern._bench import report
 from ferrokern._bench.libraries import find_peers
 from ferrokern._bench.machine import describe_machine
+from ferrokern._bench.report import Report, as_json
+from ferrokern._bench.roofline import record_shares
 from ferrokern._bench.row import Bench, Row, measure
 from ferrokern._bench.rows import rows_for
 from ferrokern._bench.sweep import Mean
+from ferrokern._bench.table import as_text
 
 
 def run(device: str | None, patterns: Sequence[str], quick: bool, json_path: Path | None) -> bool:
@@ -34,10 +37,11 @@ def run(device: str | None, patterns: Sequence[str], quick: bool, json_path: Pat
         results.append(measure(row, bench))
         bench.release_memory()
 
-    machine = describe_machine(bench)
-    print(report.as_text(machine, results, notes))
+    limits, missing_limits = record_shares(bench)
+    report = Report(describe_machine(bench), results, limits, notes + missing_limits)
+    print(as_text(report))
     if json_path is not None:
-        json_path.write_text(report.as_json(machine, results, notes), encoding="utf-8")
+        json_path.write_text(as_json(report), encoding="utf-8")
     return all(result.check != "failed" for result in results)
 
 

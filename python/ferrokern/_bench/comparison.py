@@ -23,6 +23,7 @@ class Comparison:
     unit: Unit | None = None  # The work's throughput, unless given.
     remark: str = ""
     schedule: timing.Schedule = timing.FULL
+    has_hardware_limit: bool = True
 
     @property
     def title(self) -> str:

@@ -5,7 +5,8 @@ Each is a peer to time, and can be the referee that makes the data and the float
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -54,6 +55,12 @@ class Library(ABC):
     def release_memory(self) -> None: ...
 
 
+class GpuLibrary(Library):
+    @abstractmethod
+    def pinned_copies(self, size: int) -> tuple[Callable[[], Any], Callable[[], Any]]:
+        """An upload and a download of `size` bytes, with the host's side in pinned memory."""
+
+
 class NumPy(Library):
     name = "NumPy"
     module = np
@@ -95,7 +102,7 @@ class NumPy(Library):
         pass
 
 
-class PyTorch(Library):
+class PyTorch(GpuLibrary):
     name = "PyTorch"
 
     def __init__(self, device: str) -> None:
@@ -138,6 +145,15 @@ class PyTorch(Library):
     def to_float64(self, array: Any) -> Any:
         return array.double()
 
+    def pinned_copies(self, size: int) -> tuple[Callable[[], Any], Callable[[], Any]]:
+        torch = self.module
+        host = torch.zeros(size, dtype=torch.uint8, pin_memory=self.on_gpu)
+        on_device = torch.zeros(size, dtype=torch.uint8, device=self.device)
+        return (
+            partial(on_device.copy_, host, non_blocking=True),
+            partial(host.copy_, on_device, non_blocking=True),
+        )
+
     def synchronize(self) -> None:
         if self.on_gpu:
             self.module.cuda.synchronize()
@@ -147,7 +163,7 @@ class PyTorch(Library):
             self.module.cuda.empty_cache()
 
 
-class CuPy(Library):
+class CuPy(GpuLibrary):
     name = "CuPy"
     on_gpu = True
 
@@ -182,6 +198,11 @@ class CuPy(Library):
 
     def to_host(self, array: Any) -> Any:
         return self.module.asnumpy(array)
+
+    def pinned_copies(self, size: int) -> tuple[Callable[[], Any], Callable[[], Any]]:
+        host = np.frombuffer(self.module.cuda.alloc_pinned_memory(size), np.uint8, size)
+        on_device = self.module.zeros(size, np.uint8)
+        return partial(on_device.set, host), partial(on_device.get, out=host)
 
     def synchronize(self) -> None:
         self.module.cuda.runtime.deviceSynchronize()

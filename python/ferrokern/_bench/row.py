@@ -66,6 +66,8 @@ class Result:
     ratio: float | None = None
     target: float | None = None  # The least `ratio` that meets it.
     limit: float | None = None  # For a row without peers: what `ours` has to stay under.
+    hardware_share: float | None = None  # The least time that the hardware needs, over ours.
+    limited_by: str | None = None  # The hardware limit that sets that time.
     check: Literal["ok", "failed", "skipped"] = "skipped"
     notes: list[str] = field(default_factory=list)
 
@@ -111,14 +113,19 @@ def measure(row: Row, bench: Bench) -> Result:
     try:
         row.measure(bench, result)
     except Exception as error:  # The other rows are still worth having.
-        if isinstance(error, fk.CompileError) and (command := INSTALL_RUST.search(str(error))):
-            result.notes.append(f"left out: it needs Rust ({command[0]})")
+        if reason := needs_rust(error):
+            result.notes.append(f"left out: {reason}")
         else:
             result.record_check(one_line(error))
     if bench.quick:
         result.target = result.limit = None
     bench.results[row.id] = result
     return result
+
+
+def needs_rust(error: Exception) -> str | None:
+    command = INSTALL_RUST.search(str(error)) if isinstance(error, fk.CompileError) else None
+    return f"it needs Rust ({command[0]})" if command else None
 
 
 def one_line(error: Exception) -> str:

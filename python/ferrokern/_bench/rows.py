@@ -36,6 +36,7 @@ def kernel_rows(quick: bool) -> list[Row]:
     side, n4k, n8k = (64, 32, 64) if quick else (16384, 4096, 8192)
     square, vector, quarter = (side, side), (side**2,), (side**2 // 4,)
     ieee = {"precision": "ieee"}
+    small = add((1024,), (1024,), as_operator=True)
     return [
         Comparison("add", add(vector, vector), 0.99),
         Comparison("add-bf16", Work("add", "bfloat16", [vector, vector])),
@@ -67,9 +68,7 @@ def kernel_rows(quick: bool) -> list[Row]:
         Comparison("fused", Fused(vector), 1.9, remark="a closure against eager"),
         Comparison("host-add", add(quarter, quarter, on_host=True), 3.0, MILLISECONDS),
         Comparison("host-matmul", matmul("float32", n4k, on_host=True), 3.0, MILLISECONDS),
-        Comparison(
-            "small-call", add((1024,), (1024,), as_operator=True), 1.3, MICROSECONDS, "per call"
-        ),
+        Comparison("small-call", small, 1.3, MICROSECONDS, "per call", has_hardware_limit=False),
         NewProcess("new-process", 2.0),
     ]
 

@@ -52,13 +52,16 @@ class Batches:
         self.calls = math.ceil(self.calls * self.batch_seconds / seconds)
 
     def time_batch(self) -> float:
-        call = self.call
-        self.synchronize()
-        start = time.perf_counter()
-        for _ in range(self.calls):
-            call()
-        self.synchronize()
-        return time.perf_counter() - start
+        return time_calls(self.call, self.calls, self.synchronize)
+
+
+def time_calls(call: Callable[[], object], count: int, synchronize: Callable[[], None]) -> float:
+    synchronize()
+    start = time.perf_counter()
+    for _ in range(count):
+        call()
+    synchronize()
+    return time.perf_counter() - start
 
 
 def wait_for_idle_threads() -> None:

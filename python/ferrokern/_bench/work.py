@@ -56,14 +56,24 @@ class Work:
         return np.broadcast_shapes(*shapes)
 
     @property
+    def operand_bytes(self) -> int:
+        return sum(math.prod(shape) for shape in self.shapes) * ITEM_SIZES[self.dtype]
+
+    @property
+    def result_bytes(self) -> int:
+        return math.prod(self.result_shape) * ITEM_SIZES[self.dtype]
+
+    @property
+    def operations(self) -> int:
+        """Of a matmul, where a multiply-add is two."""
+        return 2 * math.prod(self.result_shape) * self.viewed_shapes[0][-1]
+
+    @property
     def throughput(self) -> Unit:
         """Arithmetic for matmul; otherwise each operand read once and the result written once."""
-        results = math.prod(self.result_shape)
         if self.function == "matmul":
-            name = "TOP/s" if self.dtype == "int32" else "TFLOP/s"
-            return Unit(name, 1e12, 2 * results * self.viewed_shapes[0][-1])
-        elements = results + sum(math.prod(shape) for shape in self.shapes)
-        return Unit("GB/s", 1e9, elements * ITEM_SIZES[self.dtype])
+            return Unit("TOP/s" if self.dtype == "int32" else "TFLOP/s", 1e12, self.operations)
+        return Unit("GB/s", 1e9, self.operand_bytes + self.result_bytes)
 
     @property
     def title(self) -> str:
