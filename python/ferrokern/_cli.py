@@ -65,6 +65,16 @@ def build_parser() -> argparse.ArgumentParser:
     )
     bench.add_argument("--quick", action="store_true", help="small sizes, no targets (sim: always)")
     bench.add_argument("--json", metavar="FILE", type=Path, help="also write the results to FILE")
+    bench.add_argument(
+        "--plot", metavar="FILE", type=Path, help="also draw the ratios, as .svg or .png"
+    )
+    bench.add_argument(
+        "--from",
+        dest="saved",
+        metavar="FILE",
+        type=Path,
+        help="measure nothing: take the results that --json wrote to FILE",
+    )
     bench.set_defaults(run=run_bench)
     return parser
 
@@ -86,8 +96,15 @@ def run_new(arguments: argparse.Namespace) -> int:
 
 
 def run_bench(arguments: argparse.Namespace) -> int:
-    passed = _bench.run(arguments.device, arguments.only, arguments.quick, arguments.json)
-    return 0 if passed else 1
+    if arguments.saved is not None and (arguments.device is not None or arguments.quick):
+        raise ValueError("--from measures nothing, so it takes neither --device nor --quick")
+    _bench.check_outputs(arguments.json, arguments.plot)
+    if arguments.saved is None:
+        report = _bench.run(arguments.device, arguments.only, arguments.quick)
+    else:
+        report = _bench.read(arguments.saved, arguments.only)
+    _bench.publish(report, arguments.json, arguments.plot)
+    return 0 if report.passed else FAILED
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -308,6 +308,11 @@ def test_version():
         (["bench", "--device", "cuda:99"], "error"),
         (["bench", "--device", "cpu", "--only", "add", "nothing*"], "nothing*"),
         (["bench", "--device", "cpu", "--json", "missing/bench.json"], "missing/bench.json"),
+        (["bench", "--device", "cpu", "--plot", "missing/bench.svg"], "missing/bench.svg"),
+        (["bench", "--device", "cpu", "--plot", "bench.gif"], ".svg or .png"),
+        (["bench", "--from", "missing.json"], "missing.json"),
+        (["bench", "--from", "bench.json", "--quick"], "--quick"),
+        (["bench", "--from", "bench.json", "--device", "cpu"], "--device"),
     ],
 )
 def test_bad_input_gives_one_line(arguments, named, tmp_path):

@@ -50,6 +50,22 @@ def sweep_id(short_dtype: str, name: str) -> str:
     return f"sweep-{short_dtype}-{name}"
 
 
+class Place(NamedTuple):
+    dtype: str
+    shape: str
+
+
+def places(quick: bool) -> dict[str, Place]:
+    """Where each row lies in the grid of dtypes and shapes, by id."""
+    grid = {}
+    for short_dtype, dtype in DTYPES.items():
+        for name, (full, small) in PRODUCTS.items():
+            shape = (small if quick else full).work(dtype).sizes_title()
+            grid[sweep_id(short_dtype, name)] = Place(dtype, shape)
+        grid[sweep_id(short_dtype, MEAN)] = Place(dtype, "geometric mean")
+    return grid
+
+
 def sweep_rows(short_dtype: str, quick: bool, each_target: float, mean_target: float) -> list[Row]:
     dtype = DTYPES[short_dtype]
     parts = [

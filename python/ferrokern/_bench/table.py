@@ -8,6 +8,7 @@ from ferrokern._bench.report import Report
 from ferrokern._bench.row import OURS, Result
 
 ABSENT = "-"
+STATUS = {True: "met", False: "short", None: ABSENT}
 TEXT_COLUMNS = {"id", "work", "unit", "status", "check"}
 
 
@@ -23,6 +24,7 @@ def as_text(report: Report) -> str:
         f"Against {peers}. The ratio is the fastest peer's time over ours.",
         *([limits_line(report.hardware_limits)] if report.hardware_limits else []),
         *(["A matmul's sizes are M x N x K."] if has_matmul else []),
+        *([report.float32_remark] if report.float32_remark else []),
         *(["These are quick sizes: the figures say little about speed."] if machine.quick else []),
         "",
         *aligned([cells(result, columns, machine.quick) for result in results]),
@@ -45,7 +47,7 @@ def limits_line(limits: Mapping[str, float]) -> str:
 def cells(result: Result, peers: Sequence[str], quick: bool) -> dict[str, str]:
     targets = {
         "target": target(result),
-        "status": {True: "met", False: "short", None: ABSENT}[result.met],
+        "status": STATUS[result.met],
     }
     return {
         "id": result.id,
@@ -58,6 +60,20 @@ def cells(result: Result, peers: Sequence[str], quick: bool) -> dict[str, str]:
         "of limit": ABSENT if result.hardware_share is None else f"{result.hardware_share:.0%}",
         "check": "FAILED" if result.check == "failed" else result.check,
     }
+
+
+def outcome(result: Result) -> str:
+    """A row in a few words, for while the others are still running."""
+    if result.check == "failed":
+        return f"FAILED: {'; '.join(result.notes)}"
+    if result.ours is None:
+        return result.check
+    parts = [f"{figure(result.ours)} {result.unit}"]
+    if result.ratio is not None:
+        parts.append(f"ratio {result.ratio:.3f}")
+    if result.met is not None:
+        parts.append(f"{STATUS[result.met]} (target {target(result)})")
+    return ", ".join([*parts, result.check])
 
 
 def target(result: Result) -> str:
