@@ -54,6 +54,9 @@ impl Target {
         // until the link step has told LLVM.
         let flags = [
             "-Ctarget-cpu=sm_75",
+            // A workspace's setting for one package overrides the profile. At a lower level rustc
+            // leaves out the hints by which the link step inlines.
+            "-Copt-level=3",
             "-Cno-prepopulate-passes",
             "-Zmir-enable-passes=-JumpThreading",
             "--sysroot",

@@ -78,3 +78,24 @@ fn a_folder_without_a_crate_is_named() {
     let error = CudaBuilder::new(&empty).target_dir(&output).build().unwrap_err();
     assert_mentions(&error.to_string(), &[empty.path().join("Cargo.toml").to_str().unwrap()]);
 }
+
+#[test]
+fn a_package_profile_does_not_change_the_code() {
+    const LOOPS: &str = "#[kernel] pub fn sums(x: &[[f32; 2]], out: Output<f32>) {
+        for (i, slot) in out {
+            for word in [0, 1] { *slot += x[i].map(|value| value * value)[word]; }
+        }
+    }";
+    let build = |settings: &str| {
+        let kernels = KernelCrate::scratch(LOOPS);
+        let manifest = kernels.folder().join("Cargo.toml");
+        fs::write(&manifest, fs::read_to_string(&manifest).unwrap() + settings).unwrap();
+        let ptx = fs::read_to_string(kernels.builder().build().unwrap()).unwrap();
+        // The names of globals hold a hash of the profile.
+        let instructions = ptx.lines().filter(|line| line.starts_with('\t'));
+        instructions
+            .filter_map(|line| line.split_whitespace().next().map(String::from))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(build("[profile.release.package.test-kernels]\nopt-level = 0\n"), build(""));
+}
