@@ -17,7 +17,8 @@ test: build $(VENV)/.has-test
 # The link step and the code for the GPU are not part of any ordinary Cargo build.
 lint: $(VENV)/.has-demo $(VENV)/.has-lint
 	cargo fmt --all --check
-	rustfmt --check --edition 2024 toolchain/builder/linker/main.rs examples/*.rs tests/kernels/*.rs
+	rustfmt --check --edition 2024 toolchain/builder/linker/main.rs examples/*.rs tests/kernels/*.rs \
+		python/ferrokern/_bench/probes/*.rs
 	$(RUN) cargo clippy --release --workspace --all-targets -- -D warnings
 	clippy-driver --edition 2024 --emit metadata --out-dir target -D warnings \
 		-D clippy::undocumented_unsafe_blocks toolchain/builder/linker/main.rs

@@ -68,6 +68,7 @@ pub(crate) struct State {
     pub uploads: AtomicU64,
     pub downloads: AtomicU64,
     default_stream: OnceLock<Stream>,
+    spare_streams: ForkSafeMutex<Vec<Stream>>,
 }
 
 /// How many copies have gone between the host and a device.
@@ -79,6 +80,9 @@ pub struct Traffic {
     /// From the device.
     pub downloads: u64,
 }
+
+/// The newest architecture whose instructions the simulator runs.
+const SIMULATED_ARCH: u32 = 80;
 
 const MAX_GPUS: usize = 256;
 
@@ -145,6 +149,14 @@ impl Device {
         self.0.default_stream.get_or_init(|| Stream::default_of(self)).clone()
     }
 
+    /// Lends `work` a stream that nothing else has meanwhile. It is kept for the next caller.
+    pub(crate) fn with_spare_stream(self, work: impl FnOnce(&Stream) -> Result<()>) -> Result<()> {
+        let stream = self.0.spare_streams.with(Vec::pop).map_or_else(|| Stream::new(self), Ok)?;
+        let outcome = work(&stream);
+        self.0.spare_streams.with(|spare| spare.push(stream));
+        outcome
+    }
+
     /// Waits for all work on the device, from every stream and library. A kernel's panic since the
     /// last wait is the error.
     pub fn synchronize(self) -> Result<()> {
@@ -183,6 +195,11 @@ impl Device {
         // So few that test-sized problems reach every tile size on `sim`.
         self.0.gpu.map_or(4, |gpu| gpu.multiprocessors)
     }
+
+    /// The most shared memory that a block can have. On `sim` it is Hopper's, the most generous.
+    pub(crate) fn max_shared_bytes(self) -> u32 {
+        self.0.gpu.map_or(227 << 10, |gpu| gpu.max_shared_bytes)
+    }
 }
 
 impl State {
@@ -192,7 +209,7 @@ impl State {
             DeviceKind::Cuda(ordinal) => Some(Gpu::open(ordinal)?),
             DeviceKind::Cpu | DeviceKind::Sim => None,
         };
-        let arch = gpu.map_or(driver::OLDEST_ARCH, |gpu| gpu.arch);
+        let arch = gpu.map_or(SIMULATED_ARCH, |gpu| gpu.arch);
         Ok(Self {
             kind,
             gpu,
@@ -206,6 +223,7 @@ impl State {
             uploads: AtomicU64::new(0),
             downloads: AtomicU64::new(0),
             default_stream: OnceLock::new(),
+            spare_streams: ForkSafeMutex::default(),
         })
     }
 }

@@ -158,6 +158,30 @@ pub unsafe fn read<T: Element>(first: *const u8, stride: i64, index: u32) -> T {
     unsafe { first.offset((i64::from(index) * stride) as isize).cast::<T>().read() }
 }
 
+/// Writes the first `count` of `values`, in one access if that is all and `first` is `aligned`.
+///
+/// # Safety
+/// So many must be writable.
+#[inline(always)]
+pub unsafe fn store_some<T: Element, const N: usize>(
+    first: *mut T,
+    values: [T; N],
+    count: u32,
+    aligned: bool,
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if aligned && count >= N as u32 {
+            return vector::store(first, values);
+        }
+        for lane in 0..N {
+            if (lane as u32) < count {
+                first.add(lane).write(values[lane]);
+            }
+        }
+    }
+}
+
 /// Writes methods of one expression each, all inlined.
 macro_rules! methods {
     ($($name:ident $(<$U:ident>)? ($($parameter:tt)*) -> $result:ty = $body:expr;)*) => {$(

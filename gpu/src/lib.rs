@@ -41,9 +41,11 @@ pub const ENGINE_SOURCES: &[(&str, &str)] = {
         "map/mod.rs",
         "map/flat.rs",
         "map/strided.rs",
+        "map/transposed.rs",
         "reduce/mod.rs",
         "reduce/columns.rs",
         "reduce/merge.rs",
-        "reduce/rows.rs"
+        "reduce/rows.rs",
+        "reduce/short.rs"
     )
 };

@@ -12,6 +12,8 @@ use ferrokern_gpu::element::Element;
 use ferrokern_gpu::map::ops::{Identity, Kernels, Loop};
 use ferrokern_gpu::reduce::{self, Reduction};
 
+pub use gpu::Partials;
+
 use crate::launch::Code;
 use crate::plan::matmul::Precision;
 use crate::plan::nest::Nest;
@@ -28,7 +30,7 @@ pub enum Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    fn array(self) -> Option<&'a DynArray> {
+    pub fn array(self) -> Option<&'a DynArray> {
         match self {
             Self::Array(array) => Some(array),
             Self::Constant(_) => None,
@@ -44,6 +46,7 @@ fn is_cpu(stream: &Stream) -> bool {
 pub struct Mapper<const N: usize> {
     pub flat: Code,
     pub strided: Code,
+    pub transposed: Code,
     /// Without one, `cpu` runs the kernels.
     pub cpu_loop: Option<Loop<N>>,
 }
@@ -53,9 +56,9 @@ impl<const N: usize> Mapper<N> {
     pub fn builtin(kernels: &Kernels<N>, dtype: DType) -> Self {
         let instance = kernels.dtypes.iter().position(|&known| known == dtype);
         let instance = instance.expect("the plan chose a dtype that the operation has");
-        let [flat, strided] = [kernels.flat, kernels.strided]
+        let [flat, strided, transposed] = [kernels.flat, kernels.strided, kernels.transposed]
             .map(|kernel| Code::Builtin(&kernel.instances[instance]));
-        Self { flat, strided, cpu_loop: Some(kernels.loops[instance]) }
+        Self { flat, strided, transposed, cpu_loop: Some(kernels.loops[instance]) }
     }
 }
 
@@ -97,6 +100,7 @@ pub fn converted(stream: &Stream, array: &DynArray, dtype: DType) -> Result<DynA
 /// A reduction's code for one dtype.
 pub struct Reducer {
     pub rows: Code,
+    pub short: Code,
     pub columns: Code,
     pub merge: Code,
     pub state_size: usize,
@@ -109,11 +113,12 @@ type CpuReduction = fn(&Walk, &DynArray, &DynArray) -> Result<()>;
 impl Reducer {
     /// A built-in reduction's code, and the dtype that it gives.
     pub fn builtin<R: Reduction<T> + reduce::ops::Kernels, T: Element>() -> (Self, DType) {
-        let [rows, columns, merge] = [R::ROWS, R::COLUMNS, R::MERGE]
+        let [rows, short, columns, merge] = [R::ROWS, R::SHORT, R::COLUMNS, R::MERGE]
             .map(|kernel| Code::Builtin(&kernel.instances[T::DTYPE as usize]));
         (
             Self {
                 rows,
+                short,
                 columns,
                 merge,
                 state_size: size_of::<R::State>(),

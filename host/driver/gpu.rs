@@ -1,6 +1,7 @@
 //! A GPU, its primary context, and its memory.
 
 use std::ptr::null_mut;
+use std::sync::{Mutex, MutexGuard};
 
 use cust::context::Context;
 use cust::device::{Device, DeviceAttribute};
@@ -8,17 +9,20 @@ use cust::memory::DevicePointer;
 
 use super::loader::{self, Handle};
 use super::{OLDEST_ARCH, OUT_OF_MEMORY, check, check_not_forked, from_cust};
+use crate::fork::lock;
 use crate::{Error, Result};
 
 /// It lives as long as the process: releasing the last hold on a context would destroy it.
 pub struct Gpu {
     /// The primary context, which PyTorch, CuPy and JAX use too.
     context: Context,
-    device: Device,
     pub name: String,
     /// 90 for compute capability 9.0.
     pub arch: u32,
     pub multiprocessors: u32,
+    /// The most shared memory that a block can have.
+    pub max_shared_bytes: u32,
+    loading: Mutex<()>,
 }
 
 /// Puts back the context that the thread had before.
@@ -42,6 +46,17 @@ fn current_context() -> Result<Handle> {
 
 fn attribute(device: Device, attribute: DeviceAttribute) -> Result<u32> {
     from_cust("asking about the GPU", device.get_attribute(attribute)).map(|value| value as u32)
+}
+
+/// cust does not know this attribute.
+fn max_shared_bytes(device: Device) -> Result<u32> {
+    const MAX_SHARED_BYTES_OPT_IN: i32 = 97;
+    let mut bytes = 0;
+    // SAFETY: writes one number.
+    let status = unsafe {
+        loader::cuDeviceGetAttribute(&mut bytes, MAX_SHARED_BYTES_OPT_IN, device.as_raw())
+    };
+    check("asking about the GPU", status).map(|()| bytes as u32)
 }
 
 impl Gpu {
@@ -71,7 +86,21 @@ impl Gpu {
         // cust makes the new context current, which would move PyTorch to this GPU.
         let _restore = Entered(Some(current_context()?));
         let context = from_cust("creating the GPU's context", Context::new(device))?;
-        Ok(Box::leak(Box::new(Self { context, device, name, arch, multiprocessors })))
+        let (max_shared_bytes, loading) = (max_shared_bytes(device)?, Mutex::new(()));
+        Ok(Box::leak(Box::new(Self {
+            context,
+            name,
+            arch,
+            multiprocessors,
+            max_shared_bytes,
+            loading,
+        })))
+    }
+
+    /// Held while a module is loaded, so that threads that need the same one compile it only once.
+    pub fn turn_to_load(&self) -> Result<MutexGuard<'_, ()>> {
+        // A forked child may have inherited it locked.
+        check_not_forked().map(|()| lock(&self.loading))
     }
 
     /// Makes the context current until the result is dropped. Every driver call needs this.
@@ -84,17 +113,6 @@ impl Gpu {
         // SAFETY: the context is never released.
         check("entering the GPU's context", unsafe { loader::cuCtxSetCurrent(ours) })?;
         Ok(Entered(Some(previous)))
-    }
-
-    /// The most shared memory that a block can have. cust does not know this attribute.
-    pub(super) fn max_shared_bytes(&self) -> Result<u32> {
-        const MAX_SHARED_BYTES_OPT_IN: i32 = 97;
-        let mut bytes = 0;
-        // SAFETY: writes one number.
-        let status = unsafe {
-            loader::cuDeviceGetAttribute(&mut bytes, MAX_SHARED_BYTES_OPT_IN, self.device.as_raw())
-        };
-        check("asking about the GPU", status).map(|()| bytes as u32)
     }
 
     /// Gives every thread at least this much stack from now on. It takes memory for all the threads

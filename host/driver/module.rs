@@ -109,7 +109,7 @@ impl Function {
         };
         Ok((
             attribute(MAX_THREADS)?,
-            gpu.max_shared_bytes()?.saturating_sub(attribute(STATIC_SHARED_BYTES)?),
+            gpu.max_shared_bytes.saturating_sub(attribute(STATIC_SHARED_BYTES)?),
         ))
     }
 

@@ -5,9 +5,11 @@ use ferrokern_std::hopper::tma::TensorMap;
 use super::{Gpu, check, loader};
 use crate::Result;
 
-/// A stack of matrices of 16-bit values. The address and strides must be multiples of 16.
+/// A stack of matrices. The address and strides must be multiples of 16.
 pub struct TensorShape {
     pub address: usize,
+    /// 1, 2, 4 or 8 bytes.
+    pub element_size: usize,
     /// The contiguous axis first, and the stack's last.
     pub sizes: [u64; 3],
     /// In bytes, for all but the contiguous axis.
@@ -19,7 +21,8 @@ pub struct TensorShape {
 impl Gpu {
     /// A map whose boxes lie in shared memory with 128-byte swizzle.
     pub fn tensor_map(&self, shape: &TensorShape) -> Result<TensorMap> {
-        const UINT16: i32 = 1;
+        /// The unsigned integer types, by the logarithm of their size.
+        const TYPES: [i32; 4] = [0, 1, 2, 4];
         const NO_INTERLEAVE: i32 = 0;
         const SWIZZLE_128: i32 = 3;
         const PROMOTE_256_BYTES: i32 = 3;
@@ -31,7 +34,7 @@ impl Gpu {
         let status = unsafe {
             loader::cuTensorMapEncodeTiled(
                 (&raw mut map).cast(),
-                UINT16,
+                TYPES[shape.element_size.ilog2() as usize],
                 3,
                 shape.address as u64,
                 shape.sizes.as_ptr(),

@@ -24,13 +24,19 @@ impl Loaded {
         shared_bytes: usize,
     ) -> Result<Function> {
         let (key, symbol) = (std::ptr::from_ref(kernel).addr(), kernel.symbol);
-        if let Some(function) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
-            return Ok(*function);
+        let find = || self.0.read().unwrap_or_else(PoisonError::into_inner).get(&key).copied();
+        if let Some(function) = find() {
+            return Ok(function);
+        }
+        let _turn = gpu.turn_to_load()?;
+        if let Some(function) = find() {
+            return Ok(function);
         }
         let position = PTX.binary_search_by_key(&symbol, |(symbol, _)| symbol);
         let (_, ptx) = PTX[position.expect("gpu/ has the same kernels in both of its builds")];
         let function = gpu.load(ptx, symbol)?.function(symbol)?;
         function.allow_shared(gpu, shared_bytes as u32)?;
-        Ok(*self.0.write().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert(function))
+        self.0.write().unwrap_or_else(PoisonError::into_inner).insert(key, function);
+        Ok(function)
     }
 }

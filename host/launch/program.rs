@@ -115,12 +115,13 @@ impl Program {
         if let Some(known) = self.on_gpus.with(find) {
             return Ok(known);
         }
+        let _turn = device.0.gpu.expect("only a GPU loads PTX").turn_to_load()?;
+        if let Some(known) = self.on_gpus.with(find) {
+            return Ok(known);
+        }
         let loaded = &*Box::leak(Box::new(self.load(device)?));
-        // If another thread was faster, all must use its copy, whose fault record is the one read.
-        Ok(self.on_gpus.with(|all| {
-            all.push((device, loaded));
-            find(all).unwrap_or(loaded)
-        }))
+        self.on_gpus.with(|all| all.push((device, loaded)));
+        Ok(loaded)
     }
 
     fn load(&self, device: Device) -> Result<OnGpu> {
@@ -189,13 +190,11 @@ impl UserKernel {
 
     /// Loads it on `device`, and gives the most threads and dynamic shared bytes of a block there.
     pub fn limits(self, device: Device) -> Result<(u32, u32)> {
-        /// Those of Hopper, the most generous.
-        const SIMULATED: (u32, u32) = (1024, 227 << 10);
         let (threads, shared_bytes) = match device.kind() {
             DeviceKind::Cuda(_) => {
                 self.on_gpu(device).map(|loaded| (loaded.max_threads, loaded.max_shared_bytes))?
             }
-            _ => SIMULATED,
+            _ => (1024, device.max_shared_bytes()),
         };
         Ok((threads.min(self.signature().max_block_threads.unwrap_or(threads)), shared_bytes))
     }

@@ -13,11 +13,8 @@ use crate::driver::{Event, RawStream};
 use crate::fork::{ForkSafeMutex, lock};
 use crate::{Result, threads};
 
-const SLOT_BYTES: usize = 2 << 20;
 /// Slots are pinned as they are needed, and kept: at most 64 MiB for each GPU.
 const MOST_SLOTS: usize = 32;
-/// More threads than this add nothing to the host's memory bandwidth.
-const MOST_THREADS: usize = 16;
 
 struct Slot {
     address: usize,
@@ -34,8 +31,11 @@ pub struct Ring {
 }
 
 impl Ring {
-    /// A smaller copy is over before the threads have started.
-    pub const WORTHWHILE_BYTES: usize = 2 * SLOT_BYTES;
+    pub const SLOT_BYTES: usize = 2 << 20;
+    /// More threads than this add nothing to the host's memory bandwidth.
+    pub const MOST_THREADS: usize = 16;
+    /// The driver stages a smaller copy just as fast.
+    pub const WORTHWHILE_BYTES: usize = Self::SLOT_BYTES / 4;
 
     /// Queues a copy to the GPU. The host's memory has been read when this returns.
     ///
@@ -96,20 +96,24 @@ impl Ring {
     ) -> Result<()> {
         let (next, outcome) = (AtomicUsize::new(0), Mutex::new(Ok(())));
         let work = || loop {
-            let start = next.fetch_add(SLOT_BYTES, Ordering::Relaxed);
+            let start = next.fetch_add(Self::SLOT_BYTES, Ordering::Relaxed);
             if start >= bytes {
                 return Ok(());
             }
             let mut slot = self.take(stream)?;
-            let copied = copy(start..bytes.min(start + SLOT_BYTES), slot.as_mut());
+            let copied = copy(start..bytes.min(start + Self::SLOT_BYTES), slot.as_mut());
             self.idle.with(|idle| idle.extend(slot));
             copied?;
         };
-        threads::share_out(bytes.div_ceil(SLOT_BYTES).min(MOST_THREADS), SLOT_BYTES, &|_| {
-            if let Err(error) = work() {
-                *lock(&outcome) = Err(error);
-            }
-        });
+        threads::share_out(
+            bytes.div_ceil(Self::SLOT_BYTES).min(Self::MOST_THREADS),
+            Self::SLOT_BYTES,
+            &|_| {
+                if let Err(error) = work() {
+                    *lock(&outcome) = Err(error);
+                }
+            },
+        );
         lock(&outcome).clone()
     }
 
@@ -134,6 +138,6 @@ impl Ring {
         // A failure uses up a place too, so that a host that cannot pin is not asked for ever.
         let one_more = |count| (count < MOST_SLOTS).then_some(count + 1);
         self.count.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more).ok()?;
-        stream.gpu.pin(SLOT_BYTES).ok().map(|address| Slot { address, busy_until: None })
+        stream.gpu.pin(Self::SLOT_BYTES).ok().map(|address| Slot { address, busy_until: None })
     }
 }

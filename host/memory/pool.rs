@@ -88,6 +88,10 @@ impl Pool {
         Self { limit, books: ForkSafeMutex::default() }
     }
 
+    pub fn limit(&self) -> Option<usize> {
+        self.limit
+    }
+
     /// A block of at least `bytes`, which is not zero, and the work that may still use it.
     pub fn allocate(&self, stream: &Stream, bytes: usize) -> Result<(Block, Usage)> {
         let (device, rounded) = (stream.device(), bytes.next_multiple_of(GRAIN));

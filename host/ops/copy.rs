@@ -1,6 +1,7 @@
 //! Copies, conversions and fills, within a device and between two.
 
-use super::{Operand, elementwise, staging};
+use super::apply::apply;
+use super::{Operand, staging};
 use crate::backend::{Mapper, transfer};
 use crate::layout::Tuple;
 use crate::plan::shape;
@@ -14,7 +15,7 @@ pub fn assign(stream: &Stream, target: &DynArray, value: Operand<'_>) -> Result<
         Operand::Array(source) => source,
         Operand::Scalar(scalar) => {
             scalar.to_word(target.dtype())?;
-            return elementwise::apply(
+            return apply(
                 stream,
                 &Mapper::identity(target.dtype()),
                 [value],
@@ -51,7 +52,7 @@ pub fn assign(stream: &Stream, target: &DynArray, value: Operand<'_>) -> Result<
     {
         return transfer::upload(stream, &trimmed, target);
     }
-    elementwise::apply(
+    apply(
         stream,
         &Mapper::identity(target.dtype()),
         [Operand::Array(&trimmed)],

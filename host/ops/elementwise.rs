@@ -1,18 +1,17 @@
 //! Operations on each element.
 
 use std::array::from_fn;
-use std::borrow::Cow;
 
 use ferrokern_gpu::map::ops::{self, Kernels};
-use ferrokern_gpu::with_element;
 
+use super::apply::{apply, constant};
 use super::closure::{MapClosure, OPERANDS};
 use super::{Operand, Planned, staging};
-use crate::backend::{self, Mapper, Source};
+use crate::backend::Mapper;
 use crate::layout::{PerAxis, Tuple};
 use crate::plan::dtype::{Rule, promote, promote_scalar};
 use crate::plan::shape;
-use crate::{DType, DynArray, Error, Layout, Result, Stream, scalar};
+use crate::{DType, DynArray, Error, Layout, Result, Stream};
 
 /// An operation on `N` elements, with NumPy's broadcasting and promotion.
 pub struct Elementwise<'code, const N: usize> {
@@ -151,56 +150,4 @@ impl<const N: usize> Planned for Map<'_, N> {
         };
         apply(stream, &mapper, self.operands, self.dtype, out)
     }
-}
-
-/// An operand as one value of `dtype`, if it is a scalar or a single element in host memory. It
-/// then travels with the launch.
-fn constant(operand: Operand<'_>, dtype: DType) -> Result<Option<u64>> {
-    match operand {
-        Operand::Scalar(scalar) => scalar.to_word(dtype).map(Some),
-        Operand::Array(array) if array.is_host() && array.layout().len() == 1 => {
-            Ok(Some(with_element!(array.dtype(), T => {
-                // SAFETY: the array's only element, in host memory.
-                scalar::convert(unsafe { (array.address() as *const T).read_unaligned() }, dtype)
-            })))
-        }
-        Operand::Array(_) => Ok(None),
-    }
-}
-
-/// Computes in `dtype`, with operands that broadcast to `out` and have been checked.
-pub(super) fn apply<const N: usize>(
-    stream: &Stream,
-    mapper: &Mapper<N>,
-    operands: [Operand<'_>; N],
-    dtype: DType,
-    out: &DynArray,
-) -> Result<()> {
-    if out.layout().is_empty() {
-        return Ok(());
-    }
-    let mut constants = [0; N];
-    let mut arrays: [Option<Cow<'_, DynArray>>; N] = from_fn(|_| None);
-    for (i, operand) in operands.into_iter().enumerate() {
-        match (constant(operand, dtype)?, operand.array()) {
-            (None, Some(array)) => arrays[i] = Some(staging::input(stream, array)?),
-            (word, _) => constants[i] = word.unwrap_or_default(),
-        }
-    }
-    let overlaps = arrays.iter().flatten().any(|array| disturbs(out, array));
-    let sources =
-        from_fn(|i| arrays[i].as_deref().map_or(Source::Constant(constants[i]), Source::Array));
-    staging::output(stream, out, dtype, overlaps, |out| backend::map(stream, mapper, sources, out))
-}
-
-/// Whether writing one element of `out` could change what `input` gives for another.
-fn disturbs(out: &DynArray, input: &DynArray) -> bool {
-    let is_same_place = || {
-        let mut axes = out.layout().axes().enumerate();
-        (out.address(), out.dtype().size()) == (input.address(), input.dtype().size())
-            && axes.all(|(axis, (len, stride))| {
-                len == 1 || stride == input.layout().broadcast_stride(axis, out.rank())
-            })
-    };
-    out.may_overlap(input) && !is_same_place()
 }

@@ -3,12 +3,14 @@
 //! Each is planned first, which checks the operands and gives the result's shape and dtype. The
 //! caller then supplies the stream and the output, so the output can be another library's array.
 
+mod apply;
 mod closure;
 mod copy;
 mod elementwise;
 mod matmul;
 mod reduction;
 mod staging;
+mod streaming;
 
 pub use closure::{MapClosure, ReduceClosure};
 pub use copy::{assign, copy_into};

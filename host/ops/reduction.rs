@@ -1,11 +1,14 @@
 //! Operations that remove axes.
 
+use std::borrow::Cow;
+
 use ferrokern_gpu::reduce::ops;
 use ferrokern_gpu::with_element;
 
-use super::{Operand, Planned, ReduceClosure, assign, staging};
-use crate::backend::{self, Reducer};
+use super::{Operand, Planned, ReduceClosure, assign, staging, streaming};
+use crate::backend::{self, Partials, Reducer};
 use crate::layout::{PerAxis, Tuple};
+use crate::plan::pieces::Pieces;
 use crate::plan::reduce::{AxisSet, Walk};
 use crate::{DType, DynArray, Error, Kind, Result, Scalar, Stream};
 
@@ -156,26 +159,82 @@ impl Planned for Reduce<'_> {
             // Where there is no such value, the plan has made sure that `out` is empty too.
             return of_nothing.map_or(Ok(()), |value| assign(stream, out, Operand::Scalar(value)));
         }
-        let input = staging::input(stream, self.input)?;
+        let method = Method { reducer, input: self.input.dtype(), output: self.dtype, is_search };
         // As in NumPy, a wider float `out` gets a wider sum, not a narrow one that is widened.
         if let Code::Builtin(reduction @ (Reduction::Sum | Reduction::Mean), _) = self.code
             && self.dtype.kind() == Kind::Float
             && out.dtype().size() > self.dtype.size()
         {
-            let wide = backend::converted(stream, &input, out.dtype())?;
-            let (reducer, dtype) = reduction.reducer(wide.dtype());
-            return Reduce {
-                code: Code::Builtin(reduction, reducer),
-                input: &wide,
-                shape: self.shape.clone(),
-                dtype,
-                axes: self.axes,
-            }
-            .run(stream, out);
+            let (reducer, output) = reduction.reducer(out.dtype());
+            let wider = Method { reducer: &reducer, input: out.dtype(), output, is_search };
+            return wider.run(stream, self.input, self.axes, out);
         }
-        staging::output(stream, out, self.dtype, out.may_overlap(&input), |out| {
-            let walk = Walk::new(input.layout(), self.axes, out.layout(), is_search);
-            backend::reduce(stream, reducer, &walk, &input, out)
+        method.run(stream, self.input, self.axes, out)
+    }
+}
+
+/// A reduction's code, and the dtypes that it takes and gives.
+struct Method<'a> {
+    reducer: &'a Reducer,
+    input: DType,
+    output: DType,
+    is_search: bool,
+}
+
+impl Method<'_> {
+    fn run(&self, stream: &Stream, x: &DynArray, axes: AxisSet, out: &DynArray) -> Result<()> {
+        if out.layout().len() > 1 || !streaming::is_large(stream, x) {
+            return self.whole(stream, x, axes, out);
+        }
+        // Positions count in row-major order.
+        let arranged = if self.is_search {
+            x.clone()
+        } else {
+            x.permuted(streaming::memory_order(x).into_iter())
+        };
+        let pieces =
+            streaming::pieces(stream, arranged.shape(), x.dtype().size().max(self.input.size()));
+        match streaming::scatters(&pieces, &arranged)?.then(|| self.whole(stream, x, axes, out)) {
+            None | Some(Err(Error::OutOfMemory { .. })) => {
+                self.in_pieces(stream, &arranged, &pieces, out)
+            }
+            Some(outcome) => outcome,
+        }
+    }
+
+    fn stage<'a>(&self, stream: &Stream, x: &'a DynArray) -> Result<Cow<'a, DynArray>> {
+        match staging::input(stream, x)? {
+            staged if staged.dtype() == self.input => Ok(staged),
+            staged => backend::converted(stream, &staged, self.input).map(Cow::Owned),
+        }
+    }
+
+    fn whole(&self, stream: &Stream, x: &DynArray, axes: AxisSet, out: &DynArray) -> Result<()> {
+        let input = self.stage(stream, x)?;
+        staging::output(stream, out, self.output, out.may_overlap(&input), |out| {
+            let walk = Walk::new(input.layout(), axes, out.layout(), self.is_search);
+            backend::reduce(stream, self.reducer, &walk, &input, out)
+        })
+    }
+
+    /// Reduces all axes of a host array.
+    fn in_pieces(
+        &self,
+        stream: &Stream,
+        x: &DynArray,
+        pieces: &Pieces,
+        out: &DynArray,
+    ) -> Result<()> {
+        let partials = Partials::new(stream, self.reducer, pieces.count())?;
+        // A piece may need a second buffer, to be converted in.
+        streaming::for_each(stream, pieces, 2, |lane, number| {
+            let piece = pieces.cut(x, number)?;
+            let piece = self.stage(lane, &piece)?;
+            let walk = Walk::new(piece.layout(), AxisSet::ALL, out.layout(), self.is_search);
+            partials.add(lane, (number, pieces.start(number)), &walk, &piece)
+        })?;
+        staging::output(stream, out, self.output, false, |out| {
+            partials.finish(stream, x.layout().len(), out)
         })
     }
 }

@@ -5,5 +5,6 @@
 pub mod dtype;
 pub mod matmul;
 pub mod nest;
+pub mod pieces;
 pub mod reduce;
 pub mod shape;

@@ -15,6 +15,11 @@ pub struct Loop<const N: usize> {
 impl<const N: usize> Loop<N> {
     pub const ONCE: Self = Self { len: 1, strides: Offsets::ZERO };
 
+    /// The form that kernels take.
+    pub fn to_axis(&self) -> axes::Axis<N> {
+        axes::Axis { len: Divisor::new(self.len as u64), strides: self.strides }
+    }
+
     /// Whether `outer` takes up exactly where this loop ends, in every array.
     fn continues_as(&self, outer: &Self) -> bool {
         let continues = |inner: i64, outer| inner.checked_mul(self.len as i64) == Some(outer);
@@ -127,10 +132,6 @@ impl<const N: usize> Nest<N> {
     /// The form that kernels take. There must be at most [`axes::MAX_AXES`] loops.
     pub fn to_axes(&self) -> axes::Axes<N> {
         assert!(self.0.len() <= axes::MAX_AXES, "too many axes for one launch");
-        let axis = |each: &Loop<N>| axes::Axis {
-            len: Divisor::new(each.len as u64),
-            strides: each.strides,
-        };
-        axes::Axes::new(self.0.iter().map(axis))
+        axes::Axes::new(self.0.iter().map(Loop::to_axis))
     }
 }

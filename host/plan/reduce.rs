@@ -11,9 +11,11 @@ use crate::{Error, Layout, Result};
 pub struct AxisSet(u64);
 
 impl AxisSet {
+    pub const ALL: Self = Self(u64::MAX);
+
     /// `None` is every axis. A negative axis counts from the end.
     pub fn new(axes: Option<&[isize]>, rank: usize) -> Result<Self> {
-        let Some(axes) = axes else { return Ok(Self(u64::MAX)) };
+        let Some(axes) = axes else { return Ok(Self::ALL) };
         axes.iter().try_fold(Self(0), |set, &axis| {
             let position = if axis < 0 { axis + rank as isize } else { axis };
             if !(0..rank as isize).contains(&position) {

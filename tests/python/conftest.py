@@ -1,6 +1,7 @@
-"""Runs one test body on every device, and decides what happens to GPU tests without a GPU."""
+"""Decides where a test runs: on which devices, in which process, and what happens without a GPU."""
 
 import functools
+import inspect
 import os
 
 import pytest
@@ -9,6 +10,8 @@ from hypothesis import HealthCheck, settings
 import ferrokern as fk
 
 pytest.register_assert_rewrite("support")
+
+from support.process import Child  # noqa: E402
 
 GPU_IS_REQUIRED = os.environ.get("FERROKERN_DEVICE", "").strip().startswith("cuda")
 
@@ -53,6 +56,9 @@ def pytest_configure(config):
     config.addinivalue_line(
         "markers", "gpu: needs a GPU; skipped without one, unless FERROKERN_DEVICE=cuda"
     )
+    config.addinivalue_line(
+        "markers", "environment(**variables): runs in a child process that has these variables"
+    )
 
 
 def pytest_itemcollected(item):
@@ -84,3 +90,28 @@ def pytest_runtest_makereport(item):
 def pytest_make_collect_report():
     # A module that is skipped as a whole would take its GPU tests with it.
     return fail_if_skipped((yield))
+
+
+# Some variables are read only once in a process. A module's tests share a child for each setting.
+children = {}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    marker = pyfuncitem.get_closest_marker("environment")
+    if marker is None:
+        return None
+    setting, test = frozenset(marker.kwargs.items()), pyfuncitem.obj
+    if setting not in children or not children[setting].is_alive():
+        children[setting] = Child(marker.kwargs)
+    arguments = {name: pyfuncitem.funcargs[name] for name in inspect.signature(test).parameters}
+    if failure := children[setting].call(test, arguments):
+        pytest.fail(failure, pytrace=False)
+    return True
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _stop_children():
+    yield
+    while children:
+        children.popitem()[1].stop()

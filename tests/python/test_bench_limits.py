@@ -3,6 +3,7 @@
 import json
 import os
 
+import numpy as np
 import pytest
 
 import ferrokern as fk
@@ -102,6 +103,25 @@ def test_without_a_gpu_one_line_says_so(tmp_path, capsys):
     assert capsys.readouterr().out.count("only on a GPU") == 1
     report = json.loads(path.read_text())
     assert (report["hardware_limits"], report["rows"][0]["hardware_share"]) == ({}, None)
+
+
+def test_every_probe_loads_and_those_that_sim_can_run_count_right():
+    probes = {path.stem: fk.load(path).probe for path in peaks.PROBES.glob("*.rs")}
+    assert set(probes) == set(peaks.UNITS) - {"upload", "download"}
+    # As on Hopper. This also leaves it in the cache, for a GPU machine without Rust.
+    larger = fk.load(peaks.PROBES / "float64.rs", min_arch=f"sm_{peaks.HOPPER}").probe
+    launch = {"grid": 2, "block": peaks.BLOCK_THREADS, "device": "sim"}
+
+    for probe in [larger, *(probes[name] for name in ("float32", "float64", "int32", "mma"))]:
+        out = np.zeros(2 * peaks.BLOCK_THREADS, np.float32)
+        probe(3, out, **launch)
+        assert set(out) == {3}
+
+    for vector in range(0, 2 * peaks.VECTORS_PER_BLOCK, 89):
+        x, marks = np.zeros((2 * peaks.VECTORS_PER_BLOCK, 4), np.uint32), np.zeros(2, np.uint32)
+        x[vector, vector % 4] = 1
+        probes["memory"](x, marks, **launch)
+        assert np.flatnonzero(marks).tolist() == [vector // peaks.VECTORS_PER_BLOCK]
 
 
 @pytest.fixture

@@ -11,12 +11,10 @@ from hypothesis import strategies as st
 
 import ferrokern as fk
 from support import strategies
+from support.closures import checked_sum, digits, divide, fused, least_negated, norm2
 from support.compare import assert_kind, assert_same
 from support.dtypes import BFLOAT16, random_values, small_integers, special_values
 from support.layouts import DEVICE, LAYOUTS
-
-fused = fk.elementwise("|a, b, c| (a * b + c).maximum(0.0)")
-norm2 = fk.reduction(map="|x| x * x", combine="|a, b| a + b", identity=0)
 
 
 @np.errstate(all="ignore")
@@ -80,12 +78,6 @@ def test_a_bool_is_any_byte_but_zero(device):
 
 
 def test_eight_operands_keep_their_order(device):
-    digits = fk.elementwise("""
-        |a, b, c, d, e, f, g, h| {
-            // A block, with a comment and commas | and a bar.
-            [a, b, c, d, e, f, g, h].into_iter().fold(0, |number, digit| 10 * number + digit)
-        }
-    """)
     operands = [np.full(33, digit, np.int32) for digit in range(1, 9)]
     assert_same(digits(*operands, device=device), np.full(33, 12345678, np.int32))
 
@@ -151,7 +143,7 @@ def assert_panic(caught, device, message):
 
 
 def test_a_panic_in_an_elementwise_closure(device):
-    divide, out = fk.elementwise("|a, b| a / b"), np.int32([-1, -1])
+    out = np.int32([-1, -1])
     with pytest.raises(fk.KernelPanic) as caught:
         divide(np.int32([6, 6]), np.int32([3, 0]), out=out, device=device)
     assert_panic(caught, device, "divide by zero")
@@ -198,11 +190,10 @@ def test_a_product_wraps_and_keeps_its_dtype(device):
 
 
 def test_the_identity_is_not_mapped_and_is_the_result_over_nothing(device):
-    least = fk.reduction(map="|x| -x", combine="|a, b| a.minimum(b)", identity=np.inf)
     x = np.float32([[1, 3, 2], [1, np.nan, 2]])
-    assert_same(least(x, 1, device=device), np.float32([-3, np.nan]))
-    assert_same(least(x[:0], 0, device=device), np.full(3, np.inf, np.float32))
-    assert_same(least(x[:0], 1, device=device), np.empty(0, np.float32))
+    assert_same(least_negated(x, 1, device=device), np.float32([-3, np.nan]))
+    assert_same(least_negated(x[:0], 0, device=device), np.full(3, np.inf, np.float32))
+    assert_same(least_negated(x[:0], 1, device=device), np.empty(0, np.float32))
 
 
 def test_a_reduction_of_bools(device):
@@ -237,12 +228,9 @@ def test_an_identity_must_fit_the_dtype(identity, error):
 
 
 def test_a_panic_in_a_reduction(device):
-    total = fk.reduction(
-        map='|x| { assert!(x >= 0, "negative"); x }', combine="|a, b| a + b", identity=0
-    )
     x = np.ones(5000, np.int32)
     x[1234] = -1
     with pytest.raises(fk.KernelPanic) as caught:
-        total(x, device=device)
+        checked_sum(x, device=device)
     assert_panic(caught, device, "negative")
-    assert total(x[:1234], device=device) == 1234
+    assert checked_sum(x[:1234], device=device) == 1234

@@ -5,14 +5,13 @@ The shapes are named for the kernel that an H100, with 132 multiprocessors, choo
 
 import functools
 import itertools
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import ferrokern as fk
-from support import run_python
 from support.compare import assert_same
+from support.devices import limited_to
 from support.dtypes import random_values, small_integers
 from support.layouts import PADDED, SHIFTED, STEPPED
 from support.oracle import check_matmul, exact_product
@@ -30,6 +29,13 @@ TENSOR_CORE_CUTS = {
     "split medium": (376, 16392, 632),
     "split large": (760, 8200, 1016),
 }
+
+
+@pytest.fixture(
+    params=["own", *(pytest.param(arch, marks=limited_to(arch)) for arch in ("sm_80", "sm_75"))]
+)
+def _each_architecture():
+    """Repeats a test with the kernels of older cards."""
 
 
 @functools.lru_cache(maxsize=1)
@@ -53,7 +59,8 @@ def assert_exact(result, product):
         assert_same(result, expected, signed_zeros=False)
 
 
-@each_half
+@pytest.mark.usefixtures("_each_architecture")
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
 @pytest.mark.parametrize("cut", TENSOR_CORE_CUTS)
 def test_every_tile_with_every_transposition(cut, dtype):
     m, k, n = TENSOR_CORE_CUTS[cut]
@@ -64,7 +71,8 @@ def test_every_tile_with_every_transposition(cut, dtype):
         assert_exact(out, product)
 
 
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+@pytest.mark.usefixtures("_each_architecture")
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
 @pytest.mark.parametrize(
     ("a_shape", "b_shape"),
     [
@@ -80,6 +88,8 @@ def test_every_tile_with_every_transposition(cut, dtype):
         pytest.param((248, 136), (140, 136, 248), id="one matrix times a stack"),
         pytest.param((9, 200, 136), (136, 264), id="stack folded into rows"),
         pytest.param((3, 1, 200, 136), (5, 136, 264), id="both broadcast"),
+        pytest.param((13, 520), (520, 34_001), id="few rows"),
+        pytest.param((34_001, 520), (520, 13), id="few columns"),
         pytest.param((3000, 2000), (2000,), id="matrix times vector"),
         pytest.param((2000,), (2000, 3000), id="vector times matrix"),
         pytest.param((2**20 + 3,), (2**20 + 3,), id="dot product"),
@@ -91,7 +101,7 @@ def test_shapes(a_shape, b_shape, dtype):
     assert_exact(on_gpu(a, dtype) @ on_gpu(b, dtype), np.asarray(product))
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "int8", "int16", "int32", "int64"])
+@pytest.mark.parametrize("dtype", ["float32", "int8", "int16", "int32", "int64"])
 @pytest.mark.parametrize("cut", ["medium", "large", "split large"])
 def test_the_portable_kernels(cut, dtype):
     m, k, n = TENSOR_CORE_CUTS[cut]
@@ -120,33 +130,17 @@ def test_stacks_of_transposed_matrices(dtype):
     assert_same(fk.matmul(a, b, device="cuda"), exact_product(a, b), signed_zeros=False)
 
 
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+@pytest.mark.usefixtures("_each_architecture")
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
 def test_long_sums_of_fractions_stay_within_the_tolerance(dtype):
     a, b = random_values((2048, 2048), dtype, 1), random_values((2048, 2048), dtype, 2)
     result = fk.matmul(a, b, device="cuda")
     check_matmul(result[::67, ::61], a[::67], b[:, ::61])
 
 
-def test_an_older_architecture_on_this_card():
-    run_python(
-        f"""
-        import sys
-        sys.path.append({str(Path(__file__).parent)!r})
-
-        import ferrokern as fk
-        from support.compare import assert_same
-        from support.dtypes import random_values, small_integers
-        from support.oracle import exact_product
-
-        for dtype in ("float16", "bfloat16"):
-            for m, k, n in [(200, 136, 120), (1272, 72, 1528), (2040, 72, 2040), (120, 8200, 56)]:
-                a, b = small_integers((m, k), dtype, 1), small_integers((k, n), dtype, 2)
-                result = fk.matmul(a, b, device="cuda")
-                assert_same(result, exact_product(a, b), signed_zeros=False)
-
-        # Tensor cores round otherwise, so equal bits show that the portable kernel ran.
-        a = random_values((200, 200), "float16")
-        assert_same(fk.matmul(a, a, device="cuda"), fk.matmul(a, a, device="sim"))
-        """,
-        FERROKERN_ARCH="sm_80",
-    )
+@limited_to("sm_75")
+@each_half
+def test_the_oldest_architecture_leaves_the_tensor_cores_alone(dtype):
+    # They round otherwise, so equal bits show that the portable kernel ran.
+    a = random_values((200, 200), dtype)
+    assert_same(fk.matmul(a, a, device="cuda"), fk.matmul(a, a, device="sim"))

@@ -6,7 +6,7 @@ use core::ops::Div;
 use ferrokern_std::entry::Kernel;
 use ferrokern_std::prelude::*;
 
-use super::{flat, strided};
+use super::{flat, strided, transposed};
 use crate::element::{Bool, Element, in_accumulator};
 
 /// An operation on `N` elements of type `T`.
@@ -24,6 +24,8 @@ pub struct Kernels<const N: usize> {
     pub flat: &'static Kernel,
     /// Takes a [`strided::Job`].
     pub strided: &'static Kernel,
+    /// Takes a [`transposed::Job`].
+    pub transposed: &'static Kernel,
     /// For the CPU: computes `len` contiguous results. The output may be one of the inputs.
     pub loops: &'static [Loop<N>],
 }
@@ -89,6 +91,12 @@ macro_rules! kernels {
                 unsafe { job.run(Op::apply) }
             }
 
+            #[kernel(Op = [$op], T = [$($ty),*])]
+            unsafe fn map_transposed<Op: Map<T, N>, T: Element>(job: Constant<transposed::Job<N>>) {
+                // SAFETY: the host launches as the job requires.
+                unsafe { job.run(Op::apply) }
+            }
+
             #[cfg(not(target_os = "cuda"))]
             impl $op {
                 /// The operation's code for every device.
@@ -96,6 +104,7 @@ macro_rules! kernels {
                     dtypes: &[$($ty::DTYPE),*],
                     flat: &MAP_FLAT_KERNEL,
                     strided: &MAP_STRIDED_KERNEL,
+                    transposed: &MAP_TRANSPOSED_KERNEL,
                     loops: &[$(cpu_loop::<$op, $ty, N>),*],
                 };
             }

@@ -36,11 +36,7 @@ pub unsafe fn matmul_direct<T: Factor>(job: Constant<Job>) {
     }
     let (rows, column) = job.n.split(element);
     let (batch, row) = job.m.split(rows);
-    let line = |operand: &Operand, outer: u64| {
-        let offset = batch as i64 * operand.batch_stride + outer as i64 * operand.outer_stride;
-        operand.address.wrapping_offset(offset as isize)
-    };
-    let (a, b) = (line(&job.a, row), line(&job.b, column));
+    let (a, b) = (job.a.at(batch as u32, row, 0), job.b.at(batch as u32, column, 0));
     let mut sum = T::Accumulator::ZERO;
     // SAFETY: a row of A, a column of B, and this thread's own element of C.
     unsafe {

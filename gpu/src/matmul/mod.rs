@@ -3,16 +3,22 @@
 //! | Kernel | For |
 //! |---|---|
 //! | [`direct`] | tiny matrices, however many |
+//! | [`vector`] | a matrix and a vector |
 //! | [`tiled`] | every type, layout and GPU |
-//! | [`hopper`] | 16-bit floats on Hopper's tensor cores, and `f32` as three [`planes`] of them |
+//! | [`mma`] | 16-bit floats and `f64` on the tensor cores of Ampere and later cards |
+//! | [`hopper`] | the same on Hopper's, and `f32` as three [`planes`] of 16-bit floats |
 //!
-//! With few tiles and a long K, the last two can *split* K among several blocks. They then write
-//! accumulators as `[batch, split, M, N]`, and the host sums over the splits.
+//! With few tiles and a long K, all but the first can *split* K among several blocks. They then write
+//! accumulators as `[batch, split, M, N]`, and [`splits`] adds them up.
 
 pub mod direct;
+mod fragments;
 pub mod hopper;
+pub mod mma;
 pub mod planes;
+pub mod splits;
 pub mod tiled;
+pub mod vector;
 
 use ferrokern_std::{GpuFloat, bf16, f16};
 
@@ -74,6 +80,15 @@ impl Operand {
     #[inline(always)]
     pub fn along_k(&self) -> bool {
         self.k_stride.unsigned_abs() <= self.outer_stride.unsigned_abs()
+    }
+
+    /// The place of an element, which may lie outside the array.
+    #[inline(always)]
+    fn at(&self, matrix: u32, outer: u64, k: u64) -> *const u8 {
+        let offset = i64::from(matrix) * self.batch_stride
+            + outer as i64 * self.outer_stride
+            + k as i64 * self.k_stride;
+        self.address.wrapping_offset(offset as isize)
     }
 }
 

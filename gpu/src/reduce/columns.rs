@@ -13,7 +13,7 @@ use crate::element::{Element, gather};
 pub const WIDTH: usize = 4;
 
 /// Loads that a thread has in flight.
-pub const IN_FLIGHT: usize = 4;
+pub const IN_FLIGHT: usize = 8;
 
 /// The dynamic shared memory that a block needs.
 pub const fn shared_bytes(state_size: usize) -> usize {
@@ -75,9 +75,11 @@ unsafe fn fold_elements<R: Reduction<T>, T: Element>(
     };
     let mut states = [R::identity(); WIDTH];
     if job.reduced.is_single() && is_vector {
-        index = fold_rounds::<R, T>(job, &mut states, index..end, whole);
+        index = fold_rounds::<R, T, IN_FLIGHT>(job, &mut states, index..end, whole);
+        index = fold_rounds::<R, T, 2>(job, &mut states, index..end, whole);
     } else if job.reduced.is_single() {
-        index = fold_rounds::<R, T>(job, &mut states, index..end, parts);
+        index = fold_rounds::<R, T, IN_FLIGHT>(job, &mut states, index..end, parts);
+        index = fold_rounds::<R, T, 2>(job, &mut states, index..end, parts);
     }
     while index < end {
         let offset = job.reduced.locate(index).inputs[0];
@@ -90,22 +92,22 @@ unsafe fn fold_elements<R: Reduction<T>, T: Element>(
     states
 }
 
-/// Folds whole rounds of [`IN_FLIGHT`] elements, and returns the index of the first that is left.
+/// Folds whole rounds of `ROUND` elements, and returns the index of the first that is left.
 #[inline(always)]
-fn fold_rounds<R: Reduction<T>, T: Element>(
+fn fold_rounds<R: Reduction<T>, T: Element, const ROUND: usize>(
     job: &Job,
     states: &mut [R::State; WIDTH],
     core::ops::Range { start: mut index, end }: core::ops::Range<u64>,
     load: impl Fn(i64) -> [T; WIDTH],
 ) -> u64 {
     let (step, stride) = (1u64 << job.group_log2, job.reduced.inner().strides.inputs[0]);
-    while index + (IN_FLIGHT as u64 - 1) * step < end {
-        let rows: [_; IN_FLIGHT] = from_fn(|i| load((index + i as u64 * step) as i64 * stride));
+    while index + (ROUND as u64 - 1) * step < end {
+        let rows: [_; ROUND] = from_fn(|i| load((index + i as u64 * step) as i64 * stride));
         for lane in 0..WIDTH {
             let values = rows.map(|row| row[lane]);
             states[lane] = R::fold(states[lane], &values, |i| index + u64::from(i) * step);
         }
-        index += IN_FLIGHT as u64 * step;
+        index += ROUND as u64 * step;
     }
     index
 }

@@ -1,9 +1,10 @@
 //! The reduction engine: one result from all elements along the reduced axes.
 //!
-//! Neighbouring threads must read neighbouring memory, so there are two kernels. [`rows`] is for
-//! when a reduced axis is the fastest, and [`columns`] for when a kept one is. If there are too
-//! few results to fill the GPU, each is *split* among several blocks, and [`merge`] combines what
-//! they leave.
+//! Neighbouring threads must read neighbouring memory, so there are several kernels. [`rows`] is for
+//! when a reduced axis is the fastest, [`columns`] for when a kept one is, and [`short`] for when
+//! each result has few elements.
+//! If there are too few results to fill the GPU, each is *split* among several blocks, and [`merge`]
+//! combines what they leave.
 //!
 //! Which thread combines what depends on the job alone, and there are no atomics, so a result is
 //! the same in every run.
@@ -13,6 +14,7 @@ pub mod merge;
 #[cfg(feature = "builtins")]
 pub mod ops;
 pub mod rows;
+pub mod short;
 
 use ferrokern_std::prelude::*;
 
@@ -44,19 +46,21 @@ pub trait Reduction<T: Element> {
 /// The most values that [`Reduction::fold`] gets at once.
 pub const MAX_BATCH: usize = 256;
 
-/// What to compute. All three kernels take the same job.
+/// What to compute. All the kernels take the same job.
 #[repr(C)]
 pub struct Job {
     /// The input's first element.
     pub input: *const u8,
     /// The output's first element.
     pub output: *mut u8,
-    /// Room for a state per result and split, if there is more than one split.
+    /// Room for a state per result and split, or null if the only split writes the result.
     pub partials: *mut u8,
     /// The number of results.
     pub results: u64,
     /// The number of elements behind each result.
     pub count: u64,
+    /// The index of the first of them. Only [`rows`] can start at another than zero.
+    pub first_index: u64,
     /// How many blocks share a result.
     pub splits: Divisor,
     /// How many blocks there are for each split.
@@ -84,7 +88,7 @@ impl Job {
     unsafe fn emit<R: Reduction<T>, T: Element>(&self, state: R::State, result: u64, split: u64) {
         // SAFETY: the caller passes a result and a split of this job.
         unsafe {
-            if self.splits.get() == 1 {
+            if self.partials.is_null() {
                 self.write_result::<R, T>(state, result);
             } else {
                 let slot = result * self.splits.get() + split;

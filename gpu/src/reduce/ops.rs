@@ -5,7 +5,7 @@ use ferrokern_abi::Kind;
 use ferrokern_std::entry::Kernel;
 use ferrokern_std::prelude::*;
 
-use super::{Job, Reduction, columns, merge, rows};
+use super::{Job, Reduction, columns, merge, rows, short};
 use crate::element::{Bool, Element};
 
 /// The wider types in which an element is reduced.
@@ -120,6 +120,8 @@ macro_rules! reduction {
 pub trait Kernels {
     /// Runs [`rows`].
     const ROWS: &Kernel;
+    /// Runs [`short`].
+    const SHORT: &Kernel;
     /// Runs [`columns`].
     const COLUMNS: &Kernel;
     /// Runs [`merge`].
@@ -133,6 +135,12 @@ macro_rules! kernels {
             unsafe fn reduce_rows<Op: Reduction<T>, T: Element>(job: Constant<Job>) {
                 // SAFETY: the host launches as the job requires.
                 unsafe { rows::run::<Op, T>(&job) }
+            }
+
+            #[kernel(Op = [$op], T = $types)]
+            unsafe fn reduce_short<Op: Reduction<T>, T: Element>(job: Constant<Job>) {
+                // SAFETY: the host launches as the job requires.
+                unsafe { short::run::<Op, T>(&job) }
             }
 
             #[kernel(Op = [$op], T = $types)]
@@ -150,6 +158,7 @@ macro_rules! kernels {
             #[cfg(not(target_os = "cuda"))]
             impl Kernels for $op {
                 const ROWS: &Kernel = &REDUCE_ROWS_KERNEL;
+                const SHORT: &Kernel = &REDUCE_SHORT_KERNEL;
                 const COLUMNS: &Kernel = &REDUCE_COLUMNS_KERNEL;
                 const MERGE: &Kernel = &REDUCE_MERGE_KERNEL;
             }

@@ -59,7 +59,11 @@ unsafe fn fold_packs<R: Reduction<T>, T: Element>(
         let (row, part) = job.packs_per_row.split(pack);
         let (column, len) = (part * lanes, inner.len.get());
         let offset = job.reduced.locate_in_row(row, column).inputs[0];
-        (origin.wrapping_offset(offset as isize), row * len + column, len - column)
+        (
+            origin.wrapping_offset(offset as isize),
+            job.first_index + row * len + column,
+            len - column,
+        )
     };
     // SAFETY: it is given the addresses of whole packs.
     let load = |first: *const u8| unsafe {
@@ -74,11 +78,11 @@ unsafe fn fold_packs<R: Reduction<T>, T: Element>(
         let whole = pack..end.min(inner.len.get() / lanes);
         // SAFETY: it is given whole packs of the only row, and they are aligned.
         let load = |pack: u64| unsafe { load_pack::<T>(origin.add(pack as usize * 16)) };
-        (state, pack) = fold_rounds::<R, T>(whole, step, load);
+        (state, pack) = fold_rounds::<R, T>(job, whole, step, load);
     } else if job.reduced.is_single() || inner.len.get().is_multiple_of(lanes) {
         let whole =
             pack..if job.reduced.is_single() { end.min(inner.len.get() / lanes) } else { end };
-        (state, pack) = fold_rounds::<R, T>(whole, step, |pack| load(locate(pack).0));
+        (state, pack) = fold_rounds::<R, T>(job, whole, step, |pack| load(locate(pack).0));
     }
     while pack < end {
         let (first, index, left) = locate(pack);
@@ -104,6 +108,7 @@ unsafe fn fold_packs<R: Reduction<T>, T: Element>(
 /// the others.
 #[inline(always)]
 fn fold_rounds<R: Reduction<T>, T: Element>(
+    job: &Job,
     packs: Range<u64>,
     step: u64,
     load: impl Fn(u64) -> T::Pack,
@@ -114,8 +119,11 @@ fn fold_rounds<R: Reduction<T>, T: Element>(
         // SAFETY: a pack is an array of `LANES` elements.
         let values =
             unsafe { core::slice::from_raw_parts(round.as_ptr().cast(), IN_FLIGHT * T::LANES) };
-        let index =
-            |i: u32| (pack + u64::from(i / lanes) * step) * u64::from(lanes) + u64::from(i % lanes);
+        let index = |i: u32| {
+            job.first_index
+                + (pack + u64::from(i / lanes) * step) * u64::from(lanes)
+                + u64::from(i % lanes)
+        };
         state = R::fold(state, values, index);
         pack += IN_FLIGHT as u64 * step;
     }

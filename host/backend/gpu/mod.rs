@@ -6,7 +6,7 @@ mod reduce;
 
 pub use map::map;
 pub use matmul::matmul;
-pub use reduce::reduce;
+pub use reduce::{Partials, reduce};
 
 use crate::DynArray;
 

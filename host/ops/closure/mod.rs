@@ -142,6 +142,7 @@ impl MapClosure {
         Ok(Mapper {
             flat: kernel(program, "elementwise_flat"),
             strided: kernel(program, "elementwise_strided"),
+            transposed: kernel(program, "elementwise_transposed"),
             cpu_loop: None,
         })
     }
@@ -214,8 +215,9 @@ impl ReduceClosure {
                 ("combine.rs", self.combine.clone()),
             ])
         })?;
-        let [rows, columns, merge] = ["reduction_rows", "reduction_columns", "reduction_merge"]
-            .map(|name| kernel(program, name));
-        Ok(Reducer { rows, columns, merge, state_size: wide(output).size(), on_cpu: None })
+        let [rows, short, columns, merge] =
+            ["reduction_rows", "reduction_short", "reduction_columns", "reduction_merge"]
+                .map(|name| kernel(program, name));
+        Ok(Reducer { rows, short, columns, merge, state_size: wide(output).size(), on_cpu: None })
     }
 }

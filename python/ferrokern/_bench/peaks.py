@@ -7,6 +7,8 @@ Each is a kernel `probe`, for blocks of 256 threads:
 """
 
 import math
+import os
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -15,11 +17,13 @@ from typing import Any
 import numpy as np
 
 import ferrokern as fk
+from ferrokern import _native
 from ferrokern._bench import timing
-from ferrokern._bench.libraries import GpuLibrary
+from ferrokern._bench.libraries import GpuLibrary, is_gpu
 from ferrokern._bench.row import Bench, Unit, needs_rust, one_line
 
 PROBES = Path(__file__).with_name("probes")
+HOPPER = 90
 BLOCK_THREADS = 256
 OPERATIONS_PER_ROUND = 4096
 MOST_ROUNDS = 2**20  # float32 still counts them exactly.
@@ -30,6 +34,12 @@ UNITS = {
     **dict.fromkeys(["float32", "float64", "mma", "wgmma"], Unit("TFLOP/s", 1e12)),
     "int32": Unit("TOP/s", 1e12),
 }
+
+
+def arch_in_use(device: str) -> int:
+    """The card's architecture, unless FERROKERN_ARCH is lower."""
+    named = f"{_native.describe(device)} {os.environ.get('FERROKERN_ARCH', '')}"
+    return min(map(int, re.findall(r"sm_(\d+)", named)))
 
 
 def measure_peaks(names: Sequence[str], bench: Bench) -> tuple[dict[str, float], list[str]]:
@@ -48,7 +58,9 @@ def measure_peaks(names: Sequence[str], bench: Bench) -> tuple[dict[str, float],
 def measure_peak(name: str, bench: Bench) -> float:
     if name in ("upload", "download"):
         return link_rate(name, bench)
-    probe = fk.load(PROBES / f"{name}.rs").probe
+    # Hopper has a larger instruction for float64, which takes code that is compiled for it.
+    is_larger = name == "float64" and is_gpu(bench.device) and arch_in_use(bench.device) >= HOPPER
+    probe = fk.load(PROBES / f"{name}.rs", min_arch=f"sm_{HOPPER}" if is_larger else None).probe
     return memory_rate(probe, bench) if name == "memory" else operation_rate(probe, bench)
 
 

@@ -1,18 +1,13 @@
 """Each row's share of the hardware's limit: the least time that its work needs, over ours."""
 
-import os
-import re
-
-from ferrokern import _native
 from ferrokern._bench import older_cards
 from ferrokern._bench.comparison import Comparison
 from ferrokern._bench.libraries import is_gpu
-from ferrokern._bench.peaks import UNITS, measure_peaks
+from ferrokern._bench.peaks import HOPPER, UNITS, arch_in_use, measure_peaks
 from ferrokern._bench.row import OURS, Bench, Row
 from ferrokern._bench.sweep import Mean, mean_of_all
 from ferrokern._bench.work import Work
 
-HOPPER = 90
 PRODUCTS_PER_FLOAT32 = 6
 
 Needs = dict[str, int]  # Bytes or operations, by the name of the peak that limits them.
@@ -38,12 +33,6 @@ def record_shares(bench: Bench) -> tuple[dict[str, float], list[str]]:
             shares = [bench.results[part_id].hardware_share for part_id in row.part_ids]
             bench.results[row.id].hardware_share = mean_of_all(shares)
     return peaks, notes
-
-
-def arch_in_use(device: str) -> int:
-    """The card's architecture, unless FERROKERN_ARCH is lower."""
-    named = f"{_native.describe(device)} {os.environ.get('FERROKERN_ARCH', '')}"
-    return min(map(int, re.findall(r"sm_(\d+)", named)))
 
 
 def needs_of_row(row: Row, arch: int) -> Needs:

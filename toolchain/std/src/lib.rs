@@ -38,6 +38,7 @@ extern crate std;
 #[macro_use]
 mod platform;
 
+pub mod ampere;
 pub mod atomic;
 pub mod block;
 #[doc(hidden)]

@@ -94,7 +94,7 @@ impl<'a, S: Shape> Epilogue<'a, S> {
                 )
             };
         }
-        tma::fence_writes();
+        tma::fence();
         warp::sync_warp(u32::MAX);
         if lane == 0 {
             // SAFETY: the buffer was just written and fenced, and is waited for before its next use.

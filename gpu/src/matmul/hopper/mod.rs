@@ -1,4 +1,4 @@
-//! 16-bit matrix products on Hopper's tensor cores.
+//! Matrix products on Hopper's tensor cores.
 //!
 //! A block stays on its multiprocessor and takes one piece after another. Its three warpgroups
 //! have two roles. The *producer* has the copy engine fill a [`ring`] of stages in shared memory.
@@ -7,24 +7,32 @@
 //!
 //! The blocks of a cluster take tiles above one another, and each loads a part of B for all.
 //! The copy engine pads and clips at the edges, so no code here looks at them.
+//!
+//! That is the kernel for 16-bit floats. [`single`] and [`double`] have other consumers.
 
+pub mod double;
 mod epilogue;
+mod producer;
 mod ring;
 pub mod single;
 
 use ferrokern_std::float::Half;
-use ferrokern_std::hopper::tma::{Corner, TensorMap};
+use ferrokern_std::hopper::tma::TensorMap;
 use ferrokern_std::hopper::wgmma::{self, Accumulator, Descriptor};
 use ferrokern_std::hopper::{cluster, warpgroup};
 use ferrokern_std::prelude::*;
 
 use super::{Piece, Target, Tiling};
 use epilogue::Epilogue;
+use producer::produce;
 use ring::{Cursor, Ring};
 
-/// The side of a slab: the box in which A and B are loaded, and the step along K.
+/// A and B are loaded in slabs: this many rows or columns, for one step of K. A step of 16-bit
+/// floats is just as long.
 pub const SLAB: u32 = 64;
-const SLAB_BYTES: u32 = SLAB * SLAB * 2;
+/// The bytes in a step of K, and in each row of a box.
+const LINE: u32 = 128;
+const SLAB_BYTES: u32 = SLAB * LINE;
 
 /// The rows in a box of C: one warp's share. It has [`SLAB`] columns.
 pub const OUTPUT_ROWS: u32 = 16;
@@ -37,7 +45,8 @@ pub const THREADS: u32 = (1 + CONSUMERS) * warpgroup::THREADS;
 /// A stack of A or of B.
 #[repr(C)]
 pub struct Operand {
-    /// Its axes are the contiguous one, the other, and the batch. Its boxes are slabs.
+    /// Its axes are the contiguous one, the other, and the batch. Its boxes have
+    /// [`box_sizes`](Tile::box_sizes).
     pub map: TensorMap,
     /// The number of planes, or zero if the same matrix serves the whole batch.
     pub batch_step: u32,
@@ -68,12 +77,24 @@ pub struct Tile {
     stages: u32,
     /// The matrices that make up one operand. A step of K takes a stage for each.
     planes: u32,
+    /// The bytes in an element of those.
+    element: u32,
 }
 
 impl Tile {
     /// The rows of the result that a cluster computes.
     pub const fn m(self) -> u32 {
         self.cluster * CONSUMERS * SLAB
+    }
+
+    /// The length of a step of K.
+    pub const fn step(self) -> u32 {
+        LINE / self.element
+    }
+
+    /// The columns and rows of a box: a slab, or as much of one as has rows of a step's length.
+    pub const fn box_sizes(self, along_k: bool) -> [u32; 2] {
+        [self.step(), if along_k { SLAB } else { self.step() }]
     }
 
     /// The dynamic shared memory that a block needs.
@@ -90,6 +111,10 @@ impl Tile {
 pub trait Shape {
     /// Its sizes.
     const TILE: Tile;
+}
+
+/// A shape for `wgmma`.
+pub trait HalfShape: Shape {
     /// A consumer thread's sums.
     type Sums: Accumulator + AsRef<[f32]>;
     /// Their first values, which are never used.
@@ -102,7 +127,10 @@ macro_rules! shapes {
         pub struct $name;
 
         impl Shape for $name {
-            const TILE: Tile = Tile { n: $n, cluster: $cluster, stages: $stages, planes: $planes };
+            const TILE: Tile = Tile { n: $n, cluster: $cluster, stages: $stages, planes: $planes, element: 2 };
+        }
+
+        impl HalfShape for $name {
             type Sums = [f32; $n / 2];
             const ZERO: Self::Sums = [0.0; $n / 2];
         }
@@ -134,7 +162,7 @@ shapes! {
     max_block_threads = THREADS,
     cluster_blocks = <S as Shape>::TILE.cluster,
 )]
-pub unsafe fn matmul_hopper<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool, T: Half>(
+pub unsafe fn matmul_hopper<S: HalfShape, const A_ALONG_K: bool, const B_ALONG_K: bool, T: Half>(
     job: Constant<Job>,
 ) {
     // SAFETY: the caller's promise.
@@ -200,61 +228,8 @@ fn for_each_piece<S: Shape>(tiling: &Tiling, mut work: impl FnMut(&Piece, u32, u
     }
 }
 
-impl Operand {
-    #[inline(always)]
-    fn corner<const ALONG_K: bool>(&self, piece: &Piece, plane: u32, outer: u32, k: u32) -> Corner {
-        let batch = piece.batch * self.batch_step + plane;
-        if ALONG_K { [k, outer, batch] } else { [outer, k, batch] }
-    }
-}
-
 #[inline(always)]
-unsafe fn produce<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool>(
-    job: &Job,
-    ring: &Ring<S>,
-) {
-    let Tile { n, cluster, planes, .. } = S::TILE;
-    let mut cursor = Cursor::default();
-    for_each_piece::<S>(
-        &job.tiling,
-        #[inline(always)]
-        |piece, row, column| {
-            let (mut k, mut plane) = (piece.k_start as u32, 0);
-            while k < piece.k_end as u32 {
-                // SAFETY: the stage is free in the whole cluster, and its slabs are each loaded once.
-                unsafe {
-                    let (stage, filled) = ring.start_filling(&mut cursor);
-                    for slab in 0..CONSUMERS {
-                        let corner = job.a.corner::<A_ALONG_K>(piece, plane, row + slab * SLAB, k);
-                        job.a.map.load(corner, stage.a(slab), filled);
-                    }
-                    for own in 0..n / SLAB / cluster {
-                        let slab = own * cluster + rank::<S>();
-                        let corner =
-                            job.b.corner::<B_ALONG_K>(piece, plane, column + slab * SLAB, k);
-                        match cluster {
-                            1 => job.b.map.load(corner, stage.b(slab), filled),
-                            _ => job.b.map.multicast(
-                                corner,
-                                stage.b(slab),
-                                filled,
-                                (1 << cluster) - 1,
-                            ),
-                        }
-                    }
-                }
-                (k, plane) = if plane + 1 < planes { (k, plane + 1) } else { (k + SLAB, 0) };
-            }
-        },
-    );
-    if cluster > 1 {
-        // SAFETY: every stage that was filled gets released.
-        unsafe { ring.outlive_consumers(cursor) };
-    }
-}
-
-#[inline(always)]
-unsafe fn consume<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool, T: Half>(
+unsafe fn consume<S: HalfShape, const A_ALONG_K: bool, const B_ALONG_K: bool, T: Half>(
     job: &Job,
     ring: &Ring<S>,
     warp: u32,

@@ -8,7 +8,8 @@ use ferrokern_std::hopper::wgmma::{self, Accumulator, Descriptor};
 use ferrokern_std::prelude::*;
 
 use super::ring::{Cursor, Ring, Stage};
-use super::{OUTPUT_ROWS, SLAB, Shape, Single, THREADS, for_each_piece, play_roles};
+use super::{HalfShape, OUTPUT_ROWS, SLAB, Shape, Single, THREADS, for_each_piece, play_roles};
+use crate::matmul::fragments::Results;
 use crate::matmul::planes::{PLANES, Range};
 
 /// What to compute.
@@ -18,12 +19,10 @@ pub struct Job {
     pub product: super::Job,
     /// Those of A and B. Unless they suit, the kernel does nothing.
     pub ranges: *const [Range; 2],
-    /// Rows in C.
-    pub m: u32,
-    /// Columns in C.
-    pub n: u32,
-    /// Whether the rows of C are aligned to 8 bytes.
-    pub pairs: bool,
+    /// Rows and columns in C.
+    pub size: [u32; 2],
+    /// Whether the rows of C are aligned to 16 bytes.
+    pub aligned: bool,
 }
 
 /// # Safety
@@ -95,8 +94,10 @@ unsafe fn consume<const A_ALONG_K: bool, const B_ALONG_K: bool>(
                     *sum += step;
                 }
             }
+            let (target, matrix) = (&job.product.partials, piece.target);
+            let results = Results { target, matrix, size: job.size, aligned: job.aligned };
             // SAFETY: this warp's rows of its piece.
-            unsafe { write(job, piece.target, row + warp * OUTPUT_ROWS, column, &sums) };
+            unsafe { results.write_band::<f32, f32>([row + warp * OUTPUT_ROWS, column], &sums) };
         },
     );
 }
@@ -104,7 +105,7 @@ unsafe fn consume<const A_ALONG_K: bool, const B_ALONG_K: bool>(
 /// Starts the product of one stage's A and another's B. Without `keep`, it replaces the sums.
 #[inline(always)]
 unsafe fn add_product<const A_ALONG_K: bool, const B_ALONG_K: bool>(
-    sums: &mut <Single as Shape>::Sums,
+    sums: &mut <Single as HalfShape>::Sums,
     warp: u32,
     a: &Stage,
     b: &Stage,
@@ -115,30 +116,5 @@ unsafe fn add_product<const A_ALONG_K: bool, const B_ALONG_K: bool>(
     for part in 0..SLAB / 16 {
         // SAFETY: the caller's promise.
         unsafe { sums.multiply::<bf16, _, _>(a.at_step(part), b.at_step(part), keep || part > 0) };
-    }
-}
-
-/// Writes a warp's rows, as far as they lie inside C.
-#[inline(always)]
-unsafe fn write(job: &Job, matrix: u32, row: u32, column: u32, sums: &[f32]) {
-    let lane = warp::lane_id();
-    let (rows, column) = ([0, 8].map(|down| row + down + lane / 4), column + lane % 4 * 2);
-    let firsts = rows.map(|row| job.product.partials.at::<f32>(matrix, row.into(), column.into()));
-    let room = rows.map(|row| if row < job.m { job.n.saturating_sub(column) } else { 0 });
-    for (i, &pair) in sums.as_chunks::<2>().0.iter().enumerate() {
-        let (across, room) = (i as u32 / 2 * 8, room[i % 2]);
-        let place = firsts[i % 2].wrapping_add(across as usize);
-        // SAFETY: only elements inside C are written, and only this thread has them.
-        unsafe {
-            if job.pairs && across + 1 < room {
-                vector::store(place, pair);
-            } else {
-                for next in 0..2 {
-                    if across + (next as u32) < room {
-                        place.add(next).write(pair[next]);
-                    }
-                }
-            }
-        }
     }
 }

@@ -1,8 +1,9 @@
 //! The portable matrix product: tiles in shared memory, and sums in registers.
 //!
-//! A block's 256 threads form a 16 x 16 square, each with a 4 x 4 *patch* of sums, which covers
-//! 64 x 64 of the result. A tile repeats that `M` times down and `N` times across. The block walks
-//! K in steps of `K`, and fetches the next step's [`Panel`]s while it multiplies this one's.
+//! A block's 256 threads each have a 4 x 4 *patch* of sums. Together they cover a *sheet* of the
+//! result, which is 64 x 64 in all but the thin tiles. A tile repeats that `M` times down and `N`
+//! times across. The block walks K in steps, and fetches the next step's [`Panel`]s while it
+//! multiplies this one's.
 
 mod panel;
 
@@ -11,14 +12,11 @@ use ferrokern_std::prelude::*;
 use super::planes::Range;
 use super::{Factor, Operand, Piece, Target, Tiling};
 use crate::THREADS;
-use crate::element::{Bool, DType, Element};
+use crate::element::{Bool, DType, Element, store_some};
 use panel::Panel;
 
 /// A patch's side, and the number of elements in a vector access.
 pub const PATCH: usize = 4;
-
-/// The side of the square that one patch of each thread covers.
-const SQUARE: usize = 16 * PATCH;
 
 /// What to compute.
 #[repr(C)]
@@ -55,8 +53,15 @@ impl Tile {
     }
 }
 
+/// A [`Tile`] as a type.
+trait Shape {
+    const TILE: Tile;
+    /// The rows and columns of a sheet.
+    const SHEET: [usize; 2];
+}
+
 macro_rules! tiles {
-    ($(#[doc = $doc:literal] $tile:ident = $m:literal x $n:literal x $k:literal: $kernel:ident $types:tt;)*) => {$(
+    ($(#[doc = $doc:literal] $tile:ident = $m:literal x $n:literal x $k:literal, sheet: $rows:literal x $columns:literal, blocks: $blocks:literal, $kernel:ident $types:tt;)*) => {$(
         #[doc = $doc]
         pub const $tile: Tile = Tile { m: $m, n: $n, k: $k };
 
@@ -65,47 +70,61 @@ macro_rules! tiles {
         /// # Safety
         /// The job must describe valid arrays of `T`, cut into such tiles. The grid must have a
         /// block for each piece, with the tile's [`shared_bytes`](Tile::shared_bytes).
-        #[kernel(T = $types, max_block_threads = THREADS)]
+        #[kernel(T = $types, max_block_threads = THREADS, min_blocks = $blocks)]
         pub unsafe fn $kernel<T: Factor>(job: Constant<Job>) {
+            struct This;
+            impl Shape for This {
+                const TILE: Tile = $tile;
+                const SHEET: [usize; 2] = [$rows, $columns];
+            }
             // SAFETY: the caller's promise.
-            unsafe { multiply::<T, { $m / SQUARE }, { $n / SQUARE }, $k>(&job) }
+            unsafe { multiply::<T, This, { $m / $rows }, { $n / $columns }>(&job) }
         }
     )*};
 }
 
 tiles! {
     /// 128 sums per thread, which is the most that registers hold.
-    LARGE = 128 x 256 x 8: matmul_tiled_large [i32, f16, bf16, f32];
+    LARGE = 128 x 256 x 8, sheet: 64 x 64, blocks: 1, matmul_tiled_large [i32, f16, bf16, f32];
     /// The largest for `f64`. Products of `i64` need too many registers for it.
-    MEDIUM = 128 x 128 x 8: matmul_tiled_medium [Bool, i8, i16, i32, f16, bf16, f32, f64];
+    MEDIUM = 128 x 128 x 8, sheet: 64 x 64, blocks: 1,
+        matmul_tiled_medium [Bool, i8, i16, i32, f16, bf16, f32, f64];
     /// For results too small to give every multiprocessor a larger tile.
-    SMALL = 64 x 64 x 16: matmul_tiled_small [Bool, i8, i16, i32, i64, f16, bf16, f32, f64];
+    SMALL = 64 x 64 x 16, sheet: 64 x 64, blocks: 1,
+        matmul_tiled_small [Bool, i8, i16, i32, i64, f16, bf16, f32, f64];
+    /// For results of few rows.
+    WIDE = 16 x 256 x 16, sheet: 16 x 256, blocks: 2, matmul_tiled_wide [i32, f32];
+    /// For results of few columns.
+    TALL = 256 x 16 x 16, sheet: 256 x 16, blocks: 2, matmul_tiled_tall [i32, f32];
 }
 
 type Sums<A, const M: usize, const N: usize> = [[[[A; PATCH]; N]; PATCH]; M];
 
 #[inline(always)]
-unsafe fn multiply<T: Factor, const M: usize, const N: usize, const K: usize>(job: &Job) {
+unsafe fn multiply<T: Factor, S: Shape, const M: usize, const N: usize>(job: &Job) {
     // SAFETY: the job's own pointer.
     let ranges = unsafe { job.ranges.as_ref() }.filter(|_| T::DTYPE == DType::F32);
     if ranges.is_some_and(|&ranges| Range::suit_planes(ranges, job.tiling.k)) {
         return;
     }
     let piece = job.tiling.piece(thread::block_idx_x());
+    let (Tile { m, n, k: step }, columns) = (S::TILE, S::SHEET[1]);
     let (first_row, first_column) =
-        (u64::from(piece.row) * (M * SQUARE) as u64, u64::from(piece.column) * (N * SQUARE) as u64);
-    // A warp is 4 x 8 patches, so it reads few distinct values of A and of B.
+        (u64::from(piece.row) * m as u64, u64::from(piece.column) * n as u64);
+    // A warp is 4 x 8 patches where it can be, so it reads few distinct values of A and of B.
     let thread = thread::thread_idx_x() as usize;
-    let (warp, lane) = (thread / 32, thread % 32);
-    let (row, column) = ((warp / 2 * 4 + lane / 8) * PATCH, (warp % 2 * 8 + lane % 8) * PATCH);
+    let (warp, lane, width) = (thread / 32, thread % 32, (columns / PATCH).min(8));
+    let warps_across = columns / PATCH / width;
+    let row = (warp / warps_across * (32 / width) + lane / width) * PATCH;
+    let column = (warp % warps_across * width + lane % width) * PATCH;
 
     let mut sums: Sums<T::Accumulator, M, N> = [[[[T::Accumulator::ZERO; PATCH]; N]; PATCH]; M];
     // SAFETY: the panels share out the block's shared memory. A barrier lies between the writes to
     // a buffer and its reads, and between those and the next writes.
     unsafe {
         let memory = shared::dynamic_shared_mem::<T::Accumulator>();
-        let mut a = Panel::<T, M, K>::new(&job.a, job.vectors[0], &piece, first_row, memory);
-        let mut b = Panel::<T, N, K>::new(&job.b, job.vectors[1], &piece, first_column, a.end());
+        let mut a = Panel::<T, S, 0, M>::new(&job.a, job.vectors[0], &piece, first_row, memory);
+        let mut b = Panel::<T, S, 1, N>::new(&job.b, job.vectors[1], &piece, first_column, a.end());
         let mut left = (piece.k_end - piece.k_start) as i64;
         let mut buffer = 0;
         a.fetch(left);
@@ -115,19 +134,19 @@ unsafe fn multiply<T: Factor, const M: usize, const N: usize, const K: usize>(jo
         thread::sync_threads();
         let mut next = (a.fragment(buffer, 0, row), b.fragment(buffer, 0, column));
         while left > 0 {
-            left -= K as i64;
+            left -= step as i64;
             a.fetch(left);
             b.fetch(left);
-            for k in 0..K {
+            for k in 0..step {
                 let (a_values, b_values) = next;
                 // Changing buffers before the last products lets those hide the barrier's wait.
-                if k == K - 1 {
+                if k == step - 1 {
                     buffer ^= 1;
                     a.publish(buffer);
                     b.publish(buffer);
                     thread::sync_threads();
                 }
-                let k = (k + 1) % K;
+                let k = (k + 1) % step;
                 next = (a.fragment(buffer, k, row), b.fragment(buffer, k, column));
                 outer_product::<T, M, N>(&mut sums, &a_values, &b_values);
             }
@@ -135,9 +154,9 @@ unsafe fn multiply<T: Factor, const M: usize, const N: usize, const K: usize>(jo
 
         let corner = (first_row + row as u64, first_column + column as u64);
         if job.tiling.splits > 1 && T::DTYPE != T::Accumulator::DTYPE {
-            store::<T::Accumulator, _, M, N>(job, &piece, corner, &sums);
+            store::<T::Accumulator, _, S, M, N>(job, &piece, corner, &sums);
         } else {
-            store::<T, _, M, N>(job, &piece, corner, &sums);
+            store::<T, _, S, M, N>(job, &piece, corner, &sums);
         }
     }
 }
@@ -157,7 +176,7 @@ fn outer_product<T: Factor, const M: usize, const N: usize>(
 
 /// Writes a thread's patches, the first of which starts at `corner`, as far as they lie inside C.
 #[inline(always)]
-unsafe fn store<Out: Element, A: Element, const M: usize, const N: usize>(
+unsafe fn store<Out: Element, A: Element, S: Shape, const M: usize, const N: usize>(
     job: &Job,
     piece: &Piece,
     corner: (u64, u64),
@@ -166,34 +185,20 @@ unsafe fn store<Out: Element, A: Element, const M: usize, const N: usize>(
     let room = |len: u64, from: u64| len.saturating_sub(from).min(u32::MAX.into()) as u32;
     let (rows, columns) = (room(job.a.outer, corner.0), room(job.b.outer, corner.1));
     for (i, sums) in sums.as_flattened().iter().enumerate() {
-        let row = (i / PATCH * SQUARE + i % PATCH) as u32;
+        let row = (i / PATCH * S::SHEET[0] + i % PATCH) as u32;
         let first = job.c.at::<Out>(piece.target, corner.0 + u64::from(row), corner.1);
         for j in 0..N {
-            let count = if row < rows { columns.saturating_sub((j * SQUARE) as u32) } else { 0 };
+            let count =
+                if row < rows { columns.saturating_sub((j * S::SHEET[1]) as u32) } else { 0 };
             // SAFETY: `count` elements from there on are inside C, and only this thread has them.
             unsafe {
-                store_vector(
-                    first.wrapping_add(j * SQUARE),
+                store_some(
+                    first.wrapping_add(j * S::SHEET[1]),
                     sums[j].map(A::cast),
                     count,
                     job.vectors[2],
                 )
             };
-        }
-    }
-}
-
-#[inline(always)]
-unsafe fn store_vector<T: Element>(first: *mut T, values: [T; PATCH], count: u32, aligned: bool) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        if aligned && count >= PATCH as u32 {
-            return vector::store(first, values);
-        }
-        for lane in 0..PATCH {
-            if (lane as u32) < count {
-                first.add(lane).write(values[lane]);
-            }
         }
     }
 }

@@ -1,20 +1,26 @@
 //! Launches matrix products.
 
+mod aligned;
+mod double;
 mod hopper;
+mod mma;
 mod portable;
 mod single;
 mod tiling;
+mod vector;
 
-use ferrokern_gpu::matmul::{Operand, Target};
-use ferrokern_gpu::reduce::ops::Sum;
+use ferrokern_gpu::axes::Divisor;
+use ferrokern_gpu::matmul::{Operand, Target, splits};
 use ferrokern_std::entry::{Instance, Kernel};
+use ferrokern_std::vector::alignment;
+use ferrokern_std::warp::WARP_SIZE;
 
 use super::address;
-use crate::backend::{self, Reducer, has_contiguous_rows, write_through};
-use crate::launch::MAX_BLOCKS;
+use crate::backend::{has_contiguous_rows, write_through};
+use crate::launch::{Launch, MAX_BLOCKS};
 use crate::plan::matmul::{Precision, Product, accumulator};
-use crate::plan::reduce::{AxisSet, Walk};
 use crate::{DType, DynArray, Result, Stream};
+use aligned::{is_aligned, readable};
 
 pub fn matmul(
     stream: &Stream,
@@ -24,11 +30,23 @@ pub fn matmul(
     precision: Precision,
 ) -> Result<()> {
     let product = Product::new(a.layout(), b.layout(), c.layout());
-    let has_tensor_cores = !portable::is_tiny(&product) && hopper::takes(stream.device(), &product);
-    let multiply = match c.dtype() {
-        DType::F16 | DType::BF16 if has_tensor_cores => return hopper::matmul(stream, a, b, c),
-        DType::F32 if has_tensor_cores && precision == Precision::Fastest => single::multiply,
-        _ => portable::multiply,
+    let (device, Product { m, n, k, .. }) = (stream.device(), &product);
+    // The kernels for tensor cores count in 32 bits.
+    let has_tensor_cores = mma::runs_on(device) && *m.max(n).max(k) < 1 << 30;
+    let is_hopper = has_tensor_cores && hopper::runs_on(device);
+    let copies;
+    let (multiply, a, b): (fn(&Stack<'_>) -> Result<()>, _, _) = match c.dtype() {
+        _ if portable::is_tiny(&product) => (portable::multiply, a, b),
+        _ if vector::takes(&product) => (vector::multiply, a, b),
+        DType::F16 | DType::BF16 if is_hopper => return hopper::matmul(stream, a, b, c),
+        DType::F16 | DType::BF16 if has_tensor_cores => {
+            copies = [readable(stream, a)?, readable(stream, b)?];
+            (mma::multiply, &copies[0], &copies[1])
+        }
+        DType::F32 if is_hopper && precision == Precision::Fastest => (single::multiply, a, b),
+        DType::F64 if is_hopper && is_aligned(a) && is_aligned(b) => (double::multiply, a, b),
+        DType::F64 if has_tensor_cores => (mma::multiply, a, b),
+        _ => (portable::multiply, a, b),
     };
     let stand_in = (!has_contiguous_rows(c)).then(|| DynArray::empty(stream, c.shape(), c.dtype()));
     write_through(stream, c, stand_in.transpose()?, |c| Stack::for_each(stream, a, b, c, multiply))
@@ -109,44 +127,75 @@ impl<'a> Stack<'a> {
         if splits == 1 {
             return compute(self.arrays[2], self.c);
         }
-        let (m, n) = (self.a.outer as usize, self.b.outer as usize);
-        let shape = [self.len, splits as usize, padded[0], padded[1]];
-        let partials = DynArray::empty(self.stream, &shape, accumulator(self.dtype()))?;
-        let &[_, batch_stride, row_stride, _] = partials.layout().strides() else {
+        let shape =
+            [self.len, splits as usize, padded[0], padded[1].next_multiple_of(splits::WIDTH)];
+        let array = DynArray::empty(self.stream, &shape, accumulator(self.dtype()))?;
+        let &[_, batch_stride, row_stride, _] = array.layout().strides() else {
             unreachable!("four axes")
         };
         let (batch_stride, row_stride) = (batch_stride as i64, row_stride as i64);
-        compute(&partials, Target { address: address(&partials, 0), batch_stride, row_stride })?;
+        let partials = Target { address: address(&array, 0), batch_stride, row_stride };
+        compute(&array, partials)?;
 
-        let size = self.dtype().size() as isize;
-        let axes =
-            [(self.len, self.c.batch_stride as isize), (m, self.c.row_stride as isize), (n, size)];
-        let offset = self.c.address.addr().wrapping_sub(self.arrays[2].address()) as isize;
-        // SAFETY: this stack's part of C.
-        let results = unsafe { self.arrays[2].rearranged(offset, &axes) };
-        sum_splits(self.stream, &partials.slice(2, 0, 1, m)?.slice(3, 0, 1, n)?, &results)
+        let (m, n) = (self.a.outer, self.b.outer);
+        let packs_per_row = n.div_ceil(splits::WIDTH as u64);
+        let group = splits.div_ceil(splits::IN_FLIGHT as u32).next_power_of_two().min(WARP_SIZE);
+        let job = splits::Job {
+            partials,
+            c: self.c,
+            aligned: has_aligned_rows(&self.c, splits::WIDTH * self.dtype().size()),
+            splits,
+            group_log2: group.ilog2(),
+            m: Divisor::new(m),
+            n,
+            packs_per_row: Divisor::new(packs_per_row),
+            packs: self.len as u64 * m * packs_per_row,
+        };
+        let kernel = instance(&splits::MATMUL_SUM_SPLITS_KERNEL, &[dtype_label(self.dtype())]);
+        let launch = Launch::covering(
+            kernel.expect("every dtype has this kernel"),
+            job.packs << job.group_log2,
+        );
+        // SAFETY: `compute` has written the partials, and the stack lies in C.
+        unsafe { launch.run(self.stream, &job, &[&array], &[self.arrays[2]]) }
     }
 }
 
 /// The stride given to an axis of length one: aligned, and too long to be the faster axis.
 const UNUSED_STRIDE: i64 = 1 << 32;
 
-fn sum_splits(stream: &Stream, partials: &DynArray, results: &DynArray) -> Result<()> {
-    let (sum, dtype) = match partials.dtype() {
-        DType::F32 => Reducer::builtin::<Sum, f32>(),
-        DType::F64 => Reducer::builtin::<Sum, f64>(),
-        DType::I32 => Reducer::builtin::<Sum, i32>(),
-        _ => Reducer::builtin::<Sum, i64>(),
-    };
-    let stand_in =
-        (dtype != results.dtype()).then(|| DynArray::empty(stream, results.shape(), dtype));
-    write_through(stream, results, stand_in.transpose()?, |sums| {
-        let walk = Walk::new(partials.layout(), AxisSet::new(Some(&[1]), 4)?, sums.layout(), false);
-        backend::reduce(stream, &sum, &walk, partials, sums)
-    })
-}
-
 /// The instance of `kernel` whose generic arguments are `labels`, if it has one.
 fn instance(kernel: &'static Kernel, labels: &[&str]) -> Option<&'static Instance> {
     kernel.instances.iter().find(|instance| instance.labels == labels)
+}
+
+fn label_of(flag: bool) -> &'static str {
+    if flag { "true" } else { "false" }
+}
+
+/// Unsigned integers use the signed kernels.
+fn dtype_label(dtype: DType) -> &'static str {
+    let signed = match dtype {
+        DType::U8 => DType::I8,
+        DType::U16 => DType::I16,
+        DType::U32 => DType::I32,
+        DType::U64 => DType::I64,
+        other => other,
+    };
+    signed.rust_name()
+}
+
+/// Whether an operand consists of aligned vectors of `lanes` along its faster axis.
+fn has_vectors(operand: &Operand, dtype: DType, lanes: usize) -> bool {
+    let (fast, slow) = match operand.along_k() {
+        true => (operand.k_stride, operand.outer_stride),
+        false => (operand.outer_stride, operand.k_stride),
+    };
+    let all_bits = operand.address.addr() | (operand.batch_stride | slow) as usize;
+    fast == dtype.size() as i64 && all_bits.is_multiple_of(alignment(lanes * dtype.size()))
+}
+
+/// Whether each row starts where a vector of `bytes` may.
+fn has_aligned_rows(c: &Target, bytes: usize) -> bool {
+    (c.address.addr() | (c.batch_stride | c.row_stride) as usize).is_multiple_of(alignment(bytes))
 }

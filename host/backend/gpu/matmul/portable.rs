@@ -1,15 +1,14 @@
 //! The kernels that run on every GPU, and on the simulator.
 
 use ferrokern_gpu::axes::Divisor;
-use ferrokern_gpu::matmul::{Operand, direct, tiled};
+use ferrokern_gpu::matmul::{direct, tiled};
 use ferrokern_std::entry::Instance;
-use ferrokern_std::vector;
 
 use super::tiling::{Candidate, choose};
-use super::{Stack, instance};
+use super::{Stack, dtype_label, has_aligned_rows, has_vectors, instance};
 use crate::launch::Launch;
 use crate::plan::matmul::{Product, accumulator};
-use crate::{DType, DynArray, Result};
+use crate::{DynArray, Result};
 
 /// Whether a tile would be nearly all padding.
 pub fn is_tiny(product: &Product) -> bool {
@@ -18,18 +17,6 @@ pub fn is_tiny(product: &Product) -> bool {
 
 fn fits_direct(m: u64, n: u64, k: usize) -> bool {
     (m * n <= 256 || m.min(n) <= 4) && k <= 64
-}
-
-/// Unsigned integers use the signed kernels.
-fn label(dtype: DType) -> &'static str {
-    let signed = match dtype {
-        DType::U8 => DType::I8,
-        DType::U16 => DType::I16,
-        DType::U32 => DType::I32,
-        DType::U64 => DType::I64,
-        other => other,
-    };
-    signed.rust_name()
 }
 
 pub fn multiply(stack: &Stack<'_>) -> Result<()> {
@@ -44,7 +31,7 @@ fn multiply_directly(stack: &Stack<'_>) -> Result<()> {
     let &Stack { stream, arrays: [a_array, b_array, c_array], len, k, a, b, c } = stack;
     let (m, n, elements) =
         (Divisor::new(a.outer), Divisor::new(b.outer), len as u64 * a.outer * b.outer);
-    let kernel = instance(&direct::MATMUL_DIRECT_KERNEL, &[label(stack.dtype())]);
+    let kernel = instance(&direct::MATMUL_DIRECT_KERNEL, &[dtype_label(stack.dtype())]);
     let launch = Launch::covering(kernel.expect("every dtype has this kernel"), elements);
     let job = direct::Job { a, b, c, m, n, k: k as u32, elements };
     // SAFETY: the stack lies in these arrays.
@@ -70,13 +57,15 @@ fn candidates(
 ) -> impl Iterator<Item = Candidate<(&'static Instance, tiled::Tile)>> {
     let (dtype, slots) = (stack.dtype(), stack.stream.device().multiprocessors() as usize);
     let kernels = [
-        (&tiled::MATMUL_TILED_LARGE_KERNEL, tiled::LARGE, 175.0),
-        (&tiled::MATMUL_TILED_MEDIUM_KERNEL, tiled::MEDIUM, 150.0),
-        (&tiled::MATMUL_TILED_SMALL_KERNEL, tiled::SMALL, 110.0),
+        (&tiled::MATMUL_TILED_LARGE_KERNEL, tiled::LARGE, [175.0, 175.0]),
+        (&tiled::MATMUL_TILED_MEDIUM_KERNEL, tiled::MEDIUM, [150.0, 150.0]),
+        (&tiled::MATMUL_TILED_SMALL_KERNEL, tiled::SMALL, [99.0, 108.0]),
+        (&tiled::MATMUL_TILED_WIDE_KERNEL, tiled::WIDE, [63.0, 78.0]),
+        (&tiled::MATMUL_TILED_TALL_KERNEL, tiled::TALL, [58.0, 75.0]),
     ];
-    kernels.into_iter().filter_map(move |(kernel, tile, rate)| {
-        let kernel = (instance(kernel, &[label(dtype)])?, tile);
-        Some(Candidate { kernel, tile: [tile.m, tile.n, tile.k], slots, rate })
+    kernels.into_iter().filter_map(move |(kernel, tile, rates)| {
+        let kernel = (instance(kernel, &[dtype_label(dtype)])?, tile);
+        Some(Candidate { kernel, tile: [tile.m, tile.n, tile.k], slots, rates })
     })
 }
 
@@ -95,24 +84,12 @@ fn multiply_in_tiles(stack: &Stack<'_>, ranges: Option<&DynArray>) -> Result<()>
         .with_shared(tile.shared_bytes(accumulator(dtype).size()));
 
     stack.write(tiling.splits, [a.outer as usize, b.outer as usize], |array, c| {
-        let c_vectors = is_aligned(array.dtype(), c.address, [c.batch_stride, c.row_stride]);
-        let vectors = [has_vectors(&a, dtype), has_vectors(&b, dtype), c_vectors];
+        let [a_vectors, b_vectors] = [a, b].map(|each| has_vectors(&each, dtype, tiled::PATCH));
+        let vectors =
+            [a_vectors, b_vectors, has_aligned_rows(&c, tiled::PATCH * array.dtype().size())];
         // SAFETY: the stack lies in these arrays, and the tiling is for this kernel's tile.
         unsafe {
             launch.run(stream, &tiled::Job { a, b, c, tiling, vectors, ranges }, &reads, &[array])
         }
     })
-}
-
-fn has_vectors(operand: &Operand, dtype: DType) -> bool {
-    let (fast, slow) = match operand.along_k() {
-        true => (operand.k_stride, operand.outer_stride),
-        false => (operand.outer_stride, operand.k_stride),
-    };
-    fast == dtype.size() as i64 && is_aligned(dtype, operand.address, [operand.batch_stride, slow])
-}
-
-fn is_aligned(dtype: DType, address: *const u8, strides: [i64; 2]) -> bool {
-    let all_bits = address.addr() | (strides[0] | strides[1]) as usize;
-    all_bits.is_multiple_of(vector::alignment(tiled::PATCH * dtype.size()))
 }

@@ -8,28 +8,20 @@ use ferrokern_gpu::matmul::hopper::{self, SLAB, Shape, Single, single};
 use ferrokern_gpu::matmul::planes::{self, PLANES, Range, WIDTH};
 use ferrokern_gpu::matmul::{Operand, Tiling};
 
-use super::tiling::Candidate;
-use super::{Stack, address, instance, portable};
+use super::{Stack, address, has_aligned_rows, instance, label_of, portable};
 use crate::backend::{Source, copy};
 use crate::driver::TensorShape;
 use crate::launch::Launch;
 use crate::{DType, DynArray, Error, Result};
 
 /// Nanoseconds for the four further launches.
-const LAUNCHES_COST: f64 = 12_000.0;
+const LAUNCHES_COST: f64 = 10_000.0;
 /// Elements that are cut into planes in a nanosecond.
-const CUTTING_RATE: f64 = 250.0;
+const CUTTING_RATE: f64 = 300.0;
 
 /// Multiplies by planes where that is faster and their memory is free, and plainly otherwise.
 pub fn multiply(stack: &Stack<'_>) -> Result<()> {
-    let tile = Single::TILE;
-    let slots = (stack.stream.device().multiprocessors() / tile.cluster) as usize;
-    let candidate = Candidate {
-        kernel: (),
-        tile: [tile.m(), tile.n, SLAB].map(|size| size as usize),
-        slots,
-        rate: 820.0,
-    };
+    let candidate = super::hopper::candidate(stack, (), Single::TILE, 950.0);
     let (tiling, time) = candidate.cut(stack, 1);
     let elements: usize = [stack.a, stack.b]
         .iter()
@@ -42,7 +34,7 @@ pub fn multiply(stack: &Stack<'_>) -> Result<()> {
         |operand| DynArray::empty(stack.stream, &shape_of_planes(stack, operand), DType::BF16);
     let ranges = || DynArray::empty(stack.stream, &[2, size_of::<Range>()], DType::U8);
     match allocate(&stack.a).and_then(|a| Ok([a, allocate(&stack.b)?, ranges()?])) {
-        Ok(scratch) => multiply_planes(stack, tiling, slots, &scratch),
+        Ok(scratch) => multiply_planes(stack, tiling, candidate.slots, &scratch),
         Err(Error::OutOfMemory { .. }) => portable::multiply(stack),
         Err(error) => Err(error),
     }
@@ -77,15 +69,13 @@ fn multiply_planes(
         partials: c,
         tiling,
     };
-    let pairs = (c.address.addr() | (c.batch_stride | c.row_stride) as usize).is_multiple_of(8);
     let job = single::Job {
         product,
         ranges: address(ranges, 0).cast(),
-        m: a.outer as u32,
-        n: b.outer as u32,
-        pairs,
+        size: [a.outer as u32, b.outer as u32],
+        aligned: has_aligned_rows(&c, 16),
     };
-    let labels = [a, b].map(|operand| if operand.along_k() { "true" } else { "false" });
+    let labels = [a, b].map(|operand| label_of(operand.along_k()));
     let kernel =
         instance(&single::MATMUL_HOPPER_F32_KERNEL, &labels).expect("every layout has a kernel");
     let launch = super::hopper::launch(kernel, Single::TILE, tiling.pieces.min(slots as u32));
@@ -102,7 +92,7 @@ fn cut(
     planes: &DynArray,
     range: &DynArray,
 ) -> Result<hopper::Operand> {
-    let (([lines, len], [across, along]), device) = (lines(stack, operand), stack.stream.device());
+    let ([lines, len], [across, along]) = lines(stack, operand);
     let (matrices, packs_per_line) = (planes.shape()[0] as u64, len.div_ceil(WIDTH as u64));
     let all_bits = operand.address.addr() | (operand.batch_stride | across) as usize;
     let job = planes::Job {
@@ -125,11 +115,15 @@ fn cut(
     let &[_, plane_stride, line_stride, _] = planes.layout().strides() else {
         unreachable!("four axes")
     };
-    let map = device.0.gpu.expect("only a GPU has tensor cores").tensor_map(&TensorShape {
-        address: planes.address(),
-        sizes: [len, lines, matrices * PLANES as u64],
-        strides: [line_stride as u64, plane_stride as u64],
-        box_sizes: [SLAB, SLAB],
-    })?;
+    let map = super::hopper::tensor_map(
+        stack,
+        &TensorShape {
+            element_size: planes.dtype().size(),
+            address: planes.address(),
+            sizes: [len, lines, matrices * PLANES as u64],
+            strides: [line_stride as u64, plane_stride as u64],
+            box_sizes: [SLAB, SLAB],
+        },
+    )?;
     Ok(hopper::Operand { map, batch_step: if matrices == 1 { 0 } else { PLANES as u32 } })
 }

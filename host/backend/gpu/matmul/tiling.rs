@@ -6,8 +6,8 @@ use super::Stack;
 
 /// Nanoseconds for a piece's start and its write to C.
 const PIECE_COST: f64 = 1000.0;
-/// Nanoseconds for the launches that sum the splits.
-const SPLIT_COST: f64 = 5000.0;
+/// Nanoseconds for the launch that sums the splits.
+const SPLIT_COST: f64 = 3000.0;
 /// Accumulators that are written and read back in a nanosecond.
 const PARTIALS_RATE: f64 = 300.0;
 /// The shortest part of K that is worth a piece.
@@ -18,11 +18,12 @@ pub struct Candidate<K> {
     pub kernel: K,
     /// The rows, columns and step of K of one piece.
     pub tile: [usize; 3],
-    /// How many pieces run at once.
+    /// The multiprocessors, or the clusters of them, that share the pieces.
     pub slots: usize,
-    /// Multiplications that one slot does in a nanosecond, on an H100. Only the ratios between
-    /// candidates matter much, and those hold for other cards.
-    pub rate: f64,
+    /// Multiplications that one slot does in a nanosecond, on an H100: with one piece, and with
+    /// several, which may hide each other's waits. Only the ratios between candidates matter much,
+    /// and those hold for other cards.
+    pub rates: [f64; 2],
 }
 
 impl<K> Candidate<K> {
@@ -37,8 +38,9 @@ impl<K> Candidate<K> {
         let splits = stack.k.div_ceil(k_share);
         let (pieces, area) =
             (stack.len * (rows * columns) as usize * splits, (tile_m * tile_n) as f64);
+        let rate = self.rates[usize::from(pieces > self.slots)];
         let mut time =
-            pieces.div_ceil(self.slots) as f64 * (area * k_share as f64 / self.rate + PIECE_COST);
+            pieces.div_ceil(self.slots) as f64 * (area * k_share as f64 / rate + PIECE_COST);
         if splits > 1 {
             time += SPLIT_COST + pieces as f64 * area / PARTIALS_RATE;
         }
@@ -49,11 +51,11 @@ impl<K> Candidate<K> {
 
     fn best_cut(&self, stack: &Stack<'_>, may_split: bool) -> (Tiling, f64) {
         let (rows, columns) = self.tiles(stack);
-        let splits =
-            (self.slots / (stack.len * (rows * columns) as usize)).min(stack.k / SHORTEST_SPLIT);
-        let (whole, split) =
-            (self.cut(stack, 1), self.cut(stack, if may_split { splits.max(1) } else { 1 }));
-        if split.1 < whole.1 { split } else { whole }
+        let (tiles, most) = (stack.len * (rows * columns) as usize, stack.k / SHORTEST_SPLIT);
+        let splits = [1, 2].map(|each| (each * self.slots / tiles).min(most));
+        let cuts = splits.into_iter().filter(|&splits| may_split && splits > 1);
+        let faster = |a: (Tiling, f64), b: (Tiling, f64)| if b.1 < a.1 { b } else { a };
+        cuts.map(|splits| self.cut(stack, splits)).fold(self.cut(stack, 1), faster)
     }
 }
 

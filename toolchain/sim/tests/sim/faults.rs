@@ -95,7 +95,7 @@ fn hopper_instructions_refuse_to_run() {
                     1 => cluster::sync(),
                     2 => warpgroup::sync(1),
                     3 => wgmma::commit(),
-                    _ => tma::fence_writes(),
+                    _ => tma::fence(),
                 }
             }
         }

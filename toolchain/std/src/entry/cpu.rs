@@ -12,6 +12,7 @@ use std::sync::Once;
 pub use ferrokern_abi::sim::{Argument, Runtime, Thread};
 use ferrokern_abi::sim::{Entry, Site, Statics};
 
+use crate::ampere::PENDING_COPIES;
 use crate::platform::{Abandoned, RUNNING, Running};
 use crate::{Constant, Output};
 
@@ -149,6 +150,7 @@ pub unsafe fn run_thread(
         assert!(arguments.0.next().is_none(), "the launch has too many parameters");
     }));
     RUNNING.set(None);
+    PENDING_COPIES.take();
     if outcome.is_err_and(|payload| !payload.is::<Abandoned>()) {
         report_panic(runtime);
     }

@@ -70,7 +70,7 @@ impl TensorMap {
     /// Starts to copy `tile` to the box at `corner`.
     ///
     /// # Safety
-    /// `tile` must hold a box in shared memory. Its writers must have called [`fence_writes`] and
+    /// `tile` must hold a box in shared memory. Its writers must have called [`fence`] and
     /// then synchronised with this thread. It must stay as it is until [`wait_for_reads`] says
     /// otherwise, and the block must not end before that.
     #[inline(always)]
@@ -88,9 +88,10 @@ impl TensorMap {
     }
 }
 
-/// Makes this thread's writes to shared memory visible to the copy engine and the tensor cores.
+/// Orders this thread's reads and writes of shared memory before what the copy engine and the tensor
+/// cores do with it later. A barrier alone does not.
 #[inline(always)]
-pub fn fence_writes() {
+pub fn fence() {
     // SAFETY: a fence only orders accesses.
     unsafe { ptx!("fence.proxy.async.shared::cta;") }
 }

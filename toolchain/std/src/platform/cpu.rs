@@ -9,6 +9,7 @@ use std::boxed::Box;
 use ferrokern_abi::sim::{Runtime, Site, Thread};
 
 use super::Shuffle;
+use crate::ampere::PENDING_COPIES;
 use crate::block::Scratch;
 use crate::{Dim3, Plain, bf16, f16};
 
@@ -33,9 +34,10 @@ fn running() -> Running {
 
 /// Lets other simulated threads run, and becomes the current one again afterwards.
 fn wait(call: impl FnOnce(&Runtime) -> bool) {
-    let this = running();
+    let (this, copies) = (running(), PENDING_COPIES.take());
     let proceed = call(this.runtime);
     RUNNING.set(Some(this));
+    PENDING_COPIES.set(copies);
     if !proceed {
         std::panic::resume_unwind(Box::new(Abandoned));
     }
@@ -115,7 +117,7 @@ pub fn block_scratch() -> *mut Scratch {
 }
 
 /// The value of each lane in `mask` that is still running.
-fn gather<T: Copy>(mask: u32, value: T) -> impl Fn(u32) -> Option<T> {
+pub fn gather<T: Copy>(mask: u32, value: T) -> impl Fn(u32) -> Option<T> {
     let mut values = [MaybeUninit::<T>::uninit(); 32];
     let mut present = 0;
     let (from, to) = ((&raw const value).cast(), values.as_mut_ptr().cast());

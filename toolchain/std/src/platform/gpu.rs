@@ -10,7 +10,7 @@ use crate::{Dim3, Plain, bf16, f16};
 
 // The builder's link step defines these.
 unsafe extern "C" {
-    safe static FERROKERN_ARCH: u32;
+    pub safe static FERROKERN_ARCH: u32;
     static mut FERROKERN_DYNAMIC_SHARED: u8;
     safe fn ferrokern_shared_address(pointer: *const u8) -> u32;
 }

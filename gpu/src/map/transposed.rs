@@ -1,0 +1,121 @@
+//! Arrays of one type, where an input's fastest axis is not the output's.
+//!
+//! A block takes a square of those two axes. It reads each input in that input's own direction,
+//! into shared memory, and writes the output in the output's. Every access then fills whole lines.
+
+use core::array::from_fn;
+
+use ferrokern_std::{shared, thread};
+
+use super::flat::Input;
+use crate::THREADS;
+use crate::axes::{Axes, Axis, Divisor, Offsets};
+use crate::element::{Element, read};
+
+const MAX_SIDE: u32 = 64;
+const MAX_PASSES: usize = (MAX_SIDE * MAX_SIDE / THREADS) as usize;
+
+/// What to compute.
+#[repr(C)]
+pub struct Job<const N: usize> {
+    /// The output's first element. It may be one of the inputs, but not overlap one otherwise.
+    pub output: *mut u8,
+    /// The operands.
+    pub inputs: [Input; N],
+    /// For each of them, whether the second axis of the square is its faster one.
+    pub crossed: [bool; N],
+    /// The axes of the square, the output's fastest first.
+    pub square: [Axis<N>; 2],
+    /// How many squares there are along each.
+    pub squares: [Divisor; 2],
+    /// The other axes.
+    pub others: Axes<N>,
+}
+
+impl<const N: usize> Job<N> {
+    /// The side of a square, for elements of this size.
+    pub const fn side(size: usize) -> u32 {
+        if N * size <= 8 { MAX_SIDE } else { MAX_SIDE / 2 }
+    }
+
+    /// The dynamic shared memory that a block needs.
+    pub const fn shared_bytes(size: usize) -> usize {
+        N * (Self::side(size) * Self::pitch(size)) as usize * size
+    }
+
+    /// An odd number of words, so that a column lies in all banks.
+    const fn pitch(size: usize) -> u32 {
+        Self::side(size) + 4usize.div_ceil(size) as u32
+    }
+
+    /// Does one thread's share.
+    ///
+    /// # Safety
+    /// The job must describe valid arrays of `T`. The grid must have a block of [`THREADS`] for
+    /// each square, with [`shared_bytes`](Self::shared_bytes).
+    #[inline(always)]
+    pub unsafe fn run<T: Element>(&self, operation: impl Fn([T; N]) -> T) {
+        let (side, pitch) = (Self::side(size_of::<T>()), Self::pitch(size_of::<T>()));
+        let (origin, room) = self.locate_square(side);
+        // A thread stays at one place `along` the lines, and takes a line in each pass.
+        let (along, line) = (thread::thread_idx_x() % side, thread::thread_idx_x() / side);
+        let (spacing, passes) = (THREADS / side, (side * side / THREADS) as usize);
+        let tile =
+            |i: usize| shared::dynamic_shared_mem::<T>().wrapping_add(i * (side * pitch) as usize);
+
+        let mut values = [[T::ZERO; MAX_PASSES]; N];
+        for i in 0..N {
+            let (input, strides) = (self.inputs[i], self.square.map(|axis| axis.strides.inputs[i]));
+            let orient = |[a, b]: [i64; 2]| if self.crossed[i] { [b, a] } else { [a, b] };
+            let ([fast, slow], [length, lines]) = (orient(strides), orient(room.map(i64::from)));
+            let offset = origin.inputs[i] + i64::from(along) * fast + i64::from(line) * slow;
+            let first = input.address.wrapping_offset(offset as isize);
+            let is_read = along < length as u32 && !input.address.is_null();
+            let lines = if is_read { (lines as u32).saturating_sub(line) } else { 0 };
+            for pass in 0..passes as u32 {
+                values[i][pass as usize] = match pass * spacing < lines {
+                    // SAFETY: inside the array along both axes.
+                    true => unsafe { read(first, slow, pass * spacing) },
+                    false => T::from_word(input.constant),
+                };
+            }
+        }
+        // SAFETY: the threads' places cover each tile once, and a barrier comes before its reads.
+        // Only elements inside the output are written, after all of the square has been read.
+        unsafe {
+            for i in 0..N {
+                let (fast, slow) = if self.crossed[i] { (pitch, 1) } else { (1, pitch) };
+                for pass in 0..passes {
+                    let place = along * fast + (line + pass as u32 * spacing) * slow;
+                    tile(i).add(place as usize).write(values[i][pass]);
+                }
+            }
+            thread::sync_threads();
+
+            let [fast, slow] = self.square.map(|axis| axis.strides.output);
+            let first =
+                self.output.wrapping_offset((origin.output + i64::from(along) * fast) as isize);
+            let mut line = line;
+            while along < room[0] && line < room[1] {
+                let result =
+                    operation(from_fn(|i| tile(i).add((line * pitch + along) as usize).read()));
+                first.offset((i64::from(line) * slow) as isize).cast::<T>().write(result);
+                line += spacing;
+            }
+        }
+    }
+
+    /// Where this block's square starts, and how much of each side lies inside the arrays.
+    #[inline(always)]
+    fn locate_square(&self, side: u32) -> (Offsets<N>, [u32; 2]) {
+        let (rest, column) = self.squares[0].split(thread::block_idx_x().into());
+        let (other, row) = self.squares[1].split(rest);
+        let (mut origin, mut room) = (self.others.locate(other), [0; 2]);
+        for (i, square) in [column, row].into_iter().enumerate() {
+            let start = square * u64::from(side);
+            origin.advance(&self.square[i].strides, start);
+            room[i] = (self.square[i].len.get() - start).min(side.into()) as u32;
+        }
+        (origin, room)
+    }
+}

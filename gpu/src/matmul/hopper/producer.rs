@@ -1,0 +1,71 @@
+//! Has the copy engine fill the ring, for one piece after another.
+
+use ferrokern_std::hopper::Barrier;
+
+use super::ring::{Cursor, Ring};
+use super::{CONSUMERS, Job, LINE, Operand, SLAB, Shape, Tile, for_each_piece, rank};
+
+impl Operand {
+    /// Loads the slab at a place along the outer axis, K and the batch, into so many `blocks`.
+    #[inline(always)]
+    unsafe fn load_slab<S: Shape, const ALONG_K: bool>(
+        &self,
+        [outer, k, batch]: [u32; 3],
+        slab: *mut u8,
+        filled: &Barrier,
+        blocks: u32,
+    ) {
+        let [_, rows] = S::TILE.box_sizes(ALONG_K);
+        for part in 0..SLAB / rows {
+            let corner = if ALONG_K { [k, outer, batch] } else { [outer + part * rows, k, batch] };
+            // SAFETY: the caller's promise, and the boxes tile the slab.
+            unsafe {
+                let target = slab.add((part * rows * LINE) as usize);
+                match blocks {
+                    1 => self.map.load(corner, target, filled),
+                    _ => self.map.multicast(corner, target, filled, (1 << blocks) - 1),
+                }
+            }
+        }
+    }
+}
+
+/// # Safety
+/// One thread of each block calls this, once the ring is set up.
+#[inline(always)]
+pub unsafe fn produce<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool>(
+    job: &Job,
+    ring: &Ring<S>,
+) {
+    let Tile { n, cluster, planes, .. } = S::TILE;
+    let mut cursor = Cursor::default();
+    for_each_piece::<S>(
+        &job.tiling,
+        #[inline(always)]
+        |piece, row, column| {
+            let (mut k, mut plane) = (piece.k_start as u32, 0);
+            while k < piece.k_end as u32 {
+                // SAFETY: the stage is free in the whole cluster, and its slabs are each loaded once.
+                unsafe {
+                    let (stage, filled) = ring.start_filling(&mut cursor);
+                    for slab in 0..CONSUMERS {
+                        let place = [row + slab * SLAB, k, piece.batch * job.a.batch_step + plane];
+                        job.a.load_slab::<S, A_ALONG_K>(place, stage.a(slab), filled, 1);
+                    }
+                    for own in 0..n / SLAB / cluster {
+                        let slab = own * cluster + rank::<S>();
+                        let place =
+                            [column + slab * SLAB, k, piece.batch * job.b.batch_step + plane];
+                        job.b.load_slab::<S, B_ALONG_K>(place, stage.b(slab), filled, cluster);
+                    }
+                }
+                (k, plane) =
+                    if plane + 1 < planes { (k, plane + 1) } else { (k + S::TILE.step(), 0) };
+            }
+        },
+    );
+    if cluster > 1 {
+        // SAFETY: every stage that was filled gets released.
+        unsafe { ring.outlive_consumers(cursor) };
+    }
+}

@@ -1,0 +1,173 @@
+//! Carries out an elementwise operation, wherever its arrays lie.
+
+use std::array::from_fn;
+use std::borrow::Cow;
+
+use ferrokern_gpu::with_element;
+
+use super::{Operand, assign, staging, streaming};
+use crate::backend::{self, Mapper, Source};
+use crate::plan::pieces::Pieces;
+use crate::{DType, Device, DynArray, Error, Layout, Lender, Result, Stream, scalar};
+
+/// An operand as one value of `dtype`, if it is a scalar or a single element in host memory. It
+/// then travels with the launch.
+pub fn constant(operand: Operand<'_>, dtype: DType) -> Result<Option<u64>> {
+    match operand {
+        Operand::Scalar(scalar) => scalar.to_word(dtype).map(Some),
+        Operand::Array(array) if array.is_host() && array.layout().len() == 1 => {
+            Ok(Some(with_element!(array.dtype(), T => {
+                // SAFETY: the array's only element, in host memory.
+                scalar::convert(unsafe { (array.address() as *const T).read_unaligned() }, dtype)
+            })))
+        }
+        Operand::Array(_) => Ok(None),
+    }
+}
+
+/// Computes in `dtype`, with operands that broadcast to `out` and have been checked.
+pub fn apply<const N: usize>(
+    stream: &Stream,
+    mapper: &Mapper<N>,
+    operands: [Operand<'_>; N],
+    dtype: DType,
+    out: &DynArray,
+) -> Result<()> {
+    if out.layout().is_empty() {
+        return Ok(());
+    }
+    let mut sources = [Source::Constant(0); N];
+    for (source, operand) in sources.iter_mut().zip(operands) {
+        *source = match (constant(operand, dtype)?, operand.array()) {
+            (None, Some(array)) => Source::Array(array),
+            (word, _) => Source::Constant(word.unwrap_or_default()),
+        };
+    }
+    let application = Application { mapper, sources, dtype, out };
+    if !application.arrays().any(|array| streaming::is_large(stream, array)) {
+        return application.whole(stream);
+    }
+    application.streamed(stream)
+}
+
+/// An operation with arrays that may lie anywhere.
+struct Application<'a, const N: usize> {
+    mapper: &'a Mapper<N>,
+    sources: [Source<'a>; N],
+    dtype: DType,
+    out: &'a DynArray,
+}
+
+impl<const N: usize> Application<'_, N> {
+    fn inputs(&self) -> impl Iterator<Item = &DynArray> {
+        self.sources.iter().filter_map(|source| source.array())
+    }
+
+    fn arrays(&self) -> impl Iterator<Item = &DynArray> {
+        self.inputs().chain([self.out])
+    }
+
+    /// Calls `then` with the same operation, on what `change` makes of each input, and on `out`.
+    fn with_arrays<'a>(
+        &'a self,
+        change: impl Fn(&'a DynArray) -> Result<Cow<'a, DynArray>>,
+        out: &DynArray,
+        then: impl FnOnce(&Application<'_, N>) -> Result<()>,
+    ) -> Result<()> {
+        let mut changed: [_; N] = from_fn(|_| None);
+        for (changed, source) in changed.iter_mut().zip(self.sources) {
+            *changed = source.array().map(&change).transpose()?;
+        }
+        let sources = from_fn(|i| changed[i].as_deref().map_or(self.sources[i], Source::Array));
+        then(&Application { sources, out, ..*self })
+    }
+
+    fn whole(&self, stream: &Stream) -> Result<()> {
+        self.with_arrays(
+            |input| staging::input(stream, input),
+            self.out,
+            |staged| {
+                staging::output(stream, self.out, self.dtype, staged.is_disturbed(), |out| {
+                    backend::map(stream, self.mapper, staged.sources, out)
+                })
+            },
+        )
+    }
+
+    fn is_disturbed(&self) -> bool {
+        self.inputs().any(|input| disturbs(self.out, input))
+    }
+
+    /// Goes piece by piece where that is faster, or where the arrays do not fit the device.
+    fn streamed(&self, stream: &Stream) -> Result<()> {
+        let order = streaming::memory_order(self.out);
+        let arrange =
+            |array: &DynArray| array.broadcast(self.out.shape()).permuted(order.iter().copied());
+        let sizes = self.arrays().map(|array| array.dtype().size());
+        let out = arrange(self.out);
+        let pieces =
+            streaming::pieces(stream, out.shape(), sizes.fold(self.dtype.size(), usize::max));
+        self.with_arrays(
+            |input| Ok(Cow::Owned(arrange(input))),
+            &out,
+            |arranged| {
+                let mut prefers_whole = !out.is_host() || self.is_disturbed();
+                for input in arranged.inputs() {
+                    prefers_whole |= streaming::scatters(&pieces, input)?;
+                }
+                match prefers_whole.then(|| self.whole(stream)) {
+                    None | Some(Err(Error::OutOfMemory { .. })) => {
+                        arranged.in_pieces(stream, &pieces)
+                    }
+                    Some(outcome) => outcome,
+                }
+            },
+        )
+    }
+
+    /// All arrays must have the shape that `pieces` is for.
+    fn in_pieces(&self, stream: &Stream, pieces: &Pieces) -> Result<()> {
+        if self.is_disturbed() {
+            let (cpu, result) = (Device::cpu()?.default_stream(), host_array_like(self.out)?);
+            Application { out: &result, ..*self }.in_pieces(stream, pieces)?;
+            return assign(
+                if self.out.is_host() { &cpu } else { stream },
+                self.out,
+                Operand::Array(&result),
+            );
+        }
+        // The result may need a second buffer, to be converted in.
+        streaming::for_each(stream, pieces, N + 2, |lane, number| {
+            let cut = |array| pieces.cut(array, number).map(Cow::Owned);
+            self.with_arrays(cut, &pieces.cut(self.out, number)?, |piece| piece.whole(lane))
+        })
+    }
+}
+
+/// Room in ordinary host memory, where no device's limit applies.
+fn host_array_like(array: &DynArray) -> Result<DynArray> {
+    let layout = Layout::contiguous(array.shape(), array.dtype().size())?;
+    let (bytes, mut words) = (layout.span().len(), Vec::<u64>::new());
+    if let Err(error) = words.try_reserve_exact(bytes.div_ceil(size_of::<u64>())) {
+        return Err(Error::OutOfMemory {
+            device: Device::cpu()?,
+            bytes,
+            reason: error.to_string(),
+        });
+    }
+    let address = words.as_mut_ptr().expose_provenance();
+    // SAFETY: the vector has room for the elements, and does not move it.
+    unsafe { DynArray::borrowed(address, array.dtype(), layout, true, Lender::Host, words) }
+}
+
+/// Whether writing one element of `out` could change what `input` gives for another.
+fn disturbs(out: &DynArray, input: &DynArray) -> bool {
+    let is_same_place = || {
+        let mut axes = out.layout().axes().enumerate();
+        (out.address(), out.dtype().size()) == (input.address(), input.dtype().size())
+            && axes.all(|(axis, (len, stride))| {
+                len == 1 || stride == input.layout().broadcast_stride(axis, out.rank())
+            })
+    };
+    out.may_overlap(input) && !is_same_place()
+}

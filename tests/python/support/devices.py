@@ -1,0 +1,25 @@
+"""Narrower choices of device than the `device` fixture's."""
+
+import pytest
+
+
+def limited_to(arch):
+    return pytest.mark.environment(FERROKERN_ARCH=arch)
+
+
+_CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
+
+# `cpu` has loops of its own, and uses NumPy's arrays where they lie.
+on_gpu_kernels = pytest.mark.parametrize("device", [_CUDA, "sim"])
+
+# `sim` is sm_80 by itself.
+on_every_architecture = pytest.mark.parametrize(
+    "device",
+    [
+        _CUDA,
+        pytest.param("cuda", marks=[pytest.mark.gpu, limited_to("sm_80")], id="cuda-sm_80"),
+        pytest.param("cuda", marks=[pytest.mark.gpu, limited_to("sm_75")], id="cuda-sm_75"),
+        "sim",
+        pytest.param("sim", marks=limited_to("sm_75"), id="sim-sm_75"),
+    ],
+)

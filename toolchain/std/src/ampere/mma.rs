@@ -1,0 +1,62 @@
+//! Matrix products on tensor cores, by one warp, from its registers.
+//!
+//! Operands are counted in *words*: two 16-bit floats that are neighbours along K, or one `f64`.
+//! A product takes 16 rows of A and 8 columns of B, over 8 words of K. With `g = lane / 4` and
+//! `q = lane % 4`, a lane holds:
+//!
+//! | Value | Row | Column | Word of K |
+//! |---|---|---|---|
+//! | `a[i]` | `g + 8 * (i % 2)` | | `q + 4 * (i / 2)` |
+//! | `b[i]` | | `g` | `q + 4 * i` |
+//! | `sums[i]` | `g + 8 * (i / 2)` | `2 * q + i % 2` | |
+
+use super::current;
+use crate::{Float, Plain, bf16, f16};
+
+/// A type that tensor cores multiply.
+pub trait Factor: Float {
+    /// `u32` for two 16-bit floats, or `f64`.
+    type Word: Plain;
+
+    /// Adds `a * b` to `sums`.
+    ///
+    /// Hopper does `f64` twice as fast in a kernel with `min_arch = "sm_90"`.
+    ///
+    /// # Safety
+    /// All 32 lanes of the warp must make this call.
+    unsafe fn multiply(sums: &mut [Self::Accumulator; 4], a: [Self::Word; 4], b: [Self::Word; 2]);
+}
+
+macro_rules! factors {
+    ($($ty:ty: $word:ty = $multiply:expr;)*) => {$(
+        impl Factor for $ty {
+            type Word = $word;
+
+            #[inline(always)]
+            unsafe fn multiply(sums: &mut [Self::Accumulator; 4], a: [$word; 4], b: [$word; 2]) {
+                // SAFETY: the caller's promise.
+                unsafe { $multiply(sums, a, b) }
+            }
+        }
+    )*};
+}
+
+factors! {
+    f16: u32 = current::multiply_halves::<f16>;
+    bf16: u32 = current::multiply_halves::<bf16>;
+    f64: f64 = current::multiply_doubles;
+}
+
+/// Reads four 8 x 8 matrices of 16-bit values from shared memory. Word `i` of lane `l` is row
+/// `l / 4` of matrix `i`, at columns `2 * (l % 4)` and the next. With `TRANSPOSE`, rows and
+/// columns change places.
+///
+/// # Safety
+/// All 32 lanes of the warp must make this call. Lane `l` gives the place of row `l % 8` of matrix
+/// `l / 8`: 16 aligned bytes of shared memory.
+#[inline(always)]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub unsafe fn load_matrices<const TRANSPOSE: bool>(row: *const u8) -> [u32; 4] {
+    // SAFETY: the caller's promise.
+    unsafe { current::load_matrices::<TRANSPOSE>(row) }
+}

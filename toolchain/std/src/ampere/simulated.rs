@@ -1,0 +1,107 @@
+//! The instructions on the simulator.
+
+use core::array::from_fn;
+use core::cell::RefCell;
+use std::collections::VecDeque;
+
+use crate::float::Half;
+use crate::platform::{gather, lane_id};
+use crate::{GpuFloat, bf16, f16, vector};
+
+/// Bytes on their way to shared memory.
+pub struct PendingCopy {
+    target: *mut u8,
+    bytes: [u8; 16],
+    len: usize,
+    /// How many groups have been committed since it started.
+    age: u32,
+}
+
+std::thread_local! {
+    /// Those of the simulated thread that is running now, oldest first.
+    pub static PENDING_COPIES: RefCell<VecDeque<PendingCopy>> =
+        const { RefCell::new(VecDeque::new()) };
+}
+
+#[track_caller]
+pub unsafe fn start_copy<const BYTES: u32>(target: *mut u8, source: *const u8, readable: u32) {
+    let (len, mut bytes) = (BYTES as usize, [0; 16]);
+    assert!((target.addr() | source.addr()).is_multiple_of(len), "misaligned asynchronous copy");
+    assert!(readable <= BYTES, "a copy of {BYTES} bytes cannot read {readable}");
+    // SAFETY: the caller's promise. All ones is a NaN, which shows if the target is read too
+    // early, or was still in use.
+    unsafe {
+        if readable > 0 {
+            bytes.as_mut_ptr().copy_from_nonoverlapping(source, readable as usize);
+        }
+        target.write_bytes(0xff, len);
+    }
+    PENDING_COPIES.with_borrow_mut(|all| all.push_back(PendingCopy { target, bytes, len, age: 0 }));
+}
+
+pub fn commit_copies() {
+    PENDING_COPIES.with_borrow_mut(|all| all.iter_mut().for_each(|copy| copy.age += 1));
+}
+
+pub fn wait_for_copies<const PENDING: u32>() {
+    PENDING_COPIES.with_borrow_mut(|all| {
+        while let Some(copy) = all.pop_front_if(|copy| copy.age > PENDING) {
+            // SAFETY: whoever started the copy promised its target until now.
+            unsafe { copy.target.copy_from_nonoverlapping(copy.bytes.as_ptr(), copy.len) };
+        }
+    });
+}
+
+/// Gives every lane each lane's `value`.
+fn share<T: Copy>(value: T) -> impl Fn(usize) -> T {
+    let value_of = gather(u32::MAX, value);
+    move |lane| value_of(lane as u32).expect("tensor cores need all 32 lanes of the warp")
+}
+
+#[track_caller]
+pub unsafe fn load_matrices<const TRANSPOSE: bool>(row: *const u8) -> [u32; 4] {
+    // SAFETY: the caller's promise.
+    let row_of = share::<[u16; 8]>(unsafe { vector::load(row.cast()) });
+    let lane = lane_id() as usize;
+    from_fn(|matrix| {
+        let [low, high] = [0, 1].map(|next| {
+            let (row, column) = (lane / 4, lane % 4 * 2 + next);
+            let (row, column) = if TRANSPOSE { (column, row) } else { (row, column) };
+            u32::from(row_of(matrix * 8 + row)[column])
+        });
+        low | high << 16
+    })
+}
+
+/// `open` gives the values in a word.
+fn multiply<Word: Copy, F: GpuFloat, const VALUES: usize>(
+    sums: &mut [F; 4],
+    (a, b): ([Word; 4], [Word; 2]),
+    open: impl Fn(Word) -> [F; VALUES],
+) {
+    let words_of = share((a.map(&open), b.map(&open)));
+    let lane = lane_id() as usize;
+    for word in 0..8 {
+        let (a, _) = words_of(lane / 4 * 4 + word % 4);
+        for next in 0..2 {
+            let (_, b) = words_of((lane % 4 * 2 + next) * 4 + word % 4);
+            for half in 0..2 {
+                let terms = a[word / 4 * 2 + half].into_iter().zip(b[word / 4]);
+                let sum = &mut sums[2 * half + next];
+                *sum = terms.fold(*sum, |sum, (a, b)| a.mul_add(b, sum));
+            }
+        }
+    }
+}
+
+pub unsafe fn multiply_halves<T: Half>(sums: &mut [f32; 4], a: [u32; 4], b: [u32; 2]) {
+    let widen = |bits: u16| match T::IS_BF16 {
+        true => bf16::from_bits(bits).to_f32(),
+        false => f16::from_bits(bits).to_f32(),
+    };
+    multiply(sums, (a, b), |word| [word as u16, (word >> 16) as u16].map(widen));
+}
+
+pub unsafe fn multiply_doubles(sums: &mut [f64; 4], a: [f64; 4], b: [f64; 2]) {
+    multiply(sums, (a, b), |word| [word]);
+}
