@@ -1,13 +1,12 @@
 """Draws the Mandelbrot set, and writes it as a PNG."""
 
 import argparse
-import struct
-import zlib
 from pathlib import Path
 
 import numpy as np
 
 import ferrokern as fk
+from picture import png
 
 WIDTH, HEIGHT, LIMIT = 800, 600, 100
 
@@ -28,21 +27,6 @@ def colours(times: np.ndarray) -> np.ndarray:
     """From dark blue to white towards the set, which is black."""
     nearness = np.where(times < LIMIT, (times + 1) / LIMIT, 0)[..., None]
     return (255 * nearness ** [0.9, 0.6, 0.35]).astype(np.uint8)
-
-
-def png(pixels: np.ndarray) -> bytes:
-    def chunk(kind: bytes, data: bytes) -> bytes:
-        return len(data).to_bytes(4) + kind + data + zlib.crc32(kind + data).to_bytes(4)
-
-    height, width, _ = pixels.shape
-    eight_bit_rgb = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
-    unfiltered_rows = b"".join(b"\0" + row.tobytes() for row in pixels)
-    return (
-        b"\x89PNG\r\n\x1a\n"
-        + chunk(b"IHDR", eight_bit_rgb)
-        + chunk(b"IDAT", zlib.compress(unfiltered_rows))
-        + chunk(b"IEND", b"")
-    )
 
 
 def main() -> None:

@@ -1,10 +1,12 @@
 //! Queues of work, and how far each is known to have got.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
 use crate::driver::RawStream;
-use crate::{Device, Result};
+use crate::fork::lock;
+use crate::graph::{Step, Tape};
+use crate::{Device, DynArray, Result};
 
 /// A queue of work on one device. Clones are the same queue.
 ///
@@ -19,6 +21,8 @@ struct Queue {
     owner: Owner,
     /// The last tick of the device's timeline that this stream is known to have passed.
     passed: AtomicU64,
+    /// Only a recording stream has the place, and only until its recording is over a tape in it.
+    tape: Option<Mutex<Option<Tape>>>,
 }
 
 enum Owner {
@@ -101,7 +105,35 @@ impl Stream {
     }
 
     fn with(device: Device, handle: usize, owner: Owner) -> Self {
-        Self(Arc::new(Queue { device, handle, owner, passed: AtomicU64::new(0) }))
+        Self(Arc::new(Queue { device, handle, owner, passed: AtomicU64::new(0), tape: None }))
+    }
+
+    /// The same queue, but its launches go to a tape until that is taken.
+    pub(crate) fn recording_twin(&self) -> Self {
+        let (device, handle, owner) =
+            (self.device(), self.handle(), Owner::Other(Box::new(self.clone())));
+        let tape = Some(Mutex::new(Some(Tape::default())));
+        Self(Arc::new(Queue { device, handle, owner, passed: AtomicU64::new(0), tape }))
+    }
+
+    pub(crate) fn take_tape(&self) -> Option<Tape> {
+        lock(self.0.tape.as_ref()?).take()
+    }
+
+    /// Whether work on it is recorded for a [`Graph`](crate::Graph), rather than run.
+    pub fn is_recording(&self) -> bool {
+        self.0.tape.as_ref().is_some_and(|tape| lock(tape).is_some())
+    }
+
+    /// Puts a step on the tape, and says whether there is one. If not, the caller does the work.
+    pub(crate) fn record(
+        &self,
+        step: impl FnOnce() -> Step,
+        reads: &[&DynArray],
+        writes: &[&DynArray],
+    ) -> bool {
+        let Some(tape) = &self.0.tape else { return false };
+        lock(tape).as_mut().map(|tape| tape.add(step(), reads, writes)).is_some()
     }
 
     /// The device that it belongs to.

@@ -79,9 +79,10 @@ pub fn map<const N: usize>(
     let layouts = inputs.map(|input| input.array().map(DynArray::layout));
     let nest = Nest::broadcasting(output.layout(), layouts, output.rank());
     match mapper.cpu_loop.filter(|_| is_cpu(stream)) {
-        Some(cpu_loop) => cpu::map(cpu_loop, &nest, inputs, output),
-        None => gpu::map(stream, mapper, &nest, inputs, output),
+        Some(cpu_loop) => cpu::map(stream, cpu_loop, &nest, inputs, output),
+        None => gpu::map(stream, mapper, &nest, inputs, output)?,
     }
+    Ok(())
 }
 
 /// Copies, converts or fills.
@@ -105,10 +106,8 @@ pub struct Reducer {
     pub merge: Code,
     pub state_size: usize,
     /// Without it, `cpu` runs the kernels.
-    pub on_cpu: Option<CpuReduction>,
+    pub on_cpu: Option<cpu::Reduce>,
 }
-
-type CpuReduction = fn(&Walk, &DynArray, &DynArray) -> Result<()>;
 
 impl Reducer {
     /// A built-in reduction's code, and the dtype that it gives.
@@ -122,7 +121,7 @@ impl Reducer {
                 columns,
                 merge,
                 state_size: size_of::<R::State>(),
-                on_cpu: Some(cpu::reduce::<R, T>),
+                on_cpu: Some(cpu::reduce_with::<R, T>),
             },
             R::Output::DTYPE,
         )
@@ -138,9 +137,10 @@ pub fn reduce(
     output: &DynArray,
 ) -> Result<()> {
     match reducer.on_cpu.filter(|_| is_cpu(stream)) {
-        Some(reduce) => reduce(walk, input, output),
-        None => gpu::reduce(stream, reducer, walk, input, output),
+        Some(reduce) => cpu::reduce(stream, reduce, walk, input, output),
+        None => gpu::reduce(stream, reducer, walk, input, output)?,
     }
+    Ok(())
 }
 
 /// Multiplies stacks of matrices of one dtype.

@@ -140,6 +140,14 @@ driver_functions! {
         block_x: c_uint, block_y: c_uint, block_z: c_uint,
         shared_bytes: c_uint, stream: Handle, parameters: *const *const u8, extra: Handle
     );
+    cuGraphCreate(graph: *mut Handle, flags: c_uint);
+    cuGraphDestroy(graph: Handle);
+    cuGraphAddKernelNode(
+        node: *mut Handle, graph: Handle, after: *const Handle, count: usize, launch: *const c_void
+    );
+    cuGraphInstantiateWithFlags(ready: *mut Handle, graph: Handle, flags: u64);
+    cuGraphLaunch(ready: Handle, stream: Handle);
+    cuGraphExecDestroy(ready: Handle);
     cuTensorMapEncodeTiled(
         map: Handle, dtype: c_int, rank: c_uint, address: u64,
         sizes: *const u64, strides: *const u64, box_sizes: *const u32, element_strides: *const u32,

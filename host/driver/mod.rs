@@ -4,6 +4,7 @@
 //! library's stream and knows nothing after CUDA 11.4, so the rest calls the driver directly.
 
 mod gpu;
+mod graph;
 mod loader;
 mod module;
 mod stream;
@@ -13,6 +14,7 @@ use std::ffi::{CStr, c_char};
 use std::sync::OnceLock;
 
 pub use gpu::Gpu;
+pub use graph::{Node, RawGraph};
 use loader::Status;
 pub use module::Function;
 pub use stream::{Event, RawStream};

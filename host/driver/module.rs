@@ -96,6 +96,10 @@ fn explain(error: Error, ptx: &CStr) -> Error {
 }
 
 impl Function {
+    pub(super) fn handle(self) -> Handle {
+        self.0 as Handle
+    }
+
     /// The most threads, and the most bytes of dynamic shared memory, that a block can have.
     pub fn limits(self, gpu: &Gpu) -> Result<(u32, u32)> {
         const MAX_THREADS: i32 = 0;

@@ -2,10 +2,13 @@
 
 use std::borrow::Cow;
 
-use ferrokern_abi::sim;
+use ferrokern_abi::{MAX_AXIS_LEN, sim};
 use smallvec::SmallVec;
 
+use super::arrays::{self, Words};
+use super::grid::Extent;
 use super::{Element, Kernel, Mode, Parameter};
+use crate::launch::Value;
 use crate::layout::Tuple;
 use crate::ops::{self, Operand};
 use crate::{DType, Device, DynArray, Error, Kind, Layout, Lender, Result, Scalar, Stream};
@@ -29,9 +32,7 @@ impl Argument<'_> {
         let kind =
             |dtype: DType| if dtype.kind() == Kind::Unsigned { Kind::Signed } else { dtype.kind() };
         match (self, parameter.element.dtype()) {
-            (Self::Array(array), Some(dtype)) => {
-                array.dtype() == dtype && array.shape().ends_with(&parameter.lengths)
-            }
+            (Self::Array(array), Some(_)) => arrays::item_axis(parameter, array).is_some(),
             (Self::Scalar(scalar), Some(dtype)) => kind(scalar.dtype()) <= kind(dtype),
             _ => true,
         }
@@ -53,19 +54,14 @@ impl std::fmt::Display for Argument<'_> {
     }
 }
 
-/// Room for a value, as aligned as the copy engine's tensor maps.
-#[repr(C, align(64))]
-#[derive(Clone, Copy)]
-struct Chunk([u8; 64]);
-
 enum Bound<'a> {
-    Value(SmallVec<[Chunk; 1]>),
+    Value(Value),
     Array {
         given: &'a DynArray,
         /// What the kernel gets: `given`, or a copy of it.
         used: Cow<'a, DynArray>,
-        /// Its address and its number of items.
-        words: [usize; 2],
+        /// Its launch parameters.
+        words: Words,
     },
 }
 
@@ -79,7 +75,7 @@ impl<'a> Binding<'a> {
     pub fn check(kernel: Kernel, stream: &Stream, arguments: &[Argument<'a>]) -> Result<Self> {
         let pairs = kernel.signature().parameters.iter().zip(arguments);
         let bind = |(parameter, &argument)| {
-            Ok((parameter, Slot { kernel, parameter }.bind(stream.device(), argument)?))
+            Ok((parameter, Slot { kernel, parameter }.bind(stream, argument)?))
         };
         let binding = Self { kernel, bound: pairs.map(bind).collect::<Result<_>>()? };
         for (i, (written, array)) in
@@ -104,23 +100,45 @@ impl<'a> Binding<'a> {
         })
     }
 
-    /// The number of items in the first `Output`.
-    pub fn first_output(&self) -> Option<usize> {
-        self.bound.iter().find_map(|(parameter, bound)| match bound {
-            Bound::Array { words: [_, len], .. } if parameter.mode == Mode::Output => Some(*len),
-            _ => None,
-        })
+    /// The size of the first `Output` or `Rows`, or else of the first `PerRow`.
+    pub fn first_output(&self) -> Option<Extent> {
+        let outputs = self.bound.iter().filter_map(|(parameter, bound)| {
+            let Bound::Array { words, .. } = bound else { return None };
+            Some(match parameter.mode {
+                Mode::Output => match words[1..] {
+                    [len] => Extent::Elements(len),
+                    [ref rows @ .., width] => Extent::Table {
+                        rows: rows.iter().product(),
+                        width,
+                        item_size: parameter.size,
+                    },
+                    [] => return None,
+                },
+                Mode::Rows => {
+                    Extent::Rows { count: words[1], bytes: Some(words[2] * parameter.size) }
+                }
+                Mode::PerRow => Extent::Rows { count: words[1], bytes: None },
+                _ => return None,
+            })
+        });
+        outputs.min_by_key(|extent| matches!(extent, Extent::Rows { bytes: None, .. }))
     }
 
     /// Copies the host arrays that the kernel cannot use where they are.
     pub fn stage(&mut self, stream: &Stream) -> Result<()> {
         for (parameter, bound) in &mut self.bound {
-            if let Bound::Array { given, used, words: [address, (1..)] } = bound
-                && (given.device() != stream.device() || !is_usable(parameter, given))
+            if let Bound::Array { given, used, words } = bound
+                && !given.layout().is_empty()
+                && (given.device() != stream.device() || !arrays::is_usable(parameter, given))
             {
-                *used = Cow::Owned(given.copy_to(stream, given.dtype())?);
-                *address = used.address();
-                Slot { kernel: self.kernel, parameter }.check_layout(used)?;
+                // A view travels as it lies, unless that leaves its items in pieces.
+                *used = match parameter.mode == Mode::View && arrays::is_usable(parameter, given) {
+                    true => ops::staged_input(stream, given)?,
+                    false => Cow::Owned(given.copy_to(stream, given.dtype())?),
+                };
+                let slot = Slot { kernel: self.kernel, parameter };
+                slot.check_layout(used)?;
+                *words = slot.words(used)?;
             }
         }
         Ok(())
@@ -135,10 +153,10 @@ impl<'a> Binding<'a> {
         let mut uses: [SmallVec<[&DynArray; 8]>; 2] = Default::default();
         for (parameter, bound) in &self.bound {
             let mut data = match bound {
-                Bound::Value(chunks) => chunks.as_ptr().cast::<u8>(),
+                Bound::Value(value) => value.as_ptr(),
                 Bound::Array { used, words, .. } => {
                     uses[usize::from(parameter.is_written())]
-                        .extend((words[1] > 0).then_some(&**used));
+                        .extend((!used.layout().is_empty()).then_some(&**used));
                     words.as_ptr().cast()
                 }
             };
@@ -169,10 +187,6 @@ impl<'a> Binding<'a> {
     }
 }
 
-fn is_usable(parameter: &Parameter, array: &DynArray) -> bool {
-    array.layout().is_contiguous() && array.address().is_multiple_of(parameter.align)
-}
-
 /// One parameter of one kernel.
 struct Slot {
     kernel: Kernel,
@@ -201,12 +215,25 @@ impl Slot {
                     format!("an array whose last axis has {} bytes", parameter.size)
                 }
             };
+        let before = if parameter.element.dtype().is_some() && parameter.lengths.is_empty() {
+            ""
+        } else {
+            " before that"
+        };
+        let axes = match arrays::ranks(parameter).into_inner() {
+            (0, _) => String::new(),
+            (1, 1) => format!(", with 1 axis{before}"),
+            (1, _) => format!(", with at least 1 axis{before}"),
+            (rank, _) => format!(", with {rank} axes{before}"),
+        };
         Error::DType(
-            self.says(format_args!("is `{parameter}`, which takes {needs}, but got {argument}")),
+            self.says(format_args!(
+                "is `{parameter}`, which takes {needs}{axes}, but got {argument}"
+            )),
         )
     }
 
-    fn bind<'a>(&self, device: Device, argument: Argument<'a>) -> Result<Bound<'a>> {
+    fn bind<'a>(&self, stream: &Stream, argument: Argument<'a>) -> Result<Bound<'a>> {
         let parameter = self.parameter;
         let is_number = parameter.lengths.is_empty() && parameter.element.dtype().is_some();
         match (argument, parameter.is_by_value()) {
@@ -215,7 +242,7 @@ impl Slot {
                 Ok(value(bytes))
             }
             (Argument::Array(array), true) if array.is_host() => self.small_array(array),
-            (Argument::Array(array), false) => self.array(device, array),
+            (Argument::Array(array), false) => self.array(stream, array),
             (Argument::Null, _) if matches!(parameter.mode, Mode::Pointer | Mode::PointerMut) => {
                 Ok(value(&[0; 8]))
             }
@@ -266,22 +293,27 @@ impl Slot {
         Ok(value(&bytes))
     }
 
-    fn array<'a>(&self, device: Device, array: &'a DynArray) -> Result<Bound<'a>> {
-        let (parameter, item_size) = (self.parameter, array.dtype().size());
-        let has_items = match parameter.element.dtype() {
-            Some(_) => Argument::Array(array).could_be(parameter),
-            None => (0..=array.rank()).any(|axis| {
-                array.shape()[axis..].iter().product::<usize>() * item_size == parameter.size
-            }),
-        };
-        if !has_items {
-            return Err(self.wrong_type(Argument::Array(array)));
+    fn words(&self, array: &DynArray) -> Result<Words> {
+        arrays::words(self.parameter, array).ok_or_else(|| self.wrong_type(Argument::Array(array)))
+    }
+
+    fn array<'a>(&self, stream: &Stream, array: &'a DynArray) -> Result<Bound<'a>> {
+        let (parameter, device, words) = (self.parameter, stream.device(), self.words(array)?);
+        let refuse = |why: String| Err(Error::Invalid(self.says(why)));
+        if parameter.mode == Mode::Reference && words[1] != 1 {
+            return refuse(format!(
+                "is `{parameter}`, which takes exactly one, but got {}",
+                words[1]
+            ));
         }
-        let (len, refuse) = (array.layout().len() * item_size / parameter.size, |why: String| {
-            Err(Error::Invalid(self.says(why)))
-        });
-        if parameter.mode == Mode::Reference && len != 1 {
-            return refuse(format!("is `{parameter}`, which takes exactly one, but got {len}"));
+        if parameter.rank > 1 && words[1..=parameter.rank].iter().any(|&len| len > MAX_AXIS_LEN) {
+            let shape = Tuple(array.shape());
+            return refuse(format!(
+                "has shape {shape}, but an axis of `{parameter}` can have at most {MAX_AXIS_LEN} items"
+            ));
+        }
+        if array.is_host() && stream.is_recording() {
+            return refuse(ops::NOT_IN_A_GRAPH.into());
         }
         if !array.is_host() && array.device() != device {
             return refuse(format!("is on {}, but this call runs on {device}", array.device()));
@@ -292,22 +324,24 @@ impl Slot {
         if parameter.is_written() && array.layout().may_overlap_itself() {
             return refuse("overlaps itself, but the kernel may write it".into());
         }
-        if !array.is_host() && len > 0 {
+        if !array.is_host() && !array.layout().is_empty() {
             self.check_layout(array)?;
         }
-        // Even an empty slice must have an aligned address that is not null.
-        let address = if len == 0 { parameter.align } else { array.address() };
-        Ok(Bound::Array { given: array, used: Cow::Borrowed(array), words: [address, len] })
+        Ok(Bound::Array { given: array, used: Cow::Borrowed(array), words })
     }
 
     fn check_layout(&self, array: &DynArray) -> Result<()> {
-        if is_usable(self.parameter, array) {
+        if arrays::is_usable(self.parameter, array) {
             return Ok(());
         }
         let (shape, strides, align) =
             (Tuple(array.shape()), Tuple(array.layout().strides()), self.parameter.align);
+        let whole =
+            if self.parameter.mode == Mode::View { "have items that are each" } else { "be" };
+        let aligned =
+            if align > 1 { format!(" and aligned to {align} bytes") } else { String::new() };
         Err(Error::Invalid(self.says(format_args!(
-            "must be contiguous and aligned to {align} bytes, but has shape {shape} and strides \
+            "must {whole} contiguous{aligned}, but has shape {shape} and strides \
              {strides} at {:#x}; pass a copy, as from `.copy()` or `.contiguous()`",
             array.address()
         ))))
@@ -315,6 +349,5 @@ impl Slot {
 }
 
 fn value(bytes: &[u8]) -> Bound<'static> {
-    let chunk = |part: &[u8]| Chunk(std::array::from_fn(|i| part.get(i).copied().unwrap_or(0)));
-    Bound::Value(bytes.chunks(size_of::<Chunk>()).map(chunk).collect())
+    Bound::Value(Value::new(bytes))
 }

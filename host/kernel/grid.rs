@@ -1,5 +1,7 @@
 //! Chooses and checks a launch's grid and block.
 
+use ferrokern_std::warp::WARP_SIZE;
+
 use super::{Dim3, Kernel, Order};
 use crate::launch::MAX_BLOCKS;
 use crate::{Device, DeviceKind, Error, Result};
@@ -14,10 +16,36 @@ const BLOCKS_PER_MULTIPROCESSOR: u64 = 64;
 /// On `cpu`, starting a thread costs as much as many elements.
 const ELEMENTS_PER_CPU_THREAD: u64 = 32;
 
+/// For an `Output` of several axes, unless it is narrower or shorter.
+const TABLE_BLOCK: Dim3 = Dim3::new(64, 2, 1);
+/// A thread's share of that. With less its set-up shows, and with more the last round of blocks.
+const BAND_BYTES_PER_THREAD: usize = 48;
+
+/// A thread's share of a row. With less, reductions take most of its time; with more, rows that are
+/// read again have left the cache.
+const ROW_BYTES_PER_THREAD: usize = 128;
+const MOST_THREADS_PER_ROW: u32 = 512;
+
+/// The size of the output that sets the grid.
+#[derive(Clone, Copy)]
+pub(super) enum Extent {
+    Elements(usize),
+    /// An `Output` of several axes.
+    Table {
+        rows: usize,
+        width: usize,
+        item_size: usize,
+    },
+    Rows {
+        count: usize,
+        bytes: Option<usize>,
+    },
+}
+
 /// How to launch a kernel. What is left out is chosen.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Configuration {
-    /// The number of blocks. It may be left out if the kernel has an `Output`.
+    /// The number of blocks. It may be left out if the kernel has an `Output` or `Rows`.
     pub grid: Option<Dim3>,
     /// The number of threads in each.
     pub block: Option<Dim3>,
@@ -34,16 +62,16 @@ fn fits(extent: Dim3, largest: Dim3) -> bool {
 }
 
 impl Configuration {
-    /// The grid and the block. `output` is the length of the kernel's first `Output`.
+    /// The grid and the block. `output` is the kernel's first.
     pub(super) fn resolve(
         &self,
         kernel: Kernel,
         device: Device,
-        output: Option<usize>,
+        output: Option<Extent>,
     ) -> Result<(Dim3, Dim3)> {
         let refuse = |why: String| Err(Error::Invalid(kernel.says(why)));
         let (most_threads, most_shared) = kernel.0.limits(device)?;
-        let block = self.block.unwrap_or(USUAL_THREADS.min(most_threads).into());
+        let block = self.block.unwrap_or_else(|| block_for(output, most_threads, device));
         if !fits(block, LARGEST_BLOCK) || block.volume() > most_threads.into() {
             return refuse(format!(
                 "`block` is {block}, but on {device} it must have from 1 to {most_threads} threads, \
@@ -59,13 +87,21 @@ impl Configuration {
         let cluster = kernel.signature().cluster_blocks.unwrap_or(1);
         let grid = match (self.grid, output) {
             (Some(grid), _) => grid,
-
-            (None, Some(len)) => blocks_for(len.max(1) as u64, block.volume(), device)
-                .next_multiple_of(cluster)
-                .into(),
+            (None, Some(Extent::Table { rows, width, item_size })) => {
+                let grid = bands_for([rows, width], item_size, block, device);
+                Dim3 { x: grid.x.next_multiple_of(cluster), ..grid }
+            }
+            (None, Some(Extent::Rows { count, .. })) => {
+                (count.clamp(1, MAX_BLOCKS as usize / 2) as u32).next_multiple_of(cluster).into()
+            }
+            (None, Some(Extent::Elements(len))) => {
+                blocks_for(len.max(1) as u64, block.volume(), device)
+                    .next_multiple_of(cluster)
+                    .into()
+            }
             (None, None) => {
                 return refuse(
-                    "it has no `Output` to set the grid, so `grid` must be given".into(),
+                    "it has no `Output` or `Rows` to set the grid, so `grid` must be given".into(),
                 );
             }
         };
@@ -95,4 +131,40 @@ fn blocks_for(elements: u64, threads: u64, device: Device) -> u32 {
             .min(u64::from(device.multiprocessors()) * BLOCKS_PER_MULTIPROCESSOR),
     };
     blocks.min(MAX_BLOCKS / 2) as u32
+}
+
+fn block_for(output: Option<Extent>, most_threads: u32, device: Device) -> Dim3 {
+    let usual = USUAL_THREADS.min(most_threads);
+    match output {
+        Some(Extent::Table { rows, width, .. }) => {
+            let fit =
+                |len: usize, most: u32| most.min(len.min(most as usize).next_power_of_two() as u32);
+            let threads = TABLE_BLOCK.volume().min(most_threads.into()) as u32;
+            let down = fit(rows, (threads / fit(width, TABLE_BLOCK.x)).max(1));
+            Dim3::new(threads / down, down, 1)
+        }
+        Some(Extent::Rows { bytes: Some(bytes), .. }) => {
+            // On `cpu` a block's threads take turns, so more only add to the cost of each reduction.
+            let most =
+                if device.kind() == DeviceKind::Cpu { WARP_SIZE } else { MOST_THREADS_PER_ROW };
+            let threads = (bytes / ROW_BYTES_PER_THREAD).clamp(WARP_SIZE as usize, most as usize);
+            most_threads.min(1 << threads.ilog2()).into()
+        }
+        _ => usual.into(),
+    }
+}
+
+/// A block for each of its widths along the rows, in each band of them.
+fn bands_for([rows, width]: [usize; 2], item_size: usize, block: Dim3, device: Device) -> Dim3 {
+    let across = (width.max(1) as u64).div_ceil(block.x.into());
+    let steps = (rows.max(1) as u64).div_ceil((block.y * block.z).into());
+    let steps_per_band = match device.kind() {
+        DeviceKind::Cpu => ELEMENTS_PER_CPU_THREAD,
+        _ => {
+            let enough = u64::from(device.multiprocessors()) * BLOCKS_PER_MULTIPROCESSOR / 2;
+            (across * steps / enough).min((BAND_BYTES_PER_THREAD / item_size) as u64).max(1)
+        }
+    };
+    let down = steps.div_ceil(steps_per_band).min(LARGEST_GRID.y.into());
+    Dim3::new(across.min(MAX_BLOCKS / 2) as u32, down as u32, 1)
 }

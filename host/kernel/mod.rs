@@ -1,5 +1,6 @@
 //! Your own kernels, loaded while the program runs.
 
+mod arrays;
 mod binding;
 mod grid;
 mod module;

@@ -35,7 +35,7 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub(super) fn note(&self, kernel: UserKernel, stream: &Stream) {
+    pub fn note(&self, kernel: UserKernel, stream: &Stream) {
         let mut new = Watched { kernel, mark: stream.mark(), elsewhere: false };
         // The old mark is dropped outside the lock: it may be the last hold on a stream.
         let _old = self.watched.with(|watched| {

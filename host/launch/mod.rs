@@ -5,6 +5,7 @@ mod faults;
 mod on_cpu;
 mod program;
 mod ptx;
+mod stored;
 
 pub use builtin::Loaded;
 pub use faults::Watch;
@@ -14,9 +15,12 @@ use ferrokern_sim::Order;
 use ferrokern_std::entry::Instance;
 pub use program::{Program, UserKernel, compile, on_interrupt};
 use smallvec::SmallVec;
+pub use stored::{StoredLaunch, Value};
 
+use crate::driver::Function;
+use crate::graph::Step;
 use crate::memory::{self, Access};
-use crate::{DynArray, Error, Result, Stream};
+use crate::{Device, DynArray, Error, Result, Stream};
 
 /// The most blocks along a grid's x axis. The other axes are much shorter.
 pub const MAX_BLOCKS: u64 = i32::MAX as u64;
@@ -35,6 +39,7 @@ impl From<&'static Instance> for Code {
 }
 
 /// A kernel and its grid.
+#[derive(Clone, Copy)]
 pub struct Launch {
     pub kernel: Code,
     pub grid: Dim3,
@@ -89,17 +94,17 @@ impl Launch {
         if u64::from(self.grid.x) > MAX_BLOCKS {
             return Err(Error::Shape(format!("one launch can have at most {MAX_BLOCKS} blocks")));
         }
+        // SAFETY: the caller's promise.
+        let step = || Step::Launch(unsafe { StoredLaunch::new(*self, arguments) });
+        if stream.record(step, reads, writes) {
+            return Ok(());
+        }
         let device = stream.device();
         let Some(raw) = stream.raw() else {
             // SAFETY: the caller's promise, and these devices keep their arrays in host memory.
             return unsafe { on_cpu::run(self, device, arguments) };
         };
-        let function = match self.kernel {
-            Code::Builtin(instance) => {
-                device.0.kernels.get(raw.gpu, instance, self.shared_bytes)?
-            }
-            Code::User(kernel) => kernel.on_gpu(device)?.function,
-        };
+        let function = self.function(device)?;
         let parameters: SmallVec<[_; 16]> =
             arguments.iter().map(|argument| argument.data).collect();
         let reads = reads.iter().map(|array| (array.storage(), Access::Read));
@@ -112,5 +117,14 @@ impl Launch {
             }
             Ok(())
         })
+    }
+
+    /// The kernel on a GPU, which is loaded if it is not there yet.
+    fn function(&self, device: Device) -> Result<Function> {
+        let gpu = device.0.gpu.expect("only a GPU loads PTX");
+        match self.kernel {
+            Code::Builtin(instance) => device.0.kernels.get(gpu, instance, self.shared_bytes),
+            Code::User(kernel) => Ok(kernel.on_gpu(device)?.function),
+        }
     }
 }

@@ -9,7 +9,7 @@ use crate::{DType, Device, DynArray, Element, Error, Layout, Lender, Result, Sca
 
 /// NumPy's `target[...] = value`: broadcasts, and converts between any two dtypes.
 pub fn assign(stream: &Stream, target: &DynArray, value: Operand<'_>) -> Result<()> {
-    staging::check_device(stream, "the destination", target)?;
+    staging::check_device(stream, "destination", target)?;
     staging::check_writable("the destination", target)?;
     let source = match value {
         Operand::Array(source) => source,
@@ -24,7 +24,7 @@ pub fn assign(stream: &Stream, target: &DynArray, value: Operand<'_>) -> Result<
             );
         }
     };
-    staging::check_device(stream, "value", source)?;
+    staging::check_operand(stream, "value", source)?;
     let mut trimmed = source.clone();
     while trimmed.rank() > target.rank() && trimmed.shape()[0] == 1 {
         trimmed = trimmed.select(0, 0)?;
@@ -46,6 +46,7 @@ pub fn assign(stream: &Stream, target: &DynArray, value: Operand<'_>) -> Result<
     }
     if is_same_shape
         && !is_here(&trimmed)
+        && !stream.is_recording()
         && is_here(target)
         && source.dtype() == target.dtype()
         && [&trimmed, target].iter().all(|array| array.layout().is_contiguous())
@@ -80,6 +81,12 @@ impl DynArray {
         let copy = Self::empty(stream, self.shape(), dtype)?;
         if self.is_host() || self.device() == stream.device() {
             return assign(stream, &copy, Operand::Array(self)).map(|()| copy);
+        }
+        if stream.is_recording() {
+            let (from, to) = (self.device(), stream.device());
+            return Err(Error::Invalid(format!(
+                "a graph cannot copy from {from} to {to}; do that before recording"
+            )));
         }
         let cpu = Device::cpu()?.default_stream();
         let on_host = if self.device() == cpu.device() {

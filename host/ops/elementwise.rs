@@ -140,7 +140,7 @@ impl<const N: usize> Planned for Map<'_, N> {
         for (parameter, operand) in parameters.iter().zip(self.operands) {
             operand
                 .array()
-                .map_or(Ok(()), |array| staging::check_device(stream, parameter, array))?;
+                .map_or(Ok(()), |array| staging::check_operand(stream, parameter, array))?;
         }
         let fits = shape::broadcasts_to(&self.shape, out.shape());
         staging::check_output(stream, name, (&self.shape, self.dtype), out, fits)?;

@@ -16,7 +16,7 @@ impl<const N: usize> Loop<N> {
     pub const ONCE: Self = Self { len: 1, strides: Offsets::ZERO };
 
     /// The form that kernels take.
-    pub fn to_axis(&self) -> axes::Axis<N> {
+    pub fn to_axis(self) -> axes::Axis<N> {
         axes::Axis { len: Divisor::new(self.len as u64), strides: self.strides }
     }
 
@@ -132,6 +132,6 @@ impl<const N: usize> Nest<N> {
     /// The form that kernels take. There must be at most [`axes::MAX_AXES`] loops.
     pub fn to_axes(&self) -> axes::Axes<N> {
         assert!(self.0.len() <= axes::MAX_AXES, "too many axes for one launch");
-        axes::Axes::new(self.0.iter().map(Loop::to_axis))
+        axes::Axes::new(self.0.iter().copied().map(Loop::to_axis))
     }
 }

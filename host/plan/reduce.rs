@@ -46,6 +46,7 @@ impl AxisSet {
 }
 
 /// The loops of a reduction over an input that is not empty.
+#[derive(Clone)]
 pub struct Walk {
     /// Over the results, in the input's memory order.
     pub kept: Nest<1>,

@@ -9,7 +9,11 @@ from numpy.typing import NDArray
 from ferrokern import _native
 
 
-def array_repr(array: _native.Array) -> str:
+def array_repr(array: _native.Array, has_values: bool) -> str:
+    """While a graph is recorded, there are no values to show."""
+    place = f"dtype={array._dtype_name}, device='{array.device}'"
+    if not has_values:
+        return f"Array(..., shape={array.shape}, {place})"
     options = np.get_printoptions()
     is_large = array.size > options["threshold"]
     values = _edges(array, options["edgeitems"]) if is_large else _download(array)
@@ -18,7 +22,7 @@ def array_repr(array: _native.Array) -> str:
     )
     hides_shape = is_large or (array.size == 0 and array.ndim > 1)
     shape = f", shape={array.shape}" if hides_shape else ""
-    return f"Array({text}{shape}, dtype={array._dtype_name}, device='{array.device}')"
+    return f"Array({text}{shape}, {place})"
 
 
 def _download(array: _native.Array) -> NDArray[Any]:

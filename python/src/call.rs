@@ -3,7 +3,7 @@
 use ferrokern::ops::Planned;
 use ferrokern::{Device, Stream};
 use numpy::PyUntypedArray;
-use pyo3::exceptions::PyTypeError;
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
@@ -28,7 +28,7 @@ pub fn choose_stream<'a, 'py: 'a>(
     let mut foreign = operands
         .filter(|operand| operand.library.as_ref().is_some_and(Library::has_current_stream));
     let theirs = foreign.find_map(|operand| operand.array().home_stream());
-    Ok(theirs.cloned().unwrap_or_else(|| stream::current(device)))
+    Ok(theirs.cloned().map_or_else(|| stream::current(device), stream::or_recorder))
 }
 
 /// Runs `plan`, and returns `out` or else a new array of the operands' kind.
@@ -46,6 +46,15 @@ pub fn run<'py>(
     let Some(Operand { object: like, library, .. }) =
         operands.iter().find(|operand| operand.decides_kind())
     else {
+        if stream.is_recording()
+            && operands
+                .iter()
+                .all(|operand| operand.get().array().is_none_or(|array| array.rank() == 0))
+        {
+            return Err(PyValueError::new_err(
+                "the result would be in host memory, which a graph cannot use: no operand is a device array",
+            ));
+        }
         let (result, view) = numpy_arrays::empty(py, plan.shape(), plan.dtype())?;
         detached(py, || plan.run(&stream, &view))?;
         // As from NumPy's own functions, a result without axes is a scalar.
@@ -64,6 +73,10 @@ pub fn run<'py>(
             let view = library.borrow(&result, "out", Purpose::Output, device.is_some())?;
             detached(py, || plan.run(&stream, &view)).map(|()| result)
         }
+        None if stream.is_recording() => Err(PyValueError::new_err(format!(
+            "a graph cannot give a result of type {}, since a replay would change it; use fk.asarray on the operands",
+            type_name(like)
+        ))),
         None => library.adopt(detached(py, || plan.run_new(&stream))?, like),
     }
 }

@@ -56,6 +56,9 @@ fn place(
         return Ok(None);
     }
     let stream = stream::current(device);
+    if array.is_host() {
+        ops::check_operand(&stream, source.name, array).or_raise()?;
+    }
     Py::new(py, Array(detached(py, || array.copy_to(&stream, dtype))?)).map(Some)
 }
 
@@ -177,6 +180,7 @@ fn full(
     let stream = call::choose_stream(py, [&operand].into_iter(), device)?;
     let (dtype, value) = (dtype.unwrap_or_else(|| operand.array().dtype()), operand.get());
     detached(py, || {
+        value.array().map_or(Ok(()), |value| ops::check_operand(&stream, "fill_value", value))?;
         let array = DynArray::empty(&stream, &shape, dtype)?;
         ops::assign(&stream, &array, value).map(|()| Array(array))
     })

@@ -10,6 +10,7 @@ mod dlpack;
 mod dtypes;
 mod errors;
 mod functions;
+mod graph;
 mod kernels;
 mod libraries;
 mod numpy_arrays;
@@ -23,6 +24,7 @@ use pyo3::prelude::*;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<array::Array>()?;
+    module.add_class::<graph::Graph>()?;
     module.add_class::<stream::Stream>()?;
     closures::register(module)?;
     constructors::register(module)?;

@@ -18,7 +18,12 @@ thread_local! {
 pub fn current(device: Device) -> ferrokern::Stream {
     let entered = ENTERED
         .with_borrow(|entered| entered.iter().rfind(|stream| stream.device() == device).cloned());
-    entered.unwrap_or_else(|| device.default_stream())
+    or_recorder(entered.unwrap_or_else(|| device.default_stream()))
+}
+
+/// `stream`, unless this thread is recording a graph, which takes the work of every stream.
+pub fn or_recorder(stream: ferrokern::Stream) -> ferrokern::Stream {
+    crate::graph::recorder_for(&stream).unwrap_or(stream)
 }
 
 /// A queue of work on one device, which runs beside other streams.

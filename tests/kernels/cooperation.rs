@@ -118,6 +118,22 @@ pub fn float_atomics(values: &[f32], singles: &[AtomicF32], doubles: &[AtomicF64
 }
 
 #[kernel]
+pub fn swap_floats(single: &AtomicF32, double: &AtomicF64, out: Output<[f64; 2]>) {
+    for (i, slot) in out {
+        *slot = [single.swap(i as f32, Relaxed).into(), double.swap(i as f64, AcqRel)];
+    }
+}
+
+#[kernel]
+pub fn sum_by_label(points: View<f32, 2>, labels: &[u8], sums: &[[AtomicF32; 3]]) {
+    for i in thread::grid_stride(labels.len()) {
+        for (axis, sum) in sums[usize::from(labels[i])].iter().enumerate() {
+            sum.fetch_add(points[[i, axis]], Relaxed);
+        }
+    }
+}
+
+#[kernel]
 pub fn take_tickets(next: &[AtomicU32], out: Output<u32>) {
     for (_, slot) in out {
         *slot = next[0].fetch_add(1, Relaxed);

@@ -1,6 +1,7 @@
 """`ferrokern build`, and loading PTX: ours, an earlier release's and other people's."""
 
 import os
+import pickle
 import re
 import struct
 
@@ -51,6 +52,32 @@ FOREIGN = """\
 }
 """
 SHIFT = "x: &[f32], by: f32, out: *mut f32"
+
+SHAPED = """\
+use ferrokern_std::prelude::*;
+
+#[kernel]
+pub fn split(
+    pairs: View<[f32; 2], 2>,
+    scales: View<f32, 1>,
+    firsts: Output<f32, 2>,
+    seconds: Rows<f32>,
+    mut sums: PerRow<f32>,
+) {
+    for (index, slot) in firsts.indexed() {
+        *slot = pairs[index][0];
+    }
+    for row in seconds {
+        let inputs = (pairs.row(row.index()), scales);
+        sums.set(&row, row.sum_of(inputs, |([a, b], _)| a + b));
+        row.fill(inputs, |([_, b], scale)| b * scale);
+    }
+}
+"""
+SPLIT = (
+    "pairs: View<[f32; 2], 2>, scales: View<f32, 1>, firsts: Output<f32, 2>, seconds: Rows<f32>, "
+    "sums: PerRow<f32>"
+)
 
 
 @pytest.fixture
@@ -172,6 +199,21 @@ def test_format_1_runs_and_reports_a_panic(saved, load_ptx):
     assert_saxpy_runs(module, "cuda")
 
 
+def test_format_1_with_shaped_arrays_loads(load_ptx):
+    parameters = "x: View<f32, 2>, cells: Output<f32, 2>, rows: Rows<u32>, each: PerRow<u32>"
+    assert parameters in load_ptx(format_1.ARRAYS_PTX).spread.__doc__
+
+
+@pytest.mark.gpu
+def test_format_1_with_shaped_arrays_runs(load_ptx):
+    x = np.arange(6, dtype=np.float32).reshape(3, 2).T
+    cells, rows, each = np.zeros((2, 3), np.float32), np.zeros((4, 9), "u4"), np.zeros(4, "u4")
+    load_ptx(format_1.ARRAYS_PTX).spread(x, cells, rows, each, device="cuda")
+    assert cells.tolist() == x.tolist()
+    assert rows.tolist() == [list(range(9))] * 4
+    assert each.tolist() == [0, 1, 2, 3]
+
+
 def test_a_later_format_asks_for_an_upgrade(load_ptx):
     with pytest.raises(ValueError, match=r"format 200.*upgrade"):
         load_ptx(edited(format_1.SAXPY_PTX, "ferrokern-ptx 1", "ferrokern-ptx 200"))
@@ -245,6 +287,83 @@ def test_foreign_ptx_runs(signature, by, load_ptx):
 def test_a_wrong_signature_names_its_kernel(signature, load_ptx):
     with pytest.raises(ValueError, match="shift"):
         load_ptx(FOREIGN, signatures={"shift": signature})
+
+
+@pytest.fixture(scope="module")
+def ptx(tmp_path_factory):
+    source = tmp_path_factory.mktemp("shaped") / "split.rs"
+    source.write_text(SHAPED)
+    return build(source).read_text()
+
+
+class TestShapedParameters:
+    @pytest.fixture(params=["header", "signatures"])
+    def split(self, request, ptx, load_ptx):
+        if request.param == "header":
+            return load_ptx(ptx).split
+        return load_ptx(ptx[ptx.index(".version") :], signatures={"split": SPLIT}).split
+
+    def test_the_header(self, ptx):
+        assert re.findall(r"^// parameter (.*)", ptx, re.MULTILINE) == [
+            "pairs view2 8 4 [f32;2]",
+            "scales view 4 4 f32",
+            "firsts output2 4 4 f32",
+            "seconds rows 4 4 f32",
+            "sums per_row 4 4 f32",
+        ]
+
+    def test_they_load_and_pickle(self, split):
+        for kernel in split, pickle.loads(pickle.dumps(split)):
+            assert f"split({SPLIT})" in kernel.__doc__
+
+    @pytest.mark.gpu
+    def test_they_run_on_a_gpu(self, split):
+        pairs = np.arange(70, dtype=np.float32).reshape(7, 5, 2).swapaxes(0, 1)
+        scales = np.arange(7, dtype=np.float32)[::-1]
+        for kernel in split, pickle.loads(pickle.dumps(split)):
+            (firsts, seconds), sums = np.zeros((2, 5, 7), np.float32), np.zeros(5, np.float32)
+            kernel(pairs, scales, firsts, seconds, sums, device="cuda")
+            assert np.array_equal([firsts, seconds], [pairs[..., 0], pairs[..., 1] * scales])
+            assert np.array_equal(sums, pairs.sum((1, 2)))
+
+    @pytest.mark.parametrize(
+        ("right", "wrong"),
+        [
+            ("view2", "view3"),
+            ("view2", "view"),
+            ("view2", "view0"),
+            ("view2", "view2x"),
+            ("view2", f"view{2**60 + 2}"),
+            ("output2", "output"),
+            ("seconds rows", "seconds rows2"),
+            ("seconds rows", "seconds per_row"),
+            ("sums per_row", "sums per_row2"),
+            ("view2 8 4", "view2 8 2"),
+            ("view2 8 4", "view2 8 16"),
+        ],
+    )
+    def test_a_damaged_header(self, ptx, load_ptx, right, wrong):
+        with pytest.raises(ValueError, match=r"kernel\.ptx"):
+            load_ptx(edited(ptx, right, wrong))
+
+    @pytest.mark.parametrize(
+        ("right", "wrong"),
+        [
+            ("2], 2>", "2], 3>"),
+            ("2], 2>", "2]>"),
+            ("2], 2>", "2], 0>"),
+            ("2], 2>", "2], N>"),
+            ("2], 2>", "2], 2"),
+            ("2], 2>", "2], 2>>"),
+            ("Output<f32, 2>", "Output<f32>"),
+            ("Rows<f32>", "Rows<f32, 2>"),
+            ("PerRow<f32>", "Rows<f32>"),
+        ],
+    )
+    def test_a_wrong_signature(self, ptx, load_ptx, right, wrong):
+        signatures = {"split": SPLIT.replace(right, wrong)}
+        with pytest.raises(ValueError, match="split"):
+            load_ptx(ptx[ptx.index(".version") :], signatures=signatures)
 
 
 def test_a_signature_for_a_kernel_that_is_not_there(load_ptx):

@@ -56,6 +56,10 @@ def card(monkeypatch):
         ("matmul-i32-4k", 90, "int32", PRODUCT),
         ("sm80-bf16", 90, "mma", PRODUCT),
         ("sm80-f32", 90, "float32", PRODUCT),
+        ("heat", 90, "memory", 8 * 8192**2),
+        ("softmax-bf16", 90, "memory", 4 * 16384 * 4096),
+        ("blur", 90, "memory", 6 * 2160 * 3840),
+        ("kmeans", 90, "float32", 4 * 2**22 * 64 * 16),
         ("host-add", 90, "upload", 2 * 2**28),
         ("host-matmul", 90, "upload", 2 * 2**26),
     ],
@@ -74,7 +78,9 @@ def test_a_lowered_architecture_lowers_the_limit(card, monkeypatch):
 
 
 def test_rows_without_a_limit_need_no_probe(card):
-    results, measured, notes = card("small-call", "new-process", "first-*", "compile", "memory")
+    results, measured, notes = card(
+        "small-call", "new-process", "first-*", "compile", "memory", "heat-graph", "option-price"
+    )
     assert {cells(result, [], False)["of limit"] for result in results.values()} == {"-"}
     assert (measured, notes) == ({}, [])
 

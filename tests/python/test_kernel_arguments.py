@@ -1,8 +1,6 @@
 """What each kind of kernel parameter takes, and what it refuses."""
 
-import contextlib
 import ctypes
-import re
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +10,7 @@ import torch
 import ferrokern as fk
 from support.compare import assert_same, to_host
 from support.dtypes import FLOATS, INTEGERS, random_values
+from support.kernels import ramp, refused, zeros
 from support.layouts import LAYOUTS
 from support.races import SIZE, distinct, laps
 
@@ -32,23 +31,6 @@ class Particle(ctypes.Structure):
 @pytest.fixture(scope="module")
 def kernels():
     return fk.load(Path(__file__).parents[1] / "kernels" / "arguments.rs")
-
-
-@contextlib.contextmanager
-def refused(kind, *words):
-    """Expects an error whose message has each of `words`, which are patterns."""
-    with pytest.raises(kind) as caught:
-        yield
-    message = str(caught.value)
-    assert [word for word in words if not re.search(rf"\b({word})\b", message)] == [], message
-
-
-def ramp(*shape):
-    return np.arange(1, 1 + np.prod(shape), dtype=np.float32).reshape(shape)
-
-
-def zeros(*shape):
-    return np.zeros(shape, np.float32)
 
 
 class TestCalls:

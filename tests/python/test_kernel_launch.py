@@ -9,20 +9,10 @@ import pytest
 
 import ferrokern as fk
 from support.compare import assert_same
+from support.kernels import every_shape
 from support.races import SIZE, laps
 
 KIB = 1024
-
-SHAPES = [
-    (1, 1),
-    (3, 33),
-    (2, 1024),
-    ((3,), (5,)),
-    ((2, 3), (4, 5)),
-    ((1, 4), (1, 1, 64)),
-    ((2, 3, 4), (5, 3, 2)),
-]
-every_shape = pytest.mark.parametrize(("grid", "block"), SHAPES, ids=str)
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,7 @@ import ferrokern as fk
 from support import run_python
 from support.compare import assert_same, assert_within, widened
 from support.dtypes import BFLOAT16, FLOATS, random_values, small_integers, special_values
+from support.kernels import refused
 
 KERNELS = Path(__file__).parents[1] / "kernels"
 
@@ -337,6 +338,32 @@ class TestAtomics:
         singles, doubles = np.zeros(2, np.float32), np.full(2, 2.0**40)
         cooperation.float_atomics(values, singles, doubles, grid=8, device=device)
         assert singles.tolist() == (doubles - 2**40).tolist() == [values.sum(), -values.sum()]
+
+    def test_swaps_lose_no_float(self, cooperation, device):
+        single, double, out = np.float32([-1]), np.float64([-1]), np.zeros((3000, 2))
+        cooperation.swap_floats(single, double, out, device=device)
+        for cell, old_values in zip([single, double], out.T, strict=True):
+            assert sorted([*old_values, cell.item()]) == list(range(-1, 3000))
+
+    def test_arrays_of_floats_take_a_trailing_axis(self, cooperation, device):
+        points, labels = small_integers((3, 2000), np.float32).T, random_values(2000, np.uint8) % 5
+        points[7, 1], points[8, 2] = np.nan, np.inf
+        sums, expected = np.ones((2, 5, 3), np.float32)
+        np.add.at(expected, labels, points)
+        cooperation.sum_by_label(points, labels, sums, grid=3, device=device)
+        assert_same(sums, expected, signed_zeros=False)
+
+    def test_arrays_of_floats_are_checked_like_outputs(self, cooperation, device):
+        points = fk.ones((1, 3), np.float32, device=device)
+        for sums, error, why in [
+            (np.zeros((3, 2), np.float32), TypeError, r"ends in \(3"),
+            (np.zeros((1, 3)), TypeError, "float64"),
+            (np.broadcast_to(np.float32(0), (1, 3)), ValueError, "read-only"),
+            (points, ValueError, "overlap"),
+        ]:
+            with refused(error, "sum_by_label", "sums", why):
+                cooperation.sum_by_label(points, [0], sums, grid=1)
+        assert points.tolist() == [[1, 1, 1]]
 
     def test_each_thread_sees_another_old_value(self, cooperation, device):
         following, tickets = np.zeros(1, np.uint32), np.zeros(5000, np.uint32)

@@ -15,8 +15,8 @@ import pytest
 import ferrokern as fk
 from support import run_python
 from support.compare import assert_same
+from support.kernels import KERNELS, assert_message, assert_place, panic_of
 
-KERNELS = Path(__file__).parents[1] / "kernels"
 MAIN, CHECKS = KERNELS / "panics" / "main.rs", KERNELS / "panics" / "checks.rs"
 
 VALUES = np.array([10, 20, 30], np.float32)
@@ -25,33 +25,6 @@ VALUES = np.array([10, 20, 30], np.float32)
 @pytest.fixture(scope="module")
 def kernels():
     return fk.load(MAIN)
-
-
-def panic_of(kernel, *arguments, device, **launch):
-    def launch_and_wait():
-        kernel(*arguments, device=device, **launch)
-        fk.synchronize(device)
-
-    with pytest.raises(fk.KernelPanic) as caught:
-        launch_and_wait()
-    return caught.value
-
-
-def assert_place(panic, path, code):
-    """The panic points at the start of `code`, which is in `path` once."""
-    before, _ = path.read_text().split(code)
-    line, column = before.count("\n") + 1, len(before) - before.rindex("\n")
-    assert (Path(panic.file).name, panic.line, panic.column) == (path.name, line, column)
-    assert f"{path.name}:{line}" in str(panic)
-
-
-def assert_message(panic, device, message):
-    if device == "cuda":
-        assert panic.message is None
-        assert "sim" in str(panic)
-    else:
-        assert panic.message == message
-        assert message in str(panic)
 
 
 def indices(size, bad):

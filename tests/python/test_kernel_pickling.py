@@ -1,5 +1,6 @@
 """Modules, kernels and closures pickle as text, and open anywhere and in every later release."""
 
+import ast
 import copy
 import os
 import pickle
@@ -11,6 +12,7 @@ import pytest
 import ferrokern as fk
 from stored import format_1
 from support import run_python
+from support.kernels import KERNELS
 
 FILES = {
     "fill.rs": """\
@@ -70,6 +72,20 @@ def test_a_module_and_a_kernel_run_in_a_new_process(module, device, print_in_a_n
     expression = "filled(value[0].fill, np.uint32), filled(value[1], np.float32)"
     printed = print_in_a_new_process((module, module.fill), expression, FERROKERN_DEVICE=device)
     assert printed == "[42, 42] [42.0, 42.0]"
+
+
+def test_views_and_rows_run_in_a_new_process(device, print_in_a_new_process):
+    lower, move = fk.load(KERNELS / "rows.rs").lower, fk.load(KERNELS / "views.rs").copy_vectors
+    x = np.arange(4, dtype=np.float32)
+    calls = [
+        (lower, x.reshape(2, 2).T, *(np.zeros(shape, np.float32) for shape in [(2, 2), 2, 2])),
+        (move, x.reshape(1, 1, 4), np.zeros((1, 1, 4), np.float32)),
+    ]
+    expression = (
+        "[kernel(x, *outs) or [out.tolist() for out in outs] for kernel, x, *outs in value]"
+    )
+    printed = print_in_a_new_process(calls, expression, FERROKERN_DEVICE=device)
+    assert ast.literal_eval(printed) == [[[[-2, 0], [-2, 0]], [2, 4], [2, 3]], [[[[0, 1, 2, 3]]]]]
 
 
 def test_the_sources_travel(module, print_in_a_new_process, tmp_path):

@@ -22,6 +22,7 @@ typedef unsigned long word;
 static __thread word current;
 word blocks, launches, launch_context;
 word allocations, loads, look_ups;
+word drafts, nodes, graphs, replays, replay_stream, waits;
 char last_kernel[256];
 
 static int setting(const char *name, int otherwise) {
@@ -69,11 +70,20 @@ IN_CONTEXT(cuFuncSetAttribute, (word function, int which, int value),
            if (which == 8 && value > most_shared_bytes()) return 1)
 IN_CONTEXT(cuTensorMapEncodeTiled, ())
 IN_CONTEXT(cuLaunchKernel, (), launches++; launch_context = current)
+IN_CONTEXT(cuGraphCreate, (word *draft), drafts++; nodes = 0; *draft = 1)
+IN_CONTEXT(cuGraphDestroy, (), drafts--)
+/* Each launch must follow the one before it. */
+IN_CONTEXT(cuGraphAddKernelNode, (word *node, word draft, word *after, word count),
+           if (count != (nodes > 0) || (count && *after != nodes)) return 1; *node = ++nodes)
+IN_CONTEXT(cuGraphInstantiateWithFlags, (word *graph), graphs++; *graph = 1)
+IN_CONTEXT(cuGraphExecDestroy, (), graphs--)
+IN_CONTEXT(cuGraphLaunch, (word graph, word stream),
+           replays++; replay_stream = stream; launch_context = current)
 IN_CONTEXT(cuStreamCreate, (word *stream), static word next = 1000; *stream = next++)
 IN_CONTEXT(cuStreamDestroy_v2, ())
 IN_CONTEXT(cuStreamQuery, ())
 IN_CONTEXT(cuStreamSynchronize, ())
-IN_CONTEXT(cuStreamWaitEvent, ())
+IN_CONTEXT(cuStreamWaitEvent, (), waits++)
 IN_CONTEXT(cuEventCreate, (word *event), *event = 1)
 IN_CONTEXT(cuEventDestroy_v2, ())
 IN_CONTEXT(cuEventRecord, ())
@@ -388,6 +398,87 @@ def test_a_result_does_not_keep_a_borrowed_operand_alive(simulate, stream):
         """
     )
     assert lines == ["None"]
+
+
+class TestGraph:
+    def test_a_replay_is_one_launch_and_nothing_else(self, simulate):
+        lines = simulate(
+            f"""
+            saxpy = fk.load({str(SAXPY)!r}).saxpy
+            x, out = fk.empty(1000, "f4"), fk.empty(1000, "f4")
+            with fk.Graph() as graph:
+                saxpy(2.0, x + 1, fk.sqrt(x), out)
+            print(*map(number, ["launches", "replays", "nodes", "drafts", "graphs"]))
+
+            counters = "replays", "launches", "allocations", "look_ups", "loads", "waits"
+            for times in 1, 0, 1000:
+                before = [number(name) for name in counters]
+                graph.replay(times)
+                print(*(number(name) - count for name, count in zip(counters, before)))
+            del graph
+            print(number("graphs"))
+            """
+        )
+        assert lines == ["0 0 3 0 1", "1 0 0 0 0 0", "0 0 0 0 0 0", "1000 0 0 0 0 0", "0"]
+
+    @pytest.mark.parametrize("card", [75, 80, 90])
+    def test_it_has_every_launch_of_a_call(self, simulate, card):
+        lines = simulate(
+            """
+            for dtype in "f2", "f4", "f8":
+                x = fk.empty((2047, 2047), dtype)
+                for call in lambda: x @ x, lambda: x[:9] @ x[:, :9], lambda: fk.sum(x), x.T.copy:
+                    before = number("launches")
+                    with fk.Graph():
+                        call()
+                    call()
+                    print(number("nodes"), number("launches") - before)
+            """,
+            ARCH=card,
+        )
+        nodes, launches = zip(*(map(int, line.split()) for line in lines), strict=True)
+        assert nodes == launches
+        assert min(nodes) == 1 < max(nodes)
+
+    def test_it_goes_to_the_current_stream_of_its_own_gpu(self, simulate):
+        lines = simulate(
+            """
+            x, stream = fk.empty(3, device="cuda:1"), fk.Stream("cuda:1")
+            with fk.Stream("cuda:1"), fk.Graph() as graph:
+                x += 1
+            with stream, fk.Stream("cuda:0"):
+                graph.replay()
+            print(number("replay_stream") == stream.handle, number("launch_context"))
+            for step in graph.replay, graph.replay, lambda: x + 1:
+                before = number("waits")
+                step()
+                print(number("replay_stream"), number("waits") - before)
+            """
+        )
+        assert lines == ["True 101", "0 1", "0 0", "0 0"]
+
+    def test_each_failing_call_is_an_error_that_leaks_nothing(self, simulate):
+        functions = ["Create", "AddKernelNode", "InstantiateWithFlags", "Launch"]
+        *failures, success = simulate(
+            f"""
+            def work():
+                with fk.Graph() as graph:
+                    fk.ones(3) + 1
+                graph.replay()
+
+            for function in {functions}:
+                os.environ["cuGraph" + function] = "912"
+                report(work)
+                del os.environ["cuGraph" + function]
+                fk.empty_cache()
+                assert number("blocks") == number("drafts") == number("graphs") == 0, function
+            report(work)
+            """
+        )
+        assert [line.startswith("CudaError") and ", 912)" in line for line in failures] == [
+            True
+        ] * 4
+        assert success == "returned None"
 
 
 def test_a_forked_child_is_told_to_use_spawn(simulate):

@@ -12,7 +12,7 @@ use ferrokern_gpu::with_element;
 use crate::backend::Source;
 use crate::plan::nest::Nest;
 use crate::threads::share_out;
-use crate::{DType, DynArray, Element, Result};
+use crate::{DType, DynArray, Element};
 
 /// Elements per buffer. A few of them fit in the first-level cache.
 const RUN: usize = 1024;
@@ -38,13 +38,12 @@ fn mover(from: DType, to: DType) -> Mover {
     with_element!(from, From => with_element!(to, To => cast::<From, To>))
 }
 
-#[expect(clippy::unnecessary_wraps, reason = "every backend has this signature")]
 pub fn map<const N: usize>(
     operation: Loop<N>,
     nest: &Nest<N>,
     inputs: [Source<'_>; N],
     output: &DynArray,
-) -> Result<()> {
+) {
     let (dtype, inner) = (output.dtype(), nest.inner());
     let size = dtype.size() as i64;
     // A constant is an array of one element whose strides are zero. Its low bytes come first.
@@ -97,5 +96,4 @@ pub fn map<const N: usize>(
             range.start += len;
         }
     });
-    Ok(())
 }

@@ -8,7 +8,7 @@ use ferrokern_gpu::reduce::{MAX_BATCH, Reduction};
 
 use crate::plan::reduce::Walk;
 use crate::threads::{TASK_ELEMENTS, share_out};
-use crate::{DynArray, Element, Result};
+use crate::{DynArray, Element};
 
 /// The neighbouring results that are computed together, where neighbours in memory belong to
 /// different ones.
@@ -17,12 +17,7 @@ const STRIP: usize = 512;
 /// With fewer strips than this, each is split so that threads have enough tasks.
 const ENOUGH_TASKS: usize = 256;
 
-#[expect(clippy::unnecessary_wraps, reason = "every backend has this signature")]
-pub fn reduce<R: Reduction<T>, T: Element>(
-    walk: &Walk,
-    input: &DynArray,
-    output: &DynArray,
-) -> Result<()> {
+pub fn reduce<R: Reduction<T>, T: Element>(walk: &Walk, input: &DynArray, output: &DynArray) {
     let (results, count, row_len) = (walk.kept.len(), walk.reduced.len(), walk.kept.inner().len);
     let width = if walk.is_across() { STRIP.min(row_len) } else { 1 };
     let strips_per_row = row_len.div_ceil(width);
@@ -70,7 +65,6 @@ pub fn reduce<R: Reduction<T>, T: Element>(
     for (result, states) in partials.chunks(splits).enumerate() {
         write(result, states.iter().copied().fold(R::identity(), R::combine));
     }
-    Ok(())
 }
 
 fn counting_from(first: usize) -> impl Fn(u32) -> u64 {

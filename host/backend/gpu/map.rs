@@ -106,7 +106,7 @@ fn transposed_job<const N: usize>(
         output: address(output, 0),
         inputs: inputs.map(flat_input),
         crossed: from_fn(|i| is_faster(&square[1], i)),
-        square: square.map(|each| each.to_axis()),
+        square: square.map(Loop::to_axis),
         squares: square.map(|each| Divisor::new(each.len.div_ceil(side) as u64)),
         others: others.to_axes(),
     };

@@ -2,6 +2,7 @@
 
 from ferrokern._bench import older_cards
 from ferrokern._bench.comparison import Comparison
+from ferrokern._bench.examples.job import Example
 from ferrokern._bench.libraries import is_gpu
 from ferrokern._bench.peaks import HOPPER, UNITS, arch_in_use, measure_peaks
 from ferrokern._bench.row import OURS, Bench, Row
@@ -40,7 +41,7 @@ def needs_of_row(row: Row, arch: int) -> Needs:
         return needs_of_row(row.comparison, min(arch, older_cards.ARCH))
     if isinstance(row, Comparison) and row.has_hardware_limit:
         return needs_of_work(row.work, arch)
-    return {}
+    return row.job.needs if isinstance(row, Example) else {}
 
 
 def needs_of_work(work: Work, arch: int) -> Needs:

@@ -4,6 +4,7 @@ from typing import Any
 
 from ferrokern._bench.comparison import Comparison
 from ferrokern._bench.compiling import CacheHit, Compile
+from ferrokern._bench.examples import example_rows
 from ferrokern._bench.leaks import MemoryGrowth
 from ferrokern._bench.libraries import is_gpu
 from ferrokern._bench.older_cards import OnOlderCard
@@ -66,6 +67,7 @@ def kernel_rows(quick: bool) -> list[Row]:
         *sweep_rows("f64", quick, each_target=0.7, mean_target=0.9),
         Comparison("saxpy", Saxpy(vector), 0.95, remark="safe Rust against CUDA C++"),
         Comparison("fused", Fused(vector), 1.9, remark="a closure against eager"),
+        *example_rows(quick),
         Comparison("host-add", add(quarter, quarter, on_host=True), 3.0, MILLISECONDS),
         Comparison("host-matmul", matmul("float32", n4k, on_host=True), 3.0, MILLISECONDS),
         Comparison("small-call", small, 1.3, MICROSECONDS, "per call", has_hardware_limit=False),

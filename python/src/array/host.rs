@@ -1,6 +1,6 @@
 //! An array's values on the host.
 
-use ferrokern::{DType, DynArray, Layout, Lender, ops};
+use ferrokern::{DType, DynArray, Layout, Lender, Stream, ops};
 use numpy::{PyArrayDescrMethods, PyUntypedArray};
 use pyo3::basic::CompareOp;
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -10,8 +10,19 @@ use pyo3::types::{PyBytes, PyTuple};
 use crate::errors::{OrRaise, detached, type_name};
 use crate::{call, dtypes, imported, numpy_arrays, stream};
 
-fn download(py: Python<'_>, array: &DynArray, target: &DynArray) -> PyResult<()> {
+/// The stream on which to copy `array` to the host.
+fn stream_for_reading(array: &DynArray) -> PyResult<Stream> {
     let stream = stream::current(array.device());
+    if stream.is_recording() {
+        return Err(PyValueError::new_err(
+            "an array cannot be read while a graph is recorded, since none of that has run; read it after a replay",
+        ));
+    }
+    Ok(stream)
+}
+
+fn download(py: Python<'_>, array: &DynArray, target: &DynArray) -> PyResult<()> {
+    let stream = stream_for_reading(array)?;
     detached(py, || ops::assign(&stream, target, ops::Operand::Array(array)))
 }
 
@@ -38,7 +49,7 @@ pub fn into_numpy(array: &DynArray, out: &Bound<'_, PyAny>) -> PyResult<()> {
         )));
     }
     call::write_to(out, None, |target| {
-        let (stream, target) = (stream::current(array.device()), target.array());
+        let (stream, target) = (stream_for_reading(array)?, target.array());
         detached(py, || ops::copy_into(&stream, array, target))
     })
 }

@@ -330,7 +330,8 @@ impl Array {
     }
 
     fn __repr__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        imported!(this.py(), "ferrokern._printing", "array_repr")?.call1((this,))
+        let has_values = !stream::current(this.get().0.device()).is_recording();
+        imported!(this.py(), "ferrokern._printing", "array_repr")?.call1((this, has_values))
     }
 
     fn __copy__(&self, py: Python<'_>) -> PyResult<Self> {

@@ -60,6 +60,11 @@ pub fn export<'py>(
     }
     let (is_copy, current) =
         (obstacle.is_some() || request.copy == Some(true), stream::current(device));
+    if is_copy && current.is_recording() {
+        return Err(PyBufferError::new_err(
+            "the export needs a copy, which would be empty until the graph is replayed",
+        ));
+    }
     let array = detached(py, || {
         let array = if is_copy { array.copy_to(&current, array.dtype())? } else { array.clone() };
         match &consumer {

@@ -90,7 +90,7 @@ pub fn read<'py>(
         direct.collect::<PyResult<Vec<_>>>().map_err(|error| about(py, first, error))?;
 
     let mut refusal = None;
-    for &instance in instances {
+    for (position, &instance) in instances.iter().enumerate() {
         let parameters = &instance.signature().parameters;
         let fits = |(given, parameter): (&Option<Given<'_>>, &Parameter)| {
             given.as_ref().is_none_or(|given| given.get().could_be(parameter))
@@ -105,6 +105,13 @@ pub fn read<'py>(
             .collect::<PyResult<Vec<_>>>()
         {
             Ok(converted) => {
+                let unread = parameters.iter().zip(&direct).filter(|(_, given)| given.is_none());
+                let is_wrong_array = |((parameter, _), given): ((&Parameter, _), &Given<'_>)| matches!(given.get(), array @ Argument::Array(_) if !array.could_be(parameter));
+                let fits = !unread.zip(&converted).any(is_wrong_array);
+                // If no later one takes them either, the last one's launch says why.
+                if !fits && position + 1 < instances.len() {
+                    continue;
+                }
                 let mut converted = converted.into_iter();
                 return Ok((
                     instance,

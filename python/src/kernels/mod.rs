@@ -128,8 +128,10 @@ impl Kernel {
         let (kernel, given) = arguments::read(&self.0, arguments, device)?;
         let chosen = call::choose_stream(py, given.iter().filter_map(Given::operand), device);
         let chosen = chosen.map_err(|error| arguments::about(py, kernel, error))?;
-        let (stream, arguments) =
-            (stream.unwrap_or(chosen), given.iter().map(Given::get).collect::<Vec<_>>());
+        let (stream, arguments) = (
+            stream.map_or(chosen, stream::or_recorder),
+            given.iter().map(Given::get).collect::<Vec<_>>(),
+        );
         // SAFETY: Python has no `unsafe`. Whoever loads an unsafe kernel takes its conditions on.
         detached(py, || unsafe { kernel.launch(&stream, &configuration, &arguments) })?;
         given.iter().try_for_each(Given::finish)

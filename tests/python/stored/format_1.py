@@ -1,5 +1,10 @@
 """Kernels in format 1, as people have them on disk. These values must never be changed."""
 
+from pathlib import Path
+
+# `spread` copies `x` to `cells`, and numbers the columns of `rows` and the elements of `each`.
+ARRAYS_PTX = Path(__file__).with_name("format_1_arrays.ptx").read_text()
+
 SAXPY_SOURCE = """
 use ferrokern_std::prelude::*;
 

@@ -16,4 +16,4 @@ pub mod sim;
 pub use dim3::Dim3;
 pub use dtype::{DType, Kind};
 pub use fault::FaultRecord;
-pub use parameter::{Element, Mode, Parameter};
+pub use parameter::{Element, MAX_AXIS_LEN, MAX_PARAMETER_RANK, Mode, Parameter};

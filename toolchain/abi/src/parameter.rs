@@ -7,6 +7,12 @@ use core::fmt;
 
 use crate::DType;
 
+/// The most axes that a `View` or an `Output` has.
+pub const MAX_PARAMETER_RANK: usize = 32;
+
+/// The longest axis of a `View` or an `Output` that has more than one.
+pub const MAX_AXIS_LEN: usize = i32::MAX as usize;
+
 /// How a parameter reaches the kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -17,8 +23,14 @@ pub enum Mode {
     Constant,
     /// `&[T]`: an address and a length, as two launch parameters.
     Slice,
-    /// `Output<T>`: an address and a length, as one.
+    /// `View<T, N>`: an address, `N` lengths and `N` strides in bytes, as one.
+    View,
+    /// `Output<T, N>`: an address and `N` lengths, as one.
     Output,
+    /// `Rows<T>`: an address, the number of rows and their length, as one.
+    Rows,
+    /// `PerRow<T>`: an address and a length, as one.
+    PerRow,
     /// `&T`.
     Reference,
     /// `*const T`.
@@ -28,9 +40,12 @@ pub enum Mode {
 }
 
 /// Each mode's word in a header, and what comes before and after `T` in Rust.
-const MODES: [(Mode, &str, &str, &str); 7] = [
+const MODES: [(Mode, &str, &str, &str); 10] = [
     (Mode::Constant, "constant", "Constant<", ">"),
     (Mode::Output, "output", "Output<", ">"),
+    (Mode::View, "view", "View<", ">"),
+    (Mode::Rows, "rows", "Rows<", ">"),
+    (Mode::PerRow, "per_row", "PerRow<", ">"),
     (Mode::Slice, "slice", "&[", "]"),
     (Mode::Reference, "reference", "&", ""),
     (Mode::Pointer, "pointer", "*const ", ""),
@@ -64,6 +79,8 @@ pub struct Parameter {
     pub name: String,
     /// How it is passed.
     pub mode: Mode,
+    /// The `N` of a `View` or an `Output`, and otherwise one.
+    pub rank: usize,
     /// The size of an item.
     pub size: usize,
     /// The alignment of an item.
@@ -140,7 +157,7 @@ impl Parameter {
     /// Whether the kernel may change the array that is passed.
     pub fn is_written(&self) -> bool {
         let is_shared_mutable = matches!(self.element, Element::Atomic(_) | Element::Cell);
-        matches!(self.mode, Mode::Output | Mode::PointerMut)
+        matches!(self.mode, Mode::Output | Mode::Rows | Mode::PerRow | Mode::PointerMut)
             || (is_shared_mutable && !self.is_by_value())
     }
 
@@ -149,7 +166,9 @@ impl Parameter {
         let (size, count) = match self.mode {
             Mode::Value | Mode::Constant => (self.size, 1),
             Mode::Slice => (8, 2),
-            Mode::Output => (16, 1),
+            Mode::View => (8 + 16 * self.rank, 1),
+            Mode::Output | Mode::PerRow => (8 + 8 * self.rank, 1),
+            Mode::Rows => (24, 1),
             Mode::Reference | Mode::Pointer | Mode::PointerMut => (8, 1),
         };
         core::iter::repeat_n(size, count)
@@ -161,12 +180,15 @@ impl Parameter {
         else {
             return Err("a parameter needs a name, a mode, a size, an alignment and a type".into());
         };
-        let mode =
-            MODES.iter().find(|known| known.1 == mode).ok_or(format!("`{mode}` is not a mode"))?.0;
+        let (word, rank) =
+            mode.split_at(mode.find(|c: char| c.is_ascii_digit()).unwrap_or(mode.len()));
+        let known = MODES.iter().find(|known| known.1 == word).map(|known| known.0);
+        let rank = if rank.is_empty() { Some(1) } else { rank.parse().ok() };
+        let (mode, rank) = known.zip(rank).ok_or(format!("`{mode}` is not a mode"))?;
         let (element, lengths) = parse_item(item)?;
         let (size, align) =
             size.parse().ok().zip(align.parse().ok()).ok_or("a size is not a number")?;
-        Self { name: name.into(), mode, size, align, element, lengths }.checked()
+        Self { name: name.into(), mode, rank, size, align, element, lengths }.checked()
     }
 
     /// From `NAME: TYPE`.
@@ -182,22 +204,31 @@ impl Parameter {
         for (mode, _, before, after) in MODES {
             let item = ty.trim().strip_prefix(before).and_then(|rest| rest.strip_suffix(after));
             if let (Some(item), Err(_)) = (item, &outcome) {
-                outcome = parse_item(item).map(|item| (mode, item));
+                let ranked = item
+                    .rsplit_once(',')
+                    .and_then(|(item, rank)| Some((item, rank.trim().parse().ok()?)));
+                let (item, rank) = ranked.unwrap_or((item, 1));
+                outcome = parse_item(item).map(|item| (mode, rank, item));
             }
         }
-        let (mode, (element, lengths)) = outcome?;
+        let (mode, rank, (element, lengths)) = outcome?;
         let (size, align) = size_of_item(element, &lengths)
             .zip(element.size())
             .ok_or(format!("the size of `{name}` is not known; write a struct as `[u8; SIZE]`"))?;
-        Self { name: name.into(), mode, size, align, element, lengths }.checked()
+        Self { name: name.into(), mode, rank, size, align, element, lengths }.checked()
     }
 
     fn checked(self) -> Result<Self, String> {
+        let most =
+            if matches!(self.mode, Mode::View | Mode::Output) { MAX_PARAMETER_RANK } else { 1 };
+        if !(1..=most).contains(&self.rank) {
+            return Err(format!("`{}` cannot have {} axes", self.name, self.rank));
+        }
         let is_sound = (1..=1 << 30).contains(&self.size)
             && self.align.is_power_of_two()
             && self.size.is_multiple_of(self.align)
             && self.element.size().is_none_or(|size| {
-                size == self.align && size_of_item(self.element, &self.lengths) == Some(self.size)
+                size <= self.align && size_of_item(self.element, &self.lengths) == Some(self.size)
             });
         if is_sound {
             Ok(self)
@@ -208,7 +239,8 @@ impl Parameter {
 
     pub(crate) fn to_header(&self) -> String {
         let (Self { name, size, align, .. }, (_, mode, ..)) = (self, self.spelling());
-        format!("{name} {mode} {size} {align} {}", self.item().replace(' ', ""))
+        let rank = if self.rank > 1 { format!("{}", self.rank) } else { String::new() };
+        format!("{name} {mode}{rank} {size} {align} {}", self.item().replace(' ', ""))
     }
 
     fn spelling(&self) -> (Mode, &str, &str, &str) {
@@ -231,6 +263,11 @@ impl Parameter {
 impl fmt::Display for Parameter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (_, _, before, after) = self.spelling();
-        write!(f, "{before}{}{after}", self.item())
+        match (self.mode, self.rank) {
+            (Mode::View, rank) | (_, rank @ 2..) => {
+                write!(f, "{before}{}, {rank}{after}", self.item())
+            }
+            _ => write!(f, "{before}{}{after}", self.item()),
+        }
     }
 }

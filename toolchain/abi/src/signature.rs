@@ -121,7 +121,14 @@ pub fn header_for<'a>(
             return Err(format!("`{name}` is not a kernel's name"));
         }
         header += &format!("// kernel {name}\n");
-        for parameter in parameters.split(',').map(str::trim).filter(|text| !text.is_empty()) {
+        let mut depth = 0;
+        let ends_parameter = |c: char| {
+            depth += i32::from(c == '<') - i32::from(c == '>');
+            c == ',' && depth == 0
+        };
+        for parameter in
+            parameters.split(ends_parameter).map(str::trim).filter(|text| !text.is_empty())
+        {
             let parameter = Parameter::from_rust(parameter)
                 .map_err(|why| format!("in the signature of `{name}`, {why}"))?;
             header += &format!("// parameter {}\n", parameter.to_header());

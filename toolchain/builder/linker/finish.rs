@@ -6,6 +6,9 @@ use crate::{Result, arch_number};
 /// What the driver provides to every module.
 const DRIVER_FUNCTIONS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
 
+/// The most bytes of a copy that is written out, piece by piece.
+const LARGEST_COPY: u64 = 1024;
+
 pub fn finish(module: &Module, machine: &Machine, arch: &str) -> Result<()> {
     set_architecture(module, arch);
     module.run_passes(c"default<O3>", Some(machine))?;
@@ -13,6 +16,7 @@ pub fn finish(module: &Module, machine: &Machine, arch: &str) -> Result<()> {
     fence_atomics(module);
     relax_private_reads(module);
     module.run_passes(c"default<O3>", Some(machine))?;
+    vectorise_copies(module);
     split_copies(module);
     // The fault record's absence tells the host that these kernels cannot panic.
     module.globals().filter(|global| !global.is_used()).for_each(Value::delete_global);
@@ -81,10 +85,10 @@ fn relax_private_reads(module: &Module) {
 /// too much, pieces keep their wide accesses.
 fn split_copies(module: &Module) {
     const PIECE: u64 = 64;
-    const LARGEST: u64 = 1024;
     for copy in module.instructions().filter(|old| old.is_memcpy()) {
         let is_volatile = copy.operand(3).as_number() != Some(0);
-        let size = copy.operand(2).as_number().filter(|size| (PIECE + 1..=LARGEST).contains(size));
+        let size =
+            copy.operand(2).as_number().filter(|size| (PIECE + 1..=LARGEST_COPY).contains(size));
         let Some(size) = size.filter(|_| !is_volatile) else { continue };
         let builder = module.builder_before(copy);
         for start in (0..size).step_by(PIECE as usize) {
@@ -94,6 +98,20 @@ fn split_copies(module: &Module) {
             });
             builder.memcpy(to, from, PIECE.min(size - start));
         }
+        copy.erase_instruction();
+    }
+}
+
+/// The back end copies 8 bytes at a time, even where 16 would do.
+fn vectorise_copies(module: &Module) {
+    const VECTOR: u64 = 16;
+    for copy in module.instructions().filter(|old| old.is_memcpy() || old.is_memmove()) {
+        let is_aligned = |side: u32| copy.attribute(side, "align").unwrap_or(1) >= VECTOR;
+        let suits = is_aligned(1) && is_aligned(2) && copy.operand(3).as_number() == Some(0);
+        let size =
+            copy.operand(2).as_number().filter(|&size| size <= LARGEST_COPY && size % VECTOR == 0);
+        let Some(size) = size.filter(|_| suits) else { continue };
+        module.builder_before(copy).copy_vectors(copy.operand(0), copy.operand(1), size);
         copy.erase_instruction();
     }
 }

@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use ferrokern_abi::Dim3;
 use ferrokern_abi::sim::{Argument, Runtime, Thread};
 use ferrokern_std::entry::{self, Take, TakeValue};
-use ferrokern_std::{Output, thread};
+use ferrokern_std::{Output, PerRow, Rows, thread};
 
 use crate::{Error, Launch, Options};
 
@@ -69,36 +69,69 @@ pub fn run_with_shared(
     }
 }
 
-/// Gives each thread of one launch its [`Output`] for a slice.
-pub struct Outputs<'a, T> {
+/// Gives each thread of one launch its [`Output`], [`Rows`] or [`PerRow`] for a slice.
+///
+/// # Panics
+/// Each method does outside a launch, and if this thread, another launch or another of the methods
+/// has asked before.
+pub struct Outputs<'a, T, const N: usize = 1> {
     data: *mut T,
-    len: usize,
-    /// The threads that have had theirs, and how many the launch has.
-    served: RefCell<(HashSet<u64>, Option<u64>)>,
+    shape: [usize; N],
+    /// The threads that have had theirs, and how those share the slice out.
+    served: RefCell<(HashSet<u64>, Option<Deal>)>,
     slice: PhantomData<&'a mut [T]>,
 }
+
+/// The method, the grid and the block.
+type Deal = (&'static str, Dim3, Dim3);
 
 impl<'a, T> Outputs<'a, T> {
     /// For one launch that writes to `slice`.
     pub fn new(slice: &'a mut [T]) -> Self {
-        Self {
-            data: slice.as_mut_ptr(),
-            len: slice.len(),
-            served: RefCell::default(),
-            slice: PhantomData,
-        }
+        let len = slice.len();
+        Self::with_shape(slice, [len])
+    }
+
+    /// The calling thread's array of one value for each row.
+    pub fn per_row(&self) -> PerRow<'_, T> {
+        self.serve("per_row");
+        // SAFETY: the slice is borrowed for longer, and `serve` lets no other call share it otherwise.
+        unsafe { PerRow::from_raw_parts(self.data, self.shape[0]) }
+    }
+}
+
+impl<T> Outputs<'_, T, 2> {
+    /// The calling thread's rows.
+    pub fn rows(&self) -> Rows<'_, T> {
+        self.serve("rows");
+        // SAFETY: the slice is borrowed for longer, and no other call gives out these elements.
+        unsafe { Rows::from_raw_parts(self.data, self.shape) }
+    }
+}
+
+impl<'a, T, const N: usize> Outputs<'a, T, N> {
+    /// For one launch that writes to `slice`, as a row-major array.
+    ///
+    /// # Panics
+    /// If the shape has another number of elements.
+    pub fn with_shape(slice: &'a mut [T], shape: [usize; N]) -> Self {
+        let len = shape.iter().try_fold(1usize, |len, &axis| len.checked_mul(axis));
+        assert_eq!(len, Some(slice.len()), "the slice does not fill the shape {shape:?}");
+        Self { data: slice.as_mut_ptr(), shape, served: RefCell::default(), slice: PhantomData }
     }
 
     /// The calling thread's output.
-    ///
-    /// # Panics
-    /// Outside a launch, and if this thread, or another launch, has asked before.
-    pub fn get(&self) -> Output<'_, T> {
-        let (rank, threads) = thread::rank_and_count();
-        let (ranks, launch) = &mut *self.served.borrow_mut();
-        let is_new = *launch.get_or_insert(threads) == threads && ranks.insert(rank);
-        assert!(is_new, "each thread of one launch may get its output once");
+    pub fn get(&self) -> Output<'_, T, N> {
+        self.serve("get");
         // SAFETY: the slice is borrowed for longer, and no other call gives out these elements.
-        unsafe { Output::from_raw_parts(self.data, self.len, rank, threads) }
+        unsafe { Output::from_raw_parts(self.data, self.shape) }
+    }
+
+    fn serve(&self, method: &'static str) {
+        let (rank, deal) =
+            (thread::rank_and_count().0, (method, thread::grid_dim(), thread::block_dim()));
+        let (ranks, first) = &mut *self.served.borrow_mut();
+        let is_new = *first.get_or_insert(deal) == deal && ranks.insert(rank);
+        assert!(is_new, "each thread of one launch may get its output once");
     }
 }

@@ -3,6 +3,7 @@
 use core::ops::Add;
 
 use crate::atomic::{AtomicU32, Ordering};
+use crate::seat::Seat;
 use crate::{Plain, platform, thread, warp};
 
 /// Where each warp leaves its result.
@@ -11,6 +12,8 @@ pub(crate) struct Scratch {
     values: [[u8; LARGEST]; warp::WARP_SIZE as usize],
     /// A bit for each warp that has.
     present: u32,
+    /// Not zero if one of those lacks a lane.
+    any_partial: u32,
 }
 
 const LARGEST: usize = 32;
@@ -22,8 +25,9 @@ const LARGEST: usize = 32;
 pub fn reduce<T: Plain>(value: T, combine: impl Fn(T, T) -> T) -> T {
     const { assert!(size_of::<T>() <= LARGEST && align_of::<T>() <= 16, "the type is too large") };
     let of_warp = warp::reduce(value, &combine);
-    let is_first_lane = warp::ballot(true).trailing_zeros() == warp::lane_id();
-    let number = thread::block_dim().rank_of(thread::thread_idx()) as u32 / warp::WARP_SIZE;
+    let lanes = warp::ballot(true);
+    let is_first_lane = lanes.trailing_zeros() == warp::lane_id();
+    let number = Seat::current().in_block().0 / warp::WARP_SIZE;
     let scratch = platform::block_scratch();
     // SAFETY: a block has at most 32 warps, and each has its slot. A barrier lies between the last
     // call's reads and the clearing, between that and the writes, and between those and the reads.
@@ -32,18 +36,31 @@ pub fn reduce<T: Plain>(value: T, combine: impl Fn(T, T) -> T) -> T {
         let slots = (&raw mut (*scratch).values).cast::<[u8; LARGEST]>();
         let slot = |warp: u32| slots.add(warp as usize).cast::<T>();
         let present = AtomicU32::from_ptr(&raw mut (*scratch).present);
+        let any_partial = AtomicU32::from_ptr(&raw mut (*scratch).any_partial);
         thread::sync_threads();
         if is_first_lane {
             present.store(0, Ordering::Relaxed);
+            any_partial.store(0, Ordering::Relaxed);
         }
         thread::sync_threads();
         if is_first_lane {
             slot(number).write(of_warp);
             present.fetch_or(1 << number, Ordering::Relaxed);
+            if lanes != u32::MAX {
+                any_partial.fetch_or(1, Ordering::Relaxed);
+            }
         }
         thread::sync_threads();
-        let values = warp::set_bits(present.load(Ordering::Relaxed)).map(|warp| slot(warp).read());
-        values.reduce(combine).unwrap_or(of_warp)
+        // All threads must go the same way, or they would round differently.
+        let warps = present.load(Ordering::Relaxed);
+        let count = warps.count_ones();
+        if any_partial.load(Ordering::Relaxed) == 0
+            && count.is_power_of_two()
+            && warps.trailing_ones() == count
+        {
+            return warp::reduce_groups(slot(warp::lane_id() & (count - 1)).read(), count, combine);
+        }
+        warp::set_bits(warps).map(|warp| slot(warp).read()).reduce(combine).unwrap_or(of_warp)
     }
 }
 

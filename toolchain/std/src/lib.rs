@@ -45,21 +45,29 @@ pub mod block;
 pub mod entry;
 pub mod float;
 pub mod hopper;
-mod output;
+pub mod output;
 mod parameter;
 mod plain;
+pub mod random;
+pub mod rows;
+mod seat;
+mod shape;
 pub mod shared;
 pub mod thread;
 pub mod vector;
+mod view;
 pub mod warp;
 
 pub use ferrokern_abi::Dim3;
 pub use ferrokern_macros::{address_space, kernel};
 pub use float::{Float, GpuFloat};
 pub use half::{bf16, f16};
-pub use output::{Output, Slots};
+pub use output::Output;
 pub use parameter::Constant;
 pub use plain::Plain;
+pub use rows::{PerRow, Row, Rows};
+pub use vector::Aligned;
+pub use view::View;
 // Macros of our own would clash with these in any crate that has `std`.
 #[cfg(not(target_os = "cuda"))]
 pub use std::{print, println};
@@ -71,7 +79,9 @@ pub mod prelude {
     pub use alloc::vec::Vec;
     pub use alloc::{format, vec};
 
-    pub use crate::{Constant, Float, GpuFloat, Output, Plain, bf16, f16};
+    pub use crate::{
+        Aligned, Constant, Float, GpuFloat, Output, PerRow, Plain, Row, Rows, View, bf16, f16,
+    };
     pub use crate::{address_space, kernel, print, println, shared_array};
-    pub use crate::{block, shared, thread, vector, warp};
+    pub use crate::{block, random, shared, thread, vector, warp};
 }

@@ -5,21 +5,30 @@
 //! Threads hold `&mut` to elements of one array, so no element may be handed out twice, and none
 //! may outlive the launch.
 //!
-//! - Thread `t` of `n` gets the elements `t`, `t + n` and so on. `t` counts over all six launch
-//!   axes in 64 bits, so no two threads have the same one.
+//! - With one axis, thread `t` of `n` gets the elements `t`, `t + n` and so on. `t` counts over all
+//!   six launch axes in 64 bits, so no two threads have the same one.
+//! - With more, the last axis is dealt out in that way along the launch's x axis. Along its y and z
+//!   axes each block gets a band of rows, which its threads take in turn. Two threads differ in one
+//!   of those.
+//! - That is so for every way to iterate. Threads may differ in which they take.
 //! - A thread gets its `Output` from the launch, once. It has no constructor and no `Clone`, and
-//!   iteration consumes it.
+//!   iteration and [`zip`](Output::zip) consume it.
+//! - `zip` panics unless both have the same shape.
 //! - It holds a raw pointer, so it is neither `Send` nor `Sync`, and a safe kernel cannot take it
 //!   inside another type.
 //! - `#[kernel]` ties its lifetime to a local of the entry point.
-//! - The host refuses an output that overlaps another argument.
+//! - The host refuses an output that overlaps another argument. With several axes, it also refuses
+//!   another rank, and an axis that is too long for their 32-bit arithmetic.
 
 use core::marker::PhantomData;
 
-use crate::thread::GridStride;
+use crate::seat::{Holder, Seat};
+use crate::shape::narrow;
 
-/// An array in which each element belongs to exactly one thread. Iterating it gives this thread's
-/// elements with their indices, and their old contents can be read.
+/// An array of `N` axes in which each element belongs to exactly one thread. Iterating it gives this
+/// thread's elements with their row-major positions, and their old contents can be read.
+///
+/// With one axis, it takes an array of any shape.
 ///
 /// ```
 /// use ferrokern_std::prelude::*;
@@ -30,69 +39,243 @@ use crate::thread::GridStride;
 ///         *slot = x[i] * x[i];
 ///     }
 /// }
+///
+/// #[kernel]
+/// pub fn multiplication_table(out: Output<usize, 2>) {
+///     for ([row, column], slot) in out.indexed() {
+///         *slot = row * column;
+///     }
+/// }
+///
+/// #[kernel]
+/// pub fn sine_and_cosine(angles: &[f32], sines: Output<f32>, cosines: Output<f32>) {
+///     for (i, (sine, cosine)) in sines.zip(cosines) {
+///         (*sine, *cosine) = angles[i].sin_cos();
+///     }
+/// }
 /// # fn main() {}
 /// ```
 #[repr(C)]
-pub struct Output<'launch, T> {
+pub struct Output<'launch, T, const N: usize = 1> {
     data: *mut T,
-    len: usize,
-    /// A test on the CPU could pass it to another simulated thread, so there it carries its share.
-    #[cfg(not(target_os = "cuda"))]
-    share: GridStride,
+    shape: [usize; N],
+    holder: Holder,
     launch: PhantomData<&'launch mut [T]>,
 }
 
-impl<T> Output<'_, T> {
-    /// The output of thread `rank` of `threads`, for a launcher on the CPU.
+impl<T, const N: usize> Output<'_, T, N> {
+    /// The output of the simulated thread that is running.
     ///
     /// # Safety
-    /// `data` must point at `len` elements that nothing else uses during the lifetime, but for one
-    /// such `Output` of each other rank.
+    /// `data` must point at the elements of `shape`. Nothing else may use them during the lifetime,
+    /// but for one such `Output` of each other thread of the launch.
     #[doc(hidden)]
     #[cfg(not(target_os = "cuda"))]
-    pub unsafe fn from_raw_parts(data: *mut T, len: usize, rank: u64, threads: u64) -> Self {
-        Self { data, len, share: GridStride::new(len, rank, threads), launch: PhantomData }
+    pub unsafe fn from_raw_parts(data: *mut T, shape: [usize; N]) -> Self {
+        assert!(
+            crate::shape::checked_len(shape).is_some(),
+            "an output cannot have the shape {shape:?}"
+        );
+        Self { data, shape, holder: Holder::current(), launch: PhantomData }
+    }
+
+    /// The length of each axis.
+    #[inline(always)]
+    pub fn shape(&self) -> [usize; N] {
+        self.shape.map(narrow::<N>)
     }
 
     /// The number of elements, over all threads.
     #[inline(always)]
     pub fn len(&self) -> usize {
-        self.len
+        self.shape().iter().product()
     }
 
     /// Whether there are no elements.
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.len == 0
+        self.len() == 0
     }
 }
 
-impl<'launch, T> IntoIterator for Output<'launch, T> {
-    type Item = (usize, &'launch mut T);
-    type IntoIter = Slots<'launch, T>;
+/// Outputs that are walked together. Each element of the result is a pair.
+pub struct Zip<A, B, const N: usize>(A, B);
+
+/// An [`Output`] of `N` axes, or a [`Zip`] of them.
+pub trait Outputs<const N: usize>: sealed::Outputs<N> {}
+
+impl<O: sealed::Outputs<N>, const N: usize> Outputs<N> for O {}
+
+mod sealed {
+    pub trait Outputs<const N: usize> {
+        type Slot;
+
+        fn shape_and_seat(&self) -> ([usize; N], super::Seat);
+
+        /// # Safety
+        /// `position` must be one of the thread's, and come only once.
+        unsafe fn slot(&self, position: usize) -> Self::Slot;
+    }
+}
+
+impl<'launch, T, const N: usize> sealed::Outputs<N> for Output<'launch, T, N> {
+    type Slot = &'launch mut T;
 
     #[inline(always)]
-    fn into_iter(self) -> Slots<'launch, T> {
-        #[cfg(target_os = "cuda")]
-        let indices = crate::thread::grid_stride(self.len);
-        #[cfg(not(target_os = "cuda"))]
-        let indices = self.share.clone();
-        Slots { indices, output: self }
+    fn shape_and_seat(&self) -> ([usize; N], Seat) {
+        (self.shape(), self.holder.seat())
+    }
+
+    #[inline(always)]
+    unsafe fn slot(&self, position: usize) -> &'launch mut T {
+        // SAFETY: the caller's promise, and the module's header says why no other thread has it.
+        unsafe { &mut *self.data.add(position) }
     }
 }
 
-/// One thread's elements of an [`Output`].
-pub struct Slots<'launch, T> {
-    output: Output<'launch, T>,
-    indices: GridStride,
+impl<A: Outputs<N>, B: Outputs<N>, const N: usize> sealed::Outputs<N> for Zip<A, B, N> {
+    type Slot = (A::Slot, B::Slot);
+
+    #[inline(always)]
+    fn shape_and_seat(&self) -> ([usize; N], Seat) {
+        self.0.shape_and_seat()
+    }
+
+    #[inline(always)]
+    unsafe fn slot(&self, position: usize) -> Self::Slot {
+        // SAFETY: the caller's promise, and `zip` has seen that both have the same positions.
+        unsafe { (self.0.slot(position), self.1.slot(position)) }
+    }
 }
 
-impl<'launch, T> Iterator for Slots<'launch, T> {
-    type Item = (usize, &'launch mut T);
+macro_rules! ways_to_iterate {
+    ($([$($generics:tt)*] $outputs:ty;)*) => {$(
+        impl<$($generics)*, const N: usize> $outputs {
+            /// Gives each element with its index along every axis.
+            #[inline(always)]
+            pub fn indexed(self) -> Indexed<Self, N> {
+                Indexed(self.into_iter())
+            }
+
+            /// Pairs each element with the one at the same place in `other`.
+            ///
+            /// # Panics
+            /// If their shapes differ.
+            #[inline(always)]
+            #[track_caller]
+            pub fn zip<Other: Outputs<N>>(self, other: Other) -> Zip<Self, Other, N> {
+                let ((a, own), (b, theirs)) = (sealed::Outputs::shape_and_seat(&self), other.shape_and_seat());
+                assert!(a == b, "outputs of shapes {a:?} and {b:?} cannot be zipped");
+                assert!(own == theirs, "the outputs are of different threads");
+                Zip(self, other)
+            }
+        }
+
+        impl<$($generics)*, const N: usize> IntoIterator for $outputs {
+            type Item = (usize, <Self as sealed::Outputs<N>>::Slot);
+            type IntoIter = Slots<Self, N>;
+
+            #[inline(always)]
+            fn into_iter(self) -> Slots<Self, N> {
+                Slots::new(self)
+            }
+        }
+    )*};
+}
+
+ways_to_iterate! {
+    [T] Output<'_, T, N>;
+    [A: Outputs<N>, B: Outputs<N>] Zip<A, B, N>;
+}
+
+/// One thread's elements, with their row-major positions.
+pub struct Slots<O, const N: usize> {
+    outputs: O,
+    /// The rows, which are all axes but the last, and the length of each.
+    size: [usize; 2],
+    /// The next row and column, and the steps from one of the thread's to another.
+    next: [usize; 2],
+    steps: [usize; 2],
+    first_column: usize,
+}
+
+impl<O: Outputs<N>, const N: usize> Slots<O, N> {
+    #[inline(always)]
+    fn new(outputs: O) -> Self {
+        let (shape, seat) = outputs.shape_and_seat();
+        let (column, across) = if N == 1 { seat.in_grid() } else { seat.across() };
+        // A launch has fewer than 2^63 threads, and an array as few elements, so no step wraps.
+        let width = shape[N - 1].min(isize::MAX as usize);
+        let (row, down, rows) =
+            if N == 1 { (0, 0, 1) } else { band(shape[..N - 1].iter().product(), seat) };
+        let rows = if column < width as u64 { rows } else { 0 };
+        let across = if N == 1 { across as usize } else { (across as usize).min(width) };
+        let first_column = narrow::<N>(column as usize);
+        Self {
+            outputs,
+            size: [rows, width],
+            next: [row, first_column],
+            steps: [down, across],
+            first_column,
+        }
+    }
+
+    /// The next row and column, and the element there.
+    #[inline(always)]
+    fn advance(&mut self) -> Option<([usize; 2], O::Slot)> {
+        let ([row, column], [rows, width]) = (self.next, self.size);
+        let is_inside = if N == 1 { column < width } else { row < rows };
+        if N == 1 {
+            self.next[1] += if is_inside { self.steps[1] } else { 0 };
+        } else {
+            // The width, and so the step, is below 2^31.
+            let further = column as u32 + self.steps[1] as u32;
+            let wraps = further >= width as u32;
+            let down = if wraps & is_inside { self.steps[0] } else { 0 };
+            self.next =
+                [row + down, if wraps { self.first_column as u32 } else { further } as usize];
+        }
+        let position =
+            (if N == 2 { narrow::<N>(row) } else { row }).wrapping_mul(width).wrapping_add(column);
+        // SAFETY: the place is inside and the thread's, and each comes after the one before.
+        is_inside.then(|| ([row, column], unsafe { self.outputs.slot(position) }))
+    }
+}
+
+/// A thread's first row, its step, and the end of its block's rows. Those are neighbours, so that a
+/// stencil finds in the cache what the last step read.
+#[inline(always)]
+fn band(rows: usize, seat: Seat) -> (usize, usize, usize) {
+    let [(block, blocks), (thread, threads)] =
+        seat.down().map(|(at, all)| (at as usize, all as usize));
+    let height = rows.div_ceil((blocks * threads).max(1)) * threads;
+    (block * height + thread, threads, rows.min(block * height + height))
+}
+
+impl<O: Outputs<N>, const N: usize> Iterator for Slots<O, N> {
+    type Item = (usize, O::Slot);
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        // SAFETY: the index is in range, and the module's header says why it comes only once.
-        self.indices.next().map(|index| (index, unsafe { &mut *self.output.data.add(index) }))
+        self.advance().map(|([row, column], slot)| (row * self.size[1] + column, slot))
+    }
+}
+
+/// One thread's elements, with their indices.
+pub struct Indexed<O, const N: usize>(Slots<O, N>);
+
+impl<O: Outputs<N>, const N: usize> Iterator for Indexed<O, N> {
+    type Item = ([usize; N], O::Slot);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (([mut row, column], slot), (shape, _)) =
+            (self.0.advance()?, self.0.outputs.shape_and_seat());
+        let mut index = [column; N];
+        for axis in (0..N - 1).rev() {
+            let len = shape[axis].max(1);
+            (row, index[axis]) = if axis > 0 { (row / len, row % len) } else { (0, row) };
+        }
+        Some((index.map(narrow::<N>), slot))
     }
 }

@@ -1,5 +1,6 @@
 //! Where a thread is in its launch, and how the threads of a block meet.
 
+use crate::seat::Seat;
 use crate::{Dim3, platform};
 
 macro_rules! coordinates {
@@ -65,14 +66,7 @@ pub fn index() -> u32 {
 /// This thread's number in the whole grid, and how many threads that has.
 #[inline(always)]
 pub fn rank_and_count() -> (u64, u64) {
-    let (grid, block, thread) = (grid_dim(), block_dim(), thread_idx());
-    // A block has at most 1024 threads, so this part needs no more than 32 bits.
-    let (in_block, per_block) =
-        ((thread.z * block.y + thread.y) * block.x + thread.x, block.x * block.y * block.z);
-    (
-        grid.rank_of(block_idx()) * u64::from(per_block) + u64::from(in_block),
-        grid.volume() * u64::from(per_block),
-    )
+    Seat::current().in_grid()
 }
 
 /// Whether this is the grid's first thread.
@@ -85,8 +79,7 @@ pub fn first() -> bool {
 /// neighbouring threads have neighbouring ones.
 #[inline(always)]
 pub fn grid_stride(len: usize) -> GridStride {
-    let (rank, threads) = rank_and_count();
-    GridStride::new(len, rank, threads)
+    GridStride::new(len, rank_and_count())
 }
 
 /// See [`grid_stride`].
@@ -99,7 +92,7 @@ pub struct GridStride {
 
 impl GridStride {
     #[inline(always)]
-    pub(crate) fn new(len: usize, rank: u64, threads: u64) -> Self {
+    pub(crate) fn new(len: usize, (rank, threads): (u64, u64)) -> Self {
         // A launch has fewer than 2^63 threads too, so a step never wraps.
         Self { next: rank as usize, step: threads as usize, end: len.min(isize::MAX as usize) }
     }

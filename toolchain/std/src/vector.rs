@@ -3,11 +3,49 @@
 //! A kernel that is bound by memory needs 16-byte accesses to reach the full bandwidth.
 
 use core::mem::MaybeUninit;
+use core::ops::{Deref, DerefMut};
 
 use crate::{Plain, platform};
 
+/// A value that is aligned to 16 bytes, so that a copy of the whole moves 16 at a time.
+///
+/// As an item of a kernel's array it takes the same arrays as `V`, and the launch checks the
+/// alignment. The size of `V` must then be a multiple of 16.
+///
+/// ```
+/// use ferrokern_std::prelude::*;
+///
+/// #[kernel]
+/// pub fn halve(x: &[Aligned<[f32; 4]>], out: Output<Aligned<[f32; 4]>>) {
+///     for (i, slot) in out {
+///         let Aligned(values) = x[i];
+///         *slot = Aligned(values.map(|value| value / 2.0));
+///     }
+/// }
+/// # fn main() {}
+/// ```
 #[repr(C, align(16))]
-struct Aligned<V>(MaybeUninit<V>);
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Aligned<V>(pub V);
+
+// SAFETY: it is its value, and padding that is never read.
+unsafe impl<V: Plain> Plain for Aligned<V> {}
+
+impl<V> Deref for Aligned<V> {
+    type Target = V;
+
+    #[inline(always)]
+    fn deref(&self) -> &V {
+        &self.0
+    }
+}
+
+impl<V> DerefMut for Aligned<V> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut V {
+        &mut self.0
+    }
+}
 
 /// The alignment that a vector of `bytes` needs: the largest power of two that divides its size,
 /// up to 16.
@@ -41,4 +79,17 @@ pub unsafe fn store<T: Plain, const N: usize>(target: *mut T, values: [T; N]) {
     let values = Aligned(MaybeUninit::new(values));
     // SAFETY: the caller's promise covers `target`.
     unsafe { platform::copy_vector(values.0.as_ptr(), target.cast()) }
+}
+
+/// Fills an array, by [`store`] if it happens to be aligned for that.
+#[inline(always)]
+pub(crate) fn write<T: Plain, const N: usize>(target: &mut [T; N], values: [T; N]) {
+    let is_aligned = target.as_ptr().addr().is_multiple_of(alignment(size_of::<[T; N]>()));
+    // SAFETY: a reference, whose alignment was checked.
+    unsafe {
+        match is_aligned {
+            true => store(target.as_mut_ptr(), values),
+            false => platform::set_apart(|| *target = values),
+        }
+    }
 }

@@ -39,6 +39,20 @@ impl Builder<'_> {
         llvm!(LLVMBuildMemCpy(self.0, to.0.0, to.1, from.0.0, from.1, size.0));
     }
 
+    /// Copies whole vectors of 16 aligned bytes. The two sides may overlap.
+    pub fn copy_vectors(&self, to: Value, from: Value, bytes: u64) {
+        let (ty, starts) =
+            (llvm!(LLVMVectorType(self.1.int_type(32).0, 4)), (0..bytes).step_by(16));
+        let load = |start| llvm!(LLVMBuildLoad2(self.0, ty, self.offset(from, start).0, UNNAMED));
+        let values: Vec<_> = starts.clone().map(load).collect();
+        for (start, value) in starts.zip(values) {
+            let store = llvm!(LLVMBuildStore(self.0, value, self.offset(to, start).0));
+            for access in [value, store] {
+                llvm!(LLVMSetAlignment(access, 16));
+            }
+        }
+    }
+
     pub fn fence(&self, ordering: Ordering) {
         llvm!(LLVMBuildFence(self.0, ordering.0, 0, UNNAMED));
     }

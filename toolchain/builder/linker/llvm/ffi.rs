@@ -59,6 +59,7 @@ unsafe extern "C" {
     pub fn LLVMGetNextInstruction(instruction: Ref) -> Ref;
 
     pub fn LLVMIntTypeInContext(context: Ref, bits: c_uint) -> Ref;
+    pub fn LLVMVectorType(element: Ref, len: c_uint) -> Ref;
     pub fn LLVMArrayType2(element: Ref, len: u64) -> Ref;
     pub fn LLVMPointerTypeInContext(context: Ref, space: c_uint) -> Ref;
     pub fn LLVMGetTypeContext(ty: Ref) -> Ref;
@@ -78,6 +79,7 @@ unsafe extern "C" {
     pub fn LLVMIsAConstantDataArray(value: Ref) -> Ref;
     pub fn LLVMIsAFunction(value: Ref) -> Ref;
     pub fn LLVMIsAInlineAsm(value: Ref) -> Ref;
+    pub fn LLVMIsAMemMoveInst(value: Ref) -> Ref;
     pub fn LLVMIsAMemCpyInst(value: Ref) -> Ref;
 
     pub fn LLVMAddGlobalInAddressSpace(module: Ref, ty: Ref, name: Text, space: c_uint) -> Ref;
@@ -144,6 +146,8 @@ unsafe extern "C" {
         count: c_uint,
         name: Text,
     ) -> Ref;
+    pub fn LLVMBuildLoad2(builder: Ref, ty: Ref, pointer: Ref, name: *const c_char) -> Ref;
+    pub fn LLVMBuildStore(builder: Ref, value: Ref, pointer: Ref) -> Ref;
     pub fn LLVMBuildMemCpy(
         builder: Ref,
         to: Ref,

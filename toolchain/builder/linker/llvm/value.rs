@@ -58,6 +58,10 @@ impl Value {
         self.is(LLVMIsAMemCpyInst)
     }
 
+    pub fn is_memmove(self) -> bool {
+        self.is(LLVMIsAMemMoveInst)
+    }
+
     pub fn is_undefined(self) -> bool {
         llvm!(LLVMIsUndef(self.0)) != 0
     }

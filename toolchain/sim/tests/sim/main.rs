@@ -1,5 +1,6 @@
 //! Runs real `#[kernel]` functions through `Launch`.
 
+mod arrays;
 mod atomics;
 mod barriers;
 mod faults;

@@ -20,7 +20,7 @@ pub trait Factor: Float {
 
     /// Adds `a * b` to `sums`.
     ///
-    /// Hopper does `f64` twice as fast in a kernel with `min_arch = "sm_90"`.
+    /// Hopper does `f64` with a larger, faster instruction in a kernel with `min_arch = "sm_90"`.
     ///
     /// # Safety
     /// All 32 lanes of the warp must make this call.

@@ -14,7 +14,7 @@ use ferrokern_abi::sim::{Entry, Site, Statics};
 
 use crate::ampere::PENDING_COPIES;
 use crate::platform::{Abandoned, RUNNING, Running};
-use crate::{Constant, Output};
+use crate::{Constant, Output, Rows};
 
 /// Defines an entry point. A library that ferrokern loads must also export it.
 #[cfg(ferrokern_loaded)]
@@ -115,16 +115,32 @@ impl<'a, T> Take<Constant<'a, T>> {
     }
 }
 
-impl<'a, T> Take<Output<'a, T>> {
+/// An array as a launch parameter.
+#[repr(C)]
+struct Shaped<T, const N: usize>(*mut T, [usize; N]);
+
+impl<'a, T, const N: usize> Take<Output<'a, T, N>> {
     /// # Safety
-    /// The next launch parameter must be the address and length of memory for this launch alone.
+    /// The next launch parameter must be the address and shape of memory for this launch alone.
     #[inline]
-    pub unsafe fn take(arguments: &mut Arguments<'_>) -> Output<'a, T> {
-        let (rank, threads) = crate::thread::rank_and_count();
+    pub unsafe fn take(arguments: &mut Arguments<'_>) -> Output<'a, T, N> {
         // SAFETY: the caller's promise.
         unsafe {
-            let [address, len] = <Take<[usize; 2]>>::take(arguments);
-            Output::from_raw_parts(address as *mut T, len, rank, threads)
+            let Shaped(data, shape) = <Take<Shaped<T, N>>>::take(arguments);
+            Output::from_raw_parts(data, shape)
+        }
+    }
+}
+
+impl<'a, T> Take<Rows<'a, T>> {
+    /// # Safety
+    /// As for an `Output`.
+    #[inline]
+    pub unsafe fn take(arguments: &mut Arguments<'_>) -> Rows<'a, T> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let Shaped(data, shape) = <Take<Shaped<T, 2>>>::take(arguments);
+            Rows::from_raw_parts(data, shape)
         }
     }
 }

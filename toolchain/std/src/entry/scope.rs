@@ -2,7 +2,7 @@
 
 use core::marker::PhantomData;
 
-use crate::{Constant, Output};
+use crate::{Constant, Output, PerRow, Rows, View};
 
 /// Shortens the lifetime in a parameter of type `T` to that of a local. As with `Take`, an inherent
 /// `limit` comes before the trait's.
@@ -18,8 +18,8 @@ pub trait Unscoped<T> {
 impl<T> Unscoped<T> for Scope<T> {}
 
 macro_rules! scoped {
-    ($($long:ty => $short:ty $(where T: ?$unsized:ident)?;)*) => {$(
-        impl<'long, T $(: ?$unsized)?> Scope<$long> {
+    ($([$($generics:tt)*] $long:ty => $short:ty;)*) => {$(
+        impl<'long, $($generics)*> Scope<$long> {
             #[inline(always)]
             pub fn limit<'launch>(value: $long, _: &'launch ()) -> $short
             where
@@ -32,7 +32,10 @@ macro_rules! scoped {
 }
 
 scoped! {
-    &'long T => &'launch T where T: ?Sized;
-    Constant<'long, T> => Constant<'launch, T>;
-    Output<'long, T> => Output<'launch, T>;
+    [T: ?Sized] &'long T => &'launch T;
+    [T] Constant<'long, T> => Constant<'launch, T>;
+    [T, const N: usize] View<'long, T, N> => View<'launch, T, N>;
+    [T, const N: usize] Output<'long, T, N> => Output<'launch, T, N>;
+    [T] Rows<'long, T> => Rows<'launch, T>;
+    [T] PerRow<'long, T> => PerRow<'launch, T>;
 }

@@ -6,8 +6,10 @@
 use core::cell::UnsafeCell;
 use core::marker::Freeze;
 
+use ferrokern_abi::MAX_PARAMETER_RANK;
+
 use crate::atomic::{AtomicF32, AtomicF64, AtomicI32, AtomicI64, AtomicU32, AtomicU64};
-use crate::{Constant, Output, bf16, f16};
+use crate::{Aligned, Constant, Output, PerRow, Rows, View, bf16, f16};
 
 /// Holds for a type that has no address anywhere inside it, and nothing that threads could race on.
 auto trait Inert {}
@@ -70,6 +72,16 @@ impl<T, const N: usize> Described for [T; N] {
     const SHAPE: Shape = Shape::Array(&data::<T>(), N);
 }
 
+impl<V> Described for Aligned<V> {
+    const SHAPE: Shape = {
+        assert!(
+            size_of::<V>() == size_of::<Self>(),
+            "in a kernel's parameter, what is `Aligned` must be a multiple of 16 bytes"
+        );
+        V::SHAPE
+    };
+}
+
 macro_rules! named {
     ($shape:ident: $($ty:ty $(= $name:literal)?),*) => {$(
         impl Described for $ty {
@@ -123,7 +135,10 @@ enum Mode {
     Value,
     Constant,
     Slice,
-    Output,
+    View(usize),
+    Output(usize),
+    Rows,
+    PerRow,
     Reference,
     Pointer,
     PointerMut,
@@ -139,9 +154,9 @@ impl<T> Passed for T {
 }
 
 macro_rules! passed {
-    ($($ty:ty => $mode:ident,)*) => {$(
-        impl<T> Passed for $ty {
-            const PASSING: (Mode, Data) = (Mode::$mode, data::<T>());
+    ($($ty:ty => $mode:ident $(($rank:ident))?,)*) => {$(
+        impl<T $(, const $rank: usize)?> Passed for $ty {
+            const PASSING: (Mode, Data) = (Mode::$mode $(($rank))?, data::<T>());
         }
     )*};
 }
@@ -149,7 +164,10 @@ macro_rules! passed {
 passed! {
     Constant<'_, T> => Constant,
     &[T] => Slice,
-    Output<'_, T> => Output,
+    View<'_, T, N> => View(N),
+    Output<'_, T, N> => Output(N),
+    Rows<'_, T> => Rows,
+    PerRow<'_, T> => PerRow,
     &T => Reference,
     *const T => Pointer,
     *mut T => PointerMut,
@@ -165,6 +183,12 @@ pub const fn check_parameter<T>(safe: bool) {
         !matches!(mode, Mode::Exclusive),
         "a kernel cannot take `&mut`, because every thread would hold it; take an `Output<T>`"
     );
+    if let Mode::View(rank) | Mode::Output(rank) = mode {
+        assert!(
+            rank >= 1 && rank <= MAX_PARAMETER_RANK,
+            "a `View` or an `Output` has from 1 to 32 axes"
+        );
+    }
     if safe {
         assert!(
             !matches!(mode, Mode::Pointer | Mode::PointerMut),
@@ -207,16 +231,22 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
     /// Adds the line `parameter name mode size align type`.
     pub const fn parameter<T>(&mut self, name: &str) {
         let (mode, data) = T::PASSING;
-        let mode = match mode {
-            Mode::Value => " value ",
-            Mode::Constant => " constant ",
-            Mode::Slice => " slice ",
-            Mode::Output => " output ",
-            Mode::Reference => " reference ",
-            Mode::Pointer => " pointer ",
-            Mode::PointerMut | Mode::Exclusive => " pointer_mut ",
-        };
-        self.push("parameter ").push(name).push(mode).push_number(data.size).push(" ");
+        self.push("parameter ").push(name).push(match mode {
+            Mode::Value => " value",
+            Mode::Constant => " constant",
+            Mode::Slice => " slice",
+            Mode::View(_) => " view",
+            Mode::Output(_) => " output",
+            Mode::Rows => " rows",
+            Mode::PerRow => " per_row",
+            Mode::Reference => " reference",
+            Mode::Pointer => " pointer",
+            Mode::PointerMut | Mode::Exclusive => " pointer_mut",
+        });
+        if let Mode::View(rank @ 2..) | Mode::Output(rank @ 2..) = mode {
+            self.push_number(rank);
+        }
+        self.push(" ").push_number(data.size).push(" ");
         self.push_number(data.align).push(" ").push_type(&data).push("\n");
     }
 

@@ -2,7 +2,7 @@
 
 use core::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Rem, Sub, SubAssign};
 
-use super::{Float, exponential};
+use super::{Float, exponential, logarithm};
 use crate::platform;
 
 /// Declares each function once, for the trait and for both of its implementations.
@@ -136,7 +136,7 @@ math! {
     /// `self.exp() - 1`, accurate near zero.
     fn exp_m1() = libm::expm1f, libm::expm1;
     /// The natural logarithm.
-    fn ln() = libm::logf, libm::log;
+    fn ln() = logarithm::ln, libm::log;
     /// `(1 + self).ln()`, accurate near zero.
     fn ln_1p() = libm::log1pf, libm::log1p;
     /// The logarithm to base 2.

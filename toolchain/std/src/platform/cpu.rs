@@ -179,6 +179,11 @@ pub unsafe fn copy_vector<V>(from: *const V, to: *mut V) {
     unsafe { to.copy_from_nonoverlapping(from, 1) }
 }
 
+#[inline(always)]
+pub fn set_apart<T>(access: impl FnOnce() -> T) -> T {
+    access()
+}
+
 #[inline]
 pub fn f16_to_f32(value: f16) -> f32 {
     value.to_f32()
@@ -238,4 +243,10 @@ pub fn fast_rsqrt(x: f32) -> f32 {
 
 pub fn fast_div(a: f32, b: f32) -> f32 {
     a / b
+}
+
+/// Not every CPU can fuse the two, and a call would keep the loop from being vectorised.
+#[inline(always)]
+pub fn quick_mul_add(a: f32, b: f32, c: f32) -> f32 {
+    a * b + c
 }

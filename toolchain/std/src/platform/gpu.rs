@@ -160,8 +160,12 @@ pub unsafe fn copy_vector<V>(from: *const V, to: *mut V) {
     #[inline(always)]
     unsafe fn pieces<V, Piece>(from: *const V, to: *mut V) {
         for i in 0..size_of::<V>() / size_of::<Piece>() {
-            // SAFETY: the pieces tile a `V`.
-            unsafe { to.cast::<Piece>().add(i).write(from.cast::<Piece>().add(i).read()) };
+            // SAFETY: the pieces tile a `V`, and may be its padding.
+            unsafe {
+                to.cast::<MaybeUninit<Piece>>()
+                    .add(i)
+                    .write(from.cast::<MaybeUninit<Piece>>().add(i).read())
+            };
         }
     }
     // SAFETY: the caller's promise. LLVM keeps a `Simd` access whole, and may split an array's.
@@ -174,6 +178,18 @@ pub unsafe fn copy_vector<V>(from: *const V, to: *mut V) {
             _ => pieces::<V, Simd<u32, 4>>(from, to),
         }
     }
+}
+
+/// Keeps the plain accesses of `access` to themselves. LLVM would merge them with the vector access
+/// that is their alternative, and leave only the plain ones.
+#[inline(always)]
+pub fn set_apart<T>(access: impl FnOnce() -> T) -> T {
+    // SAFETY: a comment does nothing.
+    let wall = || unsafe { ptx!("// set apart") };
+    wall();
+    let value = access();
+    wall();
+    value
 }
 
 /// An instruction from registers to a register.
@@ -268,6 +284,12 @@ pub fn fast_exp(x: f32) -> f32 {
 #[inline(always)]
 pub fn fast_ln(x: f32) -> f32 {
     fast_log2(x) * core::f32::consts::LN_2
+}
+
+/// `a * b + c` in whichever way is faster, where either rounding will do.
+#[inline(always)]
+pub fn quick_mul_add(a: f32, b: f32, c: f32) -> f32 {
+    fmaf32(a, b, c)
 }
 
 pub use core::intrinsics::{

@@ -1,0 +1,98 @@
+//! CUDA graphs.
+
+use std::ptr::{null, null_mut};
+
+use ferrokern_abi::Dim3;
+
+use super::loader::{self, Handle};
+use super::{Function, Gpu, RawStream, check};
+use crate::Result;
+
+/// One launch.
+pub struct Node {
+    pub function: Function,
+    pub grid: Dim3,
+    pub block: Dim3,
+    pub shared_bytes: u32,
+    pub parameters: Vec<*const u8>,
+}
+
+/// `CUDA_KERNEL_NODE_PARAMS_v1`.
+#[repr(C)]
+struct KernelNode {
+    function: Handle,
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared_bytes: u32,
+    parameters: *const *const u8,
+    extra: Handle,
+}
+
+/// Launches that follow one another, ready to be queued as one.
+pub struct RawGraph {
+    gpu: &'static Gpu,
+    handle: usize,
+}
+
+/// A graph that is being put together.
+struct Draft(Handle);
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        // SAFETY: it is ours, and what was instantiated from it does not need it.
+        unsafe { loader::cuGraphDestroy(self.0) };
+    }
+}
+
+impl RawGraph {
+    /// The driver copies each node's parameters, which must be what its kernel takes.
+    pub fn new(gpu: &'static Gpu, nodes: impl Iterator<Item = Result<Node>>) -> Result<Self> {
+        let (_entered, mut handle) = (gpu.enter()?, null_mut());
+        // SAFETY: writes one handle.
+        check("creating a graph", unsafe { loader::cuGraphCreate(&mut handle, 0) })?;
+        let (draft, mut last) = (Draft(handle), None);
+        for node in nodes {
+            let Node { function, grid, block, shared_bytes, parameters } = node?;
+            let [grid, block] = [grid, block].map(|Dim3 { x, y, z }| [x, y, z]);
+            let (function, parameters) = (function.handle(), parameters.as_ptr());
+            let node =
+                KernelNode { function, grid, block, shared_bytes, parameters, extra: null_mut() };
+            let (after, count) =
+                last.as_ref().map_or((null(), 0), |last| (last as *const Handle, 1));
+            // SAFETY: the node follows at most one other of the same graph, and its parameters are
+            // still there.
+            check("adding a launch to a graph", unsafe {
+                loader::cuGraphAddKernelNode(
+                    &mut handle,
+                    draft.0,
+                    after,
+                    count,
+                    (&raw const node).cast(),
+                )
+            })?;
+            last = Some(handle);
+        }
+        // SAFETY: writes one handle.
+        check("preparing a graph", unsafe {
+            loader::cuGraphInstantiateWithFlags(&mut handle, draft.0, 0)
+        })?;
+        Ok(Self { gpu, handle: handle as usize })
+    }
+
+    /// # Safety
+    /// The memory that the launches use must stay valid until they have run.
+    pub unsafe fn launch(&mut self, stream: RawStream) -> Result<()> {
+        // SAFETY: the caller's promise, and both handles are alive.
+        let launch = |stream| unsafe { loader::cuGraphLaunch(self.handle as Handle, stream) };
+        check("replaying a graph", stream.call(launch)?)
+    }
+}
+
+impl Drop for RawGraph {
+    fn drop(&mut self) {
+        if let Ok(_entered) = self.gpu.enter() {
+            // SAFETY: it is ours, and the driver keeps it for launches that are still queued.
+            unsafe { loader::cuGraphExecDestroy(self.handle as Handle) };
+        }
+    }
+}

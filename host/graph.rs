@@ -1,0 +1,162 @@
+//! Work that is recorded once, and replayed cheaply.
+//!
+//! A recording stream queues nothing. It keeps each launch with a copy of its parameters, and the
+//! arrays that it uses. So the driver never sees a capture in progress, and allocating, loading
+//! kernels and waiting all work as ever. On a GPU the launches then become one CUDA graph.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use crate::driver::RawGraph;
+use crate::fork::lock;
+use crate::launch::{Code, StoredLaunch, UserKernel};
+use crate::memory::{self, Access};
+use crate::{Device, DynArray, Error, Result, Stream};
+
+pub(crate) enum Step {
+    Launch(StoredLaunch),
+    /// Host code of the `cpu` device.
+    Call(Box<dyn Fn() -> Result<()> + Send + Sync>),
+}
+
+/// What has been recorded so far.
+#[derive(Default)]
+pub(crate) struct Tape {
+    steps: Vec<Step>,
+    /// One array for each storage, by that's address.
+    uses: HashMap<usize, (DynArray, Access)>,
+}
+
+impl Tape {
+    pub fn add(&mut self, step: Step, reads: &[&DynArray], writes: &[&DynArray]) {
+        self.steps.push(step);
+        for (arrays, access) in [(reads, Access::Read), (writes, Access::Write)] {
+            for &array in arrays {
+                let key = std::ptr::from_ref(array.storage()).addr();
+                let (_, known) = self.uses.entry(key).or_insert_with(|| (array.clone(), access));
+                if access == Access::Write {
+                    *known = access;
+                }
+            }
+        }
+    }
+}
+
+/// A [`Graph`] in the making. [`Stream::capture`] is the simpler way to get one.
+pub struct Recording(Stream);
+
+impl Recording {
+    /// Starts to record for the device of `stream`.
+    pub fn new(stream: &Stream) -> Self {
+        Self(stream.recording_twin())
+    }
+
+    /// Work that is given this stream is recorded, and does not run. Once the recording is over, it
+    /// is the stream that it was made from.
+    pub fn stream(&self) -> &Stream {
+        &self.0
+    }
+
+    /// Ends the recording.
+    pub fn finish(self) -> Result<Graph> {
+        let (device, tape) = (self.0.device(), self.0.take_tape().unwrap_or_default());
+        let launches = tape.steps.iter().filter_map(|step| match step {
+            Step::Launch(stored) => Some(stored),
+            Step::Call(_) => None,
+        });
+        let mut user_kernels = Vec::new();
+        for stored in launches.clone() {
+            if let Code::User(kernel) = stored.launch.kernel
+                && !user_kernels.contains(&kernel)
+            {
+                user_kernels.push(kernel);
+            }
+        }
+        let nodes = launches.map(|stored| stored.node(device));
+        let on_gpu = device.0.gpu.map(|gpu| RawGraph::new(gpu, nodes)).transpose()?.map(Mutex::new);
+        Ok(Graph { device, tape, user_kernels, on_gpu })
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        self.0.take_tape();
+    }
+}
+
+impl Stream {
+    /// Records the work that `record` queues on the stream that it is given. None of it runs.
+    ///
+    /// The work may allocate. It may not use host arrays, since a replay makes no copies.
+    ///
+    /// ```
+    /// use ferrokern::ops::{self, Operand, Planned};
+    /// use ferrokern::{Device, DynArray, Scalar};
+    ///
+    /// let stream = Device::preferred()?.default_stream();
+    /// let x = DynArray::from_slice(&stream, &[1i32, 2], &[2])?;
+    /// let double = ops::MULTIPLY.plan([Operand::Array(&x), Operand::Scalar(Scalar::Int(2))])?;
+    /// let graph = stream.capture(|stream| double.run(stream, &x))?;
+    /// graph.replay(&stream, 3)?;
+    /// assert_eq!(x.to_vec::<i32>(&stream)?, [8, 16]);
+    /// # Ok::<(), ferrokern::Error>(())
+    /// ```
+    pub fn capture(&self, record: impl FnOnce(&Self) -> Result<()>) -> Result<Graph> {
+        let recording = Recording::new(self);
+        record(recording.stream())?;
+        recording.finish()
+    }
+}
+
+/// Recorded work on one device. It keeps all of its arrays alive, temporary ones too.
+pub struct Graph {
+    device: Device,
+    tape: Tape,
+    user_kernels: Vec<UserKernel>,
+    /// The driver does not let two threads use one at once.
+    on_gpu: Option<Mutex<RawGraph>>,
+}
+
+impl Graph {
+    /// The device that it runs on.
+    pub fn device(&self) -> Device {
+        self.device
+    }
+
+    /// Whether nothing was recorded.
+    pub fn is_empty(&self) -> bool {
+        self.tape.steps.is_empty()
+    }
+
+    /// Queues the work so many `times`, behind all other work on its arrays.
+    pub fn replay(&self, stream: &Stream, times: u64) -> Result<()> {
+        if stream.device() != self.device {
+            let (found, expected) = (self.device, stream.device());
+            return Err(Error::DeviceMismatch { name: "graph", found, expected });
+        }
+        if stream.is_recording() {
+            return Err(Error::Invalid(
+                "a graph cannot be replayed while another is recorded".into(),
+            ));
+        }
+        let Some((graph, raw)) = self.on_gpu.as_ref().zip(stream.raw()) else {
+            return (0..times).try_for_each(|_| self.run_on_cpu());
+        };
+        let uses = self.tape.uses.values().map(|(array, access)| (array.storage(), *access));
+        memory::ordered(stream, uses, || {
+            // SAFETY: each launch was checked when it was recorded, and `ordered` keeps its memory
+            // from reuse until it has run.
+            let outcome = (0..times).try_for_each(|_| unsafe { lock(graph).launch(raw) });
+            self.user_kernels.iter().for_each(|&kernel| self.device.0.watch.note(kernel, stream));
+            outcome
+        })
+    }
+
+    fn run_on_cpu(&self) -> Result<()> {
+        self.tape.steps.iter().try_for_each(|step| match step {
+            // SAFETY: it was checked when it was recorded, and the tape has its arrays.
+            Step::Launch(stored) => unsafe { stored.run_on_cpu(self.device) },
+            Step::Call(call) => call(),
+        })
+    }
+}

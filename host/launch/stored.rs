@@ -1,0 +1,74 @@
+//! Parameters and launches that own their bytes.
+
+use ferrokern_abi::sim::Argument;
+use smallvec::SmallVec;
+
+use super::{Launch, on_cpu};
+use crate::driver::Node;
+use crate::{Device, Result};
+
+/// As aligned as the copy engine's tensor maps.
+#[repr(C, align(64))]
+#[derive(Clone, Copy)]
+struct Chunk([std::mem::MaybeUninit<u8>; 64]);
+
+/// The bytes of a parameter, aligned for any type.
+pub struct Value {
+    chunks: SmallVec<[Chunk; 1]>,
+    size: usize,
+}
+
+impl Value {
+    pub fn new(bytes: &[u8]) -> Self {
+        // SAFETY: the slice's own bytes.
+        unsafe { Self::copy_of(Argument { data: bytes.as_ptr(), size: bytes.len() }) }
+    }
+
+    /// # Safety
+    /// The argument's bytes must be readable. They may be padding.
+    unsafe fn copy_of(Argument { data, size }: Argument) -> Self {
+        let blank = Chunk([std::mem::MaybeUninit::uninit(); _]);
+        let mut chunks =
+            SmallVec::<[Chunk; 1]>::from_elem(blank, size.div_ceil(size_of::<Chunk>()));
+        // SAFETY: the caller's promise, and the chunks have room.
+        unsafe { data.copy_to_nonoverlapping(chunks.as_mut_ptr().cast(), size) };
+        Self { chunks, size }
+    }
+
+    pub fn as_ptr(&self) -> *const u8 {
+        self.chunks.as_ptr().cast()
+    }
+}
+
+/// A launch that can be made later.
+pub struct StoredLaunch {
+    pub launch: Launch,
+    parameters: Vec<Value>,
+}
+
+impl StoredLaunch {
+    /// # Safety
+    /// The arguments' bytes must be readable.
+    pub(super) unsafe fn new(launch: Launch, arguments: &[Argument]) -> Self {
+        // SAFETY: the caller's promise.
+        let parameters = arguments.iter().map(|&argument| unsafe { Value::copy_of(argument) });
+        Self { launch, parameters: parameters.collect() }
+    }
+
+    /// The launch as a step of a CUDA graph. Its parameters point into `self`.
+    pub fn node(&self, device: Device) -> Result<Node> {
+        let Launch { grid, block, shared_bytes, .. } = self.launch;
+        let parameters = self.parameters.iter().map(Value::as_ptr).collect();
+        let function = self.launch.function(device)?;
+        Ok(Node { function, grid, block, shared_bytes: shared_bytes as u32, parameters })
+    }
+
+    /// # Safety
+    /// The arrays that the parameters point into must still be there.
+    pub unsafe fn run_on_cpu(&self, device: Device) -> Result<()> {
+        let argument = |value: &Value| Argument { data: value.as_ptr(), size: value.size };
+        let arguments: SmallVec<[_; 16]> = self.parameters.iter().map(argument).collect();
+        // SAFETY: the caller's promise, and that of whoever asked for the launch.
+        unsafe { on_cpu::run(&self.launch, device, &arguments) }
+    }
+}

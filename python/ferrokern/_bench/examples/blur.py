@@ -1,0 +1,57 @@
+"""The 5 x 5 Gaussian blur of a colour image."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import ferrokern as fk
+from ferrokern._bench.examples import twins
+from ferrokern._bench.examples.job import Call, Check, HostArray, Job, count_wrong, load, returning
+from ferrokern._bench.row import Unit
+from ferrokern._bench.work import Shape, shape_title
+
+WEIGHTS = (1, 4, 6, 4, 1)
+
+
+@dataclass(frozen=True)
+class Blur(Job):
+    shape: Shape  # In pixels.
+
+    @property
+    def title(self) -> str:
+        return f"blur uint8 {shape_title((*self.shape, 3))}"
+
+    @property
+    def unit(self) -> Unit:
+        return Unit("GB/s", 1e9, self.needs["memory"])
+
+    @property
+    def needs(self) -> dict[str, int]:
+        return {"memory": 2 * 3 * math.prod(self.shape)}
+
+    def prepare(self, generator: np.random.Generator) -> tuple[list[HostArray], Check]:
+        image = generator.integers(0, 256, (*self.shape, 3), np.uint8)
+        exact = blurred(image)
+        # Any byte can be right somewhere, so the poison is each right one's complement.
+        return [image, ~exact], lambda out: count_wrong(out == exact)
+
+    def ours(self, arrays: Sequence[fk.Array]) -> Call:
+        image, out = arrays
+        return returning([out], partial(load("blur").blur, image, out))
+
+    def theirs(self, module: Any, arrays: Sequence[Any]) -> Call:
+        (image, out), (height, width) = arrays, self.shape
+        blur, sizes = module.RawKernel(twins.BLUR, "blur"), (np.int32(height), np.int32(width))
+        return returning([out], twins.launcher(blur, (width, height), image, out, *sizes))
+
+
+def blurred(image: HostArray) -> HostArray:
+    height, width, _ = image.shape
+    edged = np.pad(image, [(2, 2), (2, 2), (0, 0)], "edge").astype(np.uint32)
+    columns: Any = sum(weight * edged[i : i + height] for i, weight in enumerate(WEIGHTS))
+    sums = sum(weight * columns[:, i : i + width] for i, weight in enumerate(WEIGHTS))
+    return np.asarray((sums + 128) // 256, np.uint8)

@@ -1,0 +1,57 @@
+"""The softmax of each row, against PyTorch's own."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import ferrokern as fk
+from ferrokern._bench.checks import EPSILONS
+from ferrokern._bench.examples.job import Call, Check, HostArray, Job, count_wrong, load, returning
+from ferrokern._bench.row import Unit
+from ferrokern._bench.work import ITEM_SIZES, Shape, shape_title
+
+# In epsilons of float32. The subtraction and the fast exponential cost up to about 1.2 for each
+# unit below the row's top, which is at most 12 here, and the sum a few.
+ROUNDINGS = 32
+
+
+@dataclass(frozen=True)
+class Softmax(Job):
+    peer = "PyTorch"
+
+    shape: Shape
+    dtype: str
+
+    @property
+    def title(self) -> str:
+        return f"softmax {self.dtype} {shape_title(self.shape)}"
+
+    @property
+    def unit(self) -> Unit:
+        return Unit("GB/s", 1e9, self.needs["memory"])
+
+    @property
+    def needs(self) -> dict[str, int]:
+        return {"memory": 2 * ITEM_SIZES[self.dtype] * math.prod(self.shape)}
+
+    def prepare(self, generator: np.random.Generator) -> tuple[list[HostArray], Check]:
+        x = generator.standard_normal(self.shape, np.float32)
+        if self.dtype == "bfloat16":  # It is the high half of a float32.
+            x = (x.view(np.uint32) & 0xFFFF0000).view(np.float32)
+        exact = np.exp(x, dtype=np.float64)
+        exact /= exact.sum(axis=1, keepdims=True)
+        relative = EPSILONS[self.dtype] / 2 + ROUNDINGS * EPSILONS["float32"]
+        return [x], lambda out: count_wrong(abs(out - exact) <= relative * exact)
+
+    def ours(self, arrays: Sequence[fk.Array]) -> Call:
+        x = arrays[0].astype(self.dtype)
+        out = fk.full(x.shape, math.nan, self.dtype, device=x.device)
+        return returning([out], partial(load("softmax").softmax, x, out))
+
+    def theirs(self, module: Any, arrays: Sequence[Any]) -> Call:
+        x = arrays[0].to(getattr(module, self.dtype))
+        return lambda: [module.softmax(x, dim=1)]

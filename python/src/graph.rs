@@ -1,0 +1,150 @@
+//! `fk.Graph`, and the one that each thread is recording.
+
+use std::cell::RefCell;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use ferrokern::{Recording, Stream};
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::errors::detached;
+use crate::stream;
+
+/// A long replay stops this often, to notice Ctrl-C.
+const PATIENCE: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+enum State {
+    #[default]
+    New,
+    /// One for each device that was asked for. Work may go to only one of them.
+    Recording(Vec<Recording>),
+    /// `None` if nothing was recorded.
+    Ready(Option<Arc<ferrokern::Graph>>),
+    Failed,
+}
+
+#[derive(Clone, Default)]
+struct Shared(Arc<Mutex<State>>);
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+thread_local! {
+    /// The graph whose `with` block this thread entered last. A generator can leave the block on
+    /// another thread, so its state decides.
+    static ENTERED: RefCell<Option<Shared>> = const { RefCell::new(None) };
+}
+
+/// The stream that records this thread's work in place of `stream`, if there is one.
+pub fn recorder_for(stream: &Stream) -> Option<Stream> {
+    ENTERED.with_borrow(|entered| {
+        let State::Recording(recordings) = &mut *entered.as_ref()?.lock() else { return None };
+        let known = recordings.iter().position(|each| each.stream().device() == stream.device());
+        let position = known.unwrap_or_else(|| {
+            recordings.push(Recording::new(stream));
+            recordings.len() - 1
+        });
+        Some(recordings[position].stream().clone())
+    })
+}
+
+/// Work that is recorded once, and replayed cheaply.
+///
+/// Inside `with fk.Graph() as graph:`, this thread's operations and kernels are recorded, and do
+/// not run. They must all be on one device, and use no NumPy arrays. `graph.replay()` then runs them
+/// on the same arrays, which the graph keeps alive.
+#[pyclass(module = "ferrokern", frozen)]
+#[derive(Default)]
+pub struct Graph(Shared);
+
+#[pymethods]
+impl Graph {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn __enter__(this: Bound<'_, Self>) -> PyResult<Bound<'_, Self>> {
+        let is_recording = |other: &Shared| matches!(*other.lock(), State::Recording(_));
+        if ENTERED.with_borrow(|entered| entered.as_ref().is_some_and(is_recording)) {
+            return Err(PyRuntimeError::new_err("this thread is already recording a graph"));
+        }
+        let shared = &this.get().0;
+        match &mut *shared.lock() {
+            state @ State::New => *state = State::Recording(Vec::new()),
+            _ => {
+                return Err(PyRuntimeError::new_err(
+                    "a graph is recorded only once; make a new fk.Graph",
+                ));
+            }
+        }
+        ENTERED.set(Some(shared.clone()));
+        Ok(this)
+    }
+
+    #[pyo3(signature = (kind, *_rest))]
+    fn __exit__(&self, kind: &Bound<'_, PyAny>, _rest: &Bound<'_, PyTuple>) -> PyResult<()> {
+        // This must not keep the graph's arrays alive.
+        let _left = ENTERED
+            .with_borrow_mut(|entered| entered.take_if(|other| Arc::ptr_eq(&other.0, &self.0.0)));
+        let state = std::mem::replace(&mut *self.0.lock(), State::Failed);
+        let (State::Recording(recordings), true) = (state, kind.is_none()) else { return Ok(()) };
+        let finish =
+            || recordings.into_iter().map(Recording::finish).collect::<Result<Vec<_>, _>>();
+        let mut graphs = detached(kind.py(), finish)?;
+        graphs.retain(|graph| !graph.is_empty());
+        if let [first, second, ..] = &graphs[..] {
+            let (first, second) = (first.device(), second.device());
+            return Err(PyValueError::new_err(format!(
+                "a graph runs on one device, but this one has work on {first} and on {second}"
+            )));
+        }
+        *self.0.lock() = State::Ready(graphs.pop().map(Arc::new));
+        Ok(())
+    }
+
+    /// Queue the recorded work on the current stream, so many `times`.
+    #[pyo3(signature = (times=1))]
+    fn replay(&self, py: Python<'_>, times: i64) -> PyResult<()> {
+        let mut left = u64::try_from(times).map_err(|_| {
+            PyValueError::new_err(format!("`times` must not be negative, but is {times}"))
+        })?;
+        let Some(graph) = self.recorded()? else { return Ok(()) };
+        let (stream, mut batch) = (stream::current(graph.device()), 1);
+        while left > 0 {
+            let (start, count) = (Instant::now(), left.min(batch));
+            detached(py, || graph.replay(&stream, count))?;
+            py.check_signals()?;
+            (left, batch) =
+                (left - count, if start.elapsed() < PATIENCE { 2 * count } else { count });
+        }
+        Ok(())
+    }
+
+    fn __repr__(&self) -> String {
+        match &*self.0.lock() {
+            State::Ready(Some(graph)) => format!("<ferrokern.Graph on {}>", graph.device()),
+            State::Recording(_) => "<ferrokern.Graph being recorded>".into(),
+            _ => "<ferrokern.Graph with no work>".into(),
+        }
+    }
+}
+
+impl Graph {
+    fn recorded(&self) -> PyResult<Option<Arc<ferrokern::Graph>>> {
+        Err(PyRuntimeError::new_err(match &*self.0.lock() {
+            State::Ready(graph) => return Ok(graph.clone()),
+            State::New => "the graph has not been recorded; use `with fk.Graph() as graph:` first",
+            State::Recording(_) => {
+                "the graph is still being recorded; replay it after its `with` block"
+            }
+            State::Failed => "the graph cannot be replayed, because its recording raised",
+        }))
+    }
+}

@@ -1,0 +1,67 @@
+"""Launches of user kernels, and what to expect of those that fail."""
+
+import contextlib
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ferrokern as fk
+
+KERNELS = Path(__file__).parents[2] / "kernels"
+
+SHAPES = [
+    (1, 1),
+    (3, 33),
+    (2, 1024),
+    ((3,), (5,)),
+    ((2, 3), (4, 5)),
+    ((1, 4), (1, 1, 64)),
+    ((2, 3, 4), (5, 3, 2)),
+]
+every_shape = pytest.mark.parametrize(("grid", "block"), SHAPES, ids=str)
+
+
+def ramp(*shape):
+    return np.arange(1, 1 + np.prod(shape), dtype=np.float32).reshape(shape)
+
+
+def zeros(*shape):
+    return np.zeros(shape, np.float32)
+
+
+@contextlib.contextmanager
+def refused(kind, *words):
+    """Expects an error whose message has each of `words`, which are patterns."""
+    with pytest.raises(kind) as caught:
+        yield
+    message = str(caught.value)
+    assert [word for word in words if not re.search(rf"\b({word})\b", message)] == [], message
+
+
+def panic_of(kernel, *arguments, device, **launch):
+    def launch_and_wait():
+        kernel(*arguments, device=device, **launch)
+        fk.synchronize(device)
+
+    with pytest.raises(fk.KernelPanic) as caught:
+        launch_and_wait()
+    return caught.value
+
+
+def assert_place(panic, path, code):
+    """The panic points at the start of `code`, which is in `path` once."""
+    before, _ = path.read_text().split(code)
+    line, column = before.count("\n") + 1, len(before) - before.rindex("\n")
+    assert (Path(panic.file).name, panic.line, panic.column) == (path.name, line, column)
+    assert f"{path.name}:{line}" in str(panic)
+
+
+def assert_message(panic, device, message):
+    if device == "cuda":
+        assert panic.message is None
+        assert "sim" in str(panic)
+    else:
+        assert panic.message == message
+        assert message in str(panic)

@@ -1,0 +1,32 @@
+"""What promises to move 16 bytes at a time does so in its PTX."""
+
+import re
+
+import pytest
+
+from ferrokern._cli import main
+from support.kernels import KERNELS
+
+
+@pytest.fixture(scope="module")
+def entries(tmp_path_factory):
+    path, entries = tmp_path_factory.mktemp("vectors") / "kernels.ptx", {}
+    for name in "views.rs", "rows.rs":
+        assert main(["build", str(KERNELS / name), "-o", str(path)]) == 0
+        entries.update(text.split("(", 1) for text in path.read_text().split(".entry ")[1:])
+    return entries
+
+
+@pytest.mark.parametrize(
+    ("kernel", "accesses"),
+    [
+        ("copy_vectors", "ld st"),
+        ("reverse_each_vector", "ld st"),
+        ("load_u8_16", "ld"),
+        ("load_f32_4", "ld"),
+        *((f"lower_{name}", "ld st") for name in ["f16", "bf16", "f32", "f64"]),
+    ],
+)
+def test_it_has_accesses_of_16_bytes(entries, kernel, accesses):
+    found = re.findall(r"\b(ld|st)\.global(?:\.nc)?\.(?:v4\.\w32|v2\.\w64)", entries[kernel])
+    assert set(found) == set(accesses.split())

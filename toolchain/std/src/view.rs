@@ -1,0 +1,233 @@
+//! Input of any strides.
+//!
+//! # Why it is sound
+//!
+//! - Every access checks each index against its own axis, so it reaches only the array's elements.
+//! - It gives only shared references, and a safe kernel cannot take one of cells or atomics. The
+//!   host refuses an output that overlaps it, so nothing changes it during the launch.
+//! - The host refuses an array of another rank or item, and one of several axes that is too long for
+//!   their 32-bit arithmetic. It passes only items that are aligned.
+//! - A vector load is used only where the view itself has found the wider alignment.
+//! - Its fields are private, and [`View::new`] checks the shape against the slice.
+//! - `#[kernel]` ties its lifetime to a local of the entry point.
+
+use core::array::from_fn;
+use core::marker::PhantomData;
+use core::ops::Index;
+
+use crate::shape::{checked_len, narrow};
+use crate::{Plain, platform, vector};
+
+/// An input of `N` axes, read in place: transposed, sliced, reversed and broadcast arrays too.
+///
+/// ```
+/// use ferrokern_std::prelude::*;
+///
+/// #[kernel]
+/// pub fn transpose(x: View<f32, 2>, out: Output<f32, 2>) {
+///     for ([row, column], slot) in out.indexed() {
+///         *slot = x[[column, row]];
+///     }
+/// }
+/// # fn main() {}
+/// ```
+#[repr(C)]
+pub struct View<'launch, T, const N: usize> {
+    data: *const T,
+    shape: [usize; N],
+    /// In bytes.
+    strides: [isize; N],
+    launch: PhantomData<&'launch [T]>,
+}
+
+impl<T, const N: usize> Clone for View<'_, T, N> {
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T, const N: usize> Copy for View<'_, T, N> {}
+
+impl<'launch, T, const N: usize> View<'launch, T, N> {
+    /// Views a slice as a row-major array.
+    ///
+    /// # Panics
+    /// If the shape has another number of elements, or several axes of which one has 2^31 or more.
+    #[inline(always)]
+    #[track_caller]
+    pub fn new(elements: &'launch [T], shape: [usize; N]) -> Self {
+        let found = elements.len();
+        assert!(
+            checked_len(shape) == Some(found),
+            "{found} elements cannot have the shape {shape:?}"
+        );
+        let (mut strides, mut stride) = ([0; N], size_of::<T>());
+        for axis in (0..N).rev() {
+            (strides[axis], stride) = (stride as isize, stride.wrapping_mul(shape[axis]));
+        }
+        Self { data: elements.as_ptr(), shape, strides, launch: PhantomData }
+    }
+
+    /// The length of each axis.
+    #[inline(always)]
+    pub fn shape(&self) -> [usize; N] {
+        self.shape.map(narrow::<N>)
+    }
+
+    /// The number of elements.
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.shape().iter().product()
+    }
+
+    /// Whether there are no elements.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.shape.contains(&0)
+    }
+
+    /// The element at `index`, unless that lies outside.
+    #[inline(always)]
+    pub fn get(&self, index: [usize; N]) -> Option<&'launch T> {
+        // SAFETY: the index is inside.
+        self.contains(index).then(|| unsafe { &*self.at(index) })
+    }
+
+    /// The element that is `offset` from `index`, or else the nearest to that. So the edges repeat
+    /// outwards.
+    ///
+    /// # Panics
+    /// If `index` itself lies outside.
+    #[inline(always)]
+    #[track_caller]
+    pub fn neighbour(&self, index: [usize; N], offset: [i32; N]) -> &'launch T {
+        self.check(index);
+        macro_rules! moved_in {
+            ($word:ty) => {
+                from_fn(|axis| {
+                    let (from, distance) =
+                        (index[axis] as $word, offset[axis].unsigned_abs() as $word);
+                    let to = match offset[axis] {
+                        ..0 => from.max(distance) - distance,
+                        0 => from,
+                        1.. => (from + distance).min(self.shape[axis] as $word - 1),
+                    };
+                    to as usize
+                })
+            };
+        }
+        let moved = if N > 1 { moved_in!(u32) } else { moved_in!(u64) };
+        // SAFETY: each part of the index is below its length.
+        unsafe { &*self.at(moved) }
+    }
+
+    /// `L` neighbours along the last axis, from `index` on. Where they are contiguous and aligned,
+    /// they come 16 bytes at a time.
+    ///
+    /// # Panics
+    /// If any of them lies outside.
+    #[inline(always)]
+    #[track_caller]
+    pub fn load<const L: usize>(&self, index: [usize; N]) -> [T; L]
+    where
+        T: Plain,
+    {
+        let (mut starts, shape) = (*self, self.shape());
+        starts.shape[N - 1] = shape[N - 1].saturating_sub(const { L - 1 });
+        assert!(
+            starts.contains(index),
+            "{L} elements from {index:?} on are not all inside the shape {shape:?}"
+        );
+        let is_aligned = index[N - 1]
+            .wrapping_mul(size_of::<T>())
+            .is_multiple_of(vector::alignment(size_of::<[T; L]>()));
+        // SAFETY: all of them are inside.
+        unsafe { self.load_unchecked(index, self.has_vectors::<L>() & is_aligned) }
+    }
+
+    /// Whether each run along the last axis is contiguous, and starts where a vector of `L` may.
+    #[inline(always)]
+    pub(crate) fn has_vectors<const L: usize>(&self) -> bool {
+        let all_bits = self.strides[..N - 1]
+            .iter()
+            .fold(self.data.addr(), |bits, &stride| bits | stride as usize);
+        (self.strides[N - 1] == size_of::<T>() as isize)
+            & all_bits.is_multiple_of(vector::alignment(size_of::<[T; L]>()))
+    }
+
+    /// # Safety
+    /// The elements must be inside, and contiguous and aligned if `is_vector`.
+    #[inline(always)]
+    pub(crate) unsafe fn load_unchecked<const L: usize>(
+        &self,
+        index: [usize; N],
+        is_vector: bool,
+    ) -> [T; L]
+    where
+        T: Plain,
+    {
+        let first = self.at(index);
+        // SAFETY: the caller's promise.
+        unsafe {
+            match is_vector {
+                true => vector::load(first),
+                false => platform::set_apart(|| {
+                    from_fn(|i| first.byte_offset(i as isize * self.strides[N - 1]).read())
+                }),
+            }
+        }
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn check(&self, index: [usize; N]) {
+        let shape = self.shape;
+        assert!(
+            self.contains(index),
+            "the index {index:?} is out of bounds for the shape {shape:?}"
+        );
+    }
+
+    /// One branch serves all axes.
+    #[inline(always)]
+    fn contains(&self, index: [usize; N]) -> bool {
+        (0..N).fold(true, |all, axis| all & (index[axis] < narrow::<N>(self.shape[axis])))
+    }
+
+    #[inline(always)]
+    fn at(&self, index: [usize; N]) -> *const T {
+        let step = |place: *const T, axis: usize| {
+            place.wrapping_byte_offset(
+                (narrow::<N>(index[axis]) as isize).wrapping_mul(self.strides[axis]),
+            )
+        };
+        (0..N).fold(self.data, step)
+    }
+}
+
+impl<'launch, T> View<'launch, T, 2> {
+    /// One row.
+    ///
+    /// # Panics
+    /// If there is no such row.
+    #[inline(always)]
+    #[track_caller]
+    pub fn row(&self, row: usize) -> View<'launch, T, 1> {
+        let ([rows, len], [_, stride]) = (self.shape(), self.strides);
+        assert!(row < rows, "row {row} is out of bounds for {rows} rows");
+        View { data: self.at([row, 0]), shape: [len], strides: [stride], launch: PhantomData }
+    }
+}
+
+impl<T, const N: usize> Index<[usize; N]> for View<'_, T, N> {
+    type Output = T;
+
+    #[inline(always)]
+    #[track_caller]
+    fn index(&self, index: [usize; N]) -> &T {
+        self.check(index);
+        // SAFETY: the index is inside.
+        unsafe { &*self.at(index) }
+    }
+}
