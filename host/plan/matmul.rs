@@ -93,7 +93,8 @@ impl Product {
     /// A stack times one matrix is a single, taller product, if the rows are evenly spaced.
     fn fold_batch_into_rows(&mut self) {
         let (Loop { len, strides }, rest) = self.batch.remove(0);
-        if len == 1 || strides.inputs[1] != 0 {
+        // Rows that are all the same one would pass for a matrix that kernels can read.
+        if len == 1 || strides.inputs[0] == 0 || strides.inputs[1] != 0 {
             return;
         }
         if self.m == 1 {

@@ -204,3 +204,40 @@ class TestVectors:
         matrix, vector = np.eye(128, dtype=np.uint8) * 2, np.tile(np.uint8([0, 128, 1, 4]), 32)
         for x in (matrix, matrix.T):
             assert_same(fk.matmul(x.view(bool), vector.view(bool), device=device), vector != 0)
+
+
+@on_every_architecture
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+class TestStacksThatBecomeRows:
+    """A stack times one matrix is a taller product, which must not mislead the choice of kernel."""
+
+    def test_a_result_that_needs_a_stand_in(self, device, dtype):
+        a, b = factors((2, 3, 1, 100), (2, 1, 100, 7), dtype)
+        out = fk.zeros((7, 1, 3, 2), dtype, device=device).T
+        fk.matmul(a, b, out=out)
+        assert_same(out, exact_product(a, b), signed_zeros=False)
+
+    @pytest.mark.parametrize("k", [1, 2, 72])
+    def test_lone_rows(self, device, dtype, k):
+        a, b = factors((40, 1, k), (k, 40), dtype)
+        for left in a, np.broadcast_to(a[0], a.shape):
+            found = fk.matmul(left, b, device=device)
+            assert_same(found, exact_product(left, b), signed_zeros=False)
+
+    def test_random_stacks_in_random_orders(self, device, dtype):
+        random = np.random.default_rng(0)
+
+        def reordered(values):
+            order = random.permutation(values.ndim) if random.random() < 0.4 else range(values.ndim)
+            stored = np.ascontiguousarray(values.transpose(order))
+            return stored.transpose(np.argsort(order))
+
+        for _ in range(60):
+            m, k, n = random.choice([1, 1, 8, 24, 72], 3)
+            batch = random.choice([1, 2, 9], 2)
+            a_batch, b_batch = (np.where(random.random(2) < 0.6, batch, 1) for _ in "ab")
+            a, b = map(reordered, factors((*a_batch, m, k), (*b_batch, k, n), dtype))
+            expected = exact_product(a, b)
+            out = fk.zeros(expected.shape[::-1], dtype, device=device).T
+            out = out if random.random() < 0.5 else None
+            assert_same(fk.matmul(a, b, out=out, device=device), expected, signed_zeros=False)

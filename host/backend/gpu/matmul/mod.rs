@@ -19,7 +19,7 @@ use super::address;
 use crate::backend::{has_contiguous_rows, write_through};
 use crate::launch::{Launch, MAX_BLOCKS};
 use crate::plan::matmul::{Precision, Product, accumulator};
-use crate::{DType, DynArray, Result, Stream};
+use crate::{DType, DynArray, Layout, Result, Stream};
 use aligned::{is_aligned, readable};
 
 pub fn matmul(
@@ -29,10 +29,16 @@ pub fn matmul(
     c: &DynArray,
     precision: Precision,
 ) -> Result<()> {
-    let product = Product::new(a.layout(), b.layout(), c.layout());
-    let (device, Product { m, n, k, .. }) = (stream.device(), &product);
-    // The kernels for tensor cores count in 32 bits.
-    let has_tensor_cores = mma::runs_on(device) && *m.max(n).max(k) < 1 << 30;
+    // The kernel must suit the product that it will see, and that depends on the results' layout.
+    let needs_stand_in = !has_contiguous_rows(c);
+    let stand_in =
+        needs_stand_in.then(|| Layout::contiguous(c.shape(), c.dtype().size())).transpose()?;
+    let product = Product::new(a.layout(), b.layout(), stand_in.as_ref().unwrap_or(c.layout()));
+    let (device, &Product { m, n, k, .. }) = (stream.device(), &product);
+    // The kernels for tensor cores count in 32 bits, and a copy of A may make all of its rows one
+    // matrix. They also need K or the outer axis contiguous, which a K of one does not promise.
+    let longest = (product.batch.len() * m).max(n).max(k);
+    let has_tensor_cores = mma::runs_on(device) && k > 1 && longest < 1 << 30;
     let is_hopper = has_tensor_cores && hopper::runs_on(device);
     let copies;
     let (multiply, a, b): (fn(&Stack<'_>) -> Result<()>, _, _) = match c.dtype() {
@@ -48,7 +54,7 @@ pub fn matmul(
         DType::F64 if has_tensor_cores => (mma::multiply, a, b),
         _ => (portable::multiply, a, b),
     };
-    let stand_in = (!has_contiguous_rows(c)).then(|| DynArray::empty(stream, c.shape(), c.dtype()));
+    let stand_in = stand_in.map(|layout| DynArray::with_layout(stream, layout, c.dtype()));
     write_through(stream, c, stand_in.transpose()?, |c| Stack::for_each(stream, a, b, c, multiply))
 }
 
