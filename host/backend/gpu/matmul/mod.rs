@@ -36,16 +36,18 @@ pub fn matmul(
     let product = Product::new(a.layout(), b.layout(), stand_in.as_ref().unwrap_or(c.layout()));
     let (device, &Product { m, n, k, .. }) = (stream.device(), &product);
     // The kernels for tensor cores count in 32 bits, and a copy of A may make all of its rows one
-    // matrix. They also need K or the outer axis contiguous, which a K of one does not promise.
+    // matrix.
     let longest = (product.batch.len() * m).max(n).max(k);
-    let has_tensor_cores = mma::runs_on(device) && k > 1 && longest < 1 << 30;
-    let is_hopper = has_tensor_cores && hopper::runs_on(device);
+    let has_tensor_cores = mma::runs_on(device) && longest < 1 << 30;
+    // Whole lines are copied along K or the outer axis. With a K of one, neither need be contiguous.
+    let copies_lines = has_tensor_cores && k > 1;
+    let is_hopper = copies_lines && hopper::runs_on(device);
     let copies;
     let (multiply, a, b): (fn(&Stack<'_>) -> Result<()>, _, _) = match c.dtype() {
         _ if portable::is_tiny(&product) => (portable::multiply, a, b),
         _ if vector::takes(&product) => (vector::multiply, a, b),
         DType::F16 | DType::BF16 if is_hopper => return hopper::matmul(stream, a, b, c),
-        DType::F16 | DType::BF16 if has_tensor_cores => {
+        DType::F16 | DType::BF16 if copies_lines => {
             copies = [readable(stream, a)?, readable(stream, b)?];
             (mma::multiply, &copies[0], &copies[1])
         }
