@@ -44,6 +44,10 @@ impl<'py> Given<'py> {
         }
     }
 
+    fn is_wrong_array_for(&self, parameter: &Parameter) -> bool {
+        matches!(self.get(), array @ Argument::Array(_) if !array.could_be(parameter))
+    }
+
     /// What is left to do after the launch.
     pub fn finish(&self) -> PyResult<()> {
         match self {
@@ -86,8 +90,7 @@ pub fn read<'py>(
     let pairs = || arguments.iter().zip(&first.signature().parameters);
     // What does not depend on the instance is read once: an exchange with another library is slow.
     let direct = pairs().map(|(object, parameter)| read_directly(&object, parameter, device));
-    let mut direct =
-        direct.collect::<PyResult<Vec<_>>>().map_err(|error| about(py, first, error))?;
+    let direct = direct.collect::<PyResult<Vec<_>>>().map_err(|error| about(py, first, error))?;
 
     let mut refusal = None;
     for (position, &instance) in instances.iter().enumerate() {
@@ -98,31 +101,29 @@ pub fn read<'py>(
         if instances.len() > 1 && !direct.iter().zip(parameters).all(fits) {
             continue;
         }
-        let missing =
-            arguments.iter().zip(parameters).zip(&direct).filter(|(_, given)| given.is_none());
-        match missing
-            .map(|((object, parameter), _)| convert(&object, parameter, device))
-            .collect::<PyResult<Vec<_>>>()
-        {
-            Ok(converted) => {
-                let unread = parameters.iter().zip(&direct).filter(|(_, given)| given.is_none());
-                let is_wrong_array = |((parameter, _), given): ((&Parameter, _), &Given<'_>)| matches!(given.get(), array @ Argument::Array(_) if !array.could_be(parameter));
-                let fits = !unread.zip(&converted).any(is_wrong_array);
-                // If no later one takes them either, the last one's launch says why.
-                if !fits && position + 1 < instances.len() {
-                    continue;
-                }
-                let mut converted = converted.into_iter();
-                return Ok((
-                    instance,
-                    direct
-                        .drain(..)
-                        .filter_map(|given| given.or_else(|| converted.next()))
-                        .collect(),
-                ));
+        let missing = || {
+            let pairs = arguments.iter().zip(parameters).zip(&direct);
+            pairs.filter_map(|(pair, given)| given.is_none().then_some(pair))
+        };
+        let converted = missing().map(|(object, parameter)| convert(&object, parameter, device));
+        let converted = match converted.collect::<PyResult<Vec<_>>>() {
+            Ok(converted) => converted,
+            Err(error) => {
+                refusal = refusal.or(Some(about(py, instance, error)));
+                continue;
             }
-            Err(error) => refusal = refusal.or(Some(about(py, instance, error))),
+        };
+        let has_wrong_array = converted
+            .iter()
+            .zip(missing())
+            .any(|(given, (_, parameter))| given.is_wrong_array_for(parameter));
+        // If no later one takes them either, the last one's launch says why.
+        if has_wrong_array && position + 1 < instances.len() {
+            continue;
         }
+        let mut converted = converted.into_iter();
+        let given = direct.into_iter().filter_map(|given| given.or_else(|| converted.next()));
+        return Ok((instance, given.collect()));
     }
     Err(refusal.unwrap_or_else(|| no_instance(instances, &direct)))
 }
