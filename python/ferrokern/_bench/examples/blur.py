@@ -10,15 +10,22 @@ import numpy as np
 
 import ferrokern as fk
 from ferrokern._bench.examples import twins
-from ferrokern._bench.examples.job import Call, Check, HostArray, Job, count_wrong, load, returning
-from ferrokern._bench.row import Unit
+from ferrokern._bench.examples.job import (
+    Call,
+    Check,
+    HostArray,
+    MemoryBound,
+    count_wrong,
+    load,
+    returning,
+)
 from ferrokern._bench.work import Shape, shape_title
 
 WEIGHTS = (1, 4, 6, 4, 1)
 
 
 @dataclass(frozen=True)
-class Blur(Job):
+class Blur(MemoryBound):
     shape: Shape  # In pixels.
 
     @property
@@ -26,12 +33,8 @@ class Blur(Job):
         return f"blur uint8 {shape_title((*self.shape, 3))}"
 
     @property
-    def unit(self) -> Unit:
-        return Unit("GB/s", 1e9, self.needs["memory"])
-
-    @property
-    def needs(self) -> dict[str, int]:
-        return {"memory": 2 * 3 * math.prod(self.shape)}
+    def bytes_moved(self) -> int:
+        return 2 * 3 * math.prod(self.shape)
 
     def prepare(self, generator: np.random.Generator) -> tuple[list[HostArray], Check]:
         image = generator.integers(0, 256, (*self.shape, 3), np.uint8)

@@ -10,8 +10,16 @@ import numpy as np
 
 import ferrokern as fk
 from ferrokern._bench.examples import twins
-from ferrokern._bench.examples.job import Call, Check, HostArray, Job, count_wrong, load, returning
-from ferrokern._bench.row import Unit
+from ferrokern._bench.examples.job import (
+    Call,
+    Check,
+    HostArray,
+    Job,
+    MemoryBound,
+    count_wrong,
+    load,
+    returning,
+)
 from ferrokern._bench.work import Shape, shape_title
 
 # A product with a power of two is exact, so NumPy rounds just as a fused multiply-add does.
@@ -19,7 +27,7 @@ RATE = 0.125
 
 
 @dataclass(frozen=True)
-class HeatStep(Job):
+class HeatStep(MemoryBound):
     shape: Shape
     by_four: bool
 
@@ -29,12 +37,8 @@ class HeatStep(Job):
         return f"heat step float32 {shape_title(self.shape)}, {cells} at a time"
 
     @property
-    def unit(self) -> Unit:
-        return Unit("GB/s", 1e9, self.needs["memory"])
-
-    @property
-    def needs(self) -> dict[str, int]:
-        return {"memory": 2 * 4 * math.prod(self.shape)}
+    def bytes_moved(self) -> int:
+        return 2 * 4 * math.prod(self.shape)
 
     def prepare(self, generator: np.random.Generator) -> tuple[list[HostArray], Check]:
         return prepare_plates(generator, self.shape, steps=1)

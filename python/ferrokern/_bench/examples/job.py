@@ -46,6 +46,20 @@ class Job(ABC):
     def theirs(self, module: Any, arrays: Sequence[Any]) -> Call: ...
 
 
+class MemoryBound(Job):
+    @property
+    @abstractmethod
+    def bytes_moved(self) -> int: ...
+
+    @property
+    def unit(self) -> Unit:
+        return Unit("GB/s", 1e9, self.bytes_moved)
+
+    @property
+    def needs(self) -> dict[str, int]:
+        return {"memory": self.bytes_moved}
+
+
 @dataclass(frozen=True)
 class Example:
     id: str

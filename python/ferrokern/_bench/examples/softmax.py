@@ -10,8 +10,15 @@ import numpy as np
 
 import ferrokern as fk
 from ferrokern._bench.checks import EPSILONS
-from ferrokern._bench.examples.job import Call, Check, HostArray, Job, count_wrong, load, returning
-from ferrokern._bench.row import Unit
+from ferrokern._bench.examples.job import (
+    Call,
+    Check,
+    HostArray,
+    MemoryBound,
+    count_wrong,
+    load,
+    returning,
+)
 from ferrokern._bench.work import ITEM_SIZES, Shape, shape_title
 
 # In epsilons of float32. The subtraction and the fast exponential cost up to about 1.2 for each
@@ -20,7 +27,7 @@ ROUNDINGS = 32
 
 
 @dataclass(frozen=True)
-class Softmax(Job):
+class Softmax(MemoryBound):
     peer = "PyTorch"
 
     shape: Shape
@@ -31,12 +38,8 @@ class Softmax(Job):
         return f"softmax {self.dtype} {shape_title(self.shape)}"
 
     @property
-    def unit(self) -> Unit:
-        return Unit("GB/s", 1e9, self.needs["memory"])
-
-    @property
-    def needs(self) -> dict[str, int]:
-        return {"memory": 2 * ITEM_SIZES[self.dtype] * math.prod(self.shape)}
+    def bytes_moved(self) -> int:
+        return 2 * ITEM_SIZES[self.dtype] * math.prod(self.shape)
 
     def prepare(self, generator: np.random.Generator) -> tuple[list[HostArray], Check]:
         x = generator.standard_normal(self.shape, np.float32)
