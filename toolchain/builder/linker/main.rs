@@ -7,6 +7,7 @@
 //! other dependency, so that plain `rustc` can.
 
 mod finish;
+mod lines;
 mod llvm;
 mod memo;
 mod prepare;
@@ -116,7 +117,8 @@ fn generate(module: Module, kernels: &[Signature], arch: &str) -> Result<String>
         needed.chain([arch]).max_by_key(|arch| (arch_number(arch), arch.len())).unwrap_or(arch);
     let machine = Machine::new(arch)?;
     finish::finish(&module, &machine, arch)?;
-    Ok(signature::header(kernels) + &machine.emit(&module)?)
+    lines::point_at_callers(&module);
+    Ok(signature::header(kernels) + &lines::drop_libraries(&machine.emit(&module)?))
 }
 
 /// 90 for `sm_90a`.

@@ -83,6 +83,14 @@ impl Cache {
         fs::create_dir_all(&folder).at(&folder).map(|()| folder)
     }
 
+    pub fn root(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn has_entry(&self, name: &str) -> bool {
+        self.path("toolchain").join(name).is_dir()
+    }
+
     /// Whether `path` is in one of the entries.
     pub fn holds_tool(&self, path: &Path) -> bool {
         let shelf = self.path("toolchain");

@@ -9,7 +9,7 @@ use crate::cache::Cache;
 use crate::dep_info::Inputs;
 use crate::error::At;
 use crate::toolchain::Toolchain;
-use crate::{Error, Result, Target, dep_info, device_library, process};
+use crate::{DebugInfo, Error, Result, Target, dep_info, device_library, process};
 
 const PROFILE: [&str; 5] = [
     "opt-level=3",
@@ -23,6 +23,7 @@ pub struct Project<'a> {
     pub toolchain: &'a Toolchain,
     pub cache: &'a Cache,
     pub target: Target,
+    pub debug: DebugInfo,
     /// The folder with the crate's `Cargo.toml`. Nothing is written there.
     pub source: &'a Path,
     /// A folder for this crate alone.
@@ -43,7 +44,7 @@ impl Project<'_> {
         let bitcode = self.work.join("kernels.bc");
         let step = format!("compiling the kernels in {}", self.source.display());
         let files = self.run(&step, "rustc", |cargo| {
-            cargo.args([self.target.crate_type(), "--"]).args(self.target.root_flags());
+            cargo.args([self.target.crate_type(), "--"]).args(self.target.root_flags(self.debug));
             if self.target.is_gpu() {
                 cargo
                     .arg([OsStr::new("--emit=llvm-bc="), bitcode.as_os_str()].join(OsStr::new("")));

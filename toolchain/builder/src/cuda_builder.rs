@@ -6,7 +6,7 @@ use crate::cargo::{Built, Project};
 use crate::error::At;
 use crate::linker::{Linker, Output};
 use crate::toolchain::Toolchain;
-use crate::{Arch, Result, Target, process};
+use crate::{Arch, DebugInfo, Result, Target, process};
 
 /// Compiles a kernel crate to PTX. It stands in for rust-cuda's type of the same name.
 ///
@@ -16,6 +16,7 @@ use crate::{Arch, Result, Target, process};
 pub struct CudaBuilder {
     source: PathBuf,
     arch: Arch,
+    debug: DebugInfo,
     copy_to: Option<PathBuf>,
     target_dir: Option<PathBuf>,
 }
@@ -34,13 +35,25 @@ impl CudaBuilder {
     /// A builder for the crate whose `Cargo.toml` is in `crate_folder`.
     pub fn new(crate_folder: impl AsRef<Path>) -> Self {
         let source = crate_folder.as_ref().to_owned();
-        Self { source, arch: Arch::default(), copy_to: None, target_dir: None }
+        Self {
+            source,
+            arch: Arch::default(),
+            debug: DebugInfo::None,
+            copy_to: None,
+            target_dir: None,
+        }
     }
 
     /// Raises the target above `sm_75`. A kernel's own `min_arch` raises it further.
     #[must_use]
     pub fn arch(self, arch: Arch) -> Self {
         Self { arch, ..self }
+    }
+
+    /// Sets what the PTX tells debuggers and profilers. The default is nothing.
+    #[must_use]
+    pub fn debug(self, debug: DebugInfo) -> Self {
+        Self { debug, ..self }
     }
 
     /// Makes [`build`](Self::build) also put the PTX at `file`.
@@ -118,6 +131,7 @@ impl CudaBuilder {
             toolchain: &toolchain,
             cache: &cache,
             target,
+            debug: self.debug,
             source: &source,
             work: &work,
             target_dir,

@@ -7,7 +7,7 @@ use crate::cache::{Cache, digest_of, unpack};
 use crate::cargo::Project;
 use crate::error::At;
 use crate::toolchain::{Toolchain, VERSION};
-use crate::{Arch, Result, Target, embedded, process};
+use crate::{Arch, DebugInfo, Result, Target, embedded, process};
 
 /// Their folders. Each crate's name is `ferrokern-` and that.
 pub const CRATES: [&str; 4] = ["abi", "macros", "sim", "std"];
@@ -22,11 +22,14 @@ pub fn sources(cache: &Cache) -> Result<PathBuf> {
     cache.unpacked("device-library", embedded::DEVICE_LIBRARY)
 }
 
+pub fn entry_name() -> String {
+    format!("compiled-{VERSION}-{}", digest_of(embedded::DEVICE_LIBRARY))
+}
+
 /// A folder with `libferrokern_std.rlib`, `libferrokern_abi.rlib` and all that they need, so that
 /// plain rustc can compile a file in a fraction of Cargo's time.
 pub fn compiled(toolchain: &Toolchain, cache: &Cache, target: Target) -> Result<PathBuf> {
-    let name = format!("compiled-{VERSION}-{}", digest_of(embedded::DEVICE_LIBRARY));
-    let entry = cache.entry(&name, |entry| {
+    let entry = cache.entry(&entry_name(), |entry| {
         let (work, target_dir) = (&entry.join("work"), &entry.join("work/target"));
         // A workspace of its own keeps Cargo from looking for one above the cache.
         unpack(embedded::DEVICE_LIBRARY, work)?;
@@ -37,8 +40,8 @@ pub fn compiled(toolchain: &Toolchain, cache: &Cache, target: Target) -> Result<
             let step =
                 format!("compiling the device library for the {}", target.name().to_uppercase());
             process::announce(&step);
-            let project =
-                Project { toolchain, cache, target, source: &work.join("std"), work, target_dir };
+            let (debug, source) = (DebugInfo::None, &work.join("std"));
+            let project = Project { toolchain, cache, target, debug, source, work, target_dir };
             keep_libraries(&project.build_library(&step)?, &entry.join(target.name()))?;
         }
         fs::remove_dir_all(work).at(work)

@@ -16,6 +16,7 @@ mod cuda_builder;
 mod dep_info;
 mod device_library;
 mod error;
+mod installation;
 mod jit;
 mod linker;
 mod process;
@@ -34,7 +35,8 @@ pub use arch::Arch;
 pub use cuda_builder::{CudaBuilder, Module};
 pub use device_library::write_device_library;
 pub use error::Error;
+pub use installation::{Installation, set_up};
 pub use jit::{Jit, Library, Sources, loadable_folder};
-pub use target::Target;
+pub use target::{DebugInfo, Target};
 
 type Result<T> = std::result::Result<T, Error>;

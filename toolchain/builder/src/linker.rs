@@ -26,11 +26,14 @@ pub struct Linker<'a> {
     libraries: PathBuf,
 }
 
+pub fn entry_name() -> String {
+    format!("linker-{VERSION}-{}", digest_of(embedded::LINKER))
+}
+
 impl<'a> Linker<'a> {
     pub fn get(toolchain: &Toolchain, cache: &'a Cache) -> Result<Self> {
         let libraries = toolchain.root.join("lib");
-        let name = format!("linker-{VERSION}-{}", digest_of(embedded::LINKER));
-        let entry = cache.entry(&name, |folder| {
+        let entry = cache.entry(&entry_name(), |folder| {
             unpack(embedded::LINKER, folder)?;
             let mut llvm = std::ffi::OsString::from("-Clink-arg=");
             llvm.push(find_llvm(&libraries)?);

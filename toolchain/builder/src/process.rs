@@ -9,11 +9,34 @@ use std::time::{Duration, Instant};
 use crate::error::At;
 use crate::{Error, Result};
 
+const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(600);
+
 /// When to stop a child.
 #[derive(Clone, Copy)]
 pub struct Supervision {
-    pub time_limit: Duration,
-    pub interrupted: fn() -> bool,
+    time_limit: Duration,
+    interrupted: fn() -> bool,
+}
+
+impl Supervision {
+    pub fn new(interrupted: fn() -> bool) -> Result<Self> {
+        Ok(Self { time_limit: time_limit()?, interrupted })
+    }
+}
+
+fn time_limit() -> Result<Duration> {
+    let Some(text) =
+        std::env::var("FERROKERN_COMPILE_TIMEOUT").ok().filter(|text| !text.is_empty())
+    else {
+        return Ok(DEFAULT_TIME_LIMIT);
+    };
+    let limit =
+        text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    limit.filter(|limit| !limit.is_zero()).ok_or_else(|| {
+        Error::Invalid(format!(
+            "FERROKERN_COMPILE_TIMEOUT must be a positive number of seconds, not `{text}`"
+        ))
+    })
 }
 
 thread_local! {

@@ -28,8 +28,12 @@ const CRATES: [(&str, &str, &[&str]); 3] = [
     ("alloc", "alloc", &[]),
 ];
 
+pub fn entry_name() -> String {
+    format!("sysroot-{VERSION}-{}", digest(FLAGS))
+}
+
 pub fn get(toolchain: &Toolchain, cache: &Cache) -> Result<PathBuf> {
-    cache.entry(&format!("sysroot-{VERSION}-{}", digest(FLAGS)), |sysroot| {
+    cache.entry(&entry_name(), |sysroot| {
         let library = rust_src::find(toolchain, cache)?;
         process::announce("compiling Rust's core library for the GPU");
         let output = sysroot.join("lib/rustlib").join(GPU_TARGET).join("lib");

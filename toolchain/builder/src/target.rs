@@ -19,6 +19,19 @@ pub enum Target {
     },
 }
 
+/// How much a build tells debuggers and profilers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DebugInfo {
+    /// Nothing.
+    #[default]
+    None,
+    /// Which line of the kernel's own source each GPU instruction is for. The code is as fast.
+    LineTables,
+    /// All that a debugger needs, with overflow checks and debug assertions. The code is slow.
+    Full,
+}
+
 /// The kernel crate is `no_std` whether it says so or not. The lints are those that rust-cuda's
 /// dialect, and a float's `maximum`, would trip.
 const ROOT: [&str; 6] = [
@@ -84,9 +97,21 @@ impl Target {
     }
 
     /// rustc's further flags for the kernel crate itself.
-    pub(crate) fn root_flags(self) -> impl Iterator<Item = &'static str> {
-        let checks = ["-Coverflow-checks=on", "-Cdebug-assertions=on"];
-        ROOT.into_iter()
-            .chain(checks.into_iter().filter(move |_| self == Self::Cpu { checked: true }))
+    pub(crate) fn root_flags(self, debug: DebugInfo) -> Vec<&'static str> {
+        let checks: &[_] = match self == (Self::Cpu { checked: true }) || debug == DebugInfo::Full {
+            true => &["-Coverflow-checks=on", "-Cdebug-assertions=on"],
+            false => &[],
+        };
+        let information: &[_] = match (debug, self.is_gpu()) {
+            // Any more, and the PTX is marked `debug`, which turns the driver's optimiser off.
+            // Relative names keep it the same wherever the sources are.
+            (DebugInfo::LineTables, true) => {
+                &["-Cdebuginfo=line-directives-only", "-Zremap-cwd-prefix=."]
+            }
+            (DebugInfo::Full, true) => &["-Cdebuginfo=full"],
+            (DebugInfo::Full, false) => &["-Cdebuginfo=full", "-Copt-level=0", "-Cstrip=none"],
+            _ => &[],
+        };
+        [&ROOT, checks, information].concat()
     }
 }

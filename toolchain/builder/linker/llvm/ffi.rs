@@ -103,6 +103,14 @@ unsafe extern "C" {
     pub fn LLVMSetVolatile(access: Ref, volatile: c_int);
     pub fn LLVMInstructionEraseFromParent(instruction: Ref);
 
+    pub fn LLVMInstructionGetDebugLoc(instruction: Ref) -> Ref;
+    pub fn LLVMInstructionSetDebugLoc(instruction: Ref, location: Ref);
+    pub fn LLVMDILocationGetInlinedAt(location: Ref) -> Ref;
+    pub fn LLVMDILocationGetScope(location: Ref) -> Ref;
+    pub fn LLVMDIScopeGetFile(scope: Ref) -> Ref;
+    pub fn LLVMDIFileGetDirectory(file: Ref, len: &mut c_uint) -> Text;
+    pub fn LLVMDIFileGetFilename(file: Ref, len: &mut c_uint) -> Text;
+
     pub fn LLVMGetEnumAttributeKindForName(name: Text, len: usize) -> c_uint;
     pub fn LLVMCreateEnumAttribute(context: Ref, kind: c_uint, value: u64) -> Ref;
     pub fn LLVMCreateTypeAttribute(context: Ref, kind: c_uint, ty: Ref) -> Ref;

@@ -20,6 +20,7 @@ macro_rules! llvm {
 
 mod builder;
 mod ffi;
+mod location;
 mod module;
 mod value;
 
@@ -84,6 +85,9 @@ fn owned(text: Text) -> String {
 }
 
 fn owned_bytes(data: Text, len: usize) -> String {
+    if data.is_null() {
+        return String::new();
+    }
     String::from_utf8_lossy(llvm!(std::slice::from_raw_parts(data.cast(), len))).into()
 }
 

@@ -6,7 +6,7 @@ mod store;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 pub use sources::Sources;
 use store::Store;
@@ -18,9 +18,7 @@ use crate::error::At;
 use crate::linker::{Linker, Output};
 use crate::process::{self, Supervision};
 use crate::toolchain::{Toolchain, VERSION};
-use crate::{Error, Result, Target, embedded};
-
-const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(600);
+use crate::{DebugInfo, Result, Target, embedded};
 
 /// Cargo's folder starts afresh once it is larger than this.
 const MOST_BUILD_BYTES: u64 = 2 << 30;
@@ -39,6 +37,8 @@ pub struct Library {
 pub struct Jit {
     /// What to compile for.
     pub target: Target,
+    /// What to tell debuggers and profilers.
+    pub debug: DebugInfo,
     /// A further dependency.
     pub library: Option<&'static Library>,
     /// Asked many times a second while a compiler runs. If it says yes, the compiler is stopped.
@@ -54,8 +54,7 @@ impl Jit {
         if let Some(code) = store.find(sources) {
             return Ok(code);
         }
-        let supervision = Supervision { time_limit: time_limit()?, interrupted: self.interrupted };
-        process::supervised(supervision, || {
+        process::supervised(Supervision::new(self.interrupted)?, || {
             let (start, toolchain) = (SystemTime::now(), Toolchain::find()?);
             let scratch =
                 tempfile::Builder::new().prefix("ferrokern-").tempdir().at(std::env::temp_dir())?;
@@ -82,13 +81,16 @@ impl Jit {
             embedded::LINKER,
             self.library.map_or(&[], |library| library.files),
         ];
-        let flags: Vec<_> = self.target.root_flags().collect();
+        let flags = self.target.root_flags(self.debug).join(" ");
+        // Only full debug information says where the sources are.
+        let folder = sources.folder().filter(|_| self.debug == DebugInfo::Full);
+        let folder = folder.map(Path::to_string_lossy).unwrap_or_default();
         let settings = match self.target {
             Target::Gpu(arch) => format!("{arch}"),
             Target::Cpu { .. } => std::env::consts::ARCH.into(),
         };
         let versions =
-            [env!("CARGO_PKG_VERSION"), VERSION, &settings, &flags.join(" "), &sources.digest()];
+            [env!("CARGO_PKG_VERSION"), VERSION, &settings, &flags, &folder, &sources.digest()];
         digest(versions.map(str::to_owned).into_iter().chain(tools.map(digest_of)))
     }
 
@@ -110,6 +112,7 @@ impl Jit {
             toolchain,
             cache,
             target: self.target,
+            debug: self.debug,
             source,
             work,
             target_dir: &builds.join("target"),
@@ -130,25 +133,10 @@ impl Jit {
 /// A folder where a compiled library can be written and then loaded. The system's temporary folder
 /// may forbid running code.
 pub fn loadable_folder() -> PathBuf {
-    let in_cache = Cache::locate().and_then(|cache| cache.folder("loading")).ok();
+    let in_cache = Cache::locate().and_then(|cache| cache.bounded("loading", 0)).ok();
     in_cache
         .filter(|folder| tempfile::tempfile_in(folder).is_ok())
         .unwrap_or_else(std::env::temp_dir)
-}
-
-fn time_limit() -> Result<Duration> {
-    let Some(text) =
-        std::env::var("FERROKERN_COMPILE_TIMEOUT").ok().filter(|text| !text.is_empty())
-    else {
-        return Ok(DEFAULT_TIME_LIMIT);
-    };
-    let limit =
-        text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    limit.filter(|limit| !limit.is_zero()).ok_or_else(|| {
-        Error::Invalid(format!(
-            "FERROKERN_COMPILE_TIMEOUT must be a positive number of seconds, not `{text}`"
-        ))
-    })
 }
 
 fn size_of_tree(folder: &Path) -> u64 {

@@ -33,7 +33,7 @@ pub fn compile(
             &compile_library(toolchain, cache, target, &libraries, library)?,
         ));
     }
-    rustc.args([target.crate_type(), "--crate-name=kernels"]).args(target.root_flags());
+    rustc.args([target.crate_type(), "--crate-name=kernels"]).args(target.root_flags(jit.debug));
     // Without `link`, rustc skips link-time optimisation.
     rustc.arg(if target.is_gpu() {
         "--emit=dep-info,llvm-bc,link"

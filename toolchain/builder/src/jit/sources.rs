@@ -57,6 +57,11 @@ impl Sources {
         &self.files
     }
 
+    /// The first file's folder, if they were read from disk.
+    pub fn folder(&self) -> Option<&Path> {
+        self.folder.as_deref()
+    }
+
     pub(super) fn entry(&self) -> &Path {
         &self.files[0].0
     }

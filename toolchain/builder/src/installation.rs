@@ -1,0 +1,65 @@
+//! The tools that compiling needs: which are there, and getting the rest.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::cache::Cache;
+use crate::linker::{self, Linker};
+use crate::process::{self, Supervision};
+use crate::toolchain::{Toolchain, VERSION};
+use crate::{Arch, Error, Result, Target, device_library, sysroot};
+
+/// What this machine has for compiling kernels.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Installation {
+    /// The folder of the pinned compiler, if it is installed.
+    pub rust: Option<PathBuf>,
+    /// The cache's folder, which may not exist yet. `None` if nothing says where it should be.
+    pub cache: Option<PathBuf>,
+    /// Whether [`set_up`] has nothing left to build.
+    pub is_set_up: bool,
+}
+
+impl Installation {
+    /// The only version of Rust that compiles kernels.
+    pub const RUST_VERSION: &str = VERSION;
+
+    /// Looks, and changes nothing.
+    pub fn inspect() -> Self {
+        let cache = Cache::locate().ok();
+        let needed = [sysroot::entry_name(), linker::entry_name(), device_library::entry_name()];
+        Self {
+            rust: Toolchain::find().ok().map(|toolchain| toolchain.root),
+            is_set_up: cache
+                .as_ref()
+                .is_some_and(|it| needed.iter().all(|name| it.has_entry(name))),
+            cache: cache.map(|cache| cache.root().into()),
+        }
+    }
+}
+
+/// Does all that a first compile would, so that later ones need no network. Unlike a compile, it
+/// also has rustup install the pinned compiler. `interrupted` is as for [`Jit`](crate::Jit).
+pub fn set_up(interrupted: fn() -> bool) -> Result<()> {
+    process::supervised(Supervision::new(interrupted)?, || {
+        let toolchain = match Toolchain::find() {
+            Err(Error::NoToolchain) => install_rust().and_then(|()| Toolchain::find()),
+            found => found,
+        }?;
+        let cache = Cache::locate()?;
+        Linker::get(&toolchain, &cache)?;
+        sysroot::get(&toolchain, &cache)?;
+        device_library::compiled(&toolchain, &cache, Target::Gpu(Arch::default())).map(drop)
+    })
+}
+
+fn install_rust() -> Result<()> {
+    if let Err(Error::Io { .. }) = process::run("rustup", Command::new("rustup").arg("--version")) {
+        return Err(Error::NoToolchain);
+    }
+    process::announce(&format!("installing Rust {VERSION}, with rustup"));
+    let mut rustup = Command::new("rustup");
+    rustup.args(["toolchain", "install", VERSION, "--profile=minimal", "--component=rust-src"]);
+    process::run("rustup toolchain install", rustup.arg("--no-self-update")).map(drop)
+}
