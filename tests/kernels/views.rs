@@ -113,6 +113,14 @@ pub fn copy_row(source: View<f32, 2>, row: usize, target: Output<f32>) {
 }
 
 #[kernel]
+pub fn copy_row_of_stack(source: View<f32, 4>, row: usize, target: Output<f32>) {
+    let run = View::row(&source, row);
+    for (i, slot) in target {
+        *slot = *run.get([i]).unwrap();
+    }
+}
+
+#[kernel]
 pub fn reshape(elements: &[f32], shape: [usize; 3], target: Output<f32, 3>) {
     let view = View::new(elements, shape);
     for (index, slot) in target.indexed() {

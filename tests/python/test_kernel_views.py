@@ -264,6 +264,19 @@ class TestMethods:
         panic = panic_of(kernels.copy_row, ramp(3, 5), row, zeros(length), device=device)
         assert_place(panic, SOURCE, place)
 
+    @every_layout
+    def test_all_earlier_axes_count_rows(self, kernels, device, layout):
+        source, target = layout(ramp(2, 3, 4, 5), device), zeros(24, 5)
+        for row in range(24):
+            kernels.copy_row_of_stack(source, row, target[row], device=device)
+        assert_same(target, ramp(24, 5))
+
+    @pytest.mark.parametrize(("shape", "row"), [((2, 3, 4, 5), 24), ((2, 0, 4, 5), 0)])
+    def test_outside_the_rows_of_a_stack(self, kernels, device, shape, row):
+        panic = panic_of(kernels.copy_row_of_stack, ramp(*shape), row, zeros(5), device=device)
+        assert_place(panic, SOURCE, "View::row(")
+        assert_message(panic, device, f"row {row} is out of bounds for {row} rows")
+
     @pytest.mark.parametrize("shape", [(2, 3, 4), (24, 1, 1), (1, 1, 24), (5, 0, 7)], ids=str)
     def test_new(self, kernels, device, shape):
         target = zeros(*shape)

@@ -94,6 +94,25 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
         self.contains(index).then(|| unsafe { &*self.at(index) })
     }
 
+    /// One run along the last axis. All earlier axes count rows, as in [`Rows`](crate::Rows).
+    ///
+    /// # Panics
+    /// If there is no such row.
+    #[inline(always)]
+    #[track_caller]
+    pub fn row(&self, row: usize) -> View<'launch, T, 1> {
+        let shape = self.shape();
+        let rows = (0..N - 1).fold(1, |rows, axis| shape[axis].saturating_mul(rows));
+        assert!(row < rows, "row {row} is out of bounds for {rows} rows");
+        let mut index = [0; N];
+        index[0] = row;
+        for axis in (1..N - 1).rev() {
+            (index[0], index[axis]) = (index[0] / shape[axis], index[0] % shape[axis]);
+        }
+        let (shape, strides) = ([shape[N - 1]], [self.strides[N - 1]]);
+        View { data: self.at(index), shape, strides, launch: PhantomData }
+    }
+
     /// The element that is `offset` from `index`, or else the nearest to that. So the edges repeat
     /// outwards.
     ///
@@ -203,20 +222,6 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
             )
         };
         (0..N).fold(self.data, step)
-    }
-}
-
-impl<'launch, T> View<'launch, T, 2> {
-    /// One row.
-    ///
-    /// # Panics
-    /// If there is no such row.
-    #[inline(always)]
-    #[track_caller]
-    pub fn row(&self, row: usize) -> View<'launch, T, 1> {
-        let ([rows, len], [_, stride]) = (self.shape(), self.strides);
-        assert!(row < rows, "row {row} is out of bounds for {rows} rows");
-        View { data: self.at([row, 0]), shape: [len], strides: [stride], launch: PhantomData }
     }
 }
 
