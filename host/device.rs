@@ -59,6 +59,7 @@ pub(crate) struct State {
     pub gpu: Option<&'static Gpu>,
     /// The architecture whose kernels to choose: the GPU's, unless `FERROKERN_ARCH` is lower.
     pub arch: u32,
+    pub is_debugging: bool,
     pub pool: Pool,
     pub loans: Loans,
     pub kernels: Loaded,
@@ -205,6 +206,7 @@ impl Device {
 impl State {
     fn open(kind: DeviceKind) -> Result<Self> {
         let (arch_limit, memory_limit) = (settings::arch_limit()?, settings::memory_limit()?);
+        let is_debugging = settings::debug()?;
         let gpu = match kind {
             DeviceKind::Cuda(ordinal) => Some(Gpu::open(ordinal)?),
             DeviceKind::Cpu | DeviceKind::Sim => None,
@@ -214,6 +216,7 @@ impl State {
             kind,
             gpu,
             arch: arch.min(arch_limit.unwrap_or(arch)),
+            is_debugging,
             pool: Pool::new(memory_limit),
             loans: Loans::default(),
             kernels: Loaded::default(),

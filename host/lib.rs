@@ -35,14 +35,17 @@ mod scalar;
 mod settings;
 mod stream;
 mod threads;
+mod timestamp;
 
 pub use array::{DynArray, Lender};
 pub use device::{Device, DeviceKind, Traffic};
+pub use driver::Driver;
 pub use error::{Error, Panic, Result};
 pub use ferrokern_abi::{DType, Kind};
 pub use ferrokern_gpu::element::{Bool, Element, bf16, f16};
 pub use graph::{Graph, Recording};
 pub use layout::{Layout, MAX_RANK};
-pub use memory::MemoryInfo;
+pub use memory::{Allocator, MemoryInfo};
 pub use scalar::Scalar;
 pub use stream::Stream;
+pub use timestamp::Timestamp;

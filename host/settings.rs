@@ -12,6 +12,15 @@ pub fn device() -> Option<String> {
     read("FERROKERN_DEVICE")
 }
 
+/// `FERROKERN_DEBUG`: whether to build for a debugger, and to wait after each launch.
+pub fn debug() -> Result<bool> {
+    match read("FERROKERN_DEBUG").as_deref() {
+        None | Some("0") => Ok(false),
+        Some("1") => Ok(true),
+        Some(text) => Err(Error::Invalid(format!("FERROKERN_DEBUG must be 0 or 1, not `{text}`"))),
+    }
+}
+
 /// `FERROKERN_MEMORY_LIMIT`: the most bytes to hold on each device.
 pub fn memory_limit() -> Result<Option<usize>> {
     let parse = |text: String| {

@@ -6,14 +6,14 @@ use std::sync::{Arc, Mutex};
 use crate::driver::RawStream;
 use crate::fork::lock;
 use crate::graph::{Step, Tape};
-use crate::{Device, DynArray, Result};
+use crate::{Allocator, Device, DynArray, Result};
 
 /// A queue of work on one device. Clones are the same queue.
 ///
 /// Work on one stream runs in order. An array remembers the streams that use it, so work on it
 /// from different streams is ordered too. On `cpu` and `sim`, work is done before a call returns.
 #[derive(Clone)]
-pub struct Stream(Arc<Queue>);
+pub struct Stream(Arc<Queue>, Option<Arc<dyn Allocator>>);
 
 struct Queue {
     device: Device,
@@ -105,7 +105,22 @@ impl Stream {
     }
 
     fn with(device: Device, handle: usize, owner: Owner) -> Self {
-        Self(Arc::new(Queue { device, handle, owner, passed: AtomicU64::new(0), tape: None }))
+        Self(Arc::new(Queue { device, handle, owner, passed: AtomicU64::new(0), tape: None }), None)
+    }
+
+    /// The same queue, but the arrays that are made on it, temporary ones too, come from
+    /// `allocator`.
+    pub fn with_allocator(&self, allocator: impl Allocator + 'static) -> Self {
+        Self(self.0.clone(), Some(Arc::new(allocator)))
+    }
+
+    pub(crate) fn allocator(&self) -> Option<&dyn Allocator> {
+        self.1.as_deref()
+    }
+
+    /// What may be kept: an allocator can hold on to other arrays.
+    pub(crate) fn without_allocator(&self) -> Self {
+        Self(self.0.clone(), None)
     }
 
     /// The same queue, but its launches go to a tape until that is taken.
@@ -113,7 +128,7 @@ impl Stream {
         let (device, handle, owner) =
             (self.device(), self.handle(), Owner::Other(Box::new(self.clone())));
         let tape = Some(Mutex::new(Some(Tape::default())));
-        Self(Arc::new(Queue { device, handle, owner, passed: AtomicU64::new(0), tape }))
+        Self(Arc::new(Queue { device, handle, owner, passed: AtomicU64::new(0), tape }), None)
     }
 
     pub(crate) fn take_tape(&self) -> Option<Tape> {
@@ -123,6 +138,12 @@ impl Stream {
     /// Whether work on it is recorded for a [`Graph`](crate::Graph), rather than run.
     pub fn is_recording(&self) -> bool {
         self.0.tape.as_ref().is_some_and(|tape| lock(tape).is_some())
+    }
+
+    /// Whether another library has the driver capture it into a CUDA graph. Any wait, or question
+    /// about progress, would then spoil that graph.
+    pub(crate) fn is_captured(&self) -> bool {
+        self.raw().is_some_and(RawStream::is_captured)
     }
 
     /// Puts a step on the tape, and says whether there is one. If not, the caller does the work.
@@ -180,7 +201,7 @@ impl Stream {
     /// The point after all that was queued so far.
     pub(crate) fn mark(&self) -> Mark {
         let tick = self.device().0.timeline.now.fetch_add(1, Ordering::AcqRel) + 1;
-        Mark { stream: self.clone(), tick }
+        Mark { stream: self.without_allocator(), tick }
     }
 
     pub(crate) fn raw(&self) -> Option<RawStream> {

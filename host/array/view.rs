@@ -2,7 +2,7 @@
 
 use super::DynArray;
 use crate::layout::{PerAxis, Tuple};
-use crate::{DType, Error, Layout, MAX_RANK, Result};
+use crate::{DType, Error, Layout, MAX_RANK, Result, plan};
 
 impl DynArray {
     fn view(&self, offset: isize, change: impl FnOnce(&mut Layout)) -> Self {
@@ -64,6 +64,26 @@ impl DynArray {
     /// The axes in reverse order.
     pub fn transposed(&self) -> Self {
         self.permuted((0..self.rank()).rev())
+    }
+
+    /// The axes in a new `order`, which names each of them once.
+    pub fn permute(&self, order: &[usize]) -> Result<Self> {
+        let rank = self.rank();
+        if order.len() != rank || !(0..rank).all(|axis| order.contains(&axis)) {
+            let order = Tuple(order);
+            return Err(Error::Shape(format!("the axes {order} do not match an array of {rank}")));
+        }
+        Ok(self.permuted(order.iter().copied()))
+    }
+
+    /// The elements repeated to fill `shape`, by NumPy's rule. It cannot be written.
+    pub fn broadcast_to(&self, shape: &[usize]) -> Result<Self> {
+        Layout::contiguous(shape, self.dtype.size())?;
+        if !plan::shape::broadcasts_to(self.shape(), shape) {
+            let (from, to) = (Tuple(self.shape()), Tuple(shape));
+            return Err(Error::Shape(format!("could not broadcast shape {from} to shape {to}")));
+        }
+        Ok(Self { writable: false, ..self.broadcast(shape) })
     }
 
     /// The same elements in row-major order under a new shape, or `None` if that needs a copy.

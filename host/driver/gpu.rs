@@ -37,6 +37,26 @@ impl Drop for Entered {
     }
 }
 
+/// The right to load a module. Meanwhile the thread may make calls that a stream capture, by any
+/// library and on any thread, would otherwise forbid.
+pub struct Turn<'a> {
+    _lock: MutexGuard<'a, ()>,
+    capture_mode: i32,
+}
+
+impl Turn<'_> {
+    fn exchange_capture_mode(&mut self) {
+        // SAFETY: reads and writes one number. If it fails, it does so both times.
+        unsafe { loader::cuThreadExchangeStreamCaptureMode(&mut self.capture_mode) };
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.exchange_capture_mode();
+    }
+}
+
 fn current_context() -> Result<Handle> {
     let mut context = null_mut();
     // SAFETY: writes one handle.
@@ -98,9 +118,13 @@ impl Gpu {
     }
 
     /// Held while a module is loaded, so that threads that need the same one compile it only once.
-    pub fn turn_to_load(&self) -> Result<MutexGuard<'_, ()>> {
+    pub fn turn_to_load(&self) -> Result<Turn<'_>> {
+        const RELAXED: i32 = 2;
         // A forked child may have inherited it locked.
-        check_not_forked().map(|()| lock(&self.loading))
+        check_not_forked()?;
+        let mut turn = Turn { _lock: lock(&self.loading), capture_mode: RELAXED };
+        turn.exchange_capture_mode();
+        Ok(turn)
     }
 
     /// Makes the context current until the result is dropped. Every driver call needs this.

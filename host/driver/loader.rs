@@ -18,7 +18,7 @@ pub type Status = i32;
 pub type Handle = *mut c_void;
 
 pub const NOT_FOUND: Status = 500;
-const NO_DEVICE: Status = 100;
+pub const NO_DEVICE: Status = 100;
 
 // SAFETY: this is NVIDIA's driver, whose initialisers are safe to run at any time.
 static LIBRARY: LazyLock<Result<Library, String>> = LazyLock::new(|| unsafe {
@@ -123,6 +123,8 @@ driver_functions! {
     cuMemHostAlloc(address: *mut Handle, bytes: usize, flags: c_uint);
     cuStreamCreate(stream: *mut Handle, flags: c_uint);
     cuStreamDestroy_v2(stream: Handle);
+    cuStreamIsCapturing(stream: Handle, status: *mut c_int);
+    cuThreadExchangeStreamCaptureMode(mode: *mut c_int);
     cuStreamQuery(stream: Handle);
     cuStreamSynchronize(stream: Handle);
     cuStreamWaitEvent(stream: Handle, event: Handle, flags: c_uint);
@@ -131,6 +133,7 @@ driver_functions! {
     cuEventRecord(event: Handle, stream: Handle);
     cuEventQuery(event: Handle);
     cuEventSynchronize(event: Handle);
+    cuEventElapsedTime(milliseconds: *mut f32, start: Handle, end: Handle);
     cuModuleGetGlobal_v2(address: *mut u64, size: *mut usize, module: Handle, name: *const c_char);
     cuFuncGetAttribute(value: *mut c_int, attribute: c_int, function: Handle);
     cuFuncSetAttribute(function: Handle, attribute: c_int, value: c_int);

@@ -16,7 +16,7 @@ use std::sync::OnceLock;
 pub use gpu::Gpu;
 pub use graph::{Node, RawGraph};
 use loader::Status;
-pub use module::Function;
+pub use module::{Function, Resources};
 pub use stream::{Event, RawStream};
 pub use tensor_map::TensorShape;
 
@@ -50,6 +50,42 @@ fn start() -> Result<u32> {
         // The driver says this when another library started it before a fork.
         Err(Error::Cuda { code: NOT_INITIALISED, .. }) => Err(forked()),
         Err(error) => Err(unavailable(error.to_string())),
+    }
+}
+
+/// The state of NVIDIA's driver on this machine.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Driver {
+    /// There is none. It holds the system's own words.
+    Missing(String),
+    /// There is one, but it does not start.
+    Broken(Error),
+    /// It works, though perhaps it has no GPU to offer.
+    Working {
+        /// The newest CUDA version that it supports, such as `13.0`.
+        cuda: String,
+        /// How many GPUs it shows, those that are too old included.
+        gpus: u32,
+    },
+}
+
+impl Driver {
+    /// Starts it, if there is one.
+    pub fn probe() -> Self {
+        /// A toolkit's stand-in, which is only for linking against.
+        const STUB: Status = 34;
+        if let Err(why) = loader::open() {
+            return Self::Missing(why.into());
+        }
+        // SAFETY: it may be called any number of times.
+        let gpus = match unsafe { loader::cuInit(0) } {
+            STUB => return Self::Missing("libcuda.so.1 is only a stub".into()),
+            loader::NO_DEVICE => Ok(0),
+            _ => gpu_count(),
+        };
+        let working = gpus.and_then(|gpus| Ok(Self::Working { cuda: version()?, gpus }));
+        working.unwrap_or_else(Self::Broken)
     }
 }
 

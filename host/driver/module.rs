@@ -3,8 +3,9 @@
 use std::ffi::{CStr, CString};
 use std::ptr::null_mut;
 
-use cust::module::Module;
+use cust::module::{Module, ModuleJitOption};
 use ferrokern_abi::Dim3;
+use ferrokern_builder::DebugInfo;
 
 use super::loader::{self, Handle};
 use super::{Gpu, RawStream, check, from_cust};
@@ -14,6 +15,18 @@ use crate::{Error, Result};
 #[derive(Clone, Copy)]
 pub struct Function(usize);
 
+/// What a kernel takes of a GPU, as the driver has compiled it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Resources {
+    /// For each thread.
+    pub registers: u32,
+    /// For each block: its shared statics, without the `shared_bytes` of a launch.
+    pub shared_bytes: u32,
+    /// The most threads that a block can have.
+    pub max_threads: u32,
+}
+
 /// Loaded PTX. It is never unloaded.
 pub struct LoadedModule {
     gpu: &'static Gpu,
@@ -22,12 +35,20 @@ pub struct LoadedModule {
 
 impl Gpu {
     /// `kernel` is one of the PTX's, for an error's sake.
-    pub fn load(&'static self, ptx: &str, kernel: &str) -> Result<LoadedModule> {
+    pub fn load(&'static self, ptx: &str, kernel: &str, debug: DebugInfo) -> Result<LoadedModule> {
         let _entered = self.enter()?;
         let doing = format!("loading the kernel `{kernel}`");
         let ptx = CString::new(ptx)
             .map_err(|_| Error::Invalid(format!("{doing}: its PTX holds a NUL")))?;
-        let module = from_cust(&doing, Module::from_ptx_cstr(&ptx, &[]));
+        let options: &[_] = match debug {
+            DebugInfo::LineTables => &[ModuleJitOption::GenerateLineInfo(true)],
+            // Unoptimised code takes so many registers that large blocks would no longer launch.
+            DebugInfo::Full => {
+                &[ModuleJitOption::GenenerateDebugInfo(true), ModuleJitOption::MaxRegisters(64)]
+            }
+            _ => &[],
+        };
+        let module = from_cust(&doing, Module::from_ptx_cstr(&ptx, options));
         Ok(LoadedModule {
             gpu: self,
             module: Box::leak(Box::new(module.map_err(|error| explain(error, &ptx))?)),
@@ -100,10 +121,10 @@ impl Function {
         self.0 as Handle
     }
 
-    /// The most threads, and the most bytes of dynamic shared memory, that a block can have.
-    pub fn limits(self, gpu: &Gpu) -> Result<(u32, u32)> {
+    pub fn resources(self, gpu: &Gpu) -> Result<Resources> {
         const MAX_THREADS: i32 = 0;
         const STATIC_SHARED_BYTES: i32 = 1;
+        const REGISTERS: i32 = 4;
         let _entered = gpu.enter()?;
         let attribute = |which| {
             let mut value = 0;
@@ -111,10 +132,11 @@ impl Function {
             let status = unsafe { loader::cuFuncGetAttribute(&mut value, which, self.0 as Handle) };
             check("asking about a kernel", status).map(|()| value as u32)
         };
-        Ok((
-            attribute(MAX_THREADS)?,
-            gpu.max_shared_bytes.saturating_sub(attribute(STATIC_SHARED_BYTES)?),
-        ))
+        Ok(Resources {
+            registers: attribute(REGISTERS)?,
+            shared_bytes: attribute(STATIC_SHARED_BYTES)?,
+            max_threads: attribute(MAX_THREADS)?,
+        })
     }
 
     /// Lets launches have this much dynamic shared memory. Without it, the most is 48 KiB.

@@ -55,12 +55,29 @@ impl RawStream {
         )
     }
 
+    /// Whether its work goes into a CUDA graph. The default stream's never can.
+    pub fn is_captured(self) -> bool {
+        let mut state = 0;
+        // SAFETY: writes one number, and the stream is alive.
+        let ask = |stream| unsafe { loader::cuStreamIsCapturing(stream, &mut state) };
+        self.handle != 0 && self.call(ask).is_ok() && state != 0
+    }
+
     /// An event that is done when all that is queued now is.
     pub fn record(self) -> Result<Event> {
         const DISABLE_TIMING: u32 = 2;
+        self.record_with(DISABLE_TIMING)
+    }
+
+    /// As [`record`](Self::record), but the event also notes the time.
+    pub fn record_time(self) -> Result<Event> {
+        self.record_with(0)
+    }
+
+    fn record_with(self, flags: u32) -> Result<Event> {
         let (_entered, mut handle) = (self.gpu.enter()?, null_mut());
         // SAFETY: writes one handle.
-        check("creating an event", unsafe { loader::cuEventCreate(&mut handle, DISABLE_TIMING) })?;
+        check("creating an event", unsafe { loader::cuEventCreate(&mut handle, flags) })?;
         let event = Event { gpu: self.gpu, handle: handle as usize };
         // SAFETY: both are alive.
         check("recording an event", unsafe {
@@ -117,6 +134,15 @@ impl Event {
         let _entered = self.gpu.enter()?;
         // SAFETY: the event is alive.
         check("waiting for an event", unsafe { loader::cuEventSynchronize(self.handle as Handle) })
+    }
+
+    /// Both must come from [`RawStream::record_time`] on one GPU, and be done.
+    pub fn milliseconds_since(&self, earlier: &Self) -> Result<f32> {
+        let (_entered, mut milliseconds) = (self.gpu.enter()?, 0.0);
+        let [start, end] = [earlier, self].map(|event| event.handle as Handle);
+        // SAFETY: writes one number, and both events are alive.
+        let status = unsafe { loader::cuEventElapsedTime(&mut milliseconds, start, end) };
+        check("timing two events", status).map(|()| milliseconds)
     }
 }
 

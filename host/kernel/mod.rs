@@ -11,14 +11,15 @@ pub use binding::Argument;
 use binding::Binding;
 pub use ferrokern_abi::signature::Signature;
 pub use ferrokern_abi::{Dim3, Element, Mode, Parameter};
-pub use ferrokern_builder::write_device_library;
+pub use ferrokern_builder::{Installation, write_device_library};
 pub use ferrokern_sim::{Location, Order};
 pub use grid::Configuration;
 pub use module::Module;
 
-pub use crate::launch::on_interrupt;
+pub use crate::driver::Resources;
 use crate::launch::{Code, Launch, UserKernel};
-use crate::{Error, Result, Stream};
+pub use crate::launch::{on_interrupt, set_up};
+use crate::{Device, Error, Result, Stream};
 
 /// A kernel, with its generic arguments chosen.
 #[derive(Clone, Copy)]
@@ -28,6 +29,11 @@ impl Kernel {
     /// Its name, its doc comment and its parameters.
     pub fn signature(self) -> &'static Signature {
         self.0.signature()
+    }
+
+    /// What it takes of `device`, where it is loaded for that. `None` on `cpu` and `sim`.
+    pub fn resources(self, device: Device) -> Result<Option<Resources>> {
+        self.0.resources(device)
     }
 
     /// Fails unless the kernel has `count` parameters.

@@ -19,11 +19,14 @@ struct Watched {
     mark: Mark,
     /// Whether an earlier one may still be running on another stream.
     elsewhere: bool,
+    /// Whether it is in another library's CUDA graph, which may run it again at any time.
+    captured: bool,
 }
 
 impl Watched {
     fn is_over(&self) -> bool {
-        if self.elsewhere { self.mark.is_passed_by_all() } else { self.mark.is_passed() }
+        !self.captured
+            && if self.elsewhere { self.mark.is_passed_by_all() } else { self.mark.is_passed() }
     }
 }
 
@@ -36,7 +39,8 @@ pub struct Watch {
 
 impl Watch {
     pub fn note(&self, kernel: UserKernel, stream: &Stream) {
-        let mut new = Watched { kernel, mark: stream.mark(), elsewhere: false };
+        let (mark, captured) = (stream.mark(), stream.is_captured());
+        let mut new = Watched { kernel, mark, elsewhere: false, captured };
         // The old mark is dropped outside the lock: it may be the last hold on a stream.
         let _old = self.watched.with(|watched| {
             let old = watched
@@ -46,6 +50,7 @@ impl Watch {
             new.elsewhere = old
                 .as_ref()
                 .is_some_and(|old| !old.is_over() && (old.elsewhere || old.mark.stream != *stream));
+            new.captured |= old.as_ref().is_some_and(|old| old.captured);
             watched.push(new);
             self.any.store(true, Ordering::Release);
             old

@@ -13,7 +13,7 @@ use ferrokern_abi::Dim3;
 use ferrokern_abi::sim::Argument;
 use ferrokern_sim::Order;
 use ferrokern_std::entry::Instance;
-pub use program::{Program, UserKernel, compile, on_interrupt};
+pub use program::{Program, UserKernel, compile, on_interrupt, set_up};
 use smallvec::SmallVec;
 pub use stored::{StoredLaunch, Value};
 

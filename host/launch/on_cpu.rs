@@ -11,7 +11,7 @@ use libloading::Library;
 
 use super::{Code, Launch, Program, compile};
 use crate::fork::{self, ForkSafeMutex, lock};
-use crate::{Device, DeviceKind, Error, Panic, Result, threads};
+use crate::{Device, DeviceKind, Error, Panic, Result, settings, threads};
 
 /// A program as a shared library. It is never unloaded: it has set a panic hook.
 pub struct Compiled {
@@ -33,7 +33,7 @@ impl Compiled {
             Error::Invalid(format!("kernels that were loaded as PTX run only on cuda; load their Rust source to run them on {device}"))
         })?;
         let code = compile(&mut sources, Target::Cpu { checked }, program.library)?;
-        let opened = Self::open(program, &code);
+        let opened = Self::open(program, &code, settings::debug()?);
         let opened = opened.map_err(|error| {
             Error::Compile(format!("the kernels could not be loaded for {device}: {error:?}"))
         })?;
@@ -43,6 +43,7 @@ impl Compiled {
     fn open(
         program: &Program,
         code: &[u8],
+        keep: bool,
     ) -> std::result::Result<Self, Box<dyn std::error::Error>> {
         // The system knows a library by its path, so each needs a new one.
         let mut file = tempfile::Builder::new()
@@ -50,6 +51,8 @@ impl Compiled {
             .suffix(".so")
             .tempfile_in(ferrokern_builder::loadable_folder())?;
         file.write_all(code)?;
+        // A debugger reads it whenever it likes.
+        file.disable_cleanup(keep);
         // SAFETY: it was compiled from the program's sources, and ferrokern-std gives these symbols
         // these types.
         unsafe {

@@ -4,12 +4,12 @@ use std::sync::OnceLock;
 
 use ferrokern_abi::FaultRecord;
 use ferrokern_abi::signature::{self, Signature};
-use ferrokern_builder::{Jit, Library, Sources, Target};
+use ferrokern_builder::{DebugInfo, Jit, Library, Sources, Target};
 
 use super::{on_cpu, ptx};
-use crate::driver::Function;
+use crate::driver::{Function, Resources};
 use crate::fork::ForkSafeMutex;
-use crate::{Device, DeviceKind, Error, Result};
+use crate::{Device, Error, Result, settings};
 
 /// The driver's own 1 KiB is too little to format a float, which takes about 4.
 const UNBOUNDED_STACK_BYTES: usize = 8 << 10;
@@ -22,13 +22,27 @@ pub fn on_interrupt(interrupted: fn() -> bool) {
     let _ = INTERRUPTED.set(interrupted);
 }
 
+fn interrupted() -> bool {
+    INTERRUPTED.get().is_some_and(|interrupted| interrupted())
+}
+
+/// Does now what the first compile would otherwise do, and installs Rust with rustup if need be.
+pub fn set_up() -> Result<()> {
+    Ok(ferrokern_builder::set_up(interrupted)?)
+}
+
 pub fn compile(
     sources: &mut Sources,
     target: Target,
     library: Option<&'static Library>,
 ) -> Result<Vec<u8>> {
-    let interrupted = INTERRUPTED.get().copied().unwrap_or(|| false);
-    Ok(Jit { target, library, interrupted }.compile(sources)?)
+    // A closure has no file to point at, and its integers must wrap.
+    let debug = match (library, settings::debug()?) {
+        (Some(_), _) => DebugInfo::None,
+        (None, false) => DebugInfo::LineTables,
+        (None, true) => DebugInfo::Full,
+    };
+    Ok(Jit { target, debug, library, interrupted }.compile(sources)?)
 }
 
 /// PTX, and the sources from which the same kernels can be compiled for the CPU.
@@ -58,8 +72,7 @@ pub(super) struct OnGpu {
 #[derive(Clone, Copy)]
 pub struct LoadedKernel {
     pub(super) function: Function,
-    pub max_threads: u32,
-    pub max_shared_bytes: u32,
+    pub resources: Resources,
 }
 
 impl Program {
@@ -138,12 +151,16 @@ impl Program {
         if ptx::has_unbounded_stack(&ptx::code(&self.ptx)) {
             gpu.reserve_stack(UNBOUNDED_STACK_BYTES)?;
         }
-        let module = gpu.load(&self.ptx, name)?;
+        let folder = self.sources.as_ref().and_then(Sources::folder);
+        let located = folder.map(|folder| ptx::locate_sources(&self.ptx, folder));
+        let ptx = located.as_deref().unwrap_or(&self.ptx);
+        let module = gpu.load(ptx, name, ptx::debug_info(ptx))?;
         let load = |signature: &Signature| {
             let function = module.function(&signature.symbol)?;
-            let (max_threads, max_shared_bytes) = function.limits(gpu)?;
-            function.allow_shared(gpu, max_shared_bytes)?;
-            Ok(LoadedKernel { function, max_threads, max_shared_bytes })
+            let resources = function.resources(gpu)?;
+            function
+                .allow_shared(gpu, gpu.max_shared_bytes.saturating_sub(resources.shared_bytes))?;
+            Ok(LoadedKernel { function, resources })
         };
         let kernels = self.signatures.iter().map(load).collect::<Result<_>>()?;
         Ok(OnGpu {
@@ -188,14 +205,16 @@ impl UserKernel {
         Ok(self.program.on_gpu(device)?.kernels[self.index])
     }
 
+    /// Loads it on `device`, if that is a GPU.
+    pub fn resources(self, device: Device) -> Result<Option<Resources>> {
+        device.0.gpu.map(|_| Ok(self.on_gpu(device)?.resources)).transpose()
+    }
+
     /// Loads it on `device`, and gives the most threads and dynamic shared bytes of a block there.
     pub fn limits(self, device: Device) -> Result<(u32, u32)> {
-        let (threads, shared_bytes) = match device.kind() {
-            DeviceKind::Cuda(_) => {
-                self.on_gpu(device).map(|loaded| (loaded.max_threads, loaded.max_shared_bytes))?
-            }
-            _ => (1024, device.max_shared_bytes()),
-        };
+        let resources = self.resources(device)?;
+        let (threads, taken) = resources.map_or((1024, 0), |it| (it.max_threads, it.shared_bytes));
+        let shared_bytes = device.max_shared_bytes().saturating_sub(taken);
         Ok((threads.min(self.signature().max_block_threads.unwrap_or(threads)), shared_bytes))
     }
 }

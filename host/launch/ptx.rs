@@ -1,6 +1,9 @@
 //! The little that a launcher reads from PTX itself.
 
 use std::collections::HashSet;
+use std::path::Path;
+
+use ferrokern_builder::DebugInfo;
 
 /// The architecture that PTX is for.
 #[derive(Clone, Copy)]
@@ -11,9 +14,10 @@ pub struct Target {
     pub is_exact: bool,
 }
 
-/// The text without its comments.
+/// The text without its comments, and without the names of its source files.
 pub fn code(ptx: &str) -> String {
     ptx.lines()
+        .filter(|line| !line.trim_start().starts_with(".file"))
         .flat_map(|line| [line.split_once("//").map_or(line, |(code, _)| code), "\n"])
         .collect()
 }
@@ -22,6 +26,28 @@ pub fn target(code: &str) -> Option<Target> {
     let name = code.split_once(".target")?.1.trim_start().strip_prefix("sm_")?;
     let (digits, rest) = name.split_at(name.find(|c: char| !c.is_ascii_digit())?);
     Some(Target { arch: digits.parse().ok()?, is_exact: rest.starts_with('a') })
+}
+
+pub fn debug_info(ptx: &str) -> DebugInfo {
+    let directive = |name| ptx.lines().map(str::trim_start).find(|line| line.starts_with(name));
+    if directive(".target").is_some_and(|target| target.contains("debug")) {
+        return DebugInfo::Full;
+    }
+    directive(".loc\t").map_or(DebugInfo::None, |_| DebugInfo::LineTables)
+}
+
+/// Gives its source files their full paths, so that profilers can show them. They are relative to
+/// `folder`, or to that of a Cargo workspace above it.
+pub fn locate_sources(ptx: &str, folder: &Path) -> String {
+    // PTX has no way to write any other character.
+    let is_plain = |c| matches!(c, ' '..='~') && !matches!(c, '"' | '\\');
+    let located = |line: &str| {
+        let (head, name) = line.strip_prefix("\t.file")?.strip_suffix('"')?.split_once('"')?;
+        let path = folder.ancestors().find_map(|root| root.join(name).canonicalize().ok())?;
+        let path = path.to_str().filter(|path| path.chars().all(is_plain))?;
+        Some(format!("\t.file{head}\"{path}\""))
+    };
+    ptx.lines().map(|line| located(line).unwrap_or_else(|| line.into()) + "\n").collect()
 }
 
 /// Each kernel's symbol, and the text between its parentheses.

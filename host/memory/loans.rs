@@ -49,10 +49,14 @@ impl Loans {
         }
     }
 
+    pub fn any(&self) -> bool {
+        self.any.load(Ordering::Relaxed)
+    }
+
     /// Drops the owners whose memory has become idle. That runs other libraries' code, so the
     /// caller must hold no lock.
     pub fn return_finished(&self) {
-        if !self.any.load(Ordering::Relaxed) || !self.any.swap(false, Ordering::AcqRel) {
+        if !self.any() || !self.any.swap(false, Ordering::AcqRel) {
             return;
         }
         let mut loans = self.queue.with(std::mem::take);

@@ -1,5 +1,6 @@
 //! Who owns an array's bytes, and when they may be used again.
 
+mod allocator;
 mod loans;
 mod pinned;
 mod pool;
@@ -9,6 +10,7 @@ mod usage;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+pub use allocator::Allocator;
 pub use loans::Loans;
 pub use pinned::Ring;
 use pool::Block;
@@ -55,6 +57,12 @@ impl Storage {
         let device = stream.device();
         if bytes == 0 {
             return Ok((Self::new(device, Origin::Empty), 0));
+        }
+        if let Some(allocator) = stream.allocator() {
+            let (address, owner) = allocator.allocate(stream, bytes)?;
+            let home = Some(stream.without_allocator());
+            let origin = Origin::Borrowed { owner, bytes, home, hold: false };
+            return Ok((Self::new(device, origin), address));
         }
         let (block, usage) = device.0.pool.allocate(stream, bytes)?;
         let (address, mut storage) = (block.address, Self::new(device, Origin::Pool(block)));
@@ -106,6 +114,7 @@ impl Storage {
 }
 
 /// Runs `submit`, which queues work on `stream`, in order with all other work on these storages.
+/// Under `FERROKERN_DEBUG` it then waits, so that an error comes from the call that caused it.
 pub fn ordered<'a>(
     stream: &Stream,
     uses: impl Iterator<Item = (&'a Storage, Access)> + Clone,
@@ -122,7 +131,13 @@ pub fn ordered<'a>(
     for (storage, access) in uses {
         outcome = outcome.and(storage.record(&mark, access));
     }
-    stream.device().0.loans.return_finished();
+    let state = stream.device().0;
+    if state.is_debugging && outcome.is_ok() && !stream.is_captured() {
+        return stream.synchronize();
+    }
+    if state.loans.any() && !stream.is_captured() {
+        state.loans.return_finished();
+    }
     outcome
 }
 

@@ -58,6 +58,24 @@ class Kernel:
             device=device,
         )
 
+    @property
+    def ptx(self) -> str:
+        """The PTX that it is in, with the other kernels of its module."""
+        return self._module._native.ptx
+
+    @property
+    def registers(self) -> int | None:
+        """The registers of each thread on the default device, or None if that is not a GPU.
+
+        Of a generic kernel, it is the most that any instance takes.
+        """
+        return max((registers for registers, _ in self._native.resources()), default=None)
+
+    @property
+    def shared_bytes(self) -> int | None:
+        """As `registers`, for a block's shared statics. A launch's `shared_bytes` come on top."""
+        return max((size for _, size in self._native.resources()), default=None)
+
     def __get__(self, instance: object, owner: type | None = None) -> Self:
         # This is what makes `help` take a kernel for a function, and show its signature.
         return self

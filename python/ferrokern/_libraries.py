@@ -19,6 +19,7 @@ class Library:
     speaks_dlpack = True
     has_current_stream = False
     is_mutable = True
+    lends_scratch = False
 
     def checked(self, array: Any, name: str, must_alias: bool) -> Any:
         """The object to exchange. Unless `must_alias`, that may be a copy."""
@@ -36,6 +37,14 @@ class Library:
         """A new array beside `like` for a result, or None to have `adopt` called instead."""
         return None
 
+    def scratch(self, like: Any, size: int) -> tuple[int, object]:
+        """The address of `size` aligned bytes beside `like`, and what keeps them alive.
+
+        After that is dropped, only later work on the current stream may use them. Only called with
+        `lends_scratch`.
+        """
+        raise NotImplementedError
+
     def adopt(self, result: _native.Array, like: Any) -> Any:
         """A result as this library's kind of array."""
         return result
@@ -52,6 +61,7 @@ class CudaArrayInterface(Library):
 
 class Torch(Library):
     has_current_stream = True
+    lends_scratch = True  # Only its own allocator can serve a CUDA graph that it captures.
 
     def __init__(self) -> None:
         self.torch = sys.modules["torch"]
@@ -61,7 +71,7 @@ class Torch(Library):
         if array.requires_grad:
             raise TypeError(
                 f"`{name}` is a tensor that requires gradients, and they would not flow through "
-                f"this call; pass `{name}.detach()` if that is what you want"
+                f"this call; use ferrokern.torch, or pass `{name}.detach()`"
             )
         if array.layout is not self.torch.strided or array.is_nested or array.is_quantized:
             raise TypeError(
@@ -108,6 +118,10 @@ class Torch(Library):
                 raise
             raise MemoryError(str(error)) from error
 
+    def scratch(self, like: Any, size: int) -> tuple[int, object]:
+        tensor = self.empty(like, (size,), "uint8")
+        return tensor.data_ptr(), tensor
+
     def note_write(self, array: Any) -> None:
         # Autograd may have saved the tensor, and must learn that it has changed.
         if not array.is_inference():
@@ -151,6 +165,20 @@ class Numba(CudaArrayInterface):
             raise TypeError("the result is bfloat16, which a Numba array cannot hold")
         cuda = importlib.import_module("numba.cuda")
         return cuda.device_array(shape, numpy_dtype(dtype), stream=like.stream)
+
+
+def foreign_stream(device: str) -> int:
+    """The current stream of PyTorch or else CuPy, on the device of that name. 0 is the default."""
+    kind, _, ordinal = device.partition(":")
+    if kind != "cuda":
+        return 0
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    handle = 0
+    if torch is not None and torch.cuda.is_initialized():
+        handle = torch.cuda.current_stream(int(ordinal)).cuda_stream
+    if cupy is not None and not handle:
+        handle = cupy.cuda.get_current_stream(int(ordinal)).ptr
+    return handle
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:

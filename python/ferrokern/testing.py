@@ -1,5 +1,8 @@
-"""Help with testing your own kernels."""
+"""Help with testing and timing your own kernels."""
 
+import itertools
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,12 +10,40 @@ from numpy.typing import NDArray
 
 from ferrokern import _native
 from ferrokern._kernels import Kernel
-from ferrokern._libraries import library_of
+from ferrokern._libraries import foreign_stream, library_of
 
-__all__ = ["assert_race_free"]
+__all__ = ["assert_race_free", "time"]
 
 # Forward, backward, and six scattered ones.
 _ORDERS = range(8)
+
+
+def time(
+    fn: Callable[[], object], *, warmup: int = 3, repeat: int = 20, device: str | None = None
+) -> float:
+    """The median time of `fn()` in seconds, over `repeat` calls that follow `warmup` others.
+
+    On a GPU the time is that between two events on the current stream, which is PyTorch's or
+    CuPy's where one of them has chosen any but the default. So it counts the work that `fn` queues
+    there, and any time that the GPU has to wait for it. `device` is where that work runs.
+    """
+    if not callable(fn):
+        raise TypeError(f"`fn` must be a function, as in `lambda: x + x`, not {type(fn).__name__}")
+    for name, count, least in ("warmup", warmup, 0), ("repeat", repeat, 1):
+        if not hasattr(count, "__index__"):
+            raise TypeError(f"`{name}` must be an integer, not {type(count).__name__}")
+        if operator.index(count) < least:
+            raise ValueError(f"`{name}` must be at least {least}, and is {count}")
+    device = _native.empty(0, device=device).device
+    for _ in range(warmup):
+        fn()
+    stream = foreign_stream(device)
+    stamps = [_native.Timestamp(device, stream)]
+    for _ in range(repeat):
+        fn()
+        stamps.append(_native.Timestamp(device, stream))
+    _native.synchronize(device)  # The time of a kernel that panicked would mean nothing.
+    return float(np.median([end.seconds_since(start) for start, end in itertools.pairwise(stamps)]))
 
 
 def assert_race_free(kernel: Kernel, *arguments: Any, **launch: Any) -> None:

@@ -11,7 +11,7 @@ use crate::array::Array;
 use crate::errors::{detached, type_name};
 use crate::libraries::{Library, Purpose};
 use crate::operand::{Kind, Operand, Reading, Value};
-use crate::{devices, numpy_arrays, stream};
+use crate::{devices, numpy_arrays, scratch, stream};
 
 /// The stream for work on `operands`: on `device` or else on theirs, and the current one of the
 /// first whose library has one, or else ours.
@@ -71,6 +71,7 @@ pub fn run<'py>(
     match library.empty(like, plan.shape(), plan.dtype())? {
         Some(result) => {
             let view = library.borrow(&result, "out", Purpose::Output, device.is_some())?;
+            let stream = scratch::beside(operands, stream);
             detached(py, || plan.run(&stream, &view)).map(|()| result)
         }
         None if stream.is_recording() => Err(PyValueError::new_err(format!(
@@ -89,7 +90,8 @@ fn run_into<'py>(
 ) -> PyResult<()> {
     let py = out.py();
     write_to(out, device, |target| {
-        let stream = choose_stream(py, operands.iter().chain([target]), device)?;
+        let all = operands.iter().chain([target]);
+        let stream = scratch::beside(all.clone(), choose_stream(py, all, device)?);
         let target = target.array();
         detached(py, || plan.run(&stream, target))
     })

@@ -23,13 +23,19 @@ pyo3::create_exception!(
 pyo3::create_exception!(ferrokern, CompileError, PyRuntimeError, "Kernels could not be compiled.");
 
 thread_local! {
-    /// What a signal handler raised while a compiler ran.
+    /// What Python raised while the host library was at work, such as Ctrl-C during a compile.
     static INTERRUPTION: Cell<Option<PyErr>> = const { Cell::new(None) };
 }
 
 fn is_interrupted() -> bool {
     let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
-    raised.map(|error| INTERRUPTION.set(Some(error))).is_some()
+    raised.map(interruption).is_some()
+}
+
+/// Carries an exception through the host library, to be raised again on the other side.
+pub fn interruption(error: PyErr) -> Error {
+    INTERRUPTION.set(Some(error));
+    Error::Interrupted
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyTuple};
 
 use crate::devices::{self, DeviceArgument};
-use crate::errors::{OrRaise, type_name};
+use crate::errors::{OrRaise, detached, type_name};
 use crate::operand::Reading;
 use crate::{add_functions, call};
 
@@ -198,8 +198,19 @@ pub fn matmul<'py>(
     call::run(&plan, &operands, out, device)
 }
 
+/// `out[...] = value`, for the arrays of any library.
+#[pyfunction]
+fn assign(out: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
+    let (py, value) = (out.py(), Reading::input(None).read(value, "value")?);
+    call::write_to(out, None, |target| {
+        let stream = call::choose_stream(py, [&value, target].into_iter(), None)?;
+        let (target, value) = (target.array(), value.get());
+        detached(py, || ops::assign(&stream, target, value))
+    })
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    add_functions!(module, matmul);
+    add_functions!(module, assign, matmul);
     register_elementwise(module)?;
     register_reductions(module)
 }

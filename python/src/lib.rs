@@ -13,9 +13,12 @@ mod functions;
 mod graph;
 mod kernels;
 mod libraries;
+mod machine;
 mod numpy_arrays;
 mod operand;
+mod scratch;
 mod stream;
+mod timestamp;
 
 use pyo3::prelude::*;
 
@@ -26,12 +29,16 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<array::Array>()?;
     module.add_class::<graph::Graph>()?;
     module.add_class::<stream::Stream>()?;
+    module.add_class::<timestamp::Timestamp>()?;
     closures::register(module)?;
     constructors::register(module)?;
     kernels::register(module)?;
     devices::register(module)?;
     errors::register(module)?;
-    functions::register(module)
+    machine::register(module)?;
+    functions::register(module)?;
+    // PyO3 lists every name there, but which are public is for the package to say.
+    module.delattr("__all__")
 }
 
 /// Adds functions to a module.

@@ -47,6 +47,15 @@ impl<'py> Library<'py> {
         self.flag(intern!(self.0.py(), "has_current_stream")).unwrap_or(false)
     }
 
+    /// Whether temporary arrays beside its own should come from its allocator.
+    pub fn lends_scratch(&self) -> bool {
+        self.flag(intern!(self.0.py(), "lends_scratch")).unwrap_or(false)
+    }
+
+    pub fn unbind(&self) -> Py<PyAny> {
+        self.0.clone().unbind()
+    }
+
     fn flag(&self, name: &Bound<'py, pyo3::types::PyString>) -> PyResult<bool> {
         self.0.getattr(name)?.extract()
     }

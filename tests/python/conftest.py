@@ -12,6 +12,7 @@ import ferrokern as fk
 pytest.register_assert_rewrite("support")
 
 from support.process import Child  # noqa: E402
+from support.stand_in import build_in  # noqa: E402
 
 GPU_IS_REQUIRED = os.environ.get("FERROKERN_DEVICE", "").strip().startswith("cuda")
 
@@ -33,6 +34,17 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session", params=[pytest.param("cuda", marks=pytest.mark.gpu), "cpu", "sim"])
 def device(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def stand_in(tmp_path_factory):
+    return build_in(tmp_path_factory.mktemp("driver"))
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def place(request):
+    """One of PyTorch's devices."""
     return request.param
 
 

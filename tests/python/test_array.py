@@ -190,7 +190,7 @@ def test_numpy_ufuncs_run_on_the_device(device, name, copies):
 def test_other_numpy_functions_work_on_a_copy(device):
     values = np.float32([3, 1, 2])
     x = fk.asarray(values, device=device)
-    for function in (np.sin, np.sort, np.cumsum, np.sum, np.mean, np.argmax, np.add.reduce):
+    for function in (np.sin, np.sort, np.cumsum, np.prod, np.median, np.multiply.reduce):
         assert_same(function(x), function(values))
     assert_same(x, values)
 

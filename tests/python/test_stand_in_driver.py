@@ -1,104 +1,13 @@
 """What is asked of the driver, and what follows when it fails, seen through a stand-in for it."""
 
-import shutil
-import subprocess
 import textwrap
 from pathlib import Path
 
 import pytest
 
-from support.driver import lines_of, searching, why_cuda_is_refused
+from support.driver import lines_of, why_cuda_is_refused
 
 SAXPY = Path(__file__).parents[1] / "kernels" / "saxpy.rs"
-
-# Two GPUs with host memory, whose kernels do nothing. A variable named after a function gives the
-# status that it fails with. As in the real driver, most calls fail without a current context.
-STAND_IN_DRIVER = r"""
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
-typedef unsigned long word;
-static __thread word current;
-word blocks, launches, launch_context;
-word allocations, loads, look_ups;
-word drafts, nodes, graphs, replays, replay_stream, waits;
-char last_kernel[256];
-
-static int setting(const char *name, int otherwise) {
-    return getenv(name) ? atoi(getenv(name)) : otherwise;
-}
-
-static int most_shared_bytes(void) { return setting("SHARED_KIB", 227) << 10; }
-
-#define ANYWHERE(name, parameters, ...) \
-    int name parameters { if (setting(#name, 0)) return setting(#name, 0); __VA_ARGS__; return 0; }
-#define IN_CONTEXT(name, parameters, ...) \
-    ANYWHERE(name, parameters, if (!current) return 201; __VA_ARGS__)
-
-ANYWHERE(cuInit, ())
-ANYWHERE(cuDriverGetVersion, (int *version), *version = 11080)
-ANYWHERE(cuGetErrorName, (int status, const char **text), *text = "STAND_IN_NAME")
-ANYWHERE(cuGetErrorString, (int status, const char **text), *text = "stand-in meaning")
-ANYWHERE(cuDeviceGetCount, (int *count), *count = setting("GPUS", 2))
-ANYWHERE(cuDeviceGet, (int *device, int ordinal), *device = ordinal)
-ANYWHERE(cuDeviceGetName, (char *name), strcpy(name, "Stand-in"))
-ANYWHERE(cuDeviceGetAttribute, (int *value, int which), int arch = setting("ARCH", 90);
-         *value = which == 75 ? arch / 10 : which == 76 ? arch % 10
-                : which == 97 ? most_shared_bytes() : 132)
-ANYWHERE(cuDevicePrimaryCtxRetain, (word *context, int device), *context = 100 + device)
-ANYWHERE(cuDevicePrimaryCtxRelease_v2, ())
-ANYWHERE(cuCtxGetCurrent, (word *context), *context = current)
-ANYWHERE(cuCtxSetCurrent, (word context), current = context)
-ANYWHERE(cuPointerGetAttribute, (int *ordinal, int which), if (which != 9) return 1; *ordinal = 0)
-IN_CONTEXT(cuCtxSynchronize, ())
-IN_CONTEXT(cuMemGetInfo_v2, (word *free, word *total), *free = 1234; *total = 5678)
-IN_CONTEXT(cuMemAlloc_v2, (void **block, word bytes),
-           if (blocks >= setting("BLOCKS", 1000)) return 2;
-           blocks++; allocations++; *block = aligned_alloc(256, bytes))
-IN_CONTEXT(cuMemHostAlloc, (void **block, word bytes), allocations++; *block = malloc(bytes))
-IN_CONTEXT(cuMemFree_v2, (void *block), blocks--; free(block))
-IN_CONTEXT(cuMemcpyHtoDAsync_v2, (void *to, void *from, word bytes), memcpy(to, from, bytes))
-IN_CONTEXT(cuMemcpyDtoHAsync_v2, (void *to, void *from, word bytes), memcpy(to, from, bytes))
-IN_CONTEXT(cuModuleUnload, ())
-IN_CONTEXT(cuModuleGetFunction, (word *function, word module, char *name),
-           look_ups++; *function = 1; snprintf(last_kernel, sizeof last_kernel, "%s", name))
-IN_CONTEXT(cuModuleGetGlobal_v2, (void **address, word *bytes),
-           static char record[256]; look_ups++; *address = record; *bytes = sizeof record)
-IN_CONTEXT(cuFuncGetAttribute, (int *value, int which), *value = which == 0 ? 1024 : 0)
-IN_CONTEXT(cuFuncSetAttribute, (word function, int which, int value),
-           if (which == 8 && value > most_shared_bytes()) return 1)
-IN_CONTEXT(cuTensorMapEncodeTiled, ())
-IN_CONTEXT(cuLaunchKernel, (), launches++; launch_context = current)
-IN_CONTEXT(cuGraphCreate, (word *draft), drafts++; nodes = 0; *draft = 1)
-IN_CONTEXT(cuGraphDestroy, (), drafts--)
-/* Each launch must follow the one before it. */
-IN_CONTEXT(cuGraphAddKernelNode, (word *node, word draft, word *after, word count),
-           if (count != (nodes > 0) || (count && *after != nodes)) return 1; *node = ++nodes)
-IN_CONTEXT(cuGraphInstantiateWithFlags, (word *graph), graphs++; *graph = 1)
-IN_CONTEXT(cuGraphExecDestroy, (), graphs--)
-IN_CONTEXT(cuGraphLaunch, (word graph, word stream),
-           replays++; replay_stream = stream; launch_context = current)
-IN_CONTEXT(cuStreamCreate, (word *stream), static word next = 1000; *stream = next++)
-IN_CONTEXT(cuStreamDestroy_v2, ())
-IN_CONTEXT(cuStreamQuery, ())
-IN_CONTEXT(cuStreamSynchronize, ())
-IN_CONTEXT(cuStreamWaitEvent, (), waits++)
-IN_CONTEXT(cuEventCreate, (word *event), *event = 1)
-IN_CONTEXT(cuEventDestroy_v2, ())
-IN_CONTEXT(cuEventRecord, ())
-IN_CONTEXT(cuEventQuery, ())
-IN_CONTEXT(cuEventSynchronize, ())
-
-int cuModuleLoadDataEx(word *module, char *image, unsigned count, int *options, char **values) {
-    int status = setting("cuModuleLoadDataEx", current ? 0 : 201);
-    for (unsigned i = 0; status && i < count; i++)
-        if (options[i] == 5) strcpy(values[i], "the stand-in's log");
-    loads += !status;
-    *module = 1;
-    return status;
-}
-"""
 
 LOOK_INSIDE = """
 def driver():
@@ -107,16 +16,6 @@ def driver():
 def number(name):
     return ctypes.c_ulong.in_dll(driver(), name).value
 """
-
-
-@pytest.fixture(scope="module")
-def stand_in(tmp_path_factory):
-    if not shutil.which("cc"):
-        pytest.skip("there is no C compiler for the stand-in driver")
-    folder = tmp_path_factory.mktemp("driver")
-    command = ["cc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", "libcuda.so.1"]
-    subprocess.run([*command, "-xc", "-"], input=STAND_IN_DRIVER, text=True, cwd=folder, check=True)
-    return searching(folder)
 
 
 @pytest.fixture
@@ -479,6 +378,91 @@ class TestGraph:
             True
         ] * 4
         assert success == "returned None"
+
+
+class TestAnotherLibrarysCapture:
+    """Asking about progress would spoil the graph, and so would an unguarded load."""
+
+    def test_a_loan_is_not_asked_about(self, simulate):
+        lines = simulate(
+            """
+            class Foreign:
+                memory = fk.empty(3)
+                __cuda_array_interface__ = memory.__cuda_array_interface__
+
+            with fk.Stream():
+                x = fk.empty(3)
+                for capturing in "1", "0":
+                    os.environ["CAPTURING"], before = capturing, number("questions")
+                    fk.negative(Foreign(), out=x)
+                    x += 1
+                    print(number("questions") > before)
+            """
+        )
+        assert lines == ["False", "True"]
+
+    def test_a_load_is_in_the_relaxed_mode(self, simulate):
+        lines = simulate('fk.ones(3); print(number("mode_of_load"), number("capture_mode"))')
+        assert lines == ["2 0"]
+
+    @pytest.mark.parametrize(("capturing", "outcome"), [(1, "KernelPanic"), (0, "returned")])
+    def test_a_panic_in_any_later_replay_is_found(self, simulate, capturing, outcome):
+        (line,) = simulate(
+            f"""
+            x, out = fk.empty(3, "f4"), fk.empty(3, "f4")
+            fk.load({str(SAXPY)!r}).saxpy(2.0, x, x, out, stream=fk.Stream())
+            fk.synchronize()
+            ctypes.c_uint.in_dll(driver(), "fault").value = 1
+            report(fk.synchronize)
+            """,
+            CAPTURING=capturing,
+        )
+        assert line.split()[0] == outcome
+
+
+class TestDebugging:
+    LINE_INFO, DEBUG_INFO, MAX_REGISTERS = 1 << 13, 1 << 11, 1 << 0
+
+    @pytest.mark.parametrize(("debug", "capturing", "waits"), [(0, 0, 0), (1, 0, 3), (1, 1, 0)])
+    def test_each_launch_is_waited_for(self, simulate, debug, capturing, waits):
+        lines = simulate(
+            """
+            with fk.Stream():
+                x = fk.ones(3)
+                x += 1
+                x *= x
+            print(number("questions"))
+            """,
+            FERROKERN_DEBUG=debug,
+            CAPTURING=capturing,
+        )
+        assert lines == [str(waits)]
+
+    @pytest.mark.parametrize(
+        ("debug", "options"), [(0, LINE_INFO), (1, DEBUG_INFO | MAX_REGISTERS)]
+    )
+    def test_the_driver_gets_the_sources_path_and_is_asked_for_lines(
+        self, simulate, debug, options
+    ):
+        lines = simulate(
+            f"""
+            fk.load({str(SAXPY)!r}).saxpy.registers
+            print(number("load_options"))
+            print((ctypes.c_char * 1024).in_dll(driver(), "last_file").value.decode())
+            """,
+            FERROKERN_DEBUG=debug,
+        )
+        assert lines == [str(options), f'"{SAXPY.resolve()}"']
+
+    def test_a_kernels_resources_and_its_time_are_the_drivers(self, simulate):
+        lines = simulate(
+            f"""
+            saxpy = fk.load({str(SAXPY)!r}).saxpy
+            print(saxpy.registers, saxpy.shared_bytes, fk.testing.time(lambda: None))
+            """,
+            STATIC_SHARED=4096,
+        )
+        assert lines == ["37 4096 0.25"]
 
 
 def test_a_forked_child_is_told_to_use_spawn(simulate):

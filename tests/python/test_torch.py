@@ -22,11 +22,6 @@ VIEWS = {
 every_view = pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def place(request):
-    return request.param
-
-
 def grid(place):
     return torch.arange(24.0, device=place).reshape(4, 6)
 

@@ -141,6 +141,37 @@ impl Array {
         }
     }
 
+    /// A view without the axes of length one, or without those in `axis`.
+    #[pyo3(signature = (axis=None))]
+    fn squeeze<'py>(this: &Bound<'py, Self>, axis: Option<&Object<'py>>) -> PyResult<Object<'py>> {
+        imported!(this.py(), "numpy", "squeeze")?.call1((this, axis))
+    }
+
+    fn _permuted(&self, order: Vec<usize>) -> PyResult<Self> {
+        self.0.permute(&order).map(Self).or_raise()
+    }
+
+    fn _broadcast(&self, shape: Vec<usize>) -> PyResult<Self> {
+        self.0.broadcast_to(&shape).map(Self).or_raise()
+    }
+
+    /// The elements along one axis, as `reshape(-1)` gives them.
+    fn ravel<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        this.call_method1("reshape", (-1,))
+    }
+
+    /// The sum of the elements, on the device. The arguments are those of `numpy.sum`.
+    #[pyo3(signature = (axis=None, dtype=None, out=None, keepdims=false))]
+    fn sum<'py>(
+        this: &Bound<'py, Self>,
+        axis: Option<&Object<'py>>,
+        dtype: Option<&Object<'py>>,
+        out: Option<&Object<'py>>,
+        #[pyo3(from_py_with = Bound::is_truthy)] keepdims: bool,
+    ) -> PyResult<Object<'py>> {
+        imported!(this.py(), "numpy", "sum")?.call1((this, axis, dtype, out, keepdims))
+    }
+
     /// A copy as another dtype. With `copy=False`, the array itself if it has that dtype.
     #[pyo3(signature = (dtype, *, copy=true))]
     fn astype(this: &Bound<'_, Self>, dtype: &Object<'_>, copy: bool) -> PyResult<Py<Self>> {
@@ -367,7 +398,30 @@ impl Array {
         arguments: &Bound<'py, PyTuple>,
         keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Object<'py>> {
-        imported!(arguments.py(), "ferrokern._ufuncs", "apply_ufunc")?.call(arguments, keywords)
+        imported!(arguments.py(), "ferrokern._numpy", "apply_ufunc")?.call(arguments, keywords)
+    }
+
+    #[pyo3(signature = (function, types, arguments, keywords, /))]
+    fn __array_function__<'py>(
+        this: &Bound<'py, Self>,
+        function: &Object<'py>,
+        types: &Object<'py>,
+        arguments: &Object<'py>,
+        keywords: &Object<'py>,
+    ) -> PyResult<Object<'py>> {
+        imported!(this.py(), "ferrokern._numpy", "apply_function")?
+            .call1((this, function, types, arguments, keywords))
+    }
+
+    /// Of two chunks, Dask asks the one for which this is higher. NumPy's is zero.
+    #[classattr]
+    fn __array_priority__() -> f64 {
+        1.0
+    }
+
+    /// Dask weighs chunks by this, when it decides which to move or spill.
+    fn __sizeof__(&self) -> usize {
+        size_of::<Self>() + self.nbytes()
     }
 
     #[pyo3(signature = (*, stream=None, max_version=None, dl_device=None, copy=None))]

@@ -98,6 +98,13 @@ impl Kernel {
             .collect()
     }
 
+    /// For each instance: its registers and static shared bytes, if the default device is a GPU.
+    fn resources(&self, py: Python<'_>) -> PyResult<Vec<(u32, u32)>> {
+        let device = devices::default(py)?;
+        let each = self.0.iter().filter_map(|instance| instance.resources(device).transpose());
+        detached(py, || each.map(|used| used.map(|it| (it.registers, it.shared_bytes))).collect())
+    }
+
     /// `order` is for `sim`: 0 runs threads forward, 1 backward, and any other scatters them.
     #[pyo3(signature = (arguments, *, grid=None, block=None, shared_bytes=None, stream=None, device=None, order=0))]
     #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]

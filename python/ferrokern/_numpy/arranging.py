@@ -1,0 +1,95 @@
+"""Views, joins and new arrays, under NumPy's signatures.
+
+NumPy works out each shape, on a stand-in without memory, so the rules and errors are its own.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import NDArray
+
+from ferrokern import _native
+from ferrokern._native import Array
+from ferrokern._numpy.operands import HostOnlyError, on_one_device
+
+
+def outline(a: Array) -> NDArray[Any]:
+    """A stand-in with the shape of `a`."""
+    return np.broadcast_to(np.False_, a.shape)
+
+
+def squeeze(a: Array, axis: Any = None) -> Array:
+    return a.reshape(outline(a).squeeze(axis).shape)
+
+
+def expand_dims(a: Array, axis: Any) -> Array:
+    return a.reshape(np.expand_dims(outline(a), axis).shape)
+
+
+def broadcast_to(array: Array, shape: Any) -> Array:
+    return array._broadcast(np.broadcast_to(outline(array), shape).shape)
+
+
+def transpose(a: Array, axes: Sequence[int] | None = None) -> Array:
+    return a.T if axes is None else a._permuted(normalize_axis_tuple(axes, a.ndim, "axes"))
+
+
+def rearrange(function: Callable[..., NDArray[Any]], a: Array, *axes: Any, **named: Any) -> Array:
+    """For a `function` that only reorders axes. The stand-in has their numbers as its strides."""
+    numbered = np.lib.stride_tricks.as_strided(np.False_, [1] * a.ndim, range(a.ndim))
+    return a._permuted(function(numbered, *axes, **named).strides)
+
+
+def concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Array:
+    parts = on_one_device(arrays)
+    if axis is None:
+        parts, axis = [part.reshape(-1) for part in parts], 0
+    first = parts[0]
+    if first.ndim == 0:
+        raise ValueError("zero-dimensional arrays cannot be concatenated")
+    axis = normalize_axis_index(axis, first.ndim)
+    before, after = first.shape[:axis], first.shape[axis + 1 :]
+    for i, part in enumerate(parts):
+        if (part.ndim, part.shape[:axis], part.shape[axis + 1 :]) != (first.ndim, before, after):
+            raise ValueError(
+                f"concatenate: array {i} has shape {part.shape} and array 0 has shape "
+                f"{first.shape}, but they may differ only along axis {axis}"
+            )
+    shape = (*before, sum(part.shape[axis] for part in parts), *after)
+    dtype = np.result_type(*(part.dtype for part in parts))
+    result, start = _native.empty(shape, dtype, device=first.device), 0
+    for part in parts:
+        result[(*[slice(None)] * axis, slice(start, start + part.shape[axis]))] = part
+        start += part.shape[axis]
+    return result
+
+
+def stack(arrays: Sequence[Any], axis: int = 0) -> Array:
+    return concatenate([expand_dims(part, axis) for part in on_one_device(arrays)], axis)
+
+
+def full_like(
+    a: Array,
+    fill_value: Any,
+    dtype: Any = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Any = None,
+) -> Array:
+    result = empty_like(a, dtype, order, subok, shape)
+    result[...] = fill_value
+    return result
+
+
+def empty_like(
+    a: Array, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None
+) -> Array:
+    if order == "F":
+        raise HostOnlyError
+    shape, dtype = a.shape if shape is None else shape, a.dtype if dtype is None else dtype
+    try:
+        return _native.empty(shape, dtype, device=a.device)
+    except TypeError as error:
+        raise HostOnlyError from error

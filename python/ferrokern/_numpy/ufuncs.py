@@ -1,0 +1,67 @@
+"""`__array_ufunc__`, which is also how `ndarray + Array` arrives."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ferrokern import _native
+from ferrokern._libraries import library_of
+from ferrokern._numpy.arithmetic import reduce
+from ferrokern._numpy.operands import HostOnlyError, on_host, on_one_device
+
+_RENAMED = {"absolute": "abs"}
+_REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
+    np.add: _native.sum,
+    np.maximum: _native.max,
+    np.minimum: _native.min,
+}
+
+
+def apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+    outputs = keywords.get("out", ())
+    if any(map(_has_own_rules, (*inputs, *outputs))):
+        return NotImplemented
+    options = {**keywords, "out": outputs[0] if outputs else None}
+    with suppress(HostOnlyError):
+        if method == "__call__" and options.keys() <= {"out", "dtype"}:
+            return _call(ufunc, inputs, **options)
+        is_plain = options.keys() <= {"axis", "dtype", "out", "keepdims"}
+        if method == "reduce" and ufunc in _REDUCTIONS and is_plain:
+            return reduce(_REDUCTIONS[ufunc], *inputs, **{"axis": 0, **options})
+
+    written = (*outputs, inputs[0]) if method == "at" else outputs
+    if any(isinstance(target, _native.Array) for target in written):
+        return NotImplemented
+    return getattr(ufunc, method)(*on_host(inputs), **on_host(keywords))
+
+
+def _call(ufunc: np.ufunc, inputs: tuple[Any, ...], out: Any, dtype: Any = None) -> Any:
+    ours = getattr(_native, _RENAMED.get(ufunc.__name__, ufunc.__name__), None)
+    if ours is None or getattr(np, ufunc.__name__, None) is not ufunc:
+        raise HostOnlyError
+    return ours(*(inputs if dtype is None else _converted(ufunc, inputs, dtype)), out=out)
+
+
+def _converted(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: Any) -> list[Any]:
+    """The inputs as NumPy would convert them for a result of `dtype`, or NumPy's own refusal."""
+    is_number = [type(x) in (int, float) for x in inputs]
+    arrays = iter(on_one_device(x for x, skip in zip(inputs, is_number, strict=True) if not skip))
+    operands = [x if skip else next(arrays) for x, skip in zip(inputs, is_number, strict=True)]
+    given = [getattr(x, "dtype", type(x)) for x in operands]
+    wanted = (*[None] * len(given), np.dtype(dtype))
+    *chosen, _ = ufunc.resolve_dtypes((*given, None), signature=wanted)
+    try:
+        return [
+            x.astype(each, copy=False) if isinstance(x, _native.Array) else each.type(x)
+            for x, each in zip(operands, chosen, strict=True)
+        ]
+    except TypeError as error:
+        raise HostOnlyError from error
+
+
+def _has_own_rules(operand: object) -> bool:
+    """Whether it is a container, such as Dask's array, that should handle the call itself."""
+    is_known = isinstance(operand, _native.Array | np.ndarray) or library_of(operand) is not None
+    return not is_known and hasattr(operand, "__array_ufunc__")

@@ -1,0 +1,119 @@
+"""A stand-in for NVIDIA's driver."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from support.driver import searching
+
+# Two GPUs with host memory, whose kernels do nothing. A variable named after a function gives the
+# status that it fails with. As in the real driver, most calls fail without a current context.
+STAND_IN_DRIVER = r"""
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef unsigned long word;
+static __thread word current;
+word blocks, launches, launch_context;
+word allocations, loads, look_ups;
+word drafts, nodes, graphs, replays, replay_stream, waits;
+word questions, capture_mode, mode_of_load, load_options;
+char last_kernel[256], last_file[1024];
+
+struct { unsigned claimed, rest[11]; } fault;
+
+static int setting(const char *name, int otherwise) {
+    return getenv(name) ? atoi(getenv(name)) : otherwise;
+}
+
+static int most_shared_bytes(void) { return setting("SHARED_KIB", 227) << 10; }
+
+#define ANYWHERE(name, parameters, ...) \
+    int name parameters { if (setting(#name, 0)) return setting(#name, 0); __VA_ARGS__; return 0; }
+#define IN_CONTEXT(name, parameters, ...) \
+    ANYWHERE(name, parameters, if (!current) return 201; __VA_ARGS__)
+
+ANYWHERE(cuInit, ())
+ANYWHERE(cuDriverGetVersion, (int *version), *version = setting("CUDA", 11080))
+ANYWHERE(cuGetErrorName, (int status, const char **text), *text = "STAND_IN_NAME")
+ANYWHERE(cuGetErrorString, (int status, const char **text), *text = "stand-in meaning")
+ANYWHERE(cuDeviceGetCount, (int *count), *count = setting("GPUS", 2))
+ANYWHERE(cuDeviceGet, (int *device, int ordinal), *device = ordinal)
+ANYWHERE(cuDeviceGetName, (char *name), strcpy(name, "Stand-in"))
+ANYWHERE(cuDeviceGetAttribute, (int *value, int which), int arch = setting("ARCH", 90);
+         *value = which == 75 ? arch / 10 : which == 76 ? arch % 10
+                : which == 97 ? most_shared_bytes() : 132)
+ANYWHERE(cuDevicePrimaryCtxRetain, (word *context, int device), *context = 100 + device)
+ANYWHERE(cuDevicePrimaryCtxRelease_v2, ())
+ANYWHERE(cuCtxGetCurrent, (word *context), *context = current)
+ANYWHERE(cuCtxSetCurrent, (word context), current = context)
+ANYWHERE(cuPointerGetAttribute, (int *ordinal, int which), if (which != 9) return 1; *ordinal = 0)
+IN_CONTEXT(cuCtxSynchronize, ())
+IN_CONTEXT(cuMemGetInfo_v2, (word *free, word *total), *free = 1234; *total = 5678)
+IN_CONTEXT(cuMemAlloc_v2, (void **block, word bytes),
+           if (blocks >= setting("BLOCKS", 1000)) return 2;
+           blocks++; allocations++; *block = aligned_alloc(256, bytes))
+IN_CONTEXT(cuMemHostAlloc, (void **block, word bytes), allocations++; *block = malloc(bytes))
+IN_CONTEXT(cuMemFree_v2, (void *block), blocks--; free(block))
+IN_CONTEXT(cuMemcpyHtoDAsync_v2, (void *to, void *from, word bytes), memcpy(to, from, bytes))
+IN_CONTEXT(cuMemcpyDtoHAsync_v2, (void *to, void *from, word bytes), memcpy(to, from, bytes))
+IN_CONTEXT(cuModuleUnload, ())
+IN_CONTEXT(cuModuleGetFunction, (word *function, word module, char *name),
+           look_ups++; *function = 1; snprintf(last_kernel, sizeof last_kernel, "%s", name))
+IN_CONTEXT(cuModuleGetGlobal_v2, (void **address, word *bytes),
+           look_ups++; *address = &fault; *bytes = sizeof fault)
+IN_CONTEXT(cuFuncGetAttribute, (int *value, int which),
+           *value = which == 0 ? 1024 : which == 4 ? 37 : setting("STATIC_SHARED", 0))
+IN_CONTEXT(cuFuncSetAttribute, (word function, int which, int value),
+           if (which == 8 && value > most_shared_bytes()) return 1)
+IN_CONTEXT(cuTensorMapEncodeTiled, ())
+IN_CONTEXT(cuLaunchKernel, (), launches++; launch_context = current)
+IN_CONTEXT(cuGraphCreate, (word *draft), drafts++; nodes = 0; *draft = 1)
+IN_CONTEXT(cuGraphDestroy, (), drafts--)
+/* Each launch must follow the one before it. */
+IN_CONTEXT(cuGraphAddKernelNode, (word *node, word draft, word *after, word count),
+           if (count != (nodes > 0) || (count && *after != nodes)) return 1; *node = ++nodes)
+IN_CONTEXT(cuGraphInstantiateWithFlags, (word *graph), graphs++; *graph = 1)
+IN_CONTEXT(cuGraphExecDestroy, (), graphs--)
+IN_CONTEXT(cuGraphLaunch, (word graph, word stream),
+           replays++; replay_stream = stream; launch_context = current)
+IN_CONTEXT(cuStreamCreate, (word *stream), static word next = 1000; *stream = next++)
+IN_CONTEXT(cuStreamDestroy_v2, ())
+IN_CONTEXT(cuStreamIsCapturing, (word stream, int *status), *status = setting("CAPTURING", 0))
+ANYWHERE(cuThreadExchangeStreamCaptureMode, (int *mode),
+         int old = capture_mode; capture_mode = *mode; *mode = old)
+IN_CONTEXT(cuStreamQuery, (), questions++)
+IN_CONTEXT(cuStreamSynchronize, (), questions++)
+IN_CONTEXT(cuStreamWaitEvent, (), waits++)
+IN_CONTEXT(cuEventCreate, (word *event), *event = 1)
+IN_CONTEXT(cuEventDestroy_v2, ())
+IN_CONTEXT(cuEventRecord, ())
+IN_CONTEXT(cuEventQuery, (), questions++)
+IN_CONTEXT(cuEventSynchronize, (), questions++)
+IN_CONTEXT(cuEventElapsedTime, (float *milliseconds), *milliseconds = 250)
+
+int cuModuleLoadDataEx(word *module, char *image, unsigned count, int *options, char **values) {
+    int status = setting("cuModuleLoadDataEx", current ? 0 : 201);
+    for (unsigned i = 0; status && i < count; i++)
+        if (options[i] == 5) strcpy(values[i], "the stand-in's log");
+    loads += !status;
+    mode_of_load = capture_mode;
+    load_options = 0;
+    for (unsigned i = 0; i < count; i++) load_options |= 1 << options[i];
+    char *file = strstr(image, "\t.file");
+    sscanf(file ? file : ".file 0 none", " .file %*d %1023[^\n]", last_file);
+    *module = 1;
+    return status;
+}
+"""
+
+
+def build_in(folder):
+    """Returns the value of LD_LIBRARY_PATH by which a process finds it."""
+    if not shutil.which("cc"):
+        pytest.skip("there is no C compiler for the stand-in driver")
+    command = ["cc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", "libcuda.so.1"]
+    subprocess.run([*command, "-xc", "-"], input=STAND_IN_DRIVER, text=True, cwd=folder, check=True)
+    return searching(folder)

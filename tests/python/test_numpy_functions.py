@@ -1,0 +1,170 @@
+"""NumPy's own functions on an `fk.Array`: on its device if we have them, or else on a copy."""
+
+import sys
+
+import numpy as np
+import pytest
+
+import ferrokern as fk
+from ferrokern import _native
+from support.compare import assert_same, full_name
+
+# Whole numbers make every order of summing exact.
+VALUES = np.random.default_rng(0).integers(-9, 9, (2, 3, 4))
+
+ON_THE_DEVICE = {
+    "sum": lambda x: np.sum(x),
+    "sum of axes": lambda x: np.sum(x, (0, -1), None, None, True),
+    "sum as int8": lambda x: np.sum(x * 14, axis=0, dtype=np.int8),
+    "sum as float64": lambda x: np.sum(x, dtype="f8"),
+    "sum as bool": lambda x: np.sum(x, axis=2, dtype=bool),
+    "sum as a method": lambda x: x.sum(axis=1, dtype="f4", keepdims=True),
+    "mean": lambda x: np.mean(x, axis=2),
+    "mean as float32": lambda x: np.mean(x, axis=0, dtype="f4"),
+    "min": lambda x: np.min(x, axis=1, keepdims=True),
+    "amax": lambda x: np.amax(x),
+    "argmin": lambda x: np.argmin(x, 1),
+    "argmax": lambda x: np.argmax(x, keepdims=True),
+    "add.reduce": lambda x: np.add.reduce(x),
+    "maximum.reduce": lambda x: np.maximum.reduce(x, axis=None),
+    "add as float64": lambda x: np.add(x, 3, dtype="f8"),
+    "multiply as float32": lambda x: np.multiply(VALUES, x, dtype="f4"),
+    "dot of matrices": lambda x: np.dot(x[0], x[1].T),
+    "dot with a vector": lambda x: np.dot(x, VALUES[0, 0]),
+    "dot of stacks": lambda x: np.dot(x, np.swapaxes(x, 1, 2)),
+    "dot with a number": lambda x: np.dot(x, 2),
+    "tensordot": lambda x: np.tensordot(x, x[0]),
+    "tensordot of axes": lambda x: np.tensordot(x, x.T, ([2, 0], [0, -1])),
+    "tensordot of none": lambda x: np.tensordot(x[0], x[1, 0], 0),
+    "reshape": lambda x: np.reshape(x.T, (4, -1)),
+    "ravel": lambda x: np.ravel(x.T),
+    "ravel as a method": lambda x: x[::-1].ravel(),
+    "squeeze": lambda x: np.squeeze(x[:1, :, :1]),
+    "squeeze as a method": lambda x: x[:1, :, :1].squeeze(-1),
+    "expand_dims": lambda x: np.expand_dims(x, (0, -1)),
+    "broadcast_to": lambda x: np.broadcast_to(x[:, :1], (5, 2, 7, 4)),
+    "transpose": lambda x: np.transpose(x),
+    "transpose of axes": lambda x: np.transpose(x, (1, -1, 0)),
+    "moveaxis": lambda x: np.moveaxis(x, source=0, destination=-1),
+    "concatenate": lambda x: np.concatenate([x, VALUES[:, :1], x[:, :0]], axis=-2),
+    "concatenate flat": lambda x: np.concatenate((x, x[0].T), None),
+    "stack": lambda x: np.stack([x, -x], axis=-1),
+    "copy": lambda x: np.copy(x),
+    "zeros_like": lambda x: np.zeros_like(x),
+    "ones_like": lambda x: np.ones_like(x, "u1", shape=(2, 0)),
+    "full_like": lambda x: np.full_like(x, 7),
+    "arange like": lambda x: np.arange(5, like=x),
+    "asarray like": lambda x: np.asarray(x, dtype="f2", like=x),
+}
+
+ON_THE_HOST = {
+    "a function that we lack": lambda x: np.sort(x, axis=0),
+    "arrays in a list": lambda x: np.block([[x[0], x[1]]]),
+    "an option that we lack": lambda x: np.sum(x, where=VALUES > 0),
+    "an initial value": lambda x: np.max(x, initial=100),
+    "another order": lambda x: np.reshape(x, (6, 4), order="F"),
+    "a complex sum": lambda x: np.sum(x, dtype=complex),
+    "a mean of integers": lambda x: np.mean(x, dtype=np.int64),
+    "complex zeros": lambda x: np.zeros_like(x, complex),
+    "a complex operand": lambda x: np.concatenate([x, VALUES * 1j]),
+    "a complex ufunc": lambda x: np.add(x, x, dtype=complex),
+    "text like": lambda x: np.array(["a"], like=x),
+}
+
+REFUSED = {
+    "axis": lambda x: np.sum(x, axis=3),
+    "cast": lambda x: np.add(x, 0.5, dtype="i4"),
+    "squeeze": lambda x: np.squeeze(x, 1),
+    "transpose twice": lambda x: np.transpose(x, (0, 0, 1)),
+    "transpose too few": lambda x: np.transpose(x, (0, 1)),
+    "swapaxes": lambda x: np.swapaxes(x, 0, 3),
+    "broadcast_to": lambda x: np.broadcast_to(x, (2, 3, 5)),
+    "concatenate shapes": lambda x: np.concatenate([x, x[:, :2]]),
+    "concatenate ranks": lambda x: np.concatenate([x, x[..., 0]], axis=2),
+    "concatenate scalars": lambda x: np.concatenate([x[0, 0, 0], x[0, 0, 0]]),
+    "stack": lambda x: np.stack([x, x[:1]]),
+    "tensordot": lambda x: np.tensordot(x, x, 1),
+    "out": lambda x: np.sum(x, axis=0, dtype="f8", out=np.empty((5, 3, 4))),
+}
+
+
+@pytest.fixture(params=["int16", "float32"])
+def values(request):
+    return VALUES.astype(request.param)
+
+
+@pytest.mark.parametrize("call", ON_THE_DEVICE.values(), ids=ON_THE_DEVICE)
+def test_ours_give_numpys_result_on_the_device(device, values, call):
+    x, downloads = fk.asarray(values, device=device), _native.traffic(device)[1]
+    result = call(x)
+    assert _native.traffic(device)[1] == downloads
+    assert (type(result), result.device) == (fk.Array, full_name(device))
+    assert_same(result, call(values), signed_zeros=False)
+
+
+@pytest.mark.parametrize("call", ON_THE_HOST.values(), ids=ON_THE_HOST)
+def test_the_rest_give_numpys_result_on_the_host(device, values, call):
+    result, expected = call(fk.asarray(values, device=device)), call(values)
+    assert type(result) is type(expected)
+    assert_same(result, expected)
+
+
+@pytest.mark.parametrize("call", REFUSED.values(), ids=REFUSED)
+def test_errors_are_of_numpys_kind(values, call):
+    with pytest.raises((TypeError, ValueError)) as expected:
+        call(values)
+    with pytest.raises(expected.type):
+        call(fk.asarray(values))
+
+
+def test_questions_copy_nothing(device):
+    x, downloads = fk.zeros((2, 3), "f2", device=device), _native.traffic(device)[1]
+    answers = np.shape(x), np.ndim(x), np.size(x), np.size(x, 1), np.result_type(x, np.int16, 1.0)
+    assert answers == ((2, 3), 2, 6, 3, np.float32)
+    assert _native.traffic(device)[1] == downloads
+
+
+def test_a_rearranged_array_is_a_view_and_a_broadcast_one_is_read_only(device):
+    x = fk.zeros((2, 3, 1), device=device)
+    np.moveaxis(np.squeeze(x), 0, 1)[2, 0] = 5
+    assert x.ravel().tolist() == [0, 0, 5, 0, 0, 0]
+    with pytest.raises(ValueError, match="read-only"):
+        np.broadcast_to(x, x.shape)[...] = 1
+
+
+@pytest.mark.parametrize("dtype", [None, "f8"])
+def test_a_reduction_fills_out(device, values, dtype):
+    out = fk.zeros((3, 4), device=device)
+    assert np.sum(fk.asarray(values, device=device), axis=0, dtype=dtype, out=out) is out
+    assert_same(out, VALUES.sum(0, float))
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x: np.copyto(x, 1),
+        lambda x: np.fill_diagonal(x, 1),
+        lambda x: np.cumsum(np.ones((2, 2)), axis=0, out=x),
+        lambda x: np.concatenate([np.ones((1, 2))] * 2, out=x),
+    ],
+)
+def test_a_write_to_a_copy_is_refused(write):
+    with pytest.raises(ValueError, match=r"read-only|not acceptable"):
+        write(fk.zeros((2, 2)))
+
+
+def test_arrays_on_two_devices_are_not_joined():
+    with pytest.raises(ValueError, match=r"on sim.*on cpu"):
+        np.concatenate([fk.ones(2, device="cpu"), fk.ones(2, device="sim")])
+
+
+def test_another_container_gets_its_turn():
+    class Container:
+        def __array_function__(self, function, types, arguments, keywords):
+            return "theirs"
+
+    assert np.concatenate([fk.ones(2), Container()]) == "theirs"
+
+
+def test_its_size_counts_its_elements():
+    assert 8000 < sys.getsizeof(fk.empty(1000)) < 9000
