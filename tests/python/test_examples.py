@@ -82,11 +82,19 @@ def pixels_of(path):
     return rows[:, 1:].reshape(height, width, 3)
 
 
-@pytest.mark.parametrize("name", ["heat", "softmax", "kmeans", "blur", "option_price"])
+@pytest.mark.parametrize("name", ["heat", "softmax", "kmeans", "blur", "option_price", "rms_norm"])
 def test_a_kernel_is_safe_rust(name):
     source = (EXAMPLES / f"{name}.rs").read_text(encoding="utf-8")
     assert "#[kernel" in source
     assert "unsafe" not in source
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    ("name", "words"), [("rms_norm.py", "match PyTorch's"), ("train_digits.py", "accuracy is 9")]
+)
+def test_with_pytorch(run_example, name, words):
+    assert words in run_example(name)
 
 
 def test_add_lists(run_example):

@@ -1,8 +1,8 @@
 """`ferrokern bench`: times ferrokern against its peers, and checks its results in the same run.
 
 `rows` lists what is measured. Each kind of row has a module: `comparison`, `sweep`,
-`older_cards`, `examples`, `startup`, `compiling` and `leaks`. `roofline` sets the rows against the
-limits that `peaks` measures. The outcome is a `report`, shown as a `table` or a `plot`.
+`older_cards`, `examples`, `training`, `startup`, `compiling` and `leaks`. `roofline` sets the rows
+against the limits that `peaks` measures. The outcome is a `report`, shown as a `table` or a `plot`.
 """
 
 import sys

@@ -63,11 +63,11 @@ class GpuLibrary(Library):
 
 class NumPy(Library):
     name = "NumPy"
-    module = np
     on_gpu = False
     first_result_source = "result = values + values"
 
     def __init__(self) -> None:
+        self.module = np
         self.generator = np.random.default_rng()
 
     def supports(self, work: Work) -> bool:

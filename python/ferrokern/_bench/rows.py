@@ -11,6 +11,7 @@ from ferrokern._bench.older_cards import OnOlderCard
 from ferrokern._bench.row import MICROSECONDS, MILLISECONDS, Row
 from ferrokern._bench.startup import FirstCall, NewProcess
 from ferrokern._bench.sweep import sweep_rows
+from ferrokern._bench.training import TrainingMemory, TrainingTime
 from ferrokern._bench.user_kernels import Fused, Saxpy
 from ferrokern._bench.work import Shape, Work
 
@@ -18,7 +19,7 @@ from ferrokern._bench.work import Shape, Work
 def rows_for(device: str, quick: bool) -> list[Row]:
     rows = cpu_rows(quick) if device == "cpu" else kernel_rows(quick)
     if is_gpu(device):
-        rows += first_call_rows(quick)
+        rows += [*training_rows(quick), *first_call_rows(quick)]
     rows += [Compile("compile", 30), CacheHit("cache-hit", share_of_a_compile=1 / 20)]
     # Over 100,000 operations, the limit is 42 bytes each.
     return [*rows, MemoryGrowth("memory", operations=400 if quick else 100_000, limit_mib=4)]
@@ -73,6 +74,12 @@ def kernel_rows(quick: bool) -> list[Row]:
         Comparison("small-call", small, 1.3, MICROSECONDS, "per call", has_hardware_limit=False),
         NewProcess("new-process", 2.0),
     ]
+
+
+def training_rows(quick: bool) -> list[Row]:
+    size = 64 if quick else 4096
+    # As in every row, a ratio is the peer's figure over ours. So this allows 1.5 times its memory.
+    return [TrainingTime("train", size, 1.5), TrainingMemory("train-memory", size, 1 / 1.5)]
 
 
 def first_call_rows(quick: bool) -> list[Row]:

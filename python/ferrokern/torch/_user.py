@@ -1,0 +1,133 @@
+"""A user's kernels as an operator, whose schema comes from the user's functions."""
+
+import inspect
+import re
+import types
+import typing
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.library import CustomOpDef
+
+from ferrokern._kernels import Kernel
+from ferrokern.torch._operator import Definition, Parameter, register
+
+_EMPTY = inspect.Parameter.empty
+_TYPES = {
+    torch.Tensor: "Tensor",
+    bool: "bool",
+    int: "SymInt",
+    float: "float",
+    str: "str",
+    torch.dtype: "ScalarType",
+}
+_RUST_NUMBERS = {bool: r"bool", int: r"[iu](\d+|size)", float: r"b?f\d+"}
+
+
+def op(
+    name: str,
+    fn: Callable[..., object],
+    *,
+    outputs: Callable[..., torch.Tensor | Sequence[torch.Tensor]],
+    backward: Callable[..., Any] | None = None,
+    setup_context: Callable[..., None] | None = None,
+) -> CustomOpDef:
+    """Register kernels as the PyTorch operator `name`, which is "namespace::name".
+
+    `outputs(*args)` allocates the results, and is also what `torch.compile` traces.
+    `fn(*args, *outs)` fills them, and leaves the arguments as they are; it may be a kernel itself.
+    `backward(ctx, *gradients)` and `setup_context(ctx, inputs, output)` are as for
+    `torch.library.register_autograd`, so a backward kernel is an operator of its own.
+
+    The operator has the parameters of `outputs`. Each is a tensor, unless an annotation on either
+    function, a default value or the kernel's signature says otherwise.
+    """
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_]\w*::[A-Za-z_]\w*", name, re.ASCII):
+        raise ValueError(f"`name` must have the form 'namespace::name', and is {name!r}")
+    if name.startswith("ferrokern::"):
+        raise ValueError(f"`name` is {name!r}, but the namespace 'ferrokern' is ferrokern's own")
+    if setup_context is not None and backward is None:
+        raise ValueError(f"{name}: there is a `setup_context`, but no `backward`")
+    allocating, launching = _signature(name, "outputs", outputs), _signature(name, "fn", fn)
+    if not allocating.parameters or _positional(allocating) != [*allocating.parameters.values()]:
+        raise TypeError(
+            f"{name}: `outputs` must name each of the operator's parameters, with no `*` or `**`"
+        )
+    hints = [parameter.annotation for parameter in _positional(launching)]
+    parameters = [
+        _parameter(name, parameter, hints[i] if i < len(hints) else _EMPTY)
+        for i, parameter in enumerate(allocating.parameters.values())
+    ]
+    count = _result_count(name, allocating, launching)
+    return register(Definition(name, parameters, count, outputs, fn), backward, setup_context)
+
+
+def _signature(name: str, role: str, function: Callable[..., object]) -> inspect.Signature:
+    if not callable(function):
+        raise TypeError(f"{name}: `{role}` must be a function, not {type(function).__name__}")
+    if isinstance(function, Kernel):
+        parameters = _positional(function.__signature__)
+        return inspect.Signature(
+            [p.replace(annotation=_rust_hint(p.annotation)) for p in parameters]
+        )
+    try:
+        return inspect.signature(function, eval_str=True)
+    except (NameError, ValueError) as error:
+        raise TypeError(
+            f"{name}: the signature of `{role}` cannot be read ({error}); wrap it in a function"
+        ) from None
+
+
+def _rust_hint(rust_types: str) -> object:
+    first = rust_types.partition(" | ")[0]
+    return next((kind for kind, form in _RUST_NUMBERS.items() if re.fullmatch(form, first)), _EMPTY)
+
+
+def _positional(signature: inspect.Signature) -> list[inspect.Parameter]:
+    return [p for p in signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+
+
+def _parameter(name: str, parameter: inspect.Parameter, hint_of_fn: object) -> Parameter:
+    default = parameter.default
+    hint = parameter.annotation if parameter.annotation is not _EMPTY else hint_of_fn
+    if hint is _EMPTY:
+        hint = torch.Tensor if default is _EMPTY or default is None else type(default)
+    kind = _schema_type(hint)
+    if kind is None:
+        raise TypeError(
+            f"{name}: `{parameter.name}` is {hint}, but an operator takes only tensors, bool, int, "
+            "float, str, dtypes and lists of numbers, or None for any of them"
+        )
+    if not isinstance(default, int | float | str | None) and default is not _EMPTY:
+        raise TypeError(f"{name}: the default of `{parameter.name}` must be a number, str or None")
+    if default is None and not kind.endswith("?"):
+        kind += "?"
+    return Parameter(parameter.name, kind, ... if default is _EMPTY else default)
+
+
+def _schema_type(hint: Any) -> str | None:
+    origin = typing.get_origin(hint)
+    if origin is None:
+        return _TYPES.get(hint)
+    inner = {part for part in typing.get_args(hint) if part not in (types.NoneType, ...)}
+    if len(inner) != 1 or (kind := _schema_type(*inner)) is None:
+        return None
+    if origin in (typing.Union, types.UnionType):
+        return f"{kind}?"
+    return f"{kind}[]" if origin in (list, tuple, Sequence) and inner <= {int, float} else None
+
+
+def _result_count(name: str, allocating: inspect.Signature, launching: inspect.Signature) -> int:
+    returned = allocating.return_annotation
+    if returned is torch.Tensor:
+        return 1
+    if typing.get_origin(returned) is tuple and ... not in typing.get_args(returned):
+        return len(typing.get_args(returned))
+    count = len(_positional(launching)) - len(allocating.parameters)
+    if count < 1 or any(p.kind == p.VAR_POSITIONAL for p in launching.parameters.values()):
+        raise TypeError(
+            f"{name}: `fn` must take the {len(allocating.parameters)} argument(s) of `outputs` and "
+            "then each result; or annotate `outputs` as returning a Tensor or a tuple of them"
+        )
+    return count

@@ -1,0 +1,214 @@
+"""`ferrokern.torch.op`, on small kernels and on the RMSNorm example."""
+
+import itertools
+import runpy
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch import Tensor
+from torch.testing import assert_close
+
+import ferrokern as fk
+from ferrokern.torch import op
+from support.kernels import KERNELS
+from support.operators import (
+    assert_replays,
+    every_unsupported_transform,
+    random,
+    with_gradients,
+)
+
+NAMES = (f"test::operator_{number}" for number in itertools.count())
+
+LAYOUTS = {
+    "contiguous": lambda x: x,
+    "sequence first": lambda x: x.transpose(0, 1).contiguous().transpose(0, 1),
+    "hidden first": lambda x: x.mT.contiguous().mT,
+    "stepped": lambda x: x[:, ::2, 1::2],
+    "broadcast": lambda x: x[:1].expand(x.shape),
+    "no samples": lambda x: x[:0],
+    "no positions": lambda x: x[:, :0],
+}
+
+
+@pytest.fixture(autouse=True)
+def _same_start():
+    torch.manual_seed(0)
+    torch.compiler.reset()
+
+
+@pytest.fixture(scope="module")
+def example():
+    script = Path(__file__).parents[2] / "examples" / "rms_norm.py"
+    return SimpleNamespace(**runpy.run_path(str(script)))
+
+
+@pytest.fixture(scope="module")
+def saxpy():
+    return fk.load(KERNELS / "saxpy.rs").saxpy
+
+
+def norm_inputs(place, dtype=torch.float32, shape=(2, 5, 12)):
+    return random(place, *shape, dtype=dtype), random(place, shape[-1], dtype=dtype)
+
+
+def like_x(x):
+    return torch.empty_like(x)
+
+
+def negate(x, out):
+    fk.negative(x, out=out)
+
+
+class TestRmsNorm:
+    @pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+    @pytest.mark.parametrize(
+        "dtype", [torch.float32, torch.bfloat16, torch.float16, torch.float64], ids=str
+    )
+    def test_against_float64(self, example, place, dtype, layout):
+        x = layout(torch.randn(3, 37, 72, dtype=dtype, device=place))
+        example.check(x, torch.randn(2 * x.shape[-1], dtype=dtype, device=place)[::2])
+
+    def test_the_check_can_fail(self, example, monkeypatch):
+        monkeypatch.setattr(example.kernels, "backward_weight", lambda *given: given[-1].zero_())
+        with pytest.raises(AssertionError, match="not close"):
+            example.check(*norm_inputs("cpu"))
+
+    def test_gradcheck(self, example, place):
+        assert torch.autograd.gradcheck(example.rms_norm, norm_inputs(place, torch.float64))
+
+    def test_opcheck(self, example, place):
+        x, weight = norm_inputs(place)
+        outcomes = torch.library.opcheck(example.forward, (x.transpose(0, 1), weight, 1e-6))
+        assert set(outcomes.values()) == {"SUCCESS"}
+
+    def test_compile(self, example, place):
+        compiled = torch.compile(example.rms_norm, fullgraph=True, dynamic=True)
+        for shape in (2, 5, 12), (3, 40, 7):
+            inputs = norm_inputs(place, shape=shape)
+            expected = with_gradients(example.rms_norm, *inputs)
+            assert_close(with_gradients(compiled, *inputs), expected)
+
+    def test_autocast(self, example, place):
+        model = torch.nn.Sequential(torch.nn.Linear(12, 8), example.RMSNorm(8)).to(place)
+        with torch.autocast(place, torch.bfloat16):
+            result = model(norm_inputs(place)[0])
+        result.sum().backward()
+        assert (result.dtype, model[1].weight.grad.dtype) == (torch.bfloat16, torch.float32)
+
+    @pytest.mark.gpu
+    def test_capture(self, example):
+        assert_replays(example.rms_norm, *norm_inputs("cuda", torch.bfloat16, (8, 512, 1024)))
+
+    @every_unsupported_transform
+    def test_an_unsupported_transform_raises(self, example, place, transform):
+        x, weight = (each.detach() for each in norm_inputs(place))
+        with pytest.raises(NotImplementedError, match=r"example::rms_norm: .* not supported"):
+            transform(partial(example.rms_norm, weight=weight), x)
+
+    def test_a_second_derivative_raises(self, example, place):
+        x, weight = norm_inputs(place)
+        (first,) = torch.autograd.grad(example.rms_norm(x, weight).sum(), x, create_graph=True)
+        with pytest.raises(NotImplementedError, match="rms_norm_backward has no gradient"):
+            first.sum().backward()
+
+    def test_a_bad_tensor_is_named(self, example, place):
+        x, weight = norm_inputs(place)
+        with pytest.raises(ValueError, match="`weight` is on meta, but `x` is on"):
+            example.forward(x, weight.to("meta"), 1e-6)
+        with pytest.raises(TypeError, match="`x` is sparse"):
+            example.forward(x.to_sparse(), weight, 1e-6)
+        with pytest.raises(TypeError, match=r"`x`.*int32"):
+            example.forward(x.int(), weight.int(), 1e-6)
+
+
+class TestParameters:
+    def test_a_kernel_says_which_are_numbers(self, saxpy, place):
+        operator = op(next(NAMES), saxpy, outputs=lambda a, x, y: torch.empty_like(x))
+        x = torch.arange(4.0, device=place)
+        assert operator(2, x, y=x).tolist() == [0, 3, 6, 9]
+
+    def test_so_does_a_function_around_it(self, saxpy, place):
+        def launch(x, a: float, out):
+            saxpy(a, x, x, out)
+
+        operator = op(next(NAMES), launch, outputs=lambda x, a: torch.empty_like(x))
+        assert operator(torch.ones(2, device=place), 0.5).tolist() == [1.5, 1.5]
+
+    def test_every_type_and_default_arrives(self):
+        def outputs(
+            x, bias: Tensor | None, axes: list[int], dtype: torch.dtype, n=3, mode="a", on=True
+        ) -> Tensor:
+            return x.new_empty(n, dtype=dtype)
+
+        seen = []
+        operator = op(next(NAMES), lambda *given: seen.append(given[1:-1]), outputs=outputs)
+        assert operator(torch.ones(1), None, [1, 2], torch.int8, on=False).shape == (3,)
+        assert seen == [(None, [1, 2], torch.int8, 3, "a", False)]
+
+    def test_fn_says_how_many_results_there_are(self, place):
+        def extremes(x, low, high):
+            fk.min(x, out=low)
+            fk.max(x, out=high)
+
+        operator = op(next(NAMES), extremes, outputs=lambda x: [x.new_empty(()), x.new_empty(())])
+        assert [each.item() for each in operator(torch.arange(5, device=place))] == [0, 4]
+
+    def test_it_can_be_defined_again(self):
+        name, x = next(NAMES), torch.full((2,), 3.0)
+        op(name, negate, outputs=like_x)(x)
+        again = op(name, lambda x, out: fk.square(x, out=out), outputs=like_x)
+        assert again(x).tolist() == [9, 9]
+        with pytest.raises(NotImplementedError, match="not supported"):
+            torch.func.jvp(again, (x,), (x,))
+
+
+class TestMistakes:
+    def test_without_backward_a_gradient_raises(self):
+        result = op(next(NAMES), negate, outputs=like_x)(torch.ones(2, requires_grad=True))
+        with pytest.raises(NotImplementedError, match="has no gradient"):
+            result.sum().backward()
+
+    @pytest.mark.parametrize("name", ["plain", "a::b::c", "a::", "ferrokern::add", 3])
+    def test_name(self, name):
+        with pytest.raises(ValueError, match="`name`"):
+            op(name, negate, outputs=like_x)
+
+    @pytest.mark.parametrize(
+        ("fn", "outputs", "message"),
+        [
+            (None, like_x, "`fn` must be a function"),
+            (negate, lambda *x: x, "`outputs` must name each"),
+            (lambda x: None, like_x, "`fn` must take the 1 argument"),
+            (lambda *all: None, like_x, "annotate `outputs`"),
+            (lambda x, y, out: None, lambda x, y={}: x, "`y` is <class 'dict'>"),
+        ],
+    )
+    def test_functions(self, fn, outputs, message):
+        with pytest.raises(TypeError, match=message):
+            op(next(NAMES), fn, outputs=outputs)
+
+    @pytest.mark.parametrize(
+        ("outputs", "error", "message"),
+        [
+            (lambda x: None, TypeError, r"must return 1 tensor\(s\), not \(NoneType\)"),
+            (lambda x: (x + 1, x + 2), TypeError, "must return 1 tensor"),
+            (lambda x: x.to("meta"), ValueError, "result 0 is on meta, but `x` is on cpu"),
+            (lambda x: x, ValueError, "result 0 shares its memory with `x`"),
+            (lambda x: x[:], ValueError, "result 0 shares its memory with `x`"),
+        ],
+    )
+    def test_results(self, outputs, error, message):
+        x = torch.ones(2)
+        with pytest.raises(error, match=message):
+            op(next(NAMES), negate, outputs=outputs)(x)
+        assert x.tolist() == [1, 1]
+
+    def test_a_panic_is_raised(self, saxpy, place):
+        operator = op(next(NAMES), saxpy, outputs=lambda a, x, y: x.new_empty(9))
+        x = torch.ones(4, device=place)
+        with pytest.raises(fk.KernelPanic, match=r"saxpy\.rs:7"):
+            fk.synchronize(operator(2.0, x, x).device)
