@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import ferrokern as fk
-from ferrokern import _bench
+from ferrokern import _bench, _doctor, _native
 from ferrokern._new import write_project
 
 FAILED = 1
@@ -27,6 +27,24 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"ferrokern {fk.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
+
+    doctor = commands.add_parser(
+        "doctor",
+        help="check the driver, the GPUs, Rust and the cache, and run a kernel",
+        description="Reports what this machine has, and the fix for what it lacks. Something "
+        "broken gives status 1; having no GPU, or no Rust, does not.",
+        allow_abbrev=False,
+    )
+    doctor.set_defaults(run=run_doctor)
+
+    setup = commands.add_parser(
+        "setup",
+        help="do the one-time set-up for compiling kernels",
+        description="Has rustup install Rust if need be, and builds what compiling kernels needs. "
+        "After that, single files compile without the network.",
+        allow_abbrev=False,
+    )
+    setup.set_defaults(run=run_setup)
 
     build = commands.add_parser(
         "build",
@@ -77,6 +95,20 @@ def build_parser() -> argparse.ArgumentParser:
     )
     bench.set_defaults(run=run_bench)
     return parser
+
+
+def run_doctor(arguments: argparse.Namespace) -> int:
+    faults = 0
+    for finding in _doctor.examine():
+        print(finding, flush=True)  # If a step hangs, the last line shows which.
+        faults += finding.state == "FAULT"
+    return FAILED if faults else 0
+
+
+def run_setup(arguments: argparse.Namespace) -> int:
+    _native.set_up()
+    print(f"Kernels can be compiled. The tools are in {_native.Tools().cache}.")
+    return 0
 
 
 def run_build(arguments: argparse.Namespace) -> int:

@@ -1,0 +1,137 @@
+"""`ferrokern doctor` and `ferrokern setup`, on machines that lack one thing or another."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from support.driver import UNSET
+from support.kernels import KERNELS
+
+needs_rust = pytest.mark.skipif(not shutil.which("rustc"), reason="Rust is not installed")
+
+
+def ferrokern(*arguments, **env):
+    variables = {name: str(v) for name, v in (os.environ | UNSET | env).items() if v is not None}
+    command = [sys.executable, "-m", "ferrokern", *map(str, arguments)]
+    done = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=280)
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def doctor(**env):
+    """Its status, and each subject's state and text. Of several GPUs, the last one counts."""
+    done = ferrokern("doctor", **env)
+    findings = re.findall(r"^(\w+) +(.{11})(.*(?:\n .*)*)", done.stdout, re.MULTILINE)
+    report = {subject.strip(): f"{state} {text}" for state, subject, text in findings}
+    assert done.returncode == any(text.startswith("FAULT") for text in report.values())
+    return done.returncode, report
+
+
+def add_program(folder, name, script):
+    (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+    (folder / name).chmod(0o755)
+
+
+class TestDoctor:
+    def test_it_runs_a_kernel(self, device):
+        status, report = doctor(FERROKERN_DEVICE=device)
+        assert status == 0
+        assert report.keys() >= {"ferrokern", "driver", "GPU", "Rust", "C linker", "cache"}
+        assert report["built-in"].startswith(f"ok fk.add ran on {device}")
+
+    def test_a_driver_without_gpus_is_no_fault(self, stand_in):
+        status, report = doctor(LD_LIBRARY_PATH=stand_in, cuInit=100)
+        assert (status, report["driver"]) == (0, "ok for CUDA 11.8")
+        assert re.match(r"missing none.*\n.*fix: .*CUDA_VISIBLE_DEVICES", report["GPU"])
+
+    def test_nor_is_a_toolkits_stub(self, stand_in):
+        status, report = doctor(LD_LIBRARY_PATH=stand_in, cuInit=34)
+        assert status == 0
+        assert re.match(r"missing .*stub.*\n.*fix: .*install NVIDIA's driver", report["driver"])
+
+    def test_nor_is_an_old_gpu(self, stand_in):
+        status, report = doctor(LD_LIBRARY_PATH=stand_in, CUDA=12040, ARCH=61)
+        assert status == 0
+        assert re.match(r"missing .*sm_61.*sm_75", report["GPU"])
+
+    def test_nor_is_a_machine_without_compilers(self, tmp_path):
+        status, report = doctor(PATH=tmp_path, FERROKERN_CACHE_DIR=tmp_path / "cache")
+        assert status == 0
+        assert "install rustup" in report["Rust"]
+        assert "rustup toolchain install 1.95.0" in report["Rust"]
+        assert "fix: install gcc" in report["C linker"]
+        assert "fix: ferrokern setup" in report["set-up"]
+        assert report["built-in"].startswith("ok")
+        assert list(tmp_path.iterdir()) == []
+
+    @pytest.mark.parametrize(
+        ("setting", "subject", "words"),
+        [
+            ({"cuInit": 803}, "driver", r"803\)\n.*fix: restart"),
+            ({"CUDA": 11080}, "driver", r"CUDA 11\.8.*\n.*fix: .*525"),
+            ({"cuDevicePrimaryCtxRetain": 46}, "GPU", r"cuda:1.*46\)\n.*fix: .*nvidia-smi"),
+            ({"cuModuleLoadDataEx": 222}, "built-in", "the stand-in's log"),
+            # The stand-in's kernels do nothing.
+            ({}, "built-in", "wrong result on cuda:0"),
+            ({"GPUS": 0, "FERROKERN_DEVICE": "cuda"}, "built-in", "fix: unset FERROKERN_DEVICE"),
+            ({"FERROKERN_DEBUG": "yes"}, "built-in", r"FERROKERN_DEBUG.*\n.*fix: correct"),
+        ],
+        ids=str,
+    )
+    def test_a_fault_has_its_fix(self, stand_in, setting, subject, words):
+        status, report = doctor(**{"LD_LIBRARY_PATH": stand_in, "CUDA": 12040, **setting})
+        assert status == 1
+        assert report[subject].startswith("FAULT")
+        assert re.search(words, report[subject])
+
+    def test_it_describes_each_gpu(self, stand_in):
+        output = ferrokern("doctor", LD_LIBRARY_PATH=stand_in, CUDA=13000).stdout
+        assert re.findall(r"(cuda:\d), Stand-in \(sm_90, CUDA 13.0\)", output) == [
+            "cuda:0",
+            "cuda:1",
+        ]
+
+    def test_a_cache_that_cannot_be_made(self, tmp_path):
+        (tmp_path / "file").touch()
+        status, report = doctor(FERROKERN_CACHE_DIR=tmp_path / "file" / "cache")
+        assert status == 1
+        assert re.match(r"FAULT .*\n.*fix: set FERROKERN_CACHE_DIR", report["cache"])
+
+
+class TestSetup:
+    @needs_rust
+    def test_it_leaves_nothing_for_the_first_compile(self, tmp_path):
+        cache = {"FERROKERN_CACHE_DIR": tmp_path / "cache"}
+        first, second = ferrokern("setup", **cache), ferrokern("setup", **cache)
+        assert (first.returncode, second.returncode) == (0, 0), first.stderr
+        assert "one-time set-up" in first.stderr
+        assert second.stderr == ""
+
+        built = ferrokern("build", KERNELS / "saxpy.rs", "-o", tmp_path / "saxpy.ptx", **cache)
+        assert (built.returncode, built.stderr) == (0, "")
+        status, report = doctor(**cache)
+        assert (status, report["set-up"]) == (0, "ok done")
+        assert report["fk.load"].startswith("ok")
+
+        (link,) = tmp_path.glob("cache/toolchain/linker-*/link")
+        link.write_text("damaged")
+        shutil.rmtree(tmp_path / "cache" / "kernels")
+        status, report = doctor(**cache)
+        assert status == 1
+        assert "delete the cache's folder" in report["fk.load"]
+
+    def test_without_rustup_it_gives_the_command(self, tmp_path):
+        done = ferrokern("setup", PATH=tmp_path)
+        assert done.returncode == 1
+        assert "rustup toolchain install 1.95.0" in done.stderr
+
+    def test_it_asks_rustup_for_the_pinned_compiler(self, tmp_path):
+        script = 'if [ "$1" = toolchain ]; then echo "offline: $*" >&2; fi; [ "$1" = --version ]'
+        add_program(tmp_path, "rustup", script)
+        done = ferrokern("setup", PATH=tmp_path)
+        assert done.returncode == 1
+        assert "offline: toolchain install 1.95.0 --profile=minimal" in done.stderr
