@@ -5,7 +5,7 @@ VENV := .venv
 RUN := . $(VENV)/bin/activate &&
 KERNELS := cargo run --release --quiet -p ferrokern-builder --example kernels --
 
-.PHONY: demo test lint check-ptx package bench wheel build
+.PHONY: demo test lint check-ptx check-install package bench dist build
 
 demo: build
 	$(RUN) python examples/demo.py
@@ -15,7 +15,7 @@ test: build $(VENV)/.has-test
 	$(RUN) pytest
 
 # The link step and the code for the GPU are not part of any ordinary Cargo build.
-lint: $(VENV)/.has-demo $(VENV)/.has-lint
+lint: build $(VENV)/.has-lint
 	cargo fmt --all --check
 	rustfmt --check --edition 2024 toolchain/builder/linker/main.rs examples/*.rs tests/kernels/*.rs \
 		python/ferrokern/_bench/probes/*.rs
@@ -23,12 +23,15 @@ lint: $(VENV)/.has-demo $(VENV)/.has-lint
 	clippy-driver --edition 2024 --emit metadata --out-dir target -D warnings \
 		-D clippy::undocumented_unsafe_blocks toolchain/builder/linker/main.rs
 	$(KERNELS) lint gpu target/kernels
-	$(RUN) ruff format --check && ruff check && mypy
+	$(RUN) ruff format --check && ruff check && mypy && stubtest --mypy-config-file pyproject.toml ferrokern
 
 check-ptx: $(VENV)/.has-lint
 	mkdir -p target
 	$(KERNELS) build gpu target/kernels > target/kernels.txt
 	$(RUN) xargs -d '\n' python .ci/check_ptx.py < target/kernels.txt
+
+check-install: dist $(VENV)/.has-packaging
+	$(RUN) python .ci/check_install.py dist
 
 # Cargo keeps the packages that it unpacks by version and target folder, so a second run in the same
 # folder would verify against the first run's.
@@ -39,8 +42,9 @@ package:
 bench: build
 	$(RUN) ferrokern bench
 
-wheel: $(VENV)/.has-demo
-	$(RUN) maturin build --release --out dist
+dist: $(VENV)/.has-demo
+	rm -rf dist
+	$(RUN) maturin build --release --out dist && maturin sdist --out dist
 
 build: $(VENV)/.has-demo
 	$(RUN) maturin develop --release

@@ -72,7 +72,7 @@ def test_work_on_numpy_arrays_imports_no_other_library(device):
 
         x = fk.asarray([[1.0, 2.0]]) + np.ones(2)
         repr(fk.sum(fk.from_dlpack(x) @ x.T))
-        print(*sorted({"cupy", "jax", "numba", "torch"} & sys.modules.keys()))
+        print(*sorted({"cupy", "dask", "jax", "numba", "torch"} & sys.modules.keys()))
         """,
         FERROKERN_DEVICE=device,
     )
@@ -103,3 +103,20 @@ def test_only_bfloat16_on_numpys_side_needs_ml_dtypes():
         FERROKERN_DEVICE="cpu",
     )
     assert result.stdout.split() == ["refused", "True"]
+
+
+@pytest.mark.parametrize("extra", ["dask", "torch"])
+def test_a_missing_extra_names_the_install_command(extra):
+    result = run_python(
+        f"""
+        import sys
+
+        sys.modules["{extra}"] = None
+        try:
+            import ferrokern.{extra}
+        except ImportError as error:
+            print(error)
+        """
+    )
+    assert f"pip install 'ferrokern[{extra}]'" in result.stdout
+    assert extra in importlib.metadata.metadata("ferrokern").get_all("Provides-Extra")
