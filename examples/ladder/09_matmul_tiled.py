@@ -1,0 +1,30 @@
+"""Step 9: multiplies matrices by tiles in shared memory."""
+
+from pathlib import Path
+
+import reference
+from launching import AnyArray, blocks_for
+
+import ferrokern as fk
+
+TILE = 32
+
+kernels = fk.load(Path(__file__).with_suffix(".rs"))
+
+
+def matmul(a: AnyArray, b: AnyArray, c: AnyArray) -> None:
+    rows, columns = c.shape
+    grid = blocks_for(columns, TILE), blocks_for(rows, TILE)
+    kernels.matmul(a, b, c, grid=grid, block=(TILE, TILE))
+
+
+def main() -> None:
+    problem = reference.product(150, 72, 136)
+    (a, b), c = problem.inputs, problem.poisoned_output()
+    matmul(a, b, c)
+    problem.check(c)
+    print(f"multiplied {a.shape} by {b.shape} on {fk.default_device()}")
+
+
+if __name__ == "__main__":
+    main()
