@@ -5,6 +5,9 @@ use ferrokern_std::prelude::*;
 const TILE: usize = 32;
 
 /// `c = a @ b`. The grid needs a block of 32 x 32 threads for each such tile of `c`.
+///
+/// `min_blocks` holds down the registers, so that one block can multiply while another waits for
+/// its tiles. A card without room for two such blocks ignores it.
 #[kernel(max_block_threads = 1024, min_blocks = 2)]
 pub fn matmul(a: View<f32, 2>, b: View<f32, 2>, c: Output<f32, 2>) {
     let ([rows, depth], [_, columns]) = (a.shape(), b.shape());

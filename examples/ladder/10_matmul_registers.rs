@@ -43,7 +43,7 @@ unsafe fn fill<const ROWS: usize, const COLUMNS: usize>(
 pub fn matmul(a: View<f32, 2>, b: View<f32, 2>, c: &[AtomicF32]) {
     let ([rows, depth], [_, columns]) = (a.shape(), b.shape());
     assert!(b.shape()[0] == depth && c.len() == rows * columns, "the shapes do not fit");
-    // A block has no more threads than this, so its other axes are 1.
+    // `max_block_threads` allows no more, so the block's other axes are 1.
     assert!(thread::block_dim_x() as usize == THREADS, "a block must have 256 threads");
 
     let t = thread::thread_idx_x() as usize;

@@ -77,7 +77,7 @@ unsafe fn load_square<const TRANSPOSE: bool, const ROWS: usize, const CHUNKS: us
 pub fn matmul(a: View<Chunk, 2>, b: View<Chunk, 2>, c: &[AtomicF32]) {
     let (rows, depth, columns) = (a.shape()[0], 8 * a.shape()[1], 8 * b.shape()[1]);
     assert!(b.shape()[0] == depth && c.len() == rows * columns, "the shapes do not fit");
-    // A block has no more threads than this, so its other axes are 1.
+    // `max_block_threads` allows no more, so the block's other axes are 1.
     assert!(thread::block_dim_x() as usize == THREADS, "a block must have 256 threads");
 
     let t = thread::thread_idx_x() as usize;
