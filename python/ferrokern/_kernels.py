@@ -13,7 +13,7 @@ from ferrokern import _native, _pickling
 Extent = int | tuple[int, ...] | None
 
 
-class _RustType(str):
+class RustType(str):
     """An annotation that prints without quotes."""
 
     def __repr__(self) -> str:
@@ -94,7 +94,7 @@ def _signature(native: _native.Kernel) -> inspect.Signature:
         name = choices[0][0]
         while keyword.iskeyword(name) or name in (*parameters, *(k.name for k in keywords)):
             name += "_"
-        kind = _RustType(" | ".join(dict.fromkeys(kind for _, kind, _ in choices)))
+        kind = RustType(" | ".join(dict.fromkeys(kind for _, kind, _ in choices)))
         name = name if name.isidentifier() else f"argument_{len(parameters)}"
         parameters[name] = inspect.Parameter(
             name, inspect.Parameter.POSITIONAL_ONLY, annotation=kind

@@ -60,6 +60,12 @@ class TestInThisProcess:
         x = da.from_array(fk.asarray(values, device=device), chunks=4)
         assert_same(x.argmax(axis).compute(), values.argmax(axis))
 
+    def test_bfloat16_is_not_summed_in_bfloat16(self, device):
+        x = da.ones(4096, chunks=2048).map_blocks(
+            lambda c: fk.asarray(c, "bfloat16", device=device)
+        )
+        assert (x.sum().compute().item(), x.mean().compute().item()) == (4096, 1)
+
     def test_an_array_is_an_operand_on_either_side(self, device):
         x, lazy = fk.asarray(VALUES, device=device), chunked(device)
         for total in lazy + x, x + lazy, np.add(x, lazy):

@@ -1,6 +1,7 @@
 """NumPy's own functions on an `fk.Array`: on its device if we have them, or else on a copy."""
 
 import sys
+from collections import deque
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ ON_THE_DEVICE = {
     "sum as float64": lambda x: np.sum(x, dtype="f8"),
     "sum as bool": lambda x: np.sum(x, axis=2, dtype=bool),
     "sum as a method": lambda x: x.sum(axis=1, dtype="f4", keepdims=True),
+    "sum from a wrapper": lambda x: np.sum(x, keepdims=np._NoValue, where=np._NoValue),
     "mean": lambda x: np.mean(x, axis=2),
     "mean as float32": lambda x: np.mean(x, axis=0, dtype="f4"),
     "min": lambda x: np.min(x, axis=1, keepdims=True),
@@ -60,6 +62,7 @@ ON_THE_DEVICE = {
 ON_THE_HOST = {
     "a function that we lack": lambda x: np.sort(x, axis=0),
     "arrays in a list": lambda x: np.block([[x[0], x[1]]]),
+    "arrays in another sequence": lambda x: np.vstack(deque([x[0], x[1]])),
     "an option that we lack": lambda x: np.sum(x, where=VALUES > 0),
     "an initial value": lambda x: np.max(x, initial=100),
     "another order": lambda x: np.reshape(x, (6, 4), order="F"),
@@ -151,6 +154,13 @@ def test_a_reduction_fills_out(device, values, dtype):
 def test_a_write_to_a_copy_is_refused(write):
     with pytest.raises(ValueError, match=r"read-only|not acceptable"):
         write(fk.zeros((2, 2)))
+
+
+@pytest.mark.parametrize("question", [np.shares_memory, np.may_share_memory])
+def test_overlap_is_not_answered_for_copies(question):
+    x = fk.ones(3)
+    with pytest.raises(TypeError, match="no implementation"):
+        question(x, x)
 
 
 def test_arrays_on_two_devices_are_not_joined():

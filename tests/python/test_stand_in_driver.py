@@ -401,6 +401,25 @@ class TestAnotherLibrarysCapture:
         )
         assert lines == ["False", "True"]
 
+    def test_what_a_replay_could_not_repeat_is_refused(self, simulate):
+        *on_host, earlier, number, later = simulate(
+            f"""
+            saxpy, table, host = fk.load({str(SAXPY)!r}).saxpy, fk.ones(3), np.ones(3, "f4")
+            with fk.Stream():
+                x = fk.empty(3, "f4")
+                for call in lambda: x + host, lambda: saxpy(1.0, host, host, x), x.numpy:
+                    report(call)
+                report(lambda: (x + table).shape)
+                report(lambda: (x + np.float32(2)).shape)
+                fk.synchronize()
+                report(lambda: (x + table).shape)
+            """,
+            CAPTURING=1,
+        )
+        assert ["which a graph cannot use" in line for line in on_host] == [True] * 3
+        assert earlier.startswith("ValueError an array is used on a stream outside")
+        assert number == later == "returned (3,)"
+
     def test_a_load_is_in_the_relaxed_mode(self, simulate):
         lines = simulate('fk.ones(3); print(number("mode_of_load"), number("capture_mode"))')
         assert lines == ["2 0"]

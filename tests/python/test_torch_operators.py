@@ -83,7 +83,7 @@ class TestAutograd:
     @every_case
     def test_gradcheck(self, place, name, shapes, rest):
         inputs = [random(place, *shape) for shape in shapes]
-        assert torch.autograd.gradcheck(bound(ours, name, rest), inputs)
+        assert torch.autograd.gradcheck(bound(ours, name, rest), inputs, check_batched_grad=True)
         assert torch.autograd.gradgradcheck(bound(ours, name, rest), inputs)
 
     @every_case

@@ -1,5 +1,6 @@
 """`ferrokern.torch.op`, on small kernels and on the RMSNorm example."""
 
+import copy
 import itertools
 import runpy
 from functools import partial
@@ -131,6 +132,21 @@ class TestParameters:
         x = torch.arange(4.0, device=place)
         assert operator(2, x, y=x).tolist() == [0, 3, 6, 9]
 
+    def test_so_does_one_with_a_chosen_block(self, saxpy, place):
+        operator = op(next(NAMES), partial(saxpy, block=3), outputs=lambda a, x, y: x.clone())
+        x = torch.arange(4.0, device=place)
+        assert operator(2, x, x).tolist() == [0, 3, 6, 9]
+
+    def test_a_parameter_of_fn_with_a_default_is_no_result(self):
+        operator = op(next(NAMES), lambda x, out, k=2: fk.add(x, k, out=out), outputs=like_x)
+        assert copy.deepcopy([operator])[0](torch.ones(1)).item() == 3
+
+    def test_autocast_is_off_inside(self, place):
+        operator = op(next(NAMES), lambda x, out: out.copy_(x @ x), outputs=like_x)
+        x = torch.full((1, 1), 257.0, device=place)
+        with torch.autocast(place, torch.bfloat16):
+            assert operator(x).item() == 257**2
+
     def test_so_does_a_function_around_it(self, saxpy, place):
         def launch(x, a: float, out):
             saxpy(a, x, x, out)
@@ -183,6 +199,7 @@ class TestMistakes:
             (None, like_x, "`fn` must be a function"),
             (negate, lambda *x: x, "`outputs` must name each"),
             (lambda x: None, like_x, "`fn` must take the 1 argument"),
+            (lambda x, y, out: None, lambda x, y=1e999: x, "a finite number"),
             (lambda *all: None, like_x, "annotate `outputs`"),
             (lambda x, y, out: None, lambda x, y={}: x, "`y` is <class 'dict'>"),
         ],

@@ -23,13 +23,14 @@ def reduce(
     if dtype is None:
         return ours(a, axis, keepdims=keepdims, out=out)
     dtype = np.dtype(dtype)
-    is_native = dtype.kind in "biuf" and dtype.itemsize <= 8 and dtype.isnative
+    kind = "f" if dtype.name == "bfloat16" else dtype.kind
+    is_native = kind in "biuf" and dtype.itemsize <= 8 and dtype.isnative
     # NumPy's mean of integers rounds along the way.
-    if not is_native or (ours is _native.mean and dtype.kind != "f"):
+    if not is_native or (ours is _native.mean and kind != "f"):
         raise HostOnlyError
     (a,) = on_one_device([a])
     # Integers are summed in 64 bits anyway, so that needs no converted copy.
-    is_widened = ours is _native.sum and dtype.kind in "iu" and np.can_cast(a.dtype, dtype)
+    is_widened = ours is _native.sum and kind in "iu" and np.can_cast(a.dtype, dtype)
     result = ours(a if is_widened else a.astype(dtype, copy=False), axis, keepdims=keepdims)
     result = result.astype(dtype, copy=False)
     if out is None:

@@ -60,6 +60,9 @@ _COUNTERPARTS: dict[Function, Function] = {
 
 _signature = cache(inspect.signature)
 
+# Wrappers of NumPy's functions pass this on.
+_NOT_GIVEN = _signature(np.sum).parameters["keepdims"].default
+
 
 def apply_function(
     array: Array,
@@ -70,13 +73,17 @@ def apply_function(
 ) -> Any:
     if not all(issubclass(kind, Array | np.ndarray) for kind in types):
         return NotImplemented  # Such as Dask's array, which handles the call itself.
-    if not hasattr(function, "_implementation"):
+    if function in (np.shares_memory, np.may_share_memory):
+        return NotImplemented  # Copies on the host never do.
+    on_numpy = getattr(function, "_implementation", None)
+    if on_numpy is None:
         return _create_like(array, function, arguments, keywords)
     ours = _COUNTERPARTS.get(function)
+    keywords = {name: value for name, value in keywords.items() if value is not _NOT_GIVEN}
     if ours is not None and _accepts(ours, arguments, keywords):
         with suppress(HostOnlyError):
             return ours(*arguments, **keywords)
-    return function(*on_host(arguments), **on_host(keywords))
+    return on_numpy(*on_host(arguments), **on_host(keywords))
 
 
 def _accepts(ours: Function, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:

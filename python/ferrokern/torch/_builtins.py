@@ -1,5 +1,6 @@
 """`add`, `sum` and `matmul`, with PyTorch's shapes and dtypes. Each backward calls these again."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -156,7 +157,8 @@ def _matmul_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor 
     if ctx.needs_input_grad[1]:
         a = a.view(a_shape)
         if len(b_shape) == 2:  # One long product, where a stack would give a matrix for each.
-            a, gradient = a.flatten(end_dim=-2), gradient.flatten(end_dim=-2)
+            rows = math.prod(a_shape[:-1])
+            a, gradient = a.reshape(rows, a_shape[-1]), gradient.reshape(rows, b_shape[-1])
         for_b = product(a.mT, gradient, 1, b_shape)
     return for_a, for_b, None
 

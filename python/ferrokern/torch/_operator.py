@@ -54,7 +54,8 @@ class Definition:
     def allocate(self, *given: Any) -> Results:
         inputs = self.tensors(given)
         self.check(inputs.items())
-        made = self.outputs(*self.complete(given))
+        with torch._C._DisableAutocast():
+            made = self.outputs(*self.complete(given))
         results = tuple(made) if isinstance(made, tuple | list) else (made,)
         if len(results) != self.result_count or not all(map(torch.is_tensor, results)):
             found = ", ".join(type(result).__name__ for result in results)
@@ -75,7 +76,9 @@ class Definition:
         # PyTorch has recorded the call by now, but the tensors still say that they need gradients.
         arguments = [x.detach() if torch.is_tensor(x) else x for x in self.complete(given)]
         results = self.allocate(*arguments)
-        self.launch(*arguments, *(results if isinstance(results, tuple) else [results]))
+        # A compiled graph runs without autocast, and an eager call must do the same.
+        with torch._C._DisableAutocast():
+            self.launch(*arguments, *(results if isinstance(results, tuple) else [results]))
         return results
 
     def check(self, tensors: Iterable[tuple[str, torch.Tensor]]) -> None:
@@ -116,6 +119,8 @@ def register(
         key = f"Autograd{device}"
         guard = _guarded(definition, torch.library.get_kernel(name, key))
         _guards[name].impl(name, guard, key, with_keyset=True)
+    # Like a function, it is not copied with a module that holds it.
+    operator.__deepcopy__ = lambda memo: operator
     return operator
 
 

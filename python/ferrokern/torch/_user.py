@@ -1,6 +1,7 @@
 """A user's kernels as an operator, whose schema comes from the user's functions."""
 
 import inspect
+import math
 import re
 import types
 import typing
@@ -10,7 +11,7 @@ from typing import Any
 import torch
 from torch.library import CustomOpDef
 
-from ferrokern._kernels import Kernel
+from ferrokern._kernels import RustType
 from ferrokern.torch._operator import Definition, Parameter, register
 
 _EMPTY = inspect.Parameter.empty
@@ -54,7 +55,7 @@ def op(
         raise TypeError(
             f"{name}: `outputs` must name each of the operator's parameters, with no `*` or `**`"
         )
-    hints = [parameter.annotation for parameter in _positional(launching)]
+    hints = [_hint(parameter) for parameter in _positional(launching)]
     parameters = [
         _parameter(name, parameter, hints[i] if i < len(hints) else _EMPTY)
         for i, parameter in enumerate(allocating.parameters.values())
@@ -66,11 +67,6 @@ def op(
 def _signature(name: str, role: str, function: Callable[..., object]) -> inspect.Signature:
     if not callable(function):
         raise TypeError(f"{name}: `{role}` must be a function, not {type(function).__name__}")
-    if isinstance(function, Kernel):
-        parameters = _positional(function.__signature__)
-        return inspect.Signature(
-            [p.replace(annotation=_rust_hint(p.annotation)) for p in parameters]
-        )
     try:
         return inspect.signature(function, eval_str=True)
     except (NameError, ValueError) as error:
@@ -79,8 +75,10 @@ def _signature(name: str, role: str, function: Callable[..., object]) -> inspect
         ) from None
 
 
-def _rust_hint(rust_types: str) -> object:
-    first = rust_types.partition(" | ")[0]
+def _hint(parameter: inspect.Parameter) -> object:
+    if not isinstance(parameter.annotation, RustType):
+        return parameter.annotation
+    first = parameter.annotation.partition(" | ")[0]
     return next((kind for kind, form in _RUST_NUMBERS.items() if re.fullmatch(form, first)), _EMPTY)
 
 
@@ -99,8 +97,11 @@ def _parameter(name: str, parameter: inspect.Parameter, hint_of_fn: object) -> P
             f"{name}: `{parameter.name}` is {hint}, but an operator takes only tensors, bool, int, "
             "float, str, dtypes and lists of numbers, or None for any of them"
         )
-    if not isinstance(default, int | float | str | None) and default is not _EMPTY:
-        raise TypeError(f"{name}: the default of `{parameter.name}` must be a number, str or None")
+    is_finite = isinstance(default, float) and math.isfinite(default)
+    if not (is_finite or isinstance(default, int | str | None) or default is _EMPTY):
+        raise TypeError(
+            f"{name}: the default of `{parameter.name}` must be a finite number, a str or None"
+        )
     if default is None and not kind.endswith("?"):
         kind += "?"
     return Parameter(parameter.name, kind, ... if default is _EMPTY else default)
@@ -124,7 +125,8 @@ def _result_count(name: str, allocating: inspect.Signature, launching: inspect.S
         return 1
     if typing.get_origin(returned) is tuple and ... not in typing.get_args(returned):
         return len(typing.get_args(returned))
-    count = len(_positional(launching)) - len(allocating.parameters)
+    further = _positional(launching)[len(allocating.parameters) :]
+    count = sum(parameter.default is _EMPTY for parameter in further)
     if count < 1 or any(p.kind == p.VAR_POSITIONAL for p in launching.parameters.values()):
         raise TypeError(
             f"{name}: `fn` must take the {len(allocating.parameters)} argument(s) of `outputs` and "
