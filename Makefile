@@ -5,23 +5,25 @@ VENV := .venv
 RUN := . $(VENV)/bin/activate &&
 KERNELS := cargo run --release --quiet -p ferrokern-builder --example kernels --
 
-.PHONY: demo test lint check-ptx check-install package bench dist build
+.PHONY: demo test lint check-ptx check-install check-dependents package bench dist build
 
 demo: build
 	$(RUN) python examples/demo.py
 
 test: build $(VENV)/.has-test
-	$(RUN) cargo test --release --workspace
+	$(RUN) cargo test --release --workspace --features ndarray
+	cargo run --release --features ndarray --example reduce
 	$(RUN) pytest
 
 # The link step and the code for the GPU are not part of any ordinary Cargo build.
 lint: build $(VENV)/.has-lint
 	cargo fmt --all --check
-	rustfmt --check --edition 2024 toolchain/builder/linker/main.rs examples/*.rs tests/kernels/*.rs \
-		python/ferrokern/_bench/probes/*.rs
-	$(RUN) cargo clippy --release --workspace --all-targets -- -D warnings
+	rustfmt --check --edition 2024 toolchain/builder/linker/main.rs toolchain/builder/libcuda/lib.rs \
+		$$(find examples tests python/ferrokern -name target -prune -o -name '*.rs' -print)
+	$(RUN) cargo clippy --release --workspace --all-targets --features ndarray -- -D warnings
 	clippy-driver --edition 2024 --emit metadata --out-dir target -D warnings \
 		-D clippy::undocumented_unsafe_blocks toolchain/builder/linker/main.rs
+	$(RUN) RUSTDOCFLAGS=-Dwarnings cargo doc --release --workspace --no-deps --features ndarray
 	$(KERNELS) lint gpu target/kernels
 	$(RUN) ruff format --check && ruff check && mypy && stubtest --mypy-config-file pyproject.toml ferrokern
 
@@ -32,6 +34,9 @@ check-ptx: $(VENV)/.has-lint
 
 check-install: dist $(VENV)/.has-packaging
 	$(RUN) python .ci/check_install.py dist
+
+check-dependents:
+	$(PYTHON) .ci/check_dependents.py
 
 # Cargo keeps the packages that it unpacks by version and target folder, so a second run in the same
 # folder would verify against the first run's.

@@ -17,10 +17,5 @@ fn main() -> Result<(), Box<dyn Error>> {
         writeln!(table, "({:?}, include_str!({:?})),", module.symbol, module.path)?;
     }
     fs::write(out.join("ptx.rs"), table + "]")?;
-
-    // cust asks the linker for libcuda. host/driver/loader.rs defines its functions instead, so
-    // an empty archive will do.
-    fs::write(out.join("libcuda.a"), "!<arch>\n")?;
-    println!("cargo::rustc-link-search=native={}", out.display());
     Ok(())
 }

@@ -35,6 +35,7 @@ impl DeviceKind {
     }
 
     /// The first of those.
+    #[doc(hidden)]
     pub fn first() -> Result<Self> {
         static FIRST: OnceLock<DeviceKind> = OnceLock::new();
         match FIRST.get() {
@@ -44,6 +45,7 @@ impl DeviceKind {
     }
 
     /// The device that `FERROKERN_DEVICE` names, if it is set.
+    #[doc(hidden)]
     pub fn configured() -> Result<Option<Self>> {
         let parsed = settings::device().map(|name| name.parse()).transpose();
         parsed.map_err(|error| Error::Invalid(format!("FERROKERN_DEVICE: {error}")))
@@ -119,11 +121,13 @@ impl Device {
     }
 
     /// The devices that this process has opened so far.
+    #[doc(hidden)]
     pub fn opened() -> impl Iterator<Item = Self> {
         OPEN.iter().filter_map(OnceLock::get).map(Self)
     }
 
     /// The GPU whose memory `address` is in.
+    #[doc(hidden)]
     pub fn owning(address: usize) -> Result<Self> {
         Self::new(DeviceKind::Cuda(driver::gpu_of(address)?))
     }
@@ -185,6 +189,7 @@ impl Device {
     }
 
     /// The copies so far, which tells whether data stays on the device.
+    #[doc(hidden)]
     pub fn traffic(self) -> Traffic {
         let [uploads, downloads] =
             [&self.0.uploads, &self.0.downloads].map(|n| n.load(Ordering::Relaxed));

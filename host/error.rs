@@ -72,8 +72,8 @@ pub enum Error {
     /// Kernels could not be compiled. It holds the compiler's own words, or what to install.
     #[error("{0}")]
     Compile(String),
-    /// Compiling was stopped, at the word of [`on_interrupt`](crate::kernel::on_interrupt)'s function.
-    #[error("compiling was interrupted")]
+    /// The Python package has stopped the call, as for Ctrl-C.
+    #[error("the call was interrupted")]
     Interrupted,
 }
 

@@ -54,6 +54,24 @@ impl<T> ForkSafeMutex<T> {
     }
 }
 
+/// Something that a child must make anew: the parent's may be locked, or have lost its threads.
+pub struct PerProcess<T: 'static>(ForkSafeMutex<Option<(u32, &'static T)>>);
+
+impl<T> PerProcess<T> {
+    pub const fn new() -> Self {
+        Self(ForkSafeMutex::new(None))
+    }
+
+    /// This process's, which is made if there is none yet. `None` if that fails.
+    pub fn get(&self, make: impl FnOnce() -> Option<T>) -> Option<&'static T> {
+        let now = generation();
+        self.0.with(|kept| match *kept {
+            Some((born, value)) if born == now => Some(value),
+            _ => Some(kept.insert((now, Box::leak(Box::new(make()?)))).1),
+        })
+    }
+}
+
 /// Locks even after a panic elsewhere, since `Drop` must not panic in turn.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

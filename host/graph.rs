@@ -84,30 +84,6 @@ impl Drop for Recording {
     }
 }
 
-impl Stream {
-    /// Records the work that `record` queues on the stream that it is given. None of it runs.
-    ///
-    /// The work may allocate. It may not use host arrays, since a replay makes no copies.
-    ///
-    /// ```
-    /// use ferrokern::ops::{self, Operand, Planned};
-    /// use ferrokern::{Device, DynArray, Scalar};
-    ///
-    /// let stream = Device::preferred()?.default_stream();
-    /// let x = DynArray::from_slice(&stream, &[1i32, 2], &[2])?;
-    /// let double = ops::MULTIPLY.plan([Operand::Array(&x), Operand::Scalar(Scalar::Int(2))])?;
-    /// let graph = stream.capture(|stream| double.run(stream, &x))?;
-    /// graph.replay(&stream, 3)?;
-    /// assert_eq!(x.to_vec::<i32>(&stream)?, [8, 16]);
-    /// # Ok::<(), ferrokern::Error>(())
-    /// ```
-    pub fn capture(&self, record: impl FnOnce(&Self) -> Result<()>) -> Result<Graph> {
-        let recording = Recording::new(self);
-        record(recording.stream())?;
-        recording.finish()
-    }
-}
-
 /// Recorded work on one device. It keeps all of its arrays alive, temporary ones too.
 pub struct Graph {
     device: Device,
@@ -128,8 +104,9 @@ impl Graph {
         self.tape.steps.is_empty()
     }
 
-    /// Queues the work so many `times`, behind all other work on its arrays.
-    pub fn replay(&self, stream: &Stream, times: u64) -> Result<()> {
+    /// [`replay`](Self::replay), for a caller that keeps other threads off the arrays itself.
+    #[doc(hidden)]
+    pub fn replay_unguarded(&self, stream: &Stream, times: u64) -> Result<()> {
         if stream.device() != self.device {
             let (found, expected) = (self.device, stream.device());
             return Err(Error::DeviceMismatch { name: "graph", found, expected });

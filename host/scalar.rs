@@ -1,8 +1,9 @@
 //! Single numbers.
 
+use ferrokern_gpu::element::Element;
 use ferrokern_gpu::with_element;
 
-use crate::{DType, Element, Error, Kind, Result};
+use crate::{DType, Error, Kind, Result};
 
 /// A number without a dtype of its own, like Python's. Beside an array it takes the array's dtype,
 /// if that is of its kind or a later one.

@@ -1,5 +1,7 @@
 //! The environment variables that the library reads. An empty one counts as unset.
 
+use ferrokern_builder::DebugInfo;
+
 use crate::{Error, Result};
 
 fn read(name: &str) -> Option<String> {
@@ -14,11 +16,7 @@ pub fn device() -> Option<String> {
 
 /// `FERROKERN_DEBUG`: whether to build for a debugger, and to wait after each launch.
 pub fn debug() -> Result<bool> {
-    match read("FERROKERN_DEBUG").as_deref() {
-        None | Some("0") => Ok(false),
-        Some("1") => Ok(true),
-        Some(text) => Err(Error::Invalid(format!("FERROKERN_DEBUG must be 0 or 1, not `{text}`"))),
-    }
+    Ok(DebugInfo::configured()? == DebugInfo::Full)
 }
 
 /// `FERROKERN_MEMORY_LIMIT`: the most bytes to hold on each device.

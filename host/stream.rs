@@ -110,6 +110,7 @@ impl Stream {
 
     /// The same queue, but the arrays that are made on it, temporary ones too, come from
     /// `allocator`.
+    #[doc(hidden)]
     pub fn with_allocator(&self, allocator: impl Allocator + 'static) -> Self {
         Self(self.0.clone(), Some(Arc::new(allocator)))
     }
@@ -144,6 +145,11 @@ impl Stream {
     /// about progress, would then spoil that graph.
     pub(crate) fn is_captured(&self) -> bool {
         self.raw().is_some_and(RawStream::is_captured)
+    }
+
+    /// Whether its work goes into a graph, ours or another library's. A replay makes no copies.
+    pub(crate) fn is_in_graph(&self) -> bool {
+        self.is_recording() || self.is_captured()
     }
 
     /// Puts a step on the tape, and says whether there is one. If not, the caller does the work.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::fork::{self, ForkSafeMutex};
+use crate::fork::PerProcess;
 
 /// About this many elements are worth waking a thread for.
 pub const TASK_ELEMENTS: usize = 1 << 16;
@@ -14,15 +14,8 @@ pub const TASK_ELEMENTS: usize = 1 << 16;
 ///
 /// rayon's global pool would hang a forked child, which has the pool but not its threads.
 pub fn pool() -> Option<&'static ThreadPool> {
-    static POOL: ForkSafeMutex<Option<(u32, &ThreadPool)>> = ForkSafeMutex::new(None);
-    let generation = fork::generation();
-    POOL.with(|pool| {
-        if pool.is_none_or(|(born, _)| born != generation) {
-            let new = ThreadPoolBuilder::new().thread_name(|i| format!("ferrokern-{i}")).build();
-            *pool = Some((generation, Box::leak(Box::new(new.ok()?))));
-        }
-        pool.map(|(_, pool)| pool)
-    })
+    static POOL: PerProcess<ThreadPool> = PerProcess::new();
+    POOL.get(|| ThreadPoolBuilder::new().thread_name(|i| format!("ferrokern-{i}")).build().ok())
 }
 
 /// Calls `task` with ranges that together cover `0..count`. Each item is `elements` of work.

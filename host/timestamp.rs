@@ -20,7 +20,7 @@ enum Clock {
 impl Stream {
     /// The time at which all work that was queued so far is done. This does not wait.
     pub fn timestamp(&self) -> Result<Timestamp> {
-        if self.is_recording() || self.is_captured() {
+        if self.is_in_graph() {
             return Err(Error::Invalid("work cannot be timed while a graph records it".into()));
         }
         let clock = match self.raw() {

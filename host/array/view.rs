@@ -15,7 +15,8 @@ impl DynArray {
         view
     }
 
-    fn axis(&self, axis: usize) -> Result<(usize, isize)> {
+    /// Its length and its stride.
+    pub(crate) fn axis(&self, axis: usize) -> Result<(usize, isize)> {
         self.layout.axes().nth(axis).ok_or(Error::Axis { axis: axis as isize, rank: self.rank() })
     }
 

@@ -1,7 +1,7 @@
 //! Opens the driver on first use, so that a program starts on a machine without one.
 //!
-//! cust expects to be linked against `libcuda`. The functions that it calls are defined here
-//! instead, and pass each call on.
+//! cust expects to be linked against `libcuda`. The functions that we reach through it are defined
+//! here instead, to keep the status codes that it would lose. The builder provides the rest.
 #![allow(non_snake_case, clippy::too_many_arguments)]
 
 use std::cell::Cell;

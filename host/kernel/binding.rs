@@ -22,6 +22,8 @@ pub enum Argument<'a> {
     Scalar(Scalar),
     /// For a struct, an array or a 128-bit integer by value.
     Bytes(&'a [u8]),
+    /// For anything by value, from a launcher whose types have been checked.
+    Typed(&'a Value),
     /// For a raw pointer.
     Null,
 }
@@ -49,6 +51,7 @@ impl std::fmt::Display for Argument<'_> {
             Self::Scalar(Scalar::Int(_) | Scalar::HugeInt(_)) => f.write_str("an int"),
             Self::Scalar(Scalar::Float(_)) => f.write_str("a float"),
             Self::Bytes(bytes) => write!(f, "{} bytes", bytes.len()),
+            Self::Typed(value) => write!(f, "a value of {} bytes", value.size()),
             Self::Null => f.write_str("None"),
         }
     }
@@ -127,12 +130,11 @@ impl<'a> Binding<'a> {
     /// Copies the host arrays that the kernel cannot use where they are.
     pub fn stage(&mut self, stream: &Stream) -> Result<()> {
         for (parameter, bound) in &mut self.bound {
-            if let Bound::Array { given, used, words } = bound
-                && !given.layout().is_empty()
-                && (given.device() != stream.device() || !arrays::is_usable(parameter, given))
-            {
+            let Bound::Array { given, used, words } = bound else { continue };
+            let is_usable = arrays::is_usable(parameter, given);
+            if !given.layout().is_empty() && (given.device() != stream.device() || !is_usable) {
                 // A view travels as it lies, unless that leaves its items in pieces.
-                *used = match parameter.mode == Mode::View && arrays::is_usable(parameter, given) {
+                *used = match parameter.mode == Mode::View && is_usable {
                     true => ops::staged_input(stream, given)?,
                     false => Cow::Owned(given.copy_to(stream, given.dtype())?),
                 };
@@ -241,6 +243,9 @@ impl Slot {
             (Argument::Bytes(bytes), true) if bytes.len() == parameter.size && !is_number => {
                 Ok(value(bytes))
             }
+            (Argument::Typed(value), true) if value.size() == parameter.size => {
+                Ok(Bound::Value(value.clone()))
+            }
             (Argument::Array(array), true) if array.is_host() => self.small_array(array),
             (Argument::Array(array), false) => self.array(stream, array),
             (Argument::Null, _) if matches!(parameter.mode, Mode::Pointer | Mode::PointerMut) => {
@@ -312,7 +317,7 @@ impl Slot {
                 "has shape {shape}, but an axis of `{parameter}` can have at most {MAX_AXIS_LEN} items"
             ));
         }
-        if array.is_host() && stream.is_recording() {
+        if array.is_host() && stream.is_in_graph() {
             return refuse(ops::NOT_IN_A_GRAPH.into());
         }
         if !array.is_host() && array.device() != device {

@@ -2,7 +2,7 @@
 
 use ferrokern_std::warp::WARP_SIZE;
 
-use super::{Dim3, Kernel, Order};
+use super::{Dim3, Kernel, LaunchConfig};
 use crate::launch::MAX_BLOCKS;
 use crate::{Device, DeviceKind, Error, Result};
 
@@ -42,26 +42,13 @@ pub(super) enum Extent {
     },
 }
 
-/// How to launch a kernel. What is left out is chosen.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Configuration {
-    /// The number of blocks. It may be left out if the kernel has an `Output` or `Rows`.
-    pub grid: Option<Dim3>,
-    /// The number of threads in each.
-    pub block: Option<Dim3>,
-    /// The size of each block's dynamic shared memory.
-    pub shared_bytes: usize,
-    /// The order of threads and blocks on `sim`.
-    pub order: Order,
-}
-
 fn fits(extent: Dim3, largest: Dim3) -> bool {
     [(extent.x, largest.x), (extent.y, largest.y), (extent.z, largest.z)]
         .iter()
         .all(|&(len, most)| (1..=most).contains(&len))
 }
 
-impl Configuration {
+impl LaunchConfig {
     /// The grid and the block. `output` is the kernel's first.
     pub(super) fn resolve(
         &self,

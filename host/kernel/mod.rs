@@ -1,7 +1,8 @@
-//! Your own kernels, loaded while the program runs.
+//! Users' kernels: where they come from, and the checks before a launch.
 
 mod arrays;
 mod binding;
+mod config;
 mod grid;
 mod module;
 
@@ -9,11 +10,11 @@ use std::fmt::Display;
 
 pub use binding::Argument;
 use binding::Binding;
+pub use config::LaunchConfig;
 pub use ferrokern_abi::signature::Signature;
 pub use ferrokern_abi::{Dim3, Element, Mode, Parameter};
 pub use ferrokern_builder::{Installation, write_device_library};
 pub use ferrokern_sim::{Location, Order};
-pub use grid::Configuration;
 pub use module::Module;
 
 pub use crate::driver::Resources;
@@ -62,14 +63,14 @@ impl Kernel {
     pub unsafe fn launch(
         self,
         stream: &Stream,
-        configuration: &Configuration,
+        config: &LaunchConfig,
         arguments: &[Argument<'_>],
     ) -> Result<()> {
         self.check_count(arguments.len())?;
         let mut binding = Binding::check(self, stream, arguments)?;
-        let (grid, block) = configuration.resolve(self, stream.device(), binding.first_output())?;
+        let (grid, block) = config.resolve(self, stream.device(), binding.first_output())?;
         binding.stage(stream)?;
-        let Configuration { shared_bytes, order, .. } = *configuration;
+        let LaunchConfig { shared_bytes, order, .. } = *config;
         let launch = Launch { kernel: Code::User(self.0), grid, block, shared_bytes, order };
         // SAFETY: the binding has checked all that the signature says, and the caller the rest.
         binding.with_parameters(|parameters, reads, writes| unsafe {

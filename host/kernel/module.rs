@@ -6,7 +6,7 @@ use ferrokern_abi::signature;
 use ferrokern_builder::{Arch, Sources, Target};
 
 use super::Kernel;
-use crate::launch::{Program, compile};
+use crate::launch::{Origin, Program, compile};
 use crate::{Error, Result};
 
 /// The kernels of one file or crate. It is a handle, and cheap to copy.
@@ -31,13 +31,23 @@ impl Module {
     fn from_sources(mut sources: Sources, min_arch: Option<&str>) -> Result<Self> {
         let arch = min_arch.map_or(Ok(Arch::default()), str::parse)?;
         let ptx = compile(&mut sources, Target::Gpu(arch), None)?;
-        Program::new(String::from_utf8_lossy(&ptx).into(), Some(sources), None).map(Self)
+        Program::new(String::from_utf8_lossy(&ptx).into(), Origin::Sources(sources)).map(Self)
     }
 
     /// Takes PTX that ferrokern built. With its source [`files`](Self::files), it runs on `cpu` and
     /// `sim` too.
     pub fn from_ptx(ptx: &str, files: Option<Vec<(PathBuf, Vec<u8>)>>) -> Result<Self> {
-        Program::new(ptx.into(), files.map(Sources::from_files).transpose()?, None).map(Self)
+        let sources = files.map(Sources::from_files).transpose()?;
+        Program::new(ptx.into(), sources.map_or(Origin::Ptx, Origin::Sources)).map(Self)
+    }
+
+    /// Takes what a build script has compiled.
+    pub(crate) fn from_built(
+        ptx: &str,
+        on_cpu: [&'static [u8]; 2],
+        folder: &'static str,
+    ) -> Result<Self> {
+        Program::new(ptx.into(), Origin::Built { on_cpu, folder }).map(Self)
     }
 
     /// Takes PTX from elsewhere. Each kernel to be used comes with its parameters, as in
@@ -63,7 +73,10 @@ impl Module {
 
     /// The path and contents of each source file, the entry first.
     pub fn files(self) -> Option<&'static [(PathBuf, Vec<u8>)]> {
-        self.0.sources.as_ref().map(Sources::files)
+        match &self.0.origin {
+            Origin::Sources(sources) => Some(sources.files()),
+            _ => None,
+        }
     }
 
     /// Every kernel. A generic function gives several with one name, in the order that it lists them.

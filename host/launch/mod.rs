@@ -1,6 +1,7 @@
 //! Runs a kernel: as PTX on a GPU, or on the simulator.
 
 mod builtin;
+mod compile;
 mod faults;
 mod on_cpu;
 mod program;
@@ -8,12 +9,13 @@ mod ptx;
 mod stored;
 
 pub use builtin::Loaded;
+pub use compile::{compile, on_interrupt, set_up};
 pub use faults::Watch;
 use ferrokern_abi::Dim3;
 use ferrokern_abi::sim::Argument;
 use ferrokern_sim::Order;
 use ferrokern_std::entry::Instance;
-pub use program::{Program, UserKernel, compile, on_interrupt, set_up};
+pub use program::{Origin, Program, UserKernel};
 use smallvec::SmallVec;
 pub use stored::{StoredLaunch, Value};
 

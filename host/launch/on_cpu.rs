@@ -5,34 +5,44 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 use ferrokern_abi::sim::{Argument, Entry, Statics};
-use ferrokern_builder::Target;
+use ferrokern_builder::{Sources, Target};
 use ferrokern_sim::{Fault, Options};
 use libloading::Library;
 
-use super::{Code, Launch, Program, compile};
-use crate::fork::{self, ForkSafeMutex, lock};
+use super::{Code, Launch, Origin, Program, compile};
+use crate::fork::{PerProcess, lock};
 use crate::{Device, DeviceKind, Error, Panic, Result, settings, threads};
 
 /// A program as a shared library. It is never unloaded: it has set a panic hook.
 pub struct Compiled {
     entries: Vec<Entry>,
     statics: extern "C" fn() -> Statics,
-    /// Held while a launch uses the statics. A forked child makes a new one, in case it is.
-    turn: ForkSafeMutex<Option<(u32, &'static Mutex<()>)>>,
+    /// Held while a launch uses the statics.
+    turn: PerProcess<Mutex<()>>,
 }
 
 impl Compiled {
     fn get(program: &'static Program, device: Device) -> Result<&'static Self> {
         // A closure's integers wrap on every device.
-        let checked = device.kind() == DeviceKind::Sim && program.library.is_none();
+        let checked =
+            device.kind() == DeviceKind::Sim && !matches!(program.origin, Origin::Closure(..));
         let slot: &OnceLock<_> = &program.on_cpu[usize::from(checked)];
         if let Some(compiled) = slot.get() {
             return Ok(compiled);
         }
-        let mut sources = program.sources.clone().ok_or_else(|| {
-            Error::Invalid(format!("kernels that were loaded as PTX run only on cuda; load their Rust source to run them on {device}"))
-        })?;
-        let code = compile(&mut sources, Target::Cpu { checked }, program.library)?;
+        let compiled = |sources: &Sources, library| {
+            compile(&mut sources.clone(), Target::Cpu { checked }, library)
+        };
+        let code = match &program.origin {
+            Origin::Sources(sources) => compiled(sources, None)?,
+            Origin::Closure(sources, library) => compiled(sources, Some(library))?,
+            Origin::Built { on_cpu, .. } => on_cpu[usize::from(checked)].to_vec(),
+            Origin::Ptx => {
+                return Err(Error::Invalid(format!(
+                    "kernels that were loaded as PTX run only on cuda; load their Rust source to run them on {device}"
+                )));
+            }
+        };
         let opened = Self::open(program, &code, settings::debug()?);
         let opened = opened.map_err(|error| {
             Error::Compile(format!("the kernels could not be loaded for {device}: {error:?}"))
@@ -65,16 +75,8 @@ impl Compiled {
                 entries.collect::<std::result::Result<_, _>>()?,
                 *library.get("ferrokern_shared_statics")?,
             );
-            Ok(Self { entries, statics, turn: ForkSafeMutex::new(None) })
+            Ok(Self { entries, statics, turn: PerProcess::new() })
         }
-    }
-
-    fn turn(&self) -> &'static Mutex<()> {
-        let generation = fork::generation();
-        self.turn.with(|turn| match *turn {
-            Some((born, mutex)) if born == generation => mutex,
-            _ => turn.insert((generation, Box::leak(Box::default()))).1,
-        })
     }
 }
 
@@ -103,7 +105,10 @@ pub unsafe fn run(launch: &Launch, device: Device, arguments: &[Argument]) -> Re
         arguments,
     };
     let statics = compiled.map(|compiled| (compiled.statics)()).filter(|statics| statics.size > 0);
-    let _turn = compiled.filter(|_| statics.is_some()).map(|compiled| lock(compiled.turn()));
+    let _turn = compiled
+        .filter(|_| statics.is_some())
+        .and_then(|compiled| compiled.turn.get(|| Some(Mutex::default())))
+        .map(lock);
     // SAFETY: the caller's promise, and the lock guards the statics.
     let outcome = unsafe {
         if device.kind() == DeviceKind::Cpu && statics.is_none() {

@@ -1,59 +1,51 @@
-//! Kernels that were loaded at run time.
+//! Users' kernels, and their loading onto each GPU.
 
+use std::path::Path;
 use std::sync::OnceLock;
 
 use ferrokern_abi::FaultRecord;
 use ferrokern_abi::signature::{self, Signature};
-use ferrokern_builder::{DebugInfo, Jit, Library, Sources, Target};
+use ferrokern_builder::{Library, Sources};
 
 use super::{on_cpu, ptx};
 use crate::driver::{Function, Resources};
 use crate::fork::ForkSafeMutex;
-use crate::{Device, Error, Result, settings};
+use crate::{Device, Error, Result};
 
 /// The driver's own 1 KiB is too little to format a float, which takes about 4.
 const UNBOUNDED_STACK_BYTES: usize = 8 << 10;
 
-static INTERRUPTED: OnceLock<fn() -> bool> = OnceLock::new();
-
-/// Has `interrupted` asked many times a second while a compiler runs. If it says yes, the compiler
-/// is stopped and the call fails with [`Error::Interrupted`]. Only the first such function counts.
-pub fn on_interrupt(interrupted: fn() -> bool) {
-    let _ = INTERRUPTED.set(interrupted);
+/// What there is of a program besides its PTX.
+#[derive(PartialEq)]
+pub enum Origin {
+    /// Nothing, so it runs only on a GPU.
+    Ptx,
+    /// The code for the CPU is compiled from these when it is needed.
+    Sources(Sources),
+    /// Likewise, with a library beneath them.
+    Closure(Sources, &'static Library),
+    /// A build script has compiled it, from sources in `folder`.
+    Built { on_cpu: [&'static [u8]; 2], folder: &'static str },
 }
 
-fn interrupted() -> bool {
-    INTERRUPTED.get().is_some_and(|interrupted| interrupted())
+impl Origin {
+    fn folder(&self) -> Option<&Path> {
+        match self {
+            Self::Sources(sources) => sources.folder(),
+            Self::Built { folder, .. } => Some(folder.as_ref()),
+            Self::Ptx | Self::Closure(..) => None,
+        }
+    }
 }
 
-/// Does now what the first compile would otherwise do, and installs Rust with rustup if need be.
-pub fn set_up() -> Result<()> {
-    Ok(ferrokern_builder::set_up(interrupted)?)
-}
-
-pub fn compile(
-    sources: &mut Sources,
-    target: Target,
-    library: Option<&'static Library>,
-) -> Result<Vec<u8>> {
-    // A closure has no file to point at, and its integers must wrap.
-    let debug = match (library, settings::debug()?) {
-        (Some(_), _) => DebugInfo::None,
-        (None, false) => DebugInfo::LineTables,
-        (None, true) => DebugInfo::Full,
-    };
-    Ok(Jit { target, debug, library, interrupted }.compile(sources)?)
-}
-
-/// PTX, and the sources from which the same kernels can be compiled for the CPU.
+/// Some kernels, for every device.
 ///
 /// Queued work may use its code at any time, so it lives as long as the process. Loading the same
 /// thing again gives the same one.
 pub struct Program {
     pub ptx: String,
     pub signatures: Vec<Signature>,
-    pub sources: Option<Sources>,
-    pub(super) library: Option<&'static Library>,
+    pub origin: Origin,
     target: ptx::Target,
     pub(super) prints: bool,
     on_gpus: ForkSafeMutex<Vec<(Device, &'static OnGpu)>>,
@@ -76,13 +68,9 @@ pub struct LoadedKernel {
 }
 
 impl Program {
-    pub fn new(
-        ptx: String,
-        sources: Option<Sources>,
-        library: Option<&'static Library>,
-    ) -> Result<&'static Self> {
+    pub fn new(ptx: String, origin: Origin) -> Result<&'static Self> {
         static ALL: ForkSafeMutex<Vec<&Program>> = ForkSafeMutex::new(Vec::new());
-        let is_same = |known: &&Self| known.ptx == ptx && known.sources == sources;
+        let is_same = |known: &&Self| known.ptx == ptx && known.origin == origin;
         if let Some(known) = ALL.with(|all| all.iter().copied().find(is_same)) {
             return Ok(known);
         }
@@ -106,8 +94,7 @@ impl Program {
         let program = &*Box::leak(Box::new(Self {
             ptx,
             signatures,
-            sources,
-            library,
+            origin,
             target,
             prints,
             on_gpus,
@@ -151,8 +138,7 @@ impl Program {
         if ptx::has_unbounded_stack(&ptx::code(&self.ptx)) {
             gpu.reserve_stack(UNBOUNDED_STACK_BYTES)?;
         }
-        let folder = self.sources.as_ref().and_then(Sources::folder);
-        let located = folder.map(|folder| ptx::locate_sources(&self.ptx, folder));
+        let located = self.origin.folder().map(|folder| ptx::locate_sources(&self.ptx, folder));
         let ptx = located.as_deref().unwrap_or(&self.ptx);
         let module = gpu.load(ptx, name, ptx::debug_info(ptx))?;
         let load = |signature: &Signature| {

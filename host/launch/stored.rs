@@ -9,10 +9,11 @@ use crate::{Device, Result};
 
 /// As aligned as the copy engine's tensor maps.
 #[repr(C, align(64))]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 struct Chunk([std::mem::MaybeUninit<u8>; 64]);
 
 /// The bytes of a parameter, aligned for any type.
+#[derive(Clone, Debug)]
 pub struct Value {
     chunks: SmallVec<[Chunk; 1]>,
     size: usize,
@@ -22,6 +23,15 @@ impl Value {
     pub fn new(bytes: &[u8]) -> Self {
         // SAFETY: the slice's own bytes.
         unsafe { Self::copy_of(Argument { data: bytes.as_ptr(), size: bytes.len() }) }
+    }
+
+    pub fn of<T>(value: &T) -> Self {
+        // SAFETY: the value's own bytes.
+        unsafe { Self::copy_of(Argument::of(value)) }
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
     }
 
     /// # Safety

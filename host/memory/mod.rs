@@ -20,7 +20,7 @@ use usage::Usage;
 
 use crate::fork::lock;
 use crate::stream::Mark;
-use crate::{Device, Result, Stream};
+use crate::{Device, Error, Result, Stream};
 
 /// Whatever keeps borrowed memory alive.
 pub type Owner = Box<dyn Send + Sync>;
@@ -113,6 +113,17 @@ impl Storage {
     }
 }
 
+fn follow(stream: &Stream, other: &Stream) -> Result<()> {
+    if stream.is_captured() && !other.is_captured() {
+        return Err(Error::Invalid(
+            "an array is used on a stream outside the CUDA graph that is being captured; call \
+             `synchronize` before the capture, and pass tensors rather than views of them"
+                .into(),
+        ));
+    }
+    stream.wait_for(other)
+}
+
 /// Runs `submit`, which queues work on `stream`, in order with all other work on these storages.
 /// Under `FERROKERN_DEBUG` it then waits, so that an error comes from the call that caused it.
 pub fn ordered<'a>(
@@ -124,7 +135,7 @@ pub fn ordered<'a>(
         return submit();
     }
     for (storage, access) in uses.clone() {
-        storage.blockers(Some(stream), access).try_for_each(|other| stream.wait_for(&other))?;
+        storage.blockers(Some(stream), access).try_for_each(|other| follow(stream, &other))?;
     }
     let mut outcome = submit();
     let mark = stream.mark();

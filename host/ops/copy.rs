@@ -5,7 +5,7 @@ use super::{Operand, staging};
 use crate::backend::{Mapper, transfer};
 use crate::layout::Tuple;
 use crate::plan::shape;
-use crate::{DType, Device, DynArray, Element, Error, Layout, Lender, Result, Scalar, Stream};
+use crate::{DType, Device, DynArray, Error, Lender, Result, Scalar, Stream};
 
 /// NumPy's `target[...] = value`: broadcasts, and converts between any two dtypes.
 pub fn assign(stream: &Stream, target: &DynArray, value: Operand<'_>) -> Result<()> {
@@ -46,7 +46,7 @@ pub fn assign(stream: &Stream, target: &DynArray, value: Operand<'_>) -> Result<
     }
     if is_same_shape
         && !is_here(&trimmed)
-        && !stream.is_recording()
+        && !stream.is_in_graph()
         && is_here(target)
         && source.dtype() == target.dtype()
         && [&trimmed, target].iter().all(|array| array.layout().is_contiguous())
@@ -82,7 +82,7 @@ impl DynArray {
         if self.is_host() || self.device() == stream.device() {
             return assign(stream, &copy, Operand::Array(self)).map(|()| copy);
         }
-        if stream.is_recording() {
+        if stream.is_in_graph() {
             let (from, to) = (self.device(), stream.device());
             return Err(Error::Invalid(format!(
                 "a graph cannot copy from {from} to {to}; do that before recording"
@@ -97,29 +97,6 @@ impl DynArray {
             on_host
         };
         assign(stream, &copy, Operand::Array(&on_host)).map(|()| copy)
-    }
-
-    /// A new array with a copy of `values`, which are in row-major order.
-    pub fn from_slice<T: Element>(stream: &Stream, values: &[T], shape: &[usize]) -> Result<Self> {
-        let layout = Layout::contiguous(shape, size_of::<T>())?;
-        if layout.len() != values.len() {
-            let (len, shape) = (values.len(), Tuple(shape));
-            return Err(Error::Shape(format!("{len} values do not fill the shape {shape}")));
-        }
-        let address = values.as_ptr().expose_provenance();
-        // SAFETY: the view is read-only, and is gone before the borrow of `values` ends.
-        unsafe { Self::borrowed(address, T::DTYPE, layout, false, Lender::Host, ()) }?
-            .copy_to(stream, T::DTYPE)
-    }
-
-    /// The elements in row-major order, converted to `T`. This waits for them.
-    pub fn to_vec<T: Element>(&self, stream: &Stream) -> Result<Vec<T>> {
-        let layout = Layout::contiguous(self.shape(), size_of::<T>())?;
-        let mut values = vec![T::ZERO; layout.len()];
-        let address = values.as_mut_ptr().expose_provenance();
-        // SAFETY: the view is gone before `values` is used again.
-        let target = unsafe { Self::borrowed(address, T::DTYPE, layout, true, Lender::Host, ()) }?;
-        assign(stream, &target, Operand::Array(self)).map(|()| values)
     }
 
     /// An array on `cpu` as a host array, which other devices accept.

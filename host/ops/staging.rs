@@ -6,7 +6,7 @@ use crate::backend::{self, Source, transfer};
 use crate::layout::Tuple;
 use crate::{DType, Device, DynArray, Error, Layout, Result, Stream, plan};
 
-/// What is said of a host array on a recording stream.
+/// What is said of a host array on a stream whose work goes into a graph.
 pub const NOT_IN_A_GRAPH: &str = "is in host memory, which a graph cannot use; copy to the device before recording, and back after a replay";
 
 /// Fails, with its `name`, if work on `stream` cannot take the array as an elementwise operand. A
@@ -16,7 +16,7 @@ pub fn check_operand(stream: &Stream, name: &'static str, array: &DynArray) -> R
 }
 
 pub fn check_device(stream: &Stream, name: &'static str, array: &DynArray) -> Result<()> {
-    if array.is_host() && stream.is_recording() {
+    if array.is_host() && stream.is_in_graph() {
         return Err(Error::Invalid(format!("`{name}` {NOT_IN_A_GRAPH}")));
     }
     let (found, expected) = (array.device(), stream.device());

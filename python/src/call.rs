@@ -1,6 +1,6 @@
 //! One call of an operation: where it runs, and where its result goes.
 
-use ferrokern::ops::Planned;
+use ferrokern::untyped::ops::Planned;
 use ferrokern::{Device, Stream};
 use numpy::PyUntypedArray;
 use pyo3::exceptions::{PyTypeError, PyValueError};

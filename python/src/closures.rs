@@ -1,13 +1,14 @@
 //! Rust closures as operations. `_closures.py` has their public faces.
 
-use ferrokern::ops::{self, Elementwise};
+use ferrokern::untyped::ops::{self, Elementwise};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use crate::devices::{self, DeviceArgument};
+use crate::devices::DeviceArgument;
 use crate::errors::{OrRaise, type_name};
-use crate::operand::{Kind, Reading};
-use crate::{call, dtypes, functions};
+use crate::functions::Reducing;
+use crate::operand::Kind;
+use crate::{dtypes, functions};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -77,16 +78,7 @@ impl ReduceClosure {
         out: Option<&Object<'py>>,
         device: DeviceArgument<'_, 'py>,
     ) -> PyResult<Object<'py>> {
-        let device = devices::parse(device)?;
-        let operands = [Reading::input(device).read(x, "x")?];
-        let x = operands[0].array();
-        let axes = functions::parse_axes(None, axis, x.rank())?;
-        call::run(
-            &self.closure.plan(x, axes.as_deref(), keepdims).or_raise()?,
-            &operands,
-            out,
-            device,
-        )
+        functions::reduce(Reducing::Closure(&self.closure), x, axis, keepdims, out, device)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The functions that make an `fk.Array`.
 
-use ferrokern::{DType, Device, DynArray, Layout, Lender, Scalar, ops};
+use ferrokern::Device;
+use ferrokern::untyped::{DType, DynArray, Layout, Lender, Scalar, ops};
 use numpy::PyUntypedArray;
 use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
 use pyo3::prelude::*;

@@ -1,6 +1,7 @@
 //! The CUDA array interface, version 3.
 
-use ferrokern::{DType, Device, DeviceKind, DynArray, Kind, Layout, Stream};
+use ferrokern::untyped::{DType, DynArray, Kind, Layout};
+use ferrokern::{Device, DeviceKind, Stream};
 use numpy::{PyArrayDescr, PyArrayDescrMethods};
 use pyo3::exceptions::{PyAttributeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;

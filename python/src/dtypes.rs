@@ -1,6 +1,6 @@
 //! Between NumPy's dtypes and ours.
 
-use ferrokern::{DType, Kind};
+use ferrokern::untyped::{DType, Kind};
 use numpy::{PyArrayDescr, PyArrayDescrMethods};
 use pyo3::exceptions::{PyImportError, PyTypeError};
 use pyo3::prelude::*;

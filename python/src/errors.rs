@@ -39,7 +39,7 @@ pub fn interruption(error: PyErr) -> Error {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    ferrokern::kernel::on_interrupt(is_interrupted);
+    ferrokern::untyped::kernel::on_interrupt(is_interrupted);
     module.add("CompileError", module.py().get_type::<CompileError>())?;
     module.add("CudaError", module.py().get_type::<CudaError>())?;
     module.add("KernelPanic", module.py().get_type::<KernelPanic>())

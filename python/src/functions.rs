@@ -1,6 +1,6 @@
 //! The operations.
 
-use ferrokern::ops::{self, Elementwise, Matmul, Precision, Reduction};
+use ferrokern::untyped::ops::{self, Elementwise, Matmul, Precision, Reduction};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyTuple};
@@ -81,14 +81,21 @@ elementwise! {
     tanh(x) = TANH;
 }
 
-/// `builtin` is `None` for a closure's reduction.
-pub fn parse_axes(
-    builtin: Option<Reduction>,
+#[derive(Clone, Copy)]
+pub enum Reducing<'a> {
+    Builtin(Reduction),
+    Closure(&'a ops::ReduceClosure),
+}
+
+fn parse_axes(
+    reducing: Reducing<'_>,
     axis: Option<&Object<'_>>,
     rank: usize,
 ) -> PyResult<Option<Vec<isize>>> {
-    let (name, is_search) =
-        (builtin.map_or("reduction", Reduction::name), builtin.is_some_and(Reduction::is_search));
+    let (name, is_search) = match reducing {
+        Reducing::Builtin(reduction) => (reduction.name(), reduction.is_search()),
+        Reducing::Closure(_) => ("reduction", false),
+    };
     let one = |axis: &Object<'_>| {
         if axis.is_instance_of::<PyBool>() || !axis.hasattr("__index__")? {
             let expected = if is_search { "an integer" } else { "an integer, a tuple of them" };
@@ -105,9 +112,7 @@ pub fn parse_axes(
             axes.iter().map(|axis| one(&axis)).collect::<PyResult<_>>().map(Some)
         }
         // NumPy lets all but `mean` take a scalar for a vector of one.
-        _ if rank == 0 && builtin != Some(Reduction::Mean) && matches!(one(axis)?, 0 | -1) => {
-            Ok(None)
-        }
+        _ if rank == 0 && name != "mean" && matches!(one(axis)?, 0 | -1) => Ok(None),
         _ => Ok(Some(vec![one(axis)?])),
     }
 }
@@ -128,7 +133,7 @@ macro_rules! reductions {
                 out: Option<&Object<'py>>,
                 device: DeviceArgument<'_, 'py>,
             ) -> PyResult<Object<'py>> {
-                reduce(Reduction::$reduction, x, axis, keepdims, out, device)
+                reduce(Reducing::Builtin(Reduction::$reduction), x, axis, keepdims, out, device)
             }
         )*
 
@@ -139,8 +144,8 @@ macro_rules! reductions {
     };
 }
 
-fn reduce<'py>(
-    reduction: Reduction,
+pub fn reduce<'py>(
+    reducing: Reducing<'_>,
     x: &Object<'py>,
     axis: Option<&Object<'py>>,
     keepdims: bool,
@@ -150,8 +155,12 @@ fn reduce<'py>(
     let device = devices::parse(device)?;
     let operands = [Reading::input(device).read(x, "x")?];
     let x = operands[0].array();
-    let axes = parse_axes(Some(reduction), axis, x.rank())?;
-    call::run(&reduction.plan(x, axes.as_deref(), keepdims).or_raise()?, &operands, out, device)
+    let axes = parse_axes(reducing, axis, x.rank())?;
+    let plan = match reducing {
+        Reducing::Builtin(reduction) => reduction.plan(x, axes.as_deref(), keepdims),
+        Reducing::Closure(closure) => closure.plan(x, axes.as_deref(), keepdims),
+    };
+    call::run(&plan.or_raise()?, &operands, out, device)
 }
 
 reductions! {

@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use ferrokern::{Recording, Stream};
+use ferrokern::Stream;
+use ferrokern::untyped::Recording;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -119,7 +120,7 @@ impl Graph {
         let (stream, mut batch) = (stream::current(graph.device()), 1);
         while left > 0 {
             let (start, count) = (Instant::now(), left.min(batch));
-            detached(py, || graph.replay(&stream, count))?;
+            detached(py, || graph.replay_unguarded(&stream, count))?;
             py.check_signals()?;
             (left, batch) =
                 (left - count, if start.elapsed() < PATIENCE { 2 * count } else { count });

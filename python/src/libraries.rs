@@ -1,6 +1,7 @@
 //! Other libraries' arrays. What differs from one library to the next is in `_libraries.py`.
 
-use ferrokern::{DType, Device, DeviceKind, DynArray, Layout, Lender, Stream};
+use ferrokern::untyped::{DType, DynArray, Layout, Lender};
+use ferrokern::{Device, DeviceKind, Stream};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use ferrokern::Driver;
-use ferrokern::kernel::{self, Installation};
+use ferrokern::untyped::Driver;
+use ferrokern::untyped::kernel::{self, Installation};
 use pyo3::prelude::*;
 
 use crate::errors::{CudaError, detached};

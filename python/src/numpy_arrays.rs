@@ -1,6 +1,6 @@
 //! NumPy's arrays as host arrays.
 
-use ferrokern::{DType, DynArray, Layout, Lender, MAX_RANK};
+use ferrokern::untyped::{DType, DynArray, Layout, Lender, MAX_RANK};
 use numpy::npyffi::{NPY_ARRAY_WRITEABLE, PY_ARRAY_API};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyTypeError, PyValueError};

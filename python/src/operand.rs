@@ -1,6 +1,7 @@
 //! Whatever people pass as an array.
 
-use ferrokern::{DType, Device, DynArray, Lender, Scalar, ops};
+use ferrokern::Device;
+use ferrokern::untyped::{DType, DynArray, Lender, Scalar, ops};
 use numpy::PyUntypedArray;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyTuple};

@@ -1,6 +1,7 @@
 //! Temporary arrays from the allocator of the operands' library.
 
-use ferrokern::{Allocator, Error, Stream};
+use ferrokern::untyped::Allocator;
+use ferrokern::{Error, Stream};
 use pyo3::exceptions::PyMemoryError;
 use pyo3::intern;
 use pyo3::prelude::*;

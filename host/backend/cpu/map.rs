@@ -6,13 +6,14 @@
 use std::array::from_fn;
 use std::mem::MaybeUninit;
 
+use ferrokern_gpu::element::Element;
 use ferrokern_gpu::map::ops::Loop;
 use ferrokern_gpu::with_element;
 
 use crate::backend::Source;
 use crate::plan::nest::Nest;
 use crate::threads::share_out;
-use crate::{DType, DynArray, Element};
+use crate::{DType, DynArray};
 
 /// Elements per buffer. A few of them fit in the first-level cache.
 const RUN: usize = 1024;

@@ -4,11 +4,12 @@
 
 use std::ops::Range;
 
+use ferrokern_gpu::element::Element;
 use ferrokern_gpu::reduce::{MAX_BATCH, Reduction};
 
+use crate::DynArray;
 use crate::plan::reduce::Walk;
 use crate::threads::{TASK_ELEMENTS, share_out};
-use crate::{DynArray, Element};
 
 /// The neighbouring results that are computed together, where neighbours in memory belong to
 /// different ones.

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use ferrokern_builder::{Arch, Library, Sources, Target};
 
 use crate::backend::{Mapper, Reducer};
-use crate::launch::{Code, Program, compile};
+use crate::launch::{Code, Origin, Program, compile};
 use crate::{DType, Error, Kind, Result, Scalar};
 
 static ENGINES: Library =
@@ -48,7 +48,7 @@ impl Programs {
             },
         )?;
         let program =
-            Program::new(String::from_utf8_lossy(&ptx).into(), Some(sources), Some(&ENGINES))?;
+            Program::new(String::from_utf8_lossy(&ptx).into(), Origin::Closure(sources, &ENGINES))?;
         Ok(slot.get_or_init(|| program))
     }
 }

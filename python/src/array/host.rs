@@ -1,6 +1,7 @@
 //! An array's values on the host.
 
-use ferrokern::{DType, DynArray, Layout, Lender, Stream, ops};
+use ferrokern::Stream;
+use ferrokern::untyped::{DType, DynArray, Layout, Lender, ops};
 use numpy::{PyArrayDescrMethods, PyUntypedArray};
 use pyo3::basic::CompareOp;
 use pyo3::exceptions::{PyTypeError, PyValueError};

@@ -1,6 +1,6 @@
 //! Basic indexing, and `reshape`'s argument.
 
-use ferrokern::DynArray;
+use ferrokern::untyped::DynArray;
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyEllipsis, PySlice, PyTuple};

@@ -3,8 +3,8 @@
 mod host;
 mod index;
 
-use ferrokern::ops::{self, Elementwise};
-use ferrokern::{DType, DynArray};
+use ferrokern::untyped::ops::{self, Elementwise};
+use ferrokern::untyped::{DType, DynArray};
 use numpy::PyArrayDescr;
 use pyo3::basic::CompareOp;
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -345,7 +345,9 @@ impl Array {
 
     fn __index__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         match self.0.dtype().kind() {
-            ferrokern::Kind::Signed | ferrokern::Kind::Unsigned => host::number(py, &self.0),
+            ferrokern::untyped::Kind::Signed | ferrokern::untyped::Kind::Unsigned => {
+                host::number(py, &self.0)
+            }
             _ => Err(PyTypeError::new_err(format!(
                 "an array of {} cannot be an index",
                 self.0.dtype()

@@ -3,7 +3,8 @@
 use std::ffi::c_int;
 use std::ptr::{NonNull, null_mut};
 
-use ferrokern::{DynArray, Stream};
+use ferrokern::Stream;
+use ferrokern::untyped::DynArray;
 use pyo3::exceptions::{PyBufferError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;

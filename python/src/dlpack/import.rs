@@ -3,7 +3,8 @@
 use std::ffi::c_int;
 use std::ptr::{NonNull, null_mut};
 
-use ferrokern::{Layout, MAX_RANK, Stream};
+use ferrokern::Stream;
+use ferrokern::untyped::{Layout, MAX_RANK};
 use pyo3::exceptions::{PyBufferError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};

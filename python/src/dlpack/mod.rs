@@ -6,7 +6,8 @@ mod import;
 use std::ffi::{CStr, c_void};
 
 pub use export::{Request, export};
-use ferrokern::{DType, Device, DeviceKind, Kind};
+use ferrokern::untyped::{DType, Kind};
+use ferrokern::{Device, DeviceKind};
 pub use import::import;
 
 /// The newest version whose every rule is followed here.

@@ -1,8 +1,8 @@
 //! Reads a kernel's arguments, and picks the instance that takes them.
 
 use ferrokern::Device;
-use ferrokern::kernel::{Argument, Kernel, Parameter};
-use ferrokern::ops;
+use ferrokern::untyped::kernel::{Argument, Kernel, Parameter};
+use ferrokern::untyped::ops;
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -159,7 +159,7 @@ fn read_directly<'py>(
     }
     let kind = Kind::of(object)?;
     let is_direct = match kind {
-        Kind::Number(number) => !matches!(number, ferrokern::Scalar::HugeInt(_)),
+        Kind::Number(number) => !matches!(number, ferrokern::untyped::Scalar::HugeInt(_)),
         Kind::Ours(_) | Kind::Foreign(_) => true,
         Kind::NumPy => {
             !parameter.is_by_value()

@@ -5,7 +5,7 @@ mod arguments;
 use std::path::PathBuf;
 
 use arguments::Given;
-use ferrokern::kernel::{self, Configuration, Dim3, Order};
+use ferrokern::untyped::kernel::{self, Dim3, LaunchConfig, Order};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyList, PyTuple};
@@ -120,17 +120,20 @@ impl Kernel {
     ) -> PyResult<()> {
         let py = arguments.py();
         self.0[0].check_count(arguments.len()).or_raise()?;
-        let configuration = Configuration {
-            grid: grid.map(|grid| self.extent(grid, "grid")).transpose()?,
-            block: block.map(|block| self.extent(block, "block")).transpose()?,
-            shared_bytes: shared_bytes.map_or(Ok(0), |bytes| self.count(bytes, "shared_bytes"))?
-                as usize,
-            order: match order {
-                0 => Order::Forward,
-                1 => Order::Backward,
-                seed => Order::Scattered(seed),
-            },
-        };
+        let mut config = LaunchConfig::new().order(match order {
+            0 => Order::Forward,
+            1 => Order::Backward,
+            seed => Order::Scattered(seed),
+        });
+        if let Some(grid) = grid {
+            config = config.grid(self.extent(grid, "grid")?);
+        }
+        if let Some(block) = block {
+            config = config.block(self.extent(block, "block")?);
+        }
+        if let Some(bytes) = shared_bytes {
+            config = config.shared_bytes(self.count(bytes, "shared_bytes")? as usize);
+        }
         let (stream, device) = self.placement(stream, devices::parse(device)?)?;
         let (kernel, given) = arguments::read(&self.0, arguments, device)?;
         let chosen = call::choose_stream(py, given.iter().filter_map(Given::operand), device);
@@ -140,7 +143,7 @@ impl Kernel {
             given.iter().map(Given::get).collect::<Vec<_>>(),
         );
         // SAFETY: Python has no `unsafe`. Whoever loads an unsafe kernel takes its conditions on.
-        detached(py, || unsafe { kernel.launch(&stream, &configuration, &arguments) })?;
+        detached(py, || unsafe { kernel.launch(&stream, &config, &arguments) })?;
         given.iter().try_for_each(Given::finish)
     }
 }

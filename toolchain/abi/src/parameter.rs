@@ -89,6 +89,10 @@ pub struct Parameter {
     pub element: Element,
     /// If an item is an array, its lengths, outermost first.
     pub lengths: Vec<usize>,
+    /// Rust's name for the element, if that is `usize`, `isize`, or a struct with a simple one.
+    pub element_name: Option<String>,
+    /// Whether the element is a struct for which any bytes are valid.
+    pub is_plain_struct: bool,
 }
 
 impl Element {
@@ -188,7 +192,7 @@ impl Parameter {
         let (element, lengths) = parse_item(item)?;
         let (size, align) =
             size.parse().ok().zip(align.parse().ok()).ok_or("a size is not a number")?;
-        Self { name: name.into(), mode, rank, size, align, element, lengths }.checked()
+        Self::new(name, (mode, rank), (size, align), (element, lengths))
     }
 
     /// From `NAME: TYPE`.
@@ -215,7 +219,18 @@ impl Parameter {
         let (size, align) = size_of_item(element, &lengths)
             .zip(element.size())
             .ok_or(format!("the size of `{name}` is not known; write a struct as `[u8; SIZE]`"))?;
-        Self { name: name.into(), mode, rank, size, align, element, lengths }.checked()
+        Self::new(name, (mode, rank), (size, align), (element, lengths))
+    }
+
+    fn new(
+        name: &str,
+        (mode, rank): (Mode, usize),
+        (size, align): (usize, usize),
+        (element, lengths): (Element, Vec<usize>),
+    ) -> Result<Self, String> {
+        let (name, element_name, is_plain_struct) = (name.into(), None, false);
+        Self { name, mode, rank, size, align, element, lengths, element_name, is_plain_struct }
+            .checked()
     }
 
     fn checked(self) -> Result<Self, String> {

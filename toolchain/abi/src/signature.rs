@@ -23,6 +23,8 @@ pub struct Signature {
     pub generics: Vec<(String, String)>,
     /// The doc comment.
     pub doc: String,
+    /// Whether the function is known not to be `unsafe`.
+    pub is_safe: bool,
     /// The largest block, if it has a bound.
     pub max_block_threads: Option<u32>,
     /// Blocks per cluster, if it has clusters.
@@ -86,6 +88,14 @@ fn add_line(signatures: &mut Vec<Signature>, line: &str) -> Result<(), String> {
         "max_block_threads" => signature.max_block_threads = Some(count()?),
         "cluster_blocks" => signature.cluster_blocks = Some(count()?),
         "parameter" => signature.parameters.push(Parameter::from_header(value)?),
+        "safe" => signature.is_safe = true,
+        "element" | "plain" => {
+            let parameter = signature.parameters.last_mut().ok_or("`parameter` must come first")?;
+            match key {
+                "element" => parameter.element_name = Some(name()?),
+                _ => parameter.is_plain_struct = true,
+            }
+        }
         // These two are for the link step, and show in the PTX itself.
         "min_arch" | "min_blocks" => {}
         other => return Err(format!("`{other}` is not known")),

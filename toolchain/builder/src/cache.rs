@@ -114,7 +114,7 @@ pub fn lock(path: &Path) -> Result<File> {
     Ok(file)
 }
 
-pub fn unpack(files: &Files, folder: &Path) -> Result<()> {
+pub fn unpack(files: &[(&str, &str)], folder: &Path) -> Result<()> {
     files.iter().try_for_each(|(name, contents)| {
         let path = folder.join(name);
         fs::create_dir_all(path.parent().unwrap_or(folder)).at(&path)?;

@@ -6,12 +6,13 @@ use crate::cargo::{Built, Project};
 use crate::error::At;
 use crate::linker::{Linker, Output};
 use crate::toolchain::Toolchain;
-use crate::{Arch, DebugInfo, Result, Target, process};
+use crate::{Arch, DebugInfo, Result, Target, libcuda, process};
 
 /// Compiles a kernel crate to PTX. It stands in for rust-cuda's type of the same name.
 ///
 /// The crate is compiled as `no_std`, whether it says so or not. In a build script, Cargo is told
-/// to run it again when a source of the kernels changes.
+/// to run it again when a source of the kernels changes, and is given a `libcuda` for cust to link
+/// with, which opens the real driver when it is first called.
 #[derive(Clone, Debug)]
 pub struct CudaBuilder {
     source: PathBuf,
@@ -108,6 +109,7 @@ impl CudaBuilder {
                 for input in inputs.files.iter().filter(|input| !input.ends_with("Cargo.lock")) {
                     println!("cargo::rerun-if-changed={}", input.display());
                 }
+                libcuda::provide(project.toolchain, &project.work.join("libcuda"))?;
             }
             let destination = project.work.join(name);
             let linker = Linker::get(project.toolchain, project.cache)?;

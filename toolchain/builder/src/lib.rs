@@ -1,4 +1,11 @@
-//! Compiles a crate of `#[kernel]` functions to PTX, from a build script:
+//! Compiles `#[kernel]` functions, from a build script. For `ferrokern::include_kernels!`:
+//!
+//! ```no_run
+//! ferrokern_builder::build("kernels.rs")?;
+//! # Ok::<(), ferrokern_builder::Error>(())
+//! ```
+//!
+//! Or to a PTX file, as in rust-cuda:
 //!
 //! ```no_run
 //! let out = std::path::PathBuf::from(std::env::var_os("OUT_DIR").unwrap());
@@ -18,6 +25,8 @@ mod device_library;
 mod error;
 mod installation;
 mod jit;
+mod launchers;
+mod libcuda;
 mod linker;
 mod process;
 mod rust_src;
@@ -33,10 +42,16 @@ mod embedded {
 
 pub use arch::Arch;
 pub use cuda_builder::{CudaBuilder, Module};
-pub use device_library::write_device_library;
 pub use error::Error;
-pub use installation::{Installation, set_up};
-pub use jit::{Jit, Library, Sources, loadable_folder};
-pub use target::{DebugInfo, Target};
+pub use launchers::build;
+pub use target::DebugInfo;
+// These serve the `ferrokern` crate, and may change in any release.
+#[doc(hidden)]
+pub use {
+    device_library::write_device_library,
+    installation::{Installation, set_up},
+    jit::{Jit, Library, Sources, loadable_folder},
+    target::Target,
+};
 
 type Result<T> = std::result::Result<T, Error>;

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use crate::cache::Cache;
 use crate::toolchain::{GPU_TARGET, Toolchain};
-use crate::{Arch, Result, sysroot};
+use crate::{Arch, Error, Result, sysroot};
 
 /// What to compile kernels for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +30,18 @@ pub enum DebugInfo {
     LineTables,
     /// All that a debugger needs, with overflow checks and debug assertions. The code is slow.
     Full,
+}
+
+impl DebugInfo {
+    /// `Full` if `FERROKERN_DEBUG` is `1`, and otherwise `LineTables`.
+    pub fn configured() -> Result<Self> {
+        let text = std::env::var_os("FERROKERN_DEBUG").unwrap_or_default();
+        match text.to_string_lossy().trim() {
+            "" | "0" => Ok(Self::LineTables),
+            "1" => Ok(Self::Full),
+            text => Err(Error::Invalid(format!("FERROKERN_DEBUG must be 0 or 1, not `{text}`"))),
+        }
+    }
 }
 
 /// The kernel crate is `no_std` whether it says so or not. The lints are those that rust-cuda's

@@ -174,7 +174,7 @@ impl Kernel<'_> {
         let support = &self.support;
         // The link step takes the first line off, once it has sorted the instances by it.
         let head = format!("{} {position:06}\n{}", self.name, self.signature_head(instance));
-        let lines = self.parameters.iter().map(|(name, _)| name.len() + 256);
+        let lines = self.parameters.iter().map(|(name, _)| name.len() + 384);
         let capacity = head.len() + 256 + lines.sum::<usize>();
         let numbers = self.options.numbers.iter().map(|(name, value)| {
             let name = name.to_string();
@@ -220,6 +220,9 @@ impl Kernel<'_> {
                     line("doc", text.strip_prefix(' ').unwrap_or(text).trim_end());
                 }
             }
+        }
+        if self.function.sig.unsafety.is_none() {
+            head += "safe\n";
         }
         head
     }

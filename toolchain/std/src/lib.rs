@@ -21,6 +21,7 @@
     feature(
         allow_internal_unstable,
         asm_experimental_arch,
+        const_type_name,
         core_intrinsics,
         freeze,
         portable_simd,

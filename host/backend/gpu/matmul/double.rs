@@ -3,7 +3,7 @@
 use ferrokern_gpu::matmul::hopper::double::{self, Job, Large, Small};
 use ferrokern_gpu::matmul::hopper::{self, Shape};
 
-use super::aligned::layout_labels;
+use super::aligned::{ALIGNMENT, layout_labels};
 use super::hopper::{candidate, launch, map_operand};
 use super::tiling::{Candidate, choose};
 use super::{Stack, has_aligned_rows, instance, mma};
@@ -27,7 +27,7 @@ pub fn multiply(stack: &Stack<'_>) -> Result<()> {
     stack.write(tiling.splits, size.map(|len| len as usize), |array, partials| {
         let (a, b) = (map_operand(stack, &a, tile)?, map_operand(stack, &b, tile)?);
         let product = hopper::Job { a, b, c: Default::default(), partials, tiling };
-        let job = Job { product, size, aligned: has_aligned_rows(&partials, 16) };
+        let job = Job { product, size, aligned: has_aligned_rows(&partials, ALIGNMENT) };
         // SAFETY: the maps describe the stack, and the tiling is for this kernel's tile.
         unsafe { launch.run(stream, &job, &[a_array, b_array], &[array]) }
     })

@@ -2,7 +2,7 @@
 
 use ferrokern_gpu::matmul::mma::{self, Job, LINE, Large, Medium, Shape, Small, Tile, Tiny};
 
-use super::aligned::layout_labels;
+use super::aligned::{ALIGNMENT, layout_labels};
 use super::tiling::{Candidate, choose};
 use super::{Stack, has_aligned_rows, instance};
 use crate::launch::Launch;
@@ -57,7 +57,7 @@ pub fn multiply(stack: &Stack<'_>) -> Result<()> {
     let launch =
         Launch { block: tile.threads().into(), ..launch.with_shared(tile.shared_bytes() as usize) };
     stack.write(tiling.splits, [a.outer as usize, b.outer as usize], |array, c| {
-        let job = Job { a, b, c, aligned: has_aligned_rows(&c, 16), tiling };
+        let job = Job { a, b, c, aligned: has_aligned_rows(&c, ALIGNMENT), tiling };
         // SAFETY: the stack lies in these arrays, and the tiling is for this kernel's tile.
         unsafe { launch.run(stream, &job, &[a_array, b_array], &[array]) }
     })

@@ -8,7 +8,8 @@ use ferrokern_gpu::matmul::hopper::{self, SLAB, Shape, Single, single};
 use ferrokern_gpu::matmul::planes::{self, PLANES, Range, WIDTH};
 use ferrokern_gpu::matmul::{Operand, Tiling};
 
-use super::{Stack, address, has_aligned_rows, instance, label_of, portable};
+use super::aligned::ALIGNMENT;
+use super::{Stack, address, has_aligned_rows, has_vectors, instance, label_of, portable};
 use crate::backend::{Source, copy};
 use crate::driver::TensorShape;
 use crate::launch::Launch;
@@ -73,7 +74,7 @@ fn multiply_planes(
         product,
         ranges: address(ranges, 0).cast(),
         size: [a.outer as u32, b.outer as u32],
-        aligned: has_aligned_rows(&c, 16),
+        aligned: has_aligned_rows(&c, ALIGNMENT),
     };
     let labels = [a, b].map(|operand| label_of(operand.along_k()));
     let kernel =
@@ -94,11 +95,10 @@ fn cut(
 ) -> Result<hopper::Operand> {
     let ([lines, len], [across, along]) = lines(stack, operand);
     let (matrices, packs_per_line) = (planes.shape()[0] as u64, len.div_ceil(WIDTH as u64));
-    let all_bits = operand.address.addr() | (operand.batch_stride | across) as usize;
     let job = planes::Job {
         source: operand.address,
         strides: [operand.batch_stride, across, along],
-        vectors: along == size_of::<f32>() as i64 && all_bits.is_multiple_of(16),
+        vectors: has_vectors(operand, DType::F32, WIDTH),
         len,
         packs_per_line: Divisor::new(packs_per_line),
         lines: Divisor::new(lines),

@@ -24,7 +24,7 @@ use crate::{DebugInfo, Result, Target, embedded};
 const MOST_BUILD_BYTES: u64 = 2 << 30;
 
 /// A crate that a single file may use besides the device library, given as source.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Library {
     /// The name by which the file knows it.
     pub name: &'static str,

@@ -27,7 +27,15 @@ fn one_file_holds_every_kernel_and_is_copied_to_a_new_folder() {
     let ptx = Ptx::read(&copy);
     ptx.assert_has(".visible .entry first(");
     ptx.assert_has(".visible .entry second(");
-    let header = ["ferrokern-ptx 1", "kernel first", "name first", "kernel second", "name second"];
+    let header = [
+        "ferrokern-ptx 1",
+        "kernel first",
+        "name first",
+        "safe",
+        "kernel second",
+        "name second",
+        "safe",
+    ];
     assert_eq!(ptx.header(), header);
 }
 

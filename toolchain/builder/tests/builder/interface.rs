@@ -66,12 +66,14 @@ fn the_header_describes_the_kernel() {
         r"doc Caf\u{e9} \u{5c} bar.",
         "max_block_threads 64",
         "parameter count value 8 8 u64",
+        "element usize",
         "parameter values slice 2 2 f16",
         "parameter total reference 4 4 atomic_f32",
         "parameter table constant 12 2 [[u16;3];2]",
         "parameter from pointer 1 1 i8",
         "parameter to pointer_mut 8 8 f64",
         "parameter transfer value 24 8 struct",
+        "element Transfer",
     ];
     assert_eq!(kernel("described_f16_3").header(), expected);
 }

@@ -9,7 +9,7 @@ use core::marker::Freeze;
 use ferrokern_abi::MAX_PARAMETER_RANK;
 
 use crate::atomic::{AtomicF32, AtomicF64, AtomicI32, AtomicI64, AtomicU32, AtomicU64};
-use crate::{Aligned, Constant, Output, PerRow, Rows, View, bf16, f16};
+use crate::{Aligned, Constant, Output, PerRow, Plain, Rows, View, bf16, f16};
 
 /// Holds for a type that has no address anywhere inside it, and nothing that threads could race on.
 auto trait Inert {}
@@ -38,17 +38,39 @@ struct Data {
     size: usize,
     align: usize,
     /// Whether a safe kernel may take it.
-    plain: bool,
+    is_inert: bool,
     /// Whether it can change behind a shared reference.
     is_cell: bool,
+    /// Whether any bytes are a valid one.
+    is_any_bytes: bool,
+    /// As `type_name` gives it.
+    path: &'static str,
 }
 
 impl Data {
-    const fn is_atomic(&self) -> bool {
+    const fn element(&self) -> &Self {
         match self.shape {
-            Shape::Array(element, _) => element.is_atomic(),
-            shape => matches!(shape, Shape::Atomic(_)),
+            Shape::Array(element, _) => element.element(),
+            _ => self,
         }
+    }
+
+    /// `Params` for `kernels::Params`. A generic type, a tuple or a very long name has none.
+    const fn name(&self) -> Option<&'static str> {
+        let (bytes, mut start, mut i) = (self.path.as_bytes(), 0, 0);
+        while i < bytes.len() {
+            match bytes[i] {
+                b':' => start = i + 1,
+                byte if byte == b'_' || byte.is_ascii_alphanumeric() => {}
+                _ => return None,
+            }
+            i += 1;
+        }
+        if bytes.len() - start <= 64 { Some(self.path.split_at(start).1) } else { None }
+    }
+
+    const fn is_atomic(&self) -> bool {
+        matches!(self.element().shape, Shape::Atomic(_))
     }
 }
 
@@ -108,15 +130,27 @@ impl<T: Freeze> Mutability for T {
 }
 
 trait Checked {
-    const PLAIN: bool;
+    const IS_INERT: bool;
 }
 
 impl<T> Checked for T {
-    default const PLAIN: bool = false;
+    default const IS_INERT: bool = false;
 }
 
 impl<T: Inert> Checked for T {
-    const PLAIN: bool = true;
+    const IS_INERT: bool = true;
+}
+
+trait Validity {
+    const IS_ANY_BYTES: bool;
+}
+
+impl<T> Validity for T {
+    default const IS_ANY_BYTES: bool = false;
+}
+
+impl<T: Plain> Validity for T {
+    const IS_ANY_BYTES: bool = true;
 }
 
 const fn data<T>() -> Data {
@@ -124,8 +158,10 @@ const fn data<T>() -> Data {
         shape: T::SHAPE,
         size: size_of::<T>(),
         align: align_of::<T>(),
-        plain: T::PLAIN,
+        is_inert: T::IS_INERT,
         is_cell: T::IS_CELL,
+        is_any_bytes: T::IS_ANY_BYTES,
+        path: core::any::type_name::<T>(),
     }
 }
 
@@ -195,7 +231,7 @@ pub const fn check_parameter<T>(safe: bool) {
             "a kernel that takes a raw pointer must be an `unsafe fn`"
         );
         assert!(
-            data.plain || (data.is_atomic() && matches!(mode, Mode::Slice | Mode::Reference)),
+            data.is_inert || (data.is_atomic() && matches!(mode, Mode::Slice | Mode::Reference)),
             "a safe kernel cannot take a pointer or reference inside another type, or a cell other \
              than a slice of atomics"
         );
@@ -228,7 +264,7 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
         self.push(key).push(" ").push_number(value as usize).push("\n");
     }
 
-    /// Adds the line `parameter name mode size align type`.
+    /// Adds the line `parameter name mode size align type`, and those that say more of its element.
     pub const fn parameter<T>(&mut self, name: &str) {
         let (mode, data) = T::PASSING;
         self.push("parameter ").push(name).push(match mode {
@@ -248,6 +284,16 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
         }
         self.push(" ").push_number(data.size).push(" ");
         self.push_number(data.align).push(" ").push_type(&data).push("\n");
+        let element = data.element();
+        let is_struct = matches!(element.shape, Shape::Struct);
+        if let Some(name) = element.name()
+            && (is_struct || matches!(name.as_bytes(), b"usize" | b"isize"))
+        {
+            self.push("element ").push(name).push("\n");
+        }
+        if is_struct && element.is_any_bytes {
+            self.push("plain\n");
+        }
     }
 
     const fn push_type(&mut self, data: &Data) -> &mut Self {

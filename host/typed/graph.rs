@@ -1,0 +1,49 @@
+//! Graphs, which write arrays without borrowing them.
+
+use std::sync::{PoisonError, RwLock};
+
+use crate::graph::Recording;
+use crate::{DeviceKind, Graph, Result, Stream};
+
+/// Held for writing by a replay on `cpu` or `sim`, and for reading by all other work.
+static HOST_MEMORY: RwLock<()> = RwLock::new(());
+
+/// Runs `work`, which may touch arrays' elements, while no graph does so on the host. It must not
+/// call this again.
+pub(super) fn between_replays<T>(work: impl FnOnce() -> T) -> T {
+    let _reading = HOST_MEMORY.read().unwrap_or_else(PoisonError::into_inner);
+    work()
+}
+
+impl Stream {
+    /// Records the work that `record` queues on the stream that it is given. None of it runs.
+    ///
+    /// Arrays that are made meanwhile hold zeros until the first replay. Copies from and to the host
+    /// are errors.
+    ///
+    /// ```
+    /// use ferrokern::{Array, Device};
+    ///
+    /// let stream = Device::preferred()?.default_stream();
+    /// let mut x = Array::from_slice(&stream, &[1, 2], &[2])?;
+    /// let graph = stream.capture(|stream| ferrokern::multiply_assign(stream, &mut x, 2))?;
+    /// graph.replay(&stream, 3)?;
+    /// assert_eq!(x.to_vec(&stream)?, [8, 16]);
+    /// # Ok::<(), ferrokern::Error>(())
+    /// ```
+    pub fn capture(&self, record: impl FnOnce(&Self) -> Result<()>) -> Result<Graph> {
+        let recording = Recording::new(self);
+        record(recording.stream())?;
+        recording.finish()
+    }
+}
+
+impl Graph {
+    /// Queues the work so many `times`, behind all other work on its arrays.
+    pub fn replay(&self, stream: &Stream, times: u64) -> Result<()> {
+        let is_on_host = !matches!(self.device().kind(), DeviceKind::Cuda(_));
+        let _alone =
+            is_on_host.then(|| HOST_MEMORY.write().unwrap_or_else(PoisonError::into_inner));
+        self.replay_unguarded(stream, times)
+    }
+}

@@ -1,0 +1,78 @@
+//! Copies between an array and the host's own memory. Each is done with that when it returns.
+
+use super::between_replays;
+use crate::layout::Tuple;
+use crate::ops::{self, Operand};
+use crate::{
+    Access, Array, Device, DynArray, Element, Error, Layout, Lender, Result, Stream, Writable,
+};
+
+/// # Safety
+/// The elements must stay valid for as long as the result is used, and for writing if `writable`.
+pub(super) unsafe fn lend<T: Element>(
+    first: *const T,
+    layout: Layout,
+    writable: bool,
+) -> Result<DynArray> {
+    let address = first.expose_provenance();
+    // SAFETY: the caller's promise.
+    unsafe { DynArray::borrowed(address, T::DTYPE, layout, writable, Lender::Host, ()) }
+}
+
+fn layout_of<T>(values: &[T], shape: &[usize]) -> Result<Layout> {
+    let layout = Layout::contiguous(shape, size_of::<T>())?;
+    if layout.len() != values.len() {
+        let (len, shape) = (values.len(), Tuple(shape));
+        return Err(Error::Shape(format!("a slice of {len} values cannot have the shape {shape}")));
+    }
+    Ok(layout)
+}
+
+impl<T: Element> Array<T> {
+    /// A new array on the stream's device, with a copy of `values`, which are in row-major order.
+    pub fn from_slice(stream: &Stream, values: &[T], shape: &[usize]) -> Result<Self> {
+        // SAFETY: it is only read, and only in this call.
+        let host = unsafe { lend(values.as_ptr(), layout_of(values, shape)?, false) }?;
+        Self::filled_by(stream, shape, |new| ops::assign(stream, new, Operand::Array(&host)))
+    }
+}
+
+impl<T: Element, A: Writable> Array<T, A> {
+    /// Overwrites the elements with as many `values`, in row-major order.
+    pub fn copy_from_slice(&mut self, stream: &Stream, values: &[T]) -> Result<()> {
+        // SAFETY: it is only read, and only in this call.
+        let host = unsafe { lend(values.as_ptr(), layout_of(values, self.shape())?, false) }?;
+        between_replays(|| ops::assign(stream, &self.untyped, Operand::Array(&host)))
+    }
+}
+
+impl<T: Element, A: Access> Array<T, A> {
+    /// Waits for the elements, and writes them to as many `values`, in row-major order.
+    pub fn copy_to_slice(&self, stream: &Stream, values: &mut [T]) -> Result<()> {
+        let layout = layout_of(values, self.shape())?;
+        // SAFETY: it is ours alone for this call, and used only in it.
+        let host = unsafe { lend(values.as_mut_ptr(), layout, true) }?;
+        between_replays(|| ops::assign(stream, &host, Operand::Array(&self.untyped)))
+    }
+
+    /// Waits for the elements, and gives them in row-major order.
+    pub fn to_vec(&self, stream: &Stream) -> Result<Vec<T>> {
+        let mut values = Vec::new();
+        if let Err(error) = values.try_reserve_exact(self.len()) {
+            let (device, bytes) = (Device::cpu()?, self.len() * size_of::<T>());
+            return Err(Error::OutOfMemory { device, bytes, reason: error.to_string() });
+        }
+        values.resize(self.len(), T::default());
+        self.copy_to_slice(stream, &mut values).map(|()| values)
+    }
+
+    /// Waits for the only element.
+    pub fn item(&self, stream: &Stream) -> Result<T> {
+        if self.len() != 1 {
+            let shape = Tuple(self.shape());
+            return Err(Error::Shape(format!("an array of shape {shape} is not a single item")));
+        }
+        let mut value = [T::default()];
+        self.copy_to_slice(stream, &mut value).map(|()| value[0])
+    }
+}

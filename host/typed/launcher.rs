@@ -1,0 +1,113 @@
+//! What the launchers that `ferrokern_builder::build` writes rely on. None of it is for direct use.
+
+use std::sync::OnceLock;
+
+use smallvec::SmallVec;
+
+use super::between_replays;
+use crate::kernel::{Argument, Kernel, Module};
+use crate::launch::Value;
+use crate::{Array, DynArray, LaunchConfig, Result, Stream};
+
+/// Makes a module with the kernels that `ferrokern_builder::build` has compiled in build.rs.
+///
+/// After `build("kernels.rs")` or `build("kernels")`, write `include_kernels!(kernels)`, or
+/// `include_kernels!(pub kernels)`. A kernel `saxpy` then has two functions there, which queue it:
+///
+/// - `kernels::saxpy(&stream, ...)`, whose grid is set by the kernel's first output;
+/// - `kernels::saxpy_with(&stream, config, ...)`, which takes a [`LaunchConfig`].
+///
+/// A generic kernel has them for each instance, as in `softmax_f32`.
+///
+/// | The kernel takes | The function takes |
+/// |---|---|
+/// | `&[T]`, `View<T, N>`, `&T`, `*const T` | `&Array<T>` |
+/// | `Output<T, N>`, `Rows<T>`, `PerRow<T>`, `*mut T`, a slice of atomics | `&mut Array<T>` |
+/// | a number, or an array of them | the same |
+/// | a struct | the type of that name beside the macro, which must have the same definition |
+/// | a tuple or a generic struct | its bytes |
+///
+/// Items that are arrays or structs take up an array's last axes. Ranks, layouts and those axes are
+/// checked at the launch. The functions are `unsafe` if the kernel is, or if it takes as bytes, or
+/// in an array, a struct that is not `Plain`.
+#[macro_export]
+macro_rules! include_kernels {
+    ($visibility:vis $name:ident) => {
+        #[doc = concat!("Launchers of the kernels in `", stringify!($name), "`.")]
+        #[allow(dead_code, non_snake_case, clippy::all, clippy::pedantic, clippy::restriction)]
+        $visibility mod $name {
+            include!(concat!(env!("OUT_DIR"), "/ferrokern_", stringify!($name), ".rs"));
+        }
+    };
+}
+
+/// As another crate's macro, this works in a crate that forbids `unsafe`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __launch {
+    ($embedded:ident, $index:literal, $stream:ident, $config:ident, $arguments:expr) => {{
+        let arguments = $arguments;
+        // SAFETY: the launcher's types are the kernel's, and it is `unsafe` if that is not enough.
+        unsafe { $embedded.launch($index, $stream, $config, &arguments) }
+    }};
+}
+
+/// Kernels that are part of the program.
+pub struct Embedded {
+    ptx: &'static str,
+    on_cpu: [&'static [u8]; 2],
+    folder: &'static str,
+    kernels: OnceLock<Result<Vec<Kernel>>>,
+}
+
+impl Embedded {
+    /// `on_cpu` is the code for `cpu` and for `sim`, and `folder` is where the sources were.
+    pub const fn new(ptx: &'static str, on_cpu: [&'static [u8]; 2], folder: &'static str) -> Self {
+        Self { ptx, on_cpu, folder, kernels: OnceLock::new() }
+    }
+
+    /// # Safety
+    /// As for [`Kernel::launch`]; and an array that the kernel writes must be borrowed for that.
+    pub unsafe fn launch(
+        &self,
+        index: usize,
+        stream: &Stream,
+        config: LaunchConfig,
+        passed: &[Passed<'_>],
+    ) -> Result<()> {
+        let load =
+            || Ok(Module::from_built(self.ptx, self.on_cpu, self.folder)?.kernels().collect());
+        let kernel = self.kernels.get_or_init(load).as_ref().map_err(Clone::clone)?[index];
+        let arguments: SmallVec<[_; 8]> = passed.iter().map(Passed::argument).collect();
+        // SAFETY: the caller's promise.
+        between_replays(|| unsafe { kernel.launch(stream, &config, &arguments) })
+    }
+}
+
+/// One argument.
+pub enum Passed<'a> {
+    /// By value.
+    Value(Value),
+    /// By its address.
+    Array(&'a DynArray),
+}
+
+impl<'a> Passed<'a> {
+    /// `SIZE` is that of the kernel's own type.
+    pub fn value<T, const SIZE: usize>(value: T) -> Self {
+        const { assert!(size_of::<T>() == SIZE, "a kernel's struct of this name has another size") };
+        Self::Value(Value::of(&value))
+    }
+
+    /// Any array.
+    pub fn array<T, A>(array: &'a Array<T, A>) -> Self {
+        Self::Array(&array.untyped)
+    }
+
+    fn argument(&self) -> Argument<'_> {
+        match self {
+            Self::Value(value) => Argument::Typed(value),
+            Self::Array(array) => Argument::Array(array),
+        }
+    }
+}

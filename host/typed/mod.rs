@@ -1,0 +1,39 @@
+//! The interface for Rust: the element type is in an array's type, and borrows say who may write.
+//!
+//! # Why it is sound
+//!
+//! - Work that writes an array takes it by `&mut`, so no other thread can be queueing work on it.
+//!   Work that is already queued is ordered by the array itself, and keeps its memory from reuse.
+//! - A [`Graph`](crate::Graph) is the exception, since it writes arrays that it does not borrow. On
+//!   a GPU the host never touches their memory. On `cpu` and `sim` a replay runs alone; see `graph`.
+//! - No new array is given out before work that fills it has been queued.
+
+pub mod access;
+pub mod array;
+pub mod element;
+pub mod elementwise;
+mod graph;
+mod host;
+pub mod launcher;
+pub mod matmul;
+#[cfg(feature = "ndarray")]
+mod ndarray;
+pub mod reductions;
+mod views;
+
+use graph::between_replays;
+
+use crate::ops::Planned;
+use crate::{Array, Element, Result, Stream, Writable};
+
+fn run<T: Element>(stream: &Stream, plan: &impl Planned) -> Result<Array<T>> {
+    Array::filled_by(stream, plan.shape(), |out| plan.run(stream, out))
+}
+
+fn run_into<T>(
+    stream: &Stream,
+    plan: &impl Planned,
+    out: &mut Array<T, impl Writable>,
+) -> Result<()> {
+    between_replays(|| plan.run(stream, &out.untyped))
+}

@@ -1,0 +1,101 @@
+//! Operations that remove axes.
+
+use std::ops::RangeFull;
+
+use super::{run, run_into};
+use crate::layout::PerAxis;
+use crate::ops::{Reduce, Reduction};
+use crate::{Access, Array, DynArray, Element, Result, Stream, Writable};
+
+/// The axes to reduce: `..` for all, or one, or several. Negative ones count from the end.
+///
+/// ```
+/// use ferrokern::Axes;
+///
+/// # let stream = ferrokern::Device::preferred()?.default_stream();
+/// let x = ferrokern::Array::full(&stream, &[2, 3, 4], 1u8)?;
+/// assert_eq!(ferrokern::sum(&stream, &x, ..)?.item(&stream)?, 24u64);
+/// assert_eq!(ferrokern::sum(&stream, &x, [0, 2])?.shape(), [3]);
+/// assert_eq!(ferrokern::sum(&stream, &x, Axes::kept(-1))?.shape(), [2, 3, 1]);
+/// # Ok::<(), ferrokern::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Axes {
+    chosen: Option<PerAxis<isize>>,
+    are_kept: bool,
+}
+
+impl Axes {
+    /// The same axes, but they stay in the result, with length one.
+    pub fn kept(axes: impl Into<Self>) -> Self {
+        Self { are_kept: true, ..axes.into() }
+    }
+
+    fn plan<'a>(&self, reduction: Reduction, x: &'a DynArray) -> Result<Reduce<'a>> {
+        reduction.plan(x, self.chosen.as_deref(), self.are_kept)
+    }
+}
+
+impl From<RangeFull> for Axes {
+    fn from(_: RangeFull) -> Self {
+        Self { chosen: None, are_kept: false }
+    }
+}
+
+impl From<&[isize]> for Axes {
+    fn from(axes: &[isize]) -> Self {
+        Self { chosen: Some(axes.into()), are_kept: false }
+    }
+}
+
+impl<const N: usize> From<[isize; N]> for Axes {
+    fn from(axes: [isize; N]) -> Self {
+        axes[..].into()
+    }
+}
+
+impl From<isize> for Axes {
+    fn from(axis: isize) -> Self {
+        [axis].into()
+    }
+}
+
+macro_rules! functions {
+    ($($(#[doc = $doc:literal])* $name:ident, $into:ident -> $result:ty = $reduction:ident;)*) => {$(
+        $(#[doc = $doc])*
+        pub fn $name<T: Element>(
+            stream: &Stream,
+            x: &Array<T, impl Access>,
+            axes: impl Into<Axes>,
+        ) -> Result<Array<$result>> {
+            run(stream, &axes.into().plan(Reduction::$reduction, &x.untyped)?)
+        }
+
+        #[doc = concat!("[`", stringify!($name), "`], written to `out`.")]
+        pub fn $into<T: Element>(
+            stream: &Stream,
+            x: &Array<T, impl Access>,
+            axes: impl Into<Axes>,
+            out: &mut Array<$result, impl Writable>,
+        ) -> Result<()> {
+            run_into(stream, &axes.into().plan(Reduction::$reduction, &x.untyped)?, out)
+        }
+    )*};
+}
+
+functions! {
+    /// The sum along some [`Axes`], with the same bits in every run. Floats are added up in `f64`.
+    sum, sum_into -> T::Sum = Sum;
+    /// The mean along some [`Axes`].
+    mean, mean_into -> T::Mean = Mean;
+    /// The smallest element along some [`Axes`], or NaN if there is one.
+    min, min_into -> T = Min;
+    /// The largest element along some [`Axes`], or NaN if there is one.
+    max, max_into -> T = Max;
+    /// The position of the first NaN, or else of the first smallest element. Over several [`Axes`]
+    /// it counts in row-major order.
+    argmin, argmin_into -> i64 = ArgMin;
+    /// The position of the first NaN, or else of the first largest element. Over several [`Axes`]
+    /// it counts in row-major order.
+    argmax, argmax_into -> i64 = ArgMax;
+}

@@ -1,0 +1,71 @@
+mod settings;
+
+use ferrokern_std::atomic::{AtomicU32, Ordering::Relaxed};
+use ferrokern_std::prelude::*;
+use ferrokern_std::{Constant, Plain, bf16};
+use settings::Settings;
+
+/// Each kind of value, under names that a launcher has trouble with.
+///
+/// ```
+/// this is not Rust
+/// ```
+#[kernel]
+pub fn values(
+    stream: usize,
+    config: bf16,
+    r#type: [[i8; 2]; 1],
+    config_: u128,
+    settings: Constant<Settings>,
+    out: Output<f64>,
+) {
+    let offset = if settings.negate { -settings.offset } else { settings.offset };
+    let all = [stream as f64, config.to_f64(), r#type[0][1].into(), config_ as f64, offset];
+    for (i, slot) in out {
+        *slot = all[i];
+    }
+}
+
+#[kernel(T = [f32, i64])]
+pub fn copy<T: Plain>(x: View<T, 2>, out: Output<T, 2>) {
+    for (index, slot) in out.indexed() {
+        *slot = x[index];
+    }
+}
+
+#[kernel]
+pub fn count_threads(count: &[AtomicU32]) {
+    count[0].fetch_add(1, Relaxed);
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Point {
+    x: f32,
+    y: f32,
+}
+
+// SAFETY: it is two floats.
+unsafe impl Plain for Point {}
+
+#[kernel]
+pub fn areas(points: &[Point], out: Output<f32>) {
+    for (i, slot) in out {
+        *slot = points[i].x * points[i].y;
+    }
+}
+
+#[kernel]
+pub fn offsets(settings: &[Settings], out: Output<f64>) {
+    for (i, slot) in out {
+        *slot = settings[i].offset;
+    }
+}
+
+/// # Safety
+/// It must be one thread, with room for one value.
+#[kernel]
+pub unsafe fn poke(value: u8, out: *mut u8) {
+    // SAFETY: the caller's promise.
+    unsafe { out.write(value + 1) };
+}

@@ -1,0 +1,3 @@
+fn main() -> Result<(), ferrokern_builder::Error> {
+    ferrokern_builder::build("all-kinds")
+}

@@ -1,0 +1,65 @@
+use ferrokern::{Array, DeviceKind, Error, LaunchConfig, Result, bf16};
+use launchers::{Settings, all_kinds, arrays};
+
+#[test]
+fn values_arrive() -> Result<()> {
+    let (stream, ..) = arrays();
+    let (mut out, half) = (Array::zeros(&stream, &[5])?, bf16::from_f32(0.5));
+    let settings = Settings { negate: true, offset: 2.5 };
+    all_kinds::values(&stream, 7usize, half, [[0, -3]], 1 << 100, settings, &mut out)?;
+    assert_eq!(out.to_vec(&stream)?, [7.0, 0.5, -3.0, 2f64.powi(100), -2.5]);
+    Ok(())
+}
+
+#[test]
+fn views_instances_and_structs() -> Result<()> {
+    let (stream, x, mut out) = arrays();
+    all_kinds::areas(&stream, &x, &mut out)?;
+    assert_eq!(out.to_vec(&stream)?, [2.0, 12.0]);
+    let mut stack = Array::zeros(&stream, &[2, 2, 2])?;
+    all_kinds::copy_i64(&stream, &x.cast(&stream)?.t(), &mut stack.view_mut().select(0, 1)?)?;
+    assert_eq!(stack.to_vec(&stream)?, [0, 0, 0, 0, 1, 3, 2, 4]);
+    Ok(())
+}
+
+#[test]
+fn a_chosen_grid_in_a_graph() -> Result<()> {
+    let (stream, ..) = arrays();
+    let (mut count, config) =
+        (Array::zeros(&stream, &[1])?, LaunchConfig::new().grid((2, 3)).block(5));
+    let graph =
+        stream.capture(|stream| all_kinds::count_threads_with(stream, config, &mut count))?;
+    graph.replay(&stream, 2)?;
+    assert_eq!(count.item(&stream)?, 60);
+    Ok(())
+}
+
+#[test]
+fn only_sim_checks_for_overflow() -> Result<()> {
+    let (stream, ..) = arrays();
+    let (mut out, one) = (Array::full(&stream, &[], 9)?, LaunchConfig::new().grid(1).block(1));
+    // SAFETY: one thread, and one value.
+    let outcome = unsafe { all_kinds::poke_with(&stream, one, u8::MAX, &mut out) };
+    match stream.device().kind() {
+        DeviceKind::Sim => assert!(matches!(outcome, Err(Error::KernelPanic(_)))),
+        _ => assert_eq!(outcome.and_then(|()| out.item(&stream))?, 0),
+    }
+    Ok(())
+}
+
+#[test]
+fn mistakes_are_errors_that_name_their_place() -> Result<()> {
+    let (stream, x, mut out) = arrays();
+    let message =
+        |outcome: Result<()>| outcome.and_then(|()| stream.synchronize()).unwrap_err().to_string();
+    assert!(message(all_kinds::copy_f32(&stream, &x, &mut out)).contains("`out`"));
+    assert!(
+        message(all_kinds::areas(&stream, &x.t(), &mut out))
+            .contains("`points` must be contiguous")
+    );
+    assert!(message(all_kinds::count_threads(&stream, &mut out.cast(&stream)?)).contains("`grid`"));
+    assert!(
+        message(all_kinds::areas(&stream, &x.slice(0, ..1)?, &mut out)).contains("src/lib.rs:")
+    );
+    Ok(())
+}

@@ -1,0 +1,50 @@
+//! Builds kernels for every device, and writes a typed Rust function that launches each.
+
+mod code;
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use ferrokern_abi::signature;
+
+use crate::error::At;
+use crate::{Arch, DebugInfo, Error, Jit, Result, Sources, Target};
+
+/// Compiles kernels from a build script, for `ferrokern::include_kernels!`.
+///
+/// `path` is a `.rs` file or a crate's folder. Its name, without `.rs` and with `_` for `-`, is what
+/// the macro is given. The program then carries the kernels for `cuda`, `cpu` and `sim`, and needs
+/// no Rust to run them.
+///
+/// They have line tables, or full debug information if `FERROKERN_DEBUG` is `1`.
+pub fn build(path: impl AsRef<Path>) -> Result<()> {
+    let out = env::var_os("OUT_DIR").map(PathBuf::from).ok_or_else(|| {
+        Error::Invalid("OUT_DIR is not set: call `ferrokern_builder::build` from build.rs".into())
+    })?;
+    let (path, debug) = (path.as_ref(), DebugInfo::configured()?);
+    let mut sources = Sources::read(path)?;
+    let folder = sources.folder().unwrap_or(path).to_owned();
+    let name = path.file_stem().or(folder.file_name()).unwrap_or_default();
+    let file =
+        |extension| out.join(format!("ferrokern-{}.{extension}", name.display()).replace('-', "_"));
+
+    let targets = [
+        ("ptx", Target::Gpu(Arch::default())),
+        ("cpu", Target::Cpu { checked: false }),
+        ("sim", Target::Cpu { checked: true }),
+    ];
+    for (extension, target) in targets {
+        let jit = Jit { target, debug, library: None, interrupted: || false };
+        fs::write(file(extension), jit.compile(&mut sources)?).at(file(extension))?;
+    }
+    println!("cargo::rerun-if-env-changed=FERROKERN_DEBUG");
+    // Cargo rewrites a lock file that the kernels share with the program.
+    for (source, _) in sources.files().iter().filter(|(path, _)| !path.ends_with("Cargo.lock")) {
+        println!("cargo::rerun-if-changed={}", folder.join(source).display());
+    }
+
+    let ptx = fs::read_to_string(file("ptx")).at(file("ptx"))?;
+    let signatures = signature::parse(&ptx).map_err(Error::Invalid)?.unwrap_or_default();
+    let module = code::module(&signatures, targets.map(|(extension, _)| file(extension)), &folder)?;
+    fs::write(file("rs"), module).at(file("rs"))
+}

@@ -1,0 +1,25 @@
+//! Lets a program that uses cust link and start where there is no driver.
+//!
+//! cust asks the linker for `libcuda`. The source of the one that it gets is in `libcuda/`.
+
+use std::path::Path;
+
+use crate::cache::unpack;
+use crate::toolchain::Toolchain;
+use crate::{Result, process};
+
+const SOURCE: &str = include_str!("../libcuda/lib.rs");
+const FUNCTIONS: &str = include_str!("../libcuda/functions.txt");
+
+/// Builds it in `folder`, and has Cargo tell the linker.
+pub fn provide(toolchain: &Toolchain, folder: &Path) -> Result<()> {
+    unpack(&[("lib.rs", &format!("{SOURCE}\nforward! {{\n{FUNCTIONS}}}\n"))], folder)?;
+    let mut rustc = toolchain.command("rustc");
+    // An rlib is an ordinary archive, and unlike a staticlib has no second copy of `core`.
+    rustc.args(["--edition=2024", "--crate-type=rlib", "--crate-name=libcuda", "-olibcuda.a"]);
+    rustc.args(["-Copt-level=2", "-Cpanic=abort", "-Ccodegen-units=1", "-Cembed-bitcode=no"]);
+    rustc.args(["-Zdefault-visibility=hidden", "lib.rs"]).current_dir(folder);
+    process::run("compiling the stand-in for libcuda", &mut rustc)?;
+    println!("cargo::rustc-link-search=native={}", folder.display());
+    Ok(())
+}
