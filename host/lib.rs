@@ -80,3 +80,9 @@ pub mod untyped {
         pub use crate::ops::*;
     }
 }
+
+/// Runs the Rust examples of the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/kernels.md")]
+#[doc = include_str!("../docs/rust.md")]
+struct Manual;
