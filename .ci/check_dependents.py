@@ -93,9 +93,12 @@ def check_readme(parent: Path) -> None:
 
 def check_launchers(parent: Path) -> None:
     project = copy_of("tests/launchers", parent)
-    for device in os.environ.get("FERROKERN_DEVICE", ""), "sim":
-        # Only with unstable features does rustdoc check why an example does not compile.
-        run(project, "cargo", "test", FERROKERN_DEVICE=device, RUSTC_BOOTSTRAP="launchers")
+    # Only with unstable features does rustdoc check why an example does not compile.
+    rustdoc = project / "rustdoc"
+    rustdoc.write_text('#!/bin/sh\nRUSTC_BOOTSTRAP=1 exec rustdoc "$@"\n')
+    rustdoc.chmod(0o755)
+    run(project, "cargo", "test", RUSTDOC=str(rustdoc))
+    run(project, "cargo", "test", "--tests", FERROKERN_DEVICE="sim")
     lint(project)
 
     (project / "driver.c").write_text(PICKY_DRIVER)

@@ -1,14 +1,16 @@
 //! Users' kernels: where they come from, and the checks before a launch.
 
+mod argument;
 mod arrays;
 mod binding;
 mod config;
 mod grid;
 mod module;
+mod slot;
 
 use std::fmt::Display;
 
-pub use binding::Argument;
+pub use argument::Argument;
 use binding::Binding;
 pub use config::LaunchConfig;
 pub use ferrokern_abi::signature::Signature;

@@ -2,17 +2,19 @@
 
 mod host;
 mod index;
+mod operators;
 
-use ferrokern::untyped::ops::{self, Elementwise};
+use ferrokern::untyped::ops;
 use ferrokern::untyped::{DType, DynArray};
 use numpy::PyArrayDescr;
+use operators::{forward, in_place, operator, reflected};
 use pyo3::basic::CompareOp;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule, PyDict, PyTuple};
 
 use crate::errors::{OrRaise, detached};
-use crate::operand::{Kind, Reading};
+use crate::operand::Reading;
 use crate::{call, cuda_array_interface, dlpack, dtypes, functions, imported, stream};
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -29,42 +31,6 @@ impl Array {
         let stream = stream::current(self.0.device());
         detached(py, || self.0.copy_to(&stream, dtype)).map(Self)
     }
-}
-
-/// Runs a binary operator, unless `other` is of a type that should get its own turn.
-fn operator<'py>(
-    other: &Object<'py>,
-    run: impl FnOnce() -> PyResult<Object<'py>>,
-) -> PyResult<Object<'py>> {
-    let is_ours = other.is_instance_of::<Array>();
-    if !is_ours && matches!(Kind::of(other)?, Kind::Unknown) {
-        return Ok(other.py().NotImplemented().into_bound(other.py()));
-    }
-    run()
-}
-
-fn forward<'py>(
-    operation: &Elementwise<'_, 2>,
-    this: &Object<'py>,
-    other: &Object<'py>,
-) -> PyResult<Object<'py>> {
-    operator(other, || functions::elementwise(operation, [this, other], None, None))
-}
-
-fn reflected<'py>(
-    operation: &Elementwise<'_, 2>,
-    this: &Object<'py>,
-    other: &Object<'py>,
-) -> PyResult<Object<'py>> {
-    operator(other, || functions::elementwise(operation, [other, this], None, None))
-}
-
-fn in_place<'py>(
-    operation: &Elementwise<'_, 2>,
-    this: &Object<'py>,
-    other: &Object<'py>,
-) -> PyResult<()> {
-    functions::elementwise(operation, [this, other], Some(this), None).map(drop)
 }
 
 #[pymethods]

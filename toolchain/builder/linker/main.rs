@@ -60,12 +60,20 @@ fn run(bitcode: &Path, arch: &str, destination: &Path, memo: Option<&Path>) -> R
         let (module, kernels) = load(&bitcode)?;
         return write(destination, &generate(module, &kernels, arch)?);
     };
+    // Cargo runs a build script again for each profile, and for clippy, on the same bitcode.
+    let all = memo::remembered(memo, (&bitcode, arch), || generate_each(&bitcode, arch, memo))?;
     // Kernels of an earlier build may be gone now.
     let _ = fs::remove_dir_all(destination);
     fs::create_dir_all(destination).map_err(|e| format!("{}: {e}", destination.display()))?;
+    let mut files = all.split('\0').filter_map(|kernel| kernel.split_once('\n'));
+    files.try_for_each(|(symbol, ptx)| write(&destination.join(format!("{symbol}.ptx")), ptx))
+}
+
+/// For each kernel: a line with its symbol, its PTX, and a NUL.
+fn generate_each(bitcode: &[u8], arch: &str, memo: &Path) -> Result<String> {
     let next_group = AtomicUsize::new(0);
-    let work = || -> Result<()> {
-        let (module, kernels) = load(&bitcode)?;
+    let work = || -> Result<String> {
+        let ((module, kernels), mut all) = (load(bitcode)?, String::new());
         while let Some(group) =
             kernels.chunks(GROUP).nth(next_group.fetch_add(1, Ordering::Relaxed))
         {
@@ -74,18 +82,19 @@ fn run(bitcode: &Path, arch: &str, destination: &Path, memo: Option<&Path>) -> R
                 let module = extract(&part, kernel)?;
                 let inputs = (module.to_bitcode(), signature::header(kernel), arch);
                 let ptx = memo::remembered(memo, inputs, || generate(module, kernel, arch))?;
-                write(&destination.join(format!("{}.ptx", kernel[0].symbol)), &ptx)?;
+                all.extend([&kernel[0].symbol, "\n", &ptx, "\0"]);
             }
         }
-        Ok(())
+        Ok(all)
     };
     thread::scope(|scope| {
         let count = thread::available_parallelism().map_or(1, usize::from).min(8);
         let spawn = |_| thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, work);
         let workers: Vec<_> = (0..count).map(spawn).collect();
-        workers.into_iter().try_for_each(|worker| {
+        let join = |worker: std::io::Result<thread::ScopedJoinHandle<'_, Result<String>>>| {
             worker.map_err(|e| e.to_string())?.join().map_err(|_| "a worker panicked")?
-        })
+        };
+        workers.into_iter().map(join).collect()
     })
 }
 

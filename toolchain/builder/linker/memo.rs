@@ -1,4 +1,4 @@
-//! Remembers each kernel's PTX, so that another profile or a small edit does not generate it again.
+//! Remembers PTX, so that another profile or a small edit does not generate it again.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;

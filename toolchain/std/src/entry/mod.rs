@@ -3,6 +3,8 @@
 #[cfg(not(target_os = "cuda"))]
 mod cpu;
 #[cfg(target_os = "cuda")]
+mod description;
+#[cfg(target_os = "cuda")]
 mod gpu;
 mod scope;
 #[cfg(target_os = "cuda")]
@@ -12,4 +14,7 @@ pub use scope::*;
 #[cfg(not(target_os = "cuda"))]
 pub use {crate::cpu_kernel, cpu::*};
 #[cfg(target_os = "cuda")]
-pub use {crate::platform::print::print, crate::ptx_kernel, gpu::*, signature::*};
+pub use {
+    crate::platform::print::print, crate::ptx_kernel, description::check_parameter, gpu::*,
+    signature::*,
+};

@@ -1,0 +1,50 @@
+//! What a caller passes to a kernel.
+
+use super::{Parameter, arrays};
+use crate::launch::Value;
+use crate::layout::Tuple;
+use crate::{DType, DynArray, Kind, Scalar};
+
+/// What is passed for one of a kernel's parameters.
+#[derive(Clone, Copy, Debug)]
+pub enum Argument<'a> {
+    /// For a slice, an output, a reference or a pointer; or a host array, for an array by value.
+    Array(&'a DynArray),
+    /// For a number.
+    Scalar(Scalar),
+    /// For a struct, an array or a 128-bit integer by value.
+    Bytes(&'a [u8]),
+    /// For anything by value, from a launcher whose types have been checked.
+    Typed(&'a Value),
+    /// For a raw pointer.
+    Null,
+}
+
+impl Argument<'_> {
+    /// Whether its dtype or kind suits `parameter`. This chooses among a generic kernel's instances.
+    pub fn could_be(&self, parameter: &Parameter) -> bool {
+        let kind =
+            |dtype: DType| if dtype.kind() == Kind::Unsigned { Kind::Signed } else { dtype.kind() };
+        match (self, parameter.element.dtype()) {
+            (Self::Array(array), Some(_)) => arrays::item_axis(parameter, array).is_some(),
+            (Self::Scalar(scalar), Some(dtype)) => kind(scalar.dtype()) <= kind(dtype),
+            _ => true,
+        }
+    }
+}
+
+impl std::fmt::Display for Argument<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Array(array) => {
+                write!(f, "an array of {} with shape {}", array.dtype(), Tuple(array.shape()))
+            }
+            Self::Scalar(Scalar::Bool(_)) => f.write_str("a bool"),
+            Self::Scalar(Scalar::Int(_) | Scalar::HugeInt(_)) => f.write_str("an int"),
+            Self::Scalar(Scalar::Float(_)) => f.write_str("a float"),
+            Self::Bytes(bytes) => write!(f, "{} bytes", bytes.len()),
+            Self::Typed(value) => write!(f, "a value of {} bytes", value.size()),
+            Self::Null => f.write_str("None"),
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Checks one argument against its parameter.
+
+use std::borrow::Cow;
+
+use ferrokern_abi::MAX_AXIS_LEN;
+
+use super::arrays::{self, Words};
+use super::{Argument, Element, Kernel, Mode, Parameter};
+use crate::launch::Value;
+use crate::layout::Tuple;
+use crate::ops::{self, Operand};
+use crate::{Device, DynArray, Error, Layout, Lender, Result, Scalar, Stream};
+
+/// An argument that suits its parameter.
+pub enum Bound<'a> {
+    Value(Value),
+    Array {
+        given: &'a DynArray,
+        /// What the kernel gets: `given`, or a copy of it.
+        used: Cow<'a, DynArray>,
+        /// Its launch parameters.
+        words: Words,
+    },
+}
+
+/// One parameter of one kernel.
+pub struct Slot {
+    pub kernel: Kernel,
+    pub parameter: &'static Parameter,
+}
+
+impl Slot {
+    fn says(&self, message: impl std::fmt::Display) -> String {
+        self.kernel.says(format_args!("`{}` {message}", self.parameter.name))
+    }
+
+    fn wrong_type(&self, argument: Argument<'_>) -> Error {
+        let parameter = self.parameter;
+        let needs =
+            match (parameter.element.dtype(), parameter.is_by_value(), &parameter.lengths[..]) {
+                (Some(dtype), true, []) => format!("a number for {dtype}"),
+                (Some(dtype), true, lengths) => {
+                    format!("a list or host array of {dtype} with shape {}", Tuple(lengths))
+                }
+                (Some(dtype), false, []) => format!("an array of {dtype}"),
+                (Some(dtype), false, lengths) => {
+                    format!("an array of {dtype} whose shape ends in {}", Tuple(lengths))
+                }
+                (None, true, _) => format!("{} bytes", parameter.size),
+                (None, false, _) => {
+                    format!("an array whose last axis has {} bytes", parameter.size)
+                }
+            };
+        let before = if parameter.element.dtype().is_some() && parameter.lengths.is_empty() {
+            ""
+        } else {
+            " before that"
+        };
+        let axes = match arrays::ranks(parameter).into_inner() {
+            (0, _) => String::new(),
+            (1, 1) => format!(", with 1 axis{before}"),
+            (1, _) => format!(", with at least 1 axis{before}"),
+            (rank, _) => format!(", with {rank} axes{before}"),
+        };
+        Error::DType(
+            self.says(format_args!(
+                "is `{parameter}`, which takes {needs}{axes}, but got {argument}"
+            )),
+        )
+    }
+
+    pub fn bind<'a>(&self, stream: &Stream, argument: Argument<'a>) -> Result<Bound<'a>> {
+        let parameter = self.parameter;
+        let is_number = parameter.lengths.is_empty() && parameter.element.dtype().is_some();
+        match (argument, parameter.is_by_value()) {
+            (Argument::Scalar(scalar), true) if parameter.lengths.is_empty() => self.number(scalar),
+            (Argument::Bytes(bytes), true) if bytes.len() == parameter.size && !is_number => {
+                Ok(value(bytes))
+            }
+            (Argument::Typed(value), true) if value.size() == parameter.size => {
+                Ok(Bound::Value(value.clone()))
+            }
+            (Argument::Array(array), true) if array.is_host() => self.small_array(array),
+            (Argument::Array(array), false) => self.array(stream, array),
+            (Argument::Null, _) if matches!(parameter.mode, Mode::Pointer | Mode::PointerMut) => {
+                Ok(value(&[0; 8]))
+            }
+            _ => Err(self.wrong_type(argument)),
+        }
+    }
+
+    fn number(&self, scalar: Scalar) -> Result<Bound<'static>> {
+        let (element, size) = (self.parameter.element, self.parameter.size);
+        let out_of_range = |why: String| {
+            Error::Overflow(self.says(format_args!("is `{}`: {why}", self.parameter)))
+        };
+
+        match (element, scalar) {
+            (Element::Number(dtype), _) if Argument::Scalar(scalar).could_be(self.parameter) => {
+                let word =
+                    scalar.to_word(dtype).map_err(|error| out_of_range(error.to_string()))?;
+                Ok(value(&word.to_le_bytes()[..size]))
+            }
+            (Element::I128, Scalar::Int(number)) | (Element::U128, Scalar::Int(number @ 0..)) => {
+                Ok(value(&number.to_le_bytes()))
+            }
+            (Element::I128 | Element::U128, Scalar::Int(_) | Scalar::HugeInt(_)) => {
+                Err(out_of_range("the number is out of bounds".into()))
+            }
+            _ => Err(self.wrong_type(Argument::Scalar(scalar))),
+        }
+    }
+
+    fn small_array(&self, array: &DynArray) -> Result<Bound<'static>> {
+        let (dtype, Parameter { element, lengths, size, .. }) = (array.dtype(), self.parameter);
+        if element.dtype() != Some(dtype) || array.shape() != &lengths[..] {
+            return Err(self.wrong_type(Argument::Array(array)));
+        }
+        let (mut bytes, layout) = (vec![0; *size], Layout::contiguous(lengths, dtype.size())?);
+        // SAFETY: the view has the size of `bytes`, and is gone before they are used.
+        let packed = unsafe {
+            DynArray::borrowed(
+                bytes.as_mut_ptr().expose_provenance(),
+                dtype,
+                layout,
+                true,
+                Lender::Host,
+                (),
+            )
+        }?;
+        ops::assign(&Device::cpu()?.default_stream(), &packed, Operand::Array(array))?;
+        Ok(value(&bytes))
+    }
+
+    pub fn words(&self, array: &DynArray) -> Result<Words> {
+        arrays::words(self.parameter, array).ok_or_else(|| self.wrong_type(Argument::Array(array)))
+    }
+
+    fn array<'a>(&self, stream: &Stream, array: &'a DynArray) -> Result<Bound<'a>> {
+        let (parameter, device, words) = (self.parameter, stream.device(), self.words(array)?);
+        let refuse = |why: String| Err(Error::Invalid(self.says(why)));
+        if parameter.mode == Mode::Reference && words[1] != 1 {
+            return refuse(format!(
+                "is `{parameter}`, which takes exactly one, but got {}",
+                words[1]
+            ));
+        }
+        if parameter.rank > 1 && words[1..=parameter.rank].iter().any(|&len| len > MAX_AXIS_LEN) {
+            let shape = Tuple(array.shape());
+            return refuse(format!(
+                "has shape {shape}, but an axis of `{parameter}` can have at most {MAX_AXIS_LEN} items"
+            ));
+        }
+        if array.is_host() && stream.is_in_graph() {
+            return refuse(ops::NOT_IN_A_GRAPH.into());
+        }
+        if !array.is_host() && array.device() != device {
+            return refuse(format!("is on {}, but this call runs on {device}", array.device()));
+        }
+        if parameter.is_written() && !array.is_writable() {
+            return refuse("is read-only, but the kernel may write it".into());
+        }
+        if parameter.is_written() && array.layout().may_overlap_itself() {
+            return refuse("overlaps itself, but the kernel may write it".into());
+        }
+        if !array.is_host() && !array.layout().is_empty() {
+            self.check_layout(array)?;
+        }
+        Ok(Bound::Array { given: array, used: Cow::Borrowed(array), words })
+    }
+
+    pub fn check_layout(&self, array: &DynArray) -> Result<()> {
+        if arrays::is_usable(self.parameter, array) {
+            return Ok(());
+        }
+        let (shape, strides, align) =
+            (Tuple(array.shape()), Tuple(array.layout().strides()), self.parameter.align);
+        let whole =
+            if self.parameter.mode == Mode::View { "have items that are each" } else { "be" };
+        let aligned =
+            if align > 1 { format!(" and aligned to {align} bytes") } else { String::new() };
+        Err(Error::Invalid(self.says(format_args!(
+            "must {whole} contiguous{aligned}, but has shape {shape} and strides \
+             {strides} at {:#x}; pass a copy, as from `.copy()` or `.contiguous()`",
+            array.address()
+        ))))
+    }
+}
+
+fn value(bytes: &[u8]) -> Bound<'static> {
+    Bound::Value(Value::new(bytes))
+}

@@ -1,0 +1,238 @@
+//! Describes a kernel's parameters at compile time, and refuses those that it cannot take.
+//!
+//! The traits are specialised, so aliases and structs need no annotation.
+
+use core::cell::UnsafeCell;
+use core::marker::Freeze;
+
+use ferrokern_abi::MAX_PARAMETER_RANK;
+
+use crate::atomic::{AtomicF32, AtomicF64, AtomicI32, AtomicI64, AtomicU32, AtomicU64};
+use crate::{Aligned, Constant, Output, PerRow, Plain, Rows, View, bf16, f16};
+
+/// Holds for a type that has no address anywhere inside it, and nothing that threads could race on.
+auto trait Inert {}
+impl<T: ?Sized> !Inert for *const T {}
+impl<T: ?Sized> !Inert for *mut T {}
+impl<T: ?Sized> !Inert for &T {}
+impl<T: ?Sized> !Inert for &mut T {}
+impl<T: ?Sized> !Inert for UnsafeCell<T> {}
+
+/// No bound covers all function pointers, so these are listed by their number of arguments.
+macro_rules! refuse_functions {
+    () => {};
+    ($result:ident $($argument:ident)*) => {
+        impl<$result, $($argument),*> !Inert for fn($($argument),*) -> $result {}
+        impl<$result, $($argument),*> !Inert for extern "C" fn($($argument),*) -> $result {}
+        refuse_functions!($($argument)*);
+    };
+}
+
+refuse_functions!(A B C D E F G H I J K L M);
+
+/// The type of a value, or of a slice's elements.
+#[derive(Clone, Copy)]
+pub struct Data {
+    pub shape: Shape,
+    pub size: usize,
+    pub align: usize,
+    /// Whether a safe kernel may take it.
+    is_inert: bool,
+    /// Whether it can change behind a shared reference.
+    pub is_cell: bool,
+    /// Whether any bytes are a valid one.
+    pub is_any_bytes: bool,
+    /// As `type_name` gives it.
+    path: &'static str,
+}
+
+impl Data {
+    pub const fn element(&self) -> &Self {
+        match self.shape {
+            Shape::Array(element, _) => element.element(),
+            _ => self,
+        }
+    }
+
+    /// `Params` for `kernels::Params`. A generic type, a tuple or a very long name has none.
+    pub const fn name(&self) -> Option<&'static str> {
+        let (bytes, mut start, mut i) = (self.path.as_bytes(), 0, 0);
+        while i < bytes.len() {
+            match bytes[i] {
+                b':' => start = i + 1,
+                byte if byte == b'_' || byte.is_ascii_alphanumeric() => {}
+                _ => return None,
+            }
+            i += 1;
+        }
+        if bytes.len() - start <= 64 { Some(self.path.split_at(start).1) } else { None }
+    }
+
+    const fn is_atomic(&self) -> bool {
+        matches!(self.element().shape, Shape::Atomic(_))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Shape {
+    Named(&'static str),
+    Atomic(&'static str),
+    Array(&'static Data, usize),
+    Struct,
+}
+
+trait Described {
+    const SHAPE: Shape;
+}
+
+impl<T> Described for T {
+    default const SHAPE: Shape = Shape::Struct;
+}
+
+impl<T, const N: usize> Described for [T; N] {
+    const SHAPE: Shape = Shape::Array(&data::<T>(), N);
+}
+
+impl<V> Described for Aligned<V> {
+    const SHAPE: Shape = {
+        assert!(
+            size_of::<V>() == size_of::<Self>(),
+            "in a kernel's parameter, what is `Aligned` must be a multiple of 16 bytes"
+        );
+        V::SHAPE
+    };
+}
+
+macro_rules! named {
+    ($shape:ident: $($ty:ty $(= $name:literal)?),*) => {$(
+        impl Described for $ty {
+            const SHAPE: Shape = Shape::$shape([$($name,)? stringify!($ty)][0]);
+        }
+    )*};
+}
+
+named!(Named: bool, i8, i16, i32, i64, i128, u8, u16, u32, u64, u128, f16, bf16, f32, f64);
+named!(Named: isize = "i64", usize = "u64");
+named!(Atomic: AtomicI32 = "atomic_i32", AtomicU32 = "atomic_u32", AtomicF32 = "atomic_f32");
+named!(Atomic: AtomicI64 = "atomic_i64", AtomicU64 = "atomic_u64", AtomicF64 = "atomic_f64");
+
+trait Mutability {
+    const IS_CELL: bool;
+}
+
+impl<T> Mutability for T {
+    default const IS_CELL: bool = true;
+}
+
+impl<T: Freeze> Mutability for T {
+    const IS_CELL: bool = false;
+}
+
+trait Checked {
+    const IS_INERT: bool;
+}
+
+impl<T> Checked for T {
+    default const IS_INERT: bool = false;
+}
+
+impl<T: Inert> Checked for T {
+    const IS_INERT: bool = true;
+}
+
+trait Validity {
+    const IS_ANY_BYTES: bool;
+}
+
+impl<T> Validity for T {
+    default const IS_ANY_BYTES: bool = false;
+}
+
+impl<T: Plain> Validity for T {
+    const IS_ANY_BYTES: bool = true;
+}
+
+const fn data<T>() -> Data {
+    Data {
+        shape: T::SHAPE,
+        size: size_of::<T>(),
+        align: align_of::<T>(),
+        is_inert: T::IS_INERT,
+        is_cell: T::IS_CELL,
+        is_any_bytes: T::IS_ANY_BYTES,
+        path: core::any::type_name::<T>(),
+    }
+}
+
+/// How a parameter reaches the kernel.
+#[derive(Clone, Copy)]
+pub enum Mode {
+    Value,
+    Constant,
+    Slice,
+    View(usize),
+    Output(usize),
+    Rows,
+    PerRow,
+    Reference,
+    Pointer,
+    PointerMut,
+    Exclusive,
+}
+
+pub trait Passed {
+    const PASSING: (Mode, Data);
+}
+
+impl<T> Passed for T {
+    default const PASSING: (Mode, Data) = (Mode::Value, data::<T>());
+}
+
+macro_rules! passed {
+    ($($ty:ty => $mode:ident $(($rank:ident))?,)*) => {$(
+        impl<T $(, const $rank: usize)?> Passed for $ty {
+            const PASSING: (Mode, Data) = (Mode::$mode $(($rank))?, data::<T>());
+        }
+    )*};
+}
+
+passed! {
+    Constant<'_, T> => Constant,
+    &[T] => Slice,
+    View<'_, T, N> => View(N),
+    Output<'_, T, N> => Output(N),
+    Rows<'_, T> => Rows,
+    PerRow<'_, T> => PerRow,
+    &T => Reference,
+    *const T => Pointer,
+    *mut T => PointerMut,
+    &mut [T] => Exclusive,
+    &mut T => Exclusive,
+}
+
+/// Stops the build if a kernel cannot take a `T`.
+pub const fn check_parameter<T>(safe: bool) {
+    let (mode, data) = T::PASSING;
+    assert!(data.size > 0, "a kernel parameter cannot have size zero");
+    assert!(
+        !matches!(mode, Mode::Exclusive),
+        "a kernel cannot take `&mut`, because every thread would hold it; take an `Output<T>`"
+    );
+    if let Mode::View(rank) | Mode::Output(rank) = mode {
+        assert!(
+            rank >= 1 && rank <= MAX_PARAMETER_RANK,
+            "a `View` or an `Output` has from 1 to 32 axes"
+        );
+    }
+    if safe {
+        assert!(
+            !matches!(mode, Mode::Pointer | Mode::PointerMut),
+            "a kernel that takes a raw pointer must be an `unsafe fn`"
+        );
+        assert!(
+            data.is_inert || (data.is_atomic() && matches!(mode, Mode::Slice | Mode::Reference)),
+            "a safe kernel cannot take a pointer or reference inside another type, or a cell other \
+             than a slice of atomics"
+        );
+    }
+}
