@@ -12,7 +12,7 @@ demo: build
 
 test: build $(VENV)/.has-test
 	$(RUN) cargo test --release --workspace --features ndarray
-	cargo run --release --features ndarray --example reduce
+	target/release/examples/reduce
 	$(RUN) pytest
 
 # The link step and the code for the GPU are not part of any ordinary Cargo build.
@@ -23,6 +23,8 @@ lint: build $(VENV)/.has-lint
 	$(RUN) cargo clippy --release --workspace --all-targets --features ndarray -- -D warnings
 	clippy-driver --edition 2024 --emit metadata --out-dir target -D warnings \
 		-D clippy::undocumented_unsafe_blocks toolchain/builder/linker/main.rs
+	clippy-driver --edition 2024 --emit metadata --out-dir target -D warnings -A unused \
+		-D clippy::undocumented_unsafe_blocks --crate-type lib toolchain/builder/libcuda/lib.rs
 	$(RUN) RUSTDOCFLAGS=-Dwarnings cargo doc --release --workspace --no-deps --features ndarray
 	$(KERNELS) lint gpu target/kernels
 	$(RUN) ruff format --check && ruff check && mypy && stubtest --mypy-config-file pyproject.toml ferrokern
@@ -42,7 +44,7 @@ check-dependents:
 # folder would verify against the first run's.
 package:
 	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && \
-		cargo package --workspace --exclude ferrokern-python --target-dir "$$folder"
+		cargo package --workspace --target-dir "$$folder"
 
 bench: build
 	$(RUN) ferrokern bench

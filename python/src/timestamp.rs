@@ -1,5 +1,6 @@
 //! The device's clock, for `fk.testing.time`.
 
+use ferrokern::Stream;
 use pyo3::prelude::*;
 
 use crate::devices::{self, DeviceArgument};
@@ -16,13 +17,9 @@ impl Timestamp {
     #[new]
     fn new(py: Python<'_>, device: DeviceArgument<'_, '_>, foreign: usize) -> PyResult<Self> {
         let device = devices::parse_or_default(py, device)?;
-        let stream = match foreign {
-            0 => stream::current(device),
-            // SAFETY: it is that library's current stream, and is used only during this call.
-            handle => {
-                stream::or_recorder(unsafe { ferrokern::Stream::borrowed(device, handle, ()) })
-            }
-        };
+        // SAFETY: it is that library's current stream, and is used only during this call.
+        let theirs = (foreign != 0).then(|| unsafe { Stream::borrowed(device, foreign, ()) });
+        let stream = theirs.map_or_else(|| stream::current(device), stream::or_recorder);
         detached(py, || stream.timestamp()).map(Self)
     }
 

@@ -4,6 +4,7 @@
 //! Each is weak, so that a program can define its own, and hidden, so that other libraries in the
 //! process keep finding the real one.
 #![no_std]
+#![cfg(target_arch = "x86_64")]
 
 use core::arch::naked_asm;
 use core::ffi::{c_char, c_int, c_void};

@@ -1,8 +1,8 @@
 //! Matrix products on Hopper's tensor cores.
 //!
 //! A block stays on its multiprocessor and takes one piece after another. Its three warpgroups
-//! have two roles. The *producer* has the copy engine fill a [`ring`] of stages in shared memory.
-//! Two *consumers* multiply them, each into 64 rows of the tile, and [`epilogue`] writes one
+//! have two roles. The *producer* has the copy engine fill a `ring` of stages in shared memory.
+//! Two *consumers* multiply them, each into 64 rows of the tile, and `epilogue` writes one
 //! tile out while the next is being multiplied.
 //!
 //! The blocks of a cluster take tiles above one another, and each loads a part of B for all.

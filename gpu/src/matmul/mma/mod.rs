@@ -1,6 +1,6 @@
 //! 16-bit floats and `f64` on the tensor cores of Ampere and later cards.
 //!
-//! A block takes one piece. Shared memory holds several *stages*, each with a [`Panel`] of A and
+//! A block takes one piece. Shared memory holds several *stages*, each with a `Panel` of A and
 //! one of B for a step of K. Copies fill the later stages in the background while the warps
 //! multiply the first. A panel is made of 128-byte *lines*, which is also the length of a step.
 

@@ -2,7 +2,7 @@
 //!
 //! A block's 256 threads each have a 4 x 4 *patch* of sums. Together they cover a *sheet* of the
 //! result, which is 64 x 64 in all but the thin tiles. A tile repeats that `M` times down and `N`
-//! times across. The block walks K in steps, and fetches the next step's [`Panel`]s while it
+//! times across. The block walks K in steps, and fetches the next step's `Panel`s while it
 //! multiplies this one's.
 
 mod panel;
