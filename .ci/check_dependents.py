@@ -87,6 +87,9 @@ def check_readme(parent: Path) -> None:
     original = kernels.read_text()
     kernels.write_text(original.replace("y[i]", "y[i] + 1.0"))
     expect(run(project, "cargo", "run"), "the sum is 22")
+    kernels.write_text(original.replace("y[i]", 'option_env!("ONE").map_or(y[i], |_| 1.0)'))
+    expect(run(project, "cargo", "run"), "the sum is 18")
+    expect(run(project, "cargo", "run", ONE="yes"), "the sum is 16")
     kernels.write_text(original.replace("y[i]", "z[i]"))
     expect(run(project, "cargo", "build", status=101), "kernels.rs:")
 

@@ -8,14 +8,16 @@ use crate::Device;
 /// The result of anything in this crate that can fail.
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Why a call failed. Unless the GPU itself faulted, nothing was written and the next call works.
+/// Why a call failed. Unless a kernel panicked or the GPU itself faulted, nothing was written; and
+/// unless the GPU faulted, the next call works.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// Shapes that do not fit together, or one that is too large.
     #[error("{0}")]
     Shape(String),
-    /// A dtype that the operation does not take, or cannot give.
+    /// A dtype that the operation does not take, or an array that is not of the rank and items of a
+    /// kernel's parameter.
     #[error("{0}")]
     DType(String),
     /// An axis that the array does not have.
@@ -32,10 +34,11 @@ pub enum Error {
     /// A number that the dtype cannot hold.
     #[error("{0}")]
     Overflow(String),
-    /// Any other argument or setting that makes no sense.
+    /// Any other argument or setting that makes no sense, such as a kernel's array that is not
+    /// contiguous or is on another device.
     #[error("{0}")]
     Invalid(String),
-    /// An array that is not on the device where the work would run.
+    /// An operand that is not on the device where the work would run.
     #[error("`{name}` is on {found}, but this call runs on {expected}")]
     DeviceMismatch {
         /// The argument.

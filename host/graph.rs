@@ -93,6 +93,12 @@ pub struct Graph {
     on_gpu: Option<Mutex<RawGraph>>,
 }
 
+impl std::fmt::Debug for Graph {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Graph({} steps on {})", self.tape.steps.len(), self.device)
+    }
+}
+
 impl Graph {
     /// The device that it runs on.
     pub fn device(&self) -> Device {

@@ -44,7 +44,7 @@ pub use device::{Device, DeviceKind};
 pub use error::{Error, Panic, Result};
 pub use ferrokern_std::{bf16, f16};
 pub use graph::Graph;
-pub use kernel::{Dim3, LaunchConfig, Location, Order};
+pub use kernel::{Dim3, IntoDim3, LaunchConfig, Location, Order};
 pub use memory::MemoryInfo;
 pub use stream::Stream;
 pub use timestamp::Timestamp;
@@ -54,6 +54,8 @@ pub use typed::element::{Element, Float, Number};
 pub use typed::elementwise::*;
 #[doc(hidden)]
 pub use typed::launcher;
+#[doc(inline)]
+pub use typed::launcher::KernelStruct;
 pub use typed::matmul::*;
 pub use typed::reductions::*;
 use untyped::{Allocator, DType, DynArray, Kind, Layout, Lender, MAX_RANK, Scalar};

@@ -31,6 +31,12 @@ impl Stream {
     }
 }
 
+impl std::fmt::Debug for Timestamp {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Timestamp({})", self.device)
+    }
+}
+
 impl Timestamp {
     /// Waits for both, and gives the time between them, or zero if `earlier` was later.
     pub fn since(&self, earlier: &Self) -> Result<Duration> {

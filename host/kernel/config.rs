@@ -2,10 +2,48 @@
 
 use super::{Dim3, Order};
 
+/// The size of a grid or a block: an integer, a tuple of two or three with x first, or a [`Dim3`].
+pub trait IntoDim3 {
+    /// A length that does not fit becomes zero, which a launch refuses.
+    fn into_dim3(self) -> Dim3;
+}
+
+impl IntoDim3 for Dim3 {
+    fn into_dim3(self) -> Dim3 {
+        self
+    }
+}
+
+macro_rules! from_integers {
+    ($($ty:ty),*) => {$(
+        impl IntoDim3 for $ty {
+            fn into_dim3(self) -> Dim3 {
+                u32::try_from(self).unwrap_or(0).into()
+            }
+        }
+    )*};
+}
+
+from_integers!(i32, u32, u64, usize);
+
+impl<X: TryInto<u32>, Y: TryInto<u32>> IntoDim3 for (X, Y) {
+    fn into_dim3(self) -> Dim3 {
+        (self.0, self.1, 1u32).into_dim3()
+    }
+}
+
+impl<X: TryInto<u32>, Y: TryInto<u32>, Z: TryInto<u32>> IntoDim3 for (X, Y, Z) {
+    fn into_dim3(self) -> Dim3 {
+        let (x, y, z) = (self.0.try_into(), self.1.try_into(), self.2.try_into());
+        Dim3::new(x.unwrap_or(0), y.unwrap_or(0), z.unwrap_or(0))
+    }
+}
+
 /// How to launch a kernel. What is left out is chosen.
 ///
 /// ```
-/// let config = ferrokern::LaunchConfig::new().grid((4, 2)).block(128).shared_bytes(1024);
+/// let rows: usize = 1000;
+/// let config = ferrokern::LaunchConfig::new().grid((rows, 2)).block(128).shared_bytes(1024);
 /// ```
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
@@ -23,13 +61,13 @@ impl LaunchConfig {
     }
 
     /// Sets the number of blocks: a number, or a tuple with x first.
-    pub fn grid(self, blocks: impl Into<Dim3>) -> Self {
-        Self { grid: Some(blocks.into()), ..self }
+    pub fn grid(self, blocks: impl IntoDim3) -> Self {
+        Self { grid: Some(blocks.into_dim3()), ..self }
     }
 
     /// Sets the number of threads in each block, in the same way.
-    pub fn block(self, threads: impl Into<Dim3>) -> Self {
-        Self { block: Some(threads.into()), ..self }
+    pub fn block(self, threads: impl IntoDim3) -> Self {
+        Self { block: Some(threads.into_dim3()), ..self }
     }
 
     /// Sets the size of each block's dynamic shared memory.

@@ -12,7 +12,7 @@ use std::fmt::Display;
 
 pub use argument::Argument;
 use binding::Binding;
-pub use config::LaunchConfig;
+pub use config::{IntoDim3, LaunchConfig};
 pub use ferrokern_abi::signature::Signature;
 pub use ferrokern_abi::{Dim3, Element, Mode, Parameter};
 pub use ferrokern_builder::{Installation, write_device_library};

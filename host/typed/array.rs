@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use super::between_replays;
-use super::elementwise::sealed::Operand as _;
+use super::elementwise::sealed::{Operand as _, Private};
 use crate::ops::{self, Operand::Array as Untyped};
 use crate::{
     Access, Device, DynArray, Element, Exclusive, Operand, Owned, Result, Shared, Stream, Writable,
@@ -62,7 +62,7 @@ impl<T: Element> Array<T> {
 
     /// A new array with `value` in every element.
     pub fn full(stream: &Stream, shape: &[usize], value: T) -> Result<Self> {
-        let value = value.to_untyped()?;
+        let value = value.to_untyped(Private)?;
         Self::filled_by(stream, shape, |new| ops::assign(stream, new, Untyped(&value)))
     }
 
@@ -75,7 +75,7 @@ impl<T: Element> Array<T> {
         let new = match stream.is_recording() {
             // It can be read before the first replay.
             true => Self::zeros(&stream.device().default_stream(), shape)?.untyped,
-            false => DynArray::empty(stream, shape, T::DTYPE)?,
+            false => DynArray::empty(stream, shape, T::FERROKERN_DTYPE)?,
         };
         between_replays(|| fill(&new)).map(|()| Self::wrap(new))
     }
@@ -115,7 +115,8 @@ impl<T: Element, A: Access> Array<T, A> {
     /// As [`copy`](Self::copy), with each element converted as by NumPy's `astype`.
     pub fn cast<U: Element>(&self, stream: &Stream) -> Result<Array<U>> {
         if self.device() != stream.device() {
-            return between_replays(|| self.untyped.copy_to(stream, U::DTYPE)).map(Array::wrap);
+            return between_replays(|| self.untyped.copy_to(stream, U::FERROKERN_DTYPE))
+                .map(Array::wrap);
         }
         Array::filled_by(stream, self.shape(), |new| {
             ops::assign(stream, new, Untyped(&self.untyped))
@@ -126,7 +127,7 @@ impl<T: Element, A: Access> Array<T, A> {
 impl<T: Element, A: Writable> Array<T, A> {
     /// Overwrites every element with `value`, which is broadcast.
     pub fn assign(&mut self, stream: &Stream, value: impl Operand<T>) -> Result<()> {
-        let value = value.to_untyped()?;
+        let value = value.to_untyped(Private)?;
         between_replays(|| ops::assign(stream, &self.untyped, Untyped(&value)))
     }
 }
@@ -140,6 +141,12 @@ impl<T: Element> Clone for ArrayView<'_, T> {
 /// It leaves out the elements, since reading them would wait for the device.
 impl<T: Element, A: Access> fmt::Debug for Array<T, A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Array<{}>({:?} on {})", T::DTYPE.rust_name(), self.shape(), self.device())
+        write!(
+            f,
+            "Array<{}>({:?} on {})",
+            T::FERROKERN_DTYPE.rust_name(),
+            self.shape(),
+            self.device()
+        )
     }
 }

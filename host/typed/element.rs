@@ -18,18 +18,19 @@ pub trait Element:
 pub trait Number: Element {}
 
 /// The four floating-point [`Element`]s.
-pub trait Float: Number {}
+pub trait Float: Number + Element<Sum = Self, Mean = Self> {}
 
 pub(super) mod sealed {
     pub trait Sealed {
-        const DTYPE: super::DType;
+        /// A bound brings this into scope, so its name must be no user's.
+        const FERROKERN_DTYPE: super::DType;
     }
 }
 
 macro_rules! elements {
     ($($ty:ty: $dtype:ident, $sum:ty, $mean:ty $(, $class:ident)*;)*) => {$(
         impl sealed::Sealed for $ty {
-            const DTYPE: DType = DType::$dtype;
+            const FERROKERN_DTYPE: DType = DType::$dtype;
         }
 
         impl Element for $ty {

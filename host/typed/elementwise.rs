@@ -1,5 +1,7 @@
 //! Operations on each element.
 
+use sealed::Private;
+
 use super::{between_replays, run, run_into};
 use crate::ops::{self, Operand::Array as Untyped, Planned};
 use crate::{Access, Array, Element, Float, Number, Result, Stream, Writable};
@@ -25,14 +27,17 @@ pub(super) mod sealed {
     use crate::typed::host::lend;
     use crate::{Access, Array, DynArray, Element, Layout, Result};
 
+    /// Only this crate can make one, and so call the method.
+    pub struct Private;
+
     pub trait Operand<T> {
         /// The result must not be cloned into anything that outlives it.
-        fn to_untyped(&self) -> Result<Cow<'_, DynArray>>;
+        fn to_untyped(&self, _: Private) -> Result<Cow<'_, DynArray>>;
     }
 
     impl<T: Element> Operand<T> for T {
         /// A lone number in host memory travels with the launch.
-        fn to_untyped(&self) -> Result<Cow<'_, DynArray>> {
+        fn to_untyped(&self, _: Private) -> Result<Cow<'_, DynArray>> {
             let layout = Layout::contiguous(&[], size_of::<T>())?;
             // SAFETY: it is only read, and the result borrows it.
             unsafe { lend(self, layout, false) }.map(Cow::Owned)
@@ -40,7 +45,7 @@ pub(super) mod sealed {
     }
 
     impl<T: Element, A: Access> Operand<T> for &Array<T, A> {
-        fn to_untyped(&self) -> Result<Cow<'_, DynArray>> {
+        fn to_untyped(&self, _: Private) -> Result<Cow<'_, DynArray>> {
             Ok(Cow::Borrowed(&self.untyped))
         }
     }
@@ -53,7 +58,7 @@ macro_rules! functions {
     )*) => {$(
         #[doc = $doc]
         pub fn $name<T: $bound>(stream: &Stream, $($operand: impl Operand<T>),*) -> Result<Array<T>> {
-            run(stream, &ops::$operation.plan([$(Untyped(&*$operand.to_untyped()?)),*])?)
+            run(stream, &ops::$operation.plan([$(Untyped(&*$operand.to_untyped(Private)?)),*])?)
         }
 
         #[doc = concat!("[`", stringify!($name), "`], written to `out`, to whose shape it broadcasts.")]
@@ -62,7 +67,7 @@ macro_rules! functions {
             $($operand: impl Operand<T>,)*
             out: &mut Array<T, impl Writable>,
         ) -> Result<()> {
-            run_into(stream, &ops::$operation.plan([$(Untyped(&*$operand.to_untyped()?)),*])?, out)
+            run_into(stream, &ops::$operation.plan([$(Untyped(&*$operand.to_untyped(Private)?)),*])?, out)
         }
     )*};
 }
@@ -104,7 +109,7 @@ macro_rules! in_place {
             a: &mut Array<T, impl Writable>,
             b: impl Operand<T>,
         ) -> Result<()> {
-            let (a, b) = (&a.untyped, b.to_untyped()?);
+            let (a, b) = (&a.untyped, b.to_untyped(Private)?);
             between_replays(|| ops::$operation.plan([Untyped(a), Untyped(&b)])?.run(stream, a))
         }
     )*};

@@ -3,15 +3,15 @@
 use std::sync::{PoisonError, RwLock};
 
 use crate::graph::Recording;
-use crate::{DeviceKind, Graph, Result, Stream};
+use crate::{Graph, Result, Stream};
 
-/// Held for writing by a replay on `cpu` or `sim`, and for reading by all other work.
-static HOST_MEMORY: RwLock<()> = RwLock::new(());
+/// Held for writing by a replay, and for reading by all other work.
+static ELEMENTS: RwLock<()> = RwLock::new(());
 
-/// Runs `work`, which may touch arrays' elements, while no graph does so on the host. It must not
-/// call this again.
+/// Runs `work`, which may touch arrays' elements or queue what does, while no graph does either. It
+/// must not call this again.
 pub(super) fn between_replays<T>(work: impl FnOnce() -> T) -> T {
-    let _reading = HOST_MEMORY.read().unwrap_or_else(PoisonError::into_inner);
+    let _reading = ELEMENTS.read().unwrap_or_else(PoisonError::into_inner);
     work()
 }
 
@@ -19,7 +19,7 @@ impl Stream {
     /// Records the work that `record` queues on the stream that it is given. None of it runs.
     ///
     /// Arrays that are made meanwhile hold zeros until the first replay. Copies from and to the host
-    /// are errors.
+    /// are errors, but for a lone number without axes, which the graph keeps.
     ///
     /// ```
     /// use ferrokern::{Array, Device};
@@ -41,9 +41,7 @@ impl Stream {
 impl Graph {
     /// Queues the work so many `times`, behind all other work on its arrays.
     pub fn replay(&self, stream: &Stream, times: u64) -> Result<()> {
-        let is_on_host = !matches!(self.device().kind(), DeviceKind::Cuda(_));
-        let _alone =
-            is_on_host.then(|| HOST_MEMORY.write().unwrap_or_else(PoisonError::into_inner));
+        let _alone = ELEMENTS.write().unwrap_or_else(PoisonError::into_inner);
         self.replay_unguarded(stream, times)
     }
 }

@@ -16,7 +16,7 @@ pub(super) unsafe fn lend<T: Element>(
 ) -> Result<DynArray> {
     let address = first.expose_provenance();
     // SAFETY: the caller's promise.
-    unsafe { DynArray::borrowed(address, T::DTYPE, layout, writable, Lender::Host, ()) }
+    unsafe { DynArray::borrowed(address, T::FERROKERN_DTYPE, layout, writable, Lender::Host, ()) }
 }
 
 fn layout_of<T>(values: &[T], shape: &[usize]) -> Result<Layout> {

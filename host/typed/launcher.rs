@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::between_replays;
 use crate::kernel::{Argument, Kernel, Module};
 use crate::launch::Value;
-use crate::{Array, DynArray, LaunchConfig, Result, Stream};
+use crate::{Array, Dim3, DynArray, LaunchConfig, Result, Stream};
 
 /// Makes a module with the kernels that `ferrokern_builder::build` has compiled in build.rs.
 ///
@@ -24,12 +24,12 @@ use crate::{Array, DynArray, LaunchConfig, Result, Stream};
 /// | `&[T]`, `View<T, N>`, `&T`, `*const T` | `&Array<T>` |
 /// | `Output<T, N>`, `Rows<T>`, `PerRow<T>`, `*mut T`, a slice of atomics | `&mut Array<T>` |
 /// | a number, or an array of them | the same |
-/// | a struct | the type of that name beside the macro, which must have the same definition |
+/// | a struct | the type of that name beside the macro, which must be a [`KernelStruct`] |
 /// | a tuple or a generic struct | its bytes |
 ///
 /// Items that are arrays or structs take up an array's last axes. Ranks, layouts and those axes are
 /// checked at the launch. The functions are `unsafe` if the kernel is, or if it takes as bytes, or
-/// in an array, a struct that is not `Plain`.
+/// in an array, a struct that is not `Plain`, or writes tuples.
 #[macro_export]
 macro_rules! include_kernels {
     ($visibility:vis $name:ident) => {
@@ -40,6 +40,24 @@ macro_rules! include_kernels {
         }
     };
 }
+
+/// A type that kernels take by value; see [`include_kernels!`].
+///
+/// # Safety
+/// It must have the same definition as every type of its name that a kernel takes, and that must be
+/// `repr(C)`, or an integer's `repr`. A file that both sides use ensures it.
+#[diagnostic::on_unimplemented(
+    message = "a kernel takes `{Self}`, and nothing says that this one has the same definition",
+    note = "if it has, write `unsafe impl ferrokern::KernelStruct for {Self} {{}}`"
+)]
+pub unsafe trait KernelStruct: Copy {}
+
+// SAFETY: kernels have the very same types.
+unsafe impl KernelStruct for Dim3 {}
+// SAFETY: as above.
+unsafe impl KernelStruct for char {}
+// SAFETY: an array is its elements and nothing else.
+unsafe impl<T: KernelStruct, const N: usize> KernelStruct for [T; N] {}
 
 /// As another crate's macro, this works in a crate that forbids `unsafe`.
 #[doc(hidden)]
@@ -93,10 +111,15 @@ pub enum Passed<'a> {
 }
 
 impl<'a> Passed<'a> {
-    /// `SIZE` is that of the kernel's own type.
-    pub fn value<T, const SIZE: usize>(value: T) -> Self {
-        const { assert!(size_of::<T>() == SIZE, "a kernel's struct of this name has another size") };
+    /// A number, an array of them, or bytes.
+    pub fn value<T>(value: T) -> Self {
         Self::Value(Value::of(&value))
+    }
+
+    /// `SIZE` is that of the kernel's own type.
+    pub fn structure<T: KernelStruct, const SIZE: usize>(value: T) -> Self {
+        const { assert!(size_of::<T>() == SIZE, "a kernel's struct of this name has another size") };
+        Self::value(value)
     }
 
     /// Any array.

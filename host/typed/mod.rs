@@ -4,8 +4,8 @@
 //!
 //! - Work that writes an array takes it by `&mut`, so no other thread can be queueing work on it.
 //!   Work that is already queued is ordered by the array itself, and keeps its memory from reuse.
-//! - A [`Graph`](crate::Graph) is the exception, since it writes arrays that it does not borrow. On
-//!   a GPU the host never touches their memory. On `cpu` and `sim` a replay runs alone; see `graph`.
+//! - A [`Graph`](crate::Graph) is the exception, since it writes arrays that it does not borrow. So
+//!   a replay is queued, or on `cpu` and `sim` run, while no other work is; see `graph`.
 //! - No new array is given out before work that fills it has been queued.
 
 pub mod access;

@@ -7,7 +7,7 @@ use crate::layout::PerAxis;
 use crate::ops::{Reduce, Reduction};
 use crate::{Access, Array, DynArray, Element, Result, Stream, Writable};
 
-/// The axes to reduce: `..` for all, or one, or several. Negative ones count from the end.
+/// The axes to reduce: `..` for all, or an integer, or an array or slice of them. Negative ones count from the end.
 ///
 /// ```
 /// use ferrokern::Axes;
@@ -42,23 +42,30 @@ impl From<RangeFull> for Axes {
     }
 }
 
-impl From<&[isize]> for Axes {
-    fn from(axes: &[isize]) -> Self {
-        Self { chosen: Some(axes.into()), are_kept: false }
-    }
+macro_rules! from_integers {
+    ($($ty:ty),*) => {$(
+        impl From<&[$ty]> for Axes {
+            fn from(axes: &[$ty]) -> Self {
+                let axes = axes.iter().map(|&axis| isize::try_from(axis).unwrap_or(isize::MAX));
+                Self { chosen: Some(axes.collect()), are_kept: false }
+            }
+        }
+
+        impl<const N: usize> From<[$ty; N]> for Axes {
+            fn from(axes: [$ty; N]) -> Self {
+                axes[..].into()
+            }
+        }
+
+        impl From<$ty> for Axes {
+            fn from(axis: $ty) -> Self {
+                [axis].into()
+            }
+        }
+    )*};
 }
 
-impl<const N: usize> From<[isize; N]> for Axes {
-    fn from(axes: [isize; N]) -> Self {
-        axes[..].into()
-    }
-}
-
-impl From<isize> for Axes {
-    fn from(axis: isize) -> Self {
-        [axis].into()
-    }
-}
+from_integers!(i32, isize, usize);
 
 macro_rules! functions {
     ($($(#[doc = $doc:literal])* $name:ident, $into:ident -> $result:ty = $reduction:ident;)*) => {$(

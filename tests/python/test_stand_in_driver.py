@@ -388,7 +388,7 @@ class TestAnotherLibrarysCapture:
             """
             class Foreign:
                 memory = fk.empty(3)
-                __cuda_array_interface__ = memory.__cuda_array_interface__
+                __cuda_array_interface__ = memory.__cuda_array_interface__ | dict(stream=None)
 
             with fk.Stream():
                 x = fk.empty(3)

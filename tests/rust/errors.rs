@@ -29,6 +29,7 @@ fn shapes_axes_and_indices() {
             fk::matmul(stream, &x, &x) => Shape, "(2, 3)";
             fk::max(stream, &ramp(stream, &[0])?, ..) => Shape, "empty";
             fk::sum(stream, &x, isize::MIN) => Axis, "out of bounds";
+            fk::sum(stream, &x, usize::MAX) => Axis, "out of bounds";
             x.t().reshape(&[6]) => Shape, "copy";
             x.view().reshape(&[5]) => Shape, "size 6";
             x.view().permute(&[0, 0]) => Shape, "(0, 0)";

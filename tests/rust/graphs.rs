@@ -1,4 +1,4 @@
-use ferrokern::{self as fk, Array, DeviceKind, Error};
+use ferrokern::{self as fk, Array, Error};
 
 use crate::{assert_holds, on_every_device, ramp};
 
@@ -31,11 +31,8 @@ fn copies_from_and_to_the_host_are_refused() {
 }
 
 #[test]
-fn no_thread_sees_half_of_a_replay_on_the_host() {
+fn no_thread_sees_half_of_a_replay() {
     on_every_device(|stream| {
-        if let DeviceKind::Cuda(_) = stream.device().kind() {
-            return Ok(());
-        }
         let mut x = Array::<i32>::zeros(stream, &[4096])?;
         let graph = stream.capture(|stream| {
             fk::add_assign(stream, &mut x, 1)?;

@@ -88,12 +88,24 @@ fn reductions_along_axes() {
     on_every_device(|stream| {
         let x = Array::from_slice(stream, &[5, 1, 2, 8, 0, 9, 7, 3], &[2, 2, 2])?;
         assert_holds(&fk::max(stream, &x, Axes::kept([0, -1]))?, &[1, 2, 1], &[9, 8]);
+        assert_holds(&fk::min(stream, &x, &[x.shape().len() - 1, 0][..])?, &[2], &[0, 2]);
         assert_holds(&fk::argmin(stream, &x, ..)?, &[], &[4]);
         assert_holds(&fk::argmax(stream, &x, [2, 0])?, &[2], &[3, 1]);
         assert_holds(&fk::argmin(stream, &x.t(), [0, 2])?, &[2], &[1, 0]);
         let mut out = Array::<i64>::zeros(stream, &[2, 2])?;
         fk::sum_into(stream, &x, 1, &mut out.view_mut().permute(&[1, 0])?)?;
         assert_holds(&out, &[2, 2], &[7, 7, 9, 12]);
+        Ok(())
+    });
+}
+
+#[test]
+fn generic_code_needs_only_one_bound() {
+    fn centred<T: fk::Float>(stream: &Stream, x: &Array<T>) -> Result<Array<T>> {
+        fk::subtract(stream, x, &fk::mean(stream, x, ..)?)
+    }
+    on_every_device(|stream| {
+        assert_holds(&centred(stream, &ramp(stream, &[2])?.cast(stream)?)?, &[2], &[-0.5, 0.5]);
         Ok(())
     });
 }

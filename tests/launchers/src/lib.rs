@@ -3,6 +3,9 @@ mod settings;
 
 pub use settings::Settings;
 
+// SAFETY: the kernels use the same file.
+unsafe impl ferrokern::KernelStruct for Settings {}
+
 ferrokern::include_kernels!(pub all_kinds);
 
 /// Each of these differs from the first in one place.
@@ -46,6 +49,11 @@ ferrokern::include_kernels!(pub all_kinds);
 /// # use launchers::{all_kinds::*, arrays};
 /// let (stream, x, mut out) = arrays();
 /// poke(&stream, 1, &mut out.cast(&stream).unwrap());
+/// ```
+/// ```compile_fail,E0133
+/// # use launchers::{all_kinds::*, arrays};
+/// let (stream, x, mut out) = arrays();
+/// pairs(&stream, 'x', &mut out);
 /// ```
 pub fn arrays() -> (ferrokern::Stream, ferrokern::Array<f32>, ferrokern::Array<f32>) {
     let stream = ferrokern::Device::preferred().unwrap().default_stream();

@@ -1,4 +1,4 @@
-use ferrokern::{Array, DeviceKind, Error, LaunchConfig, Result, bf16};
+use ferrokern::{Array, DeviceKind, Error, LaunchConfig, Order, Result, bf16};
 use launchers::{Settings, all_kinds, arrays};
 
 #[test]
@@ -25,8 +25,10 @@ fn views_instances_and_structs() -> Result<()> {
 #[test]
 fn a_chosen_grid_in_a_graph() -> Result<()> {
     let (stream, ..) = arrays();
-    let (mut count, config) =
-        (Array::zeros(&stream, &[1])?, LaunchConfig::new().grid((2, 3)).block(5));
+    let (mut count, config) = (
+        Array::zeros(&stream, &[1])?,
+        LaunchConfig::new().grid((2usize, 3)).block(5).order(Order::Scattered(u64::MAX)),
+    );
     let graph =
         stream.capture(|stream| all_kinds::count_threads_with(stream, config, &mut count))?;
     graph.replay(&stream, 2)?;

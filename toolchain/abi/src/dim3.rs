@@ -22,11 +22,13 @@ impl Dim3 {
     }
 
     /// Where `position` comes when this extent is counted with `x` fastest.
+    #[doc(hidden)]
     pub const fn rank_of(self, position: Self) -> u64 {
         (position.z as u64 * self.y as u64 + position.y as u64) * self.x as u64 + position.x as u64
     }
 
     /// The inverse of [`rank_of`](Self::rank_of).
+    #[doc(hidden)]
     pub const fn position_of(self, rank: u64) -> Self {
         let (width, height) = (self.x as u64, self.y as u64);
         let row = rank / width;

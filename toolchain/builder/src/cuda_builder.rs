@@ -105,6 +105,7 @@ impl CudaBuilder {
     fn compile_and_link(&self, output: Output, name: &str) -> Result<PathBuf> {
         self.with_project(|project| {
             let Built { product: bitcode, inputs } = project.compile()?;
+            process::watch_variables(&inputs.variables);
             if process::in_build_script() {
                 for input in inputs.files.iter().filter(|input| !input.ends_with("Cargo.lock")) {
                     println!("cargo::rerun-if-changed={}", input.display());

@@ -145,3 +145,10 @@ pub fn in_build_script() -> bool {
     // Cargo sets OUT_DIR for tests and examples too, but NUM_JOBS only for build scripts.
     ["OUT_DIR", "NUM_JOBS"].iter().all(|name| std::env::var_os(name).is_some())
 }
+
+/// In a build script, has Cargo run it again when one of these environment variables changes.
+pub fn watch_variables<'a>(names: impl IntoIterator<Item = &'a String>) {
+    if in_build_script() {
+        names.into_iter().for_each(|name| println!("cargo::rerun-if-env-changed={name}"));
+    }
+}

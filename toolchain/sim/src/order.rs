@@ -20,7 +20,7 @@ impl Order {
             Self::Forward => (0, 1),
             Self::Backward => (count - 1, count - 1),
             Self::Scattered(seed) => {
-                let mixed = (seed + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+                let mixed = seed.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
                 // A step that shares no factor with the count comes round to every rank.
                 let step = ((mixed >> 32) % count..).find(|&step| gcd(step, count) == 1);
                 ((mixed >> 8) % count, step.unwrap_or(1) % count)

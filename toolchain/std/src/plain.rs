@@ -3,7 +3,8 @@ use crate::{bf16, f16};
 /// Data that is nothing but its bytes.
 ///
 /// # Safety
-/// Every bit pattern must be a valid value, and the type may hold no pointer or reference.
+/// Every bit pattern must be a valid value, and the type may hold no pointer or reference. A struct
+/// that kernels write to arrays must also have no padding, since the host reads every byte.
 pub unsafe trait Plain: Copy + Send + Sync + 'static {}
 
 macro_rules! plain {

@@ -69,3 +69,10 @@ pub unsafe fn poke(value: u8, out: *mut u8) {
     // SAFETY: the caller's promise.
     unsafe { out.write(value + 1) };
 }
+
+#[kernel]
+pub fn pairs(letter: char, out: Output<(u8, u32)>) {
+    for (_, slot) in out {
+        *slot = (0, letter.into());
+    }
+}

@@ -67,6 +67,7 @@ impl Jit {
                     (self.finish(&toolchain, &cache, &product)?, inputs)
                 }
             };
+            process::watch_variables(&inputs.variables);
             // If a file was saved meanwhile, nobody knows which version the code is for.
             if sources.adopt(&folder, &inputs.files, start) {
                 store.keep(sources, &inputs.variables, &code);

@@ -10,6 +10,7 @@ use std::time::SystemTime;
 
 use super::Sources;
 use crate::cache::{Cache, digest};
+use crate::process;
 
 const FOLDER: &str = "kernels";
 
@@ -54,6 +55,7 @@ impl<'a> Store<'a> {
         for (name, text) in files.into_iter().map(unchanged).collect::<Option<Vec<_>>>()? {
             sources.add(name.into(), text);
         }
+        process::watch_variables(variables.iter().map(|(name, _)| name));
         // Entries that were used longest ago go first. A read-only cache still serves.
         let _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
         Some(code.into())

@@ -46,9 +46,13 @@ fn launchers(index: usize, signature: &Signature) -> String {
         declared += &format!("    r#{name}: {},\n", host_type(parameter));
         given += &format!(", r#{name}");
         passed += "::ferrokern::launcher::Passed::";
-        passed += &match parameter.is_by_value() {
-            true => format!("value::<_, {}>(r#{name}), ", parameter.size),
-            false => format!("array(r#{name}), "),
+        passed += &match (
+            parameter.is_by_value(),
+            is_struct(parameter) && parameter.element_name.is_some(),
+        ) {
+            (true, true) => format!("structure::<_, {}>(r#{name}), ", parameter.size),
+            (true, false) => format!("value(r#{name}), "),
+            (false, _) => format!("array(r#{name}), "),
         };
     }
     let is_safe = signature.is_safe && parameters.iter().all(is_always_valid);
@@ -86,12 +90,20 @@ fn launchers(index: usize, signature: &Signature) -> String {
     )
 }
 
-/// Whether all that the launcher's type admits is valid for the kernel.
+fn is_struct(parameter: &Parameter) -> bool {
+    matches!(parameter.element, Element::Struct | Element::Cell)
+}
+
+/// Whether all that the launcher's type admits is valid for the kernel, and the other way round.
 fn is_always_valid(parameter: &Parameter) -> bool {
-    let is_struct = matches!(parameter.element, Element::Struct | Element::Cell);
-    !is_struct
-        || parameter.is_plain_struct
-        || (parameter.is_by_value() && parameter.element_name.is_some())
+    match (parameter.is_by_value(), parameter.element_name.is_some()) {
+        _ if !is_struct(parameter) => true,
+        // `KernelStruct` vouches for it.
+        (true, true) => true,
+        // A pair is `Plain` although it may have padding, which must not reach an array.
+        (false, false) if parameter.is_written() => false,
+        _ => parameter.is_plain_struct,
+    }
 }
 
 fn host_type(parameter: &Parameter) -> String {
@@ -108,6 +120,7 @@ fn host_type(parameter: &Parameter) -> String {
         (Element::Number(dtype) | Element::Atomic(dtype), _) => number(dtype),
         (Element::I128, _) => "i128".into(),
         (Element::U128, _) => "u128".into(),
+        (_, Some(name)) if name == "char" => name.clone(),
         (_, Some(name)) => format!("super::r#{name}"),
         (_, None) => return format!("[u8; {}]", parameter.size),
     };

@@ -3,6 +3,7 @@
 mod code;
 
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 use std::{env, fs};
 
 use ferrokern_abi::signature;
@@ -24,9 +25,8 @@ pub fn build(path: impl AsRef<Path>) -> Result<()> {
     let (path, debug) = (path.as_ref(), DebugInfo::configured()?);
     let mut sources = Sources::read(path)?;
     let folder = sources.folder().unwrap_or(path).to_owned();
-    let name = path.file_stem().or(folder.file_name()).unwrap_or_default();
-    let file =
-        |extension| out.join(format!("ferrokern-{}.{extension}", name.display()).replace('-', "_"));
+    let name = claim_name(path, &folder)?;
+    let file = |extension| out.join(format!("ferrokern_{name}.{extension}"));
 
     let targets = [
         ("ptx", Target::Gpu(Arch::default())),
@@ -47,4 +47,38 @@ pub fn build(path: impl AsRef<Path>) -> Result<()> {
     let signatures = signature::parse(&ptx).map_err(Error::Invalid)?.unwrap_or_default();
     let module = code::module(&signatures, targets.map(|(extension, _)| file(extension)), &folder)?;
     fs::write(file("rs"), module).at(file("rs"))
+}
+
+/// The name of the module, which no other kernels of this build script may have.
+fn claim_name(path: &Path, folder: &Path) -> Result<String> {
+    static TAKEN: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    let name = if path.is_dir() { folder.file_name() } else { path.file_stem() };
+    let name = name.unwrap_or_default().to_string_lossy().replace('-', "_");
+    let refuse =
+        |why| Err(Error::Invalid(format!("{}: `{name}` {why}; rename it", path.display())));
+    if name.starts_with(char::is_numeric) || !name.chars().all(|c| c.is_alphanumeric() || c == '_')
+    {
+        return refuse("cannot be the name of a module");
+    }
+    let mut taken = TAKEN.lock().unwrap_or_else(PoisonError::into_inner);
+    if taken.contains(&name) {
+        return refuse("is the name of other kernels in this build script");
+    }
+    taken.push(name.clone());
+    Ok(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_an_identifier_and_is_given_once() {
+        let claim = |path| claim_name(Path::new(path), Path::new("")).map_err(|e| e.to_string());
+        assert_eq!(claim("x/my-kernels.rs").unwrap(), "my_kernels");
+        assert!(claim("y/my_kernels.rs").unwrap_err().contains("other kernels"));
+        for path in ["my.kernels.rs", "1st.rs"] {
+            assert!(claim(path).unwrap_err().contains("cannot be the name"));
+        }
+    }
 }
