@@ -387,10 +387,11 @@ class TestAnotherLibrarysCapture:
         lines = simulate(
             """
             class Foreign:
-                memory = fk.empty(3)
-                __cuda_array_interface__ = memory.__cuda_array_interface__ | dict(stream=None)
+                memory, home = fk.empty(3), fk.Stream()
+                __cuda_array_interface__ = memory.__cuda_array_interface__
+                __cuda_array_interface__["stream"] = home.handle
 
-            with fk.Stream():
+            with Foreign.home:
                 x = fk.empty(3)
                 for capturing in "1", "0":
                     os.environ["CAPTURING"], before = capturing, number("questions")
