@@ -1,4 +1,5 @@
-# Needs rustup, Python 3.11 or later, make and a C linker. All else is installed on first use.
+# Needs rustup, Python 3.11 or later, make, git, and compilers for C and C++.
+# All else is installed on first use.
 
 PYTHON ?= python3
 VENV := .venv
