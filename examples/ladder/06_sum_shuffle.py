@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-import reference
-from launching import AnyArray, blocks_for
+from launching import AnyArray, blocks_for, try_sum
 
 import ferrokern as fk
 
@@ -17,13 +16,5 @@ def sum_into(x: AnyArray, total: AnyArray) -> None:
     kernels.sum(x, total, grid=blocks_for(x.size, THREADS), block=THREADS)
 
 
-def main() -> None:
-    problem = reference.summation(10_000)
-    (x,), total = problem.inputs, problem.poisoned_output()
-    sum_into(x, total)
-    problem.check(total)
-    print(f"summed {len(x)} elements to {total[0]:.0f} on {fk.default_device()}")
-
-
 if __name__ == "__main__":
-    main()
+    try_sum(sum_into)

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-import reference
-from launching import AnyArray, blocks_for
+from launching import AnyArray, blocks_for, try_product
 
 import ferrokern as fk
 
@@ -21,13 +20,5 @@ def matmul(a: AnyArray, b: AnyArray, c: AnyArray) -> None:
     kernels.matmul(a, b, c, grid=grid, block=THREADS)
 
 
-def main() -> None:
-    problem = reference.product(150, 72, 136)
-    (a, b), c = problem.inputs, problem.poisoned_output()
-    matmul(a, b, c)
-    problem.check(c)
-    print(f"multiplied {a.shape} by {b.shape} on {fk.default_device()}")
-
-
 if __name__ == "__main__":
-    main()
+    try_product(matmul)

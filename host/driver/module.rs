@@ -5,7 +5,6 @@ use std::ptr::null_mut;
 
 use cust::module::{Module, ModuleJitOption};
 use ferrokern_abi::Dim3;
-use ferrokern_builder::DebugInfo;
 
 use super::loader::{self, Handle};
 use super::{Gpu, RawStream, check, from_cust};
@@ -35,25 +34,27 @@ pub struct LoadedModule {
 
 impl Gpu {
     /// `kernel` is one of the PTX's, for an error's sake.
-    pub fn load(&'static self, ptx: &str, kernel: &str, debug: DebugInfo) -> Result<LoadedModule> {
+    pub fn load(&'static self, ptx: &str, kernel: &str) -> Result<LoadedModule> {
         let _entered = self.enter()?;
-        let doing = format!("loading the kernel `{kernel}`");
+        let (doing, options) = (format!("loading the kernel `{kernel}`"), debug_options(ptx));
         let ptx = CString::new(ptx)
             .map_err(|_| Error::Invalid(format!("{doing}: its PTX holds a NUL")))?;
-        let options: &[_] = match debug {
-            DebugInfo::LineTables => &[ModuleJitOption::GenerateLineInfo(true)],
-            // Unoptimised code takes so many registers that large blocks would no longer launch.
-            DebugInfo::Full => {
-                &[ModuleJitOption::GenenerateDebugInfo(true), ModuleJitOption::MaxRegisters(64)]
-            }
-            _ => &[],
-        };
         let module = from_cust(&doing, Module::from_ptx_cstr(&ptx, options));
         Ok(LoadedModule {
             gpu: self,
             module: Box::leak(Box::new(module.map_err(|error| explain(error, &ptx))?)),
         })
     }
+}
+
+/// Has the driver keep whatever debug information the PTX has.
+fn debug_options(ptx: &str) -> &'static [ModuleJitOption] {
+    let directive = |name| ptx.lines().map(str::trim_start).find(|line| line.starts_with(name));
+    if directive(".target").is_some_and(|target| target.contains("debug")) {
+        // Unoptimised code takes so many registers that large blocks would no longer launch.
+        return &[ModuleJitOption::GenenerateDebugInfo(true), ModuleJitOption::MaxRegisters(64)];
+    }
+    if directive(".loc\t").is_some() { &[ModuleJitOption::GenerateLineInfo(true)] } else { &[] }
 }
 
 impl LoadedModule {

@@ -34,7 +34,7 @@ impl Loaded {
         }
         let position = PTX.binary_search_by_key(&symbol, |(symbol, _)| symbol);
         let (_, ptx) = PTX[position.expect("gpu/ has the same kernels in both of its builds")];
-        let function = gpu.load(ptx, symbol, super::ptx::debug_info(ptx))?.function(symbol)?;
+        let function = gpu.load(ptx, symbol)?.function(symbol)?;
         function.allow_shared(gpu, shared_bytes as u32)?;
         self.0.write().unwrap_or_else(PoisonError::into_inner).insert(key, function);
         Ok(function)

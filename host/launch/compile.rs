@@ -9,7 +9,8 @@ use crate::Result;
 static INTERRUPTED: OnceLock<fn() -> bool> = OnceLock::new();
 
 /// Has `interrupted` asked many times a second while a compiler runs. If it says yes, the compiler
-/// is stopped and the call fails with [`Interrupted`](crate::Error::Interrupted). Only the first such function counts.
+/// is stopped and the call fails with [`Interrupted`](crate::Error::Interrupted). Only the first
+/// such function counts.
 pub fn on_interrupt(interrupted: fn() -> bool) {
     let _ = INTERRUPTED.set(interrupted);
 }

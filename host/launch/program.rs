@@ -139,8 +139,7 @@ impl Program {
             gpu.reserve_stack(UNBOUNDED_STACK_BYTES)?;
         }
         let located = self.origin.folder().map(|folder| ptx::locate_sources(&self.ptx, folder));
-        let ptx = located.as_deref().unwrap_or(&self.ptx);
-        let module = gpu.load(ptx, name, ptx::debug_info(ptx))?;
+        let module = gpu.load(located.as_deref().unwrap_or(&self.ptx), name)?;
         let load = |signature: &Signature| {
             let function = module.function(&signature.symbol)?;
             let resources = function.resources(gpu)?;

@@ -3,8 +3,6 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use ferrokern_builder::DebugInfo;
-
 /// The architecture that PTX is for.
 #[derive(Clone, Copy)]
 pub struct Target {
@@ -26,14 +24,6 @@ pub fn target(code: &str) -> Option<Target> {
     let name = code.split_once(".target")?.1.trim_start().strip_prefix("sm_")?;
     let (digits, rest) = name.split_at(name.find(|c: char| !c.is_ascii_digit())?);
     Some(Target { arch: digits.parse().ok()?, is_exact: rest.starts_with('a') })
-}
-
-pub fn debug_info(ptx: &str) -> DebugInfo {
-    let directive = |name| ptx.lines().map(str::trim_start).find(|line| line.starts_with(name));
-    if directive(".target").is_some_and(|target| target.contains("debug")) {
-        return DebugInfo::Full;
-    }
-    directive(".loc\t").map_or(DebugInfo::None, |_| DebugInfo::LineTables)
 }
 
 /// Gives its source files their full paths, so that profilers can show them. They are relative to

@@ -12,7 +12,7 @@ from ferrokern._bench.row import MILLISECONDS, OURS, Bench, Result
 
 LAYERS = 4
 MIB = 2**20
-# Of a gradient's largest element. float32 stays ten times under it, and TF32 is ten times over.
+# Of a gradient's largest element: above float32's roundings, and below those of TF32's operands.
 TOLERANCE = 2e-5
 
 

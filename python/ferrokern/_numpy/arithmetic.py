@@ -21,7 +21,7 @@ def reduce(
     keepdims: bool = False,
 ) -> Any:
     if dtype is None:
-        return ours(a, axis, keepdims=keepdims, out=out)
+        return select(ours, a, axis, out, keepdims)
     dtype = np.dtype(dtype)
     kind = "f" if dtype.name == "bfloat16" else dtype.kind
     is_native = kind in "biuf" and dtype.itemsize <= 8 and dtype.isnative
@@ -44,7 +44,7 @@ def reduce(
 def select(
     ours: Callable[..., Any], a: Any, axis: Any = None, out: Any = None, keepdims: bool = False
 ) -> Any:
-    """A reduction that picks an element, and so takes no dtype."""
+    """A reduction without a dtype, as are those that pick an element."""
     return ours(a, axis, keepdims=keepdims, out=out)
 
 

@@ -62,9 +62,9 @@ class Definition:
             raise TypeError(
                 f"{self.name}: `outputs` must return {self.result_count} tensor(s), not ({found})"
             )
-        earlier = dict(inputs)
+        earlier, first_input = dict(inputs), list(inputs.items())[:1]
         for i, result in enumerate(results):
-            self.check([*inputs.items(), (f"result {i}", result)])
+            self.check([*first_input, (f"result {i}", result)])
             # PyTorch refuses this too, but only after the launch has overwritten the other.
             for name, other in earlier.items():
                 if torch._C._is_alias_of(result, other):

@@ -10,6 +10,7 @@ import pytest
 import ferrokern as fk
 
 KERNELS = Path(__file__).parents[2] / "kernels"
+SAXPY = KERNELS / "saxpy.rs"
 
 SHAPES = [
     (1, 1),

@@ -2,10 +2,11 @@
 
 import shutil
 import subprocess
+import textwrap
 
 import pytest
 
-from support.driver import searching
+from support.driver import lines_of, searching
 
 # Two GPUs with host memory, whose kernels do nothing. A variable named after a function gives the
 # status that it fails with. As in the real driver, most calls fail without a current context.
@@ -108,6 +109,18 @@ int cuModuleLoadDataEx(word *module, char *image, unsigned count, int *options, 
     return status;
 }
 """
+
+LOOK_INSIDE = """
+def driver():
+    return ctypes.CDLL("libcuda.so.1")
+
+def number(name):
+    return ctypes.c_ulong.in_dll(driver(), name).value
+"""
+
+
+def simulated(library_path, code, **env):
+    return lines_of(LOOK_INSIDE + textwrap.dedent(code), LD_LIBRARY_PATH=library_path, **env)
 
 
 def build_in(folder):
