@@ -1,11 +1,11 @@
 //! Compiles a kernel crate and its dependencies, with Cargo.
 
 use std::ffi::{OsStr, OsString};
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{fs, io};
 
-use crate::cache::Cache;
+use crate::cache::{self, Cache};
 use crate::dep_info::Inputs;
 use crate::error::At;
 use crate::toolchain::Toolchain;
@@ -41,13 +41,16 @@ pub struct Built {
 
 impl Project<'_> {
     pub fn compile(&self) -> Result<Built> {
-        let bitcode = self.work.join("kernels.bc");
         let step = format!("compiling the kernels in {}", self.source.display());
         let files = self.run(&step, "rustc", |cargo| {
             cargo.args([self.target.crate_type(), "--"]).args(self.target.root_flags(self.debug));
             if self.target.is_gpu() {
-                cargo
-                    .arg([OsStr::new("--emit=llvm-bc="), bitcode.as_os_str()].join(OsStr::new("")));
+                cargo.arg("--emit=llvm-bc");
+            }
+            // Full information names the folder, so Cargo must not take a copy elsewhere for this.
+            if self.debug == DebugInfo::Full {
+                let folder = cache::digest([self.source.as_os_str().as_encoded_bytes()]);
+                cargo.arg(format!("--cfg=ferrokern_folder_{folder}"));
             }
         })?;
         // The crate itself is built last, and its dep-info lies beside it.
@@ -66,7 +69,8 @@ impl Project<'_> {
         inputs.dedup();
         let inputs =
             Inputs { files: inputs, variables: variables_read(&library.with_file_name("deps")) };
-        Ok(Built { product: if self.target.is_gpu() { bitcode } else { library.clone() }, inputs })
+        let product = if self.target.is_gpu() { bitcode_of(library)? } else { library.clone() };
+        Ok(Built { product, inputs })
     }
 
     /// Builds the crate as a library, and returns the files of it and of its dependencies.
@@ -155,6 +159,27 @@ impl Project<'_> {
     }
 }
 
+/// The bitcode that rustc wrote along with `library`.
+///
+/// Cargo keeps each variant of a crate in `deps`, under a hash that it does not report, and does
+/// not run rustc for one that is fresh. `library` is a link to the chosen one, or a copy of it.
+fn bitcode_of(library: &Path) -> Result<PathBuf> {
+    let (variants, contents) = (library.with_file_name("deps"), fs::read(library).at(library)?);
+    let is_chosen = |file: &PathBuf| {
+        file.extension() == library.extension()
+            && file.metadata().is_ok_and(|about| about.len() == contents.len() as u64)
+            && fs::read(file).is_ok_and(|bytes| bytes == contents)
+    };
+    let chosen = files_in(&variants).find(is_chosen);
+    let name = chosen.as_ref().and_then(|file| file.file_stem()?.to_str()?.strip_prefix("lib"));
+    let name = name.ok_or_else(|| io::Error::other("Cargo left no bitcode here")).at(&variants)?;
+    Ok(variants.join(format!("{name}.bc")))
+}
+
+fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
 /// The file `name` in `start`, or in the closest folder above it that has one.
 fn nearest(start: &Path, name: &str) -> Option<PathBuf> {
     start.ancestors().map(|folder| folder.join(name)).find(|path| path.is_file())
@@ -163,8 +188,7 @@ fn nearest(start: &Path, name: &str) -> Option<PathBuf> {
 /// The variables that `env!` read in any crate that was built in `folder`, but for Cargo's own.
 /// Only rustc's dep-info has them. One too many costs a rebuild at worst.
 fn variables_read(folder: &Path) -> Vec<String> {
-    let files = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let lists = files
+    let lists = files_in(folder)
         .filter(|file| file.extension().is_some_and(|d| d == "d"))
         .flat_map(|file| dep_info::read(&file));
     let mut names: Vec<_> = lists

@@ -26,7 +26,7 @@ pub enum DebugInfo {
     /// Nothing.
     #[default]
     None,
-    /// Which line of the kernel's own source each GPU instruction is for. The code is as fast.
+    /// Which line of the kernel's own source each GPU instruction is for. It stays optimised.
     LineTables,
     /// All that a debugger needs, with overflow checks and debug assertions. The code is slow.
     Full,

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use ferrokern_builder::{Arch, CudaBuilder};
+use ferrokern_builder::{Arch, CudaBuilder, DebugInfo};
 
 use crate::kernel_crate::{KernelCrate, assert_mentions};
 use crate::ptx::Ptx;
@@ -61,6 +61,19 @@ fn modules_follow_changes_to_the_source() {
     let (symbols, modules) = build("#[kernel] pub fn first() { thread::sync_threads() }");
     assert_eq!(symbols, ["first"]);
     modules[0].assert_has("bar.sync");
+}
+
+#[test]
+fn a_variant_that_is_built_again_has_its_own_code() {
+    let kernels = KernelCrate::scratch(
+        "#[kernel] pub fn count(out: Output<usize>) { for (i, slot) in out { *slot = i } }",
+    );
+    let build =
+        |debug| fs::read_to_string(kernels.builder().debug(debug).build().unwrap()).unwrap();
+    let (plain, with_lines) = (build(DebugInfo::None), build(DebugInfo::LineTables));
+    assert!(with_lines.contains(".loc") && !plain.contains(".loc"));
+    assert_eq!(build(DebugInfo::None), plain);
+    assert_eq!(build(DebugInfo::LineTables), with_lines);
 }
 
 #[test]
