@@ -42,12 +42,12 @@ mod platform;
 pub mod ampere;
 pub mod atomic;
 pub mod block;
+mod constant;
 #[doc(hidden)]
 pub mod entry;
 pub mod float;
 pub mod hopper;
 pub mod output;
-mod parameter;
 mod plain;
 pub mod random;
 pub mod rows;
@@ -59,12 +59,12 @@ pub mod vector;
 mod view;
 pub mod warp;
 
+pub use constant::Constant;
 pub use ferrokern_abi::Dim3;
 pub use ferrokern_macros::{address_space, kernel};
 pub use float::{Float, GpuFloat};
 pub use half::{bf16, f16};
 pub use output::Output;
-pub use parameter::Constant;
 pub use plain::Plain;
 pub use rows::{PerRow, Row, Rows};
 pub use vector::Aligned;

@@ -40,7 +40,7 @@ pub struct Job {
 }
 
 /// # Safety
-/// As for [`matmul_hopper`](super::matmul_hopper).
+/// As for [`matmul_hopper`](super::half::matmul_hopper).
 #[kernel(
     S = [Large, Small],
     A_ALONG_K = [false, true],

@@ -8,9 +8,19 @@ use ferrokern_std::hopper::wgmma::{self, Accumulator, Descriptor};
 use ferrokern_std::prelude::*;
 
 use super::ring::{Cursor, Ring, Stage};
-use super::{HalfShape, OUTPUT_ROWS, SLAB, Shape, Single, THREADS, for_each_piece, play_roles};
+use super::{OUTPUT_ROWS, SLAB, Shape, THREADS, Tile, for_each_piece, play_roles};
 use crate::matmul::fragments::Results;
 use crate::matmul::planes::{PLANES, Range};
+
+/// The only tile. The second set of sums leaves room for half the columns that 16-bit floats get.
+pub struct Single;
+
+impl Shape for Single {
+    const TILE: Tile = Tile { n: 128, cluster: 2, stages: 6, planes: PLANES as u32, element: 2 };
+}
+
+/// A consumer thread's sums.
+type Sums = [f32; Single::TILE.n as usize / 2];
 
 /// What to compute.
 #[repr(C)]
@@ -26,7 +36,7 @@ pub struct Job {
 }
 
 /// # Safety
-/// As for [`matmul_hopper`](super::matmul_hopper), with tiles of [`Single`].
+/// As for [`matmul_hopper`](super::half::matmul_hopper), with tiles of [`Single`].
 #[kernel(
     A_ALONG_K = [false, true],
     B_ALONG_K = [false, true],
@@ -54,12 +64,12 @@ unsafe fn consume<const A_ALONG_K: bool, const B_ALONG_K: bool>(
     warp: u32,
 ) {
     let mut cursor = Cursor::default();
-    let mut step_sums = Single::ZERO;
+    let mut step_sums: Sums = [0.0; _];
     for_each_piece::<Single>(
         &job.product.tiling,
         #[inline(always)]
         |piece, row, column| {
-            let mut sums = Single::ZERO;
+            let mut sums: Sums = [0.0; _];
             for _ in 0..(piece.k_end as u32).div_ceil(SLAB) {
                 // Each plane has a stage of its own.
                 let cursors: [Cursor; PLANES] = core::array::from_fn(|_| {
@@ -105,7 +115,7 @@ unsafe fn consume<const A_ALONG_K: bool, const B_ALONG_K: bool>(
 /// Starts the product of one stage's A and another's B. Without `keep`, it replaces the sums.
 #[inline(always)]
 unsafe fn add_product<const A_ALONG_K: bool, const B_ALONG_K: bool>(
-    sums: &mut <Single as HalfShape>::Sums,
+    sums: &mut Sums,
     warp: u32,
     a: &Stage,
     b: &Stage,

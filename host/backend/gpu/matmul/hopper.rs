@@ -1,7 +1,8 @@
 //! 16-bit floats on Hopper's tensor cores.
 
 use ferrokern_gpu::matmul::Operand;
-use ferrokern_gpu::matmul::hopper::{self, Job, Large, Medium, OUTPUT_ROWS, SLAB, Shape, Small};
+use ferrokern_gpu::matmul::hopper::half::{self, Large, Medium, Small};
+use ferrokern_gpu::matmul::hopper::{self, Job, OUTPUT_ROWS, SLAB, Shape};
 use ferrokern_std::entry::Instance;
 use ferrokern_std::hopper::tma::TensorMap;
 
@@ -43,8 +44,7 @@ fn multiply(stack: &Stack<'_>) -> Result<()> {
 
     let [a_along_k, b_along_k] = layout_labels(stack);
     let labels = [name, a_along_k, b_along_k, stack.dtype().rust_name()];
-    let kernel =
-        instance(&hopper::MATMUL_HOPPER_KERNEL, &labels).expect("every layout has a kernel");
+    let kernel = instance(&half::MATMUL_HOPPER_KERNEL, &labels).expect("every layout has a kernel");
     let launch = launch(kernel, tile, tiling.pieces.min(slots as u32));
     let padded = [tiling.rows * tile.m(), tiling.columns * tile.n].map(|size| size as usize);
     stack.write(tiling.splits, padded, |array, partials| {

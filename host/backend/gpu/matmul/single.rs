@@ -4,7 +4,8 @@
 //! and exactly one of the two does the work.
 
 use ferrokern_gpu::axes::Divisor;
-use ferrokern_gpu::matmul::hopper::{self, SLAB, Shape, Single, single};
+use ferrokern_gpu::matmul::hopper::single::{self, Single};
+use ferrokern_gpu::matmul::hopper::{self, SLAB, Shape};
 use ferrokern_gpu::matmul::planes::{self, PLANES, Range, WIDTH};
 use ferrokern_gpu::matmul::{Operand, Tiling};
 

@@ -2,7 +2,7 @@
 //!
 //! They compile for the CPU, but panic there: the simulator does not run them.
 //!
-//! All are `unsafe`. They work on raw shared memory, and a wait whose partner never comes hangs
+//! Most are `unsafe`. They work on raw shared memory, and a wait whose partner never comes hangs
 //! the GPU until the process ends.
 
 // On the CPU the instructions vanish, and leave their operands unused.

@@ -8,7 +8,7 @@ use std::boxed::Box;
 
 use ferrokern_abi::sim::{Runtime, Site, Thread};
 
-use super::Shuffle;
+use super::{Shuffle, word_of};
 use crate::ampere::PENDING_COPIES;
 use crate::block::Scratch;
 use crate::{Dim3, Plain, bf16, f16};
@@ -173,7 +173,7 @@ fn all_ones<T: Plain>() -> T {
 #[inline(always)]
 #[track_caller]
 pub unsafe fn copy_vector<V>(from: *const V, to: *mut V) {
-    let alignment = 1 << size_of::<V>().trailing_zeros().min(4);
+    let alignment = crate::vector::alignment(size_of::<V>());
     assert!((from.addr() | to.addr()).is_multiple_of(alignment), "misaligned vector access");
     // SAFETY: the caller's promise.
     unsafe { to.copy_from_nonoverlapping(from, 1) }
@@ -200,11 +200,11 @@ pub fn f32_to_bf16(value: f32) -> bf16 {
 }
 
 pub fn f16_pair(low: f32, high: f32) -> u32 {
-    u32::from(f32_to_f16(low).to_bits()) | u32::from(f32_to_f16(high).to_bits()) << 16
+    word_of([low, high].map(|value| f32_to_f16(value).to_bits()))
 }
 
 pub fn bf16_pair(low: f32, high: f32) -> u32 {
-    u32::from(f32_to_bf16(low).to_bits()) | u32::from(f32_to_bf16(high).to_bits()) << 16
+    word_of([low, high].map(|value| f32_to_bf16(value).to_bits()))
 }
 
 macro_rules! arithmetic {

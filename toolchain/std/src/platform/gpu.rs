@@ -4,7 +4,7 @@ use core::arch::{asm, nvptx};
 use core::mem::MaybeUninit;
 use core::simd::Simd;
 
-use super::Shuffle;
+use super::{Shuffle, word_of};
 use crate::block::Scratch;
 use crate::{Dim3, Plain, bf16, f16};
 
@@ -229,7 +229,7 @@ pub fn f16_pair(low: f32, high: f32) -> u32 {
     if FERROKERN_ARCH >= 80 {
         compute!("cvt.rn.f16x2.f32 {}, {}, {};", reg32, reg32(high), reg32(low))
     } else {
-        u32::from(f32_to_f16(low).to_bits()) | u32::from(f32_to_f16(high).to_bits()) << 16
+        word_of([f32_to_f16(low).to_bits(), f32_to_f16(high).to_bits()])
     }
 }
 
@@ -238,7 +238,7 @@ pub fn bf16_pair(low: f32, high: f32) -> u32 {
     if FERROKERN_ARCH >= 80 {
         compute!("cvt.rn.bf16x2.f32 {}, {}, {};", reg32, reg32(high), reg32(low))
     } else {
-        u32::from(f32_to_bf16(low).to_bits()) | u32::from(f32_to_bf16(high).to_bits()) << 16
+        word_of([f32_to_bf16(low).to_bits(), f32_to_bf16(high).to_bits()])
     }
 }
 

@@ -35,3 +35,8 @@ pub(crate) enum Shuffle {
     Down,
     Xor,
 }
+
+#[inline(always)]
+fn word_of([low, high]: [u16; 2]) -> u32 {
+    u32::from(low) | u32::from(high) << 16
+}
