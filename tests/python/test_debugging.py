@@ -79,9 +79,18 @@ class TestLineTables:
 
     def test_they_name_nothing_outside_the_sources(self):
         ptx = fk.load(KERNELS / "math.rs")._native.ptx
-        assert re.findall(r'\.file\t\d+ "(.*)"', ptx) == ["./math.rs"]
+        assert re.findall(r'\.file\t(\d+) "(.*)"', ptx) == [("1", "./math.rs")]
 
-    @pytest.mark.skipif(not shutil.which("rustc"), reason="Rust is not installed")
+    def test_several_files_are_numbered_without_gaps(self, tmp_path):
+        (tmp_path / "helper.rs").write_text("\npub fn twice(value: u32) -> u32 { value * 2 }")
+        (tmp_path / "root.rs").write_text(
+            SOURCE.replace("= twice", "= helper::twice") + "mod helper;"
+        )
+        ptx = fk.load(tmp_path / "root.rs").double.ptx
+        assert re.findall(r"\.file\t(\d+)", ptx) == ["1", "2"]
+        assert line_of("ld.global", ptx) == ("./root.rs", LOAD)
+        assert line_of("shl.b32", ptx) == ("./helper.rs", 2)
+
     @pytest.mark.parametrize("name", ['a "quoted" name', "a.entry", "été\\"])
     def test_an_odd_file_name_stays_inside_its_quotes(self, device, tmp_path, name):
         (tmp_path / f"{name}.rs").write_text(SOURCE)

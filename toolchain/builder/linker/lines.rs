@@ -25,21 +25,31 @@ pub fn point_at_callers(module: &Module) {
 }
 
 /// Removes what is left of the libraries' lines, whose paths hold only on this machine.
+///
+/// The other files are numbered anew. ptxas lists them without gaps but keeps their numbers, so
+/// after a gap the tools would show another file, or none.
 pub fn drop_libraries(ptx: &str) -> String {
-    fn file_of<'a>(line: &'a str, directive: &str) -> Option<&'a str> {
-        line.strip_prefix(directive)?.split_whitespace().next()
+    /// The directive, its file's number, and the rest.
+    fn parse(line: &str) -> Option<(&'static str, &str, &str)> {
+        ["\t.file\t", "\t.loc\t"].into_iter().find_map(|directive| {
+            let (number, rest) = line.strip_prefix(directive)?.split_once(' ')?;
+            Some((directive, number, rest))
+        })
     }
     let is_full = ptx.lines().any(|line| line.starts_with(".target") && line.ends_with("debug"));
-    let is_foreign = |line: &&str| !is_full && line.split('"').nth(1).is_some_and(is_library);
-    let foreign: Vec<_> =
-        ptx.lines().filter(is_foreign).filter_map(|line| file_of(line, "\t.file\t")).collect();
+    let is_own =
+        |rest: &str| rest.split('"').nth(1).is_some_and(|file| is_full || !is_library(file));
+    let own: Vec<_> = ptx.lines().filter_map(parse).filter(|(.., rest)| is_own(rest)).collect();
     let mut kept = String::new();
     for line in ptx.lines() {
-        match (file_of(line, "\t.file\t"), file_of(line, "\t.loc\t")) {
-            (Some(file), _) | (_, Some(file)) if foreign.contains(&file) => continue,
-            // ptxas would take an escaped quote for the end of the name.
-            (Some(_), _) => kept += &line.replace(r"\\", r"\134").replace(r#"\""#, r"\042"),
-            _ => kept += line,
+        match parse(line) {
+            Some((directive, number, rest)) => {
+                let Some(position) = own.iter().position(|file| file.1 == number) else { continue };
+                // ptxas would take an escaped quote for the end of the name.
+                let rest = rest.replace(r"\\", r"\134").replace(r#"\""#, r"\042");
+                kept += &format!("{directive}{} {rest}", position + 1);
+            }
+            None => kept += line,
         }
         kept.push('\n');
     }
