@@ -25,9 +25,11 @@ TENSOR_CORE_CUTS = {
     "small": (264, 1160, 200),
     "medium": (1272, 840, 1528),
     "large": (2040, 584, 2040),
+    "narrow": (2040, 584, 1480),
     "split small": (120, 8200, 56),
     "split medium": (376, 16392, 632),
     "split large": (760, 8200, 1016),
+    "split narrow": (760, 8200, 1144),
 }
 
 
@@ -77,6 +79,7 @@ def test_every_tile_with_every_transposition(cut, dtype):
     ("a_shape", "b_shape"),
     [
         pytest.param((4088, 584), (584, 4088), id="more large tiles than multiprocessors"),
+        pytest.param((3000, 584), (584, 3000), id="more narrow tiles"),
         pytest.param((300, 120, 136), (300, 136, 120), id="more medium tiles"),
         pytest.param((400, 120, 200), (400, 200, 56), id="more small tiles"),
         pytest.param((140, 248, 136), (140, 136, 248), id="stack of large tiles"),
