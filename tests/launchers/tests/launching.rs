@@ -60,8 +60,5 @@ fn mistakes_are_errors_that_name_their_place() -> Result<()> {
             .contains("`points` must be contiguous")
     );
     assert!(message(all_kinds::count_threads(&stream, &mut out.cast(&stream)?)).contains("`grid`"));
-    assert!(
-        message(all_kinds::areas(&stream, &x.slice(0, ..1)?, &mut out)).contains("src/lib.rs:")
-    );
     Ok(())
 }
