@@ -41,3 +41,9 @@ fn a_sequentially_consistent_atomic_follows_the_strongest_fence() {
         assert_eq!(ordering_of(symbol), ["fence.sc", "atom", "fence"], "{symbol}");
     }
 }
+
+#[test]
+fn each_fence_has_its_scope() {
+    let scopes = ["cta", "gpu", "sys"].map(|scope| format!("fence.acq_rel.{scope}"));
+    assert_eq!(kernel("fences").opcodes(&["fence.", "membar."]), scopes);
+}
