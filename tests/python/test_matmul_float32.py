@@ -9,6 +9,7 @@ import torch
 
 import ferrokern as fk
 from support import run_python
+from support.cuts import PLANE_CUTS
 
 pytestmark = pytest.mark.gpu
 
@@ -54,16 +55,15 @@ def test_the_identity_changes_nothing(kind):
 @pytest.mark.parametrize("flip_a", [False, True])
 @pytest.mark.parametrize("flip_b", [False, True])
 @pytest.mark.parametrize("batches", [((), ()), ((3,), (3,)), ((), (2,)), ((2, 1), (3,))])
-@pytest.mark.parametrize(
-    ("m", "n"), [(1801, 1923), (1001, 777)], ids=["large tiles", "small tiles"]
-)
-def test_every_layout_is_exact_on_integers(flip_a, flip_b, batches, m, n):
+@pytest.mark.parametrize("tile", PLANE_CUTS)
+def test_every_layout_is_exact_on_integers(flip_a, flip_b, batches, tile):
     def integers(batch, rows, columns, flip):
         shape = (*batch, columns, rows) if flip else (*batch, rows, columns)
         values = torch.randint(-20, 21, shape, device="cuda").float()
         return values.mT if flip else values
 
-    a, b = integers(batches[0], m, 517, flip_a), integers(batches[1], 517, n, flip_b)
+    m, k, n = PLANE_CUTS[tile]
+    a, b = integers(batches[0], m, k, flip_a), integers(batches[1], k, n, flip_b)
     # Some values need two planes.
     a[..., ::64] *= 37
     out = torch.full_like(a @ b, torch.nan)

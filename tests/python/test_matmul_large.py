@@ -11,6 +11,7 @@ import pytest
 
 import ferrokern as fk
 from support.compare import assert_same
+from support.cuts import TENSOR_CORE_CUTS
 from support.devices import limited_to
 from support.dtypes import random_values, small_integers
 from support.layouts import PADDED, SHIFTED, STEPPED
@@ -19,18 +20,6 @@ from support.oracle import check_matmul, exact_product
 pytestmark = pytest.mark.gpu
 
 each_half = pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-
-# M, K and N. No tile divides them, and K is more than twice around each tile's ring.
-TENSOR_CORE_CUTS = {
-    "small": (264, 1160, 200),
-    "medium": (1272, 840, 1528),
-    "large": (2040, 584, 2040),
-    "narrow": (2040, 584, 1480),
-    "split small": (120, 8200, 56),
-    "split medium": (376, 16392, 632),
-    "split large": (760, 8200, 1016),
-    "split narrow": (760, 8200, 1144),
-}
 
 
 @pytest.fixture(

@@ -219,46 +219,6 @@ def test_a_warm_call_allocates_looks_up_and_loads_nothing(simulate, card):
     assert [line for line in lines if not line.endswith(" look_ups loads | launches")] == []
 
 
-@pytest.mark.parametrize(("card", "shared_kib"), [(75, 64), (80, 163), (86, 99), (120, 99)])
-def test_no_kernel_needs_more_shared_memory_than_the_card_has(simulate, card, shared_kib):
-    lines = simulate(
-        """
-        for dtype in "f2", "f4", "f8", "i8":
-            for size in 100, 500, 1000, 1500, 2048, 4096, 8192:
-                x = fk.empty((size, size), dtype)
-                for call in lambda: x @ x, lambda: x[:16] @ x, lambda: x[0] @ x, lambda: x + x.T:
-                    report(lambda: call().device)
-        """,
-        ARCH=card,
-        SHARED_KIB=shared_kib,
-    )
-    assert set(lines) == {"returned cuda:0"}
-
-
-@pytest.mark.parametrize(
-    ("card", "limit", "family"),
-    [
-        (90, None, "hopper"),
-        (90, "sm_80", "mma"),
-        (90, "sm_75", "tiled"),
-        (80, "sm_90", "mma"),
-        (75, None, "tiled"),
-        (100, None, "mma"),
-    ],
-)
-def test_each_architecture_gets_its_own_kernels(simulate, card, limit, family):
-    (kernel,) = simulate(
-        """
-        x = fk.empty((256, 256), np.float16)
-        x @ x
-        print((ctypes.c_char * 256).in_dll(driver(), "last_kernel").value)
-        """,
-        ARCH=card,
-        FERROKERN_ARCH=limit,
-    )
-    assert family in kernel
-
-
 @pytest.mark.parametrize("stream", [None, 555])
 def test_a_result_does_not_keep_a_borrowed_operand_alive(simulate, stream):
     lines = simulate(

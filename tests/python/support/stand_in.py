@@ -21,7 +21,7 @@ word blocks, launches, launch_context;
 word allocations, loads, look_ups;
 word drafts, nodes, graphs, replays, replay_stream, waits;
 word questions, capture_mode, mode_of_load, load_options;
-char last_kernel[256], last_file[1024];
+char launched[4096], last_file[1024];
 
 struct { unsigned claimed, rest[11]; } fault;
 
@@ -61,8 +61,8 @@ IN_CONTEXT(cuMemFree_v2, (void *block), blocks--; free(block))
 IN_CONTEXT(cuMemcpyHtoDAsync_v2, (void *to, void *from, word bytes), memcpy(to, from, bytes))
 IN_CONTEXT(cuMemcpyDtoHAsync_v2, (void *to, void *from, word bytes), memcpy(to, from, bytes))
 IN_CONTEXT(cuModuleUnload, ())
-IN_CONTEXT(cuModuleGetFunction, (word *function, word module, char *name),
-           look_ups++; *function = 1; snprintf(last_kernel, sizeof last_kernel, "%s", name))
+IN_CONTEXT(cuModuleGetFunction, (char **function, word module, char *name),
+           look_ups++; *function = strdup(name))
 IN_CONTEXT(cuModuleGetGlobal_v2, (void **address, word *bytes),
            look_ups++; *address = &fault; *bytes = sizeof fault)
 IN_CONTEXT(cuFuncGetAttribute, (int *value, int which),
@@ -70,7 +70,8 @@ IN_CONTEXT(cuFuncGetAttribute, (int *value, int which),
 IN_CONTEXT(cuFuncSetAttribute, (word function, int which, int value),
            if (which == 8 && value > most_shared_bytes()) return 1)
 IN_CONTEXT(cuTensorMapEncodeTiled, ())
-IN_CONTEXT(cuLaunchKernel, (), launches++; launch_context = current)
+IN_CONTEXT(cuLaunchKernel, (char *name), launches++; launch_context = current;
+           word end = strlen(launched); snprintf(launched + end, sizeof launched - end, " %s", name))
 IN_CONTEXT(cuGraphCreate, (word *draft), drafts++; nodes = 0; *draft = 1)
 IN_CONTEXT(cuGraphDestroy, (), drafts--)
 /* Each launch must follow the one before it. */
@@ -116,6 +117,12 @@ def driver():
 
 def number(name):
     return ctypes.c_ulong.in_dll(driver(), name).value
+
+def kernels_of(call):
+    launched = (ctypes.c_char * 4096).in_dll(driver(), "launched")
+    launched.value = b""
+    call()
+    return launched.value.decode().split()
 """
 
 
