@@ -1,5 +1,6 @@
 """NumPy's own functions on an `fk.Array`: on its device if we have them, or else on a copy."""
 
+import itertools
 import sys
 from collections import deque
 
@@ -65,7 +66,7 @@ ON_THE_HOST = {
     "arrays in another sequence": lambda x: np.vstack(deque([x[0], x[1]])),
     "an option that we lack": lambda x: np.sum(x, where=VALUES > 0),
     "an initial value": lambda x: np.max(x, initial=100),
-    "another order": lambda x: np.reshape(x, (6, 4), order="F"),
+    "another order": lambda x: np.copy(x, order="F"),
     "a complex sum": lambda x: np.sum(x, dtype=complex),
     "a mean of integers": lambda x: np.mean(x, dtype=np.int64),
     "complex zeros": lambda x: np.zeros_like(x, complex),
@@ -77,6 +78,9 @@ ON_THE_HOST = {
 REFUSED = {
     "axis": lambda x: np.sum(x, axis=3),
     "cast": lambda x: np.add(x, 0.5, dtype="i4"),
+    "reshape's order": lambda x: np.reshape(x, -1, order="K"),
+    "ravel's order": lambda x: np.ravel(x, "Z"),
+    "reshape without a copy": lambda x: np.reshape(x.T, -1, copy=False),
     "squeeze": lambda x: np.squeeze(x, 1),
     "transpose twice": lambda x: np.transpose(x, (0, 0, 1)),
     "transpose too few": lambda x: np.transpose(x, (0, 1)),
@@ -118,6 +122,33 @@ def test_errors_are_of_numpys_kind(values, call):
         call(values)
     with pytest.raises(expected.type):
         call(fk.asarray(values))
+
+
+@pytest.mark.parametrize("order", ["C", "F", "A", "K", "k", None])
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x,
+        lambda x: x[::-1, :, ::2],
+        lambda x: x[:, :1],
+        lambda x: x[:0],
+        lambda x: np.broadcast_to(x[:, :1], x.shape),
+    ],
+    ids=["whole", "stepped", "one row", "empty", "broadcast"],
+)
+def test_an_order_follows_the_strides(values, view, order):
+    for axes in itertools.permutations(range(3)):
+        x, expected = (np.transpose(view(each), axes) for each in (fk.asarray(values), values))
+        assert_same(np.ravel(x, order), np.ravel(expected, order))
+        if order not in ("K", "k"):
+            assert_same(np.reshape(x, (-1, 2), order), np.reshape(expected, (-1, 2), order))
+
+
+@pytest.mark.parametrize(("copy", "first"), [(None, 7), (False, 7), (True, 0)])
+def test_reshape_copies_as_it_is_told(copy, first):
+    x = fk.zeros((2, 3))
+    np.reshape(x.T, -1, order="F", copy=copy)[0] = 7
+    assert x[0, 0].item() == first
 
 
 def test_questions_copy_nothing(device):

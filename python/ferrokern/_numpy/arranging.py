@@ -3,6 +3,7 @@
 NumPy works out each shape, on a stand-in without memory, so the rules and errors are its own.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,6 +19,34 @@ from ferrokern._numpy.operands import HostOnlyError, on_one_device
 def outline(a: Array) -> NDArray[Any]:
     """A stand-in with the shape of `a`."""
     return np.broadcast_to(np.False_, a.shape)
+
+
+def reshape(a: Array, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Array:
+    """A copy on the host would not do, since `order` and `copy` depend on the strides."""
+    shape, letter = outline(a).reshape(shape, order=order).shape, (order or "C").upper()
+    if letter == "F" or (letter == "A" and _is_row_major(a.T) and not _is_row_major(a)):
+        return reshape(a.T, shape[::-1], copy=copy).T
+    result = (a.copy() if copy else a).reshape(shape)
+    if copy is not None and not copy and a.size and result._address != a._address:
+        raise ValueError(f"`copy` is False, but no view of this array has the shape {shape}")
+    return result
+
+
+def _is_row_major(a: Array) -> bool:
+    steps = [a.itemsize * math.prod(a.shape[axis + 1 :]) for axis in range(a.ndim)]
+    return all(n == 1 or a.strides[axis] == steps[axis] for axis, n in enumerate(a.shape))
+
+
+def ravel(a: Array, order: Any = "C") -> Array:
+    if order not in ("K", "k"):
+        return reshape(a, -1, order)
+    # NumPy's iterator lays an output out in the order of its walk, which only compares strides.
+    sizes = sorted({0, *map(abs, a.strides)})
+    ranks = [sizes.index(abs(stride)) for stride in a.strides]
+    shape = [2 if n > 1 else 1 for n in a.shape]
+    stand_in = np.ndarray(shape, bool, bytes(sum(ranks) + 1), strides=ranks)
+    walk = np.nditer([stand_in, None]).operands[1].strides
+    return a._permuted(sorted(range(a.ndim), key=lambda axis: -walk[axis])).reshape(-1)
 
 
 def squeeze(a: Array, axis: Any = None) -> Array:

@@ -113,6 +113,11 @@ impl Array {
         imported!(this.py(), "numpy", "squeeze")?.call1((this, axis))
     }
 
+    #[getter]
+    fn _address(&self) -> usize {
+        self.0.address()
+    }
+
     fn _permuted(&self, order: Vec<usize>) -> PyResult<Self> {
         self.0.permute(&order).map(Self).or_raise()
     }
