@@ -176,6 +176,29 @@ class TestCompile:
             inputs = layer_inputs(place, rows)
             assert_close(with_gradients(compiled, *inputs), with_gradients(layer, *inputs))
 
+    @pytest.mark.parametrize(
+        "function",
+        [
+            lambda module, x, weight, bias: layer(x, weight, bias, module),
+            lambda module, x, weight, bias: module.add(x, weight[:1]),
+            lambda module, x, weight, bias: module.matmul(x.T, x),
+            lambda module, x, weight, bias: module.matmul(x, x.T.contiguous()),
+            lambda module, x, weight, bias: module.matmul(x.expand(2, -1, -1), bias),
+            lambda module, x, weight, bias: module.matmul(x[:, None], x[..., None] * bias),
+        ],
+        ids=["layer", "broadcast", "inner", "outer", "stacked rows", "batch"],
+    )
+    def test_a_size_that_depends_on_data(self, place, function):
+        def masked(module, mask, x, weight, bias):
+            return function(module, x[mask], weight, bias).sum() + weight.sum() + bias.sum()
+
+        compiled = torch.compile(masked, fullgraph=True, backend="aot_eager")
+        inputs = layer_inputs(place)
+        for rows in 3, 1, 0:
+            mask = torch.arange(5, device=place) < rows
+            expected = with_gradients(partial(masked, torch, mask), *inputs)
+            assert_close(with_gradients(partial(compiled, ours, mask), *inputs), expected)
+
     def test_linear_under_autocast(self, place):
         linear, x = ours.Linear(8, 4, device=place), random(place, 2, 3, 8, dtype=torch.float32)
         with torch.autocast(place, torch.bfloat16):
@@ -289,6 +312,7 @@ class TestBadInput:
             (lambda x: x.to_sparse_csr(), TypeError, "`b` is sparse"),
             (lambda x: x.to(torch.complex64), TypeError, "`b` is torch.complex64"),
             (lambda x: x.to(torch.float8_e5m2), TypeError, "`b` is torch.float8_e5m2"),
+            (lambda x: None, TypeError, "`b` must be a tensor, not None"),
             (lambda x: x.to("meta"), ValueError, "`b` is on meta, but `a` is on"),
             (lambda x: x[:2], ValueError, r"`a` has shape \(3, 3\) and `b` has shape \(2, 3\)"),
         ],

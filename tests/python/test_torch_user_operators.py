@@ -201,6 +201,7 @@ class TestMistakes:
             (lambda x: None, like_x, "`fn` must take the 1 argument"),
             (lambda x, y, out: None, lambda x, y=1e999: x, "a finite number"),
             (lambda *all: None, like_x, "annotate `outputs`"),
+            (lambda a, b, out: None, lambda b, a: a, r"takes \(b, a\) and `fn` takes \(a, b\)"),
             (lambda x, y, out: None, lambda x, y={}: x, "`y` is <class 'dict'>"),
         ],
     )
@@ -223,6 +224,29 @@ class TestMistakes:
         with pytest.raises(error, match=message):
             op(next(NAMES), negate, outputs=outputs)(x)
         assert x.tolist() == [1, 1]
+
+    @pytest.mark.parametrize(
+        "fn",
+        [lambda x, out: -x, lambda x, out: (fk.negative(x),), lambda x, out: -fk.asarray(x)],
+        ids=["tensor", "tuple", "fk.Array"],
+    )
+    def test_fn_returns_its_result_and_fills_nothing(self, place, fn):
+        with pytest.raises(TypeError, match="`fn` returned an array of its own"):
+            op(next(NAMES), fn, outputs=like_x)(torch.ones(2, device=place))
+
+    @pytest.mark.parametrize("size", [0, 2])
+    @pytest.mark.parametrize(
+        "fn",
+        [
+            lambda x, out: fk.negative(x, out=out)[1:],
+            lambda x, out: fk.negative(x, out=fk.asarray(out)[::-1]),
+            lambda x, out: (scratch := -x, out.copy_(scratch)),
+        ],
+        ids=["view", "fk.Array", "with scratch"],
+    )
+    def test_it_may_return_what_it_filled(self, place, fn, size):
+        operator = op(next(NAMES), fn, outputs=like_x)
+        assert operator(torch.ones(size, device=place)).tolist() == [-1] * size
 
     def test_a_panic_is_raised(self, saxpy, place):
         operator = op(next(NAMES), saxpy, outputs=lambda a, x, y: x.new_empty(9))

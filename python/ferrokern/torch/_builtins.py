@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import guard_or_false
 
 from ferrokern import _native
 from ferrokern.torch._operator import DEVICES, Definition, Parameter, register
@@ -34,10 +35,17 @@ def _broadcast(name: str, a: Tensor, b: Tensor, own_axes: int = 0) -> tuple[int,
         ) from None
 
 
+def _is_one(size: int) -> bool:
+    """`torch.compile` cannot ask this of a size that depends on data, and never broadcasts one."""
+    return bool(guard_or_false(size == 1))
+
+
 def _unbroadcast(gradient: Tensor, shape: Sequence[int]) -> Tensor:
     """Sums over the axes along which an operand of `shape` was repeated."""
     new = gradient.ndim - len(shape)
-    repeated = [new + i for i, n in enumerate(shape) if n == 1 and gradient.shape[new + i] != 1]
+    repeated = [
+        i for i, n in enumerate(shape, new) if _is_one(n) and not _is_one(gradient.shape[i])
+    ]
     axes = [*range(new), *repeated]
     return sum(gradient, axes, True).view(shape) if axes else gradient
 
@@ -130,7 +138,9 @@ def _matmul_launch(a: Tensor, b: Tensor, precision: Any, out: Tensor) -> None:
 def _matmul_setup(ctx: Any, inputs: tuple[Tensor, Tensor, str | None], output: Tensor) -> None:
     a, b, ctx.precision = inputs
     ctx.shapes = [a.shape, b.shape]
-    ctx.by_columns = [x.ndim == 2 and x.stride(0) == 1 and x.stride(1) != 1 for x in (a, b)]
+    ctx.by_columns = [
+        x.ndim == 2 and _is_one(x.stride(0)) and not _is_one(x.stride(1)) for x in (a, b)
+    ]
     # Each gradient needs only the other operand.
     ctx.save_for_backward(a if b.requires_grad else None, b if a.requires_grad else None)
 

@@ -8,6 +8,8 @@ import torch
 from torch.autograd import forward_ad
 from torch.library import CustomOpDef
 
+from ferrokern._native import Array
+
 DTYPES = {
     *(torch.bool, torch.int8, torch.int16, torch.int32, torch.int64),
     *(torch.uint8, torch.uint16, torch.uint32, torch.uint64),
@@ -52,11 +54,14 @@ class Definition:
         return {f"`{p.name}`": value for p, value in pairs if isinstance(value, torch.Tensor)}
 
     def allocate(self, *given: Any) -> Results:
+        for parameter, value in zip(self.parameters, given, strict=False):
+            if value is None and parameter.type == "Tensor":  # The dispatcher lets this through.
+                raise TypeError(f"{self.name}: `{parameter.name}` must be a tensor, not None")
         inputs = self.tensors(given)
         self.check(inputs.items())
         with torch._C._DisableAutocast():
             made = self.outputs(*self.complete(given))
-        results = tuple(made) if isinstance(made, tuple | list) else (made,)
+        results = _as_tuple(made)
         if len(results) != self.result_count or not all(map(torch.is_tensor, results)):
             found = ", ".join(type(result).__name__ for result in results)
             raise TypeError(
@@ -76,9 +81,17 @@ class Definition:
         # PyTorch has recorded the call by now, but the tensors still say that they need gradients.
         arguments = [x.detach() if torch.is_tensor(x) else x for x in self.complete(given)]
         results = self.allocate(*arguments)
+        outs = _as_tuple(results)
         # A compiled graph runs without autocast, and an eager call must do the same.
         with torch._C._DisableAutocast():
-            self.launch(*arguments, *(results if isinstance(results, tuple) else [results]))
+            returned = _as_tuple(self.launch(*arguments, *outs))
+        # PyTorch's own custom operators return their results, and here that would leave ours unset.
+        arrays = [x for x in returned if isinstance(x, torch.Tensor | Array) and 0 not in x.shape]
+        if arrays and not any(_lies_in(array, out) for array in arrays for out in outs):
+            raise TypeError(
+                f"{self.name}: `fn` returned an array of its own, but must write into the results "
+                "that it is given, as with `out=`"
+            )
         return results
 
     def check(self, tensors: Iterable[tuple[str, torch.Tensor]]) -> None:
@@ -96,6 +109,16 @@ class Definition:
                 raise ValueError(
                     f"{self.name}: {name} is on {tensor.device}, but {first[0]} is on {first[1]}"
                 )
+
+
+def _as_tuple(values: Any) -> tuple[Any, ...]:
+    return tuple(values) if isinstance(values, tuple | list) else (values,)
+
+
+def _lies_in(array: torch.Tensor | Array, tensor: torch.Tensor) -> bool:
+    address = array._address if isinstance(array, Array) else array.data_ptr()
+    storage = tensor.untyped_storage()
+    return bool(0 <= address - storage.data_ptr() < storage.nbytes())
 
 
 # A library's registrations last as long as it does.
