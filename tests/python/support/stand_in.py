@@ -71,7 +71,8 @@ IN_CONTEXT(cuFuncSetAttribute, (word function, int which, int value),
            if (which == 8 && value > most_shared_bytes()) return 1)
 IN_CONTEXT(cuTensorMapEncodeTiled, ())
 IN_CONTEXT(cuLaunchKernel, (char *name), launches++; launch_context = current;
-           word end = strlen(launched); snprintf(launched + end, sizeof launched - end, " %s", name))
+           word end = strlen(launched);
+           snprintf(launched + end, sizeof launched - end, " %s", name))
 IN_CONTEXT(cuGraphCreate, (word *draft), drafts++; nodes = 0; *draft = 1)
 IN_CONTEXT(cuGraphDestroy, (), drafts--)
 /* Each launch must follow the one before it. */
