@@ -3,6 +3,7 @@
 import platform
 import shutil
 import tempfile
+import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -155,7 +156,8 @@ def _run_built_in() -> str:
 
 def _run_own() -> str:
     x, out = fk.asarray(np.arange(1000, dtype=np.float32)), fk.zeros(1000, "float32")
-    fk.load(source=KERNEL).double(x, out)
+    # A text that the cache has seen would say nothing about the compiler.
+    fk.load(source=f"{KERNEL}// {uuid.uuid4()}").double(x, out)
     return _checked("a kernel from Rust source", x, out)
 
 

@@ -117,9 +117,12 @@ class TestSetup:
         assert (status, report["set-up"]) == (0, "ok done")
         assert report["fk.load"].startswith("ok")
 
+        status, report = doctor(**cache, FERROKERN_COMPILE_TIMEOUT="soon")
+        assert status == 1
+        assert "FERROKERN_COMPILE_TIMEOUT" in report["fk.load"]
+
         (link,) = tmp_path.glob("cache/toolchain/linker-*/link")
         link.write_text("damaged")
-        shutil.rmtree(tmp_path / "cache" / "kernels")
         status, report = doctor(**cache)
         assert status == 1
         assert "delete the cache's folder" in report["fk.load"]
