@@ -3,6 +3,7 @@
 import _thread
 import os
 import pickle
+import signal
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -40,6 +41,14 @@ def x(device):
 @pytest.fixture
 def other(device):
     return "sim" if device == "cpu" else "cpu"
+
+
+@pytest.fixture
+def interruptible():
+    """A shell starts its background jobs with SIGINT ignored, and Python leaves it so."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 def recorded(work):
@@ -134,7 +143,7 @@ class TestReplay:
         assert repr(counter(x)) == f"<ferrokern.Graph on {full_name(device)}>"
 
     @pytest.mark.parametrize("device", ["cpu", "sim"])
-    def test_ctrl_c_ends_a_long_one(self, x):
+    def test_ctrl_c_ends_a_long_one(self, x, interruptible):
         graph, timer = counter(x), threading.Timer(0.2, _thread.interrupt_main)
         timer.start()
         with pytest.raises(KeyboardInterrupt):
