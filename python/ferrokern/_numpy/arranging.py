@@ -3,7 +3,6 @@
 NumPy works out each shape, on a stand-in without memory, so the rules and errors are its own.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -24,17 +23,12 @@ def outline(a: Array) -> NDArray[Any]:
 def reshape(a: Array, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Array:
     """A copy on the host would not do, since `order` and `copy` depend on the strides."""
     shape, letter = outline(a).reshape(shape, order=order).shape, (order or "C").upper()
-    if letter == "F" or (letter == "A" and _is_row_major(a.T) and not _is_row_major(a)):
+    if letter == "F" or (letter == "A" and a.T._is_contiguous and not a._is_contiguous):
         return reshape(a.T, shape[::-1], copy=copy).T
     result = (a.copy() if copy else a).reshape(shape)
     if copy is not None and not copy and a.size and result._address != a._address:
         raise ValueError(f"`copy` is False, but no view of this array has the shape {shape}")
     return result
-
-
-def _is_row_major(a: Array) -> bool:
-    steps = [a.itemsize * math.prod(a.shape[axis + 1 :]) for axis in range(a.ndim)]
-    return all(n == 1 or a.strides[axis] == steps[axis] for axis, n in enumerate(a.shape))
 
 
 def ravel(a: Array, order: Any = "C") -> Array:

@@ -56,13 +56,14 @@ def op(
             f"{name}: `outputs` must name each of the operator's parameters, with no `*` or `**`"
         )
     names = list(allocating.parameters)
-    names_of_fn = [parameter.name for parameter in _positional(launching)[: len(names)]]
+    inputs_of_fn = _positional(launching)[: len(names)]
+    names_of_fn = [parameter.name for parameter in inputs_of_fn]
     if names != names_of_fn and set(names) == set(names_of_fn):
         raise TypeError(
             f"{name}: `outputs` takes ({', '.join(names)}) and `fn` takes "
             f"({', '.join(names_of_fn)}), but both get the arguments in the same order"
         )
-    hints = [_hint(parameter) for parameter in _positional(launching)]
+    hints = [_hint(parameter) for parameter in inputs_of_fn]
     parameters = [
         _parameter(name, parameter, hints[i] if i < len(hints) else _EMPTY)
         for i, parameter in enumerate(allocating.parameters.values())

@@ -118,6 +118,11 @@ impl Array {
         self.0.address()
     }
 
+    #[getter]
+    fn _is_contiguous(&self) -> bool {
+        self.0.layout().is_contiguous()
+    }
+
     fn _permuted(&self, order: Vec<usize>) -> PyResult<Self> {
         self.0.permute(&order).map(Self).or_raise()
     }
