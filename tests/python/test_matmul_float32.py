@@ -9,7 +9,7 @@ import torch
 
 import ferrokern as fk
 from support import run_python
-from support.cuts import BY_PLANES
+from support.cuts import PLANE_CUTS
 
 pytestmark = pytest.mark.gpu
 
@@ -33,7 +33,8 @@ def same(a, b):
 
 @pytest.mark.parametrize("kind", ["normal", "uniform", "wide"])
 @pytest.mark.parametrize(
-    ("m", "n", "k"), [(2048, 2048, 4096), (4096, 3000, 300), (1537, 2049, 1025)]
+    ("m", "n", "k"),
+    [(2048, 2048, 4096), (4096, 3000, 300), (1537, 2049, 1025), (1001, 777, 521), (768, 768, 4096)],
 )
 def test_it_is_no_less_accurate_than_cublas(kind, m, n, k):
     a, b = draw(kind, m, k), draw(kind, k, n + 1)[:, :n]
@@ -54,18 +55,26 @@ def test_the_identity_changes_nothing(kind):
 @pytest.mark.parametrize("flip_a", [False, True])
 @pytest.mark.parametrize("flip_b", [False, True])
 @pytest.mark.parametrize("batches", [((), ()), ((3,), (3,)), ((), (2,)), ((2, 1), (3,))])
-def test_every_layout_is_exact_on_integers(flip_a, flip_b, batches):
+@pytest.mark.parametrize("tile", PLANE_CUTS)
+def test_every_layout_is_exact_on_integers(flip_a, flip_b, batches, tile):
     def integers(batch, rows, columns, flip):
         shape = (*batch, columns, rows) if flip else (*batch, rows, columns)
         values = torch.randint(-20, 21, shape, device="cuda").float()
         return values.mT if flip else values
 
-    m, k, n = BY_PLANES
+    m, k, n = PLANE_CUTS[tile]
     a, b = integers(batches[0], m, k, flip_a), integers(batches[1], k, n, flip_b)
     # Some values need two planes.
     a[..., ::64] *= 37
     out = torch.full_like(a @ b, torch.nan)
     assert torch.equal(fk.matmul(a, b, out=out).double(), a.double() @ b.double())
+
+
+@pytest.mark.parametrize(("m", "n"), [(8192, 200), (200, 8192)])
+def test_operands_of_unequal_size_are_both_cut_whole(m, n):
+    a, b = draw("normal", m, 1024), draw("normal", 1024, n)
+    exact = a.double() @ b.double()
+    assert (fk.matmul(a, b) - exact).abs().max() < 1e-3
 
 
 @pytest.mark.parametrize("special", [np.inf, -np.inf, np.nan, 1e-42, 1e-35, 3.4e38, 1e36])

@@ -68,6 +68,7 @@ def test_every_tile_with_every_transposition(cut, dtype):
     ("a_shape", "b_shape"),
     [
         pytest.param((4088, 584), (584, 4088), id="more large tiles than multiprocessors"),
+        pytest.param((3000, 584), (584, 3000), id="more narrow tiles"),
         pytest.param((300, 120, 136), (300, 136, 120), id="more medium tiles"),
         pytest.param((400, 120, 200), (400, 200, 56), id="more small tiles"),
         pytest.param((140, 248, 136), (140, 136, 248), id="stack of large tiles"),

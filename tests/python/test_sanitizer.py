@@ -89,8 +89,9 @@ for dtype in np.int16, np.float32:
 # These choose the medium and the large tile on 132 multiprocessors.
 check_product(np.float32, 1400, 1396, 20, False, True)
 check_product(np.float32, 2040, 2036, 20, True, False)
-# This one goes to tensor cores, by planes, and its result comes back through pinned memory.
+# These go to tensor cores, by planes. The larger result comes back through pinned memory.
 check_product(np.float32, 1803, 1811, 330, False, True)
+check_product(np.float32, 1001, 777, 521, True, False)
 """
 
 # The dtypes whose products have other kernels on each architecture.
@@ -108,8 +109,9 @@ for dtype, flip_a in (np.float16, False), (ml_dtypes.bfloat16, True), (np.float6
     check_product(dtype, 13, 8200, 72, flip_a)
     check("matmul", dtype, (67, 80), (75, 136), views=lambda a, b: (a[:, :75], b[:, :131]))
 
-# The medium tile, and the large one with its clusters.
+# The medium tile, and the narrow and the large one with their clusters.
 check_product(ml_dtypes.bfloat16, 1272, 1256, 136, False, True)
+check_product(ml_dtypes.bfloat16, 2040, 1480, 136)
 check_product(np.float16, 2040, 2024, 136, True, False)
 check_product(np.float64, 1031, 1009, 83, True, True)
 check_product(np.float64, 2041, 2023, 83, True, False)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.cuts import BY_PLANES, TENSOR_CORE_CUTS
+from support.cuts import PLANE_CUTS, TENSOR_CORE_CUTS
 
 
 @pytest.mark.parametrize(("card", "shared_kib"), [(75, 64), (80, 163), (86, 99), (120, 99)])
@@ -62,8 +62,9 @@ def test_a_16_bit_product_has_the_cut_that_it_is_named_for(simulate, cut):
     assert len(sums) == len(split)
 
 
-def test_a_large_float32_product_goes_by_planes_with_the_plain_kernel_behind_it(simulate):
-    _zeroing, *cutting, product, fallback = kernels_for(simulate, BY_PLANES, "float32")
-    assert cutting == ["matmul_cut_planes"] * 2
-    assert product.startswith("matmul_hopper_f32_")
+@pytest.mark.parametrize("tile", PLANE_CUTS)
+def test_a_float32_product_is_cut_into_planes_by_one_launch(simulate, tile):
+    _zeroing, cutting, product, fallback = kernels_for(simulate, PLANE_CUTS[tile], "float32")
+    assert cutting == "matmul_cut_planes"
+    assert product.startswith(f"matmul_hopper_f32_{tile}_")
     assert fallback.startswith("matmul_tiled_")

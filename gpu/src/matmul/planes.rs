@@ -7,6 +7,7 @@ use ferrokern_std::atomic::{AtomicU32, Ordering};
 use ferrokern_std::float::Half;
 use ferrokern_std::prelude::*;
 
+use crate::THREADS;
 use crate::axes::Divisor;
 use crate::element::read;
 
@@ -67,12 +68,16 @@ pub struct Job {
     pub range: *mut Range,
 }
 
+/// Cuts A and B in one launch, which counts where they are small. The grid has a row for each.
+///
 /// # Safety
-/// The job must describe valid arrays, and the grid be whole warps.
+/// The jobs must describe valid arrays, and the blocks have [`THREADS`].
 #[kernel(min_arch = "sm_80")]
-pub unsafe fn matmul_cut_planes(job: Constant<Job>) {
-    let mut range = [0; 2];
-    for pack in thread::grid_stride(job.packs as usize).map(|pack| pack as u64) {
+pub unsafe fn matmul_cut_planes(jobs: Constant<[Job; 2]>) {
+    let job = &jobs[thread::block_idx_y() as usize % 2];
+    let threads = u64::from(thread::grid_dim_x()) * u64::from(THREADS);
+    let (mut range, mut pack) = ([0; 2], crate::global_thread());
+    while pack < job.packs {
         let (all_lines, part) = job.packs_per_line.split(pack);
         let ((matrix, line), start) = (job.lines.split(all_lines), part * WIDTH as u64);
         let offset = matrix as i64 * job.strides[0]
@@ -100,6 +105,7 @@ pub unsafe fn matmul_cut_planes(job: Constant<Job>) {
                 );
             }
         }
+        pack += threads;
     }
     // SAFETY: the whole warp is here.
     unsafe { widen_range(job.range, range) };

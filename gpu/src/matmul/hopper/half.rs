@@ -7,36 +7,15 @@ use ferrokern_std::prelude::*;
 
 use super::epilogue::{self, Epilogue};
 use super::ring::{Cursor, Ring};
-use super::{Job, OUTPUT_ROWS, SLAB, Shape, THREADS, Tile, for_each_piece, play_roles};
+use super::{Job, OUTPUT_ROWS, SLAB, Shape, THREADS, WgmmaShape, for_each_piece, play_roles};
 
-/// A shape for `wgmma`.
-pub trait HalfShape: Shape {
-    /// A consumer thread's sums.
-    type Sums: Accumulator + AsRef<[f32]>;
-    /// Their first values, which are never used.
-    const ZERO: Self::Sums;
-}
-
-macro_rules! shapes {
-    ($(#[doc = $doc:literal] $name:ident { n: $n:literal, cluster: $cluster:literal, stages: $stages:literal })*) => {$(
-        #[doc = $doc]
-        pub struct $name;
-
-        impl Shape for $name {
-            const TILE: Tile = Tile { n: $n, cluster: $cluster, stages: $stages, planes: 1, element: 2 };
-        }
-
-        impl HalfShape for $name {
-            type Sums = [f32; $n / 2];
-            const ZERO: Self::Sums = [0.0; $n / 2];
-        }
-    )*};
-}
-
-shapes! {
+wgmma_shapes! {
+    planes: 1,
     /// The fastest, where there are enough tiles.
     Large { n: 256, cluster: 2, stages: 4 }
-    /// A quarter of the work in each piece.
+    /// For results whose last round of large tiles would leave most multiprocessors idle.
+    Narrow { n: 192, cluster: 2, stages: 4 }
+    /// A quarter of a large tile's work in each piece.
     Medium { n: 128, cluster: 1, stages: 6 }
     /// An eighth.
     Small { n: 64, cluster: 1, stages: 8 }
@@ -46,9 +25,9 @@ shapes! {
 ///
 /// # Safety
 /// The job's maps must describe valid arrays of `T`, cut into tiles of `S`. The grid must be whole
-/// clusters, of blocks of [`THREADS`] with the tile's [`shared_bytes`](Tile::shared_bytes).
+/// clusters, of blocks of [`THREADS`] with the tile's [`shared_bytes`](super::Tile::shared_bytes).
 #[kernel(
-    S = [Large, Medium, Small],
+    S = [Large, Narrow, Medium, Small],
     A_ALONG_K = [false, true],
     B_ALONG_K = [false, true],
     T = [f16, bf16],
@@ -56,7 +35,12 @@ shapes! {
     max_block_threads = THREADS,
     cluster_blocks = <S as Shape>::TILE.cluster,
 )]
-pub unsafe fn matmul_hopper<S: HalfShape, const A_ALONG_K: bool, const B_ALONG_K: bool, T: Half>(
+pub unsafe fn matmul_hopper<
+    S: WgmmaShape,
+    const A_ALONG_K: bool,
+    const B_ALONG_K: bool,
+    T: Half,
+>(
     job: Constant<Job>,
 ) {
     // SAFETY: the caller's promise.
@@ -70,7 +54,7 @@ pub unsafe fn matmul_hopper<S: HalfShape, const A_ALONG_K: bool, const B_ALONG_K
 }
 
 #[inline(always)]
-unsafe fn consume<S: HalfShape, const A_ALONG_K: bool, const B_ALONG_K: bool, T: Half>(
+unsafe fn consume<S: WgmmaShape, const A_ALONG_K: bool, const B_ALONG_K: bool, T: Half>(
     job: &Job,
     ring: &Ring<S>,
     warp: u32,

@@ -8,6 +8,9 @@
 //! The blocks of a cluster take tiles above one another, and each loads a part of B for all.
 //! The copy engine pads and clips at the edges, so no code here looks at them.
 
+#[macro_use]
+mod tile;
+
 pub mod double;
 mod epilogue;
 pub mod half;
@@ -22,6 +25,7 @@ use ferrokern_std::prelude::*;
 use super::{Piece, Target, Tiling};
 use producer::produce;
 use ring::Ring;
+pub use tile::{Shape, Tile, WgmmaShape};
 
 /// A and B are loaded in slabs: this many rows or columns, for one step of K. A step of 16-bit
 /// floats is just as long.
@@ -61,52 +65,6 @@ pub struct Job {
     pub partials: Target,
     /// A cluster takes one piece at a time.
     pub tiling: Tiling,
-}
-
-/// The sizes that a kernel is built for.
-#[derive(Clone, Copy)]
-pub struct Tile {
-    /// Columns of the result.
-    pub n: u32,
-    /// Blocks per cluster.
-    pub cluster: u32,
-    stages: u32,
-    /// The matrices that make up one operand. A step of K takes a stage for each.
-    planes: u32,
-    /// The bytes in an element of those.
-    element: u32,
-}
-
-impl Tile {
-    /// The rows of the result that a cluster computes.
-    pub const fn m(self) -> u32 {
-        self.cluster * CONSUMERS * SLAB
-    }
-
-    /// The length of a step of K.
-    pub const fn step(self) -> u32 {
-        LINE / self.element
-    }
-
-    /// The columns and rows of a box: a slab, or as much of one as has rows of a step's length.
-    pub const fn box_sizes(self, along_k: bool) -> [u32; 2] {
-        [self.step(), if along_k { SLAB } else { self.step() }]
-    }
-
-    /// The dynamic shared memory that a block needs.
-    pub const fn shared_bytes(self) -> u32 {
-        self.stages * self.stage_bytes() + epilogue::SHARED_BYTES + ring::barrier_bytes(self)
-    }
-
-    const fn stage_bytes(self) -> u32 {
-        (CONSUMERS + self.n / SLAB) * SLAB_BYTES
-    }
-}
-
-/// A [`Tile`] as a type.
-pub trait Shape {
-    /// Its sizes.
-    const TILE: Tile;
 }
 
 /// Sets the ring up, and makes this thread a producer or a consumer. `consume` gets the number of

@@ -52,8 +52,11 @@ pub unsafe fn produce<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool>(
                         let place = [row + slab * SLAB, k, piece.batch * job.a.batch_step + plane];
                         job.a.load_slab::<S, A_ALONG_K>(place, stage.a(slab), filled, 1);
                     }
-                    for own in 0..n / SLAB / cluster {
+                    for own in 0..(n / SLAB).div_ceil(cluster) {
                         let slab = own * cluster + rank::<S>();
+                        if slab >= n / SLAB {
+                            break;
+                        }
                         let place =
                             [column + slab * SLAB, k, piece.batch * job.b.batch_step + plane];
                         job.b.load_slab::<S, B_ALONG_K>(place, stage.b(slab), filled, cluster);

@@ -45,6 +45,12 @@ impl Stage {
     pub fn b(&self, slab: u32) -> *mut u8 {
         self.a(CONSUMERS + slab)
     }
+
+    /// The one so many `stages` on, short of the ring's end.
+    #[inline(always)]
+    pub fn later<S: Shape>(&self, stages: u32) -> Self {
+        Self(self.0.wrapping_add((stages * S::TILE.stage_bytes()) as usize))
+    }
 }
 
 /// Shared memory holds the stages, then the epilogue's buffers, then the barriers.
@@ -63,7 +69,7 @@ impl<S: Shape> Ring<S> {
 
     #[inline(always)]
     fn stage(&self, stage: u32) -> Stage {
-        Stage(self.0.wrapping_add((stage * S::TILE.stage_bytes()) as usize))
+        Stage(self.0).later::<S>(stage)
     }
 
     #[inline(always)]

@@ -1,7 +1,7 @@
 //! 16-bit floats on Hopper's tensor cores.
 
 use ferrokern_gpu::matmul::Operand;
-use ferrokern_gpu::matmul::hopper::half::{self, Large, Medium, Small};
+use ferrokern_gpu::matmul::hopper::half::{self, Large, Medium, Narrow, Small};
 use ferrokern_gpu::matmul::hopper::{self, Job, OUTPUT_ROWS, SLAB, Shape};
 use ferrokern_std::entry::Instance;
 use ferrokern_std::hopper::tma::TensorMap;
@@ -34,6 +34,7 @@ fn multiply(stack: &Stack<'_>) -> Result<()> {
     let &Stack { stream, arrays: [a_array, b_array, _], a, b, .. } = stack;
     let shapes = [
         ("large", Large::TILE, 6000.0),
+        ("narrow", Narrow::TILE, 5600.0),
         ("medium", Medium::TILE, 2400.0),
         ("small", Small::TILE, 1600.0),
     ];

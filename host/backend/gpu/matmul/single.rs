@@ -4,27 +4,30 @@
 //! and exactly one of the two does the work.
 
 use ferrokern_gpu::axes::Divisor;
-use ferrokern_gpu::matmul::hopper::single::{self, Single};
-use ferrokern_gpu::matmul::hopper::{self, SLAB, Shape};
+use ferrokern_gpu::matmul::hopper::single::{self, Large, Small};
+use ferrokern_gpu::matmul::hopper::{self, SLAB, Shape, Tile};
 use ferrokern_gpu::matmul::planes::{self, PLANES, Range, WIDTH};
 use ferrokern_gpu::matmul::{Operand, Tiling};
 
 use super::aligned::ALIGNMENT;
+use super::tiling::{Candidate, choose};
 use super::{Stack, address, has_aligned_rows, has_vectors, instance, label_of, portable};
 use crate::backend::{Source, copy};
 use crate::driver::TensorShape;
 use crate::launch::Launch;
 use crate::{DType, DynArray, Error, Result};
 
-/// Nanoseconds for the four further launches.
-const LAUNCHES_COST: f64 = 10_000.0;
+/// Nanoseconds for the three further launches.
+const LAUNCHES_COST: f64 = 8000.0;
 /// Elements that are cut into planes in a nanosecond.
 const CUTTING_RATE: f64 = 300.0;
 
 /// Multiplies by planes where that is faster and their memory is free, and plainly otherwise.
 pub fn multiply(stack: &Stack<'_>) -> Result<()> {
-    let candidate = super::hopper::candidate(stack, (), Single::TILE, 950.0);
-    let (tiling, time) = candidate.cut(stack, 1);
+    let shapes = [("large", Large::TILE, 950.0), ("small", Small::TILE, 340.0)];
+    let candidates =
+        shapes.map(|(name, tile, rate)| super::hopper::candidate(stack, (name, tile), tile, rate));
+    let (candidate, tiling, time) = choose(stack, candidates.into_iter(), false);
     let elements: usize = [stack.a, stack.b]
         .iter()
         .map(|operand| shape_of_planes(stack, operand).iter().product::<usize>() / PLANES)
@@ -36,7 +39,7 @@ pub fn multiply(stack: &Stack<'_>) -> Result<()> {
         |operand| DynArray::empty(stack.stream, &shape_of_planes(stack, operand), DType::BF16);
     let ranges = || DynArray::empty(stack.stream, &[2, size_of::<Range>()], DType::U8);
     match allocate(&stack.a).and_then(|a| Ok([a, allocate(&stack.b)?, ranges()?])) {
-        Ok(scratch) => multiply_planes(stack, tiling, candidate.slots, &scratch),
+        Ok(scratch) => multiply_planes(stack, candidate, tiling, &scratch),
         Err(Error::OutOfMemory { .. }) => portable::multiply(stack),
         Err(error) => Err(error),
     }
@@ -58,15 +61,15 @@ fn shape_of_planes(stack: &Stack<'_>, operand: &Operand) -> [usize; 4] {
 
 fn multiply_planes(
     stack: &Stack<'_>,
+    Candidate { kernel: (name, tile), slots, .. }: Candidate<(&str, Tile)>,
     tiling: Tiling,
-    slots: usize,
     [a_planes, b_planes, ranges]: &[DynArray; 3],
 ) -> Result<()> {
-    let &Stack { stream, arrays: [a_array, b_array, c_array], a, b, c, .. } = stack;
-    copy(stream, Source::Constant(0), ranges)?;
+    let &Stack { stream, arrays: [_, _, c_array], a, b, c, .. } = stack;
+    cut(stack, [a_planes, b_planes], ranges)?;
     let product = hopper::Job {
-        a: cut(stack, &a, a_array, a_planes, &ranges.select(0, 0)?)?,
-        b: cut(stack, &b, b_array, b_planes, &ranges.select(0, 1)?)?,
+        a: map_planes(stack, &a, a_planes)?,
+        b: map_planes(stack, &b, b_planes)?,
         c: Default::default(),
         partials: c,
         tiling,
@@ -74,45 +77,48 @@ fn multiply_planes(
     let job = single::Job {
         product,
         ranges: address(ranges, 0).cast(),
+        terms: single::TERMS,
         size: [a.outer as u32, b.outer as u32],
         aligned: has_aligned_rows(&c, ALIGNMENT),
     };
-    let labels = [a, b].map(|operand| label_of(operand.along_k()));
+    let labels = [name, label_of(a.along_k()), label_of(b.along_k())];
     let kernel =
         instance(&single::MATMUL_HOPPER_F32_KERNEL, &labels).expect("every layout has a kernel");
-    let launch = super::hopper::launch(kernel, Single::TILE, tiling.pieces.min(slots as u32));
+    let launch = super::hopper::launch(kernel, tile, tiling.pieces.min(slots as u32));
     // SAFETY: the maps describe the planes, and the tiling is for this kernel's tile.
     unsafe { launch.run(stream, &job, &[a_planes, b_planes, ranges], &[c_array]) }?;
     portable::multiply_unless_suited(stack, ranges)
 }
 
-/// Queues the cutting of one operand, and describes its planes.
-fn cut(
-    stack: &Stack<'_>,
-    operand: &Operand,
-    source: &DynArray,
-    planes: &DynArray,
-    range: &DynArray,
-) -> Result<hopper::Operand> {
-    let ([lines, len], [across, along]) = lines(stack, operand);
-    let (matrices, packs_per_line) = (planes.shape()[0] as u64, len.div_ceil(WIDTH as u64));
-    let job = planes::Job {
-        source: operand.address,
-        strides: [operand.batch_stride, across, along],
-        vectors: has_vectors(operand, DType::F32, WIDTH),
-        len,
-        packs_per_line: Divisor::new(packs_per_line),
-        lines: Divisor::new(lines),
-        packs: matrices * lines * packs_per_line,
-        planes: address(planes, 0).cast(),
-        range: address(range, 0).cast(),
+/// Queues the cutting of both operands.
+fn cut(stack: &Stack<'_>, planes: [&DynArray; 2], ranges: &DynArray) -> Result<()> {
+    let job = |side: usize, operand: &Operand| {
+        let ([lines, len], [across, along]) = lines(stack, operand);
+        let packs_per_line = len.div_ceil(WIDTH as u64);
+        planes::Job {
+            source: operand.address,
+            strides: [operand.batch_stride, across, along],
+            vectors: has_vectors(operand, DType::F32, WIDTH),
+            len,
+            packs_per_line: Divisor::new(packs_per_line),
+            lines: Divisor::new(lines),
+            packs: planes[side].shape()[0] as u64 * lines * packs_per_line,
+            planes: address(planes[side], 0).cast(),
+            range: address(ranges, (side * size_of::<Range>()) as i64).cast(),
+        }
     };
+    let jobs = [job(0, &stack.a), job(1, &stack.b)];
     // With several packs for each thread, few warps have to report a range.
-    let launch =
-        Launch::covering(&planes::MATMUL_CUT_PLANES_KERNEL.instances[0], job.packs.div_ceil(4));
-    // SAFETY: the operand lies in `source`, and `planes` has the shape that the job implies.
-    unsafe { launch.run(stack.stream, &job, &[source], &[planes, range]) }?;
+    let threads = jobs[0].packs.max(jobs[1].packs).div_ceil(4);
+    let mut launch = Launch::covering(&planes::MATMUL_CUT_PLANES_KERNEL.instances[0], threads);
+    launch.grid.y = 2;
+    copy(stack.stream, Source::Constant(0), ranges)?;
+    // SAFETY: the stack lies in its arrays, and the planes have the shapes that the jobs imply.
+    unsafe { launch.run(stack.stream, &jobs, &stack.arrays[..2], &[planes[0], planes[1], ranges]) }
+}
 
+fn map_planes(stack: &Stack<'_>, operand: &Operand, planes: &DynArray) -> Result<hopper::Operand> {
+    let (([lines, len], _), matrices) = (lines(stack, operand), planes.shape()[0] as u64);
     let &[_, plane_stride, line_stride, _] = planes.layout().strides() else {
         unreachable!("four axes")
     };

@@ -32,7 +32,7 @@ impl<K> Candidate<K> {
     }
 
     /// The cut with about this many `splits` of K, and its estimated time.
-    pub fn cut(&self, stack: &Stack<'_>, splits: usize) -> (Tiling, f64) {
+    fn cut(&self, stack: &Stack<'_>, splits: usize) -> (Tiling, f64) {
         let ([tile_m, tile_n, step], (rows, columns)) = (self.tile, self.tiles(stack));
         let k_share = stack.k.div_ceil(splits).next_multiple_of(step);
         let splits = stack.k.div_ceil(k_share);
