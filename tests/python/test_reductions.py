@@ -1,5 +1,7 @@
 """Reductions against NumPy, and against exact sums where NumPy's stall."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,7 +11,7 @@ import ferrokern as fk
 from support import strategies
 from support.compare import assert_kind, assert_same
 from support.dtypes import DTYPES, FLOATS, non_finite_values, random_values, special_values
-from support.layouts import LAYOUTS, unmergeable
+from support.layouts import DEVICE, LAYOUTS, SHIFTED, STEPPED, unmergeable
 from support.oracle import REDUCTIONS, SEARCHES, check_reduction
 
 each_reduction = pytest.mark.parametrize("name", REDUCTIONS)
@@ -26,6 +28,8 @@ CUTS = {
     "split columns": ((700, 131), 0),
     "split narrow columns": ((9000, 3), 0),
     "middle axis": ((5, 300, 12), 1),
+    "channels": ((9, 300, 3), 1),
+    "split channels": ((8, 40_001, 2), 1),
 }
 
 
@@ -64,6 +68,23 @@ def test_every_cut_of_the_work(device, name, dtype, cut):
     for layout in ("device", "device-shifted", "device-stepped"):
         result = getattr(fk, name)(LAYOUTS[layout](values, device), axis)
         check_reduction(name, result, values, axis)
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("sum", "int16"), ("max", "int8"), ("argmin", "f4")])
+@pytest.mark.parametrize("width", [1028, 1030])
+def test_every_height_of_a_column_into_any_output(device, name, dtype, width):
+    for height, layout in zip(range(2, 35), itertools.cycle([DEVICE, SHIFTED, STEPPED])):
+        values = random_values((height, width), dtype, height)
+        expected = getattr(np, name)(values, 0)
+        out, buffer = layout.with_buffer(np.zeros_like(expected), device)
+        getattr(fk, name)(DEVICE(values, device), 0, out=out)
+        assert_same(buffer, layout.with_buffer(expected, device)[1])
+
+
+@pytest.mark.parametrize("height", [23, 100])
+def test_so_many_columns_that_few_threads_share_each(device, height):
+    values = random_values((height, 2**17 + 4), "int8")
+    assert_same(fk.sum(DEVICE(values, device), 0), values.sum(0))
 
 
 @pytest.mark.parametrize("cut", CUTS)

@@ -37,21 +37,54 @@ pub unsafe fn run<R: Reduction<T>, T: Element>(job: &Job) {
     let (row, part) = job.packs_per_row.split(pack);
     let (column, row_len) = (part * WIDTH as u64, job.kept.inner().len.get());
     let count = (row_len - column).min(WIDTH as u64) as u32;
+    let place = job.kept.locate_in_row(row, column);
     let mut states = [R::identity(); WIDTH];
     if pack < job.packs {
         let (start, end) = (split * job.share, job.count.min((split + 1) * job.share));
         // SAFETY: these are elements of `count` of the job's results.
         unsafe {
-            let origin = job.input.offset(job.kept.locate_in_row(row, column).inputs[0] as isize);
+            let origin = job.input.offset(place.inputs[0] as isize);
             states = fold_elements::<R, T>(job, origin, count, start + u64::from(member), end);
         }
     }
-    // SAFETY: every thread gets here, and one per result and split goes on to emit.
+    // SAFETY: every thread gets here, and one per result and split goes on to write it.
     unsafe {
         let states = combine_members::<R, T>(states, 1 << strip_log2);
+        if member > 0 || pack >= job.packs {
+            return;
+        }
+        if job.partials.is_null() {
+            let results = states.map(|state| R::finish(state, job.count));
+            let first = job.output.offset(place.output as isize);
+            return write_results(first, job.kept.inner().strides.output, results, count);
+        }
         for lane in 0..WIDTH {
-            if member == 0 && pack < job.packs && lane < count as usize {
-                job.emit::<R, T>(states[lane], row * row_len + column + lane as u64, split);
+            if lane < count as usize {
+                job.write_partial(states[lane], row * row_len + column + lane as u64, split);
+            }
+        }
+    }
+}
+
+/// Writes the first `count` of `results`, `stride` bytes apart.
+#[inline(always)]
+unsafe fn write_results<Out: Element>(
+    first: *mut u8,
+    stride: i64,
+    results: [Out; WIDTH],
+    count: u32,
+) {
+    let is_vector = stride == size_of::<Out>() as i64
+        && count == WIDTH as u32
+        && first.addr().is_multiple_of(vector::alignment(size_of_val(&results)));
+    // SAFETY: the caller's promise.
+    unsafe {
+        if is_vector {
+            return vector::store(first.cast(), results);
+        }
+        for lane in 0..WIDTH {
+            if lane < count as usize {
+                first.offset(lane as isize * stride as isize).cast::<Out>().write(results[lane]);
             }
         }
     }
@@ -76,6 +109,7 @@ unsafe fn fold_elements<R: Reduction<T>, T: Element>(
     let mut states = [R::identity(); WIDTH];
     if job.reduced.is_single() && is_vector {
         index = fold_rounds::<R, T, IN_FLIGHT>(job, &mut states, index..end, whole);
+        index = fold_rounds::<R, T, 4>(job, &mut states, index..end, whole);
         index = fold_rounds::<R, T, 2>(job, &mut states, index..end, whole);
     } else if job.reduced.is_single() {
         index = fold_rounds::<R, T, IN_FLIGHT>(job, &mut states, index..end, parts);

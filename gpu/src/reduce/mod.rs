@@ -90,10 +90,16 @@ impl Job {
             if self.partials.is_null() {
                 self.write_result::<R, T>(state, result);
             } else {
-                let slot = result * self.splits.get() + split;
-                self.partials.cast::<R::State>().add(slot as usize).write(state);
+                self.write_partial(state, result, split);
             }
         }
+    }
+
+    #[inline(always)]
+    unsafe fn write_partial<State>(&self, state: State, result: u64, split: u64) {
+        let slot = result * self.splits.get() + split;
+        // SAFETY: the caller passes a result and a split of this job, which has partials.
+        unsafe { self.partials.cast::<State>().add(slot as usize).write(state) }
     }
 
     #[inline(always)]

@@ -27,6 +27,9 @@ const SHORT_ROW: usize = WARP_SIZE as usize * short::WIDTH;
 /// The longest column. Neighbouring groups still read whole 32 bytes together.
 const SHORT_COLUMN: usize = 16;
 
+/// The packs of results that fill a GPU, even if few threads share each.
+const ENOUGH_PACKS: u64 = 1 << 15;
+
 /// Which kernel reads the input.
 #[derive(Clone, Copy, PartialEq)]
 enum Method {
@@ -39,8 +42,13 @@ impl Method {
     fn of(walk: &Walk, dtype: DType) -> Self {
         // `rows` is a little faster still where each of its threads gets exactly one round.
         let is_one_round = |bytes: usize| bytes.is_power_of_two() && bytes >= 16 * rows::IN_FLIGHT;
+        let has_whole_packs = walk.kept.inner().len.is_multiple_of(columns::WIDTH);
+        let short_column = if has_whole_packs { columns::IN_FLIGHT - 1 } else { SHORT_COLUMN };
+        // As with the channels of many images. A warp of `columns` would read a little of each.
+        let is_interleaved = walk.kept.inner().len < columns::WIDTH && walk.kept.rows() >= 8;
         match walk.reduced.loops() {
-            [only] if walk.is_across() && only.len <= SHORT_COLUMN => Self::Short,
+            [only] if walk.is_across() && only.len <= short_column => Self::Short,
+            _ if walk.is_across() && is_interleaved => Self::Rows,
             _ if walk.is_across() => Self::Columns,
             [only] if only.len > SHORT_ROW || is_one_round(only.len * dtype.size()) => Self::Rows,
             [_] if walk.kept.len() > 1 => Self::Short,
@@ -121,9 +129,11 @@ fn cut(walk: &Walk, method: Method, dtype: DType, input: *const u8, output: *mut
             (results.div_ceil(short::IN_FLIGHT as u64), packs, 1, threads_log2(packs, 1))
         }
         Method::Columns => {
+            // Sharing a result leaves each thread odd elements, whose loads wait for each other.
+            let each = if packs >= ENOUGH_PACKS { 64 } else { 16 };
             // A warp should still read whole lines, unless rows are too short for that.
             let group_log2 =
-                threads_log2(count, 16).min(3).max(THREADS.ilog2() - threads_log2(packs, 1));
+                threads_log2(count, each).min(3).max(THREADS.ilog2() - threads_log2(packs, 1));
             (packs, count, columns::IN_FLIGHT as u64, group_log2)
         }
     };
