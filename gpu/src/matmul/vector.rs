@@ -42,13 +42,24 @@ pub const fn shared_bytes(element_size: usize, accumulator_size: usize) -> usize
     THREADS as usize * 16 / element_size * accumulator_size
 }
 
+/// The blocks that a multiprocessor holds at once. Left to itself, ptxas would make room for more,
+/// by keeping a single load in flight.
+pub const fn resident_blocks(element_size: usize) -> u32 {
+    if element_size == 1 { 2 } else { 3 }
+}
+
 /// `ALONG_K` says whether K is the matrix's faster axis. If so, a row of threads shares a result.
 /// Otherwise a column of threads shares a pack of results.
 ///
 /// # Safety
 /// The job must describe valid arrays of `T`. The grid must have a block for each piece, with
 /// [`shared_bytes`].
-#[kernel(ALONG_K = [false, true], T = [Bool, i8, i16, i32, i64, f16, bf16, f32, f64])]
+#[kernel(
+    ALONG_K = [false, true],
+    T = [Bool, i8, i16, i32, i64, f16, bf16, f32, f64],
+    max_block_threads = THREADS,
+    min_blocks = resident_blocks(size_of::<T>()),
+)]
 pub unsafe fn matmul_vector<const ALONG_K: bool, T: Factor>(job: Constant<Job>) {
     let (piece, thread) = (job.tiling.piece(thread::block_idx_x()), thread::thread_idx_x());
     let (width, height) = (1 << job.width_log2, THREADS >> job.width_log2);

@@ -10,8 +10,6 @@ use crate::Result;
 use crate::launch::{Launch, MAX_BLOCKS};
 use crate::plan::matmul::{Product, accumulator};
 
-/// The blocks that a multiprocessor needs to keep its share of memory busy.
-const BLOCKS_PER_MULTIPROCESSOR: u64 = 4;
 /// The rounds of loads that a thread must have left for a split of K to pay.
 const SHORTEST_SPLIT: u64 = 2;
 
@@ -28,7 +26,8 @@ pub fn multiply(stack: &Stack<'_>) -> Result<()> {
     let (matrix, vector) = if is_row { (b, a) } else { (a, b) };
     let (along_k, lanes, k) = (matrix.along_k(), 16 / dtype.size() as u64, stack.k as u64);
     let (threads, warp) = (u64::from(THREADS), u64::from(WARP_SIZE));
-    let enough_blocks = BLOCKS_PER_MULTIPROCESSOR * u64::from(stream.device().multiprocessors());
+    let enough_blocks =
+        u64::from(vector::resident_blocks(dtype.size()) * stream.device().multiprocessors());
 
     let width = if along_k {
         // More than a warp shares a result only where results are few.
