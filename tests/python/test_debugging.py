@@ -107,7 +107,8 @@ class TestLineTables:
 
     @pytest.mark.gpu
     def test_ncu_shows_the_names_and_the_lines(self):
-        tool = ["ncu", "--section", "SourceCounters", "--page", "source"]
+        # Otherwise ncu would slow the card's clocks for whatever else is running on it.
+        tool = ["ncu", "--clock-control", "none", "--section", "SourceCounters", "--page", "source"]
         log = under([*tool, "--print-source", "cuda,sass"], "kernels.double(x + x, out)", "cuda")
         if "ERR_NVGPUCTRPERM" in log:
             pytest.skip("this user may not read the GPU's counters")
