@@ -25,7 +25,8 @@ impl Gpu {
         const TYPES: [i32; 4] = [0, 1, 2, 4];
         const NO_INTERLEAVE: i32 = 0;
         const SWIZZLE_128: i32 = 3;
-        const PROMOTE_256_BYTES: i32 = 3;
+        /// More gains nothing, and slows the loads of rows that are not aligned.
+        const PROMOTE_128_BYTES: i32 = 2;
         const FILL_WITH_ZEROS: i32 = 0;
         let _entered = self.enter()?;
         let mut map = TensorMap::default();
@@ -43,7 +44,7 @@ impl Gpu {
                 [1; 3].as_ptr(),
                 NO_INTERLEAVE,
                 SWIZZLE_128,
-                PROMOTE_256_BYTES,
+                PROMOTE_128_BYTES,
                 FILL_WITH_ZEROS,
             )
         };

@@ -131,6 +131,16 @@ class TestMatrices:
 
 
 @on_gpu_kernels
+@pytest.mark.parametrize(
+    "shape",
+    [(12, 37, 524), (524, 37, 12), (28, 37, 300), (68, 37, 76), (236, 21, 244), (236, 21, 500)],
+    ids=str,
+)
+def test_float32_tiles_whose_edges_are_whole_vectors(device, shape):
+    check_framed(device, "float32", shape)
+
+
+@on_gpu_kernels
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_thin_results_of_every_dtype(device, dtype):
     check_framed(device, dtype, (13, 70, 261), [(False, True)])

@@ -81,7 +81,9 @@ def test_every_tile_with_every_transposition(cut, dtype):
         pytest.param((9, 200, 136), (136, 264), id="stack folded into rows"),
         pytest.param((3, 1, 200, 136), (5, 136, 264), id="both broadcast"),
         pytest.param((13, 520), (520, 34_001), id="few rows"),
+        pytest.param((29, 520), (520, 16_001), id="twice as many rows"),
         pytest.param((34_001, 520), (520, 13), id="few columns"),
+        pytest.param((4104, 264), (264, 4104), id="edge tiles that are nearly empty"),
         pytest.param((3000, 2000), (2000,), id="matrix times vector"),
         pytest.param((2000,), (2000, 3000), id="vector times matrix"),
         pytest.param((2**20 + 3,), (2**20 + 3,), id="dot product"),
@@ -91,6 +93,19 @@ def test_every_tile_with_every_transposition(cut, dtype):
 def test_shapes(a_shape, b_shape, dtype):
     a, b, product = problem(a_shape, b_shape)
     assert_exact(on_gpu(a, dtype) @ on_gpu(b, dtype), np.asarray(product))
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64"])
+@pytest.mark.parametrize("m", [2, 9, 63, 64, 65, 129, 2056])
+def test_what_an_earlier_product_left_in_shared_memory_does_no_harm(m, dtype):
+    poison = fk.full((2048, 2048), np.nan, dtype, device="cuda")
+    a, b, product = problem((m, 520), (520, 2056))
+    for by_columns in (False, True):
+        x, y = on_gpu(a, dtype, by_columns), on_gpu(b, dtype, by_columns)
+        poison @ poison
+        assert_exact(x @ y, product)
+        poison @ poison
+        assert_exact(y.T @ x.T, product.T)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8", "int16", "int32", "int64"])

@@ -60,7 +60,9 @@ for name, dtype in ("sum", np.float32), ("max", np.int8), ("argmax", np.float64)
     check(name, dtype, (67, 63), axis=1)
     check(name, dtype, (9, 1001), axis=1)
     check(name, dtype, (37, 260), axis=0)
+    check(name, dtype, (15, 1028), axis=0)
     check(name, dtype, (3001, 35), axis=0)
+    check(name, dtype, (9, 70, 3), axis=1)
     check(name, dtype, 300_001)
     check(name, dtype, (40, 50), views=lambda x: (x[::-2, ::3],))
 
@@ -85,6 +87,7 @@ for dtype in np.int16, np.float32:
     # Thin results.
     check_product(dtype, 13, 34_001, 67, False, True)
     check_product(dtype, 34_001, 13, 67)
+    check_product(dtype, 29, 16_004, 68)
 
 # These choose the medium and the large tile on 132 multiprocessors.
 check_product(np.float32, 1400, 1396, 20, False, True)
@@ -110,7 +113,7 @@ for dtype, flip_a in (np.float16, False), (ml_dtypes.bfloat16, True), (np.float6
     check("matmul", dtype, (67, 80), (75, 136), views=lambda a, b: (a[:, :75], b[:, :131]))
 
 # The medium tile, and the narrow and the large one with their clusters.
-check_product(ml_dtypes.bfloat16, 1272, 1256, 136, False, True)
+check_product(ml_dtypes.bfloat16, 1264, 1248, 144, False, True)
 check_product(ml_dtypes.bfloat16, 2040, 1480, 136)
 check_product(np.float16, 2040, 2024, 136, True, False)
 check_product(np.float64, 1031, 1009, 83, True, True)

@@ -44,19 +44,22 @@ def test_each_architecture_gets_its_own_kernels(simulate, card, limit, family):
     assert family in kernel
 
 
-def kernels_for(simulate, shape, dtype):
+def kernels_for(simulate, shape, dtype, by_columns=False):
     return simulate(
         f"""
         m, k, n = {shape}
         a, b = fk.empty((m, k), "{dtype}"), fk.empty((k, n), "{dtype}")
+        if {by_columns}:
+            a, b = a.reshape(k, m).T, b.reshape(n, k).T
         print(*kernels_of(lambda: a @ b), sep="\\n")
         """
     )
 
 
+@pytest.mark.parametrize("by_columns", [False, True])
 @pytest.mark.parametrize("cut", TENSOR_CORE_CUTS)
-def test_a_16_bit_product_has_the_cut_that_it_is_named_for(simulate, cut):
-    product, *sums = kernels_for(simulate, TENSOR_CORE_CUTS[cut], "float16")
+def test_a_16_bit_product_has_the_cut_that_it_is_named_for(simulate, cut, by_columns):
+    product, *sums = kernels_for(simulate, TENSOR_CORE_CUTS[cut], "float16", by_columns)
     *split, tile = cut.split()
     assert product.startswith(f"matmul_hopper_{tile}_")
     assert len(sums) == len(split)
@@ -68,3 +71,20 @@ def test_a_float32_product_is_cut_into_planes_by_one_launch(simulate, tile):
     assert cutting == "matmul_cut_planes"
     assert product.startswith(f"matmul_hopper_f32_{tile}_")
     assert fallback.startswith("matmul_tiled_")
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "kernel"),
+    [
+        pytest.param((16, 8192, 8192), "float16", "hopper_small", id="few rows are not split"),
+        pytest.param((40_000, 200, 56), "float16", "hopper_small", id="few columns"),
+        pytest.param((1280, 832, 1536), "float16", "hopper_medium", id="rows of whole lines"),
+        pytest.param((1280, 840, 1528), "float16", "hopper_narrow", id="rows that cross lines"),
+        pytest.param((13, 67, 34_001), "float32", "tiled_wide", id="few rows"),
+        pytest.param((29, 67, 16_001), "float32", "tiled_flat", id="twice as many"),
+        pytest.param((640, 200, 640), "float32", "tiled_small", id="too small for planes"),
+    ],
+)
+def test_the_tile_suits_the_operands(simulate, shape, dtype, kernel):
+    (product,) = kernels_for(simulate, shape, dtype)
+    assert product.startswith(f"matmul_{kernel}_")

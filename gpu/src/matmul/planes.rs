@@ -56,7 +56,7 @@ pub struct Job {
     pub vectors: bool,
     /// Elements in a line.
     pub len: u64,
-    /// That over [`WIDTH`], rounded up.
+    /// Packs in a line of the planes. What lies past `len` becomes zero.
     pub packs_per_line: Divisor,
     /// Lines in a matrix.
     pub lines: Divisor,
@@ -87,7 +87,8 @@ pub unsafe fn matmul_cut_planes(jobs: Constant<[Job; 2]>) {
         let place = pack + matrix * (PLANES as u64 - 1) * plane_size;
         // SAFETY: only elements inside the line are read, and this thread alone has `place`.
         unsafe {
-            let (first, left) = (job.source.offset(offset as isize), job.len - start);
+            let first = job.source.wrapping_offset(offset as isize);
+            let left = job.len.saturating_sub(start);
             let mut rest: [f32; WIDTH] = match job.vectors && left >= WIDTH as u64 {
                 true => vector::load(first.cast()),
                 false => core::array::from_fn(|i| {

@@ -92,14 +92,11 @@ unsafe fn consume<S: WgmmaShape, const A_ALONG_K: bool, const B_ALONG_K: bool, T
                 sums.settle();
 
                 let row = row + warp * OUTPUT_ROWS;
-                if job.tiling.splits > 1 {
-                    epilogue::write_partials(
-                        &job.partials,
-                        [column, row, piece.target],
-                        sums.as_ref(),
-                    );
-                } else {
-                    epilogue.take::<T>([column, row, piece.target], sums.as_ref());
+                let corner = [column, row, piece.target];
+                if job.tiling.splits == 1 {
+                    epilogue.take::<T>(corner, sums.as_ref());
+                } else if row < job.a.outer {
+                    epilogue::write_partials(&job.partials, corner, sums.as_ref());
                 }
             }
         },

@@ -6,7 +6,8 @@
 //! [`double`].
 //!
 //! The blocks of a cluster take tiles above one another, and each loads a part of B for all.
-//! The copy engine pads and clips at the edges, so no code here looks at them.
+//! The copy engine pads and clips at the edges. It pads at a third of the speed at which it loads,
+//! so slabs that lie outside an operand are left as they are: they feed only sums that are dropped.
 
 #[macro_use]
 mod tile;
@@ -50,6 +51,8 @@ pub struct Operand {
     pub map: TensorMap,
     /// The number of planes, or zero if the same matrix serves the whole batch.
     pub batch_step: u32,
+    /// The length of the outer axis.
+    pub outer: u32,
 }
 
 /// What to compute.
@@ -61,7 +64,7 @@ pub struct Job {
     pub b: Operand,
     /// The results, if K is not split.
     pub c: TensorMap,
-    /// The `f32` sums, if it is. They are padded to whole pieces.
+    /// The `f32` sums, if it is. They are padded to whole boxes down, and whole pieces across.
     pub partials: Target,
     /// A cluster takes one piece at a time.
     pub tiling: Tiling,

@@ -6,6 +6,13 @@ use super::ring::{Cursor, Ring};
 use super::{CONSUMERS, Job, LINE, Operand, SLAB, Shape, Tile, for_each_piece, rank};
 
 impl Operand {
+    /// How many of so many `slabs`, from `first` on, reach into the operand; and their bytes.
+    #[inline(always)]
+    fn inside<const ALONG_K: bool>(&self, first: u32, slabs: u32) -> (u32, u32) {
+        let slabs = self.outer.saturating_sub(first).div_ceil(SLAB).min(slabs);
+        (slabs, slabs * LINE * if ALONG_K { SLAB.min(self.outer) } else { SLAB })
+    }
+
     /// Loads the slab at a place along the outer axis, K and the batch, into so many `blocks`.
     #[inline(always)]
     unsafe fn load_slab<S: Shape, const ALONG_K: bool>(
@@ -15,7 +22,7 @@ impl Operand {
         filled: &Barrier,
         blocks: u32,
     ) {
-        let [_, rows] = S::TILE.box_sizes(ALONG_K);
+        let [_, rows] = S::TILE.box_sizes(ALONG_K, SLAB);
         for part in 0..SLAB / rows {
             let corner = if ALONG_K { [k, outer, batch] } else { [outer + part * rows, k, batch] };
             // SAFETY: the caller's promise, and the boxes tile the slab.
@@ -43,18 +50,24 @@ pub unsafe fn produce<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool>(
         &job.tiling,
         #[inline(always)]
         |piece, row, column| {
+            let (a_slabs, a_bytes) = job.a.inside::<A_ALONG_K>(row, CONSUMERS);
+            let (b_slabs, b_bytes) = job.b.inside::<B_ALONG_K>(column, n / SLAB);
             let (mut k, mut plane) = (piece.k_start as u32, 0);
             while k < piece.k_end as u32 {
-                // SAFETY: the stage is free in the whole cluster, and its slabs are each loaded once.
+                // SAFETY: the stage is free in the whole cluster, and the slabs that count are each
+                // loaded once.
                 unsafe {
-                    let (stage, filled) = ring.start_filling(&mut cursor);
+                    let (stage, filled) = ring.start_filling(&mut cursor, a_bytes + b_bytes);
                     for slab in 0..CONSUMERS {
+                        if slab >= a_slabs {
+                            break;
+                        }
                         let place = [row + slab * SLAB, k, piece.batch * job.a.batch_step + plane];
                         job.a.load_slab::<S, A_ALONG_K>(place, stage.a(slab), filled, 1);
                     }
                     for own in 0..(n / SLAB).div_ceil(cluster) {
                         let slab = own * cluster + rank::<S>();
-                        if slab >= n / SLAB {
+                        if slab >= b_slabs {
                             break;
                         }
                         let place =

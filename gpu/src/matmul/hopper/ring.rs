@@ -101,15 +101,15 @@ impl<S: Shape> Ring<S> {
     /// Waits until the cursor's stage is free, and moves the cursor on.
     ///
     /// # Safety
-    /// Only the producer calls this. The whole stage must then be loaded, on the returned barrier.
+    /// Only the producer calls this. So many `bytes` must then be loaded, on the returned barrier.
     #[inline(always)]
-    pub unsafe fn start_filling(&self, cursor: &mut Cursor) -> (Stage, &Barrier) {
+    pub unsafe fn start_filling(&self, cursor: &mut Cursor, bytes: u32) -> (Stage, &Barrier) {
         let Cursor { stage, parity } = *cursor;
         cursor.advance::<S>();
         // SAFETY: the caller's promise. This waits for the lap before, so the first passes at once.
         unsafe {
             self.released(stage).wait(parity ^ 1);
-            self.filled(stage).arrive_expecting(S::TILE.stage_bytes());
+            self.filled(stage).arrive_expecting(bytes);
         }
         (self.stage(stage), self.filled(stage))
     }

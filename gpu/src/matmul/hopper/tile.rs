@@ -29,9 +29,10 @@ impl Tile {
         LINE / self.element
     }
 
-    /// The columns and rows of a box: a slab, or as much of one as has rows of a step's length.
-    pub const fn box_sizes(self, along_k: bool) -> [u32; 2] {
-        [self.step(), if along_k { SLAB } else { self.step() }]
+    /// The columns and rows of a box, for an operand with this `outer` length: as much of a slab as
+    /// has rows of a step's length.
+    pub fn box_sizes(self, along_k: bool, outer: u32) -> [u32; 2] {
+        [self.step(), if along_k { SLAB.min(outer) } else { self.step() }]
     }
 
     /// The dynamic shared memory that a block needs.

@@ -94,6 +94,8 @@ tiles! {
         matmul_tiled_small [Bool, i8, i16, i32, i64, f16, bf16, f32, f64];
     /// For results of few rows.
     WIDE = 16 x 256 x 16, sheet: 16 x 256, blocks: 2, matmul_tiled_wide [i32, f32];
+    /// For twice as many.
+    FLAT = 32 x 128 x 16, sheet: 32 x 128, blocks: 2, matmul_tiled_flat [f32];
     /// For results of few columns.
     TALL = 256 x 16 x 16, sheet: 256 x 16, blocks: 2, matmul_tiled_tall [i32, f32];
 }

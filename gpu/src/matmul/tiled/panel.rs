@@ -25,7 +25,7 @@ pub(super) struct Panel<'a, T: Factor, S, const SIDE: usize, const SHEETS: usize
     operand: &'a Operand,
     /// Whether a thread's vectors run along K, rather than along the outer axis.
     along_k: bool,
-    /// Whether vector loads can be used wherever K has a whole step left.
+    /// Whether vector loads can be used wherever K has a whole step left: none crosses an edge.
     whole: bool,
     /// The thread's first vector: its place in the panel, and in the next step in global memory.
     outer: u32,
@@ -69,7 +69,7 @@ impl<'a, T: Factor, S: Shape, const SIDE: usize, const SHEETS: usize>
         Self {
             operand,
             along_k,
-            whole: vectors && outer_inside == Self::OUTER as u32,
+            whole: vectors && (along_k || outer_inside.is_multiple_of(PATCH as u32)),
             outer: outer as u32,
             k: k as u32,
             source: operand.at(piece.batch, first + outer as u64, piece.k_start + k as u64),
@@ -92,8 +92,8 @@ impl<'a, T: Factor, S: Shape, const SIDE: usize, const SHEETS: usize>
         self.shared.wrapping_add(2 * Self::K * Self::PITCH)
     }
 
-    /// Reads the next step into registers, given how much of K is `left`. What lies outside the
-    /// matrix reads as zero.
+    /// Reads the next step into registers, given how much of K is `left`. What lies past that
+    /// reads as zero.
     ///
     /// # Safety
     /// `left` must be true of the operand.
@@ -108,8 +108,13 @@ impl<'a, T: Factor, S: Shape, const SIDE: usize, const SHEETS: usize>
             |i: usize| source.wrapping_offset((i * Self::SPACING) as isize * outer_stride as isize);
         if self.whole && left >= Self::K as i64 {
             for i in 0..Self::VECTORS {
-                // SAFETY: the whole panel is inside the matrix, and aligned.
-                self.fetched[i] = unsafe { vector::load(vector_at(i).cast()) };
+                let outer = self.outer + (i * Self::SPACING) as u32;
+                // Past the edge the panel's first vector stands in. It feeds only sums that are
+                // dropped.
+                let back = if outer >= self.outer_inside { outer } else { 0 };
+                let first = vector_at(i).wrapping_offset(-(back as isize) * outer_stride as isize);
+                // SAFETY: that vector is inside the matrix, and aligned.
+                self.fetched[i] = unsafe { vector::load(first.cast()) };
             }
         } else {
             let k_room = left.clamp(0, Self::K as i64) as i32 - self.k as i32;

@@ -8,6 +8,8 @@ use crate::{DType, DynArray, Result, Stream};
 
 /// Addresses and strides must be multiples of this many bytes.
 pub const ALIGNMENT: usize = 16;
+/// Copies are fastest if they are multiples of this many.
+pub const CACHE_LINE: usize = 128;
 
 /// Whether each matrix is contiguous one way, and all other strides are aligned and fit a tensor map.
 pub fn is_aligned(array: &DynArray) -> bool {
@@ -43,9 +45,15 @@ pub fn readable(stream: &Stream, array: &DynArray) -> Result<DynArray> {
     Ok(result.broadcast(array.shape()))
 }
 
+/// Long rows are padded to whole cache lines, which costs them at most a quarter more memory.
+pub fn padded_len(len: usize, dtype: DType) -> usize {
+    let unit = if len * dtype.size() < 4 * CACHE_LINE { ALIGNMENT } else { CACHE_LINE };
+    len.next_multiple_of(unit / dtype.size())
+}
+
 pub fn with_padded_rows(stream: &Stream, shape: &[usize], dtype: DType) -> Result<DynArray> {
     let (last, mut padded) = (shape.len() - 1, shape.to_vec());
-    padded[last] = shape[last].next_multiple_of(ALIGNMENT / dtype.size());
+    padded[last] = padded_len(shape[last], dtype);
     DynArray::empty(stream, &padded, dtype)?.slice(last, 0, 1, shape[last])
 }
 

@@ -6,7 +6,9 @@ use ferrokern_gpu::matmul::hopper::{self, Job, OUTPUT_ROWS, SLAB, Shape};
 use ferrokern_std::entry::Instance;
 use ferrokern_std::hopper::tma::TensorMap;
 
-use super::aligned::{ALIGNMENT, along_k, is_aligned, layout_labels, readable, with_padded_rows};
+use super::aligned::{
+    ALIGNMENT, CACHE_LINE, along_k, is_aligned, layout_labels, readable, with_padded_rows,
+};
 use super::tiling::{Candidate, choose};
 use super::{Stack, instance};
 use crate::backend::{has_contiguous_rows, write_through};
@@ -34,12 +36,15 @@ fn multiply(stack: &Stack<'_>) -> Result<()> {
     let &Stack { stream, arrays: [a_array, b_array, _], a, b, .. } = stack;
     let shapes = [
         ("large", Large::TILE, 6000.0),
-        ("narrow", Narrow::TILE, 5600.0),
-        ("medium", Medium::TILE, 2400.0),
-        ("small", Small::TILE, 1600.0),
+        ("narrow", Narrow::TILE, 5800.0),
+        ("medium", Medium::TILE, 2850.0),
+        ("small", Small::TILE, 2500.0),
     ];
-    let candidates =
-        shapes.map(|(name, tile, rate)| candidate(stack, (name, tile), tile, rate)).into_iter();
+    // Where loads are the limit, the estimate does not see that a narrower tile does the same work.
+    let filled = shapes.into_iter().filter(|(_, tile, _)| b.outer > (tile.n - SLAB).into());
+    let candidates = filled.map(|(name, tile, rate)| {
+        candidate(stack, (name, tile), tile, loading_rate(stack, tile).min(rate))
+    });
     let (Candidate { kernel: (name, tile), slots, .. }, tiling, _) =
         choose(stack, candidates, true);
 
@@ -47,14 +52,35 @@ fn multiply(stack: &Stack<'_>) -> Result<()> {
     let labels = [name, a_along_k, b_along_k, stack.dtype().rust_name()];
     let kernel = instance(&half::MATMUL_HOPPER_KERNEL, &labels).expect("every layout has a kernel");
     let launch = launch(kernel, tile, tiling.pieces.min(slots as u32));
-    let padded = [tiling.rows * tile.m(), tiling.columns * tile.n].map(|size| size as usize);
-    stack.write(tiling.splits, padded, |array, partials| {
+    let padded = [(a.outer as u32).next_multiple_of(OUTPUT_ROWS), tiling.columns * tile.n];
+    stack.write(tiling.splits, padded.map(|size| size as usize), |array, partials| {
         let (a, b) = (map_operand(stack, &a, tile)?, map_operand(stack, &b, tile)?);
         let job = Job { a, b, c: map_results(stack)?, partials, tiling };
         // SAFETY: the maps describe the stack, the tiling is for this kernel's tile, and partial
-        // sums have room for whole pieces.
+        // sums have their padding.
         unsafe { launch.run(stream, &job, &[a_array, b_array], &[array]) }
     })
+}
+
+/// The multiplications in a nanosecond that a cluster's copy engines can supply.
+fn loading_rate(stack: &Stack<'_>, tile: hopper::Tile) -> f64 {
+    /// Nanoseconds for a row of a box that the engine has to pad.
+    const PADDING_COST: f64 = 4.5;
+    let step_time = |operand: &Operand, rows: u32| {
+        let along_k = along_k(operand, stack.dtype());
+        let pitch = if along_k { operand.outer_stride } else { operand.k_stride };
+        let row_cost = match (operand.address.addr() | pitch as usize) % CACHE_LINE {
+            0 => 1.1,
+            offset if offset % (2 * ALIGNMENT) == 0 => 1.6,
+            _ => 2.2,
+        };
+        let inside = rows.min(operand.outer as u32);
+        let padding = if along_k && inside < SLAB { 0 } else { inside.wrapping_neg() % SLAB };
+        f64::from(inside) * row_cost + f64::from(padding) * PADDING_COST
+    };
+    let own_columns = (tile.n / SLAB).div_ceil(tile.cluster) * SLAB;
+    let time = step_time(&stack.a, tile.m() / tile.cluster) + step_time(&stack.b, own_columns);
+    f64::from(tile.m() * tile.n * tile.step()) / time
 }
 
 /// `rate` is that of a cluster.
@@ -77,7 +103,7 @@ pub fn map_operand(
     operand: &Operand,
     tile: hopper::Tile,
 ) -> Result<hopper::Operand> {
-    let along_k = along_k(operand, stack.dtype());
+    let (along_k, outer) = (along_k(operand, stack.dtype()), operand.outer as u32);
     let (k, is_shared) = (stack.k as u64, operand.batch_stride == 0);
     let (columns, rows, row_stride) = match along_k {
         true => (k, operand.outer, operand.outer_stride),
@@ -92,10 +118,10 @@ pub fn map_operand(
             address: operand.address.addr(),
             sizes: [columns, rows, matrices as u64],
             strides: [row_stride as u64, batch_stride as u64],
-            box_sizes: tile.box_sizes(along_k),
+            box_sizes: tile.box_sizes(along_k, outer),
         },
     )?;
-    Ok(hopper::Operand { map, batch_step: (!is_shared).into() })
+    Ok(hopper::Operand { map, batch_step: (!is_shared).into(), outer })
 }
 
 fn map_results(stack: &Stack<'_>) -> Result<TensorMap> {

@@ -59,9 +59,10 @@ fn candidates(
     let kernels = [
         (&tiled::MATMUL_TILED_LARGE_KERNEL, tiled::LARGE, [175.0, 175.0]),
         (&tiled::MATMUL_TILED_MEDIUM_KERNEL, tiled::MEDIUM, [150.0, 150.0]),
-        (&tiled::MATMUL_TILED_SMALL_KERNEL, tiled::SMALL, [99.0, 108.0]),
+        (&tiled::MATMUL_TILED_SMALL_KERNEL, tiled::SMALL, [99.0, 118.0]),
         (&tiled::MATMUL_TILED_WIDE_KERNEL, tiled::WIDE, [63.0, 78.0]),
         (&tiled::MATMUL_TILED_TALL_KERNEL, tiled::TALL, [58.0, 75.0]),
+        (&tiled::MATMUL_TILED_FLAT_KERNEL, tiled::FLAT, [90.0, 114.0]),
     ];
     kernels.into_iter().filter_map(move |(kernel, tile, rates)| {
         let kernel = (instance(kernel, &[dtype_label(dtype)])?, tile);

@@ -5,11 +5,11 @@
 
 use ferrokern_gpu::axes::Divisor;
 use ferrokern_gpu::matmul::hopper::single::{self, Large, Small};
-use ferrokern_gpu::matmul::hopper::{self, SLAB, Shape, Tile};
+use ferrokern_gpu::matmul::hopper::{self, Shape, Tile};
 use ferrokern_gpu::matmul::planes::{self, PLANES, Range, WIDTH};
 use ferrokern_gpu::matmul::{Operand, Tiling};
 
-use super::aligned::ALIGNMENT;
+use super::aligned::{ALIGNMENT, padded_len};
 use super::tiling::{Candidate, choose};
 use super::{Stack, address, has_aligned_rows, has_vectors, instance, label_of, portable};
 use crate::backend::{Source, copy};
@@ -19,12 +19,14 @@ use crate::{DType, DynArray, Error, Result};
 
 /// Nanoseconds for the three further launches.
 const LAUNCHES_COST: f64 = 8000.0;
+/// Nanoseconds that the host takes to queue them all, however little they do.
+const QUEUEING_COST: f64 = 35_000.0;
 /// Elements that are cut into planes in a nanosecond.
 const CUTTING_RATE: f64 = 300.0;
 
 /// Multiplies by planes where that is faster and their memory is free, and plainly otherwise.
 pub fn multiply(stack: &Stack<'_>) -> Result<()> {
-    let shapes = [("large", Large::TILE, 950.0), ("small", Small::TILE, 340.0)];
+    let shapes = [("large", Large::TILE, 950.0), ("small", Small::TILE, 415.0)];
     let candidates =
         shapes.map(|(name, tile, rate)| super::hopper::candidate(stack, (name, tile), tile, rate));
     let (candidate, tiling, time) = choose(stack, candidates.into_iter(), false);
@@ -32,7 +34,8 @@ pub fn multiply(stack: &Stack<'_>) -> Result<()> {
         .iter()
         .map(|operand| shape_of_planes(stack, operand).iter().product::<usize>() / PLANES)
         .sum();
-    if time + LAUNCHES_COST + elements as f64 / CUTTING_RATE >= portable::estimate(stack) {
+    let time = QUEUEING_COST.max(time + LAUNCHES_COST + elements as f64 / CUTTING_RATE);
+    if time >= portable::estimate(stack) {
         return portable::multiply(stack);
     }
     let allocate =
@@ -56,7 +59,7 @@ fn lines(stack: &Stack<'_>, operand: &Operand) -> ([u64; 2], [i64; 2]) {
 fn shape_of_planes(stack: &Stack<'_>, operand: &Operand) -> [usize; 4] {
     let ([lines, len], _) = lines(stack, operand);
     let matrices = if operand.batch_stride == 0 { 1 } else { stack.len };
-    [matrices, PLANES, lines as usize, (len as usize).next_multiple_of(WIDTH)]
+    [matrices, PLANES, lines as usize, padded_len(len as usize, DType::BF16)]
 }
 
 fn multiply_planes(
@@ -68,8 +71,8 @@ fn multiply_planes(
     let &Stack { stream, arrays: [_, _, c_array], a, b, c, .. } = stack;
     cut(stack, [a_planes, b_planes], ranges)?;
     let product = hopper::Job {
-        a: map_planes(stack, &a, a_planes)?,
-        b: map_planes(stack, &b, b_planes)?,
+        a: map_planes(stack, &a, a_planes, tile)?,
+        b: map_planes(stack, &b, b_planes, tile)?,
         c: Default::default(),
         partials: c,
         tiling,
@@ -94,7 +97,7 @@ fn multiply_planes(
 fn cut(stack: &Stack<'_>, planes: [&DynArray; 2], ranges: &DynArray) -> Result<()> {
     let job = |side: usize, operand: &Operand| {
         let ([lines, len], [across, along]) = lines(stack, operand);
-        let packs_per_line = len.div_ceil(WIDTH as u64);
+        let packs_per_line = (planes[side].shape()[3] / WIDTH) as u64;
         planes::Job {
             source: operand.address,
             strides: [operand.batch_stride, across, along],
@@ -117,20 +120,27 @@ fn cut(stack: &Stack<'_>, planes: [&DynArray; 2], ranges: &DynArray) -> Result<(
     unsafe { launch.run(stack.stream, &jobs, &stack.arrays[..2], &[planes[0], planes[1], ranges]) }
 }
 
-fn map_planes(stack: &Stack<'_>, operand: &Operand, planes: &DynArray) -> Result<hopper::Operand> {
-    let (([lines, len], _), matrices) = (lines(stack, operand), planes.shape()[0] as u64);
-    let &[_, plane_stride, line_stride, _] = planes.layout().strides() else {
+fn map_planes(
+    stack: &Stack<'_>,
+    operand: &Operand,
+    planes: &DynArray,
+    tile: Tile,
+) -> Result<hopper::Operand> {
+    let (&[matrices, _, lines, len], &[_, plane_stride, line_stride, _]) =
+        (planes.shape(), planes.layout().strides())
+    else {
         unreachable!("four axes")
     };
+    let outer = operand.outer as u32;
     let map = super::hopper::tensor_map(
         stack,
         &TensorShape {
             element_size: planes.dtype().size(),
             address: planes.address(),
-            sizes: [len, lines, matrices * PLANES as u64],
+            sizes: [len, lines, matrices * PLANES].map(|size| size as u64),
             strides: [line_stride as u64, plane_stride as u64],
-            box_sizes: [SLAB, SLAB],
+            box_sizes: tile.box_sizes(operand.along_k(), outer),
         },
     )?;
-    Ok(hopper::Operand { map, batch_step: if matrices == 1 { 0 } else { PLANES as u32 } })
+    Ok(hopper::Operand { map, batch_step: if matrices == 1 { 0 } else { PLANES as u32 }, outer })
 }

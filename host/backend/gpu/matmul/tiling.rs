@@ -7,7 +7,7 @@ use super::Stack;
 /// Nanoseconds for a piece's start and its write to C.
 const PIECE_COST: f64 = 1000.0;
 /// Nanoseconds for the launch that sums the splits.
-const SPLIT_COST: f64 = 3000.0;
+const SPLIT_COST: f64 = 4000.0;
 /// Accumulators that are written and read back in a nanosecond.
 const PARTIALS_RATE: f64 = 300.0;
 /// The shortest part of K that is worth a piece.
