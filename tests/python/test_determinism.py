@@ -1,5 +1,6 @@
 """A call gives the same bits every time."""
 
+import numpy as np
 import pytest
 
 import ferrokern as fk
@@ -47,3 +48,14 @@ def test_sums_on_cpu_do_not_depend_on_the_thread_count():
     alone, many = (run_python(code, RAYON_NUM_THREADS=count).stdout for count in (1, 5))
     assert len(alone.split()) == 3
     assert alone == many
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_where_an_array_is_aligned_does_not_change_a_sum(device, axis):
+    for height in range(2, 35):
+        values = random_values((height, 1028), "float32", height)
+        sums = []
+        for margin in 0, 1:
+            buffer = fk.asarray(np.pad(values, [(0, 0), (margin, 4 - margin)]), device=device)
+            sums.append(np.asarray(fk.sum(buffer[:, margin : margin + 1028], axis)))
+        assert sums[0].tobytes() == sums[1].tobytes(), f"{height} rows"

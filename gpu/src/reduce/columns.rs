@@ -2,6 +2,7 @@
 //! of a group, which lie a whole strip apart, take their elements in turn.
 
 use core::array::from_fn;
+use core::ops::Range;
 
 use ferrokern_std::{shared, thread, vector};
 
@@ -108,12 +109,9 @@ unsafe fn fold_elements<R: Reduction<T>, T: Element>(
     };
     let mut states = [R::identity(); WIDTH];
     if job.reduced.is_single() && is_vector {
-        index = fold_rounds::<R, T, IN_FLIGHT>(job, &mut states, index..end, whole);
-        index = fold_rounds::<R, T, 4>(job, &mut states, index..end, whole);
-        index = fold_rounds::<R, T, 2>(job, &mut states, index..end, whole);
+        index = fold_batches::<R, T>(job, &mut states, index..end, whole);
     } else if job.reduced.is_single() {
-        index = fold_rounds::<R, T, IN_FLIGHT>(job, &mut states, index..end, parts);
-        index = fold_rounds::<R, T, 2>(job, &mut states, index..end, parts);
+        index = fold_batches::<R, T>(job, &mut states, index..end, parts);
     }
     while index < end {
         let offset = job.reduced.locate(index).inputs[0];
@@ -126,12 +124,26 @@ unsafe fn fold_elements<R: Reduction<T>, T: Element>(
     states
 }
 
+/// Folds ever shorter rounds, and returns the index of the first element that is left. They are the
+/// same for every `load`, so where an array happens to be aligned does not change the rounding.
+#[inline(always)]
+fn fold_batches<R: Reduction<T>, T: Element>(
+    job: &Job,
+    states: &mut [R::State; WIDTH],
+    Range { start: mut index, end }: Range<u64>,
+    load: impl Fn(i64) -> [T; WIDTH] + Copy,
+) -> u64 {
+    index = fold_rounds::<R, T, IN_FLIGHT>(job, states, index..end, load);
+    index = fold_rounds::<R, T, 4>(job, states, index..end, load);
+    fold_rounds::<R, T, 2>(job, states, index..end, load)
+}
+
 /// Folds whole rounds of `ROUND` elements, and returns the index of the first that is left.
 #[inline(always)]
 fn fold_rounds<R: Reduction<T>, T: Element, const ROUND: usize>(
     job: &Job,
     states: &mut [R::State; WIDTH],
-    core::ops::Range { start: mut index, end }: core::ops::Range<u64>,
+    Range { start: mut index, end }: Range<u64>,
     load: impl Fn(i64) -> [T; WIDTH],
 ) -> u64 {
     let (step, stride) = (1u64 << job.group_log2, job.reduced.inner().strides.inputs[0]);

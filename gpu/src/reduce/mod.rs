@@ -1,9 +1,9 @@
 //! The reduction engine: one result from all elements along the reduced axes.
 //!
 //! Neighbouring threads must read neighbouring memory, so there are several kernels. [`rows`] is
-//! for when a reduced axis is the fastest, [`columns`] for when a kept one is, and [`short`] for
-//! when each result has few elements. If there are too few results to fill the GPU, each is *split*
-//! among several blocks, and [`merge`] combines what they leave.
+//! for when a result's elements lie close together, [`columns`] for when those of neighbouring
+//! results do, and [`short`] for when each result has few elements. If there are too few results to
+//! fill the GPU, each is *split* among several blocks, and [`merge`] combines what they leave.
 //!
 //! Which thread combines what depends on the job alone, and there are no atomics, so a result is
 //! the same in every run.

@@ -1,4 +1,5 @@
-//! Reduces along the fastest axis: a group of threads takes a result's 16-byte packs in turn.
+//! Reduces elements that lie close together: a group of threads takes a result's 16-byte packs in
+//! turn.
 
 use core::ops::Range;
 
