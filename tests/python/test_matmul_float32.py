@@ -77,6 +77,17 @@ def test_operands_of_unequal_size_are_both_cut_whole(m, n):
     assert (fk.matmul(a, b) - exact).abs().max() < 1e-3
 
 
+@pytest.mark.parametrize("m", [41, 56, 63])
+def test_a_stack_of_matrices_that_are_lower_than_a_tile(m):
+    a, b = draw("normal", 200, 64, 1024)[:, :m], draw("normal", 1024, 1024)
+    poison = torch.full((2048, 2048), torch.nan, device="cuda", dtype=torch.bfloat16)
+    fk.matmul(poison, poison)  # Fills the shared memory that these leave unwritten.
+    found = fk.matmul(a, b)
+    assert (found - a.double() @ b.double()).abs().max() < 1e-3
+    is_plain = same(found, fk.matmul(a, b, precision="ieee"))
+    assert is_plain == (torch.cuda.get_device_capability() != (9, 0))
+
+
 @pytest.mark.parametrize("special", [np.inf, -np.inf, np.nan, 1e-42, 1e-35, 3.4e38, 1e36])
 @pytest.mark.parametrize("side", [0, 1])
 def test_one_extreme_value_takes_the_plain_kernel(special, side):

@@ -98,7 +98,8 @@ def test_shapes(a_shape, b_shape, dtype):
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64"])
 @pytest.mark.parametrize("m", [2, 9, 63, 64, 65, 129, 2056])
 def test_what_an_earlier_product_left_in_shared_memory_does_no_harm(m, dtype):
-    poison = fk.full((2048, 2048), np.nan, dtype, device="cuda")
+    # float32 is multiplied as bfloat16, but not if it holds NaN.
+    poison = fk.full((2048, 2048), np.nan, dtype.replace("float32", "bfloat16"), device="cuda")
     a, b, product = problem((m, 520), (520, 2056))
     for by_columns in (False, True):
         x, y = on_gpu(a, dtype, by_columns), on_gpu(b, dtype, by_columns)
