@@ -23,6 +23,10 @@ COMPLAINTS = {
     "has an unresolved symbol": r"[Uu]nresolved extern",
 }
 
+# These wait on memory, so a multiprocessor must hold two blocks of 256 threads or more.
+MEMORY_BOUND = ("map_", "reduce_")
+MOST_REGISTERS = 128
+
 
 def find_ptxas() -> str:
     """The one in NVIDIA's `nvidia-cuda-nvcc` wheel, or else the one on PATH."""
@@ -48,6 +52,9 @@ def problems_of(path: Path, ptxas: str) -> list[str]:
         command = [ptxas, "--verbose", f"--gpu-name={arch}", "--output-file", os.devnull, str(path)]
         run = subprocess.run(command, capture_output=True, text=True, check=False)
         found = [name for name, sign in COMPLAINTS.items() if re.search(sign, run.stderr)]
+        registers = max(map(int, re.findall(r"Used (\d+) registers", run.stderr)), default=0)
+        if path.name.startswith(MEMORY_BOUND) and registers > MOST_REGISTERS:
+            found.append(f"takes {registers} registers")
         if run.returncode != 0:
             found.append(f"does not assemble ({run.stderr.strip()})")
         problems += [f"{name} on {arch}" for name in found]

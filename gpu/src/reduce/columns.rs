@@ -148,7 +148,10 @@ fn fold_rounds<R: Reduction<T>, T: Element, const ROUND: usize>(
 ) -> u64 {
     let (step, stride) = (1u64 << job.group_log2, job.reduced.inner().strides.inputs[0]);
     while index + (ROUND as u64 - 1) * step < end {
-        let rows: [_; ROUND] = from_fn(|i| load((index + i as u64 * step) as i64 * stride));
+        // `min` changes nothing, but hides that the offset grows evenly. LLVM would keep a pointer
+        // for each load of a round, and so many registers leave room for only one block.
+        let first = index.min(end) as i64 * stride;
+        let rows: [_; ROUND] = from_fn(|i| load(first + (i as u64 * step) as i64 * stride));
         for lane in 0..WIDTH {
             let values = rows.map(|row| row[lane]);
             states[lane] = R::fold(states[lane], &values, |i| index + u64::from(i) * step);
