@@ -49,7 +49,7 @@ impl Layout {
             let more = isize::try_from(len.max(1)).ok().and_then(|len| bytes.checked_mul(len));
             bytes = more.ok_or_else(|| too_big(shape))?;
         }
-        Ok(Self { shape: shape.into(), strides, item_size })
+        Ok(Self { shape: PerAxis::from_slice(shape), strides, item_size })
     }
 
     /// Any strides, in bytes.

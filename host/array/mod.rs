@@ -149,7 +149,7 @@ impl DynArray {
     /// for the whole device.
     pub fn export(&self, stream: Option<&Stream>) -> Result<()> {
         self.export_unordered();
-        self.storage.blockers(stream, Access::Write).try_for_each(|busy| match stream {
+        self.storage.blockers(stream, Access::Write).into_iter().try_for_each(|busy| match stream {
             Some(stream) => stream.wait_for(&busy),
             None => busy.synchronize(),
         })
@@ -172,6 +172,11 @@ impl DynArray {
 
     /// Whether the two could share a byte.
     pub(crate) fn may_overlap(&self, other: &Self) -> bool {
+        // Memory of our own belongs to one storage, unless another has borrowed it.
+        let is_borrowed = self.storage.is_borrowed() || other.storage.is_borrowed();
+        if !is_borrowed && !Arc::ptr_eq(&self.storage, &other.storage) {
+            return false;
+        }
         let (a, b) = (self.bytes(), other.bytes());
         a.start < b.end && b.start < a.end
     }

@@ -16,7 +16,7 @@ pub use pinned::Ring;
 use pool::Block;
 pub use pool::{MemoryInfo, Pool};
 pub use usage::Access;
-use usage::Usage;
+use usage::{Streams, Usage};
 
 use crate::fork::lock;
 use crate::stream::Mark;
@@ -95,14 +95,15 @@ impl Storage {
     }
 
     /// The streams that an access from `stream` must follow.
-    pub fn blockers(
-        &self,
-        stream: Option<&Stream>,
-        access: Access,
-    ) -> impl Iterator<Item = Stream> {
-        let ours = self.device.0.gpu.map(|_| lock(&self.usage).blockers(stream, access));
-        let home = self.home().filter(|&home| Some(home) != stream).cloned();
-        ours.into_iter().flatten().chain(home)
+    pub fn blockers(&self, stream: Option<&Stream>, access: Access) -> Streams {
+        let mut streams = match self.device.0.gpu {
+            Some(_) => lock(&self.usage).blockers(stream, access),
+            None => Streams::new(),
+        };
+        if let Some(home) = self.home().filter(|&home| Some(home) != stream) {
+            streams.push(home.clone());
+        }
+        streams
     }
 
     fn record(&self, mark: &Mark, access: Access) -> Result<()> {
@@ -135,7 +136,10 @@ pub fn ordered<'a>(
         return submit();
     }
     for (storage, access) in uses.clone() {
-        storage.blockers(Some(stream), access).try_for_each(|other| follow(stream, &other))?;
+        storage
+            .blockers(Some(stream), access)
+            .iter()
+            .try_for_each(|other| follow(stream, other))?;
     }
     let mut outcome = submit();
     let mark = stream.mark();

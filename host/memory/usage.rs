@@ -5,6 +5,8 @@ use smallvec::SmallVec;
 use crate::Stream;
 use crate::stream::Mark;
 
+pub type Streams = SmallVec<[Stream; 2]>;
+
 /// What work does with memory.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
@@ -28,13 +30,16 @@ impl Usage {
     }
 
     /// The streams that a new access must follow, if it comes from `stream` or from the host.
-    pub fn blockers(&self, stream: Option<&Stream>, access: Access) -> SmallVec<[Stream; 2]> {
+    pub fn blockers(&self, stream: Option<&Stream>, access: Access) -> Streams {
         let is_ours = |mark: &Mark| Some(&mark.stream) == stream;
         // A stream that has read since the write has already waited for it.
         let write = self.write.iter().filter(|_| !self.reads.iter().any(is_ours));
-        let reads = self.reads.iter().filter(|_| access == Access::Write);
-        let others = write.chain(reads).filter(|mark| !is_ours(mark) && !mark.is_passed());
-        others.map(|mark| mark.stream.clone()).collect()
+        let reads = if access == Access::Write { &self.reads[..] } else { &[] };
+        let mut streams = Streams::new();
+        for mark in write.chain(reads).filter(|mark| !is_ours(mark) && !mark.is_passed()) {
+            streams.push(mark.stream.clone());
+        }
+        streams
     }
 
     /// Notes an access that has followed its blockers, and returns the marks that it supersedes.
@@ -44,6 +49,11 @@ impl Usage {
                 self,
                 Self { write: Some(mark.clone()), reads: SmallVec::new() },
             );
+        }
+        if let [only] = &mut self.reads[..]
+            && only.stream == mark.stream
+        {
+            return Self { write: None, reads: [std::mem::replace(only, mark.clone())].into() };
         }
         // Unless the driver is asked, every short-lived stream that ever read stays listed.
         let crowded = self.reads.len() >= 16;

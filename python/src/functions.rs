@@ -19,10 +19,10 @@ pub fn elementwise<'py, const N: usize>(
     device: DeviceArgument<'_, 'py>,
 ) -> PyResult<Object<'py>> {
     let device = devices::parse(device)?;
-    let named = arguments.iter().zip(operation.parameters());
-    let operands =
-        named.map(|(argument, name)| Reading::input(device).or_number().read(argument, name));
-    let operands = operands.collect::<PyResult<Vec<_>>>()?;
+    let mut operands = Vec::with_capacity(N);
+    for (argument, name) in arguments.iter().zip(operation.parameters()) {
+        operands.push(Reading::input(device).or_number().read(argument, name)?);
+    }
     let plan = operation.plan(std::array::from_fn(|i| operands[i].get())).or_raise()?;
     call::run(&plan, &operands, out, device)
 }
