@@ -71,6 +71,15 @@ class TestOperands:
         fk.add(t[:-1], 0.5, out=t[1:])
         assert_same(t[1:], expected)
 
+    @pytest.mark.parametrize("tensor_is", ["input", "out"])
+    def test_a_tensor_may_overlap_the_array_that_it_views(self, place, tensor_is):
+        array = fk.asarray(np.arange(100_000.0), device=place, copy=True)
+        t = torch.from_dlpack(array)
+        expected = t[:-1] + 0.5
+        source, out = (t, array) if tensor_is == "input" else (array, t)
+        fk.add(source[:-1], 0.5, out=out[1:])
+        assert_same(t[1:], expected)
+
     def test_an_expanded_tensor_is_an_input_but_not_an_out(self, place):
         t = grid(place)[0].expand(4, 6)
         assert_same(fk.sum(t, axis=0), t.sum(0))
