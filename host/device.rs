@@ -1,8 +1,9 @@
 //! The places where arrays live and work runs.
 
 use std::fmt;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+
+use once_cell::race::OnceBox;
 
 use crate::driver::{self, Gpu};
 use crate::fork::ForkSafeMutex;
@@ -37,11 +38,8 @@ impl DeviceKind {
     /// The first of those.
     #[doc(hidden)]
     pub fn first() -> Result<Self> {
-        static FIRST: OnceLock<DeviceKind> = OnceLock::new();
-        match FIRST.get() {
-            Some(&first) => Ok(first),
-            None => Self::available().map(|all| *FIRST.get_or_init(|| all[0])),
-        }
+        static FIRST: OnceBox<DeviceKind> = OnceBox::new();
+        FIRST.get_or_try_init(|| Ok(Box::new(Self::available()?[0]))).copied()
     }
 
     /// The device that `FERROKERN_DEVICE` names, if it is set.
@@ -70,7 +68,7 @@ pub(crate) struct State {
     pub timeline: Timeline,
     pub uploads: AtomicU64,
     pub downloads: AtomicU64,
-    default_stream: OnceLock<Stream>,
+    default_stream: OnceBox<Stream>,
     spare_streams: ForkSafeMutex<Vec<Stream>>,
 }
 
@@ -90,12 +88,11 @@ const SIMULATED_ARCH: u32 = 80;
 const MAX_GPUS: usize = 256;
 
 /// `cpu`, `sim`, and then the GPUs.
-static OPEN: [OnceLock<State>; 2 + MAX_GPUS] = [const { OnceLock::new() }; _];
+static OPEN: [OnceBox<State>; 2 + MAX_GPUS] = [const { OnceBox::new() }; _];
 
 impl Device {
     /// Opens a device, or finds it open.
     pub fn new(kind: DeviceKind) -> Result<Self> {
-        static OPENING: ForkSafeMutex<()> = ForkSafeMutex::new(());
         let slot = match kind {
             DeviceKind::Cpu => &OPEN[0],
             DeviceKind::Sim => &OPEN[1],
@@ -103,11 +100,7 @@ impl Device {
                 Error::Unavailable(format!("cuda:{ordinal} is not available: there is no such GPU"))
             })?,
         };
-        if let Some(state) = slot.get() {
-            return Ok(Self(state));
-        }
-        let state = State::open(kind)?;
-        Ok(Self(OPENING.with(|()| slot.get_or_init(|| state))))
+        slot.get_or_try_init(|| State::open(kind).map(Box::new)).map(Self)
     }
 
     /// The CPU.
@@ -123,7 +116,7 @@ impl Device {
     /// The devices that this process has opened so far.
     #[doc(hidden)]
     pub fn opened() -> impl Iterator<Item = Self> {
-        OPEN.iter().filter_map(OnceLock::get).map(Self)
+        OPEN.iter().filter_map(OnceBox::get).map(Self)
     }
 
     /// The GPU whose memory `address` is in.
@@ -151,7 +144,7 @@ impl Device {
     /// The stream that is used where no other is chosen. On a GPU it is CUDA's legacy default
     /// stream, as in PyTorch and CuPy.
     pub fn default_stream(self) -> Stream {
-        self.0.default_stream.get_or_init(|| Stream::default_of(self)).clone()
+        self.0.default_stream.get_or_init(|| Box::new(Stream::default_of(self))).clone()
     }
 
     /// Lends `work` a stream that nothing else has meanwhile. It is kept for the next caller.
@@ -230,7 +223,7 @@ impl State {
             timeline: Timeline::default(),
             uploads: AtomicU64::new(0),
             downloads: AtomicU64::new(0),
-            default_stream: OnceLock::new(),
+            default_stream: OnceBox::new(),
             spare_streams: ForkSafeMutex::default(),
         })
     }

@@ -1,8 +1,11 @@
 //! Surviving `fork`, which copies this process's locks and handles but only one of its threads.
+//!
+//! Whatever is made on first use goes in a `OnceBox`, which threads race to fill. std's cells are
+//! locked meanwhile, and a child that was forked just then would wait for ever.
 
 use std::cell::RefCell;
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError, RwLock, RwLockWriteGuard};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockWriteGuard};
 
 static GENERATION: AtomicU32 = AtomicU32::new(0);
 
@@ -13,15 +16,17 @@ thread_local! {
     static FORKING: RefCell<Option<RwLockWriteGuard<'static, ()>>> = const { RefCell::new(None) };
 }
 
-/// A number that is one more in a child than in its parent.
+/// A number that is larger in a child than in its parent.
 pub fn generation() -> u32 {
     watch();
     GENERATION.load(Ordering::Relaxed)
 }
 
+/// Threads that race here register the handlers twice, so running them twice must do no harm.
 fn watch() {
     extern "C" fn before() {
-        FORKING.set(Some(NO_FORK.write().unwrap_or_else(PoisonError::into_inner)));
+        let held = FORKING.take();
+        FORKING.set(held.or_else(|| Some(NO_FORK.write().unwrap_or_else(PoisonError::into_inner))));
     }
     extern "C" fn in_parent() {
         FORKING.take();
@@ -30,11 +35,12 @@ fn watch() {
         GENERATION.fetch_add(1, Ordering::Relaxed);
         FORKING.take();
     }
-    static WATCHING: Once = Once::new();
-    // SAFETY: the handlers are plain functions, and this library is never unloaded.
-    WATCHING.call_once(|| unsafe {
-        libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child));
-    });
+    static WATCHING: AtomicBool = AtomicBool::new(false);
+    if !WATCHING.load(Ordering::Acquire) {
+        // SAFETY: the handlers are plain functions, and this library is never unloaded.
+        unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+        WATCHING.store(true, Ordering::Release);
+    }
 }
 
 /// A mutex that a child never finds locked.

@@ -6,10 +6,10 @@
 
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_uint, c_void};
-use std::sync::LazyLock;
 
 use cust::sys::CUresult;
 use libloading::Library;
+use once_cell::race::OnceBox;
 
 /// A `CUresult` as a plain number. cust's enum stops at CUDA 11.4, and newer drivers go beyond.
 pub type Status = i32;
@@ -20,20 +20,20 @@ pub type Handle = *mut c_void;
 pub const NOT_FOUND: Status = 500;
 pub const NO_DEVICE: Status = 100;
 
-// SAFETY: this is NVIDIA's driver, whose initialisers are safe to run at any time.
-static LIBRARY: LazyLock<Result<Library, String>> = LazyLock::new(|| unsafe {
-    Library::new("libcuda.so.1").map_err(|error| {
-        std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string)
-    })
-});
-
 thread_local! {
     static LAST_FAILURE: Cell<Status> = const { Cell::new(0) };
 }
 
 /// Opens the driver, or says why that is not possible.
-pub fn open() -> Result<(), &'static str> {
-    LIBRARY.as_ref().map(drop).map_err(String::as_str)
+pub fn open() -> Result<&'static Library, &'static str> {
+    static LIBRARY: OnceBox<Result<Library, String>> = OnceBox::new();
+    let library = LIBRARY.get_or_init(|| {
+        // SAFETY: this is NVIDIA's driver, whose initialisers are safe to run at any time.
+        Box::new(unsafe { Library::new("libcuda.so.1") }.map_err(|error| {
+            std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string)
+        }))
+    });
+    library.as_ref().map_err(String::as_str)
 }
 
 /// The true status of the last call that failed for cust on this thread.
@@ -60,13 +60,15 @@ macro_rules! driver_functions {
         /// As NVIDIA documents this function.
         pub unsafe fn $name($($argument: $ty),*) -> Status {
             type Function = unsafe extern "C" fn($($ty),*) -> Status;
-            static FUNCTION: LazyLock<Result<Function, Status>> = LazyLock::new(|| {
-                let library = LIBRARY.as_ref().map_err(|_| NO_DEVICE)?;
+            static FUNCTION: OnceBox<Result<Function, Status>> = OnceBox::new();
+            let find = || {
+                let library = open().map_err(|_| NO_DEVICE)?;
                 // SAFETY: `Function` is this symbol's type, and the library stays open.
                 unsafe { library.get(stringify!($name)).map(|symbol| *symbol).map_err(|_| NOT_FOUND) }
-            });
+            };
+            let found = FUNCTION.get_or_init(|| Box::new(find()));
             // SAFETY: the caller's promise.
-            FUNCTION.map_or_else(|status| status, |function| unsafe { function($($argument),*) })
+            found.map_or_else(|status| status, |function| unsafe { function($($argument),*) })
         }
     )*};
 }

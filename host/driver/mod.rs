@@ -11,7 +11,8 @@ mod stream;
 mod tensor_map;
 
 use std::ffi::{CStr, c_char};
-use std::sync::OnceLock;
+
+use once_cell::race::OnceBox;
 
 pub use gpu::Gpu;
 pub use graph::{Node, RawGraph};
@@ -29,24 +30,29 @@ const OUT_OF_MEMORY: Status = 2;
 const NOT_INITIALISED: Status = 3;
 const NOT_READY: Status = 600;
 
-/// The fork generation in which the driver started, or why it did not.
-static STARTED: OnceLock<Result<u32>> = OnceLock::new();
+/// The fork generation that began to start the driver.
+static STARTER: OnceBox<u32> = OnceBox::new();
+/// How that ended.
+static STARTED: OnceBox<Result<()>> = OnceBox::new();
 
 /// Starts the driver if need be, and counts its GPUs.
 ///
 /// `Unavailable` means that the machine has none to offer. Any other error means that it may have,
 /// but that this process cannot use them.
 pub fn gpu_count() -> Result<u32> {
-    STARTED.get_or_init(start).clone()?;
+    STARTED.get_or_init(|| Box::new(start())).clone()?;
     check_not_forked()?;
     from_cust("counting the GPUs", cust::device::Device::num_devices())
 }
 
-fn start() -> Result<u32> {
+fn start() -> Result<()> {
     let unavailable = |why: String| Error::Unavailable(format!("cuda is not available: {why}"));
     loader::open().map_err(|why| unavailable(format!("no NVIDIA driver was found ({why})")))?;
+    // A driver that was halfway through starting at a fork is of no more use than a started one.
+    STARTER.get_or_init(|| Box::new(fork::generation()));
+    check_not_forked()?;
     match from_cust("starting the NVIDIA driver", cust::init(cust::CudaFlags::empty())) {
-        Ok(()) => Ok(fork::generation()),
+        Ok(()) => Ok(()),
         // The driver says this when another library started it before a fork.
         Err(Error::Cuda { code: NOT_INITIALISED, .. }) => Err(forked()),
         Err(error) => Err(unavailable(error.to_string())),
@@ -90,8 +96,8 @@ impl Driver {
 }
 
 fn check_not_forked() -> Result<()> {
-    match STARTED.get() {
-        Some(Ok(generation)) if *generation != fork::generation() => Err(forked()),
+    match STARTER.get() {
+        Some(generation) if *generation != fork::generation() => Err(forked()),
         _ => Ok(()),
     }
 }

@@ -1,18 +1,17 @@
 //! Compiles kernels while the program runs.
 
-use std::sync::OnceLock;
-
 use ferrokern_builder::{DebugInfo, Jit, Library, Sources, Target};
+use once_cell::race::OnceBox;
 
 use crate::Result;
 
-static INTERRUPTED: OnceLock<fn() -> bool> = OnceLock::new();
+static INTERRUPTED: OnceBox<fn() -> bool> = OnceBox::new();
 
 /// Has `interrupted` asked many times a second while a compiler runs. If it says yes, the compiler
 /// is stopped and the call fails with [`Interrupted`](crate::Error::Interrupted). Only the first
 /// such function counts.
 pub fn on_interrupt(interrupted: fn() -> bool) {
-    let _ = INTERRUPTED.set(interrupted);
+    let _ = INTERRUPTED.set(Box::new(interrupted));
 }
 
 fn interrupted() -> bool {

@@ -1,13 +1,14 @@
 //! Runs a kernel's threads on the CPU, for `sim` and `cpu`.
 
 use std::io::Write;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, OnceLock};
 
 use ferrokern_abi::sim::{Argument, Entry, Statics};
 use ferrokern_builder::{Sources, Target};
 use ferrokern_sim::{Fault, Options};
 use libloading::Library;
+use once_cell::race::OnceBox;
 
 use super::{Code, Launch, Origin, Program, compile};
 use crate::fork::{PerProcess, lock};
@@ -26,7 +27,7 @@ impl Compiled {
         // A closure's integers wrap on every device.
         let checked =
             device.kind() == DeviceKind::Sim && !matches!(program.origin, Origin::Closure(..));
-        let slot: &OnceLock<_> = &program.on_cpu[usize::from(checked)];
+        let slot: &OnceBox<_> = &program.on_cpu[usize::from(checked)];
         if let Some(compiled) = slot.get() {
             return Ok(compiled);
         }
@@ -47,7 +48,7 @@ impl Compiled {
         let opened = opened.map_err(|error| {
             Error::Compile(format!("the kernels could not be loaded for {device}: {error:?}"))
         })?;
-        Ok(slot.get_or_init(|| opened))
+        Ok(slot.get_or_init(|| Box::new(opened)))
     }
 
     fn open(

@@ -1,11 +1,11 @@
 //! Users' kernels, and their loading onto each GPU.
 
 use std::path::Path;
-use std::sync::OnceLock;
 
 use ferrokern_abi::FaultRecord;
 use ferrokern_abi::signature::{self, Signature};
 use ferrokern_builder::{Library, Sources};
+use once_cell::race::OnceBox;
 
 use super::{on_cpu, ptx};
 use crate::driver::{Function, Resources};
@@ -50,7 +50,7 @@ pub struct Program {
     pub(super) prints: bool,
     on_gpus: ForkSafeMutex<Vec<(Device, &'static OnGpu)>>,
     /// Without checks, and with them.
-    pub(super) on_cpu: [OnceLock<on_cpu::Compiled>; 2],
+    pub(super) on_cpu: [OnceBox<on_cpu::Compiled>; 2],
 }
 
 /// A program as one GPU has it.

@@ -1,7 +1,6 @@
 //! What the launchers that `ferrokern_builder::build` writes rely on. None of it is for direct use.
 
-use std::sync::OnceLock;
-
+use once_cell::race::OnceBox;
 use smallvec::SmallVec;
 
 use super::between_replays;
@@ -75,13 +74,13 @@ pub struct Embedded {
     ptx: &'static str,
     on_cpu: [&'static [u8]; 2],
     folder: &'static str,
-    kernels: OnceLock<Result<Vec<Kernel>>>,
+    kernels: OnceBox<Result<Vec<Kernel>>>,
 }
 
 impl Embedded {
     /// `on_cpu` is the code for `cpu` and for `sim`, and `folder` is where the sources were.
     pub const fn new(ptx: &'static str, on_cpu: [&'static [u8]; 2], folder: &'static str) -> Self {
-        Self { ptx, on_cpu, folder, kernels: OnceLock::new() }
+        Self { ptx, on_cpu, folder, kernels: OnceBox::new() }
     }
 
     /// # Safety
@@ -95,7 +94,8 @@ impl Embedded {
     ) -> Result<()> {
         let load =
             || Ok(Module::from_built(self.ptx, self.on_cpu, self.folder)?.kernels().collect());
-        let kernel = self.kernels.get_or_init(load).as_ref().map_err(Clone::clone)?[index];
+        let kernels = self.kernels.get_or_init(|| Box::new(load()));
+        let kernel = kernels.as_ref().map_err(Clone::clone)?[index];
         let arguments: SmallVec<[_; 8]> = passed.iter().map(Passed::argument).collect();
         // SAFETY: the caller's promise.
         between_replays(|| unsafe { kernel.launch(stream, &config, &arguments) })

@@ -2,9 +2,9 @@
 
 use ferrokern::untyped::{DType, Kind};
 use numpy::{PyArrayDescr, PyArrayDescrMethods};
+use once_cell::race::OnceBox;
 use pyo3::exceptions::{PyImportError, PyTypeError};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 
 /// The dtype of this family and size, taking two bytes of float for `float16`.
 fn of_kind(kind: Kind, size: usize) -> Option<DType> {
@@ -34,15 +34,14 @@ pub fn from_numpy(descr: &Bound<'_, PyArrayDescr>, name: &str) -> PyResult<DType
 }
 
 pub fn to_numpy(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyArrayDescr>> {
-    static DESCRS: [PyOnceLock<Py<PyArrayDescr>>; DType::ALL.len()] =
-        [const { PyOnceLock::new() }; _];
-    let descr = DESCRS[dtype as usize].get_or_try_init(py, || {
+    static DESCRS: [OnceBox<Py<PyArrayDescr>>; DType::ALL.len()] = [const { OnceBox::new() }; _];
+    let descr = DESCRS[dtype as usize].get_or_try_init(|| {
         if dtype == DType::BF16 && py.import("ml_dtypes").is_err() {
             return Err(PyImportError::new_err(
                 "NumPy has no bfloat16 of its own: pip install ml_dtypes",
             ));
         }
-        PyArrayDescr::new(py, dtype.name()).map(Bound::unbind)
+        PyArrayDescr::new(py, dtype.name()).map(|descr| Box::new(descr.unbind()))
     })?;
     Ok(descr.bind(py).clone())
 }

@@ -15,16 +15,19 @@ mod kernels;
 mod libraries;
 mod machine;
 mod numpy_arrays;
+mod once;
 mod operand;
 mod scratch;
 mod stream;
 mod timestamp;
 
+use once::{imported, intern};
 use pyo3::prelude::*;
 
 /// Use it through the `ferrokern` package.
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    once::fill_locking_cells(module.py())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<array::Array>()?;
     module.add_class::<graph::Graph>()?;
@@ -48,12 +51,3 @@ macro_rules! add_functions {
     };
 }
 use add_functions;
-
-/// An attribute of a Python module, looked up once.
-macro_rules! imported {
-    ($py:expr, $module:literal, $name:literal) => {{
-        static FOUND: pyo3::sync::PyOnceLock<Py<PyAny>> = pyo3::sync::PyOnceLock::new();
-        FOUND.import($py, $module, $name)
-    }};
-}
-use imported;

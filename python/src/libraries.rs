@@ -2,13 +2,12 @@
 
 use ferrokern::untyped::{DType, DynArray, Layout, Lender};
 use ferrokern::{Device, DeviceKind, Stream};
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::array::Array;
 use crate::errors::OrRaise;
-use crate::{cuda_array_interface, dlpack, imported};
+use crate::{cuda_array_interface, dlpack, imported, intern};
 
 /// What an array is borrowed for.
 #[derive(Clone, Copy, PartialEq)]

@@ -3,10 +3,10 @@
 use ferrokern::untyped::Allocator;
 use ferrokern::{Error, Stream};
 use pyo3::exceptions::PyMemoryError;
-use pyo3::intern;
 use pyo3::prelude::*;
 
 use crate::errors::interruption;
+use crate::intern;
 use crate::libraries::Library;
 use crate::operand::Operand;
 

@@ -80,6 +80,32 @@ def test_a_fork_while_other_threads_are_at_work(host):
     assert result.stdout.split() == [str(2 << 18)] * 10
 
 
+def test_a_fork_in_the_middle_of_each_first_look_up():
+    result = run(
+        """
+        import builtins
+
+        def work():
+            x = fk.asarray(np.arange(4.0)).reshape([2, 2])
+            repr(x + np.float64(1)), fk.ones(1, "bfloat16").dtype
+            return np.sum(x).item()
+
+        def fork_and_import(name, *arguments, **keywords):
+            builtins.__import__ = plain_import
+            in_a_child(lambda: print(work()))
+            module = plain_import(name, *arguments, **keywords)
+            builtins.__import__ = fork_and_import
+            return module
+
+        plain_import, builtins.__import__ = builtins.__import__, fork_and_import
+        work()
+        builtins.__import__ = plain_import
+        """,
+        FERROKERN_DEVICE="cpu",
+    )
+    assert set(result.stdout.split()) == {"6.0"}
+
+
 @pytest.mark.gpu
 def test_the_gpu_and_fork():
     result = run(

@@ -256,6 +256,31 @@ def test_a_forked_child_is_told_to_use_spawn(simulate):
     assert (child, parent) == ("[3, 3]", "[1, 2]")
 
 
+def test_so_is_one_that_was_forked_while_the_driver_was_starting(simulate):
+    refusal, child, parent = simulate(
+        """
+        import signal
+
+        @ctypes.CFUNCTYPE(None)
+        def fork():
+            hook.value = None
+            if os.fork() == 0:
+                signal.alarm(20)
+                report(lambda: fk.ones(1))
+                print(fk.sum([1, 2], device="cpu").item(), flush=True)
+                os._exit(0)
+            os.wait()
+
+        hook = ctypes.c_void_p.in_dll(ctypes.CDLL("libcuda.so.1"), "while_starting")
+        hook.value = ctypes.cast(fork, ctypes.c_void_p).value
+        print(fk.ones(1).device)
+        """
+    )
+    assert refusal.startswith("CudaError")
+    assert "`spawn`" in refusal
+    assert (child, parent) == ("3", "cuda:0")
+
+
 def test_so_is_the_child_of_another_librarys_user(simulate):
     (line,) = simulate("report(lambda: fk.ones(1))", cuInit=3)
     assert line.startswith("CudaError")

@@ -4,6 +4,7 @@ use ferrokern_gpu::matmul::Factor;
 use gemm::Parallelism;
 
 use crate::backend::{Source, converted, copy, has_contiguous_rows, write_through};
+use crate::fork::ForkSafeMutex;
 use crate::plan::matmul::{Product, accumulator};
 use crate::threads::{self, share_out};
 use crate::{DType, DynArray, Kind, Result, Stream};
@@ -51,6 +52,9 @@ fn matrices(product: &Product, [a, b, c]: [usize; 3], index: usize) -> [usize; 3
 }
 
 fn multiply_floats<T: From<f32> + 'static>(product: &Product, origins: [usize; 3]) {
+    // gemm holds a lock while it first reads the caches' sizes, so no fork may come in between.
+    static FIRST_READING: ForkSafeMutex<()> = ForkSafeMutex::new(());
+    FIRST_READING.with(|()| *gemm_common::cache::CACHE_INFO);
     let Product { m, n, k, a, b, c, batch } = product;
     let elements = |bytes: i64| bytes as isize / size_of::<T>() as isize;
     let multiply = |index: usize, parallelism: Parallelism| {

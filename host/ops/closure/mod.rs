@@ -1,9 +1,8 @@
 //! Rust closures as operations. Each is written into a kernel around one of the built-in engines,
 //! for one dtype at a time. The `.rs.in` files are those kernels, with `$NAMES` to fill in.
 
-use std::sync::OnceLock;
-
 use ferrokern_builder::{Arch, Library, Sources, Target};
+use once_cell::race::OnceBox;
 
 use crate::backend::{Mapper, Reducer};
 use crate::launch::{Code, Origin, Program, compile};
@@ -26,7 +25,7 @@ pub(super) const OPERANDS: [&str; 8] = [
 
 /// A program for each dtype that has been used.
 #[derive(Default)]
-struct Programs([OnceLock<&'static Program>; DType::ALL.len()]);
+struct Programs([OnceBox<&'static Program>; DType::ALL.len()]);
 
 impl Programs {
     fn get(
@@ -49,7 +48,7 @@ impl Programs {
         )?;
         let program =
             Program::new(String::from_utf8_lossy(&ptx).into(), Origin::Closure(sources, &ENGINES))?;
-        Ok(slot.get_or_init(|| program))
+        Ok(slot.get_or_init(|| Box::new(program)))
     }
 }
 

@@ -6,14 +6,14 @@ use std::ptr::{NonNull, null_mut};
 use ferrokern::Stream;
 use ferrokern::untyped::{Layout, MAX_RANK};
 use pyo3::exceptions::{PyBufferError, PyTypeError};
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
-use pyo3::{ffi, intern};
 
 use super::*;
 use crate::errors::{OrRaise, detached};
 use crate::libraries::Foreign;
-use crate::{devices, dtypes, stream};
+use crate::{devices, dtypes, intern, stream};
 
 /// The start of the table of C functions that a library may offer instead of `__dlpack__`.
 #[repr(C)]

@@ -36,7 +36,9 @@ static int most_shared_bytes(void) { return setting("SHARED_KIB", 227) << 10; }
 #define IN_CONTEXT(name, parameters, ...) \
     ANYWHERE(name, parameters, if (!current) return 201; __VA_ARGS__)
 
-ANYWHERE(cuInit, ())
+void (*while_starting)(void);
+
+ANYWHERE(cuInit, (), if (while_starting) while_starting())
 ANYWHERE(cuDriverGetVersion, (int *version), *version = setting("CUDA", 11080))
 ANYWHERE(cuGetErrorName, (int status, const char **text), *text = "STAND_IN_NAME")
 ANYWHERE(cuGetErrorString, (int status, const char **text), *text = "stand-in meaning")

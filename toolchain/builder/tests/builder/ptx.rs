@@ -1,5 +1,7 @@
 //! The PTX of the kernels in `fixture/kernels.rs`, and ways to ask about it.
 
+#![expect(clippy::disallowed_types, reason = "the fixture must be built only once")]
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
