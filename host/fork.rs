@@ -1,7 +1,7 @@
 //! Surviving `fork`, which copies this process's locks and handles but only one of its threads.
 //!
-//! Whatever is made on first use goes in a `OnceBox`, which threads race to fill. std's cells are
-//! locked meanwhile, and a child that was forked just then would wait for ever.
+//! Whatever is made on first use goes in a cell of `once_cell::race`, which never locks. std's
+//! are locked while they are filled, and a child that was forked just then would wait for ever.
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};

@@ -8,7 +8,6 @@ use ferrokern_abi::sim::{Argument, Entry, Statics};
 use ferrokern_builder::{Sources, Target};
 use ferrokern_sim::{Fault, Options};
 use libloading::Library;
-use once_cell::race::OnceBox;
 
 use super::{Code, Launch, Origin, Program, compile};
 use crate::fork::{PerProcess, lock};
@@ -27,10 +26,11 @@ impl Compiled {
         // A closure's integers wrap on every device.
         let checked =
             device.kind() == DeviceKind::Sim && !matches!(program.origin, Origin::Closure(..));
-        let slot: &OnceBox<_> = &program.on_cpu[usize::from(checked)];
-        if let Some(compiled) = slot.get() {
-            return Ok(compiled);
-        }
+        program.on_cpu[usize::from(checked)]
+            .get_or_try_init(|| Self::build(program, device, checked).map(Box::new))
+    }
+
+    fn build(program: &Program, device: Device, checked: bool) -> Result<Self> {
         let compiled = |sources: &Sources, library| {
             compile(&mut sources.clone(), Target::Cpu { checked }, library)
         };
@@ -44,11 +44,9 @@ impl Compiled {
                 )));
             }
         };
-        let opened = Self::open(program, &code, settings::debug()?);
-        let opened = opened.map_err(|error| {
+        Self::open(program, &code, settings::debug()?).map_err(|error| {
             Error::Compile(format!("the kernels could not be loaded for {device}: {error:?}"))
-        })?;
-        Ok(slot.get_or_init(|| Box::new(opened)))
+        })
     }
 
     fn open(

@@ -2,7 +2,7 @@
 //! for one dtype at a time. The `.rs.in` files are those kernels, with `$NAMES` to fill in.
 
 use ferrokern_builder::{Arch, Library, Sources, Target};
-use once_cell::race::OnceBox;
+use once_cell::race::OnceRef;
 
 use crate::backend::{Mapper, Reducer};
 use crate::launch::{Code, Origin, Program, compile};
@@ -25,7 +25,7 @@ pub(super) const OPERANDS: [&str; 8] = [
 
 /// A program for each dtype that has been used.
 #[derive(Default)]
-struct Programs([OnceBox<&'static Program>; DType::ALL.len()]);
+struct Programs([OnceRef<'static, Program>; DType::ALL.len()]);
 
 impl Programs {
     fn get(
@@ -33,22 +33,18 @@ impl Programs {
         dtype: DType,
         files: impl FnOnce() -> Result<Vec<(&'static str, String)>>,
     ) -> Result<&'static Program> {
-        let slot = &self.0[dtype as usize];
-        if let Some(program) = slot.get() {
-            return Ok(program);
-        }
-        let mut sources = Sources::from_files(
-            files()?.into_iter().map(|(name, text)| (name.into(), text.into())).collect(),
-        )?;
-        let ptx = compile(&mut sources, Target::Gpu(Arch::default()), Some(&ENGINES)).map_err(
-            |error| match error {
-                Error::Compile(message) => Error::Compile(format!("for {dtype}, {message}")),
-                other => other,
-            },
-        )?;
-        let program =
-            Program::new(String::from_utf8_lossy(&ptx).into(), Origin::Closure(sources, &ENGINES))?;
-        Ok(slot.get_or_init(|| Box::new(program)))
+        self.0[dtype as usize].get_or_try_init(|| {
+            let mut sources = Sources::from_files(
+                files()?.into_iter().map(|(name, text)| (name.into(), text.into())).collect(),
+            )?;
+            let ptx = compile(&mut sources, Target::Gpu(Arch::default()), Some(&ENGINES)).map_err(
+                |error| match error {
+                    Error::Compile(message) => Error::Compile(format!("for {dtype}, {message}")),
+                    other => other,
+                },
+            )?;
+            Program::new(String::from_utf8_lossy(&ptx).into(), Origin::Closure(sources, &ENGINES))
+        })
     }
 }
 
