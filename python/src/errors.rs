@@ -1,5 +1,7 @@
 //! The host library's errors as Python exceptions.
 
+#![expect(clippy::disallowed_types, reason = "`register` fills the exceptions' cells on import")]
+
 use std::cell::Cell;
 
 use ferrokern::{Error, Panic};
