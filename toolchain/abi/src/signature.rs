@@ -25,6 +25,8 @@ pub struct Signature {
     pub doc: String,
     /// Whether the function is known not to be `unsafe`.
     pub is_safe: bool,
+    /// Whether the kernel's own code may ask for its thread's position.
+    pub reads_position: bool,
     /// The largest block, if it has a bound.
     pub max_block_threads: Option<u32>,
     /// Blocks per cluster, if it has clusters.
@@ -89,6 +91,7 @@ fn add_line(signatures: &mut Vec<Signature>, line: &str) -> Result<(), String> {
         "cluster_blocks" => signature.cluster_blocks = Some(count()?),
         "parameter" => signature.parameters.push(Parameter::from_header(value)?),
         "safe" => signature.is_safe = true,
+        "reads_position" => signature.reads_position = true,
         "element" | "plain" => {
             let parameter = signature.parameters.last_mut().ok_or("`parameter` must come first")?;
             match key {
