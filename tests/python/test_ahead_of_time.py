@@ -117,7 +117,7 @@ def assert_saxpy_runs(module, device):
 
 def test_the_file_has_a_format_and_runs_on_old_gpus_and_drivers(source):
     ptx = build(source).read_text("ascii")
-    assert ptx.startswith("// ferrokern-ptx 1\n")
+    assert ptx.startswith("// ferrokern-ptx 2\n")
     assert {".version 8.0", ".target sm_75"} <= set(ptx.splitlines())
     assert str(source.parent.parent.parent) not in ptx
 

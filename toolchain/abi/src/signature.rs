@@ -6,8 +6,8 @@ use alloc::vec::Vec;
 
 use crate::parameter::Parameter;
 
-/// The newest format, and so far the only one.
-pub const FORMAT: u32 = 1;
+/// The newest format. Every earlier one is still read.
+pub const FORMAT: u32 = 2;
 
 const START: &str = "// ferrokern-ptx ";
 
@@ -15,6 +15,8 @@ const START: &str = "// ferrokern-ptx ";
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Signature {
+    /// The format of the header that it was read from.
+    pub format: u32,
     /// Its name in the PTX.
     pub symbol: String,
     /// The function's name, which the instances of a generic kernel share.
@@ -39,13 +41,13 @@ pub struct Signature {
 pub fn parse(ptx: &str) -> Result<Option<Vec<Signature>>, String> {
     let mut lines = (1..).zip(ptx.lines()).skip_while(|(_, line)| !line.starts_with(START));
     let Some((_, first)) = lines.next() else { return Ok(None) };
-    let format = first[START.len()..].trim();
-    if format.parse() != Ok(FORMAT) {
+    let stated = first[START.len()..].trim();
+    let Ok(format @ 1..=FORMAT) = stated.parse() else {
         return Err(format!(
-            "its signatures are in format {format}, and this version of ferrokern knows only \
-             format {FORMAT}; upgrade ferrokern"
+            "its signatures are in format {stated}, and this version of ferrokern knows only \
+             formats 1 to {FORMAT}; upgrade ferrokern"
         ));
-    }
+    };
     let mut signatures = Vec::new();
     for (number, line) in lines {
         let damaged =
@@ -55,19 +57,26 @@ pub fn parse(ptx: &str) -> Result<Option<Vec<Signature>>, String> {
         if line.trim_end() == "end" {
             return Ok(Some(signatures));
         }
-        add_line(&mut signatures, &unescape(line).map_err(damaged)?).map_err(damaged)?;
+        add_line(&mut signatures, format, &unescape(line).map_err(damaged)?).map_err(damaged)?;
     }
     Err("its signature header is damaged: it stops before `end`".into())
 }
 
-fn add_line(signatures: &mut Vec<Signature>, line: &str) -> Result<(), String> {
+fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<(), String> {
     let (key, value) = line.split_once(' ').unwrap_or((line, ""));
     let name = || match value.trim_end() {
         name if is_symbol(name) => Ok(name.to_string()),
         other => Err(format!("`{other}` is not a kernel's name")),
     };
     if key == "kernel" {
-        signatures.push(Signature { symbol: name()?, name: name()?, ..Signature::default() });
+        signatures.push(Signature {
+            format,
+            symbol: name()?,
+            name: name()?,
+            // Format 1 does not say, so the kernel may.
+            reads_position: format == 1,
+            ..Signature::default()
+        });
         return Ok(());
     }
     let signature = signatures.last_mut().ok_or("`kernel` must come first")?;
@@ -133,7 +142,8 @@ pub fn header_for<'a>(
         if !is_symbol(name) {
             return Err(format!("`{name}` is not a kernel's name"));
         }
-        header += &format!("// kernel {name}\n");
+        // Nothing is known about its code, so it may read its position.
+        header += &format!("// kernel {name}\n// reads_position\n");
         let mut depth = 0;
         let ends_parameter = |c: char| {
             depth += i32::from(c == '<') - i32::from(c == '>');

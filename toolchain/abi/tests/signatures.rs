@@ -33,6 +33,16 @@ fn format_1_is_read_whole() {
 }
 
 #[test]
+fn a_kernel_may_read_its_position_unless_its_header_would_say_so() {
+    let reads_position = |header: &str| parse(header).unwrap().unwrap()[0].reads_position;
+    let format_2 = FORMAT_1.replace("ptx 1", "ptx 2");
+    assert!(reads_position(FORMAT_1));
+    assert!(reads_position(&header_for([("k", "a: f32")]).unwrap()));
+    assert!(!reads_position(&format_2));
+    assert!(reads_position(&format_2.replace("// end", "// reads_position\n// end")));
+}
+
+#[test]
 fn rust_syntax_becomes_a_header() {
     let header =
         header_for([("k", "a: &[f32], b: &[u8; 3], n: usize, c: *mut f64, d: &[AtomicF32],")])
@@ -52,7 +62,7 @@ fn rust_syntax_becomes_a_header() {
 #[test]
 fn damage_is_named() {
     for (from, to, reason) in [
-        ("ptx 1", "ptx 2", "format 2"),
+        ("ptx 1", "ptx 3", "format 3"),
         ("// end\n", "", "stops before `end`"),
         ("slice 6 1", "slice 7 1", "`image` do not fit"),
         ("output", "outlet", "line 11: `outlet` is not a mode"),

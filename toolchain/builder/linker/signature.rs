@@ -4,7 +4,7 @@ use crate::Result;
 use crate::llvm::Module;
 
 const SECTION: &str = "ferrokern_signatures";
-const FORMAT: &str = "ferrokern-ptx 1";
+const FORMAT: &str = "ferrokern-ptx 2";
 
 /// Lines of the form `key value`.
 pub struct Signature {

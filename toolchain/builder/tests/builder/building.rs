@@ -28,7 +28,7 @@ fn one_file_holds_every_kernel_and_is_copied_to_a_new_folder() {
     ptx.assert_has(".visible .entry first(");
     ptx.assert_has(".visible .entry second(");
     let header = [
-        "ferrokern-ptx 1",
+        "ferrokern-ptx 2",
         "kernel first",
         "name first",
         "safe",

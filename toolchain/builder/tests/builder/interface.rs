@@ -56,7 +56,7 @@ fn a_cluster_size_reaches_the_entry_point() {
 #[test]
 fn the_header_describes_the_kernel() {
     let expected = [
-        "ferrokern-ptx 1",
+        "ferrokern-ptx 2",
         "kernel described_f16_3",
         "name described",
         "generic T f16",
