@@ -1,7 +1,7 @@
 """Registers an operator with PyTorch. The built-in ones and users' all come through here."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import torch
@@ -9,6 +9,7 @@ from torch.autograd import forward_ad
 from torch.library import CustomOpDef
 
 from ferrokern._native import Array
+from ferrokern.torch import _compile_cache
 
 DTYPES = {
     *(torch.bool, torch.int8, torch.int16, torch.int32, torch.int64),
@@ -135,7 +136,9 @@ def register(
     operator = torch.library.custom_op(
         name, definition.run, mutates_args=(), schema=definition.schema
     )
-    operator.register_fake(definition.allocate)
+    # A compiled graph calls `launch` as it is then, so that is left out of what is hashed.
+    without_launch = replace(definition, launch=lambda *arguments: None)
+    operator.register_fake(_compile_cache.hashing(without_launch.allocate))
     operator.register_autograd(backward or _no_backward(name), setup_context=setup_context)
     _guards[name] = torch.library.Library(name.partition("::")[0], "FRAGMENT")
     for device in DEVICES.values():
@@ -144,6 +147,7 @@ def register(
         _guards[name].impl(name, guard, key, with_keyset=True)
     # Like a function, it is not copied with a module that holds it.
     operator.__deepcopy__ = lambda memo: operator
+    _compile_cache.add(name, operator)
     return operator
 
 
