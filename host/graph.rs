@@ -110,6 +110,12 @@ impl Graph {
         self.tape.steps.is_empty()
     }
 
+    /// One array for each piece of memory that it uses, and whether it writes that.
+    #[doc(hidden)]
+    pub fn arrays(&self) -> impl Iterator<Item = (&DynArray, bool)> {
+        self.tape.uses.values().map(|(array, access)| (array, *access == Access::Write))
+    }
+
     /// [`replay`](Self::replay), for a caller that keeps other threads off the arrays itself.
     #[doc(hidden)]
     pub fn replay_unguarded(&self, stream: &Stream, times: u64) -> Result<()> {

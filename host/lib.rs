@@ -71,7 +71,7 @@ pub mod untyped {
     pub use crate::driver::Driver;
     pub use crate::graph::Recording;
     pub use crate::layout::{Layout, MAX_RANK};
-    pub use crate::memory::Allocator;
+    pub use crate::memory::{Allocator, on_out_of_memory};
     pub use crate::scalar::Scalar;
 
     pub mod kernel {

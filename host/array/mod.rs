@@ -5,7 +5,7 @@ mod view;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::memory::{Access, Origin, Storage};
+use crate::memory::{Access, Origin, Owner, Storage};
 use crate::{DType, Device, Error, Layout, Result, Stream};
 
 /// An n-dimensional array on one device.
@@ -75,7 +75,7 @@ impl DynArray {
                 "an array has elements but no memory: its address is null".into(),
             ));
         }
-        let (owner, bytes) = (Box::new(owner), layout.span().len());
+        let (owner, bytes): (Owner, _) = (Box::new(owner), layout.span().len());
         let storage = match lender {
             Lender::Host => Storage::new(Device::cpu()?, Origin::Host(owner)),
             Lender::Device { device, stream: home, hold } => {
@@ -148,16 +148,40 @@ impl DynArray {
     /// That library's work is out of our sight, so the memory is not used again until after a wait
     /// for the whole device.
     pub fn export(&self, stream: Option<&Stream>) -> Result<()> {
-        self.export_unordered();
+        self.mark_shared();
+        stream.map_or(Ok(()), |stream| self.storage.note_capture(stream))?;
         self.storage.blockers(stream, Access::Write).into_iter().try_for_each(|busy| match stream {
             Some(stream) => stream.wait_for(&busy),
             None => busy.synchronize(),
         })
     }
 
-    /// As [`export`](Self::export), for a library that orders the work itself.
-    pub fn export_unordered(&self) {
-        self.storage.mark_exported();
+    /// Notes that another library may use the memory between our calls, and orders nothing.
+    pub fn mark_shared(&self) {
+        self.storage.sharing.mark_shared();
+    }
+
+    /// Whether it was exported, or [marked](Self::mark_shared) so.
+    pub fn is_shared(&self) -> bool {
+        self.storage.sharing.is_shared()
+    }
+
+    /// Orders all later work on the memory with `stream`, which it was exported for, both ways.
+    pub fn set_consumer(&self, stream: &Stream) -> Result<()> {
+        self.storage.note_capture(stream)?;
+        self.storage.sharing.set_consumer(stream)
+    }
+
+    /// Whether `stream` is its lender's or its consumer's, with which all work on it is ordered.
+    pub fn is_ordered_with(&self, stream: &Stream) -> bool {
+        // The consumer's stream is left out while it is being captured.
+        self.home_stream() == Some(stream)
+            || (self.storage.sharing.consumer().as_ref() == Some(stream) && !stream.is_captured())
+    }
+
+    /// What keeps another library's array alive, if that is a `T`.
+    pub fn owner<T: 'static>(&self) -> Option<&T> {
+        self.storage.owner()?.downcast_ref()
     }
 
     pub(crate) fn storage(&self) -> &Storage {

@@ -1,6 +1,7 @@
 //! CUDA graphs.
 
 use std::ptr::{null, null_mut};
+use std::sync::Arc;
 
 use ferrokern_abi::Dim3;
 
@@ -85,6 +86,41 @@ impl RawGraph {
         // SAFETY: the caller's promise, and both handles are alive.
         let launch = |stream| unsafe { loader::cuGraphLaunch(self.handle as Handle, stream) };
         check("replaying a graph", stream.call(launch)?)
+    }
+}
+
+impl RawStream {
+    /// Has the graph that is being captured on this stream hold `token`. The driver drops it when
+    /// that graph and all that was instantiated from it are gone, and their launches are done.
+    pub fn give_to_captured_graph(self, token: Arc<()>) -> Result<()> {
+        const NO_DESTRUCTOR_SYNC: u32 = 1;
+        const MOVE: u32 = 1;
+        const DOING: &str = "keeping an array alive for a captured graph";
+        unsafe extern "C" fn release(token: Handle) {
+            // SAFETY: the pointer came from `Arc::into_raw` below, and the driver calls this once.
+            drop(unsafe { Arc::from_raw(token.cast::<()>()) });
+        }
+        let _entered = self.gpu.enter()?;
+        let (mut status, mut graph, mut object) = (0, null_mut(), null_mut());
+        // SAFETY: the stream is alive, each call writes only to these locals, and null is allowed
+        // for what we do not ask. `release` makes no CUDA call, as the driver demands.
+        unsafe {
+            let (stream, unasked) = (self.handle as Handle, null_mut());
+            let asked = loader::cuStreamGetCaptureInfo_v2(
+                stream,
+                &mut status,
+                null_mut(),
+                &mut graph,
+                unasked,
+                null_mut(),
+            );
+            check(DOING, asked)?;
+            let token = Arc::into_raw(token) as Handle;
+            let made =
+                loader::cuUserObjectCreate(&mut object, token, release, 1, NO_DESTRUCTOR_SYNC);
+            check(DOING, made)?;
+            check(DOING, loader::cuGraphRetainUserObject(graph, object, 1, MOVE))
+        }
     }
 }
 

@@ -126,6 +126,13 @@ driver_functions! {
     cuStreamCreate(stream: *mut Handle, flags: c_uint);
     cuStreamDestroy_v2(stream: Handle);
     cuStreamIsCapturing(stream: Handle, status: *mut c_int);
+    cuStreamGetCaptureInfo_v2(
+        stream: Handle, status: *mut c_int, id: *mut u64, graph: *mut Handle, last: Handle, count: *mut usize
+    );
+    cuUserObjectCreate(
+        object: *mut Handle, data: Handle, destroy: unsafe extern "C" fn(Handle), references: c_uint, flags: c_uint
+    );
+    cuGraphRetainUserObject(graph: Handle, object: Handle, references: c_uint, flags: c_uint);
     cuThreadExchangeStreamCaptureMode(mode: *mut c_int);
     cuStreamQuery(stream: Handle);
     cuStreamSynchronize(stream: Handle);

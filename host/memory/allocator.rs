@@ -1,5 +1,7 @@
 //! Memory from another library's allocator.
 
+use std::any::Any;
+
 use crate::{Result, Stream};
 
 /// A source of memory for [`Stream::with_allocator`].
@@ -9,5 +11,9 @@ use crate::{Result, Stream};
 /// Once its owner is dropped, only work that is later on the same stream may use it again.
 pub unsafe trait Allocator: Send + Sync {
     /// The address of `bytes` bytes, which are more than none, and what keeps them alive.
-    fn allocate(&self, stream: &Stream, bytes: usize) -> Result<(usize, Box<dyn Send + Sync>)>;
+    fn allocate(
+        &self,
+        stream: &Stream,
+        bytes: usize,
+    ) -> Result<(usize, Box<dyn Any + Send + Sync>)>;
 }

@@ -4,34 +4,35 @@ mod allocator;
 mod loans;
 mod pinned;
 mod pool;
+mod sharing;
 mod system;
 mod usage;
 
+use std::any::Any;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use allocator::Allocator;
 pub use loans::Loans;
 pub use pinned::Ring;
 use pool::Block;
-pub use pool::{MemoryInfo, Pool};
+pub use pool::{MemoryInfo, Pool, on_out_of_memory};
+use sharing::{Sharing, follow};
 pub use usage::Access;
 use usage::{Streams, Usage};
 
 use crate::fork::lock;
 use crate::stream::Mark;
-use crate::{Device, Error, Result, Stream};
+use crate::{Device, Result, Stream};
 
 /// Whatever keeps borrowed memory alive.
-pub type Owner = Box<dyn Send + Sync>;
+pub type Owner = Box<dyn Any + Send + Sync>;
 
 /// The bytes behind an array and all of its views.
 pub struct Storage {
     pub device: Device,
     origin: Origin,
     usage: Mutex<Usage>,
-    /// Whether another library has had the address, and so may use it on streams we never see.
-    exported: AtomicBool,
+    pub sharing: Sharing,
 }
 
 pub enum Origin {
@@ -72,7 +73,7 @@ impl Storage {
     }
 
     pub fn new(device: Device, origin: Origin) -> Self {
-        Self { device, origin, usage: Mutex::default(), exported: AtomicBool::new(false) }
+        Self { device, origin, usage: Mutex::default(), sharing: Sharing::default() }
     }
 
     pub fn is_borrowed(&self) -> bool {
@@ -90,8 +91,24 @@ impl Storage {
         }
     }
 
-    pub fn mark_exported(&self) {
-        self.exported.store(true, Ordering::Relaxed);
+    pub fn owner(&self) -> Option<&Owner> {
+        match &self.origin {
+            Origin::Borrowed { owner, .. } => Some(owner),
+            _ => None,
+        }
+    }
+
+    /// Keeps our own memory for the CUDA graph that is being captured on `stream`, if there is one.
+    pub fn note_capture(&self, stream: &Stream) -> Result<()> {
+        match self.origin {
+            Origin::Pool(_) => self.sharing.note_capture(stream),
+            _ => Ok(()),
+        }
+    }
+
+    /// The stream that the memory was exported for, unless that is `stream` or its home.
+    fn consumer_beside(&self, stream: &Stream) -> Option<Stream> {
+        self.sharing.consumer_beside(stream).filter(|consumer| Some(consumer) != self.home())
     }
 
     /// The streams that an access from `stream` must follow.
@@ -103,6 +120,8 @@ impl Storage {
         if let Some(home) = self.home().filter(|&home| Some(home) != stream) {
             streams.push(home.clone());
         }
+        let consumer = stream.and_then(|stream| self.consumer_beside(stream));
+        streams.extend(consumer.filter(|consumer| !streams.contains(consumer)));
         streams
     }
 
@@ -110,19 +129,12 @@ impl Storage {
         // Dropping a mark can drop another library's stream, which must not happen under a lock.
         let superseded = lock(&self.usage).record(mark, access);
         drop(superseded);
+        self.note_capture(&mark.stream)?;
+        if let Some(consumer) = self.consumer_beside(&mark.stream) {
+            consumer.wait_for(&mark.stream)?;
+        }
         self.home().map_or(Ok(()), |home| home.wait_for(&mark.stream))
     }
-}
-
-fn follow(stream: &Stream, other: &Stream) -> Result<()> {
-    if stream.is_captured() && !other.is_captured() {
-        return Err(Error::Invalid(
-            "an array is used on a stream outside the CUDA graph that is being captured; call \
-             `synchronize` before the capture, and pass tensors rather than views of them"
-                .into(),
-        ));
-    }
-    stream.wait_for(other)
 }
 
 /// Runs `submit`, which queues work on `stream`, in order with all other work on these storages.
@@ -150,7 +162,7 @@ pub fn ordered<'a>(
     if state.is_debugging && outcome.is_ok() && !stream.is_captured() {
         return stream.synchronize();
     }
-    if state.loans.any() && !stream.is_captured() {
+    if state.loans.are_due() && !stream.is_captured() {
         state.loans.return_finished();
     }
     outcome
@@ -162,8 +174,11 @@ impl Drop for Storage {
         let usage = std::mem::take(&mut *lock(&self.usage));
         match std::mem::replace(&mut self.origin, Origin::Empty) {
             Origin::Pool(block) => {
-                let unseen_work = self.device.0.gpu.is_some() && *self.exported.get_mut();
-                self.device.0.pool.release(block, (!unseen_work).then_some(usage));
+                let pool = &self.device.0.pool;
+                match self.device.0.gpu.is_some() && self.sharing.is_shared() {
+                    true => pool.release_shared(block, self.sharing.take_graphs()),
+                    false => pool.release(block, usage),
+                }
             }
             Origin::Borrowed { owner, bytes, hold: true, .. } => {
                 self.device.0.loans.return_after(usage, owner, bytes);

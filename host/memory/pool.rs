@@ -6,6 +6,9 @@
 
 use std::collections::BTreeMap;
 
+use once_cell::race::OnceBox;
+
+use super::sharing::CapturedGraphs;
 use super::{Usage, system};
 use crate::fork::ForkSafeMutex;
 use crate::{Device, DeviceKind, Error, Result, Stream};
@@ -17,6 +20,14 @@ const SMALL_CACHE: usize = 64 << 20;
 /// Exported blocks become usable by a wait for the whole GPU, once this many bytes or blocks have
 /// gathered.
 const QUARANTINE: (usize, usize) = (64 << 20, 256);
+
+static FREE_OTHER_CACHES: OnceBox<fn(Device) -> Result<()>> = OnceBox::new();
+
+/// Has `free_other_caches` called when a GPU is full, before a last try. It should make other
+/// libraries give back the memory that they cache. Only the first such function counts.
+pub fn on_out_of_memory(free_other_caches: fn(Device) -> Result<()>) {
+    let _ = FREE_OTHER_CACHES.set(Box::new(free_other_caches));
+}
 
 /// What [`Device::memory_info`] reports, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +62,8 @@ struct Books {
     reusable: BTreeMap<Block, Usage>,
     /// Blocks that another library had, and may have left work on.
     quarantined: Vec<Block>,
+    /// Blocks that only other libraries' CUDA graphs still use. They count as used.
+    captured: Vec<(Block, CapturedGraphs)>,
     used: usize,
     peak: usize,
     /// The bytes of both kinds of idle block.
@@ -77,6 +90,18 @@ impl Books {
         self.peak = self.peak.max(self.used);
     }
 
+    /// Moves the blocks whose graphs are all gone to the quarantine.
+    fn collect_captured(&mut self) {
+        let is_free = |(_, graphs): &mut (Block, CapturedGraphs)| {
+            graphs.iter().all(|graph| graph.strong_count() == 0)
+        };
+        for (block, _) in self.captured.extract_if(.., is_free) {
+            self.used -= block.bytes;
+            self.cached += block.bytes;
+            self.quarantined.push(block);
+        }
+    }
+
     fn quarantine_is_full(&self) -> bool {
         let bytes: usize = self.quarantined.iter().map(|block| block.bytes).sum();
         bytes >= QUARANTINE.0 || self.quarantined.len() >= QUARANTINE.1
@@ -97,7 +122,12 @@ impl Pool {
         let (device, rounded) = (stream.device(), bytes.next_multiple_of(GRAIN));
         let take = || self.books.with(|books| books.take(stream, rounded));
         let mut found = take();
-        if found.is_none() && self.books.with(|books| books.quarantine_is_full()) {
+        let is_full = |books: &mut Books| {
+            books.collect_captured();
+            books.quarantine_is_full()
+        };
+        // Ending the quarantine waits for the GPU, which would spoil a graph that is being captured.
+        if found.is_none() && self.books.with(is_full) && !stream.is_captured() {
             self.end_quarantine(device)?;
             found = take();
         }
@@ -116,14 +146,24 @@ impl Pool {
         Ok((block, usage))
     }
 
-    /// Takes a block back. Without `usage`, it is not known who may still use it.
-    pub fn release(&self, block: Block, usage: Option<Usage>) {
+    /// Takes a block back.
+    pub fn release(&self, block: Block, usage: Usage) {
         self.books.with(|books| {
             books.used -= block.bytes;
             books.cached += block.bytes;
-            match usage {
-                Some(usage) => drop(books.reusable.insert(block, usage)),
-                None => books.quarantined.push(block),
+            books.reusable.insert(block, usage);
+        });
+    }
+
+    /// Takes back a block that another library may still have work on, or replay in `graphs`.
+    pub fn release_shared(&self, block: Block, graphs: CapturedGraphs) {
+        self.books.with(|books| {
+            if graphs.is_empty() {
+                books.used -= block.bytes;
+                books.cached += block.bytes;
+                books.quarantined.push(block);
+            } else {
+                books.captured.push((block, graphs));
             }
         });
     }
@@ -133,6 +173,7 @@ impl Pool {
         // Returning a loan can release a block: the lender may have had it from us.
         device.wait()?;
         let (reusable, mut blocks) = self.books.with(|books| {
+            books.collect_captured();
             books.cached = 0;
             (std::mem::take(&mut books.reusable), std::mem::take(&mut books.quarantined))
         });
@@ -146,7 +187,10 @@ impl Pool {
 
     pub fn info(&self, device: Device) -> Result<MemoryInfo> {
         let (free, total) = system::capacity(device)?;
-        let (used, cached) = self.books.with(|books| (books.used, books.cached));
+        let (used, cached) = self.books.with(|books| {
+            books.collect_captured();
+            (books.used, books.cached)
+        });
         Ok(MemoryInfo { used, cached, free, total, limit: self.limit })
     }
 
@@ -168,7 +212,20 @@ impl Pool {
             return Ok(Some(block));
         }
         self.trim(device)?;
-        self.try_grow(device, bytes)
+        let block = self.try_grow(device, bytes)?;
+        // Other libraries' caches do not count towards our own limit.
+        let is_allowed = |books: &mut Books| {
+            self.limit.is_none_or(|most| books.used.saturating_add(bytes) <= most)
+        };
+        match FREE_OTHER_CACHES.get() {
+            Some(free)
+                if block.is_none() && device.0.gpu.is_some() && self.books.with(is_allowed) =>
+            {
+                free(device)?;
+                self.try_grow(device, bytes)
+            }
+            _ => Ok(block),
+        }
     }
 
     fn try_grow(&self, device: Device, bytes: usize) -> Result<Option<Block>> {

@@ -4,13 +4,17 @@ The native module does the exchange itself. No library is imported here until on
 been seen.
 """
 
+import functools
 import importlib
 import sys
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ferrokern import _native
+
+Watch: TypeAlias = tuple[Callable[[], int], Callable[[], int], Callable[[], None]]
 
 
 class Library:
@@ -25,13 +29,22 @@ class Library:
         """The object to exchange. Unless `must_alias`, that may be a copy."""
         return array
 
-    def current_stream(self, array: Any, ordinal: int) -> tuple[int, object, bool]:
+    def current_stream(self, array: Any, ordinal: int, is_new: bool) -> tuple[int, object, bool]:
         """The stream's handle, what keeps it alive, and whether `array` is guarded.
 
         An array is guarded if its library will not reuse the memory before the work that is now
-        queued on that stream is done. Only called with `has_current_stream`.
+        queued on that stream is done. One that `is_new` was just allocated on that stream. Only
+        called with `has_current_stream`.
         """
         return 0, None, False
+
+    def watch(self, array: Any) -> Watch | None:
+        """Three functions for a view or a graph, if this library can move an array's memory.
+
+        They give the address and the size that the memory has now, and do what `note_write` does.
+        They also keep the memory alive if `array` is pointed at other memory.
+        """
+        return None
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         """A new array beside `like` for a result, or None to have `adopt` called instead."""
@@ -65,8 +78,21 @@ class Torch(Library):
 
     def __init__(self) -> None:
         self.torch = sys.modules["torch"]
+        self.core = self.torch._C
+        # Inside a compiled function, `torch.compile` would compile these methods too, and leave
+        # out their side effects. This has it skip them and all that they call, at no cost per call.
+        frames = self.core._dynamo.eval_frame
+        skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
+        for function in (library_of, current_streams, free_caches, *vars(Torch).values()):
+            if hasattr(function, "__code__"):
+                frames.set_code_exec_strategy(function.__code__, skip)
 
     def checked(self, array: Any, name: str, must_alias: bool) -> Any:
+        if self._is_tracing():
+            raise TypeError(
+                f"`{name}` is a tensor in a function that PyTorch is tracing, and the trace would "
+                "leave this call out; use ferrokern.torch, whose `op` takes your own kernels"
+            )
         # PyTorch's fast export makes none of these checks.
         if array.requires_grad:
             raise TypeError(
@@ -91,6 +117,20 @@ class Torch(Library):
             raise ValueError(f"`{name}` is lazily negated; pass `{name}.resolve_neg()`")
         return array.resolve_neg()
 
+    def _is_tracing(self) -> bool:
+        """Whether `torch.jit.trace`, `make_fx`, `torch.export` or a fake mode is at work."""
+        core = self.core
+        if core._is_tracing():
+            return True
+        if not (core._len_torch_dispatch_stack() or core._len_torch_function_stack()):
+            return False
+        keys = core._TorchDispatchModeKey
+        return bool(
+            core._get_dispatch_mode(keys.PROXY)
+            or core._get_dispatch_mode(keys.FAKE)
+            or self.torch._ops._get_dispatch_mode_pre_dispatch(keys.PROXY)
+        )
+
     def _has_tangent(self, array: Any) -> bool:
         return self.torch.autograd.forward_ad.unpack_dual(array).tangent is not None
 
@@ -104,11 +144,26 @@ class Torch(Library):
         except (RuntimeError, NotImplementedError):
             return False
 
-    def current_stream(self, array: Any, ordinal: int) -> tuple[int, object, bool]:
+    @functools.cached_property
+    def _has_native_allocator(self) -> bool:
+        return bool(self.torch.cuda.get_allocator_backend() == "native")
+
+    def current_stream(self, array: Any, ordinal: int, is_new: bool) -> tuple[int, object, bool]:
         stream = self.torch.cuda.current_stream(ordinal)
+        if is_new:
+            return stream.cuda_stream, stream, True
         # The tensor may have been allocated on another stream, which would reuse it too soon.
-        array.record_stream(stream)
-        return stream.cuda_stream, stream, True
+        if self._has_native_allocator:
+            array.record_stream(stream)
+            return stream.cuda_stream, stream, True
+        # cudaMallocAsync's `record_stream` fails on memory from elsewhere, and a plugged-in
+        # allocator may ignore it. A capture cannot tell when to let go, so it holds nothing.
+        return stream.cuda_stream, stream, self.torch.cuda.is_current_stream_capturing()
+
+    def watch(self, array: Any) -> Watch:
+        storage = array.untyped_storage()
+        note_write = functools.partial(self.core._increment_version, (array,))
+        return storage.data_ptr, storage.nbytes, note_write
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         try:
@@ -124,8 +179,7 @@ class Torch(Library):
 
     def note_write(self, array: Any) -> None:
         # Autograd may have saved the tensor, and must learn that it has changed.
-        if not array.is_inference():
-            self.torch.autograd.graph.increment_version(array)
+        self.core._increment_version((array,))
 
 
 class CuPy(Library):
@@ -134,9 +188,10 @@ class CuPy(Library):
     def __init__(self) -> None:
         self.cupy = sys.modules["cupy"]
 
-    def current_stream(self, array: Any, ordinal: int) -> tuple[int, object, bool]:
+    def current_stream(self, array: Any, ordinal: int, is_new: bool) -> tuple[int, object, bool]:
         stream = self.cupy.cuda.get_current_stream(ordinal)
-        return stream.ptr, stream, stream.ptr == 0
+        # CuPy gives freed memory straight back to the stream that allocated it, whichever that was.
+        return stream.ptr, stream, is_new
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         with like.device:
@@ -154,9 +209,25 @@ class Jax(Library):
         return array
 
     def adopt(self, result: _native.Array, like: Any) -> Any:
+        if not sys.modules["jax"].config.jax_enable_x64:
+            _check_narrowing(result)
         if like.__dlpack_device__() != result.__dlpack_device__():
             result = _native.asarray(result, device="cpu")
         return importlib.import_module("jax.dlpack").from_dlpack(result)
+
+
+def _check_narrowing(result: _native.Array) -> None:
+    """JAX keeps only the low 32 bits of a 64-bit integer, without a word."""
+    narrow = {"int64": "int32", "uint64": "uint32"}.get(result._dtype_name)
+    if narrow is None or result.size == 0:
+        return
+    limits = np.iinfo(narrow)
+    for extreme in [result] if result.size == 1 else [_native.min(result), _native.max(result)]:
+        if not limits.min <= (value := extreme.item()) <= limits.max:
+            raise OverflowError(
+                f"the result holds {value}, but JAX would narrow it to {narrow}; set "
+                "`jax_enable_x64`, or use fk.asarray on the operands to get an fk.Array"
+            )
 
 
 class Numba(CudaArrayInterface):
@@ -167,18 +238,52 @@ class Numba(CudaArrayInterface):
         return cuda.device_array(shape, numpy_dtype(dtype), stream=like.stream)
 
 
+def current_streams(ordinal: int) -> Sequence[tuple[int, object]]:
+    """The streams on which PyTorch and CuPy would now queue work for that GPU.
+
+    Each comes with what keeps it alive, or with None if its library has only borrowed it. The
+    default stream, whose handle is 0, is listed only if neither is on another. This runs in every
+    call on a shared array, so it takes the quickest way to each handle.
+    """
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch is None and cupy is None:
+        return ()
+    streams = []
+    try:
+        if torch and torch.cuda._initialized:
+            handle = torch._C._cuda_getCurrentRawStream(ordinal)
+            if handle:
+                # PyTorch never destroys its own streams. An external one has its handle as its id.
+                is_external = torch._C._cuda_getCurrentStream(ordinal)[0] == handle
+                streams.append((handle, None if is_external else torch))
+        if cupy and (stream := cupy.cuda.get_current_stream(ordinal)).ptr:
+            streams.append((stream.ptr, stream if type(stream) is cupy.cuda.Stream else None))
+    except AttributeError:
+        # Another thread is still importing the library, which therefore has no work yet.
+        if not any(module and module.__spec__._initializing for module in (torch, cupy)):
+            raise
+    return streams or ((0, None),)
+
+
 def foreign_stream(device: str) -> int:
     """The current stream of PyTorch or else CuPy, on the device of that name. 0 is the default."""
     kind, _, ordinal = device.partition(":")
-    if kind != "cuda":
-        return 0
+    streams = current_streams(int(ordinal)) if kind == "cuda" else ()
+    return streams[0][0] if streams else 0
+
+
+def free_caches(ordinal: int) -> None:
+    """Has PyTorch and CuPy give back the memory that they cache on that GPU, if they are loaded."""
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-    handle = 0
-    if torch is not None and torch.cuda.is_initialized():
-        handle = torch.cuda.current_stream(int(ordinal)).cuda_stream
-    if cupy is not None and not handle:
-        handle = cupy.cuda.get_current_stream(int(ordinal)).ptr
-    return handle
+    if torch is not None:
+        torch.cuda.empty_cache()
+    if cupy is not None:
+        # A pool that the user has installed is known only by its `malloc` method.
+        installed = getattr(cupy.cuda.get_allocator(), "__self__", None)
+        with cupy.cuda.Device(ordinal):
+            for pool in cupy.get_default_memory_pool(), installed:
+                if hasattr(pool, "free_all_blocks"):
+                    pool.free_all_blocks()
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:

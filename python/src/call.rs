@@ -8,10 +8,10 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::array::Array;
-use crate::errors::{detached, type_name};
+use crate::errors::type_name;
 use crate::libraries::{Library, Purpose};
 use crate::operand::{Kind, Operand, Reading, Value};
-use crate::{devices, numpy_arrays, scratch, stream};
+use crate::{devices, numpy_arrays, scratch, sharing, stream};
 
 /// The stream for work on `operands`: on `device` or else on theirs, and the current one of the
 /// first whose library has one, or else ours.
@@ -43,6 +43,7 @@ pub fn run<'py>(
         return run_into(plan, operands, out, device).map(|()| out.clone());
     }
     let stream = choose_stream(py, operands.iter(), device)?;
+    let reads = operands.iter().filter_map(|operand| operand.used(false));
     let Some(Operand { object: like, library, .. }) =
         operands.iter().find(|operand| operand.decides_kind())
     else {
@@ -56,7 +57,7 @@ pub fn run<'py>(
             ));
         }
         let (result, view) = numpy_arrays::empty(py, plan.shape(), plan.dtype())?;
-        detached(py, || plan.run(&stream, &view))?;
+        sharing::run(py, &stream, reads, || plan.run(&stream, &view))?;
         // As from NumPy's own functions, a result without axes is a scalar.
         return if plan.shape().is_empty() {
             result.get_item(PyTuple::empty(py))
@@ -65,20 +66,21 @@ pub fn run<'py>(
         };
     };
     let Some(library) = library else {
-        return Ok(Bound::new(py, Array(detached(py, || plan.run_new(&stream))?))?.into_any());
+        let result = sharing::run(py, &stream, reads, || plan.run_new(&stream))?;
+        return Ok(Bound::new(py, Array(result))?.into_any());
     };
     // The library's own allocator knows its streams, and keeps its memory in one pool.
-    match library.empty(like, plan.shape(), plan.dtype())? {
+    match library.empty(like, stream.device(), plan.shape(), plan.dtype())? {
         Some(result) => {
-            let view = library.borrow(&result, "out", Purpose::Output, device.is_some())?;
+            let view = library.borrow(&result, "out", Purpose::Result, device.is_some())?;
             let stream = scratch::beside(operands, stream);
-            detached(py, || plan.run(&stream, &view)).map(|()| result)
+            sharing::run(py, &stream, reads, || plan.run(&stream, &view)).map(|()| result)
         }
         None if stream.is_recording() => Err(PyValueError::new_err(format!(
             "a graph cannot give a result of type {}, since a replay would change it; use fk.asarray on the operands",
             type_name(like)
         ))),
-        None => library.adopt(detached(py, || plan.run_new(&stream))?, like),
+        None => library.adopt(sharing::run(py, &stream, reads, || plan.run_new(&stream))?, like),
     }
 }
 
@@ -92,8 +94,9 @@ fn run_into<'py>(
     write_to(out, device, |target| {
         let all = operands.iter().chain([target]);
         let stream = scratch::beside(all.clone(), choose_stream(py, all, device)?);
-        let target = target.array();
-        detached(py, || plan.run(&stream, target))
+        let reads = operands.iter().filter_map(|operand| operand.used(false));
+        let (uses, target) = (reads.chain(target.used(true)), target.array());
+        sharing::run(py, &stream, uses, || plan.run(&stream, target))
     })
 }
 
@@ -114,8 +117,7 @@ pub fn write_to<'py>(
     }
     let target = reading.read_as(kind, out, "out")?;
     let Some(swapped) = in_numpy.filter(|array| numpy_arrays::is_swapped(array)) else {
-        write(&target)?;
-        return target.library.as_ref().map_or(Ok(()), |library| library.note_write(out));
+        return write(&target);
     };
     // The result is made in the native byte order, and NumPy swaps it into place.
     numpy_arrays::check_swapped_output(swapped, target.array().dtype(), "out")?;

@@ -12,7 +12,7 @@ use crate::devices::{self, DeviceArgument};
 use crate::errors::{OrRaise, detached, type_name};
 use crate::libraries::Purpose;
 use crate::operand::{Operand, Reading, Value};
-use crate::{call, dtypes, numpy_arrays, stream};
+use crate::{call, dtypes, numpy_arrays, sharing, stream};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -60,7 +60,7 @@ fn place(
     if array.is_host() {
         ops::check_operand(&stream, source.name, array).or_raise()?;
     }
-    Py::new(py, Array(detached(py, || array.copy_to(&stream, dtype))?)).map(Some)
+    Py::new(py, Array(sharing::copy(py, &stream, array, dtype)?)).map(Some)
 }
 
 /// A NumPy array as an array on `cpu` that shares its memory, if it can be.
@@ -180,7 +180,7 @@ fn full(
     let operand = reading.read(fill_value, "fill_value")?;
     let stream = call::choose_stream(py, [&operand].into_iter(), device)?;
     let (dtype, value) = (dtype.unwrap_or_else(|| operand.array().dtype()), operand.get());
-    detached(py, || {
+    sharing::run(py, &stream, operand.used(false), || {
         value.array().map_or(Ok(()), |value| ops::check_operand(&stream, "fill_value", value))?;
         let array = DynArray::empty(&stream, &shape, dtype)?;
         ops::assign(&stream, &array, value).map(|()| Array(array))

@@ -9,7 +9,7 @@ use pyo3::types::{PyDict, PyTuple};
 
 use crate::errors::{OrRaise, detached};
 use crate::libraries::Foreign;
-use crate::{constructors, devices, dtypes};
+use crate::{constructors, devices, dtypes, sharing};
 
 pub fn import(object: &Bound<'_, PyAny>, name: &str) -> PyResult<Foreign> {
     let (py, interface) = (object.py(), object.getattr("__cuda_array_interface__")?);
@@ -79,7 +79,7 @@ pub fn export<'py>(py: Python<'py>, array: &DynArray) -> PyResult<Bound<'py, PyD
         Kind::Unsigned => 'u',
         Kind::Float => 'f',
     };
-    detached(py, || array.export(None))?;
+    sharing::export(py, array, None)?;
 
     let interface = PyDict::new(py);
     let order = if dtype.size() == 1 { '|' } else { '<' };

@@ -6,9 +6,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyTuple};
 
 use crate::devices::{self, DeviceArgument};
-use crate::errors::{OrRaise, detached, type_name};
+use crate::errors::{OrRaise, type_name};
 use crate::operand::Reading;
-use crate::{add_functions, call};
+use crate::{add_functions, call, sharing};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -213,8 +213,9 @@ fn assign(out: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
     let (py, value) = (out.py(), Reading::input(None).read(value, "value")?);
     call::write_to(out, None, |target| {
         let stream = call::choose_stream(py, [&value, target].into_iter(), None)?;
+        let uses = value.used(false).into_iter().chain(target.used(true));
         let (target, value) = (target.array(), value.get());
-        detached(py, || ops::assign(&stream, target, value))
+        sharing::run(py, &stream, uses, || ops::assign(&stream, target, value))
     })
 }
 

@@ -5,12 +5,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use ferrokern::Stream;
-use ferrokern::untyped::Recording;
+use ferrokern::untyped::{DynArray, Recording};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::errors::detached;
+use crate::sharing::{self, Use};
 use crate::stream;
 
 /// A long replay stops this often, to notice Ctrl-C.
@@ -23,8 +24,14 @@ enum State {
     /// One for each device that was asked for. Work may go to only one of them.
     Recording(Vec<Recording>),
     /// `None` if nothing was recorded.
-    Ready(Option<Arc<ferrokern::Graph>>),
+    Ready(Option<Arc<Recorded>>),
     Failed,
+}
+
+struct Recorded {
+    graph: ferrokern::Graph,
+    /// Its arrays, and whether it writes each.
+    arrays: Vec<(DynArray, bool)>,
 }
 
 #[derive(Clone, Default)]
@@ -40,6 +47,12 @@ thread_local! {
     /// The graph whose `with` block this thread entered last. A generator can leave the block on
     /// another thread, so its state decides.
     static ENTERED: RefCell<Option<Shared>> = const { RefCell::new(None) };
+}
+
+/// Whether this thread is recording a graph.
+pub fn is_recording() -> bool {
+    let is_recording = |graph: &Shared| matches!(*graph.lock(), State::Recording(_));
+    ENTERED.with_borrow(|entered| entered.as_ref().is_some_and(is_recording))
 }
 
 /// The stream that records this thread's work in place of `stream`, if there is one.
@@ -72,8 +85,7 @@ impl Graph {
     }
 
     fn __enter__(this: Bound<'_, Self>) -> PyResult<Bound<'_, Self>> {
-        let is_recording = |other: &Shared| matches!(*other.lock(), State::Recording(_));
-        if ENTERED.with_borrow(|entered| entered.as_ref().is_some_and(is_recording)) {
+        if is_recording() {
             return Err(PyRuntimeError::new_err("this thread is already recording a graph"));
         }
         let shared = &this.get().0;
@@ -106,7 +118,9 @@ impl Graph {
                 "a graph runs on one device, but this one has work on {first} and on {second}"
             )));
         }
-        *self.0.lock() = State::Ready(graphs.pop().map(Arc::new));
+        let recorded =
+            graphs.pop().map(|graph| Recorded { arrays: sharing::arrays_of(&graph), graph });
+        *self.0.lock() = State::Ready(recorded.map(Arc::new));
         Ok(())
     }
 
@@ -116,11 +130,15 @@ impl Graph {
         let mut left = u64::try_from(times).map_err(|_| {
             PyValueError::new_err(format!("`times` must not be negative, but is {times}"))
         })?;
-        let Some(graph) = self.recorded()? else { return Ok(()) };
+        let Some(recorded) = self.recorded()? else { return Ok(()) };
+        let Recorded { graph, arrays } = &*recorded;
+        let uses = arrays
+            .iter()
+            .map(|(array, is_written)| Use { is_written: *is_written, ..Use::read(array) });
         let (stream, mut batch) = (stream::current(graph.device()), 1);
         while left > 0 {
             let (start, count) = (Instant::now(), left.min(batch));
-            detached(py, || graph.replay_unguarded(&stream, count))?;
+            sharing::run(py, &stream, uses.clone(), || graph.replay_unguarded(&stream, count))?;
             py.check_signals()?;
             (left, batch) =
                 (left - count, if start.elapsed() < PATIENCE { 2 * count } else { count });
@@ -130,7 +148,7 @@ impl Graph {
 
     fn __repr__(&self) -> String {
         match &*self.0.lock() {
-            State::Ready(Some(graph)) => format!("<ferrokern.Graph on {}>", graph.device()),
+            State::Ready(Some(ready)) => format!("<ferrokern.Graph on {}>", ready.graph.device()),
             State::Recording(_) => "<ferrokern.Graph being recorded>".into(),
             _ => "<ferrokern.Graph with no work>".into(),
         }
@@ -138,7 +156,7 @@ impl Graph {
 }
 
 impl Graph {
-    fn recorded(&self) -> PyResult<Option<Arc<ferrokern::Graph>>> {
+    fn recorded(&self) -> PyResult<Option<Arc<Recorded>>> {
         Err(PyRuntimeError::new_err(match &*self.0.lock() {
             State::Ready(graph) => return Ok(graph.clone()),
             State::New => "the graph has not been recorded; use `with fk.Graph() as graph:` first",

@@ -18,6 +18,7 @@ mod numpy_arrays;
 mod once;
 mod operand;
 mod scratch;
+mod sharing;
 mod stream;
 mod timestamp;
 
@@ -38,6 +39,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     kernels::register(module)?;
     devices::register(module)?;
     errors::register(module)?;
+    ferrokern::untyped::on_out_of_memory(libraries::free_caches);
     machine::register(module)?;
     functions::register(module)?;
     // PyO3 lists every name there, but which are public is for the package to say.

@@ -2,18 +2,22 @@
 
 use ferrokern::untyped::{DType, DynArray, Layout, Lender};
 use ferrokern::{Device, DeviceKind, Stream};
+use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::array::Array;
-use crate::errors::OrRaise;
-use crate::{cuda_array_interface, dlpack, imported, intern};
+use crate::errors::{OrRaise, interruption};
+use crate::sharing::Watched;
+use crate::{cuda_array_interface, dlpack, graph, imported, intern};
 
 /// What an array is borrowed for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Input,
     Output,
+    /// A result that the library has just allocated, on its current stream.
+    Result,
     /// To live on in an `fk.Array`.
     View,
 }
@@ -81,8 +85,8 @@ impl<'py> Library<'py> {
         let Foreign { address, dtype, layout, writable, device, stream, owner } = foreign;
         let lender = match device.kind() {
             DeviceKind::Cuda(ordinal) if has_streams => {
-                let current =
-                    self.0.call_method1(intern!(py, "current_stream"), (&object, ordinal))?;
+                let arguments = (&object, ordinal, purpose == Purpose::Result);
+                let current = self.0.call_method1(intern!(py, "current_stream"), arguments)?;
                 let (handle, keeper, is_guarded): (usize, Py<PyAny>, bool) = current.extract()?;
                 // SAFETY: the library's stream on this device, which `keeper` keeps alive.
                 let stream = Some(unsafe { Stream::borrowed(device, handle, keeper) });
@@ -92,21 +96,41 @@ impl<'py> Library<'py> {
             _ => Lender::Device { device, stream, hold: true },
         };
         let writable = writable && self.flag(intern!(py, "is_mutable"))?;
-        // SAFETY: the protocol's word for it.
-        unsafe { DynArray::borrowed(address, dtype, layout, writable, lender, owner) }.or_raise()
+        let outlives_call = purpose == Purpose::View || graph::is_recording();
+        let watch = match outlives_call {
+            true => Some(self.0.call_method1(intern!(py, "watch"), (&object,))?),
+            false => None,
+        };
+        // SAFETY: the protocol promises the memory for as long as `owner` lives. PyTorch can move
+        // it all the same, so `sharing::run` checks for that before each later use.
+        let array = unsafe {
+            match watch.filter(|functions| !functions.is_none()) {
+                Some(functions) => {
+                    let owner = Watched::new(&object, &functions, owner)?;
+                    DynArray::borrowed(address, dtype, layout, writable, lender, owner)
+                }
+                None => DynArray::borrowed(address, dtype, layout, writable, lender, owner),
+            }
+        };
+        let array = array.or_raise()?;
+        if outlives_call {
+            array.mark_shared();
+        }
+        Ok(array)
     }
 
     /// A new array of this library beside `like`, if it can make one for us to fill.
     pub fn empty(
         &self,
         like: &Bound<'py, PyAny>,
+        device: Device,
         shape: &[usize],
         dtype: DType,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
         let py = like.py();
-        let array = self
-            .0
-            .call_method1(intern!(py, "empty"), (like, PyTuple::new(py, shape)?, dtype.name()))?;
+        let shape = PyTuple::new(py, shape)?;
+        let make = || self.0.call_method1(intern!(py, "empty"), (like, &shape, dtype.name()));
+        let array = with_room(py, device, make)?;
         Ok((!array.is_none()).then_some(array))
     }
 
@@ -119,4 +143,30 @@ impl<'py> Library<'py> {
     pub fn note_write(&self, object: &Bound<'py, PyAny>) -> PyResult<()> {
         self.0.call_method1(intern!(object.py(), "note_write"), (object,)).map(drop)
     }
+}
+
+/// Has PyTorch and CuPy give back the memory that they cache on a GPU.
+pub fn free_caches(device: Device) -> ferrokern::Result<()> {
+    let DeviceKind::Cuda(ordinal) = device.kind() else { return Ok(()) };
+    let free = |py: Python<'_>| {
+        imported!(py, "ferrokern._libraries", "free_caches")?.call1((ordinal,)).map(drop)
+    };
+    Python::try_attach(|py| free(py).map_err(interruption)).unwrap_or(Ok(()))
+}
+
+/// Has another library `allocate`. If the device is full, this empties every cache, ours too, and
+/// tries once more.
+pub fn with_room<T>(
+    py: Python<'_>,
+    device: Device,
+    allocate: impl Fn() -> PyResult<T>,
+) -> PyResult<T> {
+    allocate().or_else(|error| {
+        let make_room = || device.empty_cache().and_then(|()| free_caches(device));
+        // During a capture the caches cannot be emptied, and the first error says more.
+        if !error.is_instance_of::<PyMemoryError>(py) || py.detach(make_room).is_err() {
+            return Err(error);
+        }
+        allocate()
+    })
 }

@@ -5,10 +5,10 @@ use numpy::npyffi::{NPY_ARRAY_WRITEABLE, PY_ARRAY_API};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyFloat, PyInt, PyMemoryView, PySequence, PyString};
+use pyo3::types::{PyFloat, PyInt, PyMemoryView, PySequence, PyString, PyWeakrefReference};
 
 use crate::errors::OrRaise;
-use crate::{dtypes, imported};
+use crate::{dtypes, imported, intern};
 
 /// `numpy.asarray(object, dtype)`, unless that would drop a mask.
 pub fn convert<'py>(
@@ -93,19 +93,23 @@ fn layout(array: &Bound<'_, PyUntypedArray>, dtype: DType) -> PyResult<Layout> {
 
 fn view(array: &Bound<'_, PyUntypedArray>, dtype: DType, lender: Lender) -> PyResult<DynArray> {
     let layout = layout(array, dtype)?;
+    let outlives_call = matches!(lender, Lender::Device { .. });
+    let owner =
+        (array.clone().unbind(), outlives_call.then(|| forbid_resizing(array)).transpose()?);
     // SAFETY: the object is an ndarray with this layout, and NumPy does not move the memory of an
     // array that has other references.
     unsafe {
         let address = (*array.as_array_ptr()).fields.data.expose_provenance();
-        DynArray::borrowed(
-            address,
-            dtype,
-            layout,
-            is_writable(array),
-            lender,
-            array.clone().unbind(),
-        )
-        .or_raise()
+        DynArray::borrowed(address, dtype, layout, is_writable(array), lender, owner).or_raise()
+    }
+}
+
+/// While this weak reference lives, NumPy refuses to resize the array that owns the memory. An
+/// ordinary reference would not stop `resize(refcheck=False)`.
+fn forbid_resizing(array: &Bound<'_, PyUntypedArray>) -> PyResult<Py<PyWeakrefReference>> {
+    match array.getattr(intern!(array.py(), "base"))?.cast::<PyUntypedArray>() {
+        Ok(base) => forbid_resizing(base),
+        Err(_) => Ok(PyWeakrefReference::new(array)?.unbind()),
     }
 }
 

@@ -9,6 +9,7 @@ use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyTuple};
 use crate::array::Array;
 use crate::errors::OrRaise;
 use crate::libraries::{Library, Purpose};
+use crate::sharing::Use;
 use crate::{imported, numpy_arrays};
 
 /// What sort of object an operand is.
@@ -122,7 +123,13 @@ impl Reading {
     }
 }
 
-impl Operand<'_> {
+impl<'py> Operand<'py> {
+    /// Its part in some work, unless it is a number.
+    pub fn used(&self, is_written: bool) -> Option<Use<'_, 'py>> {
+        let source = self.library.as_ref().map(|library| (library, &self.object));
+        self.get().array().map(|array| Use { array, is_written, source })
+    }
+
     pub fn get(&self) -> ops::Operand<'_> {
         match &self.value {
             Value::Number(number) => ops::Operand::Scalar(*number),

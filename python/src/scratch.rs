@@ -1,5 +1,7 @@
 //! Temporary arrays from the allocator of the operands' library.
 
+use std::any::Any;
+
 use ferrokern::untyped::Allocator;
 use ferrokern::{Error, Stream};
 use pyo3::exceptions::PyMemoryError;
@@ -7,7 +9,7 @@ use pyo3::prelude::*;
 
 use crate::errors::interruption;
 use crate::intern;
-use crate::libraries::Library;
+use crate::libraries::{self, Library};
 use crate::operand::Operand;
 
 /// A `_libraries.Library` that lends scratch, and one of its arrays to say where.
@@ -22,9 +24,11 @@ unsafe impl Allocator for Lending {
         &self,
         stream: &Stream,
         bytes: usize,
-    ) -> ferrokern::Result<(usize, Box<dyn Send + Sync>)> {
+    ) -> ferrokern::Result<(usize, Box<dyn Any + Send + Sync>)> {
         Python::attach(|py| {
-            let made = self.library.call_method1(py, intern!(py, "scratch"), (&self.like, bytes));
+            let make =
+                || self.library.call_method1(py, intern!(py, "scratch"), (&self.like, bytes));
+            let made = libraries::with_room(py, stream.device(), make);
             match made.and_then(|made| made.extract::<(usize, Py<PyAny>)>(py)) {
                 Ok((address, owner)) => Ok((address, Box::new(owner) as _)),
                 Err(error) if error.is_instance_of::<PyMemoryError>(py) => {

@@ -72,6 +72,18 @@ def test_64_bit_results_follow_jaxs_setting(place, is_wide, dtype):
         assert_same(fk.argmax(put(GRID, place), axis=1), np.full(4, 5, dtype), place)
 
 
+@pytest.mark.parametrize(
+    ("value", "dtype"), [(2**30, np.int32), (-(2**30) - 1, np.int32), (2**31, np.uint32)]
+)
+@pytest.mark.parametrize("axis", [None, 1])
+def test_an_integer_that_jax_would_cut_short_is_an_error(place, value, dtype, axis):
+    array = put(np.array([[0, 0], [value, value]], dtype), place)
+    with pytest.raises(OverflowError, match=rf"holds {2 * value},.*jax_enable_x64"):
+        fk.sum(array, axis)
+    with jax.enable_x64():
+        assert np.asarray(fk.sum(array, axis)).sum() == 2 * value
+
+
 def test_nothing_is_copied_either_way(place):
     array = put(GRID, place)
     if place == "cpu":

@@ -98,11 +98,10 @@ class TestAnotherLibrarysCapture:
                 __cuda_array_interface__["stream"] = home.handle
 
             with Foreign.home:
-                x = fk.empty(3)
                 for capturing in "1", "0":
                     os.environ["CAPTURING"], before = capturing, number("questions")
-                    fk.negative(Foreign(), out=x)
-                    x += 1
+                    for _ in range(40):  # Loans are looked at in batches.
+                        fk.negative(Foreign(), out=Foreign())
                     print(number("questions") > before)
             """
         )

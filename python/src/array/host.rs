@@ -8,7 +8,8 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
 
-use crate::errors::{OrRaise, detached, type_name};
+use crate::errors::{OrRaise, type_name};
+use crate::sharing::{self, Use};
 use crate::{call, dtypes, imported, numpy_arrays, stream};
 
 /// The stream on which to copy `array` to the host.
@@ -24,7 +25,9 @@ fn stream_for_reading(array: &DynArray) -> PyResult<Stream> {
 
 fn download(py: Python<'_>, array: &DynArray, target: &DynArray) -> PyResult<()> {
     let stream = stream_for_reading(array)?;
-    detached(py, || ops::assign(&stream, target, ops::Operand::Array(array)))
+    sharing::run(py, &stream, [Use::read(array)], || {
+        ops::assign(&stream, target, ops::Operand::Array(array))
+    })
 }
 
 pub fn to_numpy<'py>(
@@ -51,7 +54,7 @@ pub fn into_numpy(array: &DynArray, out: &Bound<'_, PyAny>) -> PyResult<()> {
     }
     call::write_to(out, None, |target| {
         let (stream, target) = (stream_for_reading(array)?, target.array());
-        detached(py, || ops::copy_into(&stream, array, target))
+        sharing::run(py, &stream, [Use::read(array)], || ops::copy_into(&stream, array, target))
     })
 }
 

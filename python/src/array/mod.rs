@@ -13,8 +13,9 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule, PyDict, PyTuple};
 
-use crate::errors::{OrRaise, detached};
+use crate::errors::OrRaise;
 use crate::operand::Reading;
+use crate::sharing::{self, Use};
 use crate::{call, cuda_array_interface, dlpack, dtypes, functions, imported, stream};
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -29,7 +30,7 @@ pub struct Array(pub DynArray);
 impl Array {
     fn converted(&self, py: Python<'_>, dtype: DType) -> PyResult<Self> {
         let stream = stream::current(self.0.device());
-        detached(py, || self.0.copy_to(&stream, dtype)).map(Self)
+        sharing::copy(py, &stream, &self.0, dtype).map(Self)
     }
 }
 
@@ -219,7 +220,8 @@ impl Array {
             call::choose_stream(py, [&operand].into_iter(), Some(target.device()))?,
             operand.get(),
         );
-        detached(py, || ops::assign(&stream, &target, value))
+        let uses = operand.used(false).into_iter().chain([Use::write(&target)]);
+        sharing::run(py, &stream, uses, || ops::assign(&stream, &target, value))
     }
 
     fn __delitem__(&self, _index: &Object<'_>) -> PyResult<()> {

@@ -11,8 +11,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use super::*;
-use crate::errors::{OrRaise, detached};
-use crate::stream;
+use crate::errors::OrRaise;
+use crate::{sharing, stream};
 
 /// The arguments of `__dlpack__`.
 pub struct Request {
@@ -66,14 +66,12 @@ pub fn export<'py>(
             "the export needs a copy, which would be empty until the graph is replayed",
         ));
     }
-    let array = detached(py, || {
-        let array = if is_copy { array.copy_to(&current, array.dtype())? } else { array.clone() };
-        match &consumer {
-            Some(stream) => array.export(Some(stream))?,
-            None => array.export_unordered(),
-        }
-        Ok(array)
-    })?;
+    let array =
+        if is_copy { sharing::copy(py, &current, array, array.dtype())? } else { array.clone() };
+    match &consumer {
+        Some(stream) => sharing::export(py, &array, Some(stream))?,
+        None => sharing::check(py, &array).map(|()| array.mark_shared())?,
+    }
 
     let flags = if array.is_writable() { 0 } else { READ_ONLY } | if is_copy { COPIED } else { 0 };
     let context = null_mut();

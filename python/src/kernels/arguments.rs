@@ -11,6 +11,7 @@ use pyo3::types::{PyBytes, PyTuple};
 use super::Object;
 use crate::libraries::Purpose;
 use crate::operand::{Kind, Operand, Reading};
+use crate::sharing::Use;
 use crate::{imported, numpy_arrays};
 
 /// An argument that has been read.
@@ -29,6 +30,13 @@ impl<'py> Given<'py> {
     pub fn operand(&self) -> Option<&Operand<'py>> {
         match self {
             Self::Operand { operand, .. } => Some(operand),
+            _ => None,
+        }
+    }
+
+    pub fn used(&self) -> Option<Use<'_, 'py>> {
+        match self {
+            Self::Operand { operand, is_written, .. } => operand.used(*is_written),
             _ => None,
         }
     }
@@ -54,11 +62,6 @@ impl<'py> Given<'py> {
             Self::Operand { operand, is_written: true, swapped: Some(original) } => {
                 original.set_item(original.py().Ellipsis(), &operand.object)
             }
-            Self::Operand {
-                operand: Operand { object, library: Some(library), .. },
-                is_written: true,
-                ..
-            } => library.note_write(object),
             _ => Ok(()),
         }
     }

@@ -12,7 +12,7 @@ use pyo3::types::{PyBool, PyBytes, PyList, PyTuple};
 
 use crate::devices::{self, DeviceArgument};
 use crate::errors::{OrRaise, detached, type_name};
-use crate::{call, stream};
+use crate::{call, sharing, stream};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -142,8 +142,9 @@ impl Kernel {
             stream.map_or(chosen, stream::or_recorder),
             given.iter().map(Given::get).collect::<Vec<_>>(),
         );
+        let uses = given.iter().filter_map(Given::used);
         // SAFETY: Python has no `unsafe`. Whoever loads an unsafe kernel takes its conditions on.
-        detached(py, || unsafe { kernel.launch(&stream, &config, &arguments) })?;
+        sharing::run(py, &stream, uses, || unsafe { kernel.launch(&stream, &config, &arguments) })?;
         given.iter().try_for_each(Given::finish)
     }
 }

@@ -87,6 +87,17 @@ IN_CONTEXT(cuGraphLaunch, (word graph, word stream),
 IN_CONTEXT(cuStreamCreate, (word *stream), static word next = 1000; *stream = next++)
 IN_CONTEXT(cuStreamDestroy_v2, ())
 IN_CONTEXT(cuStreamIsCapturing, (word stream, int *status), *status = setting("CAPTURING", 0))
+/* There is one captured graph. `destroy_captured_graph` lets go of all that it holds. */
+static struct { void *data; void (*destroy)(void *); } held[64];
+static word held_count;
+void destroy_captured_graph(void) {
+    while (held_count) held_count--, held[held_count].destroy(held[held_count].data);
+}
+IN_CONTEXT(cuStreamGetCaptureInfo_v2, (word stream, int *status, word *id, word *graph), *graph = 1)
+IN_CONTEXT(cuUserObjectCreate, (word *object, void *data, void (*destroy)(void *)),
+           if (held_count == 64) return 2;
+           held[held_count].data = data; held[held_count].destroy = destroy; *object = ++held_count)
+IN_CONTEXT(cuGraphRetainUserObject, ())
 ANYWHERE(cuThreadExchangeStreamCaptureMode, (int *mode),
          int old = capture_mode; capture_mode = *mode; *mode = old)
 IN_CONTEXT(cuStreamQuery, (), questions++)

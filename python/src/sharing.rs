@@ -1,0 +1,190 @@
+//! Work on memory that another library has too.
+//!
+//! That library goes on using the memory between our calls: it may move it, work on it on its
+//! current stream, or count on its contents for a gradient. So all work on existing arrays goes
+//! through [`run`].
+
+use std::collections::HashMap;
+
+use ferrokern::untyped::DynArray;
+use ferrokern::{Device, DeviceKind, Error, Stream};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::errors::{OrRaise, detached};
+use crate::libraries::Library;
+use crate::{imported, stream};
+
+type Object<'py> = Bound<'py, PyAny>;
+
+/// The owner of a tensor's memory, where that is used after the call that borrowed it: by a view,
+/// or by a graph. `Library.watch` in `_libraries.py` gives the functions.
+pub struct Watched {
+    _memory: Box<dyn Send + Sync>,
+    /// Which Python object the tensor is. `note_write` keeps it alive.
+    identity: usize,
+    /// The address and the size of its storage when it was borrowed.
+    extent: (usize, usize),
+    address: Py<PyAny>,
+    size: Py<PyAny>,
+    note_write: Py<PyAny>,
+}
+
+impl Watched {
+    pub fn new(
+        tensor: &Object<'_>,
+        functions: &Object<'_>,
+        memory: Box<dyn Send + Sync>,
+    ) -> PyResult<Self> {
+        let (address, size, note_write) = functions.extract()?;
+        let identity = tensor.as_ptr().addr();
+        let watched = Self { _memory: memory, identity, extent: (0, 0), address, size, note_write };
+        Ok(Self { extent: watched.current_extent(tensor.py())?, ..watched })
+    }
+
+    fn current_extent(&self, py: Python<'_>) -> PyResult<(usize, usize)> {
+        Ok((self.address.call0(py)?.extract(py)?, self.size.call0(py)?.extract(py)?))
+    }
+
+    fn check(&self, py: Python<'_>) -> PyResult<()> {
+        let (address, size) = self.current_extent(py)?;
+        if address == self.extent.0 && size >= self.extent.1 {
+            return Ok(());
+        }
+        Err(PyValueError::new_err(
+            "a tensor was resized or moved after this view or graph was made of it, and its old \
+             memory is gone; call fk.asarray on the tensor again, or record the graph again",
+        ))
+    }
+}
+
+/// What some work does with one array.
+#[derive(Clone, Copy)]
+pub struct Use<'a, 'py> {
+    pub array: &'a DynArray,
+    pub is_written: bool,
+    /// The other library's array that it was borrowed from, for this call.
+    pub source: Option<(&'a Library<'py>, &'a Object<'py>)>,
+}
+
+impl<'a> Use<'a, '_> {
+    pub fn read(array: &'a DynArray) -> Self {
+        Self { array, is_written: false, source: None }
+    }
+
+    pub fn write(array: &'a DynArray) -> Self {
+        Self { array, is_written: true, source: None }
+    }
+
+    fn note_write(self, py: Python<'_>) -> PyResult<()> {
+        match (self.source, self.array.owner::<Watched>()) {
+            (Some((library, object)), _) => library.note_write(object),
+            (None, Some(watched)) => watched.note_write.call0(py).map(drop),
+            (None, None) => Ok(()),
+        }
+    }
+}
+
+/// Fails if the array is a view of a tensor whose memory is gone.
+pub fn check(py: Python<'_>, array: &DynArray) -> PyResult<()> {
+    array.owner::<Watched>().map_or(Ok(()), |watched| watched.check(py))
+}
+
+/// Has `work` queue its operations on `stream`, without the GIL. `uses` are the arrays that it
+/// reads and writes, apart from new ones.
+pub fn run<'a, 'py: 'a, T: Send>(
+    py: Python<'py>,
+    stream: &Stream,
+    uses: impl IntoIterator<Item = Use<'a, 'py>, IntoIter: Clone>,
+    work: impl FnOnce() -> ferrokern::Result<T> + Send,
+) -> PyResult<T> {
+    let uses = uses.into_iter();
+    let shared = uses.clone().map(|each| each.array).filter(|array| array.is_shared());
+    let mut others = Vec::new();
+    if shared.clone().next().is_some() {
+        shared.clone().try_for_each(|array| check(py, array))?;
+        if !stream.is_recording() {
+            others = current_streams(py, stream.device())?.into_iter().map(|it| it.0).collect();
+            others.retain(|other| {
+                other != stream && !shared.clone().all(|array| array.is_ordered_with(other))
+            });
+        }
+    }
+    let outcome = py.detach(|| stream.ordered_with(&others, work));
+    // Work that ends in one of these errors may have written part of its result.
+    let has_run = matches!(outcome, Ok(_) | Err(Error::KernelPanic(_) | Error::Interrupted));
+    let outcome = outcome.or_raise();
+    if has_run && !stream.is_recording() {
+        uses.filter(|each| each.is_written).try_for_each(|each| each.note_write(py))?;
+    }
+    outcome
+}
+
+/// A row-major copy of `array` as `dtype`, on the device of `stream`.
+pub fn copy(
+    py: Python<'_>,
+    stream: &Stream,
+    array: &DynArray,
+    dtype: ferrokern::untyped::DType,
+) -> PyResult<DynArray> {
+    // From another device it goes through the host, on that device's default stream.
+    let is_here = array.device() == stream.device();
+    let reader = if is_here { stream.clone() } else { array.device().default_stream() };
+    run(py, &reader, [Use::read(array)], || array.copy_to(stream, dtype))
+}
+
+/// PyTorch's and CuPy's current streams, and whether each is sure to stay alive after this call.
+fn current_streams(py: Python<'_>, device: Device) -> PyResult<Vec<(Stream, bool)>> {
+    let DeviceKind::Cuda(ordinal) = device.kind() else { return Ok(Vec::new()) };
+    let found = imported!(py, "ferrokern._libraries", "current_streams")?.call1((ordinal,))?;
+    let borrow = |pair: PyResult<Object<'_>>| {
+        let (handle, keeper): (usize, Option<Py<PyAny>>) = pair?.extract()?;
+        let is_kept = keeper.is_some();
+        // SAFETY: it is a library's current stream on this device, which lives at least for this
+        // call. Callers keep it for longer only where `keeper` keeps it alive.
+        let stream = unsafe { Stream::borrowed(device, handle, keeper) };
+        let is_default = stream.handle() == 0;
+        Ok((stream, is_kept || is_default))
+    };
+    found.try_iter()?.map(borrow).collect()
+}
+
+/// Prepares `array` for a consumer that uses it on the stream `consumer`. Without one, this waits
+/// for our work on the array.
+pub fn export(py: Python<'_>, array: &DynArray, consumer: Option<&Stream>) -> PyResult<()> {
+    let device = array.device();
+    let theirs = current_streams(py, device)?.into_iter();
+    // An exchange protocol does not keep the consumer's stream alive, so it can be remembered only
+    // if it is one that we can keep alive ourselves.
+    let mut kept = theirs.filter_map(|(stream, is_kept)| is_kept.then_some(stream));
+    let remembered = match consumer {
+        Some(consumer) => kept
+            .chain([stream::current(device), device.default_stream()])
+            .find(|stream| stream == consumer),
+        None => Some(kept.next().unwrap_or_else(|| device.default_stream())),
+    };
+    let export = || {
+        array.export(consumer)?;
+        remembered.as_ref().map_or(Ok(()), |stream| array.set_consumer(stream))
+    };
+    match consumer {
+        Some(consumer) => run(py, consumer, [Use::read(array)], export),
+        None => check(py, array).and_then(|()| detached(py, export)),
+    }
+}
+
+/// The arrays of a graph, and whether it writes each. A tensor that many of its steps have borrowed
+/// is listed once, so that a replay checks it once.
+pub fn arrays_of(graph: &ferrokern::Graph) -> Vec<(DynArray, bool)> {
+    let mut arrays: Vec<(DynArray, bool)> = Vec::new();
+    let mut positions = HashMap::new();
+    for (array, is_written) in graph.arrays() {
+        let tensor = array.owner::<Watched>().map(|watched| (watched.identity, watched.extent));
+        let next = arrays.len();
+        match tensor.map_or(next, |tensor| *positions.entry(tensor).or_insert(next)) {
+            position if position < next => arrays[position].1 |= is_written,
+            _ => arrays.push((array.clone(), is_written)),
+        }
+    }
+    arrays
+}
