@@ -66,12 +66,12 @@ def test_shared_array(kernels, device):
     assert_same(out, np.roll(values, -1, axis=1))
 
 
-@pytest.mark.parametrize("width", [32, 8])
+@pytest.mark.parametrize("width", [32, 8, 4, 2])
 def test_shuffles(kernels, device, width):
     values, out, found = random_values(64, np.float64), np.zeros((64, 4)), np.zeros((64, 4), bool)
     kernels.shuffles(values, width, out, found, grid=1, block=64, device=device)
     thread = np.arange(64)
-    source = np.array([thread // width * width + 5, thread - 3, thread + 3, thread ^ 6])
+    source = np.array([thread // width * width + 5 % width, thread - 3, thread + 3, thread ^ 6])
     in_range = source // width == thread // width
     assert_same(found.T, in_range)
     assert_same(out.T, values[np.where(in_range, source, thread)])

@@ -1,10 +1,11 @@
 //! Exchanges among some of a warp's lanes, under rust-cuda's names.
 
+use super::shuffle_relative;
 use crate::Plain;
 use crate::platform::{self, Shuffle};
 
 macro_rules! shuffles {
-    ($(#[doc = $doc:literal] $name:ident($by:ident) = $how:ident;)*) => {$(
+    ($(#[doc = $doc:literal] $name:ident($by:ident) = $shuffle:path, $how:ident;)*) => {$(
         #[doc = $doc]
         ///
         /// The warp is cut into groups of `width` lanes. If that lane is outside the caller's group,
@@ -15,20 +16,20 @@ macro_rules! shuffles {
         /// call. `width` must be a power of two up to 32.
         #[inline(always)]
         pub unsafe fn $name<T: Plain>(mask: u32, value: T, $by: u32, width: u32) -> (T, bool) {
-            platform::shuffle(Shuffle::$how, mask, value, $by, width)
+            $shuffle(Shuffle::$how, mask, value, $by, width)
         }
     )*};
 }
 
 shuffles! {
-    /// The value of lane `index` of the caller's group.
-    warp_shuffle_idx(index) = Index;
+    /// The value of lane `index % width` of the caller's group.
+    warp_shuffle_idx(index) = platform::shuffle, Index;
     /// The value of the lane `delta` below.
-    warp_shuffle_up(delta) = Up;
+    warp_shuffle_up(delta) = shuffle_relative, Up;
     /// The value of the lane `delta` above.
-    warp_shuffle_down(delta) = Down;
+    warp_shuffle_down(delta) = shuffle_relative, Down;
     /// The value of the lane whose number differs in the bits of `flip`.
-    warp_shuffle_xor(flip) = Xor;
+    warp_shuffle_xor(flip) = shuffle_relative, Xor;
 }
 
 macro_rules! votes {

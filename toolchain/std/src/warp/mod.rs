@@ -24,9 +24,14 @@ pub fn lane_id() -> u32 {
 }
 
 /// Waits for the lanes whose bits are set in `mask`, and orders their memory accesses.
+///
+/// A lane whose own bit is not set takes no part, and returns at once.
 #[inline(always)]
 pub fn sync_warp(mask: u32) {
-    platform::sync_warp(mask);
+    // PTX leaves the instruction undefined for such a lane. The first test folds away the second.
+    if mask == ALL_LANES || mask.wrapping_shr(lane_id()) & 1 == 1 {
+        platform::sync_warp(mask);
+    }
 }
 
 /// A word whose bit `i` is lane `i`'s `predicate`.
@@ -35,7 +40,7 @@ pub fn ballot(predicate: bool) -> u32 {
     platform::ballot(ALL_LANES, predicate)
 }
 
-/// The `value` of lane `source`.
+/// The `value` of lane `source % 32`, so that `lane_id() + 1` rotates the values.
 #[inline(always)]
 pub fn shuffle<T: Plain>(value: T, source: u32) -> T {
     platform::shuffle(Shuffle::Index, ALL_LANES, value, source, WARP_SIZE).0
@@ -44,19 +49,31 @@ pub fn shuffle<T: Plain>(value: T, source: u32) -> T {
 /// The `value` of the lane `distance` below this one, or its own where there is none.
 #[inline(always)]
 pub fn shuffle_up<T: Plain>(value: T, distance: u32) -> T {
-    platform::shuffle(Shuffle::Up, ALL_LANES, value, distance, WARP_SIZE).0
+    shuffle_relative(Shuffle::Up, ALL_LANES, value, distance, WARP_SIZE).0
 }
 
 /// The `value` of the lane `distance` above this one, or its own where there is none.
 #[inline(always)]
 pub fn shuffle_down<T: Plain>(value: T, distance: u32) -> T {
-    platform::shuffle(Shuffle::Down, ALL_LANES, value, distance, WARP_SIZE).0
+    shuffle_relative(Shuffle::Down, ALL_LANES, value, distance, WARP_SIZE).0
 }
 
-/// The `value` of the lane whose number differs from this one's in the bits of `flip`.
+/// The `value` of the lane whose number differs from this one's in the bits of `flip`, or its own
+/// where there is none.
 #[inline(always)]
 pub fn shuffle_xor<T: Plain>(value: T, flip: u32) -> T {
-    platform::shuffle(Shuffle::Xor, ALL_LANES, value, flip, WARP_SIZE).0
+    shuffle_relative(Shuffle::Xor, ALL_LANES, value, flip, WARP_SIZE).0
+}
+
+/// A shuffle that finds its source lane from the caller's, and stays within a group of `width`.
+///
+/// The instruction reads only the low five bits of `by`, and lets an exclusive or reach into an
+/// earlier group. From `width` on no lane has a source, so each reads its own value instead.
+#[inline(always)]
+fn shuffle_relative<T: Plain>(how: Shuffle, mask: u32, value: T, by: u32, width: u32) -> (T, bool) {
+    let is_near = by < width;
+    let (value, found) = platform::shuffle(how, mask, value, if is_near { by } else { 0 }, width);
+    (value, found && is_near)
 }
 
 /// Combines the values of each group of `width` neighbouring lanes, in a fixed order, and gives
@@ -65,7 +82,7 @@ pub fn shuffle_xor<T: Plain>(value: T, flip: u32) -> T {
 pub fn reduce_groups<T: Plain>(mut value: T, width: u32, combine: impl Fn(T, T) -> T) -> T {
     let mut flip = 1;
     while flip < width {
-        let other = shuffle_xor(value, flip);
+        let (other, _) = platform::shuffle(Shuffle::Xor, ALL_LANES, value, flip, WARP_SIZE);
         // Both lanes put the lower one first, so they agree even if `combine` does not commute.
         let (low, high) = if lane_id() & flip == 0 { (value, other) } else { (other, value) };
         value = combine(low, high);
