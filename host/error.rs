@@ -8,8 +8,8 @@ use crate::Device;
 /// The result of anything in this crate that can fail.
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Why a call failed. Unless a kernel panicked or the GPU itself faulted, nothing was written; and
-/// unless the GPU faulted, the next call works.
+/// Why a call failed. Unless a kernel panicked or was interrupted, or the GPU itself faulted,
+/// nothing was written; and unless the GPU faulted, the next call works.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

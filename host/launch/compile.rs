@@ -7,14 +7,14 @@ use crate::Result;
 
 static INTERRUPTED: OnceBox<fn() -> bool> = OnceBox::new();
 
-/// Has `interrupted` asked many times a second while a compiler runs. If it says yes, the compiler
-/// is stopped and the call fails with [`Interrupted`](crate::Error::Interrupted). Only the first
-/// such function counts.
+/// Has `interrupted` asked several times a second while a compiler runs, or a kernel on the CPU. If
+/// it says yes, that is stopped and the call fails with [`Interrupted`](crate::Error::Interrupted).
+/// Only the first such function counts.
 pub fn on_interrupt(interrupted: fn() -> bool) {
     let _ = INTERRUPTED.set(Box::new(interrupted));
 }
 
-fn interrupted() -> bool {
+pub(super) fn interrupted() -> bool {
     INTERRUPTED.get().is_some_and(|interrupted| interrupted())
 }
 

@@ -1,14 +1,16 @@
 //! Runs a kernel's threads on the CPU, for `sim` and `cpu`.
 
+use std::cell::Cell;
 use std::io::Write;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Condvar, Mutex};
+use std::time::{Duration, Instant};
 
-use ferrokern_abi::sim::{Argument, Entry, Statics};
+use ferrokern_abi::sim::{self, Argument, Entry};
 use ferrokern_builder::{Sources, Target};
-use ferrokern_sim::{Fault, Options};
+use ferrokern_sim::{Fault, Grid, Options};
 use libloading::Library;
 
+use super::compile::interrupted;
 use super::{Code, Launch, Origin, Program, compile};
 use crate::fork::{PerProcess, lock};
 use crate::{Device, DeviceKind, Error, Panic, Result, settings, threads};
@@ -16,9 +18,9 @@ use crate::{Device, DeviceKind, Error, Panic, Result, settings, threads};
 /// A program as a shared library. It is never unloaded: it has set a panic hook.
 pub struct Compiled {
     entries: Vec<Entry>,
-    statics: extern "C" fn() -> Statics,
-    /// Held while a launch uses the statics.
-    turn: PerProcess<Mutex<()>>,
+    library: ferrokern_sim::Library,
+    /// Whether a launch is using the shared statics.
+    in_use: PerProcess<(Mutex<bool>, Condvar)>,
 }
 
 impl Compiled {
@@ -70,20 +72,49 @@ impl Compiled {
                 library.get::<Entry>(&format!("ferrokern_kernel_{symbol}")).map(|entry| *entry)
             };
             let entries = program.signatures.iter().map(|signature| entry(&signature.symbol));
-            let (entries, statics) = (
-                entries.collect::<std::result::Result<_, _>>()?,
-                *library.get("ferrokern_shared_statics")?,
-            );
-            Ok(Self { entries, statics, turn: PerProcess::new() })
+            let entries = entries.collect::<std::result::Result<_, _>>()?;
+            let exports = library.get::<extern "C" fn() -> sim::Library>(sim::Library::SYMBOL)?;
+            let library = ferrokern_sim::Library::new(exports());
+            Ok(Self { entries, library, in_use: PerProcess::new() })
+        }
+    }
+
+    /// Waits until no other launch uses the shared statics.
+    fn reserve_statics(&self) -> Result<Reservation> {
+        let in_use = self.in_use.get(|| Some(Default::default())).expect("it is always made");
+        let reserve = |in_use: &mut bool| !std::mem::replace(in_use, true);
+        match threads::wait_until((&in_use.0, &in_use.1), reserve, || !is_interrupted()) {
+            true => Ok(Reservation(in_use)),
+            false => Err(Error::Interrupted),
         }
     }
 }
 
-/// A launch that other threads may take blocks of.
-struct Shared<'a>(ferrokern_sim::Launch<'a>);
+struct Reservation(&'static (Mutex<bool>, Condvar));
 
-// SAFETY: its pointers are to arguments that nothing changes, and blocks are made to run at once.
-unsafe impl Sync for Shared<'_> {}
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        let (in_use, released) = self.0;
+        *lock(in_use) = false;
+        released.notify_one();
+    }
+}
+
+/// Whether the user wants this thread's launch stopped, as by Ctrl-C.
+fn is_interrupted() -> bool {
+    /// Asking takes Python's lock, which a busy Python thread gives up only after 5 ms.
+    const INTERVAL: Duration = Duration::from_millis(200);
+    thread_local! {
+        static LAST_ASKED: Cell<Option<Instant>> = const { Cell::new(None) };
+    }
+    let is_due = LAST_ASKED.get().is_none_or(|last| last.elapsed() >= INTERVAL);
+    // A worker must not wait for that lock, since the thread that holds it may wait for the worker.
+    if !is_due || rayon::current_thread_index().is_some() {
+        return false;
+    }
+    LAST_ASKED.set(Some(Instant::now()));
+    interrupted()
+}
 
 /// # Safety
 /// The arguments must be what the kernel expects, with addresses in host memory.
@@ -103,47 +134,60 @@ pub unsafe fn run(launch: &Launch, device: Device, arguments: &[Argument]) -> Re
         shared_bytes: launch.shared_bytes as u32,
         arguments,
     };
-    let statics = compiled.map(|compiled| (compiled.statics)()).filter(|statics| statics.size > 0);
-    let _turn = compiled
-        .filter(|_| statics.is_some())
-        .and_then(|compiled| compiled.turn.get(|| Some(Mutex::default())))
-        .map(lock);
-    // SAFETY: the caller's promise, and the lock guards the statics.
-    let outcome = unsafe {
-        if device.kind() == DeviceKind::Cpu && statics.is_none() {
-            run_in_parallel(&Shared(launch))
-        } else {
-            launch.run_with(&Options { blocks: None, order, statics })
-        }
-    };
-    outcome.map_err(|error| describe(name, error))
+    let library = compiled.map(|compiled| &compiled.library);
+    let statics = library.map(ferrokern_sim::Library::statics).filter(|statics| statics.size > 0);
+    let _reservation =
+        compiled.filter(|_| statics.is_some()).map(Compiled::reserve_statics).transpose()?;
+    let in_parallel = device.kind() == DeviceKind::Cpu && statics.is_none();
+    // SAFETY: the caller guarantees the arguments. A kernel with statics has reserved them, and runs
+    // on this thread alone.
+    unsafe { run_grid(name, launch, Options { library, order, statics }, in_parallel) }
 }
 
-unsafe fn run_in_parallel(launch: &Shared<'_>) -> std::result::Result<(), ferrokern_sim::Error> {
+/// # Safety
+/// As for [`Grid::work`], on several threads if `in_parallel`.
+unsafe fn run_grid(
+    name: &str,
+    launch: ferrokern_sim::Launch<'_>,
+    options: Options,
+    in_parallel: bool,
+) -> Result<()> {
     /// Starting a thread costs about as much as this many additions.
     const THREAD_COST: usize = 64;
-    let (failed, first) = (AtomicBool::new(false), Mutex::new(None));
-    let work = launch.0.block.volume() as usize * THREAD_COST;
-    threads::share_out(launch.0.grid.volume() as usize, work, &|blocks| {
-        let Shared(launch) = launch;
-        let options =
-            Options { blocks: Some(blocks.start as u64..blocks.end as u64), ..Options::default() };
-        if failed.load(Ordering::Relaxed) {
-            return;
+    let (blocks, threads) = (launch.grid.volume() as usize, launch.block.volume() as usize);
+    let (per_task, pool) =
+        if in_parallel { threads::split(blocks, threads * THREAD_COST) } else { (1, None) };
+    let grid = Grid::new(launch, options, per_task as u64);
+    let (was_interrupted, first_error) = (Cell::new(false), Mutex::new(None));
+    let poll = || {
+        if !was_interrupted.get() && is_interrupted() {
+            was_interrupted.set(true);
+            grid.stop();
         }
-        // SAFETY: the caller's promise.
-        if let Err(error) = unsafe { launch.run_with(&options) } {
-            failed.store(true, Ordering::Relaxed);
-            lock(&first).get_or_insert(error);
+    };
+    let work = |poll: &dyn Fn()| {
+        // SAFETY: the caller guarantees the arguments and the statics.
+        if let Err(error) = unsafe { grid.work(Some(poll)) } {
+            lock(&first_error).get_or_insert(error);
         }
-    });
-    lock(&first).take().map_or(Ok(()), Err)
+    };
+    match pool {
+        Some(pool) => {
+            let helpers = pool.current_num_threads().min(blocks.div_ceil(per_task)) - 1;
+            threads::with_helpers(pool, helpers, &|| work(&|| ()), || work(&poll), &poll);
+        }
+        None => work(&poll),
+    }
+    if was_interrupted.get() {
+        return Err(Error::Interrupted);
+    }
+    lock(&first_error).take().map_or(Ok(()), |error| Err(describe(name, error)))
 }
 
 fn describe(kernel: &str, error: ferrokern_sim::Error) -> Error {
     let ferrokern_sim::Error { block, thread, fault } = error;
     let (place, message) = match fault {
-        Fault::Panic(place, message) => (Some(place), message),
+        Fault::Panic(place, message) => (Some(place).filter(|place| place.line > 0), message),
         Fault::DivergentBarrier(ref place, _) => (Some(place.clone()), format!("it {fault}")),
         other => (None, format!("it {other}")),
     };

@@ -82,6 +82,32 @@ pub fn exchanges(values: &[u64], out: Output<[u64; 6]>) {
     }
 }
 
+#[kernel]
+pub fn shuffles_by(by: u32, out: Output<[u32; 5]>) {
+    let lane = warp::lane_id();
+    let results = [
+        warp::shuffle(lane, by),
+        warp::shuffle_up(lane, by),
+        warp::shuffle_down(lane, by),
+        warp::shuffle_xor(lane, by),
+        warp::shuffle_down(lane, 33),
+    ];
+    for (_, slot) in out {
+        *slot = results;
+    }
+}
+
+/// Every lane makes the call, and those in `mask` count the arrivals that they see after it.
+#[kernel]
+pub fn arrivals_in_mask(mask: u32, arrived: &AtomicU32, out: Output<u32>) {
+    let takes_part = mask >> warp::lane_id() & 1;
+    arrived.fetch_add(takes_part, Relaxed);
+    warp::sync_warp(mask);
+    for (_, slot) in out {
+        *slot = takes_part * arrived.load(Relaxed);
+    }
+}
+
 macro_rules! integer_atomics {
     ($($name:ident: $integer:ty, $atomic:ty;)*) => {$(
         #[kernel]
@@ -114,6 +140,25 @@ pub fn float_atomics(values: &[f32], singles: &[AtomicF32], doubles: &[AtomicF64
         singles[1].fetch_sub(values[i], SeqCst);
         doubles[0].fetch_add(values[i].into(), Relaxed);
         doubles[1].fetch_sub(values[i].into(), SeqCst);
+    }
+}
+
+/// Adds each value to its cell, and also to copies of the cell in both kinds of shared memory.
+///
+/// # Safety
+/// There is one thread, and 4 bytes of shared memory.
+#[kernel]
+pub unsafe fn add_in_each_memory(values: &[f32], cells: &[AtomicF32], out: Output<[f32; 3]>) {
+    for (i, slot) in out {
+        let old = cells[i].fetch_add(values[i], Relaxed);
+        let add_at = |place: *mut f32| {
+            // SAFETY: the memory is aligned, and is used only through this atomic.
+            let cell = unsafe { AtomicF32::from_ptr(place) };
+            cell.store(old, Relaxed);
+            cell.fetch_add(values[i], Relaxed);
+            cell.load(Relaxed)
+        };
+        *slot = [old, add_at(shared::dynamic_shared_mem()), add_at(shared_array![f32; 1])];
     }
 }
 
@@ -154,6 +199,23 @@ pub unsafe fn reverse_in_static_shared(values: &[f64], out: Output<f64>) {
     for (_, slot) in out {
         // SAFETY: every element was written before the barrier.
         *slot = unsafe { TILE[95 - t].assume_init() };
+    }
+}
+
+/// Keeps the block's number in a shared static until all blocks have started.
+///
+/// # Safety
+/// Each block has one thread.
+#[kernel]
+pub unsafe fn keep_while_waiting(arrived: &AtomicU32, out: Output<u32>) {
+    let kept = shared_array![u32; 1];
+    // SAFETY: the block's only thread writes it.
+    unsafe { kept.write_volatile(thread::block_idx_x()) };
+    arrived.fetch_add(1, SeqCst);
+    while arrived.load(SeqCst) < thread::grid_dim_x() {}
+    for (_, slot) in out {
+        // SAFETY: it was written above.
+        *slot = unsafe { kept.read_volatile() };
     }
 }
 

@@ -37,7 +37,13 @@ pub struct Thread {
     pub shared: *mut u8,
     /// The size of the block's dynamic shared memory.
     pub shared_bytes: u32,
+    /// The block's memory for reductions.
+    pub scratch: *mut BlockScratch,
 }
+
+/// The memory through which the warps of one block combine their results.
+#[repr(C, align(16))]
+pub struct BlockScratch([u8; 1040]);
 
 /// The simulator's services. A waiting function returns `false` when the launch was abandoned;
 /// the kernel must then unwind to its entry point.
@@ -55,7 +61,7 @@ pub struct Runtime {
         gathered: *mut u8,
         present: &mut u32,
     ) -> bool,
-    /// Reports the calling thread's panic.
+    /// Reports the calling thread's panic. A line of zero says that its place is not known.
     pub panicked: unsafe extern "C" fn(site: &Site, message: *const u8, message_len: usize),
 }
 
@@ -89,4 +95,25 @@ pub struct Statics {
     pub data: *mut u8,
     /// Its size, which is zero if there are none.
     pub size: usize,
+}
+
+/// What a shared library of kernels exports besides their entry points.
+///
+/// Its threads never unwind. One that panics, overflows its stack or is interrupted is discarded
+/// where it stands, and so are the others of its launch. No destructor runs, as on a GPU.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Library {
+    /// Its shared statics.
+    pub statics: Statics,
+    /// For a signal handler that has interrupted one of its threads. Calls `pause`, during which
+    /// other threads may run, unless the thread holds a lock that they could need.
+    pub preempt: unsafe extern "C" fn(pause: unsafe extern "C" fn()) -> bool,
+    /// Clears what discarded threads have left in the calling system thread's local variables.
+    pub recover: unsafe extern "C" fn(),
+}
+
+impl Library {
+    /// The name of the `extern "C" fn() -> Library` to call once, before the first launch.
+    pub const SYMBOL: &str = "ferrokern_library";
 }

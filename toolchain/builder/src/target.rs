@@ -124,6 +124,8 @@ impl Target {
             (DebugInfo::Full, false) => &["-Cdebuginfo=full", "-Copt-level=0", "-Cstrip=none"],
             _ => &[],
         };
-        [&ROOT, checks, information].concat()
+        // The device library turns an abort in `std` into the end of one launch.
+        let linking: &[_] = if self.is_gpu() { &[] } else { &["-Clink-arg=-Wl,--wrap=abort"] };
+        [&ROOT, checks, information, linking].concat()
     }
 }

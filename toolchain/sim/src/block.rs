@@ -1,10 +1,14 @@
 //! Schedules the threads of one block.
 
-use ferrokern_abi::Dim3;
-use ferrokern_abi::sim::{Site, Thread};
+use std::mem::MaybeUninit;
 
+use ferrokern_abi::Dim3;
+use ferrokern_abi::sim::{BlockScratch, Site, Thread};
+
+use crate::clock::{Clock, Halt, Verdict};
 use crate::fiber::{Fiber, Gather, Pause};
-use crate::runtime::locate;
+use crate::runtime::{locate, text};
+use crate::stack::Stacks;
 use crate::{Error, Fault, Launch, Options};
 
 const WARP: usize = 32;
@@ -16,10 +20,13 @@ const POISON: u8 = 0xff;
 #[derive(Clone, Copy)]
 struct SharedPage(#[expect(dead_code, reason = "read through pointers")] [u8; 1024]);
 
-#[derive(Clone, Copy)]
-enum Wait {
-    Barrier(Site),
-    Warp(Gather),
+/// How a block's turn went.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Progress {
+    Ended,
+    /// One of its threads was seen to wait for a change in memory.
+    Spinning,
+    Computing,
 }
 
 pub struct Block<'a> {
@@ -27,8 +34,17 @@ pub struct Block<'a> {
     options: &'a Options,
     position: Dim3,
     shared: Vec<SharedPage>,
-    /// By rank: the threads that have begun and not ended. Each of them waits.
-    waiting: Vec<Option<(Fiber, Wait)>>,
+    scratch: Box<MaybeUninit<BlockScratch>>,
+    /// Its shared statics between its turns. All blocks have them at the same address.
+    statics: Vec<MaybeUninit<u8>>,
+    has_started: bool,
+    /// By rank: the threads that have begun and not ended, and what each waits for. It is empty
+    /// until one has to wait.
+    waiting: Vec<Option<(Fiber, Pause)>>,
+    /// How many threads are in there, and how many of those were preempted.
+    live: usize,
+    preempted: usize,
+    saw_spinning: bool,
 }
 
 impl<'a> Block<'a> {
@@ -39,137 +55,284 @@ impl<'a> Block<'a> {
             options,
             position: Dim3::default(),
             shared: vec![SharedPage([POISON; _]); pages as usize],
-            waiting: (0..launch.block.volume()).map(|_| None).collect(),
+            scratch: Box::new_uninit(),
+            statics: Vec::new(),
+            has_started: false,
+            waiting: Vec::new(),
+            live: 0,
+            preempted: 0,
+            saw_spinning: false,
         }
+    }
+
+    /// Makes this the block at `position`, before its first turn.
+    pub fn reset(&mut self, position: Dim3) {
+        (self.position, self.has_started) = (position, false);
+        self.shared.fill(SharedPage([POISON; _]));
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.has_started && self.live == 0
+    }
+
+    /// Runs the block to its end, or until other blocks should have a turn.
+    ///
+    /// # Safety
+    /// The launch's arguments must suit its kernel, and nothing else may be using the statics.
+    pub unsafe fn turn(
+        &mut self,
+        stacks: &mut Stacks,
+        clock: &mut Clock<'_>,
+    ) -> Result<Progress, Halt> {
+        let (statics, slices) = (self.options.statics, clock.slices);
+        self.saw_spinning = false;
+        if let Some(statics) = statics {
+            // SAFETY: the launch has these bytes to itself, and they are all `MaybeUninit`.
+            unsafe {
+                match self.has_started {
+                    true => statics.data.copy_from(self.statics.as_ptr().cast(), statics.size),
+                    false => statics.data.write_bytes(POISON, statics.size),
+                }
+            }
+        }
+        if !self.has_started {
+            // SAFETY: the caller guarantees that the arguments suit the kernel.
+            unsafe { self.start(stacks, clock) }?;
+        }
+        while self.live > 0 {
+            if self.run_warps(stacks, clock)? {
+                self.pass_barrier(stacks, clock)?;
+            }
+            if self.live > 0 && (self.saw_spinning || clock.slices != slices) {
+                if let Some(statics) = statics {
+                    self.statics.clear();
+                    // SAFETY: as above.
+                    self.statics.extend_from_slice(unsafe {
+                        std::slice::from_raw_parts(statics.data.cast(), statics.size)
+                    });
+                }
+                return Ok(if self.saw_spinning {
+                    Progress::Spinning
+                } else {
+                    Progress::Computing
+                });
+            }
+        }
+        Ok(Progress::Ended)
     }
 
     /// # Safety
     /// The launch's arguments must suit its kernel.
-    pub unsafe fn run(&mut self, position: Dim3) -> Result<(), Error> {
-        self.position = position;
-        self.shared.fill(SharedPage([POISON; _]));
-        if let Some(statics) = self.options.statics {
-            // SAFETY: the launch has these bytes to itself, and they are all `MaybeUninit`.
-            unsafe { statics.data.write_bytes(POISON, statics.size) };
-        }
+    unsafe fn start(&mut self, stacks: &mut Stacks, clock: &mut Clock<'_>) -> Result<(), Halt> {
+        self.has_started = true;
         let mut thread = Thread {
             thread_idx: Dim3::default(),
-            block_idx: position,
+            block_idx: self.position,
             block_dim: self.launch.block,
             grid_dim: self.launch.grid,
             shared: self.shared.as_mut_ptr().cast(),
             shared_bytes: self.launch.shared_bytes,
+            scratch: self.scratch.as_mut_ptr(),
         };
-        for rank in self.turns(self.waiting.len()) {
+        let threads = self.launch.block.volume() as usize;
+        for rank in self.turns(threads) {
             thread.thread_idx = self.launch.block.position_of(rank as u64);
-            // SAFETY: the caller's promise. No fiber outlives this block.
-            let fiber = unsafe { Fiber::new(self.launch, thread) };
-            let fiber = fiber.map_err(|e| self.error(rank, Fault::NoStack(e.to_string())))?;
-            self.advance(rank, fiber)?;
-        }
-        while self.waiting.iter().any(Option::is_some) {
-            // A warp runs as far as it can before the next gets a turn, as a GPU may let it.
-            for warp in self.turns(self.waiting.len().div_ceil(WARP)) {
-                while self.exchange_in_warp(warp * WARP)? {}
+            // SAFETY: the caller guarantees the arguments. The fiber is resumed at once, and the
+            // worker ends or abandons every block before it returns.
+            let fiber = unsafe { Fiber::new(self.launch, thread, stacks) };
+            let mut fiber = fiber.map_err(|e| self.fail(rank, Fault::NoStack(e.to_string())))?;
+            if let Some(pause) = fiber.resume(true, stacks) {
+                self.waiting.resize_with(threads, || None);
+                self.waiting[rank] = Some((fiber, pause));
+                self.live += 1;
+                if !matches!(pause, Pause::Barrier(_) | Pause::Warp(_)) {
+                    self.see_to(rank, stacks, clock)?;
+                }
             }
-            self.pass_barrier()?;
         }
-        Ok(())
+        clock.check()
     }
 
     fn turns(&self, count: usize) -> impl Iterator<Item = usize> + use<> {
         self.options.order.turns(count as u64).map(|turn| turn as usize)
     }
 
-    fn advance(&mut self, rank: usize, fiber: Fiber) -> Result<(), Error> {
-        self.waiting[rank] = match fiber.resume(true) {
-            None => None,
-            Some((fiber, Pause::Barrier(site))) => Some((fiber, Wait::Barrier(site))),
-            Some((fiber, Pause::Warp(gather))) => Some((fiber, Wait::Warp(gather))),
-            Some((fiber, Pause::Panic(location, message))) => {
-                fiber.abandon();
-                return Err(self.error(rank, Fault::Panic(location, message)));
-            }
+    /// Runs a waiting thread to its next pause, and says whether that needs to be seen to.
+    #[inline]
+    fn resume(&mut self, rank: usize, stacks: &mut Stacks) -> bool {
+        let Some((fiber, pause)) = &mut self.waiting[rank] else { return false };
+        let Some(next) = fiber.resume(true, stacks) else {
+            self.waiting[rank] = None;
+            self.live -= 1;
+            return false;
         };
-        Ok(())
+        *pause = next;
+        !matches!(next, Pause::Barrier(_) | Pause::Warp(_))
     }
 
-    fn release(&mut self, rank: usize) -> Result<(), Error> {
-        self.waiting[rank].take().map_or(Ok(()), |(fiber, _)| self.advance(rank, fiber))
+    #[inline]
+    fn release(
+        &mut self,
+        rank: usize,
+        stacks: &mut Stacks,
+        clock: &mut Clock<'_>,
+    ) -> Result<(), Halt> {
+        if self.resume(rank, stacks) { self.see_to(rank, stacks, clock) } else { Ok(()) }
     }
 
-    fn wait_of(&self, rank: usize) -> Option<&Wait> {
-        self.waiting.get(rank)?.as_ref().map(|(_, wait)| wait)
+    /// Deals with a thread that has just failed or been preempted.
+    #[cold]
+    fn see_to(
+        &mut self,
+        rank: usize,
+        stacks: &mut Stacks,
+        clock: &mut Clock<'_>,
+    ) -> Result<(), Halt> {
+        let mut sample = None;
+        loop {
+            match self.pause_of(rank) {
+                Some(Pause::Panic(site, message)) => {
+                    // SAFETY: the thread has just paused, with both strings alive.
+                    let fault = unsafe { Fault::Panic(locate(site), text(*message)) };
+                    return Err(self.fail(rank, fault));
+                }
+                Some(Pause::StackOverflow) => return Err(self.fail(rank, Fault::StackOverflow)),
+                Some(Pause::Preempted) => match clock.judge(&mut sample)? {
+                    Verdict::GoOn => _ = self.resume(rank, stacks),
+                    verdict => {
+                        self.saw_spinning |= verdict == Verdict::Spinning;
+                        self.preempted += 1;
+                        return Ok(());
+                    }
+                },
+                Some(Pause::Barrier(_) | Pause::Warp(_)) | None => return Ok(()),
+            }
+        }
+    }
+
+    fn pause_of(&self, rank: usize) -> Option<&Pause> {
+        self.waiting.get(rank)?.as_ref().map(|(_, pause)| pause)
+    }
+
+    /// Gives each warp a turn, and says whether none of them can go any further.
+    fn run_warps(&mut self, stacks: &mut Stacks, clock: &mut Clock<'_>) -> Result<bool, Halt> {
+        let mut all_wait = true;
+        for first in self.turns(self.waiting.len().div_ceil(WARP)).map(|warp| warp * WARP) {
+            if self.preempted > 0 {
+                for rank in self.turns(WARP).map(|lane| first + lane) {
+                    if let Some(Pause::Preempted) = self.pause_of(rank) {
+                        self.preempted -= 1;
+                        self.release(rank, stacks, clock)?;
+                    }
+                }
+            }
+            // A warp runs as far as it can before the next gets a turn, as a GPU may let it. But it
+            // may be polling for what the next will write, so it stops when a time slice ends.
+            let slices = clock.slices;
+            while self.exchange_in_warp(first, stacks, clock)? {
+                clock.check()?;
+                if clock.slices != slices {
+                    all_wait = false;
+                    break;
+                }
+            }
+        }
+        Ok(all_wait && self.preempted == 0)
     }
 
     /// Completes one exchange whose lanes are all there, if the warp has one.
-    fn exchange_in_warp(&mut self, first: usize) -> Result<bool, Error> {
-        let Some(lanes) = (0..WARP).find_map(|lane| self.complete_exchange(first, lane)) else {
+    fn exchange_in_warp(
+        &mut self,
+        first: usize,
+        stacks: &mut Stacks,
+        clock: &mut Clock<'_>,
+    ) -> Result<bool, Halt> {
+        let Some(present) = (0..WARP).find_map(|lane| self.complete_exchange(first, lane)) else {
             return Ok(false);
         };
-        let present = lanes.iter().map(|(lane, _)| 1 << lane).sum();
-        let (_, collector) = lanes[0];
-        let size = collector.size;
-        // SAFETY: these lanes are paused in `warp_gather`, with values of `size` bytes and room
-        // for 32. The first lane collects them all, and the others copy from it.
-        unsafe {
-            for (lane, gather) in &lanes {
-                collector.gathered.add(lane * size).copy_from_nonoverlapping(gather.value, size);
+        let (mut lanes, mut count) = ([0; WARP], 0);
+        let mut collected = None;
+        for lane in (0..WARP).filter(|lane| present >> lane & 1 == 1) {
+            let Gather { value, size, gathered, .. } = *self.gather_of(first + lane);
+            // SAFETY: these lanes are paused in `warp_gather`, with values of `size` bytes and room
+            // for 32. The first lane collects them all.
+            unsafe {
+                collected.get_or_insert(gathered).add(lane * size).copy_from(value, size);
             }
-            for (_, gather) in &lanes {
-                gather.gathered.copy_from(collector.gathered, WARP * size);
+            lanes[count] = first + lane;
+            count += 1;
+        }
+        for &rank in &lanes[..count] {
+            let gather = self.gather_of(rank);
+            // SAFETY: as above, and the others copy from the first.
+            unsafe {
+                gather.gathered.copy_from(collected.unwrap_or(gather.gathered), WARP * gather.size);
                 gather.present.write(present);
             }
         }
-        self.turns(lanes.len()).try_for_each(|turn| self.release(first + lanes[turn].0))?;
+        self.turns(count).try_for_each(|turn| self.release(lanes[turn], stacks, clock))?;
         Ok(true)
     }
 
+    fn gather_of(&self, rank: usize) -> &Gather {
+        match self.pause_of(rank) {
+            Some(Pause::Warp(gather)) => gather,
+            _ => unreachable!("every lane of a complete exchange waits in it"),
+        }
+    }
+
     /// The lanes of the exchange that `lane` waits in, unless one of them is still elsewhere.
-    fn complete_exchange(&self, first: usize, lane: usize) -> Option<Vec<(usize, Gather)>> {
-        let Wait::Warp(wanted) = self.wait_of(first + lane)? else { return None };
-        (0..WARP)
-            .filter(|&other| other == lane || wanted.mask >> other & 1 == 1)
-            .filter_map(|other| match self.wait_of(first + other)? {
-                Wait::Warp(gather) if (gather.mask, gather.size) == (wanted.mask, wanted.size) => {
-                    Some(Some((other, *gather)))
-                }
-                _ => Some(None),
-            })
-            .collect()
+    fn complete_exchange(&self, first: usize, lane: usize) -> Option<u32> {
+        let Pause::Warp(wanted) = self.pause_of(first + lane)? else { return None };
+        let mut lanes = (0..WARP).filter(|&other| other == lane || wanted.mask >> other & 1 == 1);
+        lanes.try_fold(0, |present, other| match self.pause_of(first + other) {
+            None => Some(present),
+            Some(Pause::Warp(it)) if (it.mask, it.size) == (wanted.mask, wanted.size) => {
+                Some(present | 1 << other)
+            }
+            Some(_) => None,
+        })
     }
 
     /// Called when no exchange can complete, so all that are left must be at one barrier.
-    fn pass_barrier(&mut self) -> Result<(), Error> {
+    fn pass_barrier(&mut self, stacks: &mut Stacks, clock: &mut Clock<'_>) -> Result<(), Halt> {
         let mut meeting: Option<&Site> = None;
         for rank in 0..self.waiting.len() {
-            match self.wait_of(rank) {
-                None => {}
-                Some(Wait::Warp(gather)) => {
-                    return Err(self.error(rank, Fault::Deadlock(gather.mask)));
+            match self.pause_of(rank) {
+                Some(Pause::Warp(gather)) => {
+                    return Err(self.fail(rank, Fault::Deadlock(gather.mask)));
                 }
-                Some(Wait::Barrier(site)) => {
+                Some(Pause::Barrier(site)) => {
                     let other = *meeting.get_or_insert(site);
                     // SAFETY: a barrier's file name is a static string in the kernel.
                     if unsafe { place(site) != place(other) } {
                         // SAFETY: likewise.
                         let (here, there) = unsafe { (locate(site), locate(other)) };
-                        return Err(self.error(rank, Fault::DivergentBarrier(here, there)));
+                        return Err(self.fail(rank, Fault::DivergentBarrier(here, there)));
                     }
                 }
+                _ => {}
             }
         }
-        self.turns(self.waiting.len()).try_for_each(|rank| self.release(rank))
+        self.turns(self.waiting.len()).try_for_each(|rank| self.release(rank, stacks, clock))?;
+        clock.check()
     }
 
-    fn error(&self, rank: usize, fault: Fault) -> Error {
-        Error { block: self.position, thread: self.launch.block.position_of(rank as u64), fault }
+    fn fail(&self, rank: usize, fault: Fault) -> Halt {
+        let thread = self.launch.block.position_of(rank as u64);
+        Halt::Failed(Box::new(Error { block: self.position, thread, fault }))
     }
-}
 
-impl Drop for Block<'_> {
-    fn drop(&mut self) {
-        self.waiting.drain(..).flatten().for_each(|(fiber, _)| fiber.abandon());
+    /// Ends the threads that are left, after the launch has failed or was stopped.
+    pub fn abandon(&mut self, stacks: &mut Stacks) {
+        for (fiber, _) in self.waiting.drain(..).flatten() {
+            match self.options.library {
+                // SAFETY: a library's kernels are written for a GPU, where a thread that panics ends
+                // in the same way, and where nothing else can point into its stack.
+                Some(_) => unsafe { fiber.discard(stacks) },
+                None => fiber.unwind(stacks),
+            }
+        }
     }
 }
 

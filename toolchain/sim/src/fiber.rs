@@ -1,26 +1,29 @@
-//! One simulated thread, on a stack of its own.
+//! One simulated thread, which can pause in the middle of its kernel.
 
-use std::cell::{Cell, RefCell};
-use std::io;
+use std::cell::Cell;
+use std::mem::MaybeUninit;
+use std::{io, ptr};
 
-use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use ferrokern_abi::sim::{Site, Thread};
 
+use crate::Launch;
 use crate::runtime::RUNTIME;
-use crate::{Launch, Location};
-
-/// Twice what a GPU allows a thread. Only the pages that it touches take memory.
-const STACK_BYTES: usize = 1 << 20;
+use crate::stack::{Stack, Stacks};
 
 /// Why a thread hands control back before its end.
+#[derive(Clone, Copy)]
 pub enum Pause {
     Barrier(Site),
     Warp(Gather),
-    Panic(Location, String),
+    /// A timer has interrupted it, and it can go on at any time.
+    Preempted,
+    /// With the message, which stays readable until the next thread runs.
+    Panic(Site, *const [u8]),
+    StackOverflow,
 }
 
-/// One lane's part in an exchange. The pointers lead into its stack, which is still while it waits.
+/// One lane's part in an exchange. The pointers lead into its frames, which are still while it waits.
 #[derive(Clone, Copy)]
 pub struct Gather {
     pub mask: u32,
@@ -30,47 +33,109 @@ pub struct Gather {
     pub present: *mut u32,
 }
 
-thread_local! {
-    /// Mapping a stack costs as much as running a thousand short threads, so they are kept.
-    static STACKS: RefCell<Vec<DefaultStack>> = const { RefCell::new(Vec::new()) };
-    static YIELDER: Cell<*const Yielder<bool, Pause>> = const { Cell::new(std::ptr::null()) };
+struct Current {
+    /// That of the fiber that ran last. It lies in the highest page of that fiber's stack.
+    yielder: Cell<*const Yielder<bool, Pause>>,
+    /// An address in the frame from which that fiber paused.
+    paused_at: Cell<usize>,
 }
 
-pub struct Fiber(Coroutine<bool, Pause, ()>);
+thread_local! {
+    static CURRENT: Current =
+        const { Current { yielder: Cell::new(ptr::null()), paused_at: Cell::new(0) } };
+}
+
+pub struct Fiber {
+    coroutine: Coroutine<bool, Pause, (), Stack>,
+    stack: Stack,
+    /// The top of the shared stack as the fiber left it. It is empty if the stack is private.
+    frames: Vec<MaybeUninit<u8>>,
+}
 
 impl Fiber {
     /// # Safety
-    /// The launch's arguments must suit its kernel, and outlive the fiber.
-    pub unsafe fn new(launch: &Launch<'_>, thread: Thread) -> io::Result<Self> {
-        let stack = match STACKS.with_borrow_mut(Vec::pop) {
-            Some(stack) => stack,
-            None => DefaultStack::new(STACK_BYTES)?,
-        };
+    /// The launch's arguments must suit its kernel, and outlive the fiber. The fiber must be resumed
+    /// before any other is made or resumed.
+    #[inline]
+    pub unsafe fn new(
+        launch: &Launch<'_>,
+        thread: Thread,
+        stacks: &mut Stacks,
+    ) -> io::Result<Self> {
+        let stack = stacks.take()?;
         let (entry, arguments, count) =
             (launch.entry, launch.arguments.as_ptr(), launch.arguments.len());
-        Ok(Self(Coroutine::with_stack(stack, move |yielder, _| {
-            YIELDER.set(yielder);
-            // SAFETY: the caller's promise.
+        let coroutine = Coroutine::with_stack(stack, move |yielder, _| {
+            CURRENT.with(|current| current.yielder.set(yielder));
+            // SAFETY: the caller guarantees that the arguments suit the kernel.
             unsafe { entry(&RUNTIME, &thread, arguments, count) }
-        })))
+        });
+        Ok(Self { coroutine, stack, frames: Vec::new() })
     }
 
     /// Runs the thread to its next pause, or to its end. Without `proceed`, it unwinds instead.
-    pub fn resume(mut self, proceed: bool) -> Option<(Self, Pause)> {
-        match self.0.resume(proceed) {
-            CoroutineResult::Yield(pause) => Some((self, pause)),
+    #[inline]
+    pub fn resume(&mut self, proceed: bool, stacks: &mut Stacks) -> Option<Pause> {
+        if !self.frames.is_empty() {
+            self.restore_frames();
+        }
+        match self.coroutine.resume(proceed) {
+            CoroutineResult::Yield(pause) if stacks.is_shared(self.stack) => {
+                Some(self.save_frames(pause))
+            }
+            CoroutineResult::Yield(pause) => Some(pause),
             CoroutineResult::Return(()) => {
-                STACKS.with_borrow_mut(|stacks| stacks.push(self.0.into_stack()));
+                stacks.give_back(self.stack);
                 None
             }
         }
     }
 
+    /// Copies the frames off the shared stack, and makes the pointers of an exchange follow them.
+    fn save_frames(&mut self, pause: Pause) -> Pause {
+        /// More than the frames of the context switch take below that of [`pause`], optimised or not.
+        const SWITCH_BYTES: usize = 1024;
+        let usable = self.stack.usable();
+        let lowest = CURRENT.with(|current| current.paused_at.get()) - SWITCH_BYTES;
+        let live = lowest.max(usable.start)..usable.end;
+        self.frames.clear();
+        // SAFETY: the range is within the stack, on which nothing runs now.
+        self.frames.extend_from_slice(unsafe {
+            std::slice::from_raw_parts(ptr::with_exposed_provenance(live.start), live.len())
+        });
+        let Pause::Warp(gather) = pause else { return pause };
+        let copy = self.frames.as_mut_ptr().cast::<u8>();
+        let moved = |pointer: *const u8| match live.contains(&pointer.addr()) {
+            true => copy.wrapping_add(pointer.addr() - live.start),
+            false => pointer.cast_mut(),
+        };
+        Pause::Warp(Gather {
+            value: moved(gather.value),
+            gathered: moved(gather.gathered),
+            present: moved(gather.present.cast()).cast(),
+            ..gather
+        })
+    }
+
+    fn restore_frames(&self) {
+        let start = ptr::with_exposed_provenance_mut(self.stack.usable().end - self.frames.len());
+        // SAFETY: the frames came from there, and every other fiber of this stack has saved its own.
+        unsafe { self.frames.as_ptr().copy_to_nonoverlapping(start, self.frames.len()) };
+    }
+
     /// Ends the thread. The kernel unwinds itself, since it may have its own panic runtime.
-    pub fn abandon(mut self) {
-        while let Some((fiber, _)) = self.resume(false) {
-            self = fiber;
-        }
+    pub fn unwind(mut self, stacks: &mut Stacks) {
+        while self.resume(false, stacks).is_some() {}
+    }
+
+    /// Ends the thread where it stands, without running its destructors.
+    ///
+    /// # Safety
+    /// Nothing that is still in use may point into its stack.
+    pub unsafe fn discard(mut self, stacks: &mut Stacks) {
+        // SAFETY: the caller guarantees that nothing refers to the frames.
+        unsafe { self.coroutine.force_reset() };
+        stacks.give_back(self.stack);
     }
 }
 
@@ -78,10 +143,20 @@ impl Fiber {
 ///
 /// # Safety
 /// Only code that runs on a fiber may call this.
+#[inline]
 pub unsafe fn pause(reason: Pause) -> bool {
-    let yielder = YIELDER.get();
-    // SAFETY: each fiber sets `YIELDER` whenever it starts or resumes.
+    // SAFETY: the variable has no destructor, and a fiber never moves to another system thread.
+    let current = unsafe { &*CURRENT.with(ptr::from_ref) };
+    let (yielder, in_this_frame) = (current.yielder.get(), 0u8);
+    current.paused_at.set((&raw const in_this_frame).addr());
+    // SAFETY: each fiber sets the yielder whenever it starts or resumes.
     let proceed = unsafe { (*yielder).suspend(reason) };
-    YIELDER.set(yielder);
+    current.yielder.set(yielder);
     proceed
+}
+
+/// The stack of the fiber that is running on this thread, or that ran last.
+pub fn current_stack() -> Option<Stack> {
+    let yielder = CURRENT.with(|current| current.yielder.get());
+    (!yielder.is_null()).then(|| Stack::ending_after(yielder.addr()))
 }

@@ -2,18 +2,28 @@
 //!
 //! Each thread of a block is a fiber, which runs until it ends or must wait at a barrier or for
 //! its warp. Blocks run one after another. What would hang a GPU is an [`Error`] here.
+//!
+//! Kernels in a shared [`Library`] get more. A timer preempts a thread that runs for long, so that
+//! threads can spin on each other and a launch can be stopped, and a stack overflow is an error.
 
 mod block;
+mod clock;
 mod fiber;
+mod grid;
+mod library;
 mod order;
 mod runtime;
+mod signals;
+mod stack;
 mod testing;
+mod watch;
 
 use std::fmt;
-use std::ops::Range;
 
 use ferrokern_abi::Dim3;
 use ferrokern_abi::sim::{Argument, Entry, Statics};
+pub use grid::Grid;
+pub use library::Library;
 pub use order::Order;
 pub use testing::{Outputs, run, run_with_shared};
 
@@ -47,22 +57,16 @@ impl Launch<'_> {
     /// # Safety
     /// As for `run`, and nothing else may be using the statics.
     pub unsafe fn run_with(&self, options: &Options) -> Result<(), Error> {
-        let blocks = options.blocks.clone().unwrap_or(0..self.grid.volume());
-        let mut block = block::Block::new(self, options);
-        let mut positions = options
-            .order
-            .turns(blocks.end - blocks.start)
-            .map(|turn| self.grid.position_of(blocks.start + turn));
-        // SAFETY: the caller's promise.
-        positions.try_for_each(|position| unsafe { block.run(position) })
+        // SAFETY: the caller guarantees the arguments and the statics, and only this thread works.
+        unsafe { Grid::new(*self, *options, 1).work(None) }
     }
 }
 
 /// How to run a [`Launch`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
-    /// The ranks of the blocks to run, if not all of them.
-    pub blocks: Option<Range<u64>>,
+    /// The shared library that the kernel is in, unless it is a part of this program.
+    pub library: Option<&'static Library>,
     /// Whose turn comes when.
     pub order: Order,
     /// The kernel's shared statics, to be poisoned for each block.
@@ -114,4 +118,10 @@ pub enum Fault {
     /// The system had no memory for its stack.
     #[error("could not get a stack: {0}")]
     NoStack(String),
+    /// The system refused the timer or the signal stack that watch over it.
+    #[error("could not get a timer and a signal stack: {0}")]
+    NoTimer(String),
+    /// It needed more stack than a thread has.
+    #[error("overflowed its stack of 1 MiB, by recursion or with large local variables")]
+    StackOverflow,
 }

@@ -13,9 +13,9 @@ pub enum Order {
 }
 
 impl Order {
-    /// Each of `0..count`, once.
-    pub(crate) fn turns(self, count: u64) -> impl Iterator<Item = u64> {
-        let (first, step) = match self {
+    /// The first of `count` ranks, and the step from each to the next, modulo `count`.
+    pub(crate) fn stride(self, count: u64) -> (u64, u64) {
+        match self {
             _ if count < 2 => (0, 1),
             Self::Forward => (0, 1),
             Self::Backward => (count - 1, count - 1),
@@ -25,7 +25,12 @@ impl Order {
                 let step = ((mixed >> 32) % count..).find(|&step| gcd(step, count) == 1);
                 ((mixed >> 8) % count, step.unwrap_or(1) % count)
             }
-        };
+        }
+    }
+
+    /// Each of `0..count`, once.
+    pub(crate) fn turns(self, count: u64) -> impl Iterator<Item = u64> {
+        let (first, step) = self.stride(count);
         let next = move |&turn: &u64| {
             Some(if turn >= count - step { turn - (count - step) } else { turn + step })
         };

@@ -24,19 +24,23 @@ unsafe extern "C" fn warp_gather(
 }
 
 unsafe extern "C" fn panicked(site: &Site, message: *const u8, message_len: usize) {
-    // SAFETY: as for `barrier`, and the kernel passes two live strings.
-    unsafe { pause(Pause::Panic(locate(site), text(message, message_len))) };
+    // The scheduler copies the strings. Allocating here could overflow the stack inside `malloc`.
+    let message = std::ptr::slice_from_raw_parts(message, message_len);
+    // SAFETY: as for `barrier`.
+    unsafe { pause(Pause::Panic(*site, message)) };
 }
 
 /// # Safety
 /// The site's file name must still be there.
 pub unsafe fn locate(site: &Site) -> Location {
     // SAFETY: the caller's promise.
-    let file = unsafe { text(site.file, site.file_len) };
+    let file = unsafe { text(std::ptr::slice_from_raw_parts(site.file, site.file_len)) };
     Location { file, line: site.line, column: site.column }
 }
 
-unsafe fn text(data: *const u8, len: usize) -> String {
-    // SAFETY: the callers pass a live string.
-    String::from_utf8_lossy(unsafe { std::slice::from_raw_parts(data, len) }).into_owned()
+/// # Safety
+/// The bytes must still be there.
+pub unsafe fn text(bytes: *const [u8]) -> String {
+    // SAFETY: the caller guarantees that the bytes are readable.
+    String::from_utf8_lossy(unsafe { &*bytes }).into_owned()
 }

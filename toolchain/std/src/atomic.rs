@@ -52,6 +52,9 @@ macro_rules! atomic_float {
             }
 
             /// Adds to the value, and returns the old one.
+            ///
+            /// Outside shared memory, an `f32` addition takes subnormal operands and results as zero.
+            /// That is what the GPU's instruction does, and `cpu` and `sim` do the same.
             #[inline(always)]
             pub fn fetch_add(&self, value: $float, order: Ordering) -> $float {
                 if !matches!(order, Ordering::Relaxed | Ordering::Acquire) {

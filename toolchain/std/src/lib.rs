@@ -31,6 +31,7 @@
         negative_impls
     )
 )]
+#![cfg_attr(ferrokern_loaded, feature(alloc_error_hook))]
 
 extern crate alloc;
 #[cfg(not(target_os = "cuda"))]
@@ -49,6 +50,8 @@ pub mod float;
 pub mod hopper;
 pub mod output;
 mod plain;
+#[cfg(any(target_os = "cuda", ferrokern_loaded))]
+mod print;
 pub mod random;
 pub mod rows;
 mod seat;
@@ -70,7 +73,7 @@ pub use rows::{PerRow, Row, Rows};
 pub use vector::Aligned;
 pub use view::View;
 // Macros of our own would clash with these in any crate that has `std`.
-#[cfg(not(target_os = "cuda"))]
+#[cfg(not(any(target_os = "cuda", ferrokern_loaded)))]
 pub use std::{print, println};
 
 /// The names that most kernels need.

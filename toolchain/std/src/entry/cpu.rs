@@ -1,19 +1,17 @@
 //! Entry points for the simulator.
 
-use core::cell::RefCell;
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
-use core::panic::AssertUnwindSafe;
-use std::boxed::Box;
-use std::panic::{self, PanicHookInfo};
-use std::string::{String, ToString};
-use std::sync::Once;
 
 pub use ferrokern_abi::sim::{Argument, Runtime, Thread};
-use ferrokern_abi::sim::{Entry, Site, Statics};
+use ferrokern_abi::sim::{Entry, Statics};
 
+#[cfg(not(ferrokern_loaded))]
+use super::linked::report_panics;
+#[cfg(ferrokern_loaded)]
+use super::loaded::report_panics;
 use crate::ampere::PENDING_COPIES;
-use crate::platform::{Abandoned, RUNNING, Running};
+use crate::platform::{RUNNING, Running};
 use crate::{Constant, Output, Rows};
 
 /// Defines an entry point. A library that ferrokern loads must also export it.
@@ -38,8 +36,7 @@ macro_rules! cpu_kernel {
 }
 
 /// The memory of all shared statics in this program or library.
-#[cfg_attr(ferrokern_loaded, unsafe(export_name = "ferrokern_shared_statics"))]
-pub extern "C" fn shared_statics() -> Statics {
+pub fn shared_statics() -> Statics {
     // The linker defines the section's bounds only if something is in it.
     #[unsafe(link_section = "ferrokern_shared")]
     static mut ANCHOR: MaybeUninit<u8> = MaybeUninit::uninit();
@@ -159,54 +156,11 @@ pub unsafe fn run_thread(
 ) {
     // SAFETY: the caller's promise.
     let mut arguments = Arguments(unsafe { core::slice::from_raw_parts(arguments, count) }.iter());
-    capture_kernel_panics();
     RUNNING.set(Some(Running { runtime, thread: *thread }));
-    let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
+    report_panics(runtime, || {
         body(&mut arguments);
         assert!(arguments.0.next().is_none(), "the launch has too many parameters");
-    }));
+    });
     RUNNING.set(None);
     PENDING_COPIES.take();
-    if outcome.is_err_and(|payload| !payload.is::<Abandoned>()) {
-        report_panic(runtime);
-    }
-}
-
-#[derive(Default)]
-struct Panic {
-    file: String,
-    line: u32,
-    column: u32,
-    message: String,
-}
-
-std::thread_local! {
-    static LAST_PANIC: RefCell<Panic> = RefCell::default();
-}
-
-/// Only a panic hook learns where a panic happened. Other panics go on to the previous hook.
-fn capture_kernel_panics() {
-    static INSTALLED: Once = Once::new();
-    INSTALLED.call_once(|| {
-        let previous = panic::take_hook();
-        panic::set_hook(Box::new(move |info: &PanicHookInfo<'_>| {
-            match info.location().filter(|_| RUNNING.get().is_some()) {
-                Some(location) => LAST_PANIC.set(Panic {
-                    file: location.file().to_string(),
-                    line: location.line(),
-                    column: location.column(),
-                    message: info.payload_as_str().unwrap_or_default().to_string(),
-                }),
-                None => previous(info),
-            }
-        }));
-    });
-}
-
-#[cold]
-fn report_panic(runtime: &Runtime) {
-    let Panic { file, line, column, message } = LAST_PANIC.take();
-    let site = Site { file: file.as_ptr(), file_len: file.len(), line, column };
-    // SAFETY: the simulator is running this thread, and both strings outlive the call.
-    unsafe { (runtime.panicked)(&site, message.as_ptr(), message.len()) }
 }

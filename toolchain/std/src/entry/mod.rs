@@ -6,10 +6,16 @@ mod cpu;
 mod description;
 #[cfg(target_os = "cuda")]
 mod gpu;
+#[cfg(not(any(target_os = "cuda", ferrokern_loaded)))]
+mod linked;
+#[cfg(ferrokern_loaded)]
+mod loaded;
 mod scope;
 #[cfg(target_os = "cuda")]
 mod signature;
 
+#[cfg(ferrokern_loaded)]
+pub use loaded::print;
 pub use scope::*;
 #[cfg(not(target_os = "cuda"))]
 pub use {crate::cpu_kernel, cpu::*};

@@ -3,10 +3,11 @@
 use core::cell::Cell;
 use core::mem::MaybeUninit;
 use core::panic::Location;
+use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
 use std::boxed::Box;
 
-use ferrokern_abi::sim::{Runtime, Site, Thread};
+use ferrokern_abi::sim::{BlockScratch, Runtime, Site, Thread};
 
 use super::{Shuffle, word_of};
 use crate::ampere::PENDING_COPIES;
@@ -108,12 +109,10 @@ pub fn dynamic_shared_bytes() -> u32 {
     running().thread.shared_bytes
 }
 
-/// A block runs wholly on one thread of the system, so blocks on others have their own.
+#[inline]
 pub fn block_scratch() -> *mut Scratch {
-    std::thread_local! {
-        static SCRATCH: Cell<MaybeUninit<Scratch>> = const { Cell::new(MaybeUninit::uninit()) };
-    }
-    SCRATCH.with(Cell::as_ptr).cast()
+    const { assert!(size_of::<Scratch>() <= size_of::<BlockScratch>()) };
+    running().thread.scratch.cast()
 }
 
 /// The value of each lane in `mask` that is still running.
@@ -207,15 +206,41 @@ pub fn bf16_pair(low: f32, high: f32) -> u32 {
     word_of([low, high].map(|value| f32_to_bf16(value).to_bits()))
 }
 
-macro_rules! arithmetic {
-    ($float:ident, $bits:ident, $add:ident, $fma:ident, $sqrt:ident) => {
-        pub fn $add(place: *mut $float, value: $float) -> $float {
-            // SAFETY: the only caller is the atomic float that owns `place`.
-            let bits = unsafe { $bits::from_ptr(place.cast()) };
-            let add = |old| ($float::from_bits(old) + value).to_bits();
-            $float::from_bits(bits.update(Ordering::Relaxed, Ordering::Relaxed, add))
-        }
+/// As `atom.add.f32`, which flushes subnormal operands and results to zero in global memory only.
+pub fn add_f32(place: *mut f32, value: f32) -> f32 {
+    /// 2^-100. From here on, a subnormal is too small to change the sum, and no sum is subnormal.
+    const LARGE_ENOUGH: f32 = f32::from_bits(27 << 23);
+    // SAFETY: the only caller is the atomic float that owns `place`.
+    let bits = unsafe { AtomicU32::from_ptr(place.cast()) };
+    let flush = |x: f32| if x.is_subnormal() { 0f32.copysign(x) } else { x };
+    let old = if value.abs() >= LARGE_ENOUGH {
+        bits.update(Relaxed, Relaxed, |old| (f32::from_bits(old) + value).to_bits())
+    } else {
+        bits.update(Relaxed, Relaxed, |old| {
+            let old = f32::from_bits(old);
+            let (exact, flushed) = ((old + value).to_bits(), flush(flush(old) + flush(value)));
+            if exact == flushed.to_bits() || is_shared(place) { exact } else { flushed.to_bits() }
+        })
+    };
+    f32::from_bits(old)
+}
 
+#[cold]
+fn is_shared(place: *mut f32) -> bool {
+    let is_in = |start: *mut u8, size: usize| place.addr().wrapping_sub(start.addr()) < size;
+    let statics = crate::entry::shared_statics();
+    is_in(statics.data, statics.size)
+        || RUNNING.get().is_some_and(|it| is_in(it.thread.shared, it.thread.shared_bytes as usize))
+}
+
+pub fn add_f64(place: *mut f64, value: f64) -> f64 {
+    // SAFETY: the only caller is the atomic float that owns `place`.
+    let bits = unsafe { AtomicU64::from_ptr(place.cast()) };
+    f64::from_bits(bits.update(Relaxed, Relaxed, |old| (f64::from_bits(old) + value).to_bits()))
+}
+
+macro_rules! arithmetic {
+    ($float:ident, $fma:ident, $sqrt:ident) => {
         #[inline]
         pub fn $fma(a: $float, b: $float, c: $float) -> $float {
             a.mul_add(b, c)
@@ -228,8 +253,8 @@ macro_rules! arithmetic {
     };
 }
 
-arithmetic!(f32, AtomicU32, add_f32, fmaf32, sqrtf32);
-arithmetic!(f64, AtomicU64, add_f64, fmaf64, sqrtf64);
+arithmetic!(f32, fmaf32, sqrtf32);
+arithmetic!(f64, fmaf64, sqrtf64);
 
 pub use libm::{
     ceil as ceilf64, ceilf as ceilf32, cosf as fast_cos, expf as fast_exp, floor as floorf64,

@@ -40,16 +40,3 @@ pub fn print(text: fmt::Arguments<'_>) {
     let _ = buffer.write_fmt(text);
     buffer.flush();
 }
-
-/// Prints to the host's standard output, when the host next waits for the GPU.
-#[macro_export]
-macro_rules! print {
-    ($($text:tt)*) => { $crate::entry::print(::core::format_args!($($text)*)) };
-}
-
-/// As [`print!`], with a newline.
-#[macro_export]
-macro_rules! println {
-    () => { $crate::print!("\n") };
-    ($($text:tt)*) => { $crate::print!("{}\n", ::core::format_args!($($text)*)) };
-}

@@ -1,0 +1,215 @@
+//! Schedules the blocks of a launch.
+//!
+//! A system thread normally runs one block to its end before it starts the next. A GPU holds many
+//! blocks resident at once, and they can wait for each other. So when its blocks seem to be waiting,
+//! a system thread starts more of them, and gives each a turn.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+use ferrokern_abi::Dim3;
+
+use crate::block::{Block, Progress};
+use crate::clock::{Clock, Halt};
+use crate::stack::Stacks;
+use crate::{Error, Fault, Launch, Options};
+
+/// What an H100 holds resident, on its 132 multiprocessors.
+const RESIDENT_THREADS: u64 = 132 * 2048;
+const RESIDENT_BLOCKS: u64 = 132 * 32;
+
+/// A thread that counts while it spins looks like one that computes. So more blocks are also started
+/// when none has ended for this long.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// A launch in progress, whose blocks several system threads can share out.
+pub struct Grid<'a> {
+    launch: Launch<'a>,
+    options: Options,
+    /// The rank of the first block, and the step to each next.
+    stride: (u64, u64),
+    blocks_per_claim: u64,
+    claimed: AtomicU64,
+    workers: AtomicU64,
+    /// The blocks that are resident besides each worker's first.
+    extra_blocks: AtomicU64,
+    stopped: AtomicBool,
+}
+
+// SAFETY: the pointers are used only by `work`, whose callers vouch for them on each thread.
+unsafe impl Sync for Grid<'_> {}
+
+impl<'a> Grid<'a> {
+    /// A launch of which each system thread claims `blocks_per_claim` blocks at a time.
+    pub fn new(launch: Launch<'a>, options: Options, blocks_per_claim: u64) -> Self {
+        Self {
+            launch,
+            options,
+            stride: options.order.stride(launch.grid.volume()),
+            blocks_per_claim: blocks_per_claim.max(1),
+            claimed: AtomicU64::new(0),
+            workers: AtomicU64::new(0),
+            extra_blocks: AtomicU64::new(0),
+            stopped: AtomicBool::new(false),
+        }
+    }
+
+    /// Makes every call of [`work`](Self::work) return soon, with its blocks unfinished.
+    pub fn stop(&self) {
+        self.stopped.store(true, Relaxed);
+    }
+
+    /// Runs blocks until none is left to claim, or the launch is stopped. A failure stops it too.
+    ///
+    /// With `poll`, a timer interrupts the work every few milliseconds to call it, and the options'
+    /// library is watched over. That installs handlers for `SIGURG` and `SIGSEGV`.
+    ///
+    /// # Safety
+    /// The arguments must be what the kernel expects, with addresses in this process's memory.
+    /// Nothing else may be using the statics, not even another call of this function.
+    pub unsafe fn work(&self, poll: Option<&dyn Fn()>) -> Result<(), Error> {
+        let clock = Clock::start(poll, self.options.library, &self.stopped).map_err(|error| {
+            self.stop();
+            let fault = Fault::NoTimer(error.to_string());
+            Error { block: Dim3::default(), thread: Dim3::default(), fault }
+        })?;
+        self.workers.fetch_add(1, Relaxed);
+        let mut worker =
+            Worker { grid: self, clock, stacks: Stacks::kept(), claim: 0..0, started: 0 };
+        let mut resident = vec![Block::new(&self.launch, &self.options)];
+        // SAFETY: the caller guarantees the arguments and the statics.
+        let outcome = unsafe { worker.run(&mut resident) };
+        if outcome.is_err() {
+            self.stop();
+            resident.iter_mut().for_each(|block| block.abandon(&mut worker.stacks));
+            if let Some(library) = self.options.library {
+                // SAFETY: none of the library's threads is left on this system thread.
+                unsafe { (library.exports.recover)() };
+            }
+        }
+        worker.stacks.keep();
+        match outcome {
+            Err(Halt::Failed(error)) => Err(*error),
+            Ok(()) | Err(Halt::Stopped) => Ok(()),
+        }
+    }
+}
+
+/// One system thread's part in a launch.
+struct Worker<'a> {
+    grid: &'a Grid<'a>,
+    clock: Clock<'a>,
+    stacks: Stacks,
+    /// The turns of the blocks that it has claimed and not started.
+    claim: Range<u64>,
+    started: u64,
+}
+
+impl<'a> Worker<'a> {
+    /// # Safety
+    /// As for [`Grid::work`].
+    unsafe fn run(&mut self, resident: &mut Vec<Block<'a>>) -> Result<(), Halt> {
+        let mut patience = PATIENCE;
+        while let Some(position) = self.next_position() {
+            resident[0].reset(position);
+            loop {
+                let (count, stalled_for) = (resident.len(), self.clock.stalled_for());
+                // SAFETY: the caller guarantees the arguments and the statics.
+                let spinning = unsafe { self.round(resident) }?;
+                if resident[0].has_ended() {
+                    // Blocks that take this long do end, so it is no sign of waiting.
+                    patience = patience.max(2 * stalled_for);
+                    break;
+                }
+                if resident.len() < count {
+                    patience = patience.max(2 * stalled_for);
+                } else if 2 * spinning >= count {
+                    self.start_more(resident, 1 + count as u64 / 4);
+                } else if self.clock.stalled_for() >= patience {
+                    patience *= 2;
+                    // They may only be slow, so the other workers are left their share.
+                    let workers = self.grid.workers.load(Relaxed);
+                    let share = self.grid.launch.grid.volume().div_ceil(workers);
+                    let claimed = self.claim.end - self.claim.start;
+                    let most = share.saturating_sub(self.started).max(claimed).max(1);
+                    self.start_more(resident, most.min(7 * count as u64));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives each resident block a turn, and returns how many were spinning. Those that end are
+    /// removed, but for the last one, whose memory serves again.
+    ///
+    /// # Safety
+    /// As for [`Grid::work`].
+    unsafe fn round(&mut self, resident: &mut Vec<Block<'a>>) -> Result<usize, Halt> {
+        let (mut spinning, mut oldest_computes) = (0, false);
+        for index in 0..resident.len() {
+            // SAFETY: the caller guarantees the arguments and the statics.
+            let progress = unsafe { self.turn(&mut resident[index]) }?;
+            spinning += usize::from(progress == Progress::Spinning);
+            if index == 0 {
+                oldest_computes = progress == Progress::Computing;
+            } else if oldest_computes {
+                // If it is only slow, it must end before ever more blocks are started beside it.
+                // SAFETY: as above.
+                oldest_computes = unsafe { self.turn(&mut resident[0]) }? == Progress::Computing;
+            }
+        }
+        if resident.len() > 1 {
+            let count = resident.len();
+            let ended = resident.extract_if(.., |block| block.has_ended()).last();
+            if resident.is_empty() {
+                resident.extend(ended);
+            }
+            self.grid.extra_blocks.fetch_sub((count - resident.len()) as u64, Relaxed);
+        }
+        Ok(spinning)
+    }
+
+    /// # Safety
+    /// As for [`Grid::work`].
+    unsafe fn turn(&mut self, block: &mut Block<'a>) -> Result<Progress, Halt> {
+        // SAFETY: the caller guarantees the arguments and the statics.
+        let progress = unsafe { block.turn(&mut self.stacks, &mut self.clock) }?;
+        if progress == Progress::Ended {
+            self.clock.note_end_of_block();
+        }
+        Ok(progress)
+    }
+
+    fn start_more(&mut self, resident: &mut Vec<Block<'a>>, count: u64) {
+        let Grid { launch, options, extra_blocks, .. } = self.grid;
+        let most = RESIDENT_BLOCKS.min(RESIDENT_THREADS / launch.block.volume().max(1));
+        for _ in 0..count {
+            if extra_blocks.load(Relaxed) >= most {
+                return;
+            }
+            let Some(position) = self.next_position() else { return };
+            extra_blocks.fetch_add(1, Relaxed);
+            resident.push_mut(Block::new(launch, options)).reset(position);
+        }
+    }
+
+    /// Blocks are claimed in order, so one that waits for an earlier block never waits in vain.
+    fn next_position(&mut self) -> Option<Dim3> {
+        let Grid { launch, stride: (first, step), blocks_per_claim, claimed, stopped, .. } =
+            self.grid;
+        let count = launch.grid.volume();
+        if stopped.load(Relaxed) {
+            return None;
+        }
+        if self.claim.is_empty() {
+            let start = claimed.fetch_add(*blocks_per_claim, Relaxed).min(count);
+            self.claim = start..count.min(start + blocks_per_claim);
+        }
+        let turn = self.claim.next()?;
+        self.started += 1;
+        let rank = (u128::from(*first) + u128::from(turn) * u128::from(*step)) % u128::from(count);
+        Some(launch.grid.position_of(rank as u64))
+    }
+}

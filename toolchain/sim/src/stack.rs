@@ -1,0 +1,145 @@
+//! The stacks of simulated threads.
+//!
+//! A stack and its guard are two memory mappings, and Linux allows a process 65,530 by default
+//! (`vm.max_map_count`). So only a limited number of threads get a stack of their own. The others
+//! of a system thread take turns on one shared stack, and keep their frames on the heap meanwhile.
+
+use std::cell::Cell;
+use std::io;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use corosensei::stack::StackPointer;
+
+/// Twice what a GPU allows a thread. Only the pages that it touches take memory.
+const STACK_BYTES: usize = 1 << 20;
+const PAGE_BYTES: usize = 4096;
+/// More than the 32 KiB that the device library probes ahead before it takes a lock.
+const GUARD_BYTES: usize = 9 * PAGE_BYTES;
+
+/// How many more private stacks this process may map. Together they take a quarter of the limit.
+static BUDGET: AtomicUsize = AtomicUsize::new(8192);
+
+/// The address of a stack, which [`Stacks`] owns.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Stack {
+    top: StackPointer,
+}
+
+impl Stack {
+    fn map() -> io::Result<Self> {
+        let flags = libc::MAP_ANONYMOUS | libc::MAP_PRIVATE | libc::MAP_STACK;
+        let bytes = GUARD_BYTES + STACK_BYTES;
+        // SAFETY: this makes a new mapping, and changes or removes only that.
+        unsafe {
+            let start = libc::mmap(std::ptr::null_mut(), bytes, libc::PROT_NONE, flags, -1, 0);
+            if start == libc::MAP_FAILED {
+                return Err(io::Error::last_os_error());
+            }
+            let stack = Self::ending_after(start.expose_provenance() + bytes);
+            let access = libc::PROT_READ | libc::PROT_WRITE;
+            if libc::mprotect(start.byte_add(GUARD_BYTES), STACK_BYTES, access) != 0 {
+                let error = io::Error::last_os_error();
+                stack.unmap();
+                return Err(error);
+            }
+            Ok(stack)
+        }
+    }
+
+    /// # Safety
+    /// Nothing may use the stack any more.
+    unsafe fn unmap(self) {
+        let start = std::ptr::with_exposed_provenance_mut(self.guard().start);
+        // SAFETY: this is the range that `map` made, and the caller guarantees that it is unused.
+        unsafe { libc::munmap(start, GUARD_BYTES + STACK_BYTES) };
+    }
+
+    /// The stack whose highest page has `address`.
+    pub fn ending_after(address: usize) -> Self {
+        let top = address.next_multiple_of(PAGE_BYTES);
+        Self { top: StackPointer::new(top).expect("nothing is mapped at zero") }
+    }
+
+    pub fn usable(self) -> Range<usize> {
+        self.top.get() - STACK_BYTES..self.top.get()
+    }
+
+    pub fn guard(self) -> Range<usize> {
+        self.usable().start - GUARD_BYTES..self.usable().start
+    }
+}
+
+// SAFETY: the stack is aligned to a page, and has a guard below it.
+unsafe impl corosensei::stack::Stack for Stack {
+    fn base(&self) -> StackPointer {
+        self.top
+    }
+
+    fn limit(&self) -> StackPointer {
+        StackPointer::new(self.guard().start).expect("nothing is mapped at zero")
+    }
+}
+
+/// The stacks of one system thread.
+#[derive(Default)]
+pub struct Stacks {
+    free: Vec<Stack>,
+    shared: Option<Stack>,
+}
+
+thread_local! {
+    /// Mapping a stack costs as much as running a thousand short threads, so they are kept.
+    static KEPT: Cell<Stacks> = Cell::default();
+}
+
+impl Stacks {
+    /// Takes those that the last launch on this thread has kept.
+    pub fn kept() -> Self {
+        KEPT.take()
+    }
+
+    pub fn keep(self) {
+        KEPT.set(self);
+    }
+
+    /// A private stack if there can be one, and otherwise the shared stack.
+    #[inline]
+    pub fn take(&mut self) -> io::Result<Stack> {
+        self.free.pop().map_or_else(|| self.take_new(), Ok)
+    }
+
+    fn take_new(&mut self) -> io::Result<Stack> {
+        let spend = |left: usize| left.checked_sub(1);
+        if BUDGET.try_update(Ordering::Relaxed, Ordering::Relaxed, spend).is_ok() {
+            return Stack::map().inspect_err(|_| _ = BUDGET.fetch_add(1, Ordering::Relaxed));
+        }
+        match self.shared {
+            Some(stack) => Ok(stack),
+            None => Ok(*self.shared.insert(Stack::map()?)),
+        }
+    }
+
+    pub fn is_shared(&self, stack: Stack) -> bool {
+        self.shared == Some(stack)
+    }
+
+    #[inline]
+    pub fn give_back(&mut self, stack: Stack) {
+        if !self.is_shared(stack) {
+            self.free.push(stack);
+        }
+    }
+}
+
+impl Drop for Stacks {
+    fn drop(&mut self) {
+        if !self.free.is_empty() {
+            BUDGET.fetch_add(self.free.len(), Ordering::Relaxed);
+        }
+        for stack in self.free.drain(..).chain(self.shared) {
+            // SAFETY: a launch ends all of its threads before it lets go of its stacks.
+            unsafe { stack.unmap() };
+        }
+    }
+}
