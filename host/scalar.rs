@@ -40,7 +40,8 @@ impl Scalar {
         };
         match self {
             Self::Bool(value) => Ok(convert(u64::from(value), dtype)),
-            Self::Int(value) if !is_integer => Ok(convert(value as f64, dtype)),
+            Self::Int(value) if dtype == DType::F64 => Ok(convert(value as f64, dtype)),
+            Self::Int(value) if !is_integer => Ok(convert(rounded_to_odd(value), dtype)),
             Self::Int(value) if holds(value) => Ok(convert(value as u64, dtype)),
             Self::Int(value) => overflow(&value),
             Self::HugeInt(value) | Self::Float(value) if !is_integer => Ok(convert(value, dtype)),
@@ -51,6 +52,15 @@ impl Scalar {
             Self::HugeInt(value) | Self::Float(value) => overflow(&value),
         }
     }
+}
+
+/// `value` as an `f64` that a narrower float rounds as it would round `value` itself. The bits that
+/// do not fit are cut off, and the last one that does is set if any of them was.
+fn rounded_to_odd(value: i128) -> f64 {
+    let lost =
+        (u128::MAX >> f64::MANTISSA_DIGITS >> (value.unsigned_abs() | 1).leading_zeros()) as i128;
+    let last_bit = if value & lost == 0 { 0 } else { lost + 1 };
+    (value & !lost | last_bit) as f64
 }
 
 /// The bits of `value` once it is cast to `dtype`.

@@ -247,7 +247,12 @@ macro_rules! integers {
             methods! {
                 to_word(self) -> u64 = self as u64;
                 from_word(word: u64) -> Self = word as Self;
-                convert<U>(self) -> U = U::$from(self.into());
+                convert<U>(self) -> U = if size_of::<Self>() <= 2 && U::DTYPE == DType::BF16 {
+                    // These are exact as `f32`, so they are spared the check for a false tie.
+                    U::from_f32(self as f32)
+                } else {
+                    U::$from(self.into())
+                };
                 from_i64(value: i64) -> Self = value as Self;
                 from_u64(value: u64) -> Self = value as Self;
                 from_f32(value: f32) -> Self = if Self::MIN == 0 && value >= 0.0 {
@@ -275,20 +280,8 @@ macro_rules! integers {
 integers!(i8 I8 from_i64, i16 I16 from_i64, i32 I32 from_i64, i64 I64 from_i64);
 integers!(u8 U8 from_u64, u16 U16 from_u64, u32 U32 from_u64, u64 U64 from_u64);
 
-/// Narrows so that a second, coarser rounding gives what one alone would have: an inexact result
-/// is the neighbour whose last bit is odd.
-#[inline(always)]
-fn round_to_odd(value: f64) -> f32 {
-    let nearest = value as f32;
-    if f64::from(nearest) == value || value.is_nan() {
-        return nearest;
-    }
-    let overshot = f64::from(nearest).abs() > value.abs();
-    f32::from_bits((nearest.to_bits() - u32::from(overshot)) | 1)
-}
-
 macro_rules! floats {
-    ($($ty:ident $dtype:ident, $from:ident, $from_f64:expr;)*) => {$(
+    ($($ty:ident $dtype:ident $from:ident),*) => {$(
         impl Element for $ty {
             constants!($dtype, $ty::from_bits(0), $ty::NEG_INFINITY, $ty::INFINITY);
 
@@ -296,10 +289,10 @@ macro_rules! floats {
                 to_word(self) -> u64 = self.to_bits().into();
                 from_word(word: u64) -> Self = Self::from_bits(word as _);
                 convert<U>(self) -> U = U::$from(self.widen());
-                from_i64(value: i64) -> Self = Self::narrow(value as _);
-                from_u64(value: u64) -> Self = Self::narrow(value as _);
+                from_i64(value: i64) -> Self = Self::narrow_i64(value);
+                from_u64(value: u64) -> Self = Self::narrow_u64(value);
                 from_f32(value: f32) -> Self = Self::narrow(value.into());
-                from_f64(value: f64) -> Self = Self::narrow($from_f64(value));
+                from_f64(value: f64) -> Self = Self::narrow_f64(value);
                 plus(self, other: Self) -> Self = in_accumulator(self, other, Add::add);
                 minus(self, other: Self) -> Self = in_accumulator(self, other, Sub::sub);
                 times(self, other: Self) -> Self = in_accumulator(self, other, Mul::mul);
@@ -312,12 +305,7 @@ macro_rules! floats {
     )*};
 }
 
-floats! {
-    f16 F16, from_f32, round_to_odd;
-    bf16 BF16, from_f32, round_to_odd;
-    f32 F32, from_f32, |value| value as f32;
-    f64 F64, from_f64, core::convert::identity;
-}
+floats!(f16 F16 from_f32, bf16 BF16 from_f32, f32 F32 from_f32, f64 F64 from_f64);
 
 /// Applies `operation` in the wider type, and rounds once.
 #[inline(always)]

@@ -102,6 +102,18 @@ pub fn narrow<T: Float<Accumulator = f32>>(x: &[f32], out: Output<T>) {
     }
 }
 
+#[kernel(T = [f16, bf16])]
+pub fn narrow_wide<T: Float>(
+    doubles: &[f64],
+    signed: &[i64],
+    unsigned: &[u64],
+    out: Output<[T; 3]>,
+) {
+    for (i, slot) in out {
+        *slot = [T::narrow_f64(doubles[i]), T::narrow_i64(signed[i]), T::narrow_u64(unsigned[i])];
+    }
+}
+
 #[kernel(T = [f16, bf16, f32, f64])]
 pub fn square_plus<T: Float>(x: &[T], y: &[T], out: Output<T>) {
     for (i, slot) in out {

@@ -12,6 +12,7 @@ from support import run_python
 from support.compare import assert_same, assert_within, widened
 from support.dtypes import BFLOAT16, FLOATS, random_values, small_integers, special_values
 from support.kernels import refused
+from support.rounding import doubles_around_ties, integers_around_ties
 
 KERNELS = Path(__file__).parents[1] / "kernels"
 
@@ -175,6 +176,17 @@ class TestHalves:
         out = np.zeros(x.size, dtype)
         arithmetic.narrow(x, out, device=device)
         assert_same(out, x.astype(dtype))
+
+    @pytest.mark.parametrize("dtype", FLOATS[:2], ids=str)
+    def test_wider_numbers_are_rounded_once(self, arithmetic, device, dtype):
+        cases = [
+            doubles_around_ties(dtype),
+            *(integers_around_ties(x, dtype) for x in ("i8", "u8")),
+        ]
+        values, nearest = ([np.resize(case[i], 1000) for case in cases] for i in range(2))
+        out = np.zeros((1000, 3), dtype)
+        arithmetic.narrow_wide(*values, out, device=device)
+        assert_same(out, np.stack(nearest, axis=1))
 
     @pytest.mark.parametrize("dtype", FLOATS, ids=str)
     def test_generic_code_computes_in_the_accumulator(self, arithmetic, device, dtype):

@@ -3,9 +3,14 @@
 mod exponential;
 mod logarithm;
 mod math;
+mod rounding;
 
 pub(crate) use logarithm::ln_of_normal;
 pub use math::GpuFloat;
+
+use core::convert::identity;
+
+use rounding::{f64_for_half, integer_for_bf16};
 
 use crate::{Plain, bf16, f16, platform};
 
@@ -23,6 +28,16 @@ pub trait Float: Plain + PartialOrd {
 
     /// The nearest value, with ties to even.
     fn narrow(value: Self::Accumulator) -> Self;
+
+    /// The nearest value, with ties to even. Going through `as f32` would round twice, and `half`'s
+    /// own `from_f64` ignores the low 32 bits.
+    fn narrow_f64(value: f64) -> Self;
+
+    /// The nearest value, with ties to even. Going through `as f32` would round twice.
+    fn narrow_i64(value: i64) -> Self;
+
+    /// The nearest value, with ties to even. Going through `as f32` would round twice.
+    fn narrow_u64(value: u64) -> Self;
 }
 
 /// A 16-bit float, which tensor cores multiply.
@@ -35,7 +50,7 @@ pub trait Half: Float<Accumulator = f32> {
 }
 
 macro_rules! stored {
-    ($ty:ident, $accumulator:ident, $widen:expr, $narrow:expr) => {
+    ($ty:ident, $accumulator:ident, $widen:expr, $narrow:expr, $from_f64:expr, $from_integer:expr) => {
         impl Float for $ty {
             type Accumulator = $accumulator;
 
@@ -48,14 +63,29 @@ macro_rules! stored {
             fn narrow(value: $accumulator) -> Self {
                 $narrow(value)
             }
+
+            #[inline(always)]
+            fn narrow_f64(value: f64) -> Self {
+                $narrow($from_f64(value))
+            }
+
+            #[inline(always)]
+            fn narrow_i64(value: i64) -> Self {
+                $narrow($from_integer(value as $accumulator, value.unsigned_abs()))
+            }
+
+            #[inline(always)]
+            fn narrow_u64(value: u64) -> Self {
+                $narrow($from_integer(value as $accumulator, value))
+            }
         }
     };
 }
 
-stored!(f16, f32, platform::f16_to_f32, platform::f32_to_f16);
-stored!(bf16, f32, widen_bf16, platform::f32_to_bf16);
-stored!(f32, f32, core::convert::identity, core::convert::identity);
-stored!(f64, f64, core::convert::identity, core::convert::identity);
+stored!(f16, f32, platform::f16_to_f32, platform::f32_to_f16, f64_for_half, |nearest, _| nearest);
+stored!(bf16, f32, widen_bf16, platform::f32_to_bf16, f64_for_half, integer_for_bf16);
+stored!(f32, f32, identity, identity, |value| value as f32, |nearest, _| nearest);
+stored!(f64, f64, identity, identity, identity, |nearest, _| nearest);
 
 impl Half for f16 {
     const IS_BF16: bool = false;
