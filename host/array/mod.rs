@@ -20,6 +20,7 @@ pub struct DynArray {
     dtype: DType,
     layout: Layout,
     writable: bool,
+    is_element_copy: bool,
 }
 
 /// Whose memory an array borrows.
@@ -50,7 +51,14 @@ impl DynArray {
         let span = layout.span();
         let (storage, start) = Storage::allocate(stream, span.len())?;
         let address = start.wrapping_add_signed(-span.start);
-        Ok(Self { storage: Arc::new(storage), address, dtype, layout, writable: true })
+        Ok(Self {
+            storage: Arc::new(storage),
+            address,
+            dtype,
+            layout,
+            writable: true,
+            is_element_copy: false,
+        })
     }
 
     /// An array over memory that `owner` keeps alive.
@@ -82,7 +90,14 @@ impl DynArray {
                 Storage::new(device, Origin::Borrowed { owner, bytes, home, hold })
             }
         };
-        Ok(Self { storage: Arc::new(storage), address, dtype, layout, writable })
+        Ok(Self {
+            storage: Arc::new(storage),
+            address,
+            dtype,
+            layout,
+            writable,
+            is_element_copy: false,
+        })
     }
 
     /// The type of the elements.
@@ -113,6 +128,17 @@ impl DynArray {
     /// Whether it may be an output.
     pub fn is_writable(&self) -> bool {
         self.writable
+    }
+
+    /// Marks it, and its views, as the copy of an element that Python's `x[0]` gives. That is refused
+    /// as an output, because whoever passes it means to write to `x`.
+    pub fn into_element_copy(self) -> Self {
+        Self { is_element_copy: true, ..self }
+    }
+
+    /// Whether it comes from [`into_element_copy`](Self::into_element_copy).
+    pub fn is_element_copy(&self) -> bool {
+        self.is_element_copy
     }
 
     /// Whether its memory is somebody else's.

@@ -15,6 +15,7 @@ use ferrokern_gpu::reduce::{self, Reduction};
 pub use gpu::Partials;
 
 use crate::launch::Code;
+use crate::plan::dtype::is_half;
 use crate::plan::matmul::Precision;
 use crate::plan::nest::Nest;
 use crate::plan::reduce::Walk;
@@ -143,18 +144,26 @@ pub fn reduce(
     Ok(())
 }
 
-/// Multiplies stacks of matrices of one dtype.
+/// Whether [`matmul`] can add `bias` to a product of `dtype` with this many columns.
+pub fn matmul_takes_bias(stream: &Stream, dtype: DType, columns: usize, bias: &DynArray) -> bool {
+    let is_row = bias.shape() == [columns] && u32::try_from(columns).is_ok();
+    !is_cpu(stream) && is_half(dtype) && bias.dtype() == dtype && is_row
+}
+
+/// Multiplies stacks of matrices of one dtype. `c` has that dtype too, or is `float32` for 16-bit
+/// floats. A `bias` must be contiguous, be one that [`matmul_takes_bias`], and have the dtype of `c`.
 pub fn matmul(
     stream: &Stream,
     a: &DynArray,
     b: &DynArray,
+    bias: Option<&DynArray>,
     c: &DynArray,
     precision: Precision,
 ) -> Result<()> {
     if is_cpu(stream) {
         cpu::matmul(stream, a, b, c)
     } else {
-        gpu::matmul(stream, a, b, c, precision)
+        gpu::matmul(stream, a, b, bias, c, precision)
     }
 }
 

@@ -157,6 +157,9 @@ impl Slot {
         if !array.is_host() && array.device() != device {
             return refuse(format!("is on {}, but this call runs on {device}", array.device()));
         }
+        if parameter.is_written() && array.is_element_copy() {
+            return refuse(ops::ELEMENT_COPY.into());
+        }
         if parameter.is_written() && !array.is_writable() {
             return refuse("is read-only, but the kernel may write it".into());
         }

@@ -2,16 +2,18 @@
 
 use std::array::from_fn;
 
+use ferrokern_gpu::element::Element;
 use ferrokern_gpu::map::ops::{self, Kernels};
+use ferrokern_gpu::with_element;
 
 use super::apply::{apply, constant};
 use super::closure::{MapClosure, OPERANDS};
 use super::{Operand, Planned, staging};
 use crate::backend::Mapper;
 use crate::layout::{PerAxis, Tuple};
-use crate::plan::dtype::{Rule, promote, promote_scalar};
+use crate::plan::dtype::{Rule, is_half, promote, promote_scalar};
 use crate::plan::shape;
-use crate::{DType, DynArray, Error, Layout, Result, Stream};
+use crate::{DType, DynArray, Error, Layout, Result, Scalar, Stream};
 
 /// An operation on `N` elements, with NumPy's broadcasting and promotion.
 pub struct Elementwise<'code, const N: usize> {
@@ -79,6 +81,11 @@ impl<'code, const N: usize> Elementwise<'code, N> {
         })
     }
 
+    /// NumPy's name for it, or `elementwise` for a closure.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
     /// The names by which errors speak of the operands.
     pub fn parameters(&self) -> [&'static str; N] {
         self.parameters
@@ -126,6 +133,21 @@ impl<'code, const N: usize> Elementwise<'code, N> {
     }
 }
 
+impl<const N: usize> Map<'_, N> {
+    /// A closure sees 16-bit floats as `f32`, so only the conversion to `out` need round its result.
+    fn run_unrounded(&self, stream: &Stream, closure: &MapClosure, out: &DynArray) -> Result<()> {
+        let mut operands = self.operands;
+        // A number takes the arrays' dtype all the same.
+        for operand in &mut operands {
+            if let Operand::Scalar(scalar) = operand {
+                let word = scalar.to_word(self.dtype)?;
+                *scalar = Scalar::Float(with_element!(self.dtype, T => T::from_word(word).cast()));
+            }
+        }
+        apply(stream, &closure.mapper(DType::F32)?, operands, DType::F32, out)
+    }
+}
+
 impl<const N: usize> Planned for Map<'_, N> {
     fn shape(&self) -> &[usize] {
         &self.shape
@@ -146,6 +168,9 @@ impl<const N: usize> Planned for Map<'_, N> {
         staging::check_output(stream, name, (&self.shape, self.dtype), out, fits)?;
         let mapper = match code {
             Code::Builtin(kernels) => Mapper::builtin(kernels, self.dtype),
+            Code::Closure(closure) if is_half(self.dtype) && out.dtype() != self.dtype => {
+                return self.run_unrounded(stream, closure, out);
+            }
             Code::Closure(closure) => closure.mapper(self.dtype)?,
         };
         apply(stream, &mapper, self.operands, self.dtype, out)

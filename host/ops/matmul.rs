@@ -1,14 +1,16 @@
 //! Matrix products.
 
-use super::{Operand, Planned, assign, staging};
-use crate::layout::PerAxis;
+use super::{ADD, Operand, Planned, assign, staging};
+use crate::layout::{PerAxis, Tuple};
+use crate::plan::dtype::{accumulating, is_half, promote};
 use crate::plan::matmul::Precision;
-use crate::{DType, DynArray, Layout, Result, Scalar, Stream, backend, plan};
+use crate::{DType, DynArray, Error, Layout, Result, Scalar, Stream, backend, plan};
 
 /// NumPy's `matmul`, with its operands.
 pub struct Matmul<'a> {
     a: &'a DynArray,
     b: &'a DynArray,
+    bias: Option<&'a DynArray>,
     shape: PerAxis<usize>,
     dtype: DType,
     precision: Precision,
@@ -18,19 +20,96 @@ impl<'a> Matmul<'a> {
     /// Checks the operands: vectors, matrices, or stacks of matrices that broadcast.
     pub fn plan(a: &'a DynArray, b: &'a DynArray, precision: Precision) -> Result<Self> {
         let shape = plan::matmul::result_shape(a.shape(), b.shape())?;
-        let dtype = plan::dtype::promote(a.dtype(), b.dtype());
+        let dtype = promote(a.dtype(), b.dtype());
         Layout::contiguous(&shape, dtype.size())?;
-        Ok(Self { a, b, shape, dtype, precision })
+        Ok(Self { a, b, bias: None, shape, dtype, precision })
     }
 
-    fn operand(&self, stream: &Stream, array: &DynArray, vector_axis: usize) -> Result<DynArray> {
-        let staged = staging::input(stream, array)?;
-        let array = match staged.dtype() == self.dtype {
-            true => staged.into_owned(),
-            false => backend::converted(stream, &staged, self.dtype)?,
-        };
-        Ok(if array.rank() == 1 { array.with_unit_axis(vector_axis) } else { array })
+    /// Adds `bias` to the product before that is rounded, as a linear layer does. It must have the
+    /// product's dtype, and broadcast to its shape.
+    pub fn with_bias(self, bias: &'a DynArray) -> Result<Self> {
+        if bias.dtype() != self.dtype {
+            let (found, dtype) = (bias.dtype(), self.dtype);
+            return Err(Error::DType(format!(
+                "matmul: `bias` is {found}, but the product is {dtype}"
+            )));
+        }
+        if !plan::shape::broadcasts_to(bias.shape(), &self.shape) {
+            let (found, shape) = (Tuple(bias.shape()), Tuple(&self.shape));
+            return Err(Error::Shape(format!(
+                "matmul: `bias` has shape {found}, but the product has shape {shape}"
+            )));
+        }
+        Ok(Self { bias: Some(bias), ..self })
     }
+
+    /// The dtype in which the operands are multiplied, and the one in which the product is written,
+    /// so that it is rounded only to `out`.
+    fn dtypes(&self, out: DType) -> (DType, DType) {
+        let product = accumulating(self.dtype, out);
+        // The kernels for 16-bit floats have float32 sums, so their operands need no wider copies.
+        let keeps_sums = is_half(self.dtype) && product == DType::F32;
+        (if keeps_sums { self.dtype } else { product }, product)
+    }
+
+    /// Writes the product to `out`. A `bias` must be one that the backend takes.
+    fn multiply(&self, stream: &Stream, bias: Option<&DynArray>, out: &DynArray) -> Result<()> {
+        if self.a.layout().is_empty() || self.b.layout().is_empty() {
+            return assign(
+                stream,
+                out,
+                bias.map_or(Operand::Scalar(Scalar::Int(0)), Operand::Array),
+            );
+        }
+        let (factors, product) = self.dtypes(out.dtype());
+        let (a, b) = (operand(stream, self.a, factors, 0)?, operand(stream, self.b, factors, 1)?);
+        let overlaps = [&a, &b].into_iter().chain(bias).any(|input| out.may_overlap(input));
+        staging::output(stream, out, product, overlaps, |out| {
+            let mut c = out.clone();
+            if self.b.rank() == 1 {
+                c = c.with_unit_axis(c.rank());
+            }
+            if self.a.rank() == 1 {
+                c = c.with_unit_axis(c.rank() - 1);
+            }
+            backend::matmul(stream, &a, &b, bias, &c, self.precision)
+        })
+    }
+
+    fn multiply_and_add(&self, stream: &Stream, bias: &DynArray, out: &DynArray) -> Result<()> {
+        staging::check_device(stream, "bias", bias)?;
+        let bias = staging::input(stream, bias)?;
+        if let [.., _, columns] = *self.b.shape()
+            && backend::matmul_takes_bias(stream, out.dtype(), columns, &bias)
+        {
+            let bias = match bias.layout().is_contiguous() {
+                true => bias.into_owned(),
+                false => bias.copy_to(stream, self.dtype)?,
+            };
+            return self.multiply(stream, Some(&bias), out);
+        }
+        let (_, product) = self.dtypes(out.dtype());
+        let unrounded = if is_half(product) { DType::F32 } else { product };
+        staging::output(stream, out, unrounded, out.may_overlap(&bias), |sums| {
+            self.multiply(stream, None, sums)?;
+            ADD.plan([Operand::Array(sums), Operand::Array(&bias)])?.run(stream, sums)
+        })
+    }
+}
+
+/// `array` as a stack of matrices of `dtype` on the stream's device.
+fn operand(
+    stream: &Stream,
+    array: &DynArray,
+    dtype: DType,
+    vector_axis: usize,
+) -> Result<DynArray> {
+    let staged = staging::input(stream, array)?;
+    let array = match staged.dtype() == dtype {
+        true => staged.into_owned(),
+        false => backend::converted(stream, &staged, dtype)?,
+    };
+    Ok(if array.rank() == 1 { array.with_unit_axis(vector_axis) } else { array })
 }
 
 impl Planned for Matmul<'_> {
@@ -47,25 +126,9 @@ impl Planned for Matmul<'_> {
         staging::check_device(stream, "b", self.b)?;
         let result = (self.shape(), self.dtype);
         staging::check_output(stream, "matmul", result, out, out.shape() == self.shape())?;
-        if self.a.layout().is_empty() || self.b.layout().is_empty() {
-            return assign(stream, out, Operand::Scalar(Scalar::Int(0)));
+        match self.bias.filter(|_| !out.layout().is_empty()) {
+            Some(bias) => self.multiply_and_add(stream, bias, out),
+            None => self.multiply(stream, None, out),
         }
-        let (a, b) = (self.operand(stream, self.a, 0)?, self.operand(stream, self.b, 1)?);
-        staging::output(
-            stream,
-            out,
-            self.dtype,
-            out.may_overlap(&a) || out.may_overlap(&b),
-            |out| {
-                let mut c = out.clone();
-                if self.b.rank() == 1 {
-                    c = c.with_unit_axis(c.rank());
-                }
-                if self.a.rank() == 1 {
-                    c = c.with_unit_axis(c.rank() - 1);
-                }
-                backend::matmul(stream, &a, &b, &c, self.precision)
-            },
-        )
     }
 }

@@ -18,7 +18,7 @@ pub use elementwise::*;
 pub use matmul::Matmul;
 pub use reduction::{Reduce, Reduction};
 pub use staging::check_operand;
-pub(crate) use staging::{NOT_IN_A_GRAPH, input as staged_input};
+pub(crate) use staging::{ELEMENT_COPY, NOT_IN_A_GRAPH, input as staged_input};
 
 pub use crate::plan::matmul::Precision;
 use crate::{DType, DynArray, Result, Scalar, Stream};

@@ -8,6 +8,7 @@ use ferrokern_gpu::with_element;
 use super::{Operand, Planned, ReduceClosure, assign, staging, streaming};
 use crate::backend::{self, Partials, Reducer};
 use crate::layout::{PerAxis, Tuple};
+use crate::plan::dtype::accumulating;
 use crate::plan::pieces::Pieces;
 use crate::plan::reduce::{AxisSet, Walk};
 use crate::{DType, DynArray, Error, Kind, Result, Scalar, Stream};
@@ -117,6 +118,18 @@ impl Reduction {
         })
     }
 
+    /// The dtype to convert the elements to. As in NumPy, a wider `out` gets a wider sum, and not a
+    /// narrow one that was rounded or has wrapped.
+    fn input_for(self, input: DType, out: DType) -> DType {
+        let is_float = input.kind() == Kind::Float;
+        match self {
+            // Narrower integers are summed in 64 bits, which is exact. Means of integers are float64.
+            Self::Sum if is_float || input.size() == 8 => accumulating(input, out),
+            Self::Mean if is_float => accumulating(input, out),
+            _ => input,
+        }
+    }
+
     /// The result over no elements, if there is one.
     fn of_nothing(self) -> Option<Scalar> {
         match self {
@@ -151,25 +164,28 @@ impl Planned for Reduce<'_> {
             out,
             out.shape() == self.shape(),
         )?;
-        let reducer = match &self.code {
-            Code::Builtin(_, reducer) => reducer,
-            Code::Closure(closure) => &closure.reducer(self.input.dtype())?,
+        let (input, chosen);
+        let (reducer, output) = match &self.code {
+            Code::Builtin(reduction, reducer) => {
+                input = reduction.input_for(self.input.dtype(), out.dtype());
+                if input == self.input.dtype() {
+                    (reducer, self.dtype)
+                } else {
+                    chosen = reduction.reducer(input);
+                    (&chosen.0, chosen.1)
+                }
+            }
+            Code::Closure(closure) => {
+                (input, chosen) =
+                    (self.input.dtype(), closure.reducer(self.input.dtype(), out.dtype())?);
+                (&chosen.0, chosen.1)
+            }
         };
         if self.input.layout().is_empty() {
             // Where there is no such value, the plan has made sure that `out` is empty too.
             return of_nothing.map_or(Ok(()), |value| assign(stream, out, Operand::Scalar(value)));
         }
-        let method = Method { reducer, input: self.input.dtype(), output: self.dtype, is_search };
-        // As in NumPy, a wider float `out` gets a wider sum, not a narrow one that is widened.
-        if let Code::Builtin(reduction @ (Reduction::Sum | Reduction::Mean), _) = self.code
-            && self.dtype.kind() == Kind::Float
-            && out.dtype().size() > self.dtype.size()
-        {
-            let (reducer, output) = reduction.reducer(out.dtype());
-            let wider = Method { reducer: &reducer, input: out.dtype(), output, is_search };
-            return wider.run(stream, self.input, self.axes, out);
-        }
-        method.run(stream, self.input, self.axes, out)
+        Method { reducer, input, output, is_search }.run(stream, self.input, self.axes, out)
     }
 }
 

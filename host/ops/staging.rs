@@ -9,6 +9,9 @@ use crate::{DType, Device, DynArray, Error, Layout, Result, Stream, plan};
 /// What is said of a host array on a stream whose work goes into a graph.
 pub const NOT_IN_A_GRAPH: &str = "is in host memory, which a graph cannot use; copy to the device before recording, and back after a replay";
 
+/// What is said of an output that is the copy of an element.
+pub const ELEMENT_COPY: &str = "is a single element such as `x[0]`, which is a read-only copy; write to the view `x[0, ...]` instead";
+
 /// Fails, with its `name`, if work on `stream` cannot take the array as an elementwise operand. A
 /// graph takes no host array but a lone number, which it keeps.
 pub fn check_operand(stream: &Stream, name: &'static str, array: &DynArray) -> Result<()> {
@@ -27,6 +30,9 @@ pub fn check_device(stream: &Stream, name: &'static str, array: &DynArray) -> Re
 }
 
 pub fn check_writable(name: &str, array: &DynArray) -> Result<()> {
+    if array.is_element_copy() {
+        return Err(Error::Invalid(format!("{name} {ELEMENT_COPY}")));
+    }
     if !array.is_writable() {
         return Err(Error::Invalid(format!("{name} is read-only")));
     }

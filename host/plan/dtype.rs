@@ -26,6 +26,23 @@ pub fn promote_scalar(dtype: DType, scalar: Scalar) -> DType {
     }
 }
 
+/// Whether it is one of the 16-bit floats, which are computed as `float32`.
+pub fn is_half(dtype: DType) -> bool {
+    matches!(dtype, DType::F16 | DType::BF16)
+}
+
+/// The dtype in which to accumulate values of `dtype`, so that nothing is rounded or wrapped on its
+/// way to `out` that `out` could have held.
+pub fn accumulating(dtype: DType, out: DType) -> DType {
+    match dtype.kind() {
+        // Products and reductions of these are logical, whatever they are then stored as.
+        Kind::Bool => dtype,
+        // The low bits of an integer result do not depend on the high ones.
+        _ if out.kind() != Kind::Float && out.size() <= dtype.size() => dtype,
+        _ => promote(dtype, out),
+    }
+}
+
 /// How an operation gets from its operands' common dtype to the one it computes in.
 #[derive(Clone, Copy)]
 pub enum Rule {

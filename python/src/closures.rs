@@ -8,9 +8,19 @@ use crate::devices::DeviceArgument;
 use crate::errors::{OrRaise, type_name};
 use crate::functions::Reducing;
 use crate::operand::Kind;
-use crate::{dtypes, functions};
+use crate::{dtypes, functions, overrides};
 
 type Object<'py> = Bound<'py, PyAny>;
+
+/// A closure is none of NumPy's functions, so no operand can say what it does to units or a mask.
+fn refuse_own_rules<'py>(operands: &[Object<'py>], out: Option<&Object<'py>>) -> PyResult<()> {
+    let Some(found) = overrides::find(operands.iter().chain(out))? else { return Ok(()) };
+    Err(PyTypeError::new_err(format!(
+        "a closure cannot take a {}, which has its own rules for NumPy's operations: its units, \
+         mask or labels would be lost. Pass its plain values, such as `numpy.asarray(x)`",
+        type_name(found)
+    )))
+}
 
 #[pyclass(module = "ferrokern._native", frozen)]
 struct MapClosure(ops::MapClosure);
@@ -28,6 +38,7 @@ impl MapClosure {
         out: Option<&Object<'py>>,
         device: DeviceArgument<'_, 'py>,
     ) -> PyResult<Object<'py>> {
+        refuse_own_rules(&operands, out)?;
         macro_rules! by_count {
             ($($count:literal)*) => {
                 match operands.len() {
@@ -78,6 +89,7 @@ impl ReduceClosure {
         out: Option<&Object<'py>>,
         device: DeviceArgument<'_, 'py>,
     ) -> PyResult<Object<'py>> {
+        refuse_own_rules(std::slice::from_ref(x), out)?;
         functions::reduce(Reducing::Closure(&self.closure), x, axis, keepdims, out, device)
     }
 }

@@ -7,10 +7,23 @@ use pyo3::types::{PyBool, PyTuple};
 
 use crate::devices::{self, DeviceArgument};
 use crate::errors::{OrRaise, type_name};
-use crate::operand::Reading;
-use crate::{add_functions, call, sharing};
+use crate::operand::{Operand, Reading};
+use crate::{add_functions, call, overrides, sharing};
 
 type Object<'py> = Bound<'py, PyAny>;
+
+/// Runs a built-in operation, unless an operand has its own rules for NumPy's ufunc of that name.
+pub fn builtin<'py, const N: usize>(
+    operation: &Elementwise<'_, N>,
+    arguments: [&Object<'py>; N],
+    out: Option<&Object<'py>>,
+    device: DeviceArgument<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    if overrides::find(arguments.into_iter().chain(out))?.is_some() {
+        return overrides::defer(operation.name(), &arguments, &[("out", out)]);
+    }
+    elementwise(operation, arguments, out, device)
+}
 
 pub fn elementwise<'py, const N: usize>(
     operation: &Elementwise<'_, N>,
@@ -41,7 +54,7 @@ macro_rules! elementwise {
                 out: Option<&Object<'py>>,
                 device: DeviceArgument<'_, 'py>,
             ) -> PyResult<Object<'py>> {
-                elementwise(&ops::$operation, [$($argument),*], out, device)
+                builtin(&ops::$operation, [$($argument),*], out, device)
             }
         )*
 
@@ -133,6 +146,11 @@ macro_rules! reductions {
                 out: Option<&Object<'py>>,
                 device: DeviceArgument<'_, 'py>,
             ) -> PyResult<Object<'py>> {
+                if overrides::find([x].into_iter().chain(out))?.is_some() {
+                    let kept = keepdims.then(|| PyBool::new(x.py(), true).to_owned().into_any());
+                    let options = [("axis", axis), ("keepdims", kept.as_ref()), ("out", out)];
+                    return overrides::defer(stringify!($name), &[x], &options);
+                }
                 reduce(Reducing::Builtin(Reduction::$reduction), x, axis, keepdims, out, device)
             }
         )*
@@ -201,10 +219,28 @@ pub fn matmul<'py>(
             )));
         }
     };
+    if overrides::find([a, b].into_iter().chain(out))?.is_some() {
+        return overrides::defer("matmul", &[a, b], &[("out", out)]);
+    }
     let device = devices::parse(device)?;
     let operands = [Reading::input(device).read(a, "a")?, Reading::input(device).read(b, "b")?];
     let plan = Matmul::plan(operands[0].array(), operands[1].array(), precision).or_raise()?;
     call::run(&plan, &operands, out, device)
+}
+
+/// `out[...] = a @ b + bias`, where the product is not rounded before the bias is added.
+#[pyfunction]
+fn matmul_bias<'py>(
+    a: &Object<'py>,
+    b: &Object<'py>,
+    bias: &Object<'py>,
+    out: &Object<'py>,
+) -> PyResult<Object<'py>> {
+    let read = |operand, name| Reading::input(None).read(operand, name);
+    let operands = [read(a, "a")?, read(b, "b")?, read(bias, "bias")?];
+    let [a, b, bias] = operands.each_ref().map(Operand::array);
+    let plan = Matmul::plan(a, b, Precision::Fastest).and_then(|plan| plan.with_bias(bias));
+    call::run(&plan.or_raise()?, &operands, Some(out), None)
 }
 
 /// `out[...] = value`, for the arrays of any library.
@@ -220,7 +256,7 @@ fn assign(out: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    add_functions!(module, assign, matmul);
+    add_functions!(module, assign, matmul, matmul_bias);
     register_elementwise(module)?;
     register_reductions(module)
 }

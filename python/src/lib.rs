@@ -17,6 +17,7 @@ mod machine;
 mod numpy_arrays;
 mod once;
 mod operand;
+mod overrides;
 mod scratch;
 mod sharing;
 mod stream;
@@ -30,7 +31,7 @@ use pyo3::prelude::*;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     once::fill_locking_cells(module.py())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    module.add_class::<array::Array>()?;
+    array::register(module)?;
     module.add_class::<graph::Graph>()?;
     module.add_class::<stream::Stream>()?;
     module.add_class::<timestamp::Timestamp>()?;

@@ -192,6 +192,8 @@ def test_assignment_of_python_values(device):
     ("value", "error"),
     [
         (300, OverflowError),
+        (np.int64(300), OverflowError),
+        (np.float32(300), OverflowError),
         ([1, 2, 300], OverflowError),
         (float("inf"), OverflowError),
         (float("nan"), ValueError),
@@ -220,7 +222,7 @@ def test_views_of_a_read_only_array_are_read_only():
     values = np.arange(6.0)
     values.flags.writeable = False
     x = fk.from_dlpack(values)
-    for view in (x, x[1:], x.T, x.reshape(2, 3), x[None], x[0]):
+    for view in (x, x[1:], x.T, x.reshape(2, 3), x[None], x[0, ...]):
         with pytest.raises(ValueError, match="read-only"):
             view[...] = 0
         with pytest.raises(ValueError, match="read-only"):

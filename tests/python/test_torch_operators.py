@@ -221,6 +221,38 @@ class TestLinear:
         assert_close(found, expected)
         assert found[2].is_contiguous()  # Or else autograd would copy it.
 
+    @pytest.mark.parametrize("is_cast", [False, True], ids=["float16", "autocast"])
+    def test_the_product_cannot_overflow_before_the_bias(self, place, is_cast):
+        dtype = torch.float32 if is_cast else torch.float16
+        linear = ours.Linear(2, 1, device=place, dtype=dtype)
+        torch.nn.init.constant_(linear.weight, 200)
+        torch.nn.init.constant_(linear.bias, -30000)
+        with torch.autocast(place, torch.float16, enabled=is_cast):
+            result = linear(torch.full((1, 2), 200, dtype=dtype, device=place))
+        assert (result.dtype, result.item()) == (torch.float16, 49984)
+
+    @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+    @pytest.mark.parametrize("is_cast", [False, True], ids=["stored", "autocast"])
+    def test_the_result_and_each_gradient_are_rounded_once(self, place, is_cast, dtype):
+        # Sums of such whole numbers are exact in float32, and mostly not in 16 bits.
+        shapes = (3, 50, 70), (90, 70), (90,), (3, 50, 90)
+        *exact, gradient = (torch.randint(-40, 41, x, device=place).double() for x in shapes)
+        inputs = [x.to(torch.float32 if is_cast else dtype).requires_grad_() for x in exact]
+        state = dict(zip(["weight", "bias"], inputs[1:], strict=True))
+        with torch.autocast(place, dtype, enabled=is_cast):
+            result = torch.func.functional_call(ours.Linear(70, 90), state, inputs[0])
+        found = result, *torch.autograd.grad(result, inputs, gradient.to(dtype))
+        result = torch.nn.functional.linear(*(x.requires_grad_() for x in exact))
+        expected = result, *torch.autograd.grad(result, exact, gradient)
+        for mine, theirs in zip(found, expected, strict=True):
+            assert_close(mine.double(), theirs.to(dtype).double(), rtol=0, atol=0)
+
+    def test_its_operator_passes_pytorchs_checks(self, place):
+        operator, shapes = torch.ops.ferrokern.matmul_bias.default, [(2, 3, 4), (4, 5), (5,)]
+        inputs = [random(place, *shape) for shape in shapes]
+        assert torch.autograd.gradgradcheck(operator, inputs)
+        assert set(torch.library.opcheck(operator, tuple(inputs)).values()) == {"SUCCESS"}
+
     def test_it_copies_and_works_on_the_meta_device(self):
         linear = copy.deepcopy(ours.Linear(6, 3, device="meta"))
         assert linear(torch.empty(5, 6, device="meta")).shape == (5, 3)

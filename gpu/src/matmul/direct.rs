@@ -24,6 +24,8 @@ pub struct Job {
     pub k: u32,
     /// The number of elements in all results.
     pub elements: u64,
+    /// Whether to write accumulators, rather than round them to the operands' type.
+    pub keeps_sums: bool,
 }
 
 /// # Safety
@@ -44,6 +46,10 @@ pub unsafe fn matmul_direct<T: Factor>(job: Constant<Job>) {
             let (a, b) = (read::<T>(a, job.a.k_stride, k), read::<T>(b, job.b.k_stride, k));
             sum = T::accumulate(a.cast(), b.cast(), sum);
         }
-        job.c.at::<T>(batch as u32, row, column).write(sum.cast());
+        if job.keeps_sums && T::DTYPE != T::Accumulator::DTYPE {
+            job.c.at::<T::Accumulator>(batch as u32, row, column).write(sum);
+        } else {
+            job.c.at::<T>(batch as u32, row, column).write(sum.cast());
+        }
     }
 }

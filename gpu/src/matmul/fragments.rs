@@ -5,7 +5,7 @@ use core::array::from_fn;
 use ferrokern_std::float::Half;
 use ferrokern_std::{vector, warp};
 
-use super::Target;
+use super::{Bias, Target};
 use crate::element::{DType, Element, bf16, f16};
 
 /// A warp's rows come in bands of this many.
@@ -88,6 +88,27 @@ impl Results<'_> {
                     }
                 }
             }
+        }
+    }
+}
+
+/// Adds the bias to the sums of so many rows and columns, which start at `column` of the matrix.
+///
+/// # Safety
+/// The bias must be given, and be a valid array of `T`.
+#[inline(always)]
+pub unsafe fn add_bias<T: Element, Sum: Element>(
+    bias: &Bias,
+    column: u32,
+    [rows, columns]: [u32; 2],
+    sums: &mut Sums<Sum>,
+) {
+    let first = column + warp::lane_id() % 4 * 2;
+    for j in 0..columns as usize / 8 {
+        // SAFETY: the caller guarantees that the bias is valid.
+        let pair = [0, 1].map(|next| unsafe { bias.at::<T, Sum>(first + 8 * j as u32 + next) });
+        for i in 0..(rows / BAND) as usize {
+            sums[i][j] = from_fn(|place| sums[i][j][place].plus(pair[place % 2]));
         }
     }
 }

@@ -10,7 +10,12 @@
 //!
 //! With few tiles and a long K, all but the first can *split* K among several blocks. They then write
 //! accumulators as `[batch, split, M, N]`, and [`splits`] adds them up.
+//!
+//! A product of 16-bit floats is rounded only once. So each kernel can keep its `f32` sums, for a
+//! wider result, and a [`Bias`] is added before the rounding: by the kernels for tensor cores
+//! themselves, and by [`splits`] for the others.
 
+mod bias;
 pub mod direct;
 mod fragments;
 pub mod hopper;
@@ -20,6 +25,7 @@ pub mod splits;
 pub mod tiled;
 pub mod vector;
 
+pub use bias::Bias;
 use ferrokern_std::{GpuFloat, bf16, f16};
 
 use crate::element::{Bool, Element};

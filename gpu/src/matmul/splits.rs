@@ -1,10 +1,12 @@
-//! Adds up the accumulators of a split K, in a fixed order, and rounds them into the results.
+//! Adds up the accumulators of a split K, in a fixed order, adds the bias, and rounds them into the
+//! results.
 
 use core::array::from_fn;
 
+use ferrokern_abi::Kind;
 use ferrokern_std::prelude::*;
 
-use super::{Factor, Target};
+use super::{Bias, Factor, Target};
 use crate::axes::Divisor;
 use crate::element::{Bool, Element, store_some};
 
@@ -35,6 +37,8 @@ pub struct Job {
     pub packs_per_row: Divisor,
     /// Packs in all results.
     pub packs: u64,
+    /// What is added to sums of 16-bit floats.
+    pub bias: Bias,
 }
 
 /// # Safety
@@ -62,8 +66,12 @@ pub unsafe fn matmul_sum_splits<T: Factor>(job: Constant<Job>) {
         sums = round.into_iter().fold(sums, add);
         first += IN_FLIGHT as u32 * group;
     }
-    let sums = warp::reduce_groups(sums, group, add);
+    let mut sums = warp::reduce_groups(sums, group, add);
     if pack < job.packs && member == 0 {
+        if T::DTYPE.kind() == Kind::Float && size_of::<T>() == 2 && job.bias.is_given() {
+            // SAFETY: the job describes a valid bias, and it is given.
+            sums = add(sums, from_fn(|i| unsafe { job.bias.at::<T, _>(column as u32 + i as u32) }));
+        }
         let (first, count) = (job.c.at::<T>(batch as u32, row, column), job.n - column);
         // SAFETY: the row has `count` elements from there on, and only this thread has the pack.
         unsafe {

@@ -27,7 +27,7 @@ pub struct Job {
     pub matrix: Operand,
     /// The other one.
     pub vector: Operand,
-    /// The results, or the accumulators if K is split. Each is a row of its own.
+    /// The results, or the accumulators. Each is a row of its own.
     pub c: Target,
     /// For the matrix and the vector: whether it consists of aligned packs along its faster axis.
     pub packs: [bool; 2],
@@ -35,6 +35,8 @@ pub struct Job {
     pub width_log2: u32,
     /// Its columns count through the results.
     pub tiling: Tiling,
+    /// Whether to write accumulators, rather than round them to the operands' type.
+    pub keeps_sums: bool,
 }
 
 /// The dynamic shared memory that a block needs.
@@ -91,9 +93,9 @@ pub unsafe fn matmul_vector<const ALONG_K: bool, T: Factor>(job: Constant<Job>) 
         for lane in 0..results {
             if lane < count && (if ALONG_K { x } else { y }) == 0 {
                 let (result, sum) = (first + u64::from(lane), sums[lane as usize]);
-                match job.tiling.splits {
-                    1 => job.c.at::<T>(piece.target, result, 0).write(sum.cast()),
-                    _ => job.c.at::<T::Accumulator>(piece.target, result, 0).write(sum),
+                match job.keeps_sums {
+                    false => job.c.at::<T>(piece.target, result, 0).write(sum.cast()),
+                    true => job.c.at::<T::Accumulator>(piece.target, result, 0).write(sum),
                 }
             }
         }

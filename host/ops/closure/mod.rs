@@ -6,6 +6,7 @@ use once_cell::race::OnceRef;
 
 use crate::backend::{Mapper, Reducer};
 use crate::launch::{Code, Origin, Program, compile};
+use crate::plan::dtype::{accumulating, is_half};
 use crate::{DType, Error, Kind, Result, Scalar};
 
 static ENGINES: Library =
@@ -62,7 +63,7 @@ fn element_type(dtype: DType) -> &'static str {
 }
 
 fn wide(dtype: DType) -> DType {
-    if matches!(dtype, DType::F16 | DType::BF16) { DType::F32 } else { dtype }
+    if is_half(dtype) { DType::F32 } else { dtype }
 }
 
 fn fill(template: &str, dtype: DType, more: &[(&str, &str)]) -> String {
@@ -149,11 +150,13 @@ pub struct ReduceClosure {
     combine: String,
     pub(super) identity: Scalar,
     dtype: Option<DType>,
-    programs: Programs,
+    /// For each dtype of the result.
+    programs: Box<[Programs; DType::ALL.len()]>,
 }
 
 impl ReduceClosure {
-    /// Each element is converted to `dtype` if there is one, and goes through `map` if there is one.
+    /// Each element is converted to `dtype`, or without one to the dtype of a wider output, and goes
+    /// through `map` if there is one.
     /// `combine` joins the values: it must be associative and commutative, with this `identity`.
     pub fn new(
         map: Option<&str>,
@@ -175,7 +178,7 @@ impl ReduceClosure {
             combine: combine.into(),
             identity,
             dtype,
-            programs: Programs::default(),
+            programs: Box::default(),
         })
     }
 
@@ -195,14 +198,21 @@ impl ReduceClosure {
             .map_err(|error| Error::Overflow(format!("reduction: for `identity`, {error}")))
     }
 
-    pub(super) fn reducer(&self, input: DType) -> Result<Reducer> {
-        let output = self.output(input)?;
-        let program = self.programs.get(input, || {
-            let identity = format!("{:#x}", self.identity.to_word(wide(output))?);
+    /// The code for elements of `input` whose result goes to `out`, and the dtype that it gives.
+    pub(super) fn reducer(&self, input: DType, out: DType) -> Result<(Reducer, DType)> {
+        let values = self.output(accumulating(input, out))?;
+        // The closures see 16-bit floats as `f32`, so only the conversion to `out` need round.
+        let output = if values == out { values } else { wide(values) };
+        let program = self.programs[output as usize].get(input, || {
+            let identity = format!("{:#x}", self.identity.to_word(wide(values))?);
             let root = fill(
                 include_str!("reduce.rs.in"),
-                output,
-                &[("$INPUT", element_type(input)), ("$IDENTITY", &identity)],
+                values,
+                &[
+                    ("$INPUT", element_type(input)),
+                    ("$OUTPUT", element_type(output)),
+                    ("$IDENTITY", &identity),
+                ],
             );
             Ok(vec![
                 ("reduction.rs", root),
@@ -213,6 +223,7 @@ impl ReduceClosure {
         let [rows, short, columns, merge] =
             ["reduction_rows", "reduction_short", "reduction_columns", "reduction_merge"]
                 .map(|name| kernel(program, name));
-        Ok(Reducer { rows, short, columns, merge, state_size: wide(output).size(), on_cpu: None })
+        let state_size = wide(values).size();
+        Ok((Reducer { rows, short, columns, merge, state_size, on_cpu: None }, output))
     }
 }

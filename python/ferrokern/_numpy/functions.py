@@ -12,6 +12,7 @@ from ferrokern import _native
 from ferrokern._native import Array
 from ferrokern._numpy import arithmetic, arranging
 from ferrokern._numpy.operands import HostOnlyError, on_host, on_one_device
+from ferrokern._numpy.overrides import PROTOCOLS, overrides
 
 Function = Callable[..., Any]
 
@@ -78,6 +79,10 @@ def apply_function(
     on_numpy = getattr(function, "_implementation", None)
     if on_numpy is None:
         return _create_like(array, function, arguments, keywords)
+    subclasses = [kind for kind in types if kind is not Array and kind is not np.ndarray]
+    if any(overrides(kind, protocol) for kind in subclasses for protocol in PROTOCOLS):
+        # Such a subclass ends in NumPy's own method, which refuses to run beside our arrays.
+        return function(*on_host(arguments), **on_host(keywords))
     ours = _COUNTERPARTS.get(function)
     keywords = {name: value for name, value in keywords.items() if value is not _NOT_GIVEN}
     if ours is not None and _accepts(ours, arguments, keywords):

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ferrokern import _native
-from ferrokern._libraries import library_of
 from ferrokern._numpy.arithmetic import reduce
 from ferrokern._numpy.operands import HostOnlyError, on_host, on_one_device
+from ferrokern._numpy.overrides import has_own_rules, overrides, with_host_copies
 
 _RENAMED = {"absolute": "abs"}
 _REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
@@ -21,8 +21,15 @@ _REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
 
 def apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
     outputs = keywords.get("out", ())
-    if any(map(_has_own_rules, (*inputs, *outputs))):
+    foreign = [x for x in (*inputs, *outputs) if has_own_rules(x)]
+    if any(
+        not isinstance(x, np.ndarray) and overrides(type(x), "__array_ufunc__") for x in foreign
+    ):
+        return NotImplemented  # Such as Dask's array, which handles the call itself.
+    if method == "at" and isinstance(inputs[0], _native.Array):
         return NotImplemented
+    if foreign:
+        return with_host_copies(ufunc, method, inputs, keywords)
     options = {**keywords, "out": outputs[0] if outputs else None}
     with suppress(HostOnlyError):
         if method == "__call__" and options.keys() <= {"out", "dtype"}:
@@ -31,8 +38,7 @@ def apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> 
         if method == "reduce" and ufunc in _REDUCTIONS and is_plain:
             return reduce(_REDUCTIONS[ufunc], *inputs, **{"axis": 0, **options})
 
-    written = (*outputs, inputs[0]) if method == "at" else outputs
-    if any(isinstance(target, _native.Array) for target in written):
+    if any(isinstance(target, _native.Array) for target in outputs):
         return NotImplemented
     return getattr(ufunc, method)(*on_host(inputs), **on_host(keywords))
 
@@ -59,9 +65,3 @@ def _converted(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: Any) -> list[Any
         ]
     except TypeError as error:
         raise HostOnlyError from error
-
-
-def _has_own_rules(operand: object) -> bool:
-    """Whether it is a container, such as Dask's array, that should handle the call itself."""
-    is_known = isinstance(operand, _native.Array | np.ndarray) or library_of(operand) is not None
-    return not is_known and hasattr(operand, "__array_ufunc__")

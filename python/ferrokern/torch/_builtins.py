@@ -14,7 +14,7 @@ from ferrokern.torch._operator import DEVICES, Definition, Parameter, register
 _A, _B = Parameter("a", "Tensor"), Parameter("b", "Tensor")
 
 
-def _converted(x: Tensor, dtype: torch.dtype) -> Tensor:
+def converted(x: Tensor, dtype: torch.dtype) -> Tensor:
     """Operands get the result's dtype first, since PyTorch and NumPy promote differently."""
     if x.dtype == dtype:
         return x
@@ -40,7 +40,7 @@ def _is_one(size: int) -> bool:
     return bool(guard_or_false(size == 1))
 
 
-def _unbroadcast(gradient: Tensor, shape: Sequence[int]) -> Tensor:
+def unbroadcast(gradient: Tensor, shape: Sequence[int]) -> Tensor:
     """Sums over the axes along which an operand of `shape` was repeated."""
     new = gradient.ndim - len(shape)
     repeated = [
@@ -55,7 +55,7 @@ def _add_outputs(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _add_launch(a: Tensor, b: Tensor, out: Tensor) -> None:
-    _native.add(_converted(a, out.dtype), _converted(b, out.dtype), out=out)
+    _native.add(converted(a, out.dtype), converted(b, out.dtype), out=out)
 
 
 def _add_setup(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
@@ -64,7 +64,7 @@ def _add_setup(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
 
 def _add_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     pairs = zip(ctx.shapes, ctx.needs_input_grad, strict=True)
-    return tuple(_unbroadcast(gradient, shape) if is_needed else None for shape, is_needed in pairs)
+    return tuple(unbroadcast(gradient, shape) if is_needed else None for shape, is_needed in pairs)
 
 
 add = register(
@@ -120,22 +120,25 @@ sum = register(
 sum.__doc__ = "sum(x, dim=None, keepdim=False): `torch.sum`."
 
 
-def _matmul_outputs(a: Tensor, b: Tensor, precision: str | None) -> Tensor:
+def product_shape(name: str, a: Tensor, b: Tensor) -> tuple[int, ...]:
     if a.ndim == 0 or b.ndim == 0 or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         raise ValueError(
-            f"ferrokern::matmul: `a` has shape {tuple(a.shape)} and `b` has shape "
+            f"ferrokern::{name}: `a` has shape {tuple(a.shape)} and `b` has shape "
             f"{tuple(b.shape)}, which cannot be multiplied"
         )
     rows, columns = a.shape[-2:-1], b.shape[-1:] if b.ndim > 1 else ()
-    shape = (*_broadcast("matmul", a, b, own_axes=2), *rows, *columns)
-    return a.new_empty(shape, dtype=torch.promote_types(a.dtype, b.dtype))
+    return (*_broadcast(name, a, b, own_axes=2), *rows, *columns)
+
+
+def _matmul_outputs(a: Tensor, b: Tensor, precision: str | None) -> Tensor:
+    return a.new_empty(product_shape("matmul", a, b), dtype=torch.promote_types(a.dtype, b.dtype))
 
 
 def _matmul_launch(a: Tensor, b: Tensor, precision: Any, out: Tensor) -> None:
-    _native.matmul(_converted(a, out.dtype), _converted(b, out.dtype), out=out, precision=precision)
+    _native.matmul(converted(a, out.dtype), converted(b, out.dtype), out=out, precision=precision)
 
 
-def _matmul_setup(ctx: Any, inputs: tuple[Tensor, Tensor, str | None], output: Tensor) -> None:
+def matmul_setup(ctx: Any, inputs: tuple[Tensor, Tensor, str | None], output: Tensor) -> None:
     a, b, ctx.precision = inputs
     ctx.shapes = [a.shape, b.shape]
     ctx.by_columns = [
@@ -145,7 +148,7 @@ def _matmul_setup(ctx: Any, inputs: tuple[Tensor, Tensor, str | None], output: T
     ctx.save_for_backward(a if b.requires_grad else None, b if a.requires_grad else None)
 
 
-def _matmul_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+def matmul_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
     (a, b), (a_shape, b_shape) = ctx.saved_tensors, ctx.shapes
     # A vector on the left is one row, and on the right one column.
     if len(b_shape) == 1:
@@ -159,7 +162,7 @@ def _matmul_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor 
             result = matmul(right.mT, left.mT, ctx.precision).mT
         else:
             result = matmul(left, right, ctx.precision)
-        return _unbroadcast(result, shape).view(ctx.shapes[operand])
+        return unbroadcast(result, shape).view(ctx.shapes[operand])
 
     for_a = for_b = None
     if ctx.needs_input_grad[0]:
@@ -176,13 +179,13 @@ def _matmul_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor 
 _MATMUL_PARAMETERS = [_A, _B, Parameter("precision", "str?", None)]
 matmul = register(
     Definition("ferrokern::matmul", _MATMUL_PARAMETERS, 1, _matmul_outputs, _matmul_launch),
-    _matmul_backward,
-    _matmul_setup,
+    matmul_backward,
+    matmul_setup,
 )
 matmul.__doc__ = "matmul(a, b, precision=None): `torch.matmul`, with `fk.matmul`'s `precision`."
 
 
-def autocast(x: Any, dtype: torch.dtype) -> Any:
+def _autocast(x: Any, dtype: torch.dtype) -> Any:
     """`x` as autocast gives it to an operator that runs in `dtype`."""
     is_eligible = torch.is_tensor(x) and x.is_floating_point() and x.dtype != torch.float64
     return x.to(dtype) if is_eligible else x
@@ -194,13 +197,18 @@ def _casting(operator: Any, device: str, dtype: torch.dtype | None) -> Callable[
     def run(*arguments: Any) -> Any:
         chosen = dtype or torch.get_autocast_dtype(device)
         with torch.autocast(device, enabled=False):
-            return operator(*(autocast(argument, chosen) for argument in arguments))
+            return operator(*(_autocast(argument, chosen) for argument in arguments))
 
     return run
+
+
+def autocast_like_matmul(name: str, operator: Any) -> None:
+    """Under autocast, the operator then gets its tensors in the region's dtype."""
+    for device, key in DEVICES.items():
+        _AUTOCAST.impl(name, _casting(operator, device, None), f"Autocast{key}")
 
 
 # The rules are those of PyTorch's own operators.
 _AUTOCAST = torch.library.Library("ferrokern", "FRAGMENT")
 _AUTOCAST.impl("sum", _casting(sum, "cuda", torch.float32), "AutocastCUDA")
-for _device, _key in DEVICES.items():
-    _AUTOCAST.impl("matmul", _casting(matmul, _device, None), f"Autocast{_key}")
+autocast_like_matmul("matmul", matmul)

@@ -1,14 +1,15 @@
 //! Basic indexing, and `reshape`'s argument.
 
-use ferrokern::untyped::DynArray;
+use ferrokern::untyped::{DType, DynArray, Kind};
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyEllipsis, PySlice, PyTuple};
 
 use crate::constructors::parse_lengths;
 use crate::errors::{OrRaise, type_name};
+use crate::imported;
 
-/// `array[index]`.
+/// The view that `array[index]` reads or writes.
 pub fn view(array: &DynArray, index: &Bound<'_, PyAny>) -> PyResult<DynArray> {
     let parts: Vec<_> = index
         .cast::<PyTuple>()
@@ -51,6 +52,21 @@ pub fn view(array: &DynArray, index: &Bound<'_, PyAny>) -> PyResult<DynArray> {
         }
     }
     new_axes.into_iter().try_fold(view, |view, axis| view.insert_axis(axis)).or_raise()
+}
+
+/// Whether the index has a `...`, which asks for a view even of a single element.
+pub fn has_ellipsis(index: &Bound<'_, PyAny>) -> bool {
+    let is_ellipsis = |part: &Bound<'_, PyAny>| part.is_instance_of::<PyEllipsis>();
+    let among = |parts: &Bound<'_, PyTuple>| parts.iter().any(|part| is_ellipsis(&part));
+    is_ellipsis(index) || index.cast::<PyTuple>().is_ok_and(among)
+}
+
+/// The value to assign to an array of `dtype`. NumPy checks that its own scalars fit a signed integer
+/// dtype, so they become Python numbers, which are checked too.
+pub fn checked_scalar<'py>(value: &Bound<'py, PyAny>, dtype: DType) -> PyResult<Bound<'py, PyAny>> {
+    let is_checked = dtype.kind() == Kind::Signed
+        && value.get_type().is_subclass(imported!(value.py(), "numpy", "number")?)?;
+    if is_checked { value.call_method0("item") } else { Ok(value.clone()) }
 }
 
 fn integer(part: &Bound<'_, PyAny>) -> PyResult<isize> {

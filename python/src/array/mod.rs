@@ -7,7 +7,7 @@ mod operators;
 use ferrokern::untyped::ops;
 use ferrokern::untyped::{DType, DynArray};
 use numpy::PyArrayDescr;
-use operators::{forward, in_place, operator, reflected};
+use operators::Operator;
 use pyo3::basic::CompareOp;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -26,6 +26,11 @@ type Object<'py> = Bound<'py, PyAny>;
 /// queued; `numpy()`, `item()` and `tolist()` wait, and copy the values back.
 #[pyclass(module = "ferrokern", frozen, weakref)]
 pub struct Array(pub DynArray);
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Array>()?;
+    operators::define_in_place(&module.py().get_type::<Array>())
+}
 
 impl Array {
     fn converted(&self, py: Python<'_>, dtype: DType) -> PyResult<Self> {
@@ -209,13 +214,19 @@ impl Array {
     }
 
     fn __getitem__(&self, index: &Object<'_>) -> PyResult<Self> {
-        index::view(&self.0, index).map(Self)
+        let view = Self(index::view(&self.0, index)?);
+        // A view of one element would follow later writes, and so spoil `x[0], x[1] = x[1], x[0]`.
+        if view.0.rank() == 0 && !index::has_ellipsis(index) {
+            return Ok(Self(view.copy(index.py())?.0.into_element_copy()));
+        }
+        Ok(view)
     }
 
     fn __setitem__(&self, index: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
         let (py, target) = (index.py(), index::view(&self.0, index)?);
+        let value = index::checked_scalar(value, target.dtype())?;
         let operand = Reading { dtype: Some(target.dtype()), ..Reading::input(None).or_number() }
-            .read(value, "value")?;
+            .read(&value, "value")?;
         let (stream, value) = (
             call::choose_stream(py, [&operand].into_iter(), Some(target.device()))?,
             operand.get(),
@@ -229,63 +240,68 @@ impl Array {
     }
 
     fn __add__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        forward(&ops::ADD, this, other)
+        Operator::Add.forward(this, other)
     }
 
     fn __radd__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        reflected(&ops::ADD, this, other)
+        Operator::Add.reflected(this, other)
     }
 
-    fn __iadd__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-        in_place(&ops::ADD, this, other)
+    #[pyo3(signature = (other, /))]
+    fn _iadd<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Operator::Add.in_place(this, other)
     }
 
     fn __sub__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        forward(&ops::SUBTRACT, this, other)
+        Operator::Subtract.forward(this, other)
     }
 
     fn __rsub__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        reflected(&ops::SUBTRACT, this, other)
+        Operator::Subtract.reflected(this, other)
     }
 
-    fn __isub__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-        in_place(&ops::SUBTRACT, this, other)
+    #[pyo3(signature = (other, /))]
+    fn _isub<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Operator::Subtract.in_place(this, other)
     }
 
     fn __mul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        forward(&ops::MULTIPLY, this, other)
+        Operator::Multiply.forward(this, other)
     }
 
     fn __rmul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        reflected(&ops::MULTIPLY, this, other)
+        Operator::Multiply.reflected(this, other)
     }
 
-    fn __imul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-        in_place(&ops::MULTIPLY, this, other)
+    #[pyo3(signature = (other, /))]
+    fn _imul<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Operator::Multiply.in_place(this, other)
     }
 
     fn __truediv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        forward(&ops::DIVIDE, this, other)
+        Operator::Divide.forward(this, other)
     }
 
     fn __rtruediv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        reflected(&ops::DIVIDE, this, other)
+        Operator::Divide.reflected(this, other)
     }
 
-    fn __itruediv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-        in_place(&ops::DIVIDE, this, other)
+    #[pyo3(signature = (other, /))]
+    fn _itruediv<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Operator::Divide.in_place(this, other)
     }
 
     fn __matmul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        operator(other, || functions::matmul(this, other, None, None, None))
+        Operator::Matmul.forward(this, other)
     }
 
     fn __rmatmul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        operator(other, || functions::matmul(other, this, None, None, None))
+        Operator::Matmul.reflected(this, other)
     }
 
-    fn __imatmul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-        functions::matmul(this, other, Some(this), None, None).map(drop)
+    #[pyo3(signature = (other, /))]
+    fn _imatmul<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Operator::Matmul.in_place(this, other)
     }
 
     fn __neg__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
@@ -306,7 +322,7 @@ impl Array {
         other: &Object<'py>,
         comparison: CompareOp,
     ) -> PyResult<Object<'py>> {
-        operator(other, || host::compare(&self.0, other, comparison))
+        operators::comparison(other, || host::compare(&self.0, other, comparison))
     }
 
     fn __bool__(&self, py: Python<'_>) -> PyResult<bool> {

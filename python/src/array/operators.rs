@@ -1,44 +1,127 @@
 //! What the arithmetic operators share.
 
-use ferrokern::untyped::ops::Elementwise;
+use ferrokern::untyped::ops::{self, Elementwise};
 use pyo3::prelude::*;
+use pyo3::types::PyType;
 
 use super::{Array, Object};
-use crate::functions;
 use crate::operand::Kind;
+use crate::{functions, imported, intern, overrides};
 
-/// Runs a binary operator, unless `other` is of a type that should get its own turn.
-pub fn operator<'py>(
+/// A binary operator.
+#[derive(Clone, Copy)]
+pub enum Operator {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Matmul,
+}
+
+impl Operator {
+    const ALL: [Self; 5] = [Self::Add, Self::Subtract, Self::Multiply, Self::Divide, Self::Matmul];
+
+    /// Its name in Python's special methods, as in `__add__`.
+    fn method(self) -> &'static str {
+        match self {
+            Self::Add => "add",
+            Self::Subtract => "sub",
+            Self::Multiply => "mul",
+            Self::Divide => "truediv",
+            Self::Matmul => "matmul",
+        }
+    }
+
+    /// Its operation, unless it is `@`.
+    fn operation(self) -> Option<&'static Elementwise<'static, 2>> {
+        match self {
+            Self::Add => Some(&ops::ADD),
+            Self::Subtract => Some(&ops::SUBTRACT),
+            Self::Multiply => Some(&ops::MULTIPLY),
+            Self::Divide => Some(&ops::DIVIDE),
+            Self::Matmul => None,
+        }
+    }
+
+    fn apply<'py>(
+        self,
+        [a, b]: [&Object<'py>; 2],
+        out: Option<&Object<'py>>,
+    ) -> PyResult<Object<'py>> {
+        match self.operation() {
+            Some(operation) => functions::builtin(operation, [a, b], out, None),
+            None => functions::matmul(a, b, out, None, None),
+        }
+    }
+
+    pub fn forward<'py>(self, this: &Object<'py>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        if overrides::has_own_rules(other)? {
+            let offer = imported!(this.py(), "ferrokern._numpy.overrides", "offer_operator")?;
+            return offer.call1((
+                self.operation().map_or("matmul", Elementwise::name),
+                this,
+                other,
+            ));
+        }
+        if refuses_ufuncs(other)? || is_unknown(other)? {
+            return Ok(not_implemented(this.py()));
+        }
+        self.apply([this, other], None)
+    }
+
+    pub fn reflected<'py>(self, this: &Object<'py>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        if refuses_ufuncs(other)? || (!overrides::has_own_rules(other)? && is_unknown(other)?) {
+            return Ok(not_implemented(this.py()));
+        }
+        self.apply([other, this], None)
+    }
+
+    pub fn in_place<'py>(
+        self,
+        this: &Bound<'py, Array>,
+        other: &Object<'py>,
+    ) -> PyResult<Object<'py>> {
+        // Like a NumPy scalar, an element never changes. Python stores the new value in its place.
+        if this.get().0.is_element_copy() && this.get().0.rank() == 0 {
+            return self.forward(this, other);
+        }
+        self.apply([this, other], Some(this))
+    }
+}
+
+/// Makes `_iadd` and its kin the in-place operators. PyO3's own `__iadd__` always returns the left
+/// operand, but that of an element, or one that the right operand handles, has another result.
+pub fn define_in_place(class: &Bound<'_, PyType>) -> PyResult<()> {
+    Operator::ALL.map(Operator::method).into_iter().try_for_each(|name| {
+        class.setattr(format!("__i{name}__"), class.getattr(format!("_i{name}"))?)
+    })
+}
+
+/// Runs a comparison, unless `other` is of a type that should get its own turn.
+pub fn comparison<'py>(
     other: &Object<'py>,
     run: impl FnOnce() -> PyResult<Object<'py>>,
 ) -> PyResult<Object<'py>> {
-    let is_ours = other.is_instance_of::<Array>();
-    if !is_ours && matches!(Kind::of(other)?, Kind::Unknown) {
-        return Ok(other.py().NotImplemented().into_bound(other.py()));
+    if overrides::has_own_rules(other)? || is_unknown(other)? || refuses_ufuncs(other)? {
+        return Ok(not_implemented(other.py()));
     }
     run()
 }
 
-pub fn forward<'py>(
-    operation: &Elementwise<'_, 2>,
-    this: &Object<'py>,
-    other: &Object<'py>,
-) -> PyResult<Object<'py>> {
-    operator(other, || functions::elementwise(operation, [this, other], None, None))
+fn is_unknown(other: &Object<'_>) -> PyResult<bool> {
+    Ok(!other.is_instance_of::<Array>() && matches!(Kind::of(other)?, Kind::Unknown))
 }
 
-pub fn reflected<'py>(
-    operation: &Elementwise<'_, 2>,
-    this: &Object<'py>,
-    other: &Object<'py>,
-) -> PyResult<Object<'py>> {
-    operator(other, || functions::elementwise(operation, [other, this], None, None))
+/// With `__array_ufunc__ = None`, a type asks that arrays leave all operators to it.
+fn refuses_ufuncs(other: &Object<'_>) -> PyResult<bool> {
+    // Looking for an attribute that is not there is slow, so the usual operands are spared it.
+    if overrides::is_plain(other)? {
+        return Ok(false);
+    }
+    let method = other.get_type().getattr_opt(intern!(other.py(), "__array_ufunc__"))?;
+    Ok(method.is_some_and(|method| method.is_none()))
 }
 
-pub fn in_place<'py>(
-    operation: &Elementwise<'_, 2>,
-    this: &Object<'py>,
-    other: &Object<'py>,
-) -> PyResult<()> {
-    functions::elementwise(operation, [this, other], Some(this), None).map(drop)
+fn not_implemented(py: Python<'_>) -> Object<'_> {
+    py.NotImplemented().into_bound(py)
 }

@@ -12,7 +12,8 @@ use ferrokern_std::hopper::warpgroup;
 use ferrokern_std::{vector, warp};
 
 use super::{CONSUMERS, OUTPUT_ROWS, SLAB, Shape};
-use crate::matmul::Target;
+use crate::element::Element;
+use crate::matmul::{Bias, Target};
 
 const ROW_BYTES: u32 = SLAB * 2;
 const BOX_BYTES: u32 = OUTPUT_ROWS * ROW_BYTES;
@@ -52,18 +53,27 @@ impl<'a, S: Shape> Epilogue<'a, S> {
         }
     }
 
-    /// Takes over the warp's rows, which start at `corner` of C.
+    /// Takes over the warp's rows, which start at `corner` of C, and adds the bias to them.
     ///
     /// # Safety
-    /// The whole warp must make this call.
+    /// The whole warp must make this call. A bias that is given must be a valid array of `T`.
     #[inline(always)]
-    pub unsafe fn take<T: Half>(&mut self, corner: Corner, sums: &[f32]) {
+    pub unsafe fn take<T: Half + Element>(&mut self, corner: Corner, sums: &[f32], bias: &Bias) {
         // SAFETY: the caller's promise.
         unsafe { self.write_all() };
-        for (pair, &[first, second]) in
-            self.boxes.as_flattened_mut().iter_mut().zip(sums.as_chunks().0)
-        {
-            *pair = T::narrow_pair(first, second);
+        let pairs = self.boxes.as_flattened_mut().iter_mut().zip(sums.as_chunks().0);
+        if bias.is_given() {
+            // A thread has two neighbouring columns out of every eight, in each of two rows.
+            let own = corner[0] + warp::lane_id() % 4 * 2;
+            for (i, (pair, &[first, second])) in pairs.enumerate() {
+                // SAFETY: the bias is given, and the caller guarantees that it is valid.
+                let term = |next| unsafe { bias.at::<T, f32>(own + i as u32 / 2 * 8 + next) };
+                *pair = T::narrow_pair(first + term(0), second + term(1));
+            }
+        } else {
+            for (pair, &[first, second]) in pairs {
+                *pair = T::narrow_pair(first, second);
+            }
         }
         (self.corner, self.left) = (corner, Self::BOXES as u32);
     }

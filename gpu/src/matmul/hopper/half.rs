@@ -7,7 +7,20 @@ use ferrokern_std::prelude::*;
 
 use super::epilogue::{self, Epilogue};
 use super::ring::{Cursor, Ring};
-use super::{Job, OUTPUT_ROWS, SLAB, Shape, THREADS, WgmmaShape, for_each_piece, play_roles};
+use super::{OUTPUT_ROWS, SLAB, Shape, THREADS, WgmmaShape, for_each_piece, play_roles};
+use crate::element::Element;
+use crate::matmul::Bias;
+
+/// What to compute.
+#[repr(C)]
+pub struct Job {
+    /// The operands, the results and the tiling.
+    pub product: super::Job,
+    /// Whether to write accumulators, rather than round them to the operands' type.
+    pub keeps_sums: bool,
+    /// What is added to sums that are rounded.
+    pub bias: Bias,
+}
 
 wgmma_shapes! {
     planes: 1,
@@ -39,14 +52,14 @@ pub unsafe fn matmul_hopper<
     S: WgmmaShape,
     const A_ALONG_K: bool,
     const B_ALONG_K: bool,
-    T: Half,
+    T: Half + Element,
 >(
     job: Constant<Job>,
 ) {
     // SAFETY: the caller's promise.
     unsafe {
         play_roles::<S, A_ALONG_K, B_ALONG_K>(
-            &job,
+            &job.product,
             #[inline(always)]
             |ring, warp| consume::<S, A_ALONG_K, B_ALONG_K, T>(&job, ring, warp),
         )
@@ -54,8 +67,13 @@ pub unsafe fn matmul_hopper<
 }
 
 #[inline(always)]
-unsafe fn consume<S: WgmmaShape, const A_ALONG_K: bool, const B_ALONG_K: bool, T: Half>(
-    job: &Job,
+unsafe fn consume<
+    S: WgmmaShape,
+    const A_ALONG_K: bool,
+    const B_ALONG_K: bool,
+    T: Half + Element,
+>(
+    Job { product: job, keeps_sums, bias }: &Job,
     ring: &Ring<S>,
     warp: u32,
 ) {
@@ -93,8 +111,8 @@ unsafe fn consume<S: WgmmaShape, const A_ALONG_K: bool, const B_ALONG_K: bool, T
 
                 let row = row + warp * OUTPUT_ROWS;
                 let corner = [column, row, piece.target];
-                if job.tiling.splits == 1 {
-                    epilogue.take::<T>(corner, sums.as_ref());
+                if !keeps_sums {
+                    epilogue.take::<T>(corner, sums.as_ref(), bias);
                 } else if row < job.a.outer {
                     epilogue::write_partials(&job.partials, corner, sums.as_ref());
                 }

@@ -62,9 +62,9 @@ pub struct Job {
     pub a: Operand,
     /// The right operands.
     pub b: Operand,
-    /// The results, if K is not split.
+    /// The results, if the sums are rounded.
     pub c: TensorMap,
-    /// The `f32` sums, if it is. They are padded to whole boxes down, and whole pieces across.
+    /// The `f32` sums, if they are kept. They are padded to whole boxes down, and whole pieces across.
     pub partials: Target,
     /// A cluster takes one piece at a time.
     pub tiling: Tiling,

@@ -12,8 +12,8 @@ use ferrokern_std::ampere::copy;
 use ferrokern_std::ampere::mma::Factor;
 use ferrokern_std::prelude::*;
 
-use super::fragments::{Results, Sums};
-use super::{Operand, Target, Tiling};
+use super::fragments::{Results, Sums, add_bias};
+use super::{Bias, Operand, Target, Tiling};
 use crate::element::Element;
 use panel::{Panel, Side};
 
@@ -27,12 +27,16 @@ pub struct Job {
     pub a: Operand,
     /// The right operands.
     pub b: Operand,
-    /// The results, or the accumulators if K is split.
+    /// The results, or the accumulators.
     pub c: Target,
     /// Whether the rows of that are aligned to 16 bytes.
     pub aligned: bool,
     /// A block takes one piece.
     pub tiling: Tiling,
+    /// Whether to write accumulators, rather than round them to the operands' type.
+    pub keeps_sums: bool,
+    /// What is added to sums that are rounded.
+    pub bias: Bias,
 }
 
 /// The sizes that a kernel is built for.
@@ -204,9 +208,12 @@ where
             [piece.row * tile.m + a.window.warp_start, piece.column * tile.n + b.window.warp_start];
         let size = [job.a.outer as u32, job.b.outer as u32];
         let results = Results { target: &job.c, matrix: piece.target, size, aligned: job.aligned };
-        if job.tiling.splits > 1 && T::DTYPE != T::Accumulator::DTYPE {
+        if job.keeps_sums && T::DTYPE != T::Accumulator::DTYPE {
             results.write::<T::Accumulator, _>(corner, tile.share(), &sums);
         } else {
+            if T::DTYPE != T::Accumulator::DTYPE && job.bias.is_given() {
+                add_bias::<T, _>(&job.bias, corner[1], tile.share(), &mut sums);
+            }
             results.write::<T, _>(corner, tile.share(), &sums);
         }
     }

@@ -25,7 +25,7 @@ pub struct Job {
     pub a: Operand,
     /// The right operands.
     pub b: Operand,
-    /// The results, or the accumulators if K is split.
+    /// The results, or the accumulators.
     pub c: Target,
     /// A block takes one piece.
     pub tiling: Tiling,
@@ -33,6 +33,8 @@ pub struct Job {
     pub vectors: [bool; 3],
     /// Null, or the ranges of A and B. If they suit tensor cores, the kernel leaves the work to those.
     pub ranges: *const [Range; 2],
+    /// Whether to write accumulators, rather than round them to the operands' type.
+    pub keeps_sums: bool,
 }
 
 /// The sizes of a kernel's tile.
@@ -155,7 +157,7 @@ unsafe fn multiply<T: Factor, S: Shape, const M: usize, const N: usize>(job: &Jo
         }
 
         let corner = (first_row + row as u64, first_column + column as u64);
-        if job.tiling.splits > 1 && T::DTYPE != T::Accumulator::DTYPE {
+        if job.keeps_sums && T::DTYPE != T::Accumulator::DTYPE {
             store::<T::Accumulator, _, S, M, N>(job, &piece, corner, &sums);
         } else {
             store::<T, _, S, M, N>(job, &piece, corner, &sums);

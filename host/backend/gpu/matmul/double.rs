@@ -24,7 +24,7 @@ pub fn multiply(stack: &Stack<'_>) -> Result<()> {
     let kernel = kernel.expect("every layout has a kernel");
     let launch = launch(kernel, tile, tiling.pieces.min(slots as u32));
     let size = [a.outer as u32, b.outer as u32];
-    stack.write(tiling.splits, size.map(|len| len as usize), |array, partials| {
+    stack.write(tiling.splits, true, size.map(|len| len as usize), |array, partials| {
         let (a, b) = (map_operand(stack, &a, tile)?, map_operand(stack, &b, tile)?);
         let product = hopper::Job { a, b, c: Default::default(), partials, tiling };
         let job = Job { product, size, aligned: has_aligned_rows(&partials, ALIGNMENT) };

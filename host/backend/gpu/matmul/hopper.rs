@@ -10,7 +10,7 @@ use super::aligned::{
     ALIGNMENT, CACHE_LINE, along_k, is_aligned, layout_labels, readable, with_padded_rows,
 };
 use super::tiling::{Candidate, choose};
-use super::{Stack, instance};
+use super::{Stack, has_aligned_rows, instance};
 use crate::backend::{has_contiguous_rows, write_through};
 use crate::driver::TensorShape;
 use crate::launch::Launch;
@@ -21,19 +21,27 @@ pub fn runs_on(device: Device) -> bool {
     device.0.gpu.is_some_and(|gpu| gpu.arch == 90 && device.0.arch == 90)
 }
 
-pub fn matmul(stream: &Stream, a: &DynArray, b: &DynArray, c: &DynArray) -> Result<()> {
+pub fn matmul(
+    stream: &Stream,
+    a: &DynArray,
+    b: &DynArray,
+    bias: Option<&DynArray>,
+    c: &DynArray,
+) -> Result<()> {
     let (a, b) = (readable(stream, a)?, readable(stream, b)?);
     // A store is clipped only to whole 16 bytes, so it needs rows that end at such a boundary.
     let ends_evenly = (c.shape()[c.rank() - 1] * c.dtype().size()).is_multiple_of(ALIGNMENT);
-    let suits = ends_evenly && has_contiguous_rows(c) && is_aligned(c);
+    // Only rounded results are stored by TMA.
+    let is_rounded = c.dtype() == a.dtype();
+    let suits = has_contiguous_rows(c) && (!is_rounded || (ends_evenly && is_aligned(c)));
     let stand_in = (!suits).then(|| with_padded_rows(stream, c.shape(), c.dtype()));
     write_through(stream, c, stand_in.transpose()?, |c| {
-        Stack::for_each(stream, &a, &b, c, multiply)
+        Stack::for_each(stream, &a, &b, bias, c, multiply)
     })
 }
 
 fn multiply(stack: &Stack<'_>) -> Result<()> {
-    let &Stack { stream, arrays: [a_array, b_array, _], a, b, .. } = stack;
+    let &Stack { stream, arrays: [_, _, c_array], a, b, c, .. } = stack;
     let shapes = [
         ("large", Large::TILE, 6000.0),
         ("narrow", Narrow::TILE, 5800.0),
@@ -53,12 +61,18 @@ fn multiply(stack: &Stack<'_>) -> Result<()> {
     let kernel = instance(&half::MATMUL_HOPPER_KERNEL, &labels).expect("every layout has a kernel");
     let launch = launch(kernel, tile, tiling.pieces.min(slots as u32));
     let padded = [(a.outer as u32).next_multiple_of(OUTPUT_ROWS), tiling.columns * tile.n];
-    stack.write(tiling.splits, padded.map(|size| size as usize), |array, partials| {
+    // The kernel does not clip the sums that it keeps, so C can take them only if it needs no padding.
+    let takes_sums = padded.map(u64::from) == [a.outer, b.outer] && has_aligned_rows(&c, ALIGNMENT);
+    let can_finish = takes_sums || !stack.keeps_sums(c_array);
+    stack.write(tiling.splits, can_finish, padded.map(|size| size as usize), |array, partials| {
         let (a, b) = (map_operand(stack, &a, tile)?, map_operand(stack, &b, tile)?);
-        let job = Job { a, b, c: map_results(stack)?, partials, tiling };
+        let keeps_sums = stack.keeps_sums(array);
+        let c = if keeps_sums { TensorMap::default() } else { map_results(stack)? };
+        let product = Job { a, b, c, partials, tiling };
+        let job = half::Job { product, keeps_sums, bias: stack.bias() };
         // SAFETY: the maps describe the stack, the tiling is for this kernel's tile, and partial
         // sums have their padding.
-        unsafe { launch.run(stream, &job, &[a_array, b_array], &[array]) }
+        unsafe { launch.run(stream, &job, &stack.inputs(), &[array]) }
     })
 }
 

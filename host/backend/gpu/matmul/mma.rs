@@ -41,8 +41,7 @@ fn candidates(stack: &Stack<'_>) -> impl Iterator<Item = Candidate<(&'static str
 
 /// Operands of 16 bits must be [`readable`](super::aligned::readable).
 pub fn multiply(stack: &Stack<'_>) -> Result<()> {
-    let (&Stack { stream, arrays: [a_array, b_array, _], a, b, .. }, dtype) =
-        (stack, stack.dtype());
+    let (&Stack { stream, a, b, .. }, dtype) = (stack, stack.dtype());
     let device = stream.device();
     let (Candidate { kernel: (name, tile), .. }, tiling, _) =
         choose(stack, candidates(stack), true);
@@ -56,9 +55,10 @@ pub fn multiply(stack: &Stack<'_>) -> Result<()> {
     let launch = Launch::new(kernel.expect("every layout has a kernel"), tiling.pieces.into());
     let launch =
         Launch { block: tile.threads().into(), ..launch.with_shared(tile.shared_bytes() as usize) };
-    stack.write(tiling.splits, [a.outer as usize, b.outer as usize], |array, c| {
-        let job = Job { a, b, c, aligned: has_aligned_rows(&c, ALIGNMENT), tiling };
+    stack.write(tiling.splits, true, [a.outer as usize, b.outer as usize], |array, c| {
+        let (aligned, keeps_sums) = (has_aligned_rows(&c, ALIGNMENT), stack.keeps_sums(array));
+        let job = Job { a, b, c, aligned, tiling, keeps_sums, bias: stack.bias() };
         // SAFETY: the stack lies in these arrays, and the tiling is for this kernel's tile.
-        unsafe { launch.run(stream, &job, &[a_array, b_array], &[array]) }
+        unsafe { launch.run(stream, &job, &stack.inputs(), &[array]) }
     })
 }

@@ -10,7 +10,7 @@ mod tiling;
 mod vector;
 
 use ferrokern_gpu::axes::Divisor;
-use ferrokern_gpu::matmul::{Operand, Target, splits};
+use ferrokern_gpu::matmul::{Bias, Operand, Target, splits};
 use ferrokern_std::entry::{Instance, Kernel};
 use ferrokern_std::vector::alignment;
 use ferrokern_std::warp::WARP_SIZE;
@@ -26,6 +26,7 @@ pub fn matmul(
     stream: &Stream,
     a: &DynArray,
     b: &DynArray,
+    bias: Option<&DynArray>,
     c: &DynArray,
     precision: Precision,
 ) -> Result<()> {
@@ -43,10 +44,10 @@ pub fn matmul(
     let copies_lines = has_tensor_cores && k > 1;
     let is_hopper = copies_lines && hopper::runs_on(device);
     let copies;
-    let (multiply, a, b): (fn(&Stack<'_>) -> Result<()>, _, _) = match c.dtype() {
+    let (multiply, a, b): (fn(&Stack<'_>) -> Result<()>, _, _) = match a.dtype() {
         _ if portable::is_tiny(&product) => (portable::multiply, a, b),
         _ if vector::takes(&product) => (vector::multiply, a, b),
-        DType::F16 | DType::BF16 if is_hopper => return hopper::matmul(stream, a, b, c),
+        DType::F16 | DType::BF16 if is_hopper => return hopper::matmul(stream, a, b, bias, c),
         DType::F16 | DType::BF16 if copies_lines => {
             copies = [readable(stream, a)?, readable(stream, b)?];
             (mma::multiply, &copies[0], &copies[1])
@@ -57,7 +58,9 @@ pub fn matmul(
         _ => (portable::multiply, a, b),
     };
     let stand_in = stand_in.map(|layout| DynArray::with_layout(stream, layout, c.dtype()));
-    write_through(stream, c, stand_in.transpose()?, |c| Stack::for_each(stream, a, b, c, multiply))
+    write_through(stream, c, stand_in.transpose()?, |c| {
+        Stack::for_each(stream, a, b, bias, c, multiply)
+    })
 }
 
 /// As much of a product as one launch takes: matrices that are evenly spaced.
@@ -65,6 +68,7 @@ struct Stack<'a> {
     stream: &'a Stream,
     /// The arrays that A, B and C lie in.
     arrays: [&'a DynArray; 3],
+    bias: Option<&'a DynArray>,
     len: usize,
     k: usize,
     a: Operand,
@@ -77,6 +81,7 @@ impl<'a> Stack<'a> {
         stream: &'a Stream,
         a: &'a DynArray,
         b: &'a DynArray,
+        bias: Option<&'a DynArray>,
         c: &'a DynArray,
         multiply: impl Fn(&Self) -> Result<()>,
     ) -> Result<()> {
@@ -105,6 +110,7 @@ impl<'a> Stack<'a> {
                 multiply(&Self {
                     stream,
                     arrays: [a, b, c],
+                    bias,
                     len: most.min(inner.len - first),
                     k: product.k,
                     a: operand(a, 0, product.m, product.a.row, product.a.column),
@@ -120,19 +126,37 @@ impl<'a> Stack<'a> {
         Ok(())
     }
 
+    /// The operands' dtype.
     fn dtype(&self) -> DType {
-        self.arrays[2].dtype()
+        self.arrays[0].dtype()
     }
 
-    /// Has `compute` write the results. Where K is split, it writes accumulators instead, in
-    /// matrices of `padded` size, and they are summed here.
+    /// Whether a kernel that writes to `target` must write accumulators.
+    fn keeps_sums(&self, target: &DynArray) -> bool {
+        target.dtype() != self.dtype()
+    }
+
+    fn bias(&self) -> Bias {
+        let address = self.bias.map_or(std::ptr::null_mut(), |bias| address(bias, 0));
+        Bias { address, last: (self.b.outer - 1) as u32 }
+    }
+
+    /// The arrays that a kernel reads, if it adds the bias itself.
+    fn inputs(&self) -> [&'a DynArray; 3] {
+        [self.arrays[0], self.arrays[1], self.bias.unwrap_or(self.arrays[0])]
+    }
+
+    /// Has `compute` write the results, if K is not split and it `can_finish` them. Otherwise it
+    /// writes accumulators, in matrices of `padded` size, and a second kernel sums them, adds the
+    /// bias and rounds.
     fn write(
         &self,
         splits: u32,
+        can_finish: bool,
         padded: [usize; 2],
         compute: impl FnOnce(&DynArray, Target) -> Result<()>,
     ) -> Result<()> {
-        if splits == 1 {
+        if splits == 1 && can_finish {
             return compute(self.arrays[2], self.c);
         }
         let shape =
@@ -145,27 +169,28 @@ impl<'a> Stack<'a> {
         let partials = Target { address: address(&array, 0), batch_stride, row_stride };
         compute(&array, partials)?;
 
-        let (m, n) = (self.a.outer, self.b.outer);
+        let (m, n, result) = (self.a.outer, self.b.outer, self.arrays[2]);
         let packs_per_row = n.div_ceil(splits::WIDTH as u64);
         let group = splits.div_ceil(splits::IN_FLIGHT as u32).next_power_of_two().min(WARP_SIZE);
         let job = splits::Job {
             partials,
             c: self.c,
-            aligned: has_aligned_rows(&self.c, splits::WIDTH * self.dtype().size()),
+            aligned: has_aligned_rows(&self.c, splits::WIDTH * result.dtype().size()),
             splits,
             group_log2: group.ilog2(),
             m: Divisor::new(m),
             n,
             packs_per_row: Divisor::new(packs_per_row),
             packs: self.len as u64 * m * packs_per_row,
+            bias: self.bias(),
         };
-        let kernel = instance(&splits::MATMUL_SUM_SPLITS_KERNEL, &[dtype_label(self.dtype())]);
+        let kernel = instance(&splits::MATMUL_SUM_SPLITS_KERNEL, &[dtype_label(result.dtype())]);
         let launch = Launch::covering(
             kernel.expect("every dtype has this kernel"),
             job.packs << job.group_log2,
         );
         // SAFETY: `compute` has written the partials, and the stack lies in C.
-        unsafe { launch.run(self.stream, &job, &[&array], &[self.arrays[2]]) }
+        unsafe { launch.run(self.stream, &job, &[&array, self.bias.unwrap_or(&array)], &[result]) }
     }
 }
 

@@ -28,14 +28,17 @@ pub fn multiply(stack: &Stack<'_>) -> Result<()> {
 }
 
 fn multiply_directly(stack: &Stack<'_>) -> Result<()> {
-    let &Stack { stream, arrays: [a_array, b_array, c_array], len, k, a, b, c } = stack;
+    let &Stack { stream, arrays: [a_array, b_array, _], len, k, a, b, .. } = stack;
     let (m, n, elements) =
         (Divisor::new(a.outer), Divisor::new(b.outer), len as u64 * a.outer * b.outer);
     let kernel = instance(&direct::MATMUL_DIRECT_KERNEL, &[dtype_label(stack.dtype())]);
     let launch = Launch::covering(kernel.expect("every dtype has this kernel"), elements);
-    let job = direct::Job { a, b, c, m, n, k: k as u32, elements };
-    // SAFETY: the stack lies in these arrays.
-    unsafe { launch.run(stream, &job, &[a_array, b_array], &[c_array]) }
+    stack.write(1, stack.bias.is_none(), [a.outer as usize, b.outer as usize], |array, c| {
+        let keeps_sums = stack.keeps_sums(array);
+        let job = direct::Job { a, b, c, m, n, k: k as u32, elements, keeps_sums };
+        // SAFETY: the stack lies in these arrays.
+        unsafe { launch.run(stream, &job, &[a_array, b_array], &[array]) }
+    })
 }
 
 /// Queues a kernel that does nothing if `ranges` turn out to suit tensor cores.
@@ -84,13 +87,14 @@ fn multiply_in_tiles(stack: &Stack<'_>, ranges: Option<&DynArray>) -> Result<()>
     let launch = Launch::new(kernel, tiling.pieces.into())
         .with_shared(tile.shared_bytes(accumulator(dtype).size()));
 
-    stack.write(tiling.splits, [a.outer as usize, b.outer as usize], |array, c| {
+    let size = [a.outer as usize, b.outer as usize];
+    stack.write(tiling.splits, stack.bias.is_none(), size, |array, c| {
         let [a_vectors, b_vectors] = [a, b].map(|each| has_vectors(&each, dtype, tiled::PATCH));
         let vectors =
             [a_vectors, b_vectors, has_aligned_rows(&c, tiled::PATCH * array.dtype().size())];
+        let job =
+            tiled::Job { a, b, c, tiling, vectors, ranges, keeps_sums: stack.keeps_sums(array) };
         // SAFETY: the stack lies in these arrays, and the tiling is for this kernel's tile.
-        unsafe {
-            launch.run(stream, &tiled::Job { a, b, c, tiling, vectors, ranges }, &reads, &[array])
-        }
+        unsafe { launch.run(stream, &job, &reads, &[array]) }
     })
 }

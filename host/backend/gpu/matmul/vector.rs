@@ -51,10 +51,10 @@ pub fn multiply(stack: &Stack<'_>) -> Result<()> {
     let launch = Launch::new(kernel.expect("every dtype has this kernel"), pieces.into())
         .with_shared(vector::shared_bytes(dtype.size(), accumulator(dtype).size()));
     let packs = [matrix, vector].map(|operand| has_vectors(&operand, dtype, lanes as usize));
-    stack.write(splits, [a.outer as usize, b.outer as usize], |array, c| {
+    stack.write(splits, stack.bias.is_none(), [a.outer as usize, b.outer as usize], |array, c| {
         let row_stride = if is_row { array.dtype().size() as i64 } else { c.row_stride };
-        let c = Target { row_stride, ..c };
-        let job = Job { matrix, vector, c, packs, width_log2: width.ilog2(), tiling };
+        let (c, keeps_sums) = (Target { row_stride, ..c }, stack.keeps_sums(array));
+        let job = Job { matrix, vector, c, packs, width_log2: width.ilog2(), tiling, keeps_sums };
         // SAFETY: the stack lies in these arrays, and the tiling is for this rectangle of threads.
         unsafe { launch.run(stream, &job, &[a_array, b_array], &[array]) }
     })

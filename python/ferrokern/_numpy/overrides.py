@@ -1,0 +1,60 @@
+"""Operands that define NumPy's operations for themselves, such as quantities with units."""
+
+from typing import Any
+
+import numpy as np
+
+from ferrokern._native import Array
+from ferrokern._numpy.operands import on_host
+
+PROTOCOLS = ("__array_ufunc__", "__array_function__")
+_EXCHANGES = ("__dlpack__", "__cuda_array_interface__")
+
+
+def overrides(kind: type, protocol: str) -> bool:
+    """Whether the type has that method, and it is not NumPy's own. `None` counts as one."""
+    plain = getattr(np.ndarray, protocol)
+    return getattr(kind, protocol, plain) is not plain
+
+
+def has_own_rules(operand: object) -> bool:
+    """Whether computing on its values alone could lose their meaning.
+
+    Only the type is asked, since a wrapper may forward the attributes of the array inside it.
+    """
+    kind = type(operand)
+    is_exchanged = not issubclass(kind, np.ndarray) and any(hasattr(kind, x) for x in _EXCHANGES)
+    return not is_exchanged and any(overrides(kind, protocol) for protocol in PROTOCOLS)
+
+
+def offer_operator(name: str, array: Array, other: object) -> Any:
+    """The operator for NumPy's ufunc of that name, between our array and one with its own rules.
+
+    After `NotImplemented`, Python tries the reflected operator of `other`. As in NumPy, that comes
+    first for a subclass of `ndarray`.
+    """
+    method = getattr(type(other), "__array_ufunc__", None)
+    if method is None or isinstance(other, np.ndarray):
+        return NotImplemented
+    return method(other, getattr(np, name), "__call__", array, other)
+
+
+def with_host_copies(
+    ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], keywords: dict[str, Any]
+) -> Any:
+    """Calls the ufunc with NumPy arrays in place of ours, and copies the outputs back.
+
+    This is how a subclass of `ndarray` gets its turn. It usually ends in NumPy's own
+    `__array_ufunc__`, which refuses to run while one of our arrays is among the operands.
+    """
+    outputs = keywords.pop("out", ())
+    copies = tuple(out.numpy() if isinstance(out, Array) else out for out in outputs)
+    options = {**on_host(keywords), "out": copies} if outputs else on_host(keywords)
+    results = getattr(ufunc, method)(*on_host(inputs), **options)
+    originals = {}
+    for out, copy in zip(outputs, copies, strict=True):
+        if copy is not out:
+            out[...], originals[id(copy)] = copy, out
+    if type(results) is tuple:
+        return tuple(originals.get(id(result), result) for result in results)
+    return originals.get(id(results), results)
