@@ -15,6 +15,7 @@ from ferrokern import _native
 
 OLDEST_CUDA = 12
 INSTALL_DRIVER = "install NVIDIA's driver, release 525 or later; no CUDA toolkit is needed"
+LEAST_FREE_BYTES = 16 * 2**20
 CHOOSE_CACHE = "set FERROKERN_CACHE_DIR to a folder that you can write"
 
 KERNEL = """
@@ -117,10 +118,15 @@ def _cache(folder: Path | None) -> Finding:
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         text = f"{folder} cannot be written ({error.strerror})"
-        if _size_of(folder / "kernels"):
-            return Finding("missing", "cache", f"{text}, so it only serves hits", CHOOSE_CACHE)
-        return Finding("FAULT", "cache", text, CHOOSE_CACHE)
-    return Finding("ok", "cache", f"{folder}, {_size_of(folder) / 2**20:.0f} MiB")
+    else:
+        disk = shutil.disk_usage(nearest)
+        # Some file systems report no sizes at all.
+        if disk.free >= LEAST_FREE_BYTES or not disk.total:
+            return Finding("ok", "cache", f"{folder}, {_size_of(folder) / 2**20:.0f} MiB")
+        text = f"{folder} is full ({disk.free // 2**10} KiB are free)"
+    if _size_of(folder / "kernels"):
+        return Finding("missing", "cache", f"{text}, so it only serves hits", CHOOSE_CACHE)
+    return Finding("FAULT", "cache", text, CHOOSE_CACHE)
 
 
 def _size_of(folder: Path) -> int:
@@ -140,6 +146,8 @@ def _attempt(subject: str, run: Callable[[], str]) -> Finding:
 
 
 def _fix_for(error: Exception) -> str:
+    if "no space left in" in str(error):
+        return "make room in that folder, or choose another"
     if "FERROKERN_" in str(error):
         return "correct that variable, or unset it"
     if isinstance(error, fk.CompileError):

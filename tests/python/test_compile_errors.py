@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -242,6 +243,64 @@ def test_ctrl_c_stops_the_compiler(start_endless_compile):
     python.send_signal(signal.SIGINT)
     assert python.stdout.readline() == "KeyboardInterrupt()\n"
     assert_only_python_is_left(python, compilers)
+
+
+@pytest.mark.timeout(60, func_only=True)
+def test_a_killed_compile_leaves_neither_its_folder_nor_a_compiler(start_endless_compile, tmp_path):
+    (temporary := tmp_path / "temporary").mkdir()
+    python, compilers = start_endless_compile(TMPDIR=str(temporary))
+    assert len(list(temporary.iterdir())) == 1
+    python.kill()
+    assert survivors(compilers) == set()
+    assert list(temporary.iterdir()) == []
+
+
+@pytest.mark.timeout(60, func_only=True)
+def test_the_next_compile_removes_an_abandoned_folder_only(start_endless_compile, tmp_path):
+    (temporary := tmp_path / "temporary").mkdir()
+    program = f"import ferrokern as fk; fk.load(source={FILL + 'const VALUE: u32 = 1; //'!r} + %r)"
+    python, compilers = start_endless_compile(TMPDIR=str(temporary))
+    (folder,) = temporary.iterdir()
+    run_python(program % str(uuid.uuid4()), TMPDIR=temporary)
+    assert list(temporary.iterdir()) == [folder]
+
+    # As when a container is stopped: nothing is left alive to tidy up.
+    python.send_signal(signal.SIGSTOP)
+    for pid in [*compilers, python.pid]:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    python.wait()
+    assert folder.exists()
+    run_python(program % str(uuid.uuid4()), TMPDIR=temporary)
+    assert list(temporary.iterdir()) == []
+
+
+def with_a_full_disk(folder, *arguments, **env):
+    """Runs Python where `folder` is a file system of its own, which is full."""
+    folder.mkdir(exist_ok=True)
+    mount = 'mount -t tmpfs -o size=4k none "$0" && echo > "$0/filler" && exec "$@"'
+    private = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, folder]
+    if not shutil.which("unshare") or subprocess.run([*private, "true"], check=False).returncode:
+        pytest.skip("this user cannot mount a file system")
+    command = [*private, sys.executable, *arguments]
+    return subprocess.run(
+        command, env=os.environ | env, capture_output=True, text=True, check=False
+    )
+
+
+@pytest.mark.usefixtures("set_up")
+@pytest.mark.parametrize("variable", ["TMPDIR", "FERROKERN_CACHE_DIR"])
+def test_a_full_folder_is_named(variable, tmp_path):
+    (tmp_path / "fill.rs").write_text(f"{FILL}const VALUE: u32 = 1; // {uuid.uuid4()}")
+    full, setting = tmp_path / "full", {variable: str(tmp_path / "full")}
+    load = f"import ferrokern as fk; fk.load({str(tmp_path / 'fill.rs')!r})"
+    error = with_a_full_disk(full, "-c", load, **setting).stderr
+    assert f"CompileError: no space left in {full}" in error
+    assert f"set {variable} to another folder" in error
+
+    doctor = with_a_full_disk(full, "-m", "ferrokern", "doctor", **setting)
+    assert doctor.returncode == 1
+    assert re.search(rf"FAULT .*{full}.* KiB.*\s*.*{variable}", doctor.stdout)
 
 
 @pytest.mark.parametrize("limit", ["soon", "-1", "nan"])

@@ -102,9 +102,48 @@ class TestDoctor:
         assert re.match(r"FAULT .*\n.*fix: set FERROKERN_CACHE_DIR", report["cache"])
 
 
+class TestRustupsProxy:
+    """Running it, or `rustup --version`, installs the toolchain that the current folder names."""
+
+    @pytest.fixture
+    def log(self, tmp_path):
+        log = tmp_path / "log"
+        log.touch()
+        add_program(tmp_path, "rustc", f"echo \"rustc $*\" >> '{log}'")
+        script = f"""case "$*" in
+            "run stable rustc --version") echo "rustc $STABLE (stand-in)" ;;
+            "run stable rustc --print=sysroot") echo /stable ;;
+            "toolchain list") echo nightly; echo "stable (default)" ;;
+            run*) exit 1 ;;
+            *) echo "rustup $*" >> '{log}'; exit 1 ;;
+        esac"""
+        add_program(tmp_path, "rustup", script)
+        return log
+
+    @pytest.mark.parametrize(
+        ("stable", "words"),
+        [("1.96.0", "missing 1.95.0 was not"), ("1.95.0", "ok 1.95.0, in /stable")],
+    )
+    def test_doctor_does_not_run_it(self, stable, words, log, tmp_path):
+        _, report = doctor(PATH=tmp_path, FERROKERN_CACHE_DIR=tmp_path / "cache", STABLE=stable)
+        assert report["Rust"].startswith(words)
+        assert log.read_text() == ""
+
+    def test_setup_asks_only_for_the_pinned_compiler(self, log, tmp_path):
+        ferrokern("setup", PATH=tmp_path, STABLE="1.96.0")
+        (command,) = log.read_text().splitlines()
+        assert command.startswith("rustup toolchain install 1.95.0 ")
+
+
 class TestSetup:
     @needs_rust
-    def test_it_leaves_nothing_for_the_first_compile(self, tmp_path):
+    def test_it_leaves_nothing_for_the_first_compile(self, tmp_path, monkeypatch):
+        # None of this is for the device library, which every later compile shares.
+        (tmp_path / ".cargo").mkdir()
+        (tmp_path / ".cargo" / "config.toml").write_text(
+            f'build.build-dir = "{tmp_path}/elsewhere"\nunstable.build-std = ["core"]\n'
+        )
+        monkeypatch.chdir(tmp_path)
         cache = {"FERROKERN_CACHE_DIR": tmp_path / "cache"}
         first, second = ferrokern("setup", **cache), ferrokern("setup", **cache)
         assert (first.returncode, second.returncode) == (0, 0), first.stderr

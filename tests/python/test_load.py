@@ -171,8 +171,10 @@ def test_a_string_with_a_bom_and_crlf():
     assert module.saxpy.__doc__ == fk.load(source=SAXPY).saxpy.__doc__
 
 
-def test_a_file_name_need_not_be_a_crate_name(tmp_path):
-    name = "2 fast-kernels é (v1.0).rs"
+@pytest.mark.parametrize("name", ["2 fast-kernels é (v1.0).rs", "@args.rs", "--version.rs"])
+def test_a_file_may_have_any_name(name, tmp_path):
+    # rustc would read its arguments from this file, if it took `@args.rs` for an option.
+    write(tmp_path, {"args.rs": "--no-such-flag"})
     x, out = np.float32([1]), np.float32([0])
     fk.load(write(tmp_path, {name: SAXPY}) / name).saxpy(2.0, x, x, out, device="cpu")
     assert out.tolist() == [3]

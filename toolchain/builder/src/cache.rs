@@ -104,14 +104,24 @@ impl Cache {
     }
 }
 
+/// A file that this process holds.
+pub struct Lock(File);
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing it is not enough: a child that was forked meanwhile has the file open too.
+        let _ = self.0.unlock();
+    }
+}
+
 /// Waits until no other process holds the file, and holds it until the result is dropped.
-pub fn lock(path: &Path) -> Result<File> {
+pub fn lock(path: &Path) -> Result<Lock> {
     let file = File::create(path).at(path)?;
     process::wait_until(|| match file.try_lock() {
         Err(TryLockError::WouldBlock) => Ok(None),
         outcome => outcome.map(Some).map_err(std::io::Error::from).at(path),
     })?;
-    Ok(file)
+    Ok(Lock(file))
 }
 
 pub fn unpack(files: &[(&str, &str)], folder: &Path) -> Result<()> {

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use crate::cache::{self, Cache};
 use crate::cargo::{Built, Project};
 use crate::error::At;
+use crate::inputs::Reader;
 use crate::linker::{Linker, Output};
 use crate::toolchain::Toolchain;
-use crate::{Arch, DebugInfo, Result, Target, libcuda, process};
+use crate::{Arch, DebugInfo, Result, Target, build_script, disk, libcuda};
 
 /// Compiles a kernel crate to PTX. It stands in for rust-cuda's type of the same name.
 ///
@@ -105,11 +106,15 @@ impl CudaBuilder {
     fn compile_and_link(&self, output: Output, name: &str) -> Result<PathBuf> {
         self.with_project(|project| {
             let Built { product: bitcode, inputs } = project.compile()?;
-            process::watch_variables(&inputs.variables);
-            if process::in_build_script() {
-                for input in inputs.files.iter().filter(|input| !input.ends_with("Cargo.lock")) {
-                    println!("cargo::rerun-if-changed={}", input.display());
-                }
+            if build_script::is_running() {
+                let outputs: Vec<_> =
+                    self.copy_to.iter().map(|it| &**it).chain([project.work]).collect();
+                build_script::watch(
+                    project.source,
+                    &inputs,
+                    &project.reader.config().files,
+                    &outputs,
+                );
                 libcuda::provide(project.toolchain, &project.work.join("libcuda"))?;
             }
             let destination = project.work.join(name);
@@ -121,23 +126,26 @@ impl CudaBuilder {
 
     fn with_project<T>(&self, action: impl FnOnce(&Project<'_>) -> Result<T>) -> Result<T> {
         let source = fs::canonicalize(&self.source).at(&self.source)?;
-        let out_dir = std::env::var_os("OUT_DIR").filter(|_| process::in_build_script());
+        let out_dir = std::env::var_os("OUT_DIR").filter(|_| build_script::is_running());
         let parent = self.target_dir.clone().or(out_dir.map(PathBuf::from));
         let parent = parent.unwrap_or_else(|| source.join("target"));
         let name = format!("ferrokern-{}", cache::digest([source.as_os_str().as_encoded_bytes()]));
-        let work = std::path::absolute(&parent).at(&parent)?.join(name);
-        fs::create_dir_all(&work).at(&work)?;
-        let _lock = cache::lock(&work.join("lock"))?;
-        let (toolchain, cache) = (Toolchain::find()?, Cache::locate()?);
-        let (target, target_dir) = (Target::Gpu(self.arch), &work.join("target"));
-        action(&Project {
-            toolchain: &toolchain,
-            cache: &cache,
-            target,
-            debug: self.debug,
-            source: &source,
-            work: &work,
-            target_dir,
-        })
+        let in_work = || {
+            let work = parent.join(name);
+            let work = fs::create_dir_all(&work).and_then(|()| work.canonicalize()).at(&work)?;
+            let _lock = cache::lock(&work.join("lock"))?;
+            action(&Project {
+                toolchain: &Toolchain::find()?,
+                cache: &Cache::locate()?,
+                target: Target::Gpu(self.arch),
+                debug: self.debug,
+                source: &source,
+                reader: &Reader::new(Some(&source)),
+                variables: &[],
+                work: &work,
+                target_dir: &work.join("target"),
+            })
+        };
+        in_work().map_err(|error| disk::explain(error, Some(&parent)))
     }
 }

@@ -1,4 +1,4 @@
-//! Reads the Makefile rule in which rustc and Cargo list what a build read.
+//! Reads the Makefile rule in which rustc lists what it read.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,19 +6,19 @@ use std::path::{Path, PathBuf};
 use crate::Result;
 use crate::error::At;
 
-pub struct Inputs {
+pub struct DepInfo {
+    /// The crate's root comes first. A relative path starts at the folder that rustc ran in.
     pub files: Vec<PathBuf>,
     /// The names of the environment variables that `env!` read.
     pub variables: Vec<String>,
 }
 
-pub fn read(path: &Path) -> Result<Inputs> {
+pub fn read(path: &Path) -> Result<DepInfo> {
     let text = fs::read_to_string(path).at(path)?.replace("\\ ", "\0");
-    let rule =
-        text.lines().next().and_then(|rule| rule.split_once(": ")).map_or("", |(_, files)| files);
+    let rule = text.split_once(": ").and_then(|(_, files)| files.lines().next()).unwrap_or("");
     let variables =
         text.lines().filter_map(|line| line.strip_prefix("# env-dep:")?.split('=').next());
-    Ok(Inputs {
+    Ok(DepInfo {
         files: rule
             .split(' ')
             .filter(|file| !file.is_empty())

@@ -3,14 +3,19 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::cache::{Cache, digest_of, unpack};
+use crate::cache::{Cache, digest, digest_of, unpack};
 use crate::cargo::Project;
 use crate::error::At;
+use crate::inputs::Reader;
 use crate::toolchain::{Toolchain, VERSION};
 use crate::{Arch, DebugInfo, Result, Target, embedded, process};
 
 /// Their folders. Each crate's name is `ferrokern-` and that.
 pub const CRATES: [&str; 4] = ["abi", "macros", "sim", "std"];
+
+/// Every crate and every file shares the compiled library, so no profile in the user's Cargo
+/// configuration may change it. rustc lets these flags override a profile's.
+const FLAGS: [&str; 3] = ["-Copt-level=3", "-Coverflow-checks=off", "-Cdebug-assertions=off"];
 
 /// Writes the sources of `ferrokern-std`, `ferrokern-sim` and the crates under them to `folder`,
 /// for a project that wants its own copy.
@@ -23,7 +28,8 @@ pub fn sources(cache: &Cache) -> Result<PathBuf> {
 }
 
 pub fn entry_name() -> String {
-    format!("compiled-{VERSION}-{}", digest_of(embedded::DEVICE_LIBRARY))
+    let sources = digest_of(embedded::DEVICE_LIBRARY);
+    format!("compiled-{VERSION}-{}", digest(FLAGS.into_iter().chain([sources.as_str()])))
 }
 
 /// A folder with `libferrokern_std.rlib`, `libferrokern_abi.rlib` and all that they need, so that
@@ -41,8 +47,19 @@ pub fn compiled(toolchain: &Toolchain, cache: &Cache, target: Target) -> Result<
                 format!("compiling the device library for the {}", target.name().to_uppercase());
             process::announce(&step);
             let (debug, source) = (DebugInfo::None, &work.join("std"));
-            let project = Project { toolchain, cache, target, debug, source, work, target_dir };
-            keep_libraries(&project.build_library(&step)?, &entry.join(target.name()))?;
+            let (reader, variables) = (&Reader::new(None), &[]);
+            let project = Project {
+                toolchain,
+                cache,
+                target,
+                debug,
+                source,
+                reader,
+                variables,
+                work,
+                target_dir,
+            };
+            keep_libraries(&project.build_library(&step, &FLAGS)?, &entry.join(target.name()))?;
         }
         fs::remove_dir_all(work).at(work)
     })?;
@@ -62,5 +79,9 @@ fn keep_libraries(files: &[PathBuf], folder: &Path) -> Result<()> {
             fs::copy(file, folder.join(name)).at(file)?;
         }
     }
-    Ok(())
+    // The entry is kept for good, so an incomplete one must fail now.
+    ["libferrokern_abi.rlib", "libferrokern_std.rlib"].iter().try_for_each(|name| {
+        let library = folder.join(name);
+        library.metadata().map(drop).at(&library)
+    })
 }

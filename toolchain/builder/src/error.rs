@@ -49,6 +49,23 @@ pub enum Error {
         /// How long it was given.
         limit: std::time::Duration,
     },
+    /// A build failed, and a folder that it writes to is full, or nearly so.
+    #[error(
+        "no space left in {}: only {} KiB are free. Make room there, or set {setting} to another \
+         folder.\n{cause}",
+        folder.display(),
+        free >> 10
+    )]
+    NoSpace {
+        /// The folder.
+        folder: PathBuf,
+        /// The bytes that are free in it.
+        free: u64,
+        /// What chooses the folder.
+        setting: &'static str,
+        /// How the build failed.
+        cause: Box<Error>,
+    },
     /// The caller asked to stop.
     #[error("compiling was interrupted")]
     Interrupted,

@@ -1,13 +1,12 @@
 //! The tools that compiling needs: which are there, and getting the rest.
 
 use std::path::PathBuf;
-use std::process::Command;
 
 use crate::cache::Cache;
 use crate::linker::{self, Linker};
 use crate::process::{self, Supervision};
-use crate::toolchain::{Toolchain, VERSION};
-use crate::{Arch, Error, Result, Target, device_library, sysroot};
+use crate::toolchain::{Toolchain, VERSION, on_path, without_installing};
+use crate::{Arch, Error, Result, Target, device_library, disk, sysroot};
 
 /// What this machine has for compiling kernels.
 #[derive(Clone, Debug)]
@@ -52,14 +51,16 @@ pub fn set_up(interrupted: fn() -> bool) -> Result<()> {
         sysroot::get(&toolchain, &cache)?;
         device_library::compiled(&toolchain, &cache, Target::Gpu(Arch::default())).map(drop)
     })
+    .map_err(|error| disk::explain(error, None))
 }
 
 fn install_rust() -> Result<()> {
-    if let Err(Error::Io { .. }) = process::run("rustup", Command::new("rustup").arg("--version")) {
+    // Even `rustup --version` runs the working directory's toolchain, and may install it.
+    if on_path("rustup").is_empty() {
         return Err(Error::NoToolchain);
     }
     process::announce(&format!("installing Rust {VERSION}, with rustup"));
-    let mut rustup = Command::new("rustup");
+    let mut rustup = without_installing("rustup");
     rustup.args(["toolchain", "install", VERSION, "--profile=minimal", "--component=rust-src"]);
     process::run("rustup toolchain install", rustup.arg("--no-self-update")).map(drop)
 }

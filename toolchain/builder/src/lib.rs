@@ -17,12 +17,15 @@
 //! for `nvptx64-nvidia-cuda`, and a link step finishes the job with that compiler's own LLVM.
 
 mod arch;
+mod build_script;
 mod cache;
 mod cargo;
 mod cuda_builder;
 mod dep_info;
 mod device_library;
+mod disk;
 mod error;
+mod inputs;
 mod installation;
 mod jit;
 mod launchers;
@@ -30,6 +33,7 @@ mod libcuda;
 mod linker;
 mod process;
 mod rust_src;
+mod scratch;
 mod sysroot;
 mod target;
 mod toolchain;

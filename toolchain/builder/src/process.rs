@@ -1,13 +1,15 @@
 //! Runs compilers as child processes.
 
-use std::cell::Cell;
-use std::io::{Read, Seek};
-
+use std::cell::{Cell, RefCell};
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, PipeWriter, Read, Seek, Write};
+use std::os::fd::FromRawFd;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::error::At;
-use crate::{Error, Result};
+use crate::{Error, Result, build_script};
 
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(600);
 
@@ -41,6 +43,7 @@ fn time_limit() -> Result<Duration> {
 
 thread_local! {
     static SUPERVISION: Cell<Option<Supervision>> = const { Cell::new(None) };
+    static WATCHDOG: RefCell<Option<PipeWriter>> = const { RefCell::new(None) };
 }
 
 /// Applies `supervision` to every child that `work` starts. A build script has none: Cargo, and
@@ -50,6 +53,19 @@ pub fn supervised<T>(supervision: Supervision, work: impl FnOnce() -> T) -> T {
     let result = work();
     SUPERVISION.set(outer);
     result
+}
+
+/// Tells `watchdog` of every child that `work` starts, so that it can stop one that outlives us.
+pub fn reporting_to<T>(watchdog: Option<&PipeWriter>, work: impl FnOnce() -> T) -> T {
+    let outer = WATCHDOG.replace(watchdog.and_then(|pipe| pipe.try_clone().ok()));
+    let result = work();
+    WATCHDOG.set(outer);
+    result
+}
+
+fn tell_watchdog(line: &str) {
+    WATCHDOG
+        .with_borrow_mut(|pipe| drop(pipe.as_mut().map(|pipe| pipe.write_all(line.as_bytes()))));
 }
 
 /// Asks `attempt` until it has an answer, or the caller is interrupted.
@@ -67,28 +83,60 @@ pub fn wait_until<T>(mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T
     }
 }
 
+/// Sets each of these variables for `command`, or removes it.
+pub fn set_variables(command: &mut Command, variables: &[(String, Option<OsString>)]) {
+    for (name, value) in variables {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+}
+
 /// Runs `command` to its end, and returns what it printed to standard output.
 pub fn run(step: &str, command: &mut Command) -> Result<String> {
-    // Files, unlike pipes, need no reader while the child runs.
-    let file = || tempfile::tempfile().at(std::env::temp_dir());
-    let (mut out, mut err) = (file()?, file()?);
+    let (output, outcome) = run_for_output(step, command)?;
+    outcome.map(|()| output)
+}
+
+/// As [`run`], but it has the standard output of a command that failed or was stopped too.
+pub fn run_for_output(step: &str, command: &mut Command) -> Result<(String, Result<()>)> {
+    let (mut out, mut err) = (file_in_memory().at("stdout")?, file_in_memory().at("stderr")?);
     command
         .stdin(Stdio::null())
         .stdout(out.try_clone().at("stdout")?)
         .stderr(err.try_clone().at("stderr")?);
     let mut child = command.spawn().at(command.get_program())?;
-    let status = finish(step, &mut child)?;
-    let (file, mut bytes) = (if status.success() { &mut out } else { &mut err }, Vec::new());
-    file.rewind().and_then(|()| file.read_to_end(&mut bytes)).at(command.get_program())?;
-    let text = String::from_utf8_lossy(&bytes);
-    if status.success() {
-        return Ok(text.into_owned());
+    tell_watchdog(&format!("{}\n", child.id()));
+    let status = finish(step, &mut child);
+    tell_watchdog("\n");
+    let text_of = |file: &mut File| {
+        let mut bytes = Vec::new();
+        file.rewind().and_then(|()| file.read_to_end(&mut bytes)).at(command.get_program())?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    };
+    let outcome = status.and_then(|status| {
+        if status.success() {
+            return Ok(());
+        }
+        let mut output = text_of(&mut err)?.trim_end().to_owned();
+        if output.is_empty() || status.code().is_none() {
+            output += &format!("\nthe compiler ended with {status}");
+        }
+        Err(Error::Compile { step: step.to_owned(), output })
+    });
+    Ok((text_of(&mut out)?, outcome))
+}
+
+/// Unlike a pipe, it needs no reader while the child runs. Unlike a file on disk, it has room for the
+/// message that the disk is full.
+fn file_in_memory() -> io::Result<File> {
+    // SAFETY: the name ends in a NUL.
+    match unsafe { libc::memfd_create(c"ferrokern".as_ptr(), libc::MFD_CLOEXEC) } {
+        -1 => Err(io::Error::last_os_error()),
+        // SAFETY: the descriptor is new, so nothing else owns it.
+        descriptor => Ok(unsafe { File::from_raw_fd(descriptor) }),
     }
-    let mut output = text.trim_end().to_owned();
-    if output.is_empty() || status.code().is_none() {
-        output += &format!("\nthe compiler ended with {status}");
-    }
-    Err(Error::Compile { step: step.to_owned(), output })
 }
 
 fn finish(step: &str, child: &mut Child) -> Result<ExitStatus> {
@@ -134,21 +182,9 @@ fn kill_with_descendants(process: u32) {
 
 /// Says what a slow one-time step is doing.
 pub fn announce(step: &str) {
-    if in_build_script() {
+    if build_script::is_running() {
         println!("cargo::warning=one-time set-up: {step}");
     } else {
         eprintln!("ferrokern: one-time set-up: {step}");
-    }
-}
-
-pub fn in_build_script() -> bool {
-    // Cargo sets OUT_DIR for tests and examples too, but NUM_JOBS only for build scripts.
-    ["OUT_DIR", "NUM_JOBS"].iter().all(|name| std::env::var_os(name).is_some())
-}
-
-/// In a build script, has Cargo run it again when one of these environment variables changes.
-pub fn watch_variables<'a>(names: impl IntoIterator<Item = &'a String>) {
-    if in_build_script() {
-        names.into_iter().for_each(|name| println!("cargo::rerun-if-env-changed={name}"));
     }
 }

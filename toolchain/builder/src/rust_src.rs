@@ -6,7 +6,7 @@ use std::process::Command;
 
 use crate::cache::Cache;
 use crate::error::At;
-use crate::toolchain::{Toolchain, VERSION};
+use crate::toolchain::{Toolchain, VERSION, without_installing};
 use crate::{Error, Result, process};
 
 /// Where both rustup and conda-forge put them, below their prefix.
@@ -15,7 +15,8 @@ const LIBRARY: &str = "lib/rustlib/src/rust/library";
 /// The `library` folder: from `FERROKERN_RUST_SRC`, the toolchain or the cache.
 pub fn find(toolchain: &Toolchain, cache: &Cache) -> Result<PathBuf> {
     if let Some(chosen) = std::env::var_os("FERROKERN_RUST_SRC").filter(|path| !path.is_empty()) {
-        let chosen = PathBuf::from(chosen);
+        // rustc would take a relative path that starts with `-` or `@` for an option.
+        let chosen = std::path::absolute(&chosen).at(&chosen)?;
         let candidates = [chosen.clone(), chosen.join("library"), chosen.join(LIBRARY)];
         return candidates.into_iter().find(|folder| has_core(folder)).ok_or_else(|| {
             let chosen = chosen.display();
@@ -69,5 +70,5 @@ fn install_from_conda_forge(entry: &Path) -> Result<()> {
 fn install_with_rustup() -> Result<()> {
     process::announce("installing rust-src, with rustup");
     let arguments = ["component", "add", "rust-src", "--toolchain", VERSION];
-    process::run("rustup component add", Command::new("rustup").args(arguments)).map(drop)
+    process::run("rustup component add", without_installing("rustup").args(arguments)).map(drop)
 }

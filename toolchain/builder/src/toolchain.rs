@@ -1,6 +1,6 @@
 //! Finds the pinned compiler, whichever one builds the user's project.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::{Error, Result, process};
@@ -9,9 +9,10 @@ use crate::{Error, Result, process};
 pub const VERSION: &str = "1.95.0";
 pub const GPU_TARGET: &str = "nvptx64-nvidia-cuda";
 
-/// What an outer build leaves in the environment. A child that inherited it would run clippy,
-/// take flags meant for the CPU, or wait for ever on the outer build's lock.
-const OUTER_BUILD: [&str; 12] = [
+/// The beginnings of the variables that compilers do not inherit. Most are what an outer build leaves
+/// in the environment: with them, a child would run clippy, take flags meant for the CPU, or wait for
+/// ever on the outer build's lock.
+const WITHHELD: [&str; 13] = [
     "CARGO_BUILD_",
     "CARGO_CFG_",
     "CARGO_ENCODED_RUSTFLAGS",
@@ -19,6 +20,7 @@ const OUTER_BUILD: [&str; 12] = [
     "CARGO_INCREMENTAL",
     "CARGO_PROFILE_",
     "CARGO_TARGET_DIR",
+    "CARGO_UNSTABLE_",
     "CLIPPY_ARGS",
     "DEP_",
     "OUT_DIR",
@@ -26,41 +28,85 @@ const OUTER_BUILD: [&str; 12] = [
     "RUSTFLAGS",
 ];
 
+pub fn is_withheld(variable: &str) -> bool {
+    WITHHELD.iter().any(|prefix| variable.starts_with(prefix))
+}
+
+/// `program`, such that rustup installs no toolchain for it or for its children.
+pub fn without_installing(program: impl AsRef<Path>) -> Command {
+    let mut command = Command::new(program.as_ref());
+    command.env("RUSTUP_AUTO_INSTALL", "0");
+    command
+}
+
+/// Each program of this name on `PATH`.
+pub fn on_path(name: &str) -> Vec<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).map(|it| it.join(name)).filter(|it| it.is_file()).collect()
+}
+
+/// What `command` prints, or `None` if it is not there or fails.
+fn ask(command: &mut Command) -> Result<Option<String>> {
+    match process::run("looking for Rust", command) {
+        Err(Error::Io { .. } | Error::Compile { .. }) => Ok(None),
+        answer => answer.map(Some),
+    }
+}
+
 pub struct Toolchain {
     /// What `rustc --print sysroot` says.
     pub root: PathBuf,
 }
 
 impl Toolchain {
-    /// Asks rustup for the pinned version, then tries the `rustc` on `PATH`.
+    /// Asks rustup for the pinned version, then tries each `rustc` on `PATH`, and then rustup's other
+    /// toolchains, since `stable` may be that version.
+    ///
+    /// It never runs rustup's `rustc` proxy, which installs whichever toolchain the working directory
+    /// asks for.
     pub fn find() -> Result<Self> {
-        let candidates: [&[&str]; 2] = [&["rustup", "run", VERSION, "rustc"], &["rustc"]];
-        for words in candidates {
-            let ask = |question| match process::run(
-                "asking rustc about itself",
-                Command::new(words[0]).args(&words[1..]).arg(question),
-            ) {
-                Err(Error::Io { .. } | Error::Compile { .. }) => Ok(None),
-                answer => answer.map(Some),
-            };
-            if ask("--version")?
-                .is_some_and(|answer| answer.starts_with(&format!("rustc {VERSION} ")))
-                && let Some(root) = ask("--print=sysroot")?
-            {
-                return Ok(Self { root: root.trim_end_matches('\n').into() });
+        let through_rustup = |name: &str| {
+            Self::identify(|| {
+                let mut rustup = without_installing("rustup");
+                rustup.args(["run", name, "rustc"]);
+                rustup
+            })
+        };
+        if let Some(toolchain) = through_rustup(VERSION)? {
+            return Ok(toolchain);
+        }
+        for rustc in on_path("rustc") {
+            let real = rustc.canonicalize().unwrap_or_else(|_| rustc.clone());
+            let is_proxy = [&rustc, &real].iter().any(|it| it.with_file_name("rustup").exists());
+            if !is_proxy && let Some(toolchain) = Self::identify(|| without_installing(&rustc))? {
+                return Ok(toolchain);
+            }
+        }
+        let installed = ask(without_installing("rustup").args(["toolchain", "list"]))?;
+        let names = installed.iter().flat_map(|list| list.lines());
+        for name in names.filter_map(|line| line.split_whitespace().next()) {
+            if let Some(toolchain) = through_rustup(name)? {
+                return Ok(toolchain);
             }
         }
         Err(Error::NoToolchain)
     }
 
+    /// The toolchain of the compiler that `rustc` runs, if that has the pinned version.
+    fn identify(rustc: impl Fn() -> Command) -> Result<Option<Self>> {
+        let version = ask(rustc().arg("--version"))?.unwrap_or_default();
+        if !version.starts_with(&format!("rustc {VERSION} ")) {
+            return Ok(None);
+        }
+        let root = ask(rustc().arg("--print=sysroot"))?;
+        Ok(root.map(|root| Self { root: root.trim_end_matches('\n').into() }))
+    }
+
     /// One of the toolchain's programs, with unstable features allowed for that process alone.
     pub fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(self.program(program));
+        let mut command = without_installing(self.program(program));
         for (name, _) in std::env::vars_os() {
-            if OUTER_BUILD
-                .iter()
-                .any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
-            {
+            if is_withheld(&name.to_string_lossy()) {
                 command.env_remove(name);
             }
         }

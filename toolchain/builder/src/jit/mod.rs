@@ -13,12 +13,13 @@ use store::Store;
 
 use crate::cache::{self, Cache, Files, digest, digest_of};
 use crate::cargo::{Built, Project};
-use crate::dep_info::Inputs;
 use crate::error::At;
+use crate::inputs::{Inputs, Reader, relative};
 use crate::linker::{Linker, Output};
 use crate::process::{self, Supervision};
+use crate::scratch::Scratch;
 use crate::toolchain::{Toolchain, VERSION};
-use crate::{DebugInfo, Result, Target, embedded};
+use crate::{DebugInfo, Error, Result, Target, build_script, disk, embedded};
 
 /// Cargo's folder starts afresh once it is larger than this.
 const MOST_BUILD_BYTES: u64 = 2 << 30;
@@ -47,33 +48,62 @@ pub struct Jit {
 
 impl Jit {
     /// The PTX or the shared library: from the cache, which needs no compiler, or else compiled.
-    /// `sources` gains the files that its entry refers to.
+    /// `sources` gains all else that the code depends on.
     pub fn compile(&self, sources: &mut Sources) -> Result<Vec<u8>> {
         let cache = Cache::locate()?;
         let store = Store::new(&cache, self.key(sources));
-        if let Some(code) = store.find(sources) {
-            return Ok(code);
-        }
-        process::supervised(Supervision::new(self.interrupted)?, || {
-            let (start, toolchain) = (SystemTime::now(), Toolchain::find()?);
-            let scratch =
-                tempfile::Builder::new().prefix("ferrokern-").tempdir().at(std::env::temp_dir())?;
-            let folder = sources.on_disk(&scratch.path().join("sources"))?;
-            let (code, inputs) = match sources.is_crate() {
-                true => self.compile_crate(&toolchain, &cache, &folder)?,
-                false => {
-                    let (product, inputs) =
-                        rustc::compile(self, &toolchain, &cache, sources, &folder, scratch.path())?;
-                    (self.finish(&toolchain, &cache, &product)?, inputs)
+        let (code, missing) = match store.find(sources) {
+            Some(hit) if hit.is_certain => sources.accept(hit),
+            hit => process::supervised(Supervision::new(self.interrupted)?, || {
+                match (Toolchain::find(), hit) {
+                    (Err(Error::NoToolchain), Some(hit)) => Ok(sources.accept(hit)),
+                    (toolchain, _) => {
+                        let toolchain = toolchain?;
+                        Scratch::with(|scratch| {
+                            self.build(&toolchain, &cache, &store, sources, scratch)
+                        })
+                        .map_err(|error| disk::explain(error, None))
+                    }
                 }
-            };
-            process::watch_variables(&inputs.variables);
-            // If a file was saved meanwhile, nobody knows which version the code is for.
-            if sources.adopt(&folder, &inputs.files, start) {
-                store.keep(sources, &inputs.variables, &code);
-            }
-            Ok(code)
-        })
+            })?,
+        };
+        if let Some(folder) = sources.folder().filter(|_| build_script::is_running()) {
+            let inputs =
+                Inputs { read: sources.inputs().collect(), missing: missing.into_iter().collect() };
+            let reader = Reader::new(Some(folder));
+            let configuration = if sources.is_crate() { &reader.config().files[..] } else { &[] };
+            build_script::watch(folder, &inputs, configuration, &[]);
+        }
+        Ok(code)
+    }
+
+    /// Compiles, and keeps the result. Returns the code, and the paths that were named but missing.
+    fn build(
+        &self,
+        toolchain: &Toolchain,
+        cache: &Cache,
+        store: &Store<'_>,
+        sources: &mut Sources,
+        scratch: &Path,
+    ) -> Result<(Vec<u8>, Vec<PathBuf>)> {
+        let start = SystemTime::now();
+        let spare = scratch.canonicalize().at(scratch)?.join("sources");
+        let folder = sources.on_disk(&spare)?;
+        let reader = Reader::new(Some(&folder));
+        let (code, inputs) = if sources.is_crate() {
+            self.compile_crate(toolchain, cache, sources, &folder, &reader)?
+        } else {
+            let (product, inputs) =
+                rustc::compile(self, toolchain, cache, sources, &folder, scratch)?;
+            (self.finish(toolchain, cache, &product)?, inputs)
+        };
+        let missing: Vec<_> =
+            inputs.missing.iter().map(|path| relative(&folder.join(path), &folder)).collect();
+        // If a file was saved meanwhile, nobody knows which version the code is for.
+        if sources.adopt(&inputs.read, &folder, &spare, &reader, start)? {
+            store.keep(sources, &missing, &code);
+        }
+        Ok((code, missing))
     }
 
     fn key(&self, sources: &Sources) -> String {
@@ -99,7 +129,9 @@ impl Jit {
         &self,
         toolchain: &Toolchain,
         cache: &Cache,
+        sources: &Sources,
         source: &Path,
+        reader: &Reader<'_>,
     ) -> Result<(Vec<u8>, Inputs)> {
         // Crates share one folder, so that their common dependencies are compiled once.
         let builds = cache.folder("builds")?;
@@ -115,6 +147,8 @@ impl Jit {
             target: self.target,
             debug: self.debug,
             source,
+            reader,
+            variables: &sources.variables(),
             work,
             target_dir: &builds.join("target"),
         };
@@ -132,11 +166,11 @@ impl Jit {
 }
 
 /// A folder where a compiled library can be written and then loaded. The system's temporary folder
-/// may forbid running code.
+/// may forbid running code, so it comes second.
 pub fn loadable_folder() -> PathBuf {
     let in_cache = Cache::locate().and_then(|cache| cache.bounded("loading", 0)).ok();
     in_cache
-        .filter(|folder| tempfile::tempfile_in(folder).is_ok())
+        .filter(|folder| disk::shortage(folder).is_none() && tempfile::tempfile_in(folder).is_ok())
         .unwrap_or_else(std::env::temp_dir)
 }
 

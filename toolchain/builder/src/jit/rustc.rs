@@ -6,9 +6,9 @@ use std::process::Command;
 
 use super::{Jit, Library, Sources};
 use crate::cache::{Cache, digest, digest_of, unpack};
-use crate::dep_info::{self, Inputs};
-use crate::toolchain::{GPU_TARGET, Toolchain};
-use crate::{Result, Target, device_library, process};
+use crate::inputs::{Input, Inputs};
+use crate::toolchain::{GPU_TARGET, Toolchain, is_withheld};
+use crate::{Result, Target, dep_info, device_library, process};
 
 /// Compiles the entry of `sources`, which lie in `folder`. Returns the bitcode or shared library,
 /// which is in `scratch`, and what was read.
@@ -41,10 +41,23 @@ pub fn compile(
         "--emit=dep-info,link"
     });
     // A relative name keeps messages short, and the result valid wherever the sources move.
-    rustc.arg("--out-dir").arg(scratch).arg("--").arg(sources.entry()).current_dir(folder);
+    // rustc takes `@NAME` for a file of arguments, even after `--`.
+    let is_ambiguous = sources.entry().as_os_str().as_encoded_bytes().starts_with(b"@");
+    let entry = Path::new(if is_ambiguous { "." } else { "" }).join(sources.entry());
+    rustc.arg("--out-dir").arg(scratch).arg("--").arg(entry).current_dir(folder);
+    process::set_variables(rustc.env("TMPDIR", scratch), &sources.variables());
     process::run(&format!("compiling {}", sources.describe()), &mut rustc)?;
     let product = scratch.join(if target.is_gpu() { "kernels.bc" } else { "libkernels.so" });
-    Ok((product, dep_info::read(&scratch.join("kernels.d"))?))
+    let (list, mut inputs) = (dep_info::read(&scratch.join("kernels.d"))?, Inputs::default());
+    for file in list.files {
+        if !folder.join(&file).exists() {
+            inputs.missing.insert(file.clone());
+        }
+        inputs.read.insert(Input::File(file.strip_prefix(".").unwrap_or(&file).into()));
+    }
+    let variables = list.variables.into_iter().filter(|name| !is_withheld(name));
+    inputs.read.extend(variables.map(Input::Variable));
+    Ok((product, inputs))
 }
 
 fn command(

@@ -1,23 +1,35 @@
-//! The files that kernels are made from.
+//! The files that kernels are made from, and all else that their code depends on.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::fs;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
+use super::store::Hit;
 use crate::cache::digest;
+use crate::cargo::config;
 use crate::error::At;
+use crate::inputs::{Input, Listing, Reader, Value, digest_of_value, relative};
 use crate::{Error, Result};
 
 const MANIFEST: &str = "Cargo.toml";
 
-/// A snapshot of a file with its modules, or of a crate. Once a file is in it, later changes on
-/// disk do not matter.
+/// The name under which the inputs that are not files travel among the files, as JSON.
+const OTHER_INPUTS: &str = ".ferrokern-inputs.json";
+
+/// A snapshot of a file with its modules, or of a crate, and of the variables and settings that it
+/// was compiled with. Once an input is in it, later changes to that input do not matter. So the code
+/// for the CPU, which is compiled later and perhaps elsewhere, is that of the PTX.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sources {
     /// Where they were read, and where files that are not yet known can be.
     folder: Option<PathBuf>,
     /// Relative paths and contents. The first is the entry: a `.rs` file or a manifest.
     files: Vec<(PathBuf, Vec<u8>)>,
+    /// The inputs that are not files, and the files that were not there.
+    others: BTreeMap<Input, Value>,
 }
 
 impl Sources {
@@ -30,6 +42,7 @@ impl Sources {
         let mut sources = Self {
             folder: Some(folder.into()),
             files: vec![(name.into(), fs::read(&entry).at(&entry)?)],
+            others: BTreeMap::new(),
         };
         if sources.is_crate() {
             // Many crates have the same manifest, so the root is part of their identity too.
@@ -42,17 +55,24 @@ impl Sources {
 
     /// Files that are not on disk, as [`files`](Self::files) gives them.
     pub fn from_files(files: Vec<(PathBuf, Vec<u8>)>) -> Result<Self> {
-        match files.first() {
-            Some((entry, _)) if entry.file_name() == Some(entry.as_os_str()) => {
-                Ok(Self { folder: None, files })
-            }
-            _ => Err(Error::Invalid(
-                "the first of the source files must be a plain file name".into(),
-            )),
+        if files.first().is_none_or(|(entry, _)| entry.file_name() != Some(entry.as_os_str())) {
+            let why = "the first of the source files must be a plain file name";
+            return Err(Error::Invalid(why.into()));
         }
+        let mut others = BTreeMap::new();
+        if let Some((_, text)) = files.iter().find(|(path, _)| path == Path::new(OTHER_INPUTS)) {
+            let damaged = || Error::Invalid(format!("the source file {OTHER_INPUTS} is damaged"));
+            let named: Vec<(String, Value)> =
+                serde_json::from_slice(text).map_err(|_| damaged())?;
+            for (name, value) in named {
+                others.insert(Input::from_name(&name).ok_or_else(damaged)?, value);
+            }
+        }
+        Ok(Self { folder: None, files, others })
     }
 
-    /// Each file's path, relative to the first one's folder, and its contents.
+    /// Each file's path, relative to the first one's folder, and its contents. If the code depends on
+    /// more than files, the last one holds the rest.
     pub fn files(&self) -> &[(PathBuf, Vec<u8>)] {
         &self.files
     }
@@ -80,69 +100,144 @@ impl Sources {
         )
     }
 
-    /// A file's contents: from the snapshot, or else from disk.
-    pub(super) fn contents(&self, path: &Path) -> Option<Vec<u8>> {
-        let known =
-            self.files.iter().find(|(known, _)| known == path).map(|(_, text)| text.clone());
-        known.or_else(|| fs::read(self.folder.as_ref()?.join(path)).ok())
+    fn real_files(&self) -> impl Iterator<Item = &(PathBuf, Vec<u8>)> {
+        self.files.iter().filter(|(path, _)| path != Path::new(OTHER_INPUTS))
     }
 
-    pub(super) fn add(&mut self, path: PathBuf, text: Vec<u8>) {
-        if self.files.iter().all(|(known, _)| *known != path) {
-            self.files.push((path, text));
+    pub(super) fn inputs(&self) -> impl Iterator<Item = Input> {
+        let files = self.real_files().map(|(path, _)| Input::File(path.clone()));
+        files.chain(self.others.keys().cloned())
+    }
+
+    pub(super) fn listing(&self) -> Listing {
+        let files = self.real_files();
+        let files =
+            files.map(|(path, text)| (Input::File(path.clone()).name(), Some(digest([text]))));
+        let others =
+            self.others.iter().map(|(input, value)| (input.name(), digest_of_value(value)));
+        files.chain(others).collect()
+    }
+
+    /// The value of `input`, if it is in the snapshot.
+    pub(super) fn value(&self, input: &Input) -> Option<Value> {
+        let is_it = |path: &PathBuf| matches!(input, Input::File(wanted) if wanted == path);
+        let file = self.real_files().find(|(path, _)| is_it(path));
+        file.map(|(_, text)| Some(text.clone())).or_else(|| self.others.get(input).cloned())
+    }
+
+    /// The environment variables in the snapshot, for a compiler.
+    pub(super) fn variables(&self) -> Vec<(String, Option<OsString>)> {
+        let variables = self.others.iter().filter_map(|(input, value)| match input {
+            Input::Variable(name) => Some((name.clone(), value.clone().map(OsString::from_vec))),
+            _ => None,
+        });
+        variables.collect()
+    }
+
+    /// Adds those of `inputs` that are new. The order in which they come does not matter.
+    fn extend(&mut self, mut inputs: Vec<(Input, Value)>) {
+        inputs.sort();
+        self.files.retain(|(path, _)| path != Path::new(OTHER_INPUTS));
+        let mut known: BTreeSet<_> = self.inputs().collect();
+        for (input, value) in inputs.into_iter().filter(|(input, _)| known.insert(input.clone())) {
+            match (input, value) {
+                (Input::File(path), Some(text)) => self.files.push((path, text)),
+                (input, value) => drop(self.others.insert(input, value)),
+            }
+        }
+        if !self.others.is_empty() {
+            let named: Vec<_> =
+                self.others.iter().map(|(input, value)| (input.name(), value)).collect();
+            self.files.push((OTHER_INPUTS.into(), serde_json::json!(named).to_string().into()));
         }
     }
 
-    /// A folder with these files: their own if it still has them, or else a new one below `spare`.
+    /// Adds the inputs of a cache entry. Returns its code, and the paths that were missing.
+    pub(super) fn accept(&mut self, hit: Hit) -> (Vec<u8>, Vec<PathBuf>) {
+        self.extend(hit.inputs);
+        (hit.code, hit.missing)
+    }
+
+    /// A folder with these sources: their own if it still has them, or else a new one below `spare`.
     pub(super) fn on_disk(&self, spare: &Path) -> Result<PathBuf> {
         if let Some(folder) = self.folder.as_ref().filter(|folder| self.matches(folder)) {
             return Ok(folder.clone());
         }
         // Deep enough that no `..` leads out of `spare`.
-        let ups =
-            |path: &Path| path.components().filter(|part| *part == Component::ParentDir).count();
-        let depth = self.files.iter().map(|(path, _)| ups(path)).max().unwrap_or(0);
-        let folder = spare.join("folder/".repeat(depth));
-        for (path, text) in self.files.iter().filter(|(path, _)| path.is_relative()) {
+        let ups = |input: Input| {
+            let parts = input.path().into_iter().flat_map(Path::components);
+            parts.filter(|part| *part == Component::ParentDir).count()
+        };
+        let depth = self.inputs().map(ups).max().unwrap_or(0);
+        let folder = (0..depth).fold(spare.to_owned(), |folder, _| folder.join("folder"));
+        let write = |path: &Path, text: &[u8]| {
             let path = folder.join(path);
             fs::create_dir_all(path.parent().unwrap_or(&folder))
                 .and_then(|()| fs::write(&path, text))
-                .at(&path)?;
+                .at(&path)
+        };
+        for (path, text) in self.real_files().filter(|(path, _)| path.is_relative()) {
+            write(path, text)?;
+        }
+        for (input, value) in &self.others {
+            if let (Input::Folder(path), Some(_)) = (input, value) {
+                fs::create_dir_all(folder.join(path)).at(folder.join(path))?;
+            }
+        }
+        let settings = self.others.iter().filter(|(input, _)| input.is_configuration());
+        let settings = config::joined(settings.filter_map(|(_, text)| text.as_deref()));
+        if !settings.is_empty() {
+            write(Path::new(".cargo/config.toml"), settings.as_bytes())?;
         }
         Ok(folder)
     }
 
+    /// Whether a compiler would find these sources in `folder`. It is given the variables.
     fn matches(&self, folder: &Path) -> bool {
-        self.files
-            .iter()
-            .all(|(path, text)| fs::read(folder.join(path)).is_ok_and(|found| found == *text))
+        let reader = Reader::new(Some(folder));
+        let mut others =
+            self.others.iter().filter(|(input, _)| !matches!(input, Input::Variable(_)));
+        self.real_files()
+            .all(|(path, text)| fs::read(folder.join(path)).is_ok_and(|it| it == *text))
+            && others.all(|(input, value)| reader.read(input) == *value)
     }
 
     /// Adds the `inputs` of a build in `folder`, and says whether all are as they were at its `start`.
-    pub(super) fn adopt(&mut self, folder: &Path, inputs: &[PathBuf], start: SystemTime) -> bool {
-        let (mut is_settled, during) = (self.matches(folder), start..SystemTime::now());
+    /// `spare` is what [`on_disk`](Self::on_disk) was given, and `reader` is for `folder`.
+    pub(super) fn adopt(
+        &mut self,
+        inputs: &BTreeSet<Input>,
+        folder: &Path,
+        spare: &Path,
+        reader: &Reader<'_>,
+        start: SystemTime,
+    ) -> Result<bool> {
+        let is_copy = folder.starts_with(spare);
+        let (mut is_settled, mut new) = (is_copy || self.matches(folder), Vec::new());
         for input in inputs {
-            let path = folder.join(input);
-            let Ok(text) = fs::read(&path) else { continue };
-            let (name, known) = (
-                if self.is_crate() { relative(&path, folder) } else { input.clone() },
-                self.files.len(),
-            );
-            self.add(name, text);
-            let was_saved = || {
-                fs::metadata(&path)
-                    .and_then(|data| data.modified())
-                    .is_ok_and(|time| during.contains(&time))
+            // A path that the sources spell out in full leads out of a copy, to the original.
+            let is_original =
+                is_copy && input.path().is_some_and(|path| !folder.join(path).starts_with(spare));
+            let origin = self.folder.as_deref().filter(|_| is_original).unwrap_or(folder);
+            let name = match self.is_crate() {
+                true => input.with_path(|path| relative(path, origin)),
+                false => input.clone(),
             };
-            is_settled &= self.files.len() == known || !was_saved();
+            match self.value(&name) {
+                Some(known) if is_original && known != reader.read(input) => {
+                    return Err(Error::Invalid(format!(
+                        "{} has changed since these kernels were loaded; load them again",
+                        input.path().unwrap_or(folder).display()
+                    )));
+                }
+                Some(_) => {}
+                None => {
+                    new.push((name, reader.read(input)));
+                    is_settled &= !reader.has_changed_since(input, start);
+                }
+            }
         }
-        is_settled
+        self.extend(new);
+        Ok(is_settled)
     }
-}
-
-/// The way from `folder` to `path`. Both are absolute.
-fn relative(path: &Path, folder: &Path) -> PathBuf {
-    let common = path.components().zip(folder.components()).take_while(|(a, b)| a == b).count();
-    let up = folder.components().skip(common).map(|_| Component::ParentDir);
-    up.chain(path.components().skip(common)).collect()
 }

@@ -1,29 +1,35 @@
 //! The cache of compiled kernels.
 //!
-//! An entry is one file: a line with the checksum of the rest, a line of JSON that lists the files
-//! and environment variables that were read with the digest of each, and the code.
+//! An entry is one file: a line with the checksum of the rest, a line of JSON that lists what was
+//! read with the digest of each, and the code.
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::Sources;
 use crate::cache::{Cache, digest};
-use crate::process;
+use crate::inputs::{Input, Listing, Reader, Value, digest_of_value};
 
 const FOLDER: &str = "kernels";
 
-/// Names with their digests: those of files, and those of variables.
-type Listing = [Vec<(String, String)>; 2];
+/// The folder that the sources were in, the paths that were missing, and the inputs.
+type Header = (Option<String>, Vec<String>, Listing);
 
 pub struct Store<'a> {
     cache: &'a Cache,
     key: String,
 }
 
-fn digest_of_variable(name: &str) -> String {
-    digest(std::env::var_os(name).iter().map(|value| value.as_encoded_bytes()))
+/// An entry that is whole, and whose inputs are unchanged.
+pub struct Hit {
+    pub code: Vec<u8>,
+    pub inputs: Vec<(Input, Value)>,
+    pub missing: Vec<PathBuf>,
+    /// False if a build might yet read something else. Then the code serves only where there is no
+    /// compiler to ask.
+    pub is_certain: bool,
 }
 
 fn split_line(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
@@ -35,41 +41,46 @@ impl<'a> Store<'a> {
         Self { cache, key }
     }
 
-    /// The code, if the entry is whole and all that it read is unchanged. `sources` gains those files.
-    pub fn find(&self, sources: &mut Sources) -> Option<Vec<u8>> {
+    pub fn find(&self, sources: &Sources) -> Option<Hit> {
         let path = self.cache.path(FOLDER).join(&self.key);
         let entry = fs::read(&path).ok()?;
         let (_, rest) =
             split_line(&entry).filter(|(checksum, rest)| *checksum == digest([rest]).as_bytes())?;
-        let (listing, code) = split_line(rest)?;
-        let [files, variables]: Listing = serde_json::from_slice(listing).ok()?;
-        if variables.iter().any(|(name, then)| digest_of_variable(name) != *then) {
-            return None;
-        }
-        let unchanged = |(name, then): (String, String)| {
-            sources
-                .contents(Path::new(&name))
-                .filter(|text| digest([text]) == then)
-                .map(|text| (name, text))
+        let (header, code) = split_line(rest)?;
+        let (origin, missing, listing): Header = serde_json::from_slice(header).ok()?;
+        let reader = Reader::new(sources.folder());
+        let unchanged = |(name, then): (String, Option<String>)| {
+            let input = Input::from_name(&name)?;
+            let value = sources.value(&input).unwrap_or_else(|| reader.read(&input));
+            (digest_of_value(&value) == then).then_some((input, value))
         };
-        for (name, text) in files.into_iter().map(unchanged).collect::<Option<Vec<_>>>()? {
-            sources.add(name.into(), text);
-        }
-        process::watch_variables(variables.iter().map(|(name, _)| name));
+        let inputs = listing.into_iter().map(unchanged).collect::<Option<Vec<_>>>()?;
+
+        // A copy of a crate may name a file of the original by its absolute path.
+        let is_copy = |origin: &&Path| sources.folder().is_some_and(|folder| folder != *origin);
+        let original = Reader::new(origin.as_deref().map(Path::new).filter(is_copy));
+        let original_has_changed = inputs.iter().any(|(input, value)| {
+            input.path().is_some() && original.read(input).is_some_and(|now| Some(now) != *value)
+        });
         // Entries that were used longest ago go first. A read-only cache still serves.
         let _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
-        Some(code.into())
+        Some(Hit {
+            code: code.into(),
+            inputs,
+            is_certain: missing.is_empty() && !original_has_changed,
+            missing: missing.into_iter().map(PathBuf::from).collect(),
+        })
     }
 
     /// The code is good even if it cannot be kept, so a failure here is no error.
-    pub fn keep(&self, sources: &Sources, variables: &[String], code: &[u8]) -> Option<()> {
-        let files = sources
-            .files()
-            .iter()
-            .map(|(path, text)| (path.to_string_lossy().into(), digest([text])));
-        let variables = variables.iter().map(|name| (name.clone(), digest_of_variable(name)));
-        let listing: Listing = [files.collect(), variables.collect()];
-        let rest = [&serde_json::to_vec(&listing).ok()?, &b"\n"[..], code].concat();
+    pub fn keep(&self, sources: &Sources, missing: &[PathBuf], code: &[u8]) -> Option<()> {
+        let text = |path: &Path| path.to_string_lossy().into_owned();
+        let header: Header = (
+            sources.folder().filter(|_| sources.is_crate()).map(text),
+            missing.iter().map(|path| text(path)).collect(),
+            sources.listing(),
+        );
+        let rest = [&serde_json::to_vec(&header).ok()?, &b"\n"[..], code].concat();
 
         let folder = self.cache.bounded(FOLDER, rest.len() as u64 + 64).ok()?;
         // The usual permissions, so that the cache can be handed to another user.

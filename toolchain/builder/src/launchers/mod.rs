@@ -38,10 +38,6 @@ pub fn build(path: impl AsRef<Path>) -> Result<()> {
         fs::write(file(extension), jit.compile(&mut sources)?).at(file(extension))?;
     }
     println!("cargo::rerun-if-env-changed=FERROKERN_DEBUG");
-    // Cargo rewrites a lock file that the kernels share with the program.
-    for (source, _) in sources.files().iter().filter(|(path, _)| !path.ends_with("Cargo.lock")) {
-        println!("cargo::rerun-if-changed={}", folder.join(source).display());
-    }
 
     let ptx = fs::read_to_string(file("ptx")).at(file("ptx"))?;
     let signatures = signature::parse(&ptx).map_err(Error::Invalid)?.unwrap_or_default();

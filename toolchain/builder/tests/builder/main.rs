@@ -3,6 +3,7 @@
 //! This is one test program so that all its tests share two builds of the device library.
 
 mod arithmetic;
+mod build_script;
 mod building;
 mod interface;
 mod kernel_crate;

@@ -1,0 +1,220 @@
+//! Compiles a kernel crate and its dependencies, with Cargo.
+
+pub mod config;
+mod freshness;
+mod packages;
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::SystemTime;
+
+pub use config::Config;
+use packages::Report;
+use toml::{Table, Value};
+
+use crate::cache::Cache;
+use crate::error::At;
+use crate::inputs::{Input, Inputs, Reader};
+use crate::toolchain::Toolchain;
+use crate::{DebugInfo, Error, Result, Target, device_library, process};
+
+const PROFILE: [&str; 5] = [
+    "opt-level=3",
+    "codegen-units=1",
+    "debug=false",
+    "incremental=false",
+    "build-override.opt-level=0",
+];
+
+pub struct Project<'a> {
+    pub toolchain: &'a Toolchain,
+    pub cache: &'a Cache,
+    pub target: Target,
+    pub debug: DebugInfo,
+    /// The folder with the crate's `Cargo.toml`. Nothing is written there.
+    pub source: &'a Path,
+    /// Reads the crate's inputs, and has its configuration.
+    pub reader: &'a Reader<'a>,
+    /// Environment variables to set, or to remove, for the build.
+    pub variables: &'a [(String, Option<OsString>)],
+    /// A folder for this crate alone.
+    pub work: &'a Path,
+    /// Cargo's target folder, which several crates may take turns in.
+    pub target_dir: &'a Path,
+}
+
+/// What a build made, and what it read.
+pub struct Built {
+    /// Bitcode for the GPU, or a shared library for the CPU.
+    pub product: PathBuf,
+    /// Their paths are absolute.
+    pub inputs: Inputs,
+}
+
+impl Project<'_> {
+    pub fn compile(&self) -> Result<Built> {
+        let step = format!("compiling the kernels in {}", self.source.display());
+        let report = self.run(&step, "rustc", &[], |cargo| {
+            cargo.args([self.target.crate_type(), "--"]).args(self.target.root_flags(self.debug));
+            if self.target.is_gpu() {
+                cargo.arg("--emit=llvm-bc");
+            }
+        })?;
+        // The crate itself is built last.
+        let library = report.files.last();
+        let library = library
+            .ok_or_else(|| Error::Compile { step, output: "Cargo made no library".into() })?;
+        let product = if self.target.is_gpu() {
+            packages::companion(library, "bc")?
+        } else {
+            library.clone()
+        };
+
+        let mut inputs = Inputs::default();
+        let lock = workspace_of(self.source).join("Cargo.lock");
+        inputs.read.extend([Input::Settings, Input::File(lock)]);
+        for package in report.packages.into_values() {
+            if package.is_local {
+                // Cargo finds a new build.rs by itself, so its absence is an input too.
+                let (own, workspace) = (&package.folder, workspace_of(&package.folder));
+                let files =
+                    [own.join("Cargo.toml"), own.join("build.rs"), workspace.join("Cargo.toml")];
+                inputs.read.extend(files.map(Input::File));
+            }
+            for part in [package.compiled, package.scripted] {
+                inputs.read.extend(part.read);
+                inputs.missing.extend(part.missing);
+            }
+        }
+        Ok(Built { product, inputs })
+    }
+
+    /// Builds the crate as a library, with these further `flags` for rustc. Returns the files of it and
+    /// of its dependencies.
+    pub fn build_library(&self, step: &str, flags: &[&str]) -> Result<Vec<PathBuf>> {
+        Ok(self.run(step, "build", flags, |_| ())?.files)
+    }
+
+    /// Runs clippy over the crate, and over the crates of its workspace that it uses.
+    pub fn lint(&self) -> Result<()> {
+        let configure = |cargo: &mut Command| {
+            cargo.env("RUSTC_WORKSPACE_WRAPPER", self.toolchain.program("clippy-driver"));
+            cargo.env("CLIPPY_ARGS", "-Dwarnings__CLIPPY_HACKERY__");
+        };
+        self.run("linting the kernels", "check", &[], configure).map(drop)
+    }
+
+    fn run(
+        &self,
+        step: &str,
+        subcommand: &str,
+        flags: &[&str],
+        finish: impl Fn(&mut Command),
+    ) -> Result<Report> {
+        if let Some(error) = &self.reader.config().error {
+            return Err(Error::Compile { step: step.into(), output: error.clone() });
+        }
+        // Only its owner can read it, since a configuration may have a registry's token.
+        let mut config =
+            tempfile::NamedTempFile::with_suffix_in(".toml", self.work).at(self.work)?;
+        config.write_all(self.configuration()?.as_bytes()).at(config.path())?;
+        let attempt = |network: &[&str]| {
+            let mut cargo = self.command(subcommand, flags)?;
+            finish(cargo.arg("--config").arg(config.path()).args(network));
+            let start = SystemTime::now();
+            freshness::forget_stale_packages(self)?;
+            let (messages, outcome) = process::run_for_output(step, &mut cargo)?;
+            // What did compile before an error need not be compiled again.
+            let report = Report::read(self, &messages)
+                .and_then(|report| freshness::record(self, &report, start).map(|()| report));
+            outcome.and(report)
+        };
+        // Whatever is already downloaded must be enough, so the network comes second.
+        match attempt(&["--offline"]) {
+            Err(Error::Compile { output, .. }) if output.contains("offline") => attempt(&[]),
+            outcome => outcome,
+        }
+    }
+
+    /// The user's configuration, with the builder's on top.
+    fn configuration(&self) -> Result<String> {
+        let mut own = Table::new();
+        let mut set =
+            |keys: &[&str], value: Value| config::merge(&mut own, config::nested(keys, value));
+        // A crate that asks the registry for the device library gets this builder's own.
+        let library = device_library::sources(self.cache)?;
+        for name in device_library::CRATES {
+            let path = library.join(name).to_string_lossy().into_owned();
+            set(&["patch", "crates-io", &format!("ferrokern-{name}"), "path"], path.into());
+        }
+        for (key, value) in self.target.settings() {
+            set(&["profile", "release", key], value.into());
+        }
+        // The builder finds its way in Cargo's folder by the usual layout.
+        set(&["unstable", "build-dir-new-layout"], false.into());
+        Ok(self.reader.config().for_cargo(own))
+    }
+
+    fn command(&self, subcommand: &str, more_flags: &[&str]) -> Result<Command> {
+        let manifest = self.source.join("Cargo.toml");
+        fs::metadata(&manifest).at(&manifest)?;
+        let mut cargo = self.toolchain.command("cargo");
+        // Cargo looks for configuration above its working directory, and must find only what it is given.
+        cargo.current_dir("/");
+        if let Some(home) =
+            std::env::var_os("CARGO_HOME").and_then(|it| std::path::absolute(it).ok())
+        {
+            cargo.env("CARGO_HOME", home);
+        }
+        process::set_variables(&mut cargo, self.variables);
+        cargo.args([subcommand, "--lib", "--release", "--quiet", "--color=never"]);
+        cargo.args(["--message-format=json-render-diagnostics", "--target", self.target.tuple()]);
+        cargo.arg("--manifest-path").arg(manifest).arg("--target-dir").arg(self.target_dir);
+        cargo.args(PROFILE.map(|setting| format!("--config=profile.release.{setting}")));
+        // An outer build may hold the lock of the user's build folder. Braces in this setting are a
+        // template, so it is left alone where it can be.
+        if self.reader.config().sets_build_dir() {
+            cargo.env("CARGO_BUILD_BUILD_DIR", self.target_dir);
+        }
+
+        // By its time alone, a restored file would pass as built.
+        cargo.arg("-Zchecksum-freshness");
+
+        // Versions come from the crate's own lock file, but only this copy of it may change.
+        let lock = self.work.join("Cargo.lock");
+        let original = workspace_of(self.source).join("Cargo.lock");
+        if original.is_file() {
+            fs::write(&lock, fs::read(&original).at(&original)?).at(&lock)?;
+        }
+        cargo.arg("-Zlockfile-path").env("CARGO_RESOLVER_LOCKFILE_PATH", lock);
+
+        let mut flags: Vec<OsString> = self.target.flags(self.toolchain, self.cache)?;
+        let configured = self.reader.config().cfg_flags(self.target);
+        flags.extend(configured.chain(more_flags.iter().copied()).map(OsString::from));
+        cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.join(OsStr::new("\x1f")));
+        Ok(cargo)
+    }
+}
+
+/// The folder of the workspace of the package in `folder`. It has the lock file, and may have settings
+/// for the package.
+fn workspace_of(folder: &Path) -> PathBuf {
+    let manifest_in =
+        |folder: &Path| fs::read_to_string(folder.join("Cargo.toml")).ok()?.parse::<Table>().ok();
+    let named = manifest_in(folder).and_then(|manifest| {
+        folder.join(manifest.get("package")?.get("workspace")?.as_str()?).canonicalize().ok()
+    });
+    let is_root = |root: &&Path| {
+        manifest_in(root).and_then(|mut it| it.remove("workspace")).is_some_and(|workspace| {
+            let lists = |key| {
+                let paths = workspace.get(key).and_then(Value::as_array).into_iter().flatten();
+                paths.filter_map(Value::as_str).any(|path| folder.starts_with(root.join(path)))
+            };
+            lists("members") || !lists("exclude")
+        })
+    };
+    named.unwrap_or_else(|| folder.ancestors().find(is_root).unwrap_or(folder).into())
+}

@@ -1,0 +1,154 @@
+//! Learns from Cargo's messages which packages a build used, and what each of them read.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use serde_json::Value;
+
+use super::Project;
+use crate::error::At;
+use crate::inputs::{Input, Inputs};
+use crate::{Result, dep_info, toolchain};
+
+#[derive(Default)]
+pub struct Package {
+    pub name: String,
+    /// The folder of its manifest.
+    pub folder: PathBuf,
+    /// False for what never changes: a package from a registry or from git, or the device library.
+    pub is_local: bool,
+    /// What rustc read for it.
+    pub compiled: Inputs,
+    /// What its build script says that it read.
+    pub scripted: Inputs,
+}
+
+#[derive(Default)]
+pub struct Report {
+    /// By Cargo's package ID.
+    pub packages: BTreeMap<String, Package>,
+    /// The libraries that Cargo made, in the order of their making.
+    pub files: Vec<PathBuf>,
+}
+
+impl Report {
+    /// `messages` has a line of JSON for each step that Cargo finished, or found done already.
+    pub fn read(project: &Project<'_>, messages: &str) -> Result<Self> {
+        let mut report = Self::default();
+        for message in messages.lines().flat_map(serde_json::from_str::<Value>) {
+            let Some(id) = message["package_id"].as_str() else { continue };
+            let package = report.packages.entry(id.into()).or_default();
+            let path = |value: &Value| value.as_str().map(PathBuf::from);
+            if let Some(file) = path(&message["filenames"][0]) {
+                let manifest = path(&message["manifest_path"]).unwrap_or_default();
+                package.name = name_in(id).into();
+                package.folder = manifest.parent().unwrap_or(&manifest).into();
+                package.is_local = id.starts_with("path+") && !project.cache.holds_tool(&manifest);
+                let root = path(&message["target"]["src_path"]).unwrap_or_default();
+                let rule = if message["target"]["kind"][0] == "custom-build" {
+                    let mut beside = files_in(file.parent().unwrap_or(&file));
+                    beside.find(|file| file.extension().is_some_and(|d| d == "d")).unwrap_or(file)
+                } else {
+                    let rule = companion(&file, "d")?;
+                    report.files.push(file);
+                    rule
+                };
+                package.add_compiled(project, &rule, &root)?;
+            } else if let Some(out_dir) = path(&message["out_dir"]) {
+                package.add_scripted(project, &out_dir.with_file_name("output"))?;
+            }
+        }
+        Ok(report)
+    }
+}
+
+impl Package {
+    /// Adds what rustc lists in `rule`, for the crate whose root is the file `root`.
+    fn add_compiled(&mut self, project: &Project<'_>, rule: &Path, root: &Path) -> Result<()> {
+        let list = dep_info::read(rule)?;
+        // The list starts with the root, as seen from the folder that rustc ran in.
+        let depth = list.files.first().map_or(0, |file| file.components().count());
+        let ran_in = root.ancestors().nth(depth).unwrap_or(&self.folder).to_owned();
+        for path in list.files.iter().map(|file| ran_in.join(file)) {
+            if self.may_change(project, &path) {
+                self.compiled.add_path(path);
+            }
+        }
+        self.compiled.read.extend(list.variables.iter().flat_map(|name| variable(name)));
+        Ok(())
+    }
+
+    /// Adds what the build script names in `output`, the file where Cargo keeps what it printed.
+    fn add_scripted(&mut self, project: &Project<'_>, output: &Path) -> Result<()> {
+        let (text, mut names_an_input) = (fs::read(output).at(output)?, false);
+        for line in String::from_utf8_lossy(&text).lines().map(str::trim) {
+            let instruction = line.strip_prefix("cargo::").or_else(|| line.strip_prefix("cargo:"));
+            match instruction.and_then(|instruction| instruction.split_once('=')) {
+                Some(("rerun-if-changed", path)) => {
+                    let path = self.folder.join(path);
+                    if self.may_change(project, &path) {
+                        self.scripted.add_path(path);
+                    }
+                }
+                Some(("rerun-if-env-changed", name)) => self.scripted.read.extend(variable(name)),
+                _ => continue,
+            }
+            names_an_input = true;
+        }
+        // This is Cargo's rule too.
+        if self.is_local && !names_an_input {
+            self.scripted.read.extend(Input::Package(self.folder.clone()).with_its_files());
+        }
+        Ok(())
+    }
+
+    fn may_change(&self, project: &Project<'_>, path: &Path) -> bool {
+        (self.is_local || !path.starts_with(&self.folder))
+            && !path.starts_with(project.target_dir)
+            && !project.cache.holds_tool(path)
+    }
+}
+
+/// The inputs behind a variable, unless its value comes from Cargo or from the builder.
+fn variable(name: &str) -> Vec<Input> {
+    const SET_BY_CARGO: [&str; 4] =
+        ["CARGO_CRATE_NAME", "CARGO_MANIFEST_", "CARGO_PKG_", "CARGO_PRIMARY_PACKAGE"];
+    if name == "CARGO" || SET_BY_CARGO.iter().any(|prefix| name.starts_with(prefix)) {
+        return Vec::new();
+    }
+    let inherited = (!toolchain::is_withheld(name)).then(|| Input::Variable(name.into()));
+    inherited.into_iter().chain([Input::ConfiguredVariable(name.into())]).collect()
+}
+
+/// A package ID ends in `#NAME@VERSION`, or in `/NAME#VERSION` if its folder has its name.
+fn name_in(id: &str) -> &str {
+    let (address, fragment) = id.rsplit_once('#').unwrap_or((id, ""));
+    let folder = address.split('?').next().and_then(|path| path.rsplit('/').next());
+    fragment.split_once('@').map(|(name, _)| name).or(folder).unwrap_or(id)
+}
+
+/// The file with this `extension` that rustc wrote along with `library`.
+///
+/// Cargo keeps each variant of a crate in `deps`, under a hash. For the crate that it was asked to
+/// build it reports only a link to the chosen variant, or a copy of it.
+pub fn companion(library: &Path, extension: &str) -> Result<PathBuf> {
+    let variant = if library.parent().is_some_and(|folder| folder.ends_with("deps")) {
+        library.to_owned()
+    } else {
+        let (variants, contents) = (library.with_file_name("deps"), fs::read(library).at(library)?);
+        let is_chosen = |file: &PathBuf| {
+            file.extension() == library.extension()
+                && file.metadata().is_ok_and(|about| about.len() == contents.len() as u64)
+                && fs::read(file).is_ok_and(|bytes| bytes == contents)
+        };
+        let chosen = files_in(&variants).find(is_chosen);
+        chosen.ok_or_else(|| io::Error::other("Cargo left no library here")).at(&variants)?
+    };
+    let stem = variant.file_stem().unwrap_or_default().to_string_lossy();
+    Ok(variant.with_file_name(format!("{}.{extension}", stem.strip_prefix("lib").unwrap_or(&stem))))
+}
+
+pub fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
