@@ -137,6 +137,12 @@ impl DynArray {
         bytes
     }
 
+    /// The same bits as elements of another dtype of the same size.
+    pub(crate) fn reinterpreted(&self, dtype: DType) -> Self {
+        assert_eq!(dtype.size(), self.dtype.size());
+        Self { dtype, ..self.clone() }
+    }
+
     /// Any arrangement of the same memory.
     ///
     /// # Safety

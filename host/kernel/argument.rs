@@ -26,8 +26,9 @@ impl Argument<'_> {
         let kind =
             |dtype: DType| if dtype.kind() == Kind::Unsigned { Kind::Signed } else { dtype.kind() };
         match (self, parameter.element.dtype()) {
-            (Self::Array(array), Some(_)) => arrays::item_axis(parameter, array).is_some(),
+            (Self::Array(array), _) => arrays::item_axis(parameter, array).is_some(),
             (Self::Scalar(scalar), Some(dtype)) => kind(scalar.dtype()) <= kind(dtype),
+            (Self::Bytes(bytes), _) => bytes.len() == parameter.size,
             _ => true,
         }
     }

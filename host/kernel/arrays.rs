@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Mode, Parameter};
-use crate::DynArray;
+use super::{Field, FieldKind, Mode, Parameter};
+use crate::{DType, DynArray, Kind};
 
 /// An address, and the lengths and strides that go with it.
 pub type Words = SmallVec<[usize; 5]>;
@@ -21,6 +21,9 @@ pub fn ranks(parameter: &Parameter) -> RangeInclusive<usize> {
 
 /// The first axis of an item, if the array consists of the parameter's items and has its rank.
 pub fn item_axis(parameter: &Parameter, array: &DynArray) -> Option<usize> {
+    if misfit(parameter, array.dtype()).is_some() {
+        return None;
+    }
     let is_item = |lengths: &[usize]| match parameter.element.dtype() {
         Some(dtype) => array.dtype() == dtype && lengths == parameter.lengths,
         None => lengths.iter().product::<usize>() * array.dtype().size() == parameter.size,
@@ -28,6 +31,42 @@ pub fn item_axis(parameter: &Parameter, array: &DynArray) -> Option<usize> {
     // A last axis of length one belongs to a struct that it could hold: the bytes of one come so.
     let mut axes = (0..array.rank()).rev().chain([array.rank()]);
     axes.find(|axis| ranks(parameter).contains(axis) && is_item(&array.shape()[*axis..]))
+}
+
+/// Why the parameter's struct cannot be given as a row of numbers of `dtype`, if it cannot. Those
+/// must be its bytes, or its fields in the order of their declaration.
+pub fn misfit(parameter: &Parameter, dtype: DType) -> Option<String> {
+    let layout = parameter.layout.as_ref().filter(|_| dtype != DType::U8)?;
+    misfit_in(layout, dtype).map(|(path, why)| format!("`{}{path}` {why}", layout.type_name))
+}
+
+/// The path of the first field that is not made of `dtype`, and what is wrong with it.
+fn misfit_in(field: &Field, dtype: DType) -> Option<(String, String)> {
+    let is_integer_of =
+        |size| matches!(dtype.kind(), Kind::Signed | Kind::Unsigned) && dtype.size() == size;
+    let fits = match field.kind {
+        FieldKind::Number(element) => element.dtype() == Some(dtype),
+        FieldKind::Pointer => is_integer_of(field.size),
+        // The tag's value is checked, so its sign does not matter.
+        FieldKind::Enum => field.tag().is_none_or(|tag| is_integer_of(tag.size)),
+        _ => true,
+    };
+    if !fits {
+        let ty = field.tag().map_or(format!("is `{}`", field.type_name), |tag| {
+            format!("is an enum whose tag is `{}`", tag.type_name)
+        });
+        return Some((String::new(), ty));
+    }
+    let parts = &field.fields[usize::from(field.tag().is_some())..];
+    if !parts.is_sorted_by_key(|part| part.offset) {
+        return Some((String::new(), "is not `repr(C)`, and Rust has reordered its fields".into()));
+    }
+    parts.iter().find_map(|part| {
+        let (path, why) = misfit_in(part, dtype)?;
+        let step =
+            if field.kind == FieldKind::Array { "[0]".into() } else { format!(".{}", part.name) };
+        Some((step + &path, why))
+    })
 }
 
 /// Whether a kernel can use the array's memory as it is laid out.

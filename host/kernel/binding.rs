@@ -7,9 +7,9 @@ use smallvec::SmallVec;
 
 use super::grid::Extent;
 use super::slot::{Bound, Slot};
-use super::{Argument, Kernel, Mode, Parameter, arrays};
+use super::{Argument, Kernel, Mode, Parameter, arrays, contents};
 use crate::ops::{self, Operand};
-use crate::{DynArray, Error, Result, Stream};
+use crate::{DynArray, Result, Stream};
 
 pub struct Binding<'a> {
     kernel: Kernel,
@@ -24,22 +24,11 @@ impl<'a> Binding<'a> {
             Ok((parameter, Slot { kernel, parameter }.bind(stream, argument)?))
         };
         let binding = Self { kernel, bound: pairs.map(bind).collect::<Result<_>>()? };
-        for (i, (written, array)) in
-            binding.arrays().enumerate().filter(|(_, (parameter, _))| parameter.is_written())
-        {
-            let mut others =
-                binding.arrays().enumerate().filter(|(j, _)| i != *j).map(|(_, other)| other);
-            if let Some((other, _)) = others.find(|(_, other)| array.may_overlap(other)) {
-                let (written, other) = (&written.name, &other.name);
-                return Err(Error::Invalid(kernel.says(format_args!(
-                    "`{written}` is written, so it must not overlap `{other}`; pass a copy of one"
-                ))));
-            }
-        }
+        kernel.check_overlap(&binding.arrays())?;
         Ok(binding)
     }
 
-    fn arrays(&self) -> impl Iterator<Item = (&'static Parameter, &'a DynArray)> {
+    fn arrays(&self) -> impl Iterator<Item = (&'static Parameter, &'a DynArray)> + Clone {
         self.bound.iter().filter_map(|(parameter, bound)| match bound {
             Bound::Array { given, .. } => Some((*parameter, *given)),
             Bound::Value(_) => None,
@@ -70,17 +59,24 @@ impl<'a> Binding<'a> {
         outputs.min_by_key(|extent| matches!(extent, Extent::Rows { bytes: None, .. }))
     }
 
-    /// Copies the host arrays that the kernel cannot use where they are.
+    /// Copies the host arrays that the kernel cannot use where they are, and checks the items of
+    /// arrays whose type has invalid values.
     pub fn stage(&mut self, stream: &Stream) -> Result<()> {
         for (parameter, bound) in &mut self.bound {
             let Bound::Array { given, used, words } = bound else { continue };
+            if given.layout().is_empty() {
+                continue;
+            }
             let is_usable = arrays::is_usable(parameter, given);
-            if !given.layout().is_empty() && (given.device() != stream.device() || !is_usable) {
+            if given.device() != stream.device() || !is_usable {
                 // A view travels as it lies, unless that leaves its items in pieces.
                 *used = match parameter.mode == Mode::View && is_usable {
                     true => ops::staged_input(stream, given)?,
                     false => Cow::Owned(given.copy_to(stream, given.dtype())?),
                 };
+            }
+            contents::prepare(self.kernel, parameter, stream, used)?;
+            if let Cow::Owned(used) = used {
                 let slot = Slot { kernel: self.kernel, parameter };
                 slot.check_layout(used)?;
                 *words = slot.words(used)?;

@@ -4,9 +4,11 @@ mod argument;
 mod arrays;
 mod binding;
 mod config;
+mod contents;
 mod grid;
 mod module;
 mod slot;
+mod validity;
 
 use std::fmt::Display;
 
@@ -14,7 +16,7 @@ pub use argument::Argument;
 use binding::Binding;
 pub use config::{IntoDim3, LaunchConfig};
 pub use ferrokern_abi::signature::Signature;
-pub use ferrokern_abi::{Dim3, Element, Mode, Parameter};
+pub use ferrokern_abi::{Dim3, Element, Field, FieldKind, Mode, Parameter};
 pub use ferrokern_builder::{Installation, write_device_library};
 pub use ferrokern_sim::{Location, Order};
 pub use module::Module;
@@ -22,7 +24,7 @@ pub use module::Module;
 pub use crate::driver::Resources;
 use crate::launch::{Code, Launch, UserKernel};
 pub use crate::launch::{on_interrupt, set_up};
-use crate::{Device, Error, Result, Stream};
+use crate::{Device, DynArray, Error, Result, Stream};
 
 /// A kernel, with its generic arguments chosen.
 #[derive(Clone, Copy)]
@@ -54,14 +56,37 @@ impl Kernel {
         ))))
     }
 
+    /// Fails if one of `arrays` that the kernel may write overlaps another. A launch checks this too.
+    pub fn check_overlap<'a>(
+        self,
+        arrays: &(impl Iterator<Item = (&'static Parameter, &'a DynArray)> + Clone),
+    ) -> Result<()> {
+        let numbered = || arrays.clone().enumerate();
+        for (i, (output, array)) in numbered().filter(|(_, (it, _))| it.is_written()) {
+            let overlapping =
+                numbered().find(|(j, (_, other))| i != *j && array.may_overlap(other));
+            let Some((_, (other, _))) = overlapping else { continue };
+            let advice = match other.is_written() {
+                true => "give each its own memory".into(),
+                false => format!("pass a copy for `{}`", other.name),
+            };
+            return Err(Error::Invalid(self.says(format_args!(
+                "`{}` is written, so it must not overlap `{}`; {advice}",
+                output.name, other.name
+            ))));
+        }
+        Ok(())
+    }
+
     /// Checks the arguments and the configuration, and queues the kernel.
     ///
     /// Host arrays are copied to the stream's device, and back if the kernel may write them. The
     /// call then waits.
     ///
     /// # Safety
-    /// If the kernel is an `unsafe fn`, its own conditions must hold. Bytes that are passed for a
-    /// struct or a `bool` must be valid for it.
+    /// If the kernel is an `unsafe fn`, its own conditions must hold. An [`Argument::Typed`] must
+    /// be valid for its parameter, and so must the bytes of a struct whose layout the signature
+    /// does not have.
     pub unsafe fn launch(
         self,
         stream: &Stream,

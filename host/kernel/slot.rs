@@ -2,14 +2,15 @@
 
 use std::borrow::Cow;
 
-use ferrokern_abi::MAX_AXIS_LEN;
+use ferrokern_abi::{MAX_AXIS_LEN, Validity};
+use smallvec::SmallVec;
 
 use super::arrays::{self, Words};
-use super::{Argument, Element, Kernel, Mode, Parameter};
+use super::{Argument, Element, Kernel, Mode, Parameter, contents, validity};
 use crate::launch::Value;
 use crate::layout::Tuple;
-use crate::ops::{self, Operand};
-use crate::{Device, DynArray, Error, Layout, Lender, Result, Scalar, Stream};
+use crate::ops;
+use crate::{Device, DynArray, Error, Result, Scalar, Stream};
 
 /// An argument that suits its parameter.
 pub enum Bound<'a> {
@@ -62,11 +63,19 @@ impl Slot {
             (1, _) => format!(", with at least 1 axis{before}"),
             (rank, _) => format!(", with {rank} axes{before}"),
         };
-        Error::DType(
-            self.says(format_args!(
+        let misfit = match argument {
+            Argument::Array(array) => arrays::misfit(parameter, array.dtype()),
+            _ => None,
+        };
+        Error::DType(match misfit {
+            Some(why) => self.says(format_args!(
+                "is `{parameter}`, but got {argument}, and {why}; pass records with the same \
+                 fields, or their bytes as rows of uint8"
+            )),
+            None => self.says(format_args!(
                 "is `{parameter}`, which takes {needs}{axes}, but got {argument}"
             )),
-        )
+        })
     }
 
     pub fn bind<'a>(&self, stream: &Stream, argument: Argument<'a>) -> Result<Bound<'a>> {
@@ -75,7 +84,7 @@ impl Slot {
         match (argument, parameter.is_by_value()) {
             (Argument::Scalar(scalar), true) if parameter.lengths.is_empty() => self.number(scalar),
             (Argument::Bytes(bytes), true) if bytes.len() == parameter.size && !is_number => {
-                Ok(value(bytes))
+                self.checked(bytes)
             }
             (Argument::Typed(value), true) if value.size() == parameter.size => {
                 Ok(Bound::Value(value.clone()))
@@ -112,23 +121,29 @@ impl Slot {
     }
 
     fn small_array(&self, array: &DynArray) -> Result<Bound<'static>> {
-        let (dtype, Parameter { element, lengths, size, .. }) = (array.dtype(), self.parameter);
-        if element.dtype() != Some(dtype) || array.shape() != &lengths[..] {
+        let (dtype, parameter) = (array.dtype(), self.parameter);
+        let fits = match parameter.element.dtype() {
+            Some(expected) => dtype == expected && array.shape() == parameter.lengths,
+            None => {
+                parameter.is_struct()
+                    && array.layout().len() * dtype.size() == parameter.size
+                    && arrays::misfit(parameter, dtype).is_none()
+            }
+        };
+        if !fits {
             return Err(self.wrong_type(Argument::Array(array)));
         }
-        let (mut bytes, layout) = (vec![0; *size], Layout::contiguous(lengths, dtype.size())?);
-        // SAFETY: the view has the size of `bytes`, and is gone before they are used.
-        let packed = unsafe {
-            DynArray::borrowed(
-                bytes.as_mut_ptr().expose_provenance(),
-                dtype,
-                layout,
-                true,
-                Lender::Host,
-                (),
-            )
-        }?;
-        ops::assign(&Device::cpu()?.default_stream(), &packed, Operand::Array(array))?;
+        self.checked(&contents::download(&Device::cpu()?.default_stream(), array)?)
+    }
+
+    /// `bytes` as the parameter's value, unless they are not valid for its type.
+    fn checked(&self, bytes: &[u8]) -> Result<Bound<'static>> {
+        if self.parameter.validity() == Validity::AnyBytes {
+            return Ok(value(bytes));
+        }
+        let mut bytes = SmallVec::<[u8; 64]>::from_slice(bytes);
+        validity::check_all(self.parameter, &[], &mut bytes)
+            .map_err(|why| Error::Invalid(self.kernel.says(why)))?;
         Ok(value(&bytes))
     }
 
@@ -182,9 +197,14 @@ impl Slot {
             if self.parameter.mode == Mode::View { "have items that are each" } else { "be" };
         let aligned =
             if align > 1 { format!(" and aligned to {align} bytes") } else { String::new() };
+        // The results would go to a copy, and be lost.
+        let advice = match self.parameter.is_written() {
+            true => "pass a new array, and assign that to this one afterwards",
+            false => "pass a new, contiguous copy of it",
+        };
         Err(Error::Invalid(self.says(format_args!(
             "must {whole} contiguous{aligned}, but has shape {shape} and strides \
-             {strides} at {:#x}; pass a copy, as from `.copy()` or `.contiguous()`",
+             {strides} at {:#x}; {advice}",
             array.address()
         ))))
     }

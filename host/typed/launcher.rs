@@ -26,8 +26,8 @@ use crate::{Array, Dim3, DynArray, LaunchConfig, Result, Stream};
 /// | a struct | the type of that name beside the macro, which must be a [`KernelStruct`] |
 /// | a tuple or a generic struct | its bytes |
 ///
-/// Items that are arrays or structs take up an array's last axes. Ranks, layouts and those axes are
-/// checked at the launch. The functions are `unsafe` if the kernel is, or if it takes as bytes, or
+/// Items that are arrays or structs take up an array's last axes. Ranks, layouts, those axes and
+/// the types of the structs' fields are checked at the launch. The functions are `unsafe` if the kernel is, or if it takes as bytes, or
 /// in an array, a struct that is not `Plain`, or writes tuples.
 #[macro_export]
 macro_rules! include_kernels {

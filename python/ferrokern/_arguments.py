@@ -4,15 +4,19 @@ The native module checks the result against the parameter, so a wrong size or sh
 """
 
 import ctypes
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ferrokern import _records, _structs
 from ferrokern._libraries import numpy_dtype
+from ferrokern._native import Field
 
 # A value may go to a parameter of its own kind, or of a later one.
 _KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "V": 2}
+_BUFFERS = (memoryview, ctypes.Structure, ctypes.Union, ctypes.Array)
 
 
 class _Parameter(NamedTuple):
@@ -22,24 +26,55 @@ class _Parameter(NamedTuple):
     size: int
     is_by_value: bool
     is_written: bool
+    lengths: tuple[int, ...]
+    layout: Field | None
+
+    @property
+    def is_raw(self) -> bool:
+        """Whether it is `[u8; N]`, which is how a signature for foreign PTX writes a struct."""
+        return self.is_by_value and self.dtype == "uint8" and len(self.lengths) == 1
 
     def refusal(self, found: str) -> str:
         return f"`{self.name}` is `{self.type}`, but got {found}"
 
 
-def convert(value: Any, facts: tuple[str, str, str | None, int, bool, bool]) -> Any:
+def convert(value: Any, facts: tuple[Any, ...]) -> Any:
     parameter = _Parameter(*facts)
-    if isinstance(value, bytes | bytearray | memoryview | ctypes.Structure | ctypes.Array):
+    if isinstance(value, bytes | bytearray):
         return bytes(value)
+    if isinstance(value, _BUFFERS):
+        value = _contents(value, parameter)
+        if isinstance(value, bytes):
+            return value
+    layout = parameter.layout
     if isinstance(value, np.ndarray | np.generic):
+        if layout is not None and value.dtype.kind == "c":
+            value = np.asarray(value).view(_records.complex_as_record(value.dtype))
         if value.dtype.names is not None:
             return _struct_bytes(np.asarray(value), parameter)
         if value.ndim == 0:
-            return _number(value.item(), parameter)
-        return _array(value.tolist(), f"an array of {value.dtype}", parameter)
+            value = value.item()
+        elif layout is not None:
+            return value
+        else:
+            return _array(value.tolist(), f"an array of {value.dtype}", parameter)
+    if layout is not None and parameter.is_by_value:
+        return _structs.pack_array(value, layout, parameter.lengths, parameter.name)
     if isinstance(value, list | tuple):
         return _array(value, f"a {type(value).__name__}", parameter)
     return _number(value, parameter)
+
+
+def _contents(value: Any, parameter: _Parameter) -> Any:
+    """A buffer as a NumPy array, so that its type is checked; or as bytes, if it has none."""
+    is_unknown = parameter.dtype is None and parameter.layout is None
+    if is_unknown or parameter.is_raw or not parameter.is_by_value:
+        return bytes(value)
+    if isinstance(value, memoryview):
+        array = np.asarray(value)
+    else:
+        array = np.frombuffer(value, _records.dtype_of(type(value)))[0, ...]
+    return bytes(value) if array.dtype in (np.uint8, "S1") else array
 
 
 def _number(value: object, parameter: _Parameter) -> Any:
@@ -52,25 +87,39 @@ def _number(value: object, parameter: _Parameter) -> Any:
 
 
 def _struct_bytes(records: NDArray[Any], parameter: _Parameter) -> Any:
-    size = records.dtype.itemsize
+    dtype, size = records.dtype, records.dtype.itemsize
+    if dtype.hasobject or not _records.is_native(dtype):
+        raise TypeError(parameter.refusal(f"records with objects or swapped bytes: {dtype}"))
+    if parameter.dtype is not None and not parameter.is_raw:
+        raise TypeError(parameter.refusal(f"records of {dtype}"))
+    # A record is one element, or a whole array of them.
+    element_size = parameter.size // math.prod(parameter.lengths)
     is_whole = size == parameter.size or (
-        "[struct; " in parameter.type and parameter.size % size == 0
+        parameter.dtype is None and size in range(element_size, parameter.size, element_size)
     )
-    is_raw = parameter.is_by_value and parameter.type.startswith("[u8; ")
-    if not is_whole or not (parameter.dtype is None or is_raw):
-        raise TypeError(parameter.refusal(f"structs of {size} bytes, not {parameter.size}"))
-    if records.dtype.hasobject or not records.dtype.isnative:
-        raise TypeError(
-            parameter.refusal(f"structs with objects or swapped bytes: {records.dtype}")
-        )
+    why = parameter.layout and _records.mismatch(parameter.layout, dtype)
+    if why or not is_whole:
+        found = "that do not match" if is_whole else f"of {size} bytes, not {element_size}"
+        raise TypeError(parameter.refusal(f"records {found}" + (f": {why}" if why else "")))
     return records.tobytes() if parameter.is_by_value else records[..., None].view(np.uint8)
+
+
+def _rows(values: Any, layout: Field, name: str) -> NDArray[np.uint8]:
+    """Nested lists of structs, as an array with each struct's bytes along its last axis."""
+    shape, first = [len(values)], values
+    while first and isinstance(first := first[0], list):
+        shape.append(len(first))
+    packed = _structs.pack_array(values, layout, tuple(shape), name)
+    return np.frombuffer(packed, np.uint8).reshape(*shape, layout.size)
 
 
 def _array(values: Any, found: str, parameter: _Parameter) -> NDArray[Any]:
     if parameter.is_written:
         raise TypeError(parameter.refusal(f"{found}, which cannot take results; pass an array"))
-    if parameter.is_by_value and "[" not in parameter.type and "struct" not in parameter.type:
+    if parameter.is_by_value and not parameter.lengths and "struct" not in parameter.type:
         raise TypeError(parameter.refusal(found))
+    if parameter.layout is not None:
+        return _rows(values, parameter.layout, parameter.name)
     if parameter.dtype is None:
         raise TypeError(parameter.refusal(f"{found}; pass a NumPy structured value or bytes"))
     dtype = numpy_dtype(parameter.dtype)

@@ -61,7 +61,7 @@ class Kernel:
     @property
     def ptx(self) -> str:
         """The PTX that it is in, with the other kernels of its module."""
-        return self._module._native.ptx
+        return self._module.__native__.ptx
 
     @property
     def registers(self) -> int | None:
@@ -109,15 +109,17 @@ class Module(types.ModuleType):
     def __init__(self, name: str, native: _native.Module) -> None:
         super().__init__(name, "Rust kernels, loaded by ferrokern.")
         kernels = {kernel.name: Kernel(self, kernel) for kernel in native.kernels()}
-        vars(self).update(kernels, __all__=list(kernels))
-        self._native = native
+        self.__all__, self.__native__ = list(kernels), native
+        for taken in filter(lambda kernel: hasattr(self, kernel), kernels):
+            raise ValueError(f"a Python module needs the name `{taken}` itself; rename the kernel")
+        vars(self).update(kernels)
 
     def __getattr__(self, name: str) -> Kernel:
         kernels = ", ".join(vars(self).get("__all__", ()))
         raise AttributeError(f"there is no kernel `{name}` in this module, only: {kernels}")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        fields = (self.__name__, self._native.ptx, self._native.files)
+        fields = (self.__name__, self.__native__.ptx, self.__native__.files)
         return _pickling.restore_module, (_pickling.FORMAT, *fields)
 
     def __repr__(self) -> str:

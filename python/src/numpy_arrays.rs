@@ -91,7 +91,8 @@ fn layout(array: &Bound<'_, PyUntypedArray>, dtype: DType) -> PyResult<Layout> {
     Layout::strided(array.shape(), array.strides(), dtype.size()).or_raise()
 }
 
-fn view(array: &Bound<'_, PyUntypedArray>, dtype: DType, lender: Lender) -> PyResult<DynArray> {
+/// A view of the array, whose bytes are taken as they lie.
+pub fn view(array: &Bound<'_, PyUntypedArray>, dtype: DType, lender: Lender) -> PyResult<DynArray> {
     let layout = layout(array, dtype)?;
     let outlives_call = matches!(lender, Lender::Device { .. });
     let owner =

@@ -78,7 +78,7 @@ class TestLineTables:
         assert ", debug" not in ptx
 
     def test_they_name_nothing_outside_the_sources(self):
-        ptx = fk.load(KERNELS / "math.rs")._native.ptx
+        ptx = fk.load(KERNELS / "math.rs").__native__.ptx
         assert re.findall(r'\.file\t(\d+) "(.*)"', ptx) == [("1", "./math.rs")]
 
     def test_several_files_are_numbered_without_gaps(self, tmp_path):

@@ -242,6 +242,12 @@ class TestArraysByValue:
         with refused(TypeError, "transform", "matrix", "2, 3"):
             kernels.transform(matrix, ramp(3), zeros(2), device=device)
 
+    def test_a_buffer_is_read_as_numbers_of_its_own_type(self, kernels, device):
+        for point in (ctypes.c_int32 * 3)(1, 2, 3), memoryview(np.int32([1, 2, 3])):
+            target = zeros(2)
+            kernels.transform(ramp(2, 3), point, target, device=device)
+            assert_same(target, ramp(2, 3) @ ramp(3))
+
     def test_a_constant_table(self, kernels, device):
         table, keys = random_values(64, np.uint32), random_values(300, np.uint8) % 64
         for given in table, table.tolist():
@@ -283,8 +289,8 @@ class TestCompoundElements:
                 kernels.unpack(given, np.zeros(3), device=device)
 
     def test_what_is_no_struct(self, kernels, device):
-        with refused(TypeError, "unpack", "particle", "dict"):
-            kernels.unpack({"kind": 7}, np.zeros(3), device=device)
+        with refused(TypeError, "unpack", "particle", "str"):
+            kernels.unpack("7", np.zeros(3), device=device)
 
     @pytest.mark.parametrize("step", [1, -2])
     def test_structured_arrays(self, kernels, device, step):
@@ -293,10 +299,11 @@ class TestCompoundElements:
         kernels.advance(particles, target, device=device)
         assert target.tolist() == [(i, -i / 2, -i) for i in range(6)[::step]]
 
-    @pytest.mark.parametrize("dtype", ["uint8", "float64"])
-    def test_structs_as_a_last_axis_of_their_bytes(self, kernels, device, dtype):
-        particles = np.array([(1, 2, 3), (4, 5, 6)], PARTICLE).view(dtype).reshape(2, -1)
-        target = fk.zeros(particles.shape, dtype, device=device)
+    def test_structs_as_a_last_axis_of_their_bytes(self, kernels, device):
+        particles = np.array([(1, 2, 3), (4, 5, 6)], PARTICLE).view(np.uint8).reshape(2, -1)
+        target = fk.zeros(particles.shape, np.uint8, device=device)
+        with refused(TypeError, "advance", "particles", r"Particle\.kind", "float64"):
+            kernels.advance(particles.view(np.float64), target)
         kernels.advance(particles, target)
         assert target.numpy().view(PARTICLE).ravel().tolist() == [(1, 5, 3), (4, 11, 6)]
 
@@ -380,8 +387,9 @@ class TestDeviceArrays:
         scattered = LAYOUTS[name](ramp(3, 4), device)
         with refused(ValueError, "scale", "source", "contiguous", "copy"):
             kernels.scale(2, scattered, zeros(3, 4))
-        with refused(ValueError, "scale", "target", "contiguous"):
+        with pytest.raises(ValueError, match=r"`target` must be contiguous.*assign") as caught:
             kernels.scale(2, ramp(3, 4), scattered)
+        assert "copy" not in str(caught.value)
 
     def test_arrays_on_two_devices(self, kernels, device):
         other = "sim" if device == "cpu" else "cpu"
@@ -404,6 +412,22 @@ class TestOverlap:
     def test_two_outputs(self, kernels, device, array):
         with refused(ValueError, "sum_and_difference", "sum", "difference", r"overlap\w*"):
             kernels.sum_and_difference(ramp(4), ramp(4), array[:4], array[3:7], device=device)
+
+    def test_only_an_input_can_be_a_copy(self, kernels, device, array):
+        with refused(ValueError, "pass a copy for `source"):
+            kernels.scale(2, array, array, device=device)
+        with refused(ValueError, "give each its own memory"):
+            kernels.sum_and_difference(ramp(8), ramp(8), array, array, device=device)
+
+    def test_byte_swapped_arrays(self, kernels, device):
+        swapped = np.zeros(8, ">f4")
+        for other in swapped[:4], swapped[3:7], swapped[:4].view("<f4"):
+            with refused(ValueError, "sum", "difference", r"overlap\w*"):
+                kernels.sum_and_difference(ramp(4), ramp(4), swapped[:4], other, device=device)
+        with refused(ValueError, "source", "target", r"overlap\w*"):
+            kernels.scale(2, swapped, swapped, device=device)
+        kernels.sum_and_difference(ramp(4), [1] * 4, swapped[:4], swapped[4:], device=device)
+        assert swapped.tolist() == [2, 3, 4, 5, 0, 1, 2, 3]
 
     def test_a_mutable_pointer(self, kernels, device, array):
         with refused(ValueError, "copy_raw", "source", "target", r"overlap\w*"):

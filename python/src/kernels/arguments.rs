@@ -2,13 +2,15 @@
 
 use ferrokern::Device;
 use ferrokern::untyped::kernel::{Argument, Kernel, Parameter};
-use ferrokern::untyped::ops;
+use ferrokern::untyped::{DynArray, Lender, ops};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
 
 use super::Object;
+use super::field::Field;
+use crate::errors::OrRaise;
 use crate::libraries::Purpose;
 use crate::operand::{Kind, Operand, Reading};
 use crate::sharing::Use;
@@ -19,8 +21,8 @@ pub enum Given<'py> {
     Operand {
         operand: Operand<'py>,
         is_written: bool,
-        /// A byte-swapped array, for which the operand stands in.
-        swapped: Option<Object<'py>>,
+        /// A byte-swapped array and its memory. The operand is a copy of it in native order.
+        swapped: Option<Box<(Object<'py>, DynArray)>>,
     },
     Bytes(Bound<'py, PyBytes>),
     Null,
@@ -52,19 +54,40 @@ impl<'py> Given<'py> {
         }
     }
 
-    fn is_wrong_array_for(&self, parameter: &Parameter) -> bool {
-        matches!(self.get(), array @ Argument::Array(_) if !array.could_be(parameter))
+    /// The array in the caller's own memory.
+    fn memory(&self) -> Option<&DynArray> {
+        match self {
+            Self::Operand { swapped: Some(swapped), .. } => Some(&swapped.1),
+            _ => self.operand()?.get().array(),
+        }
+    }
+
+    fn is_wrong_data_for(&self, parameter: &Parameter) -> bool {
+        let argument = self.get();
+        matches!(argument, Argument::Array(_) | Argument::Bytes(_)) && !argument.could_be(parameter)
     }
 
     /// What is left to do after the launch.
     pub fn finish(&self) -> PyResult<()> {
         match self {
-            Self::Operand { operand, is_written: true, swapped: Some(original) } => {
+            Self::Operand { operand, is_written: true, swapped: Some(swapped) } => {
+                let original = &swapped.0;
                 original.set_item(original.py().Ellipsis(), &operand.object)
             }
             _ => Ok(()),
         }
     }
+}
+
+/// The launch sees only copies of byte-swapped arrays, so it cannot tell whether those overlap.
+pub fn check_swapped(kernel: Kernel, given: &[Given<'_>]) -> PyResult<()> {
+    if !given.iter().any(|given| matches!(given, Given::Operand { swapped: Some(_), .. })) {
+        return Ok(());
+    }
+    let pairs = kernel.signature().parameters.iter().zip(given);
+    let arrays = pairs.filter(|(parameter, _)| !parameter.is_by_value());
+    let arrays = arrays.filter_map(|(parameter, given)| Some((parameter, given.memory()?)));
+    kernel.check_overlap(&arrays).or_raise()
 }
 
 /// Puts the kernel's name in front of an error about an argument.
@@ -92,7 +115,10 @@ pub fn read<'py>(
     let (py, first) = (arguments.py(), instances[0]);
     let pairs = || arguments.iter().zip(&first.signature().parameters);
     // What does not depend on the instance is read once: an exchange with another library is slow.
-    let direct = pairs().map(|(object, parameter)| read_directly(&object, parameter, device));
+    let direct = pairs().enumerate().map(|(position, (object, parameter))| {
+        let has_fields = |it: &Kernel| it.signature().parameters[position].layout.is_some();
+        read_directly(&object, parameter, instances.iter().any(has_fields), device)
+    });
     let direct = direct.collect::<PyResult<Vec<_>>>().map_err(|error| about(py, first, error))?;
 
     let mut refusal = None;
@@ -116,12 +142,12 @@ pub fn read<'py>(
                 continue;
             }
         };
-        let has_wrong_array = converted
+        let has_wrong_data = converted
             .iter()
             .zip(missing())
-            .any(|(given, (_, parameter))| given.is_wrong_array_for(parameter));
+            .any(|(given, (_, parameter))| given.is_wrong_data_for(parameter));
         // If no later one takes them either, the last one's launch says why.
-        if has_wrong_array && position + 1 < instances.len() {
+        if has_wrong_data && position + 1 < instances.len() {
             continue;
         }
         let mut converted = converted.into_iter();
@@ -151,22 +177,31 @@ fn no_instance(instances: &[Kernel], given: &[Option<Given<'_>>]) -> PyErr {
     ))
 }
 
-/// The argument, unless what to make of it depends on the parameter's exact type.
+/// The argument, unless what to make of it depends on the parameter's exact type. `has_fields`
+/// says that some instance takes a struct or an enum there.
 fn read_directly<'py>(
     object: &Object<'py>,
     parameter: &'static Parameter,
+    has_fields: bool,
     device: Option<Device>,
 ) -> PyResult<Option<Given<'py>>> {
+    // A number may be an enum's tag, and `None` an `Option`.
+    let is_packed = has_fields && parameter.is_by_value();
     if object.is_none() {
-        return Ok(Some(Given::Null));
+        return Ok((!is_packed).then_some(Given::Null));
     }
     let kind = Kind::of(object)?;
     let is_direct = match kind {
-        Kind::Number(number) => !matches!(number, ferrokern::untyped::Scalar::HugeInt(_)),
+        Kind::Number(number) => {
+            !is_packed && !matches!(number, ferrokern::untyped::Scalar::HugeInt(_))
+        }
         Kind::Ours(_) | Kind::Foreign(_) => true,
         Kind::NumPy => {
-            !parameter.is_by_value()
-                && object.cast::<PyUntypedArray>().is_ok_and(|array| !array.dtype().has_fields())
+            let is_records = |array: &Bound<'_, PyUntypedArray>| {
+                let dtype = array.dtype();
+                dtype.has_fields() || (has_fields && dtype.kind() == b'c')
+            };
+            !parameter.is_by_value() && object.cast().is_ok_and(|array| !is_records(array))
         }
         Kind::Unknown => false,
     };
@@ -185,23 +220,20 @@ fn operand<'py>(
         ..Reading::input(device).or_number()
     };
     let operand = reading.read_as(kind, object, &parameter.name)?;
-    let Some(swapped) = object
-        .cast::<PyUntypedArray>()
-        .ok()
-        .filter(|array| is_written && numpy_arrays::is_swapped(array))
-    else {
+    let Some(swapped) = object.cast().ok().filter(|array| numpy_arrays::is_swapped(array)) else {
         return Ok(Given::Operand { operand, is_written, swapped: None });
     };
-    numpy_arrays::check_swapped_output(swapped, operand.array().dtype(), &parameter.name)?;
-    let native = swapped.call_method1(
-        "astype",
-        (crate::dtypes::to_numpy(object.py(), operand.array().dtype())?,),
-    )?;
-    Ok(Given::Operand {
-        operand: reading.read(&native, &parameter.name)?,
-        is_written,
-        swapped: Some(object.clone()),
-    })
+    let dtype = operand.array().dtype();
+    let memory = numpy_arrays::view(swapped, dtype, Lender::Host)?;
+    let operand = match is_written {
+        true => {
+            numpy_arrays::check_swapped_output(swapped, dtype, &parameter.name)?;
+            let native = crate::dtypes::to_numpy(object.py(), dtype)?;
+            reading.read(&swapped.call_method1("astype", (native,))?, &parameter.name)?
+        }
+        false => operand,
+    };
+    Ok(Given::Operand { operand, is_written, swapped: Some(Box::new((object.clone(), memory))) })
 }
 
 /// Lists, NumPy's scalars and structs: `_arguments.py` makes a number, an array or bytes of them.
@@ -219,6 +251,8 @@ fn convert<'py>(
         parameter.size,
         parameter.is_by_value(),
         parameter.is_written(),
+        PyTuple::new(object.py(), &parameter.lengths)?,
+        parameter.layout.as_ref().map(Field),
     );
     let converted =
         imported!(object.py(), "ferrokern._arguments", "convert")?.call1((object, facts))?;

@@ -1,6 +1,7 @@
 //! Users' kernels. `_kernels.py` has their public faces.
 
 mod arguments;
+mod field;
 
 use std::path::PathBuf;
 
@@ -136,6 +137,7 @@ impl Kernel {
         }
         let (stream, device) = self.placement(stream, devices::parse(device)?)?;
         let (kernel, given) = arguments::read(&self.0, arguments, device)?;
+        arguments::check_swapped(kernel, &given)?;
         let chosen = call::choose_stream(py, given.iter().filter_map(Given::operand), device);
         let chosen = chosen.map_err(|error| arguments::about(py, kernel, error))?;
         let (stream, arguments) = (
@@ -215,5 +217,6 @@ fn write_device_library(folder: PathBuf) -> PyResult<()> {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     crate::add_functions!(module, write_device_library);
     module.add_class::<Module>()?;
+    module.add_class::<field::Field>()?;
     module.add_class::<Kernel>()
 }

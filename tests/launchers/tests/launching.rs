@@ -23,6 +23,14 @@ fn views_instances_and_structs() -> Result<()> {
 }
 
 #[test]
+fn an_array_must_have_the_type_of_a_structs_fields() -> Result<()> {
+    let (stream, x, mut out) = arrays();
+    let error = all_kinds::areas(&stream, &x.cast::<i32>(&stream)?, &mut out).unwrap_err();
+    assert!(error.to_string().contains("`Point.x` is `f32`"), "{error}");
+    Ok(())
+}
+
+#[test]
 fn a_chosen_grid_in_a_graph() -> Result<()> {
     let (stream, ..) = arrays();
     let (mut count, config) = (

@@ -5,7 +5,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
 
-use crate::DType;
+use crate::{DType, Field, Validity};
 
 /// The most axes that a `View` or an `Output` has.
 pub const MAX_PARAMETER_RANK: usize = 32;
@@ -65,7 +65,7 @@ pub enum Element {
     I128,
     /// `u128`.
     U128,
-    /// Anything else, known by its size alone.
+    /// Anything else: a struct, a tuple, an enum or a `char`.
     Struct,
     /// The same, if it can change behind a shared reference.
     Cell,
@@ -93,10 +93,15 @@ pub struct Parameter {
     pub element_name: Option<String>,
     /// Whether the element is a struct for which any bytes are valid.
     pub is_plain_struct: bool,
+    /// The fields of an element that [is a struct](Self::is_struct). Format 1 does not have them.
+    pub layout: Option<Field>,
+    /// Whether the PTX itself takes any nonzero byte in this array of `bool` for true.
+    pub normalises_bools: bool,
 }
 
 impl Element {
-    fn parse(name: &str) -> Option<Self> {
+    /// The element that Rust or a header calls `name`.
+    pub fn parse(name: &str) -> Option<Self> {
         let number = |name| DType::ALL.iter().copied().find(|dtype| dtype.rust_name() == name);
         Some(match name {
             "i128" => Self::I128,
@@ -125,7 +130,17 @@ impl Element {
         }
     }
 
-    fn size(self) -> Option<usize> {
+    pub(crate) fn name(self) -> String {
+        match self {
+            Self::Number(dtype) => dtype.rust_name().into(),
+            Self::Atomic(dtype) => format!("Atomic{}", dtype.rust_name().to_uppercase()),
+            Self::I128 => "i128".into(),
+            Self::U128 => "u128".into(),
+            Self::Struct | Self::Cell => "struct".into(),
+        }
+    }
+
+    pub(crate) fn size(self) -> Option<usize> {
         match self {
             Self::I128 | Self::U128 => Some(16),
             _ => self.dtype().map(DType::size),
@@ -156,6 +171,20 @@ impl Parameter {
     /// Whether the kernel gets the item itself, rather than an address.
     pub fn is_by_value(&self) -> bool {
         matches!(self.mode, Mode::Value | Mode::Constant)
+    }
+
+    /// Whether its element is no number: a struct, a tuple, an enum or a `char`.
+    pub fn is_struct(&self) -> bool {
+        matches!(self.element, Element::Struct | Element::Cell)
+    }
+
+    /// Which bytes are a valid item.
+    pub fn validity(&self) -> Validity {
+        match (&self.layout, self.element) {
+            (Some(layout), _) => layout.validity,
+            (None, Element::Number(DType::Bool)) => Validity::Bools,
+            (None, _) => Validity::AnyBytes,
+        }
     }
 
     /// Whether the kernel may change the array that is passed.
@@ -195,6 +224,19 @@ impl Parameter {
         Self::new(name, (mode, rank), (size, align), (element, lengths))
     }
 
+    /// Adds the field that a header's `field` line describes. The first is the element itself.
+    pub(crate) fn add_field(&mut self, line: &str) -> Result<(), String> {
+        let (depth, field) = Field::from_header(line)?;
+        let size = self.lengths.iter().try_fold(field.size, |size, &len| size.checked_mul(len));
+        let is_element = self.is_struct() && field.offset == 0 && size == Some(self.size);
+        match (&mut self.layout, depth) {
+            (Some(layout), 1..) => return layout.insert(depth - 1, field),
+            (None, 0) if is_element => self.layout = Some(field),
+            _ => return Err(format!("the fields of `{}` do not fit its type", self.name)),
+        }
+        Ok(())
+    }
+
     /// From `NAME: TYPE`.
     pub(crate) fn from_rust(text: &str) -> Result<Self, String> {
         let (name, ty) =
@@ -228,9 +270,20 @@ impl Parameter {
         (size, align): (usize, usize),
         (element, lengths): (Element, Vec<usize>),
     ) -> Result<Self, String> {
-        let (name, element_name, is_plain_struct) = (name.into(), None, false);
-        Self { name, mode, rank, size, align, element, lengths, element_name, is_plain_struct }
-            .checked()
+        let parameter = Self {
+            name: name.into(),
+            mode,
+            rank,
+            size,
+            align,
+            element,
+            lengths,
+            element_name: None,
+            is_plain_struct: false,
+            layout: None,
+            normalises_bools: false,
+        };
+        parameter.checked()
     }
 
     fn checked(self) -> Result<Self, String> {
@@ -263,13 +316,8 @@ impl Parameter {
     }
 
     fn item(&self) -> String {
-        let element = match self.element {
-            Element::Number(dtype) => dtype.rust_name().into(),
-            Element::Atomic(dtype) => format!("Atomic{}", dtype.rust_name().to_uppercase()),
-            Element::I128 => "i128".into(),
-            Element::U128 => "u128".into(),
-            Element::Struct | Element::Cell => "struct".into(),
-        };
+        let element =
+            self.layout.as_ref().map_or_else(|| self.element.name(), |it| it.type_name.clone());
         self.lengths.iter().rfold(element, |item: String, len| format!("[{item}; {len}]"))
     }
 }

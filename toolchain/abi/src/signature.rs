@@ -101,15 +101,21 @@ fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<
         "parameter" => signature.parameters.push(Parameter::from_header(value)?),
         "safe" => signature.is_safe = true,
         "reads_position" => signature.reads_position = true,
-        "element" | "plain" => {
+        "normalises_bools" => {
+            let position = value.trim_end().parse::<usize>().ok();
+            let parameter = position.and_then(|position| signature.parameters.get_mut(position));
+            parameter.ok_or(format!("there is no parameter {value}"))?.normalises_bools = true;
+        }
+        "element" | "field" | "plain" => {
             let parameter = signature.parameters.last_mut().ok_or("`parameter` must come first")?;
             match key {
                 "element" => parameter.element_name = Some(name()?),
+                "field" => parameter.add_field(value.trim_end())?,
                 _ => parameter.is_plain_struct = true,
             }
         }
-        // These two are for the link step, and show in the PTX itself.
-        "min_arch" | "min_blocks" => {}
+        // These are for the link step, and show in the PTX itself.
+        "min_arch" | "min_blocks" | "min_ptx" => {}
         other => return Err(format!("`{other}` is not known")),
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! The parser of signature headers, on good input and on mutations of it.
 
 use ferrokern_abi::signature::{header_for, parse};
-use ferrokern_abi::{DType, Element, Mode};
+use ferrokern_abi::{DType, Element, FieldKind, Mode, Validity};
 
 const FORMAT_1: &str = "\
 // ferrokern-ptx 1
@@ -18,6 +18,58 @@ const FORMAT_1: &str = "\
 // end
 .version 8.0
 ";
+
+const FORMAT_2: &str = "\
+// ferrokern-ptx 2
+// kernel run
+// parameter jobs slice 24 4 [struct;2]
+// field jobs 0 12 struct Job
+// field jobs.mode 0 1 enum Mode
+// field jobs.mode.tag 0 1 u8 u8
+// field jobs.mode.Fast 0 1 variant=3 Mode
+// field jobs.caf\\u{e9} 1 3 array [bool; 3]
+// field jobs.caf\\u{e9}.0 0 1 bool bool
+// field jobs.letter 4 4 u32:0-55295:57344-1114111 char
+// field jobs.scale 8 4 f32 f32
+// parameter mask slice 1 1 bool
+// normalises_bools 1
+// end
+";
+
+#[test]
+fn fields_are_read_as_they_were_written() {
+    let [jobs, mask] = &parse(FORMAT_2).unwrap().unwrap()[0].parameters[..] else { panic!("two") };
+    let layout = jobs.layout.as_ref().unwrap();
+    let found: Vec<_> =
+        layout.fields.iter().map(|it| (&*it.name, it.offset, it.validity)).collect();
+    let expected = [
+        ("mode", 0, Validity::Restricted),
+        ("café", 1, Validity::Bools),
+        ("letter", 4, Validity::Restricted),
+        ("scale", 8, Validity::AnyBytes),
+    ];
+    assert_eq!(found, expected);
+    assert_eq!(layout.fields[0].fields[1].kind, FieldKind::Variant(Some(3)));
+    assert!(FORMAT_2.contains(&layout.to_header("jobs")));
+    assert_eq!(jobs.to_string(), "&[[Job; 2]]");
+    assert_eq!((jobs.normalises_bools, mask.normalises_bools), (false, true));
+}
+
+#[test]
+fn a_field_lies_inside_what_holds_it() {
+    for (from, to) in [
+        ("jobs 0 12", "jobs 0 8"),
+        ("scale 8 4", "scale 9 4"),
+        ("scale 8 4", "scale 8 2"),
+        ("jobs.scale 8", "jobs.letter.scale 0"),
+        ("jobs.scale 8 4 f32", "jobs.scale 8 4 variant"),
+        ("0 1 bool bool", "0 2 u16 u16"),
+        ("// field jobs 0 12 struct Job\n", ""),
+        ("normalises_bools 1", "normalises_bools 2"),
+    ] {
+        assert!(parse(&FORMAT_2.replace(from, to)).unwrap_err().contains("damaged"), "{to}");
+    }
+}
 
 #[test]
 fn format_1_is_read_whole() {
@@ -98,7 +150,7 @@ fn mutations(text: &str) -> impl Iterator<Item = String> {
 #[test]
 fn a_mutated_header_is_refused_or_consistent() {
     let (mut accepted, mut refused) = (0, 0);
-    for mutant in mutations(FORMAT_1) {
+    for mutant in mutations(FORMAT_1).chain(mutations(FORMAT_2)) {
         let Ok(signatures) = parse(&mutant) else {
             refused += 1;
             continue;

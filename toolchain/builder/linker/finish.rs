@@ -1,6 +1,8 @@
 //! Optimises a module for one architecture, and mends what the back end would get wrong.
 
+use crate::bools;
 use crate::llvm::{FUNCTION, Machine, Module, Opcode, Ordering, Space, Value};
+use crate::signature::Signature;
 use crate::{Result, arch_number};
 
 /// What the driver provides to every module.
@@ -9,9 +11,15 @@ const DRIVER_FUNCTIONS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"
 /// The most bytes of a copy that is written out, piece by piece.
 const LARGEST_COPY: u64 = 1024;
 
-pub fn finish(module: &Module, machine: &Machine, arch: &str) -> Result<()> {
+pub fn finish(
+    module: &Module,
+    machine: &Machine,
+    arch: &str,
+    kernels: &mut [Signature],
+) -> Result<()> {
     set_architecture(module, arch);
     module.run_passes(c"default<O3>", Some(machine))?;
+    kernels.iter_mut().for_each(|kernel| bools::normalise(module, kernel));
     globalise_parameters(module);
     fence_atomics(module);
     relax_private_reads(module);

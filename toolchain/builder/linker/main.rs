@@ -6,6 +6,7 @@
 //! The builder compiles this program once, against the pinned compiler's own LLVM. It has no
 //! other dependency, so that plain `rustc` can.
 
+mod bools;
 mod finish;
 mod lines;
 mod llvm;
@@ -105,6 +106,7 @@ fn load(bitcode: &[u8]) -> Result<(Module, Vec<Signature>)> {
         return Err("there is no #[kernel] function in this code".into());
     }
     prepare::prepare(&module, &kernels)?;
+    signature::check_names(&module)?;
     Ok((module, kernels))
 }
 
@@ -125,9 +127,11 @@ fn generate(module: Module, kernels: &[Signature], arch: &str) -> Result<String>
     let arch =
         needed.chain([arch]).max_by_key(|arch| (arch_number(arch), arch.len())).unwrap_or(arch);
     let machine = Machine::new(arch)?;
-    finish::finish(&module, &machine, arch)?;
+    let kernels = &mut kernels.to_vec();
+    finish::finish(&module, &machine, arch, kernels)?;
     lines::point_at_callers(&module);
-    Ok(signature::header(kernels) + &lines::drop_libraries(&machine.emit(&module)?))
+    let ptx = signature::raise_version(machine.emit(&module)?, kernels);
+    Ok(signature::header(kernels) + &lines::drop_libraries(&ptx))
 }
 
 /// 90 for `sm_90a`.

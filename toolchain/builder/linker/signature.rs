@@ -1,12 +1,13 @@
 //! Moves the signatures that `#[kernel]` wrote out of the bitcode, and into the PTX's header.
 
 use crate::Result;
-use crate::llvm::Module;
+use crate::llvm::{Module, Opcode};
 
 const SECTION: &str = "ferrokern_signatures";
 const FORMAT: &str = "ferrokern-ptx 2";
 
 /// Lines of the form `key value`.
+#[derive(Clone)]
 pub struct Signature {
     pub symbol: String,
     text: String,
@@ -19,6 +20,10 @@ impl Signature {
 
     pub fn field(&self, key: &str) -> Option<&str> {
         self.fields(key).next()
+    }
+
+    pub fn add_line(&mut self, line: &str) {
+        self.text.extend([line, "\n"]);
     }
 }
 
@@ -39,6 +44,27 @@ pub fn take_all(module: &Module) -> Result<Vec<Signature>> {
     }
     kernels.sort_by(|a, b| a.0.cmp(&b.0));
     Ok(kernels.into_iter().map(|(_, kernel)| kernel).collect())
+}
+
+/// Fails if a kernel has the name of a C function that the code calls, such as `malloc` or `memcmp`.
+/// The call would reach the kernel, and LLVM would delete it along with all that follows it.
+pub fn check_names(module: &Module) -> Result<()> {
+    let mut kernels = module.definitions().filter(|function| function.is_kernel());
+    match kernels.find(|kernel| kernel.all_users().any(|user| user.opcode() == Opcode::CALL)) {
+        Some(kernel) => Err(format!(
+            "the kernel `{}` has the name of a C function that this code needs; rename the kernel",
+            kernel.name()
+        )),
+        None => Ok(()),
+    }
+}
+
+/// Raises the version that `ptx` states, if a kernel's parameters are too large for that one.
+pub fn raise_version(ptx: String, kernels: &[Signature]) -> String {
+    match kernels.iter().find_map(|kernel| kernel.field("min_ptx")) {
+        Some(version) => ptx.replacen("\n.version 8.0\n", &format!("\n.version {version}\n"), 1),
+        None => ptx,
+    }
 }
 
 /// The signatures as PTX comments. ptxas takes only ASCII, so other characters are escaped.

@@ -7,7 +7,7 @@ use crate::error::At;
 use crate::inputs::Reader;
 use crate::linker::{Linker, Output};
 use crate::toolchain::Toolchain;
-use crate::{Arch, DebugInfo, Result, Target, build_script, disk, libcuda};
+use crate::{Arch, DebugInfo, Result, Target, build_script, disk, layouts, libcuda};
 
 /// Compiles a kernel crate to PTX. It stands in for rust-cuda's type of the same name.
 ///
@@ -120,6 +120,7 @@ impl CudaBuilder {
             let destination = project.work.join(name);
             let linker = Linker::get(project.toolchain, project.cache)?;
             linker.link(&bitcode, self.arch, output, &destination)?;
+            layouts::describe_linked(project, output, &destination)?;
             Ok(destination)
         })
     }

@@ -29,6 +29,7 @@ mod inputs;
 mod installation;
 mod jit;
 mod launchers;
+mod layouts;
 mod libcuda;
 mod linker;
 mod process;

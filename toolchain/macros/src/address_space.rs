@@ -4,7 +4,8 @@ use proc_macro2::TokenStream;
 use quote::quote;
 use syn::{Error, Ident, ItemStatic, Result, StaticMutability};
 
-pub fn expand(space: &Ident, item: &ItemStatic) -> Result<TokenStream> {
+/// `written` is the static as rustc gave it; see [`crate::kernel::expand`].
+pub fn expand(space: &Ident, item: &ItemStatic, written: &TokenStream) -> Result<TokenStream> {
     match space.to_string().as_str() {
         "shared" if matches!(item.mutability, StaticMutability::None) => {
             Err(Error::new_spanned(&item.ident, "shared memory must be a `static mut`"))
@@ -13,10 +14,10 @@ pub fn expand(space: &Ident, item: &ItemStatic) -> Result<TokenStream> {
         "shared" => Ok(quote! {
             #[cfg_attr(target_os = "cuda", unsafe(link_section = ".shared"))]
             #[cfg_attr(target_os = "linux", unsafe(link_section = "ferrokern_shared"))]
-            #item
+            #written
         }),
         // Statics are global already, and the driver reads immutable ones through its caches.
-        "global" | "constant" => Ok(quote!(#item)),
+        "global" | "constant" => Ok(written.clone()),
         _ => Err(Error::new_spanned(space, "expected `shared`, `global` or `constant`")),
     }
 }

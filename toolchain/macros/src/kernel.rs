@@ -11,6 +11,9 @@ use syn::{Error, Expr, ExprLit, FnArg, ItemFn, Lit, Pat, Result, ReturnType, Sig
 use crate::instance::{Instance, instances};
 use crate::options::Options;
 
+/// The Rust identifiers that ptxas takes for a keyword, or for a variable of its own.
+const RESERVED: [&str; 4] = ["WARP_SZ", "function_name", "inlined_at", "A7"];
+
 struct Kernel<'a> {
     function: &'a ItemFn,
     options: &'a Options,
@@ -20,7 +23,10 @@ struct Kernel<'a> {
     support: TokenStream,
 }
 
-pub fn expand(options: &Options, function: &ItemFn) -> Result<TokenStream> {
+/// `written` is the function as rustc gave it, and is what rustc gets back. Tokens that have been
+/// parsed and printed again lose the invisible parentheses around a `macro_rules!` argument, so
+/// `$sum * 2` would multiply only the sum's last term.
+pub fn expand(options: &Options, function: &ItemFn, written: &TokenStream) -> Result<TokenStream> {
     let signature = &function.sig;
     check(signature)?;
     let std = crate::std_path();
@@ -45,7 +51,7 @@ pub fn expand(options: &Options, function: &ItemFn) -> Result<TokenStream> {
     Ok(quote! {
         #[inline]
         #[allow(unstable_name_collisions)]
-        #function
+        #written
 
         #(#on_gpu)*
 
@@ -95,13 +101,22 @@ impl Kernel<'_> {
     fn gpu_entry(&self, instance: &Instance, position: usize) -> TokenStream {
         let support = &self.support;
         let (aliases, symbol) = (&instance.aliases, instance.symbol(&self.name));
+        if RESERVED.contains(&&*symbol) {
+            let message = format!("PTX reserves the name `{symbol}`; rename the kernel");
+            let error = Error::new_spanned(&self.function.sig.ident, message).into_compile_error();
+            return quote!(#[cfg(target_os = "cuda")] #error);
+        }
+        let mut alignments = Vec::new();
         let mut declared = Vec::new();
         let mut arguments = Vec::new();
         for (position, (_, ty)) in self.parameters.iter().enumerate() {
             let (first, second) = (format_ident!("__p{position}"), format_ident!("__q{position}"));
-            let parameter = quote!(<#ty as #support::Parameter>);
+            let over_aligned = format_ident!("__OVER_ALIGNED_{position}");
+            alignments
+                .push(quote!(const #over_aligned: bool = #support::is_over_aligned::<#ty>();));
+            let parameter = quote!(<#ty as #support::Parameter<#over_aligned>>);
             declared.push(quote!(#first: #parameter::First, #second: #parameter::Second));
-            arguments.push(quote!(#support::join::<#ty, _, _>(#first, #second)));
+            arguments.push(quote!(#support::join::<#ty, #over_aligned, _, _>(#first, #second)));
         }
         let call = self.call(instance, &arguments);
         let signature = self.signature(instance, position);
@@ -109,6 +124,7 @@ impl Kernel<'_> {
             #[cfg(target_os = "cuda")]
             const _: () = {
                 #aliases
+                #(#alignments)*
                 #support::ptx_kernel! {
                     #[unsafe(export_name = #symbol)]
                     fn __entry(#(#declared),*) { unsafe { #call } }

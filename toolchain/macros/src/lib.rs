@@ -24,8 +24,11 @@ use syn::parse_macro_input;
 #[proc_macro_attribute]
 pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
     let options = parse_macro_input!(options as options::Options);
+    let written = item.clone().into();
     let function = parse_macro_input!(item as syn::ItemFn);
-    kernel::expand(&options, &function).unwrap_or_else(syn::Error::into_compile_error).into()
+    kernel::expand(&options, &function, &written)
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
 }
 
 /// Places a `static mut` in one of the GPU's memories: `shared`, `global` or `constant`.
@@ -35,8 +38,11 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn address_space(space: TokenStream, item: TokenStream) -> TokenStream {
     let space = parse_macro_input!(space as syn::Ident);
+    let written = item.clone().into();
     let item = parse_macro_input!(item as syn::ItemStatic);
-    address_space::expand(&space, &item).unwrap_or_else(syn::Error::into_compile_error).into()
+    address_space::expand(&space, &item, &written)
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
 }
 
 /// The name under which the crate being compiled depends on `ferrokern-std`.

@@ -129,6 +129,17 @@ unsafe extern "C" {
     pub fn LLVMRemoveEnumAttributeAtIndex(function: Ref, index: c_uint, kind: c_uint);
     pub fn LLVMRemoveCallSiteEnumAttribute(call: Ref, index: c_uint, kind: c_uint);
 
+    pub fn LLVMGetTypeKind(ty: Ref) -> c_int;
+    pub fn LLVMGetIntTypeWidth(ty: Ref) -> c_uint;
+    pub fn LLVMConstNull(ty: Ref) -> Ref;
+    pub fn LLVMIsNull(value: Ref) -> c_int;
+    pub fn LLVMGetNumOperands(value: Ref) -> c_int;
+    pub fn LLVMGetIndices(instruction: Ref) -> *const c_uint;
+    pub fn LLVMGetVolatile(access: Ref) -> c_int;
+    pub fn LLVMBuildICmp(builder: Ref, predicate: c_int, left: Ref, right: Ref, name: Text) -> Ref;
+    pub fn LLVMBuildZExt(builder: Ref, value: Ref, ty: Ref, name: Text) -> Ref;
+    pub fn LLVMBuildBitCast(builder: Ref, value: Ref, ty: Ref, name: Text) -> Ref;
+
     pub fn LLVMCreateBuilderInContext(context: Ref) -> Ref;
     pub fn LLVMDisposeBuilder(builder: Ref);
     pub fn LLVMPositionBuilderBefore(builder: Ref, instruction: Ref);

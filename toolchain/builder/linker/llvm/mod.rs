@@ -19,6 +19,7 @@ macro_rules! llvm {
 }
 
 mod builder;
+mod bytes;
 mod ffi;
 mod location;
 mod module;

@@ -16,7 +16,7 @@ impl Type {
 }
 
 #[repr(transparent)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Value(pub(super) Ref);
 
 /// Any value.

@@ -18,6 +18,7 @@ use toml::{Table, Value};
 use crate::cache::Cache;
 use crate::error::At;
 use crate::inputs::{Input, Inputs, Reader};
+use crate::layouts::Scope;
 use crate::toolchain::Toolchain;
 use crate::{DebugInfo, Error, Result, Target, device_library, process};
 
@@ -90,6 +91,17 @@ impl Project<'_> {
             }
         }
         Ok(Built { product, inputs })
+    }
+
+    /// Compiles the crate again for its types, and returns the path of the LLVM IR that has them.
+    pub fn emit_types(&self, scope: Scope) -> Result<PathBuf> {
+        let step = format!("reading the types in {}", self.source.display());
+        let report = self.run(&step, "rustc", scope.flags_for_all(), |cargo| {
+            cargo.args([self.target.crate_type(), "--"]).args(self.target.root_flags(self.debug));
+            cargo.args(scope.flags_for_root());
+        })?;
+        let missing = || Error::Compile { step, output: "Cargo made no library".into() };
+        packages::companion(report.files.last().ok_or_else(missing)?, "ll")
     }
 
     /// Builds the crate as a library, with these further `flags` for rustc. Returns the files of it and

@@ -15,6 +15,7 @@ use crate::cache::{self, Cache, Files, digest, digest_of};
 use crate::cargo::{Built, Project};
 use crate::error::At;
 use crate::inputs::{Inputs, Reader, relative};
+use crate::layouts::{self, Scope};
 use crate::linker::{Linker, Output};
 use crate::process::{self, Supervision};
 use crate::scratch::Scratch;
@@ -95,7 +96,8 @@ impl Jit {
         } else {
             let (product, inputs) =
                 rustc::compile(self, toolchain, cache, sources, &folder, scratch)?;
-            (self.finish(toolchain, cache, &product)?, inputs)
+            let types = |_| rustc::emit_types(self, toolchain, cache, sources, &folder, scratch);
+            (self.finish(toolchain, cache, &product, types)?, inputs)
         };
         let missing: Vec<_> =
             inputs.missing.iter().map(|path| relative(&folder.join(path), &folder)).collect();
@@ -153,14 +155,22 @@ impl Jit {
             target_dir: &builds.join("target"),
         };
         let Built { product, inputs } = project.compile()?;
-        Ok((self.finish(toolchain, cache, &product)?, inputs))
+        Ok((self.finish(toolchain, cache, &product, |scope| project.emit_types(scope))?, inputs))
     }
 
-    /// The code, given what rustc made.
-    fn finish(&self, toolchain: &Toolchain, cache: &Cache, product: &Path) -> Result<Vec<u8>> {
+    /// The code, given what rustc made. `emit_types` is as for [`layouts::describe`].
+    fn finish(
+        &self,
+        toolchain: &Toolchain,
+        cache: &Cache,
+        product: &Path,
+        emit_types: impl Fn(Scope) -> Result<PathBuf>,
+    ) -> Result<Vec<u8>> {
         let Target::Gpu(arch) = self.target else { return fs::read(product).at(product) };
         let ptx = product.with_extension("ptx");
         Linker::get(toolchain, cache)?.link(product, arch, Output::Whole, &ptx)?;
+        // The host has the very same types as a library's kernels, so it needs no description.
+        layouts::describe([&*ptx], |_| self.library.is_none(), emit_types)?;
         fs::read(&ptx).at(&ptx)
     }
 }

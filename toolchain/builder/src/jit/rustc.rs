@@ -7,6 +7,7 @@ use std::process::Command;
 use super::{Jit, Library, Sources};
 use crate::cache::{Cache, digest, digest_of, unpack};
 use crate::inputs::{Input, Inputs};
+use crate::layouts::Scope;
 use crate::toolchain::{GPU_TARGET, Toolchain, is_withheld};
 use crate::{Result, Target, dep_info, device_library, process};
 
@@ -21,6 +22,43 @@ pub fn compile(
     scratch: &Path,
 ) -> Result<(PathBuf, Inputs)> {
     let target = jit.target;
+    let mut rustc = root_command(jit, toolchain, cache)?;
+    // Without `link`, rustc skips link-time optimisation.
+    rustc.arg(if target.is_gpu() {
+        "--emit=dep-info,llvm-bc,link"
+    } else {
+        "--emit=dep-info,link"
+    });
+    run(rustc, sources, folder, scratch)?;
+    let product = scratch.join(if target.is_gpu() { "kernels.bc" } else { "libkernels.so" });
+    let (list, mut inputs) = (dep_info::read(&scratch.join("kernels.d"))?, Inputs::default());
+    for file in list.files {
+        if !folder.join(&file).exists() {
+            inputs.missing.insert(file.clone());
+        }
+        inputs.read.insert(Input::File(file.strip_prefix(".").unwrap_or(&file).into()));
+    }
+    let variables = list.variables.into_iter().filter(|name| !is_withheld(name));
+    inputs.read.extend(variables.map(Input::Variable));
+    Ok((product, inputs))
+}
+
+/// Compiles the same again for its types, and returns the path of the LLVM IR that has them.
+pub fn emit_types(
+    jit: &Jit,
+    toolchain: &Toolchain,
+    cache: &Cache,
+    sources: &Sources,
+    folder: &Path,
+    scratch: &Path,
+) -> Result<PathBuf> {
+    let mut rustc = root_command(jit, toolchain, cache)?;
+    rustc.args(Scope::Root.flags_for_root());
+    run(rustc, sources, folder, scratch).map(|()| scratch.join("kernels.ll"))
+}
+
+fn root_command(jit: &Jit, toolchain: &Toolchain, cache: &Cache) -> Result<Command> {
+    let target = jit.target;
     let libraries = device_library::compiled(toolchain, cache, target)?;
     let mut rustc = command(toolchain, cache, target, &libraries)?;
     // It has the panic handler, so even a file that never names it must link it.
@@ -34,30 +72,17 @@ pub fn compile(
         ));
     }
     rustc.args([target.crate_type(), "--crate-name=kernels"]).args(target.root_flags(jit.debug));
-    // Without `link`, rustc skips link-time optimisation.
-    rustc.arg(if target.is_gpu() {
-        "--emit=dep-info,llvm-bc,link"
-    } else {
-        "--emit=dep-info,link"
-    });
+    Ok(rustc)
+}
+
+fn run(mut rustc: Command, sources: &Sources, folder: &Path, scratch: &Path) -> Result<()> {
     // A relative name keeps messages short, and the result valid wherever the sources move.
     // rustc takes `@NAME` for a file of arguments, even after `--`.
     let is_ambiguous = sources.entry().as_os_str().as_encoded_bytes().starts_with(b"@");
     let entry = Path::new(if is_ambiguous { "." } else { "" }).join(sources.entry());
     rustc.arg("--out-dir").arg(scratch).arg("--").arg(entry).current_dir(folder);
     process::set_variables(rustc.env("TMPDIR", scratch), &sources.variables());
-    process::run(&format!("compiling {}", sources.describe()), &mut rustc)?;
-    let product = scratch.join(if target.is_gpu() { "kernels.bc" } else { "libkernels.so" });
-    let (list, mut inputs) = (dep_info::read(&scratch.join("kernels.d"))?, Inputs::default());
-    for file in list.files {
-        if !folder.join(&file).exists() {
-            inputs.missing.insert(file.clone());
-        }
-        inputs.read.insert(Input::File(file.strip_prefix(".").unwrap_or(&file).into()));
-    }
-    let variables = list.variables.into_iter().filter(|name| !is_withheld(name));
-    inputs.read.extend(variables.map(Input::Variable));
-    Ok((product, inputs))
+    process::run(&format!("compiling {}", sources.describe()), &mut rustc).map(drop)
 }
 
 fn command(

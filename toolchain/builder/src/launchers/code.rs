@@ -48,7 +48,7 @@ fn launchers(index: usize, signature: &Signature) -> String {
         passed += "::ferrokern::launcher::Passed::";
         passed += &match (
             parameter.is_by_value(),
-            is_struct(parameter) && parameter.element_name.is_some(),
+            parameter.is_struct() && parameter.element_name.is_some(),
         ) {
             (true, true) => format!("structure::<_, {}>(r#{name}), ", parameter.size),
             (true, false) => format!("value(r#{name}), "),
@@ -90,14 +90,10 @@ fn launchers(index: usize, signature: &Signature) -> String {
     )
 }
 
-fn is_struct(parameter: &Parameter) -> bool {
-    matches!(parameter.element, Element::Struct | Element::Cell)
-}
-
 /// Whether all that the launcher's type admits is valid for the kernel, and the other way round.
 fn is_always_valid(parameter: &Parameter) -> bool {
     match (parameter.is_by_value(), parameter.element_name.is_some()) {
-        _ if !is_struct(parameter) => true,
+        _ if !parameter.is_struct() => true,
         // `KernelStruct` vouches for it.
         (true, true) => true,
         // A pair is `Plain` although it may have padding, which must not reach an array.

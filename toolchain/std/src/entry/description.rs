@@ -218,6 +218,10 @@ pub const fn check_parameter<T>(safe: bool) {
         !matches!(mode, Mode::Exclusive),
         "a kernel cannot take `&mut`, because every thread would hold it; take an `Output<T>`"
     );
+    assert!(
+        !matches!(mode, Mode::Constant) || data.align <= 64,
+        "what is in a `Constant` can be aligned to at most 64 bytes"
+    );
     if let Mode::View(rank) | Mode::Output(rank) = mode {
         assert!(
             rank >= 1 && rank <= MAX_PARAMETER_RANK,

@@ -15,9 +15,21 @@ macro_rules! ptx_kernel {
     };
 }
 
+/// rustc crashes on an entry point whose parameter is aligned to more than this.
+pub(super) const MAX_ALIGN: usize = 16;
+
+/// Whether a `T` must arrive as a [`Realigned`].
+pub const fn is_over_aligned<T>() -> bool {
+    align_of::<T>() > MAX_ALIGN
+}
+
+/// The bytes of a `T`, aligned to [`MAX_ALIGN`].
+#[repr(C, packed(16))]
+pub struct Realigned<T>(T);
+
 /// How a Rust parameter arrives: a slice as two launch parameters, anything else as one.
 /// A `()` takes no place in a launch.
-pub trait Parameter {
+pub trait Parameter<const OVER_ALIGNED: bool> {
     type First;
     type Second;
 
@@ -26,7 +38,7 @@ pub trait Parameter {
     unsafe fn join(first: Self::First, second: Self::Second) -> Self;
 }
 
-impl<T> Parameter for T {
+impl<T> Parameter<false> for T {
     default type First = T;
     default type Second = ();
 
@@ -37,7 +49,7 @@ impl<T> Parameter for T {
     }
 }
 
-impl<T> Parameter for &[T] {
+impl<T> Parameter<false> for &[T] {
     type First = *const T;
     type Second = usize;
 
@@ -48,13 +60,26 @@ impl<T> Parameter for &[T] {
     }
 }
 
+impl<T> Parameter<true> for T {
+    type First = Realigned<T>;
+    type Second = ();
+
+    #[inline(always)]
+    unsafe fn join(first: Realigned<T>, (): ()) -> T {
+        first.0
+    }
+}
+
 /// [`Parameter::join`], for parts whose types differ from `P`'s only in their lifetimes. Each
 /// mention of `P` in an entry point's signature gets lifetimes of its own.
 ///
 /// # Safety
 /// The parts must be those of a valid `P`.
 #[inline(always)]
-pub unsafe fn join<P, First, Second>(first: First, second: Second) -> P {
+pub unsafe fn join<P, const OVER_ALIGNED: bool, First, Second>(first: First, second: Second) -> P
+where
+    P: Parameter<OVER_ALIGNED>,
+{
     // SAFETY: the caller's promise.
     unsafe { P::join(transmute_unchecked(first), transmute_unchecked(second)) }
 }

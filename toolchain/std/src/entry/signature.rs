@@ -1,16 +1,22 @@
 //! Writes a kernel's signature as text, at compile time. docs/toolchain.md has the format.
 
 use super::description::{Data, Mode, Passed, Shape};
+use super::gpu::MAX_ALIGN;
+
+/// The most bytes that a kernel's launch parameters can have in PTX 8.0, and from PTX 8.1 on.
+const PARAMETER_LIMITS: [usize; 2] = [4352, 32_764];
 
 /// Text under construction, of at most `CAPACITY` bytes.
 pub struct Text<const CAPACITY: usize> {
     bytes: [u8; CAPACITY],
     size: usize,
+    /// The size of the launch parameters so far, with the padding between them.
+    parameter_bytes: usize,
 }
 
 impl<const CAPACITY: usize> Text<CAPACITY> {
     pub const fn new(head: &str) -> Self {
-        let mut text = Self { bytes: [0; CAPACITY], size: 0 };
+        let mut text = Self { bytes: [0; CAPACITY], size: 0, parameter_bytes: 0 };
         text.push(head);
         text
     }
@@ -31,6 +37,11 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
     /// Adds the line `parameter name mode size align type`, and those that say more of its element.
     pub const fn parameter<T>(&mut self, name: &str) {
         let (mode, data) = T::PASSING;
+        self.reserve(match mode {
+            Mode::Constant => (data.size, data.align),
+            Mode::Value if data.align > MAX_ALIGN => (data.size, MAX_ALIGN),
+            _ => (size_of::<T>(), align_of::<T>()),
+        });
         self.push("parameter ").push(name).push(match mode {
             Mode::Value => " value",
             Mode::Constant => " constant",
@@ -57,6 +68,21 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
         }
         if is_struct && element.is_any_bytes {
             self.push("plain\n");
+        }
+    }
+
+    /// Counts a launch parameter. Only a kernel that needs PTX 8.1 asks for it, since the first
+    /// drivers for CUDA 12 cannot load that.
+    const fn reserve(&mut self, (size, align): (usize, usize)) {
+        let before = self.parameter_bytes;
+        self.parameter_bytes = before.next_multiple_of(align) + size;
+        assert!(
+            self.parameter_bytes <= PARAMETER_LIMITS[1],
+            "a kernel's parameters can have at most 32,764 bytes in all; pass a large value in an \
+             array, as `&T` or `&[T]`"
+        );
+        if before <= PARAMETER_LIMITS[0] && self.parameter_bytes > PARAMETER_LIMITS[0] {
+            self.push("min_ptx 8.1\n");
         }
     }
 

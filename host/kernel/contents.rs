@@ -1,0 +1,136 @@
+//! Makes sure that each item of an array is valid for the kernel's type.
+//!
+//! NumPy and PyTorch take any nonzero byte for true, but a Rust `bool` must be 0 or 1. Where the
+//! PTX does not see to that itself, the kernel gets an array in which it holds. An input is copied
+//! for that, since its memory may also be someone's array of uint8.
+//!
+//! Enums and other types with invalid values are checked on the host.
+
+use std::borrow::Cow;
+
+use ferrokern_abi::Validity;
+
+use super::{Kernel, Mode, Parameter, arrays, validity};
+use crate::ops::{self, Operand};
+use crate::{DType, DeviceKind, DynArray, Error, Layout, Lender, Result, Stream};
+
+/// Checks `array`, and mends its bools or replaces it with a mended copy. It must be usable as it
+/// is laid out, on the stream's device, and not empty.
+pub fn prepare(
+    kernel: Kernel,
+    parameter: &Parameter,
+    stream: &Stream,
+    array: &mut Cow<'_, DynArray>,
+) -> Result<()> {
+    let is_on_gpu = matches!(stream.device().kind(), DeviceKind::Cuda(_));
+    match parameter.validity() {
+        Validity::AnyBytes => Ok(()),
+        Validity::Bools if is_on_gpu && parameter.normalises_bools => Ok(()),
+        // A graph cannot know what the array will hold when it is replayed.
+        Validity::Bools if !is_on_gpu && !stream.is_in_graph() && is_normal(parameter, array) => {
+            Ok(())
+        }
+        Validity::Bools => normalise(parameter, stream, array),
+        // Unsafe code may write through the pointer without ever reading the old contents.
+        Validity::Restricted if parameter.mode == Mode::PointerMut => Ok(()),
+        Validity::Restricted if stream.is_in_graph() => {
+            Err(Error::Invalid(kernel.says(format_args!(
+                "`{}` is `{parameter}`, whose values must be checked before each launch, which a \
+             graph cannot do; take integers, and convert them in the kernel",
+                parameter.name
+            ))))
+        }
+        Validity::Restricted => {
+            let distinct = array.distinct();
+            let mut bytes = download(stream, &distinct)?;
+            let shape = &distinct.shape()[..arrays::item_axis(parameter, array).unwrap_or(0)];
+            let has_changed = validity::check_all(parameter, shape, &mut bytes)
+                .map_err(|why| Error::Invalid(kernel.says(why)))?;
+            if has_changed {
+                make_writable(parameter, stream, array)?;
+                let target = array.distinct().as_bytes();
+                with_view(&mut bytes, &target, |view| {
+                    ops::assign(stream, &target, Operand::Array(view))
+                })?;
+            }
+            Ok(())
+        }
+    }
+}
+
+/// The bytes of the array's elements, in row-major order.
+pub fn download(stream: &Stream, array: &DynArray) -> Result<Vec<u8>> {
+    let mut bytes = vec![0; array.layout().len() * array.dtype().size()];
+    with_view(&mut bytes, array, |view| ops::assign(stream, view, Operand::Array(array)))?;
+    Ok(bytes)
+}
+
+/// Calls `copy` with `bytes` as a row-major host array with the shape and dtype of `like`.
+fn with_view(
+    bytes: &mut [u8],
+    like: &DynArray,
+    copy: impl FnOnce(&DynArray) -> Result<()>,
+) -> Result<()> {
+    let layout = Layout::contiguous(like.shape(), like.dtype().size())?;
+    assert_eq!(layout.span().len(), bytes.len());
+    let address = bytes.as_mut_ptr().expose_provenance();
+    // SAFETY: the view covers exactly `bytes`, and a copy is done with host memory when it returns.
+    copy(&unsafe { DynArray::borrowed(address, like.dtype(), layout, true, Lender::Host, ()) }?)
+}
+
+/// Whether every `bool` in an array in host memory is known to be 0 or 1.
+fn is_normal(parameter: &Parameter, array: &DynArray) -> bool {
+    let array = array.distinct();
+    if !array.layout().is_dense() {
+        return false;
+    }
+    let (span, (size, runs)) = (array.bytes(), validity::bools(parameter));
+    // SAFETY: the elements of a dense array fill its span, and `cpu` and `sim` keep them in host
+    // memory and have no queued work.
+    let bytes = unsafe { std::slice::from_raw_parts(span.start as *const u8, span.len()) };
+    let or = |all: u8, byte: &u8| all | byte;
+    // Without a step, the compiler vectorises the loop.
+    let column = |offset: usize| match size {
+        1 => bytes.iter().fold(0, or),
+        _ => bytes[offset..].iter().step_by(size).fold(0, or),
+    };
+    runs.into_iter().flatten().all(|offset| column(offset) <= 1)
+}
+
+/// Queues the work that makes every `bool` 0 or 1: a conversion from uint8 to bool.
+fn normalise(parameter: &Parameter, stream: &Stream, array: &mut Cow<'_, DynArray>) -> Result<()> {
+    if parameter.layout.is_none() && !is_writable(parameter, array) {
+        let copy = array.distinct().reinterpreted(DType::U8).copy_to(stream, DType::Bool)?;
+        *array = Cow::Owned(copy.broadcast(array.shape()));
+        return Ok(());
+    }
+    make_writable(parameter, stream, array)?;
+    let (size, runs) = validity::bools(parameter);
+    let (distinct, rank) = (array.distinct(), arrays::item_axis(parameter, array).unwrap_or(0));
+    for run in runs {
+        let item = [(parameter.size / size, size as isize), (run.len(), 1)];
+        let axes: Vec<_> = distinct.layout().axes().take(rank).chain(item).collect();
+        // SAFETY: each item is contiguous, and the run lies inside each of the item's elements.
+        let bytes = unsafe { distinct.as_bytes().rearranged(run.start as isize, &axes) };
+        ops::assign(stream, &bytes.reinterpreted(DType::Bool), Operand::Array(&bytes))?;
+    }
+    Ok(())
+}
+
+/// Whether the array is an output, or a copy that was made for this launch.
+#[expect(clippy::ptr_arg, reason = "what matters is whether it is owned")]
+fn is_writable(parameter: &Parameter, array: &Cow<'_, DynArray>) -> bool {
+    parameter.is_written() || matches!(array, Cow::Owned(_))
+}
+
+fn make_writable(
+    parameter: &Parameter,
+    stream: &Stream,
+    array: &mut Cow<'_, DynArray>,
+) -> Result<()> {
+    if !is_writable(parameter, array) {
+        let copy = array.distinct().copy_to(stream, array.dtype())?;
+        *array = Cow::Owned(copy.broadcast(array.shape()));
+    }
+    Ok(())
+}

@@ -1,0 +1,161 @@
+"""Packs Python's values into the bytes of a kernel's struct, tuple or enum.
+
+The native module then checks that the bytes are valid, for example that a `NonZeroU32` is not zero.
+"""
+
+import ctypes
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ferrokern import _records
+from ferrokern._libraries import numpy_dtype
+from ferrokern._native import Field
+
+
+def pack(value: Any, field: Field, path: str) -> bytes:
+    """`value` as the bytes of `field`. Errors call it `path`."""
+    if isinstance(value, ctypes.Structure | ctypes.Union):
+        value = np.frombuffer(value, _records.dtype_of(type(value)))[0]
+    if isinstance(value, np.ndarray | np.generic):
+        if value.dtype.names is not None and value.ndim == 0:
+            return _record(value, field, path)
+        value = list(value) if value.ndim else value.item()
+    if isinstance(value, bytes | bytearray):
+        if len(value) != field.size:
+            raise TypeError(_refusal(field, path, f"{len(value)} bytes, not {field.size}"))
+        return bytes(value)
+    match field.kind:
+        case "struct" | "variant":
+            return _struct(value, field, path)
+        case "array":
+            (element,) = field.fields
+            return pack_array(value, element, (field.size // element.size,), path)
+        case "enum":
+            return _enum(value, field, path)
+        case "bytes":
+            raise TypeError(_refusal(field, path, f"{type(value).__name__}; pass its bytes"))
+        case _:
+            return _number(value, field, path)
+
+
+def pack_array(value: Any, element: Field, shape: tuple[int, ...], path: str) -> bytes:
+    """Nested sequences of this shape as the bytes of their elements, in row-major order."""
+    if not shape:
+        return pack(value, element, path)
+    is_sequence = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim)
+    if not is_sequence or len(value) != shape[0]:
+        found = f"{len(value)}" if is_sequence else type(value).__name__
+        raise TypeError(f"`{path}` takes a list of {shape[0]} items, but got {found}")
+    return b"".join(
+        pack_array(item, element, shape[1:], f"{path}[{index}]") for index, item in enumerate(value)
+    )
+
+
+def _refusal(field: Field, path: str, found: str) -> str:
+    return f"`{path}` is `{field.type_name}`, but got {found}"
+
+
+def _record(record: Any, field: Field, path: str) -> bytes:
+    dtype = record.dtype
+    if dtype.itemsize != field.size or dtype.hasobject or not _records.is_native(dtype):
+        raise TypeError(_refusal(field, path, f"a record of {dtype}"))
+    if why := _records.mismatch(field, dtype):
+        raise TypeError(_refusal(field, path, f"a record that does not match: {why}"))
+    return bytes(record.tobytes())
+
+
+def _by_name(value: Any) -> Mapping[Any, Any] | None:
+    if isinstance(value, Mapping):
+        return value
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return dict(zip(value._fields, value, strict=True))
+    if isinstance(value, complex):
+        return {"re": value.real, "im": value.imag}
+    return None
+
+
+def _struct(value: Any, field: Field, path: str) -> bytes:
+    parts = {part.name: part for part in field.fields}
+    if all(name.isdigit() for name in parts):
+        # A wrapper such as `Metres(f32)` takes what its one field takes.
+        if len(parts) == 1 and not (type(value) is tuple and len(value) == 1):
+            value = (value,)
+        if not isinstance(value, tuple | list) or len(value) != len(parts):
+            found = repr(value) if isinstance(value, tuple | list) else type(value).__name__
+            raise TypeError(_refusal(field, path, f"{found}; pass a tuple of {len(parts)} items"))
+        given: Mapping[Any, Any] = dict(zip(parts, value, strict=True))
+    elif (named := _by_name(value)) is not None:
+        given = named
+    else:
+        advice = "pass a dict, a dataclass, a NumPy record, a ctypes.Structure or bytes"
+        raise TypeError(_refusal(field, path, f"{type(value).__name__}; {advice}"))
+
+    if given.keys() != parts.keys():
+        problems = [f"has no field `{name}`" for name in given if name not in parts]
+        problems += [f"needs the field `{name}`" for name in parts if name not in given]
+        found = f"a {type(value).__name__} with other fields"
+        raise TypeError(_refusal(field, path, f"{found}: it {', and '.join(problems)}"))
+    packed = bytearray(field.size)
+    for name, part in parts.items():
+        try:
+            packed[part.offset : part.offset + part.size] = pack(
+                given[name], part, f"{path}.{name}"
+            )
+        except (TypeError, ValueError, OverflowError) as error:
+            raise type(error)(f"in `{field.type_name}`, {error}") from None
+    return bytes(packed)
+
+
+def _enum(value: Any, field: Field, path: str) -> bytes:
+    variants = {part.name: part for part in field.fields if part.kind == "variant"}
+    tag = field.fields[0]
+    if variants.keys() == {"None", "Some"}:
+        variant = variants["None" if value is None else "Some"]
+    else:
+        variant = _variant_without_fields(value, field, path)
+    packed = bytearray(pack(value, variant, path) if variant.fields else field.size)
+    if variant.tag is not None:
+        packed[tag.offset : tag.offset + tag.size] = variant.tag.to_bytes(tag.size, "little")
+    return bytes(packed)
+
+
+def _variant_without_fields(value: Any, field: Field, path: str) -> Field:
+    tag, *variants = field.fields
+    if not variants or any(variant.fields for variant in variants):
+        found = f"{type(value).__name__}; pass the bytes of an enum whose variants have fields"
+        raise TypeError(_refusal(field, path, found))
+    if not isinstance(value, int):
+        raise TypeError(_refusal(field, path, f"{type(value).__name__}; pass an int"))
+    is_signed = tag.kind.startswith("int")
+    by_number = {
+        int.from_bytes((variant.tag or 0).to_bytes(tag.size), signed=is_signed): variant
+        for variant in variants
+    }
+    if value not in by_number:
+        valid = ", ".join(f"{variant.name} = {number}" for number, variant in by_number.items())
+        raise ValueError(f"`{path}` is {value}, which is not a valid `{field.type_name}` ({valid})")
+    return by_number[value]
+
+
+def _number(value: Any, field: Field, path: str) -> bytes:
+    kind = field.kind
+    if field.type_name == "char" and isinstance(value, str) and len(value) == 1:
+        value = ord(value)
+    elif field.type_name == "char" and isinstance(value, int) and not 0 <= value <= 0x10FFFF:
+        # In an `Option<char>`, the next number would mean `None`.
+        raise ValueError(f"`{path}` is {value}, which is not a valid `char`")
+    accepted = bool if kind == "bool" else int | float if "float" in kind else int
+    if not isinstance(value, accepted):
+        raise TypeError(_refusal(field, path, type(value).__name__))
+    try:
+        if isinstance(value, int) and "float" not in kind:
+            return value.to_bytes(field.size, "little", signed=kind.startswith("int"))
+        with np.errstate(over="ignore"):
+            return np.array(float(value)).astype(numpy_dtype(kind)).tobytes()
+    except OverflowError:
+        raise OverflowError(_refusal(field, path, f"{value}, which does not fit")) from None
