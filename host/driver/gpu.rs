@@ -139,9 +139,9 @@ impl Gpu {
         Ok(Entered(Some(previous)))
     }
 
-    /// Gives every thread at least this much stack from now on. It takes memory for all the threads
-    /// that the GPU can hold.
-    pub fn reserve_stack(&self, bytes: usize) -> Result<()> {
+    /// Gives every thread at least this much stack from now on, and returns how much it has. It
+    /// takes memory for all the threads that the GPU can hold.
+    pub fn reserve_stack(&self, bytes: usize) -> Result<usize> {
         const STACK_SIZE: i32 = 0;
         let (_entered, mut current) = (self.enter()?, 0);
         // SAFETY: writes one number.
@@ -149,10 +149,11 @@ impl Gpu {
             loader::cuCtxGetLimit(&mut current, STACK_SIZE)
         })?;
         if current >= bytes {
-            return Ok(());
+            return Ok(current);
         }
         // SAFETY: the context is current.
-        check("reserving stacks", unsafe { loader::cuCtxSetLimit(STACK_SIZE, bytes) })
+        check("reserving stacks", unsafe { loader::cuCtxSetLimit(STACK_SIZE, bytes) })?;
+        Ok(bytes)
     }
 
     /// Waits for all work on the GPU, from every library.

@@ -17,7 +17,7 @@ use once_cell::race::OnceBox;
 pub use gpu::Gpu;
 pub use graph::{Node, RawGraph};
 use loader::Status;
-pub use module::{Function, Resources};
+pub use module::{Function, LoadedModule, Resources};
 pub use stream::{Event, RawStream};
 pub use tensor_map::TensorShape;
 

@@ -126,18 +126,25 @@ impl Function {
         const MAX_THREADS: i32 = 0;
         const STATIC_SHARED_BYTES: i32 = 1;
         const REGISTERS: i32 = 4;
-        let _entered = gpu.enter()?;
-        let attribute = |which| {
-            let mut value = 0;
-            // SAFETY: writes one number.
-            let status = unsafe { loader::cuFuncGetAttribute(&mut value, which, self.0 as Handle) };
-            check("asking about a kernel", status).map(|()| value as u32)
-        };
+        let attribute = |which| self.attribute(gpu, which);
         Ok(Resources {
             registers: attribute(REGISTERS)?,
             shared_bytes: attribute(STATIC_SHARED_BYTES)?,
             max_threads: attribute(MAX_THREADS)?,
         })
+    }
+
+    /// The stack of each thread, as far as the driver could work it out.
+    pub fn local_bytes(self, gpu: &Gpu) -> Result<usize> {
+        const LOCAL_BYTES: i32 = 3;
+        Ok(self.attribute(gpu, LOCAL_BYTES)? as usize)
+    }
+
+    fn attribute(self, gpu: &Gpu, which: i32) -> Result<u32> {
+        let (_entered, mut value) = (gpu.enter()?, 0);
+        // SAFETY: writes one number.
+        let status = unsafe { loader::cuFuncGetAttribute(&mut value, which, self.0 as Handle) };
+        check("asking about a kernel", status).map(|()| value as u32)
     }
 
     /// Lets launches have this much dynamic shared memory. Without it, the most is 48 KiB.

@@ -44,6 +44,7 @@ impl<'a> Binding<'a> {
                     [len] => Extent::Elements(len),
                     [ref rows @ .., width] => Extent::Table {
                         rows: rows.iter().product(),
+                        height: rows[rows.len() - 1],
                         width,
                         item_size: parameter.size,
                     },

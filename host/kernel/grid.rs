@@ -33,6 +33,8 @@ pub(super) enum Extent {
     /// An `Output` of several axes.
     Table {
         rows: usize,
+        /// The length of the last axis but one.
+        height: usize,
         width: usize,
         item_size: usize,
     },
@@ -58,7 +60,12 @@ impl LaunchConfig {
     ) -> Result<(Dim3, Dim3)> {
         let refuse = |why: String| Err(Error::Invalid(kernel.says(why)));
         let (most_threads, most_shared) = kernel.0.limits(device)?;
-        let block = self.block.unwrap_or_else(|| block_for(output, most_threads, device));
+        // Such a kernel's result may depend on its launch, which must then be the same everywhere.
+        let must_cover = kernel.signature().reads_position;
+        let block = self.block.unwrap_or_else(|| match output {
+            Some(output) if must_cover => covering_block(output, most_threads),
+            _ => block_for(output, most_threads, device.kind()),
+        });
         if !fits(block, LARGEST_BLOCK) || block.volume() > most_threads.into() {
             return refuse(format!(
                 "`block` is {block}, but on {device} it must have from 1 to {most_threads} threads, \
@@ -74,7 +81,8 @@ impl LaunchConfig {
         let cluster = kernel.signature().cluster_blocks.unwrap_or(1);
         let grid = match (self.grid, output) {
             (Some(grid), _) => grid,
-            (None, Some(Extent::Table { rows, width, item_size })) => {
+            (None, Some(output)) if must_cover => covering_grid(output, block, cluster),
+            (None, Some(Extent::Table { rows, width, item_size, .. })) => {
                 let grid = bands_for([rows, width], item_size, block, device);
                 Dim3 { x: grid.x.next_multiple_of(cluster), ..grid }
             }
@@ -109,6 +117,48 @@ impl LaunchConfig {
     }
 }
 
+/// A GPU's usual block. For a tall table it is taller, since a grid has few blocks along y.
+fn covering_block(output: Extent, most_threads: u32) -> Dim3 {
+    let mut block = block_for(Some(output), most_threads, DeviceKind::Cuda(0));
+    if let Extent::Table { height, .. } = output {
+        while height.div_ceil(block.y as usize) > LARGEST_GRID.y as usize {
+            block = match block.x {
+                2.. => Dim3::new(block.x / 2, block.y * 2, 1),
+                _ if block.y * 2 <= most_threads => Dim3::new(1, block.y * 2, 1),
+                _ => break,
+            };
+        }
+    }
+    block
+}
+
+/// A thread for each element, or a block for each row. For a table, x runs along the last axis, y
+/// along the one before, and z along all others. What one axis has no room for moves to the next.
+fn covering_grid(output: Extent, block: Dim3, cluster: u32) -> Dim3 {
+    let blocks = |len: usize, each: u64| (len.max(1) as u64).div_ceil(each);
+    let [x, y, z] = match output {
+        Extent::Elements(len) => [blocks(len, block.volume()), 1, 1],
+        Extent::Rows { count, .. } => [blocks(count, 1), 1, 1],
+        Extent::Table { rows, height, width, .. } => {
+            let planes = blocks(rows / height.max(1), block.z.into());
+            let (across, down) = (blocks(width, block.x.into()), blocks(height, block.y.into()));
+            if planes <= LARGEST_GRID.z.into() {
+                [across, down, planes]
+            } else {
+                [across, blocks(rows, (block.y * block.z).into()), 1]
+            }
+        }
+    };
+    let most_x = u64::from(LARGEST_GRID.x / cluster * cluster);
+    let y = y * x.div_ceil(most_x);
+    let z = z * y.div_ceil(LARGEST_GRID.y.into());
+    Dim3::new(
+        x.next_multiple_of(cluster.into()).min(most_x) as u32,
+        y.min(LARGEST_GRID.y.into()) as u32,
+        u32::try_from(z).unwrap_or(u32::MAX),
+    )
+}
+
 fn blocks_for(elements: u64, threads: u64, device: Device) -> u32 {
     let blocks = match device.kind() {
         // With an odd count, a thread's elements do not all fall in one set of the cache.
@@ -120,7 +170,7 @@ fn blocks_for(elements: u64, threads: u64, device: Device) -> u32 {
     blocks.min(MAX_BLOCKS / 2) as u32
 }
 
-fn block_for(output: Option<Extent>, most_threads: u32, device: Device) -> Dim3 {
+fn block_for(output: Option<Extent>, most_threads: u32, kind: DeviceKind) -> Dim3 {
     let usual = USUAL_THREADS.min(most_threads);
     match output {
         Some(Extent::Table { rows, width, .. }) => {
@@ -132,8 +182,7 @@ fn block_for(output: Option<Extent>, most_threads: u32, device: Device) -> Dim3 
         }
         Some(Extent::Rows { bytes: Some(bytes), .. }) => {
             // On `cpu` a block's threads take turns, so more only add to the cost of each reduction.
-            let most =
-                if device.kind() == DeviceKind::Cpu { WARP_SIZE } else { MOST_THREADS_PER_ROW };
+            let most = if kind == DeviceKind::Cpu { WARP_SIZE } else { MOST_THREADS_PER_ROW };
             let threads = (bytes / ROW_BYTES_PER_THREAD).clamp(WARP_SIZE as usize, most as usize);
             most_threads.min(1 << threads.ilog2()).into()
         }

@@ -6,6 +6,7 @@ mod faults;
 mod on_cpu;
 mod program;
 mod ptx;
+mod stack;
 mod stored;
 
 pub use builtin::Loaded;

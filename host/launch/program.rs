@@ -4,16 +4,13 @@ use std::path::Path;
 
 use ferrokern_abi::FaultRecord;
 use ferrokern_abi::signature::{self, Signature};
-use ferrokern_builder::{Library, Sources};
+use ferrokern_builder::{Library, Sources, avoid_miscompilation};
 use once_cell::race::OnceBox;
 
-use super::{on_cpu, ptx};
+use super::{on_cpu, ptx, stack};
 use crate::driver::{Function, Resources};
 use crate::fork::ForkSafeMutex;
 use crate::{Device, Error, Result};
-
-/// The driver's own 1 KiB is too little to format a float, which takes about 4.
-const UNBOUNDED_STACK_BYTES: usize = 8 << 10;
 
 /// What there is of a program besides its PTX.
 #[derive(PartialEq)]
@@ -135,11 +132,10 @@ impl Program {
                 "the kernel `{name}` needs sm_{arch}{suffix}, and {device} is sm_{limit}{limited}"
             )));
         }
-        if ptx::has_unbounded_stack(&ptx::code(&self.ptx)) {
-            gpu.reserve_stack(UNBOUNDED_STACK_BYTES)?;
-        }
         let located = self.origin.folder().map(|folder| ptx::locate_sources(&self.ptx, folder));
-        let module = gpu.load(located.as_deref().unwrap_or(&self.ptx), name)?;
+        let mended = avoid_miscompilation(located.as_deref().unwrap_or(&self.ptx));
+        let module = gpu.load(&mended, name)?;
+        stack::provide(gpu, &module, &ptx::code(&self.ptx), &self.signatures)?;
         let load = |signature: &Signature| {
             let function = module.function(&signature.symbol)?;
             let resources = function.resources(gpu)?;

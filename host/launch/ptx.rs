@@ -70,6 +70,18 @@ pub fn parameter_sizes(parameters: &str) -> Option<Vec<usize>> {
     parameters.split(',').filter(|parameter| !parameter.trim().is_empty()).map(size).collect()
 }
 
+/// Whether it has full debug information, for which the driver does not optimise.
+pub fn is_debug(code: &str) -> bool {
+    code.lines().any(|line| line.trim_start().starts_with(".target") && line.contains("debug"))
+}
+
+/// The most bytes of local variables that one function has.
+pub fn largest_frame(code: &str) -> usize {
+    let locals = code.lines().filter(|line| line.trim_start().starts_with(".local"));
+    let sizes = locals.filter_map(|line| line.split(['[', ']']).nth(1)?.parse().ok());
+    sizes.max().unwrap_or(0)
+}
+
 /// Whether it has indirect or recursive calls, so that the driver cannot work out its stack.
 pub fn has_unbounded_stack(code: &str) -> bool {
     fn words(text: &str) -> impl Iterator<Item = &str> {

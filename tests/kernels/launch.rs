@@ -62,3 +62,46 @@ pub unsafe fn shared_size(out: Output<u32>) {
         }
     }
 }
+
+/// Counts the threads whose position, read in the way that `how` names, is an element's.
+#[kernel]
+pub fn count_positions(how: u32, visits: &[AtomicU32], _out: Output<u8>) {
+    let ways: [fn() -> u32; 2] = [thread::index_1d, thread::index];
+    if let Some(visit) = visits.get(ways[how as usize]() as usize) {
+        visit.fetch_add(1, Ordering::Relaxed);
+    }
+}
+
+#[kernel]
+pub fn count_cells(visits: &[AtomicU32], out: Output<u8, 3>) {
+    let (Dim3 { x, y, z }, [depth, height, width]) = (thread::index_3d(), out.shape());
+    let [x, y, z] = [x, y, z].map(|index| index as usize);
+    if x < width && y < height && z < depth {
+        visits[(z * height + y) * width + x].fetch_add(1, Ordering::Relaxed);
+    }
+}
+
+/// Each element gets the number of elements that its block has.
+#[kernel]
+pub fn block_shares(counted: Output<u8>, out: Output<u32>) {
+    let total = block::sum(counted.into_iter().count() as u32);
+    for (_, slot) in out {
+        *slot = total;
+    }
+}
+
+#[kernel]
+pub fn row_threads(out: Rows<u32>) {
+    for row in out {
+        for (_, slot) in row {
+            *slot = thread::block_dim_x();
+        }
+    }
+}
+
+#[kernel]
+pub fn row_totals(x: View<u32, 2>, mut out: PerRow<u32>) {
+    for row in out.rows(x.shape()[1]) {
+        out.set(&row, row.sum_of(x.row(row.index()), |value| value));
+    }
+}

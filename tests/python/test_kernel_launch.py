@@ -87,6 +87,43 @@ class TestOutput:
         assert (visits == 1).all()
 
 
+class TestAKernelThatReadsItsPosition:
+    """Its default grid covers its output, and is the same on every device."""
+
+    @pytest.mark.parametrize("how", [0, 1], ids=["index_1d", "index"])
+    @pytest.mark.parametrize("block", [None, 100])
+    def test_it_has_a_thread_for_each_element(self, kernels, device, how, block):
+        # A GPU has this many threads only for such a kernel.
+        visits = np.zeros(5_000_000 if device == "cuda" else 1000, np.uint32)
+        out = np.zeros(visits.size, np.uint8)
+        kernels.count_positions(how, visits, out, block=block, device=device)
+        assert (visits == 1).all()
+
+    @pytest.mark.parametrize("shape", [(1, 70, 130), (3, 5, 7), (1, 140_000, 33)], ids=str)
+    def test_each_axis_of_the_grid_runs_along_one_of_the_output(self, kernels, device, shape):
+        if device != "cuda":
+            shape = (shape[0], min(shape[1], 500), shape[2])
+        visits = np.zeros(shape, np.uint32)
+        kernels.count_cells(visits, np.zeros(shape, np.uint8), device=device)
+        assert (visits == 1).all()
+
+    def test_a_block_reduction_counts_as_reading_it(self, kernels, device):
+        out = np.zeros(600, np.uint32)
+        kernels.block_shares(np.zeros(600, np.uint8), out, device=device)
+        assert out.tolist() == [256] * 512 + [88] * 88
+
+    def test_a_row_has_as_many_threads_as_on_a_gpu(self, kernels, device):
+        out = np.zeros((2, 4096), np.uint32)
+        kernels.row_threads(out, device=device)
+        assert (out == 128).all()
+
+    def test_outputs_rows_and_panics_do_not_count(self, kernels):
+        header = kernels.add_index.ptx.split("// end")[0]
+        entries = {entry.split()[0]: entry for entry in header.split("// kernel ")[1:]}
+        others = {name for name, entry in entries.items() if "// reads_position" not in entry}
+        assert others == {"add_index", "number_both", "count_threads", "shared_size", "row_totals"}
+
+
 class TestGridAndBlock:
     def test_a_block_has_256_threads_by_default(self, kernels, device):
         _, _, block_dims, _ = positions(kernels, 1000, device=device)

@@ -34,7 +34,7 @@ fn loads_through(parameter: Value) -> Option<Vec<Value>> {
     let (mut derived, mut loads, mut next) = (vec![parameter], Vec::new(), 0);
     while let Some(&address) = derived.get(next) {
         next += 1;
-        for user in address.all_users() {
+        for user in address.users() {
             match user.opcode() {
                 // A `View` or an `Output` arrives as an array of integers, with the address first.
                 Opcode::EXTRACT_VALUE if user.first_index() > 0 => {}

@@ -1,9 +1,8 @@
 //! Optimises a module for one architecture, and mends what the back end would get wrong.
 
-use crate::bools;
 use crate::llvm::{FUNCTION, Machine, Module, Opcode, Ordering, Space, Value};
 use crate::signature::Signature;
-use crate::{Result, arch_number};
+use crate::{Result, arch, bools, stack};
 
 /// What the driver provides to every module.
 const DRIVER_FUNCTIONS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
@@ -26,18 +25,23 @@ pub fn finish(
     module.run_passes(c"default<O3>", Some(machine))?;
     vectorise_copies(module);
     split_copies(module);
+    stack::guard(module, machine)?;
     // The fault record's absence tells the host that these kernels cannot panic.
     module.globals().filter(|global| !global.is_used()).for_each(Value::delete_global);
     check_resolved(module)
 }
 
-fn set_architecture(module: &Module, arch: &str) {
+pub fn set_target(module: &Module, arch: &str) {
     for function in module.definitions() {
         function.set_text_attribute(FUNCTION, "target-cpu", arch);
         function.set_text_attribute(FUNCTION, "target-features", Machine::FEATURES);
     }
+}
+
+fn set_architecture(module: &Module, arch: &str) {
+    set_target(module, arch);
     if let Some(global) = module.globals().find(|global| global.name() == "FERROKERN_ARCH") {
-        global.define(module.int_type(32).constant(arch_number(arch)));
+        global.define(module.int_type(32).constant(arch::number(arch)));
     }
 }
 

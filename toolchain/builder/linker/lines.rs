@@ -5,7 +5,7 @@
 //!
 //! Full debug information does have the callers, and is left alone: all of its paths are absolute.
 
-use crate::llvm::Module;
+use crate::llvm::{Location, Module, Value};
 
 /// rustc is given the kernel crate's files by relative names, and all others by absolute ones. The
 /// builder renames those of `core`.
@@ -14,11 +14,16 @@ fn is_library(file: &str) -> bool {
     roots.iter().any(|root| file.trim_start_matches("./").starts_with(root))
 }
 
+/// The place in the kernel crate from which `instruction` was inlined.
+pub fn own_place(instruction: Value) -> Option<Location> {
+    let mut frames = std::iter::successors(instruction.location(), |frame| frame.caller());
+    frames.find(|frame| !is_library(&frame.file()))
+}
+
 /// Moves each instruction to the line of the kernel crate from which it was inlined.
 pub fn point_at_callers(module: &Module) {
     for instruction in module.instructions() {
-        let mut frames = std::iter::successors(instruction.location(), |frame| frame.caller());
-        if let Some(frame) = frames.find(|frame| !is_library(&frame.file())) {
+        if let Some(frame) = own_place(instruction) {
             instruction.set_location(frame);
         }
     }

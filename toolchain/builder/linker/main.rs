@@ -6,13 +6,20 @@
 //! The builder compiles this program once, against the pinned compiler's own LLVM. It has no
 //! other dependency, so that plain `rustc` can.
 
+mod arch;
 mod bools;
+mod calls;
 mod finish;
+mod limits;
 mod lines;
 mod llvm;
+mod local_atomics;
 mod memo;
+mod position;
 mod prepare;
+mod ptxas;
 mod signature;
+mod stack;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -101,10 +108,12 @@ fn generate_each(bitcode: &[u8], arch: &str, memo: &Path) -> Result<String> {
 
 fn load(bitcode: &[u8]) -> Result<(Module, Vec<Signature>)> {
     let module = Module::parse(bitcode)?;
-    let kernels = signature::take_all(&module)?;
+    let mut kernels = signature::take_all(&module)?;
     if kernels.is_empty() {
         return Err("there is no #[kernel] function in this code".into());
     }
+    kernels.iter().try_for_each(limits::check_options)?;
+    position::note_readers(&module, &mut kernels);
     prepare::prepare(&module, &kernels)?;
     signature::check_names(&module)?;
     Ok((module, kernels))
@@ -123,20 +132,17 @@ fn extract(module: &Module, kernels: &[Signature]) -> Result<Module> {
 }
 
 fn generate(module: Module, kernels: &[Signature], arch: &str) -> Result<String> {
-    let needed = kernels.iter().filter_map(|kernel| kernel.field("min_arch"));
-    let arch =
-        needed.chain([arch]).max_by_key(|arch| (arch_number(arch), arch.len())).unwrap_or(arch);
-    let machine = Machine::new(arch)?;
+    let arch = arch::asked_for(kernels, arch)?;
     let kernels = &mut kernels.to_vec();
-    finish::finish(&module, &machine, arch, kernels)?;
+    finish::finish(&module, &Machine::new(arch)?, arch, kernels)?;
+    let arch = arch::needed_by(&module, arch);
+    finish::set_target(&module, arch);
+    limits::check_shared_memory(&module, arch)?;
     lines::point_at_callers(&module);
-    let ptx = signature::raise_version(machine.emit(&module)?, kernels);
-    Ok(signature::header(kernels) + &lines::drop_libraries(&ptx))
-}
-
-/// 90 for `sm_90a`.
-fn arch_number(arch: &str) -> u64 {
-    arch.trim_matches(|c: char| !c.is_ascii_digit()).parse().unwrap_or(0)
+    let ptx = signature::raise_version(Machine::new(arch)?.emit(&module)?, kernels);
+    limits::check_local_memory(&module, &ptx)?;
+    let ptx = local_atomics::replace(&lines::drop_libraries(&ptx));
+    Ok(signature::header(kernels) + &ptxas::avoid_miscompilation(&ptx))
 }
 
 fn write(path: &Path, ptx: &str) -> Result<()> {

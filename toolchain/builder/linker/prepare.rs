@@ -21,7 +21,7 @@ pub fn prepare(module: &Module, kernels: &[Signature]) -> Result<()> {
     for function in module.definitions() {
         mark_convergent(function);
         inline_panics(function);
-        if !function.is_kernel() {
+        if !function.is_kernel() && !crate::stack::needs(function) {
             function.make_internal();
         }
     }

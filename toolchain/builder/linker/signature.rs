@@ -50,7 +50,7 @@ pub fn take_all(module: &Module) -> Result<Vec<Signature>> {
 /// The call would reach the kernel, and LLVM would delete it along with all that follows it.
 pub fn check_names(module: &Module) -> Result<()> {
     let mut kernels = module.definitions().filter(|function| function.is_kernel());
-    match kernels.find(|kernel| kernel.all_users().any(|user| user.opcode() == Opcode::CALL)) {
+    match kernels.find(|kernel| kernel.users().any(|user| user.opcode() == Opcode::CALL)) {
         Some(kernel) => Err(format!(
             "the kernel `{}` has the name of a C function that this code needs; rename the kernel",
             kernel.name()

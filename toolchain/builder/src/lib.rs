@@ -33,6 +33,8 @@ mod layouts;
 mod libcuda;
 mod linker;
 mod process;
+#[path = "../linker/ptxas.rs"]
+mod ptxas;
 mod rust_src;
 mod scratch;
 mod sysroot;
@@ -56,6 +58,7 @@ pub use {
     device_library::write_device_library,
     installation::{Installation, set_up},
     jit::{Jit, Library, Sources, loadable_folder},
+    ptxas::avoid_miscompilation,
     target::Target,
 };
 

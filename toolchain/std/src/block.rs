@@ -3,7 +3,7 @@
 use core::ops::Add;
 
 use crate::atomic::{AtomicU32, Ordering};
-use crate::seat::Seat;
+use crate::seat::{Seat, note_position_read};
 use crate::{Plain, platform, thread, warp};
 
 /// Where each warp leaves its result.
@@ -23,10 +23,18 @@ const LARGEST: usize = 32;
 #[inline(always)]
 #[cfg_attr(not(target_os = "cuda"), track_caller)]
 pub fn reduce<T: Plain>(value: T, combine: impl Fn(T, T) -> T) -> T {
+    note_position_read();
+    reduce_threads(value, combine)
+}
+
+/// [`reduce`], without its effect on the default grid.
+#[inline(always)]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub(crate) fn reduce_threads<T: Plain>(value: T, combine: impl Fn(T, T) -> T) -> T {
     const { assert!(size_of::<T>() <= LARGEST && align_of::<T>() <= 16, "the type is too large") };
-    let of_warp = warp::reduce(value, &combine);
+    let of_warp = warp::reduce_lanes(value, &combine);
     let lanes = warp::ballot(true);
-    let is_first_lane = lanes.trailing_zeros() == warp::lane_id();
+    let is_first_lane = lanes.trailing_zeros() == platform::lane_id();
     let number = Seat::current().in_block().0 / warp::WARP_SIZE;
     let scratch = platform::block_scratch();
     // SAFETY: a block has at most 32 warps, and each has its slot. A barrier lies between the last
@@ -58,7 +66,11 @@ pub fn reduce<T: Plain>(value: T, combine: impl Fn(T, T) -> T) -> T {
             && count.is_power_of_two()
             && warps.trailing_ones() == count
         {
-            return warp::reduce_groups(slot(warp::lane_id() & (count - 1)).read(), count, combine);
+            return warp::reduce_groups(
+                slot(platform::lane_id() & (count - 1)).read(),
+                count,
+                combine,
+            );
         }
         warp::set_bits(warps).map(|warp| slot(warp).read()).reduce(combine).unwrap_or(of_warp)
     }

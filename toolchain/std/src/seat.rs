@@ -1,6 +1,21 @@
 //! Who a thread is, for the types that share an array out among threads.
 
-use crate::{Dim3, thread};
+use crate::{Dim3, platform};
+
+/// Says that what the kernel computes may depend on its grid. The link step looks for this call,
+/// and the default grid of a kernel that can reach it has a thread for each element.
+///
+/// [`Seat`] does not call it: the types that use one give the same result with any grid.
+#[inline(always)]
+pub(crate) fn note_position_read() {
+    #[cfg(target_os = "cuda")]
+    {
+        unsafe extern "C" {
+            safe fn ferrokern_reads_position();
+        }
+        ferrokern_reads_position();
+    }
+}
 
 /// A thread's place in its launch. No two threads have the same.
 #[derive(Clone, Copy, PartialEq)]
@@ -15,8 +30,8 @@ pub struct Seat {
 impl Seat {
     #[inline(always)]
     pub fn current() -> Self {
-        let (thread, block) = (thread::thread_idx(), thread::block_idx());
-        Self { thread, threads: thread::block_dim(), block, blocks: thread::grid_dim() }
+        let (thread, block) = (platform::thread_idx(), platform::block_idx());
+        Self { thread, threads: platform::block_dim(), block, blocks: platform::grid_dim() }
     }
 
     /// A block has at most 1024 threads, so this needs no more than 32 bits.

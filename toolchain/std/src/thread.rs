@@ -1,6 +1,9 @@
 //! Where a thread is in its launch, and how the threads of a block meet.
+//!
+//! If a kernel asks for a position or a size here, its default grid has a thread for each element
+//! of its first output, on every device. Otherwise a thread may get many elements.
 
-use crate::seat::Seat;
+use crate::seat::{Seat, note_position_read};
 use crate::{Dim3, platform};
 
 macro_rules! coordinates {
@@ -8,6 +11,7 @@ macro_rules! coordinates {
         #[doc = $doc]
         #[inline(always)]
         pub fn $all() -> Dim3 {
+            note_position_read();
             platform::$all()
         }
 
@@ -66,6 +70,7 @@ pub fn index() -> u32 {
 /// This thread's number in the whole grid, and how many threads that has.
 #[inline(always)]
 pub fn rank_and_count() -> (u64, u64) {
+    note_position_read();
     Seat::current().in_grid()
 }
 

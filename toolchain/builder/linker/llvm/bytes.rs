@@ -20,17 +20,7 @@ impl Type {
     }
 }
 
-unsafe extern "C" {
-    fn LLVMGetNextUse(usage: Ref) -> Ref;
-    fn LLVMGetUser(usage: Ref) -> Ref;
-}
-
 impl Value {
-    pub fn all_users(self) -> impl Iterator<Item = Self> {
-        list(llvm!(LLVMGetFirstUse(self.0)), LLVMGetNextUse)
-            .map(|it| Self(llvm!(LLVMGetUser(it.0))))
-    }
-
     pub fn operands(self) -> impl Iterator<Item = Self> {
         (0..llvm!(LLVMGetNumOperands(self.0)) as u32).map(move |index| self.operand(index))
     }

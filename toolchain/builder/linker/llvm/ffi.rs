@@ -103,6 +103,30 @@ unsafe extern "C" {
     pub fn LLVMSetVolatile(access: Ref, volatile: c_int);
     pub fn LLVMInstructionEraseFromParent(instruction: Ref);
 
+    pub fn LLVMGetNextUse(usage: Ref) -> Ref;
+    pub fn LLVMGetUser(usage: Ref) -> Ref;
+    pub fn LLVMIsAInstruction(value: Ref) -> Ref;
+    pub fn LLVMGetInstructionParent(instruction: Ref) -> Ref;
+    pub fn LLVMGetBasicBlockParent(block: Ref) -> Ref;
+    pub fn LLVMGetNumArgOperands(call: Ref) -> c_uint;
+    pub fn LLVMGetInlineAsmAsmString(assembly: Ref, len: &mut usize) -> Text;
+
+    pub fn LLVMConstStringInContext2(context: Ref, text: Text, len: usize, no_nul: c_int) -> Ref;
+    pub fn LLVMConstStructInContext(
+        context: Ref,
+        fields: *const Ref,
+        count: c_uint,
+        packed: c_int,
+    ) -> Ref;
+    pub fn LLVMSetGlobalConstant(global: Ref, is_constant: c_int);
+    pub fn LLVMGetModuleDataLayout(module: Ref) -> Ref;
+    pub fn LLVMABISizeOfType(layout: Ref, ty: Ref) -> u64;
+    pub fn LLVMGetPointerAddressSpace(ty: Ref) -> c_uint;
+    pub fn LLVMSetValueName2(value: Ref, name: Text, len: usize);
+    pub fn LLVMSetFunctionCallConv(function: Ref, convention: c_uint);
+
+    pub fn LLVMDILocationGetLine(location: Ref) -> c_uint;
+    pub fn LLVMDILocationGetColumn(location: Ref) -> c_uint;
     pub fn LLVMInstructionGetDebugLoc(instruction: Ref) -> Ref;
     pub fn LLVMInstructionSetDebugLoc(instruction: Ref, location: Ref);
     pub fn LLVMDILocationGetInlinedAt(location: Ref) -> Ref;

@@ -15,6 +15,14 @@ impl Location {
         Self::new(llvm!(LLVMDILocationGetInlinedAt(self.0)))
     }
 
+    pub fn line(self) -> u32 {
+        llvm!(LLVMDILocationGetLine(self.0))
+    }
+
+    pub fn column(self) -> u32 {
+        llvm!(LLVMDILocationGetColumn(self.0))
+    }
+
     pub fn file(self) -> String {
         let (file, mut len) = (llvm!(LLVMDIScopeGetFile(LLVMDILocationGetScope(self.0))), 0);
         let directory = owned_bytes(llvm!(LLVMDIFileGetDirectory(file, &mut len)), len as usize);

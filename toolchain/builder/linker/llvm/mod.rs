@@ -21,22 +21,30 @@ macro_rules! llvm {
 mod builder;
 mod bytes;
 mod ffi;
+mod global;
 mod location;
 mod module;
+mod uses;
 mod value;
 
 pub use builder::Builder;
+pub use location::Location;
 pub use module::{Machine, Module};
 pub use value::{Type, Value};
 
 const UNNAMED: Text = c"".as_ptr();
 
+/// The calling convention of a kernel.
+const PTX_KERNEL: u32 = 71;
+
 /// The attribute index of a function or call itself. Parameters count from one.
 pub const FUNCTION: u32 = u32::MAX;
 
 pub enum Space {
+    Generic = 0,
     Global = 1,
     Shared = 3,
+    Constant = 4,
 }
 
 #[derive(PartialEq)]

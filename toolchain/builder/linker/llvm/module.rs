@@ -7,7 +7,7 @@ use crate::Result;
 
 const TRIPLE: &CStr = c"nvptx64-nvidia-cuda";
 
-pub struct Module(Ref);
+pub struct Module(pub(super) Ref);
 
 impl Module {
     /// Reads bitcode into a new context, so that each thread can have its own.
@@ -85,7 +85,7 @@ impl Module {
         Builder(builder, self)
     }
 
-    fn context(&self) -> Ref {
+    pub(super) fn context(&self) -> Ref {
         llvm!(LLVMGetModuleContext(self.0))
     }
 }

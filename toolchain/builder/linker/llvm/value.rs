@@ -127,7 +127,6 @@ impl Value {
     }
 
     pub fn is_kernel(self) -> bool {
-        const PTX_KERNEL: u32 = 71;
         llvm!(LLVMGetFunctionCallConv(self.0)) == PTX_KERNEL
     }
 

@@ -54,6 +54,15 @@ fn a_cluster_size_reaches_the_entry_point() {
 }
 
 #[test]
+fn the_target_rises_to_what_the_instructions_need() {
+    kernel("implies_ampere").assert_has(".target sm_80");
+    kernel("implies_hopper").assert_has(".target sm_90");
+    kernel("implies_hopper").assert_lacks("sm_90a");
+    kernel("implies_hopper").assert_has(".reqnctapercluster 2, 1, 1");
+    kernel("implies_wgmma").assert_has(".target sm_90a");
+}
+
+#[test]
 fn the_header_describes_the_kernel() {
     let expected = [
         "ferrokern-ptx 2",

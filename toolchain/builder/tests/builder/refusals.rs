@@ -76,6 +76,48 @@ fn a_shared_static_with_an_initial_value() {
 }
 
 #[test]
+fn more_static_shared_memory_than_a_gpu_has() {
+    // Each kernel has its own 48 KiB, and `block::sum` takes some of that.
+    assert_refused(
+        "#[inline(never)] fn tile() -> *mut u32 { shared_array![u32; 12288] }
+        #[kernel] pub unsafe fn fits(i: usize) { unsafe { tile().add(i).write_volatile(1) } }
+        #[kernel] pub unsafe fn sums(i: usize) { unsafe { tile().add(i).write_volatile(block::sum(1)) } }",
+        &["`sums` has", "static shared memory", "48 KiB", "dynamic_shared_mem"],
+    );
+}
+
+#[test]
+fn more_local_memory_than_a_gpu_has() {
+    assert_refused(
+        "use core::hint::black_box;
+        #[inline(never)] fn inner() { black_box(&mut [0u8; 300 << 10]); }
+        #[kernel] pub fn fits() { inner() }
+        #[kernel] pub fn outer() { black_box(&mut [0u8; 300 << 10]); inner() }",
+        &["`outer` has 614", "local memory is 512 KiB"],
+    );
+}
+
+#[test]
+fn options_that_no_gpu_can_meet() {
+    for (options, phrase) in [
+        ("max_block_threads = 0", "`max_block_threads = 0`, but it must be from 1"),
+        ("max_block_threads = 32, min_blocks = 0", "`min_blocks = 0`, but it must be from 1"),
+        ("cluster_blocks = 9", "`cluster_blocks = 9`, but it must be from 1 to 8"),
+        ("min_arch = \"sm_81\"", "`min_arch` is sm_81, but it must be one of sm_75, sm_80"),
+    ] {
+        assert_refused(&format!("#[kernel({options})] pub fn idle() {{}}"), &[phrase]);
+    }
+}
+
+#[test]
+fn a_register_count_that_hopper_lacks() {
+    assert_refused(
+        "#[kernel] pub unsafe fn idle() { cuda_std::hopper::warpgroup::claim_registers::<100>() }",
+        &["a multiple of 8, from 24 to 256"],
+    );
+}
+
+#[test]
 fn a_function_that_nothing_defines() {
     assert_refused(
         "unsafe extern \"C\" { safe fn read_the_clock(); }

@@ -1,4 +1,4 @@
-//! Instructions of Ampere GPUs and later ones, for kernels with `min_arch = "sm_80"`.
+//! Instructions of Ampere GPUs and later ones. A module that uses one is compiled for `sm_80`.
 //!
 //! The simulator runs them too.
 

@@ -1,4 +1,5 @@
-//! Instructions of Hopper GPUs (H100, H200), for kernels with `min_arch = "sm_90a"`.
+//! Instructions of Hopper GPUs (H100, H200). A module that uses one is compiled for `sm_90`, or for
+//! `sm_90a` if it uses `wgmma` or moves registers between warpgroups.
 //!
 //! They compile for the CPU, but panic there: the simulator does not run them.
 //!

@@ -15,13 +15,14 @@ pub unsafe fn sync(id: u32) {
     unsafe { ptx!("bar.sync {}, {};", in(reg32) id, const THREADS) }
 }
 
-/// Gives up registers, down to `REGISTERS` per thread, for other warpgroups to take.
+/// Gives up registers, down to `REGISTERS` per thread, for other warpgroups to take. That is a
+/// multiple of 8, from 24 to 256.
 ///
 /// # Safety
-/// All of the warpgroup must make this call, in a kernel with `max_block_threads`. `REGISTERS`
-/// must be a multiple of 8 from 24 up.
+/// All of the warpgroup must make this call, in a kernel with `max_block_threads`.
 #[inline(always)]
 pub unsafe fn release_registers<const REGISTERS: u32>() {
+    const { check_register_count(REGISTERS) };
     // SAFETY: the caller's promise.
     unsafe { ptx!("setmaxnreg.dec.sync.aligned.u32 {};", const REGISTERS) }
 }
@@ -32,8 +33,16 @@ pub unsafe fn release_registers<const REGISTERS: u32>() {
 /// As for [`release_registers`], and others must release enough.
 #[inline(always)]
 pub unsafe fn claim_registers<const REGISTERS: u32>() {
+    const { check_register_count(REGISTERS) };
     // SAFETY: the caller's promise.
     unsafe { ptx!("setmaxnreg.inc.sync.aligned.u32 {};", const REGISTERS) }
+}
+
+const fn check_register_count(registers: u32) {
+    assert!(
+        matches!(registers, 24..=256) && registers.is_multiple_of(8),
+        "a thread's registers must be a multiple of 8, from 24 to 256"
+    );
 }
 
 /// Stores four 8 x 8 matrices of 16-bit values, which a warp holds as it holds accumulators:

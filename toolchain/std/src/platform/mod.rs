@@ -23,6 +23,8 @@ mod panic;
 #[cfg(target_os = "cuda")]
 pub mod print;
 #[cfg(target_os = "cuda")]
+mod stack;
+#[cfg(target_os = "cuda")]
 mod symbols;
 
 pub(crate) use current::*;

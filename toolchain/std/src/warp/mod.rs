@@ -11,6 +11,7 @@ pub use masked::*;
 
 use crate::Plain;
 use crate::platform::{self, Shuffle};
+use crate::seat::note_position_read;
 
 /// The number of lanes in a warp.
 pub const WARP_SIZE: u32 = 32;
@@ -20,6 +21,7 @@ const ALL_LANES: u32 = u32::MAX;
 /// This thread's position in its warp.
 #[inline(always)]
 pub fn lane_id() -> u32 {
+    note_position_read();
     platform::lane_id()
 }
 
@@ -29,7 +31,7 @@ pub fn lane_id() -> u32 {
 #[inline(always)]
 pub fn sync_warp(mask: u32) {
     // PTX leaves the instruction undefined for such a lane. The first test folds away the second.
-    if mask == ALL_LANES || mask.wrapping_shr(lane_id()) & 1 == 1 {
+    if mask == ALL_LANES || mask.wrapping_shr(platform::lane_id()) & 1 == 1 {
         platform::sync_warp(mask);
     }
 }
@@ -84,7 +86,8 @@ pub fn reduce_groups<T: Plain>(mut value: T, width: u32, combine: impl Fn(T, T) 
     while flip < width {
         let (other, _) = platform::shuffle(Shuffle::Xor, ALL_LANES, value, flip, WARP_SIZE);
         // Both lanes put the lower one first, so they agree even if `combine` does not commute.
-        let (low, high) = if lane_id() & flip == 0 { (value, other) } else { (other, value) };
+        let (low, high) =
+            if platform::lane_id() & flip == 0 { (value, other) } else { (other, value) };
         value = combine(low, high);
         flip *= 2;
     }
@@ -94,6 +97,13 @@ pub fn reduce_groups<T: Plain>(mut value: T, width: u32, combine: impl Fn(T, T) 
 /// Combines the values of all lanes that have not ended, in a fixed order, and gives each the result.
 #[inline(always)]
 pub fn reduce<T: Plain>(value: T, combine: impl Fn(T, T) -> T) -> T {
+    note_position_read();
+    reduce_lanes(value, combine)
+}
+
+/// [`reduce`], without its effect on the default grid.
+#[inline(always)]
+pub(crate) fn reduce_lanes<T: Plain>(value: T, combine: impl Fn(T, T) -> T) -> T {
     match ballot(true) {
         ALL_LANES => reduce_groups(value, WARP_SIZE, combine),
         // An absent lane cannot pass values on, so each of the others reads them all itself.

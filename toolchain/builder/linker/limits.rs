@@ -1,0 +1,101 @@
+//! Refuses kernels that no GPU could load or launch. Otherwise they would pass on `cpu` and `sim`,
+//! and fail only on a machine that has one.
+
+use std::collections::HashMap;
+
+use crate::Result;
+use crate::calls::{CallGraph, dependents};
+use crate::llvm::{Module, Space, Value};
+use crate::signature::Signature;
+
+/// The options of `#[kernel]` that count something, and the largest value of each. The first two
+/// only guide the use of registers, and ptxas ignores a value that the GPU cannot reach.
+const OPTIONS: [(&str, u32); 3] = [
+    ("max_block_threads", i32::MAX as u32),
+    ("min_blocks", i32::MAX as u32),
+    ("cluster_blocks", 8),
+];
+
+const KIB: u64 = 1024;
+const MOST_LOCAL_BYTES: u64 = 512 * KIB;
+
+pub fn check_options(kernel: &Signature) -> Result<()> {
+    for (option, most) in OPTIONS {
+        if let Some(value) = kernel.field(option)
+            && !value.parse().is_ok_and(|count| (1..=most).contains(&count))
+        {
+            return Err(format!(
+                "the kernel `{}` has `{option} = {value}`, but it must be from 1 to {most}",
+                kernel.symbol
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// `module` must be optimised, since a static that is never used takes no room.
+pub fn check_shared_memory(module: &Module, arch: &str) -> Result<()> {
+    let most = if arch == "sm_90a" { 227 * KIB } else { 48 * KIB };
+    let statics = module.globals().filter(|global| global.is_in(Space::Shared));
+    let statics: Vec<_> = statics
+        .filter(|global| !global.is_declaration())
+        .map(|global| (global, dependents(global)))
+        .collect();
+    for kernel in module.definitions().filter(|function| function.is_kernel()) {
+        let used = statics.iter().filter(|(_, dependents)| dependents.contains(&kernel));
+        let bytes = used.fold(0u64, |end, &(global, _)| {
+            end.next_multiple_of(global.alignment().max(1).into()) + module.size_of_global(global)
+        });
+        if bytes > most {
+            return Err(format!(
+                "the kernel `{}` has {bytes} bytes of static shared memory, but the limit is {} KiB \
+                 ({most} bytes). For more, use `dynamic_shared_mem` and launch with `shared_bytes`",
+                kernel.name(),
+                most / KIB
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// `ptx` is what `module` became. Only it has the size of each frame, because the back end lets
+/// locals with separate lifetimes share their room.
+pub fn check_local_memory(module: &Module, ptx: &str) -> Result<()> {
+    // The back end numbers the frames as the module orders its functions.
+    let (functions, graph) = (module.definitions().collect::<Vec<_>>(), CallGraph::new(module));
+    let frame = |line: &str| {
+        let (_, name) = line.strip_prefix("\t.local")?.split_once("__local_depot")?;
+        let (number, bytes) = name.strip_suffix("];")?.split_once('[')?;
+        Some((*functions.get(number.parse::<usize>().ok()?)?, bytes.parse().ok()?))
+    };
+    let (frames, mut known) = (ptx.lines().filter_map(frame).collect(), HashMap::new());
+    for &kernel in functions.iter().filter(|function| function.is_kernel()) {
+        let bytes = deepest_stack(kernel, &graph, &frames, &mut known);
+        if bytes > MOST_LOCAL_BYTES {
+            return Err(format!(
+                "the kernel `{}` has {bytes} bytes of local variables, but the limit on a thread's \
+                 local memory is {} KiB ({MOST_LOCAL_BYTES} bytes). Pass large arrays as arguments",
+                kernel.name(),
+                MOST_LOCAL_BYTES / KIB
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// The bytes of the longest chain of calls from `function`. A recursive call counts as nothing.
+fn deepest_stack(
+    function: Value,
+    graph: &CallGraph,
+    frames: &HashMap<Value, u64>,
+    known: &mut HashMap<Value, u64>,
+) -> u64 {
+    if let Some(&bytes) = known.get(&function) {
+        return bytes;
+    }
+    known.insert(function, 0);
+    let below = graph.callees(function).map(|f| deepest_stack(f, graph, frames, known)).max();
+    let bytes = frames.get(&function).unwrap_or(&0) + below.unwrap_or(0);
+    known.insert(function, bytes);
+    bytes
+}

@@ -1,0 +1,33 @@
+//! How values refer to each other.
+
+use super::*;
+
+impl Value {
+    /// The instructions, constants and globals that have this value as an operand.
+    pub fn users(self) -> impl Iterator<Item = Self> {
+        list(llvm!(LLVMGetFirstUse(self.0)), LLVMGetNextUse)
+            .map(|it| Self(llvm!(LLVMGetUser(it.0))))
+    }
+
+    /// The function that this value is in, if it is an instruction.
+    pub fn enclosing_function(self) -> Option<Self> {
+        let instruction = Self::new(llvm!(LLVMIsAInstruction(self.0)))?;
+        Some(Self(llvm!(LLVMGetBasicBlockParent(LLVMGetInstructionParent(instruction.0)))))
+    }
+
+    pub fn is_function(self) -> bool {
+        !llvm!(LLVMIsAFunction(self.0)).is_null()
+    }
+
+    /// The arguments of a call.
+    pub fn arguments(self) -> impl Iterator<Item = Self> {
+        (0..llvm!(LLVMGetNumArgOperands(self.0))).map(move |index| self.operand(index))
+    }
+
+    /// The template, if this value is inline assembly.
+    pub fn assembly_text(self) -> Option<String> {
+        let mut len = 0;
+        self.is_inline_assembly()
+            .then(|| owned_bytes(llvm!(LLVMGetInlineAsmAsmString(self.0, &mut len)), len))
+    }
+}

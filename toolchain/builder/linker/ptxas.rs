@@ -1,0 +1,104 @@
+//! Rewrites the PTX instructions that ptxas, and so the driver, compiles against Rust's rules.
+//!
+//! ptxas 13.0 assumes that negating a signed integer never wraps. It computes `neg.s16` and
+//! `abs.s16` in 32 bits and leaves 32768 in the register, as it does for a `sub.s16` whose first
+//! operand it finds to be zero. It also takes the result of `abs` at any width to be positive, so
+//! that `i32::MIN.wrapping_abs() < 0` is false. The unsigned subtraction has none of these faults.
+//!
+//! `neg` and `abs` of a float NaN give any NaN, where Rust changes only the sign. That shows in
+//! `copysign` and `to_bits`, so bit operations replace them, unless only arithmetic uses the result.
+//! There they cost nothing, and the sign of the NaN is lost anyway.
+//!
+//! LLVM computes 8-bit integers and packed pairs with the same 16-bit instructions, and it creates
+//! some of them only while it selects instructions. That is why this works on the text.
+//!
+//! The builder's library includes this file too, for PTX that was built earlier or elsewhere.
+
+use std::collections::HashSet;
+
+/// `ptx` without those instructions. Each line keeps its number.
+pub fn avoid_miscompilation(ptx: &str) -> String {
+    let mut mended = String::with_capacity(ptx.len());
+    for function in ptx.split_inclusive("\n}\n") {
+        let read_as_bits = function.lines().flat_map(inputs_read_as_bits).collect();
+        for line in function.lines() {
+            mended.push_str(replacement(line, &read_as_bits).as_deref().unwrap_or(line));
+            mended.push('\n');
+        }
+    }
+    mended
+}
+
+/// The opcode, the first operand, the other operands, and what follows the semicolon.
+fn parse(line: &str) -> Option<[&str; 4]> {
+    let (opcode, rest) = line.trim_start().split_once(char::is_whitespace)?;
+    let (operands, rest) = rest.split_once(';')?;
+    let (result, inputs) = operands.split_once(',')?;
+    Some([opcode, result.trim(), inputs.trim(), rest])
+}
+
+fn inputs_read_as_bits(line: &str) -> impl Iterator<Item = &str> {
+    const ARITHMETIC: [&str; 16] = [
+        "add", "sub", "mul", "fma", "div", "rcp", "sqrt", "rsqrt", "min", "max", "setp", "cvt",
+        "ex2", "lg2", "sin", "cos",
+    ];
+    let is_arithmetic = |opcode: &str| {
+        (opcode.ends_with(".f32") || opcode.ends_with(".f64"))
+            && opcode.split_once('.').is_some_and(|(name, _)| ARITHMETIC.contains(&name))
+    };
+    let inputs = match parse(line) {
+        Some([opcode, ..]) if is_arithmetic(opcode) => "",
+        Some([_, _, inputs, ""]) => inputs,
+        _ => line,
+    };
+    inputs.split(|c: char| c != '%' && !c.is_ascii_alphanumeric()).filter(|it| it.starts_with('%'))
+}
+
+fn replacement(line: &str, read_as_bits: &HashSet<&str>) -> Option<String> {
+    let [opcode, result, inputs, rest] = parse(line)?;
+    let instructions = match opcode {
+        "neg.s16" => format!("sub.u16 {result}, 0, {inputs};"),
+        "sub.s16" => format!("sub.u16 {result}, {inputs};"),
+        "abs.s16" | "abs.s32" | "abs.s64" => {
+            let bits = &opcode["abs.s".len()..];
+            format!(
+                "{{ .reg .pred %is_negative; .reg .b{bits} %negated; \
+                 setp.lt.s{bits} %is_negative, {inputs}, 0; sub.u{bits} %negated, 0, {inputs}; \
+                 selp.b{bits} {result}, %negated, {inputs}, %is_negative; }}"
+            )
+        }
+        _ if !read_as_bits.contains(result) => return None,
+        "neg.f32" => format!("xor.b32 {result}, {inputs}, 0x80000000;"),
+        "abs.f32" => format!("and.b32 {result}, {inputs}, 0x7fffffff;"),
+        "neg.f64" => format!("xor.b64 {result}, {inputs}, 0x8000000000000000;"),
+        "abs.f64" => format!("and.b64 {result}, {inputs}, 0x7fffffffffffffff;"),
+        _ => return None,
+    };
+    Some(format!("\t{instructions}{rest}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::avoid_miscompilation;
+
+    #[test]
+    fn only_the_faulty_instructions_change_and_only_once() {
+        let kept = "// neg.s16 a, b;\n\tneg.s32 \t%r1, %r2;\n\tabs.f32 \t%r1, %r2;\n";
+        let faulty =
+            "\tneg.s16 \t%rs1, %rs2; // x\n\tsub.s16 %rs1, 3, %rs2;\nabs.s64 %rd1, %rd2;\n";
+        let mended = avoid_miscompilation(&format!("{kept}{faulty}"));
+        let lines: Vec<_> = mended.strip_prefix(kept).unwrap().lines().collect();
+        assert_eq!(lines[..2], ["\tsub.u16 %rs1, 0, %rs2; // x", "\tsub.u16 %rs1, 3, %rs2;"]);
+        assert!(lines[2].ends_with("selp.b64 %rd1, %negated, %rd2, %is_negative; }"));
+        assert_eq!(avoid_miscompilation(&mended), mended);
+    }
+
+    #[test]
+    fn a_float_keeps_its_bits_unless_only_arithmetic_reads_them() {
+        let before = |reader| avoid_miscompilation(&format!("\tneg.f32 %r1, %r2;\n\t{reader};\n"));
+        assert!(before("fma.rn.f32 %r3, %r1, %r1, %r2").starts_with("\tneg.f32"));
+        for reader in ["copysign.f32 %r3, %r1, %r2", "st.global.v2.b32 [%rd1], {%r2, %r1}"] {
+            assert!(before(reader).starts_with("\txor.b32 %r1, %r2, 0x80000000;"));
+        }
+    }
+}
