@@ -274,3 +274,13 @@ def test_a_filled_cache_serves_another_folder_without_rust(crate, tmp_path):
     assert without_rust(f"pickle.loads({pickle.dumps(module)!r})", **home) == 101
     write(copy, {"more.txt": "2"})
     assert without_rust(load, **home) is None
+
+
+def test_a_pickle_that_holds_only_files_still_runs(crate):
+    # The first release stored nothing else.
+    folder = crate(GENERATED, {"build.rs": script(READ_FILE), "tile.txt": "16"})
+    restore, (_, name, ptx, _) = fk.load(folder).__reduce__()
+    names = ["Cargo.toml", "src/lib.rs", "build.rs", "tile.txt"]
+    files = [(name, (folder / name).read_bytes()) for name in names]
+    shutil.rmtree(folder)
+    assert on_cpu(restore(1, name, ptx, files)) == 16
