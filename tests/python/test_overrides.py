@@ -30,6 +30,9 @@ class Percent(np.ndarray):
     def __array_function__(self, function, types, arguments, keywords):
         return super().__array_function__(function, types, fractions(arguments), keywords)
 
+    def __float__(self):
+        return float(fractions(self))
+
 
 class Wrapper:
     """It is no ndarray and has no operators. Like pint's, it forwards other attributes."""
@@ -57,6 +60,12 @@ def test_in_place_operators(device, name):
     x = fk.asarray(VALUES, device=device)
     assert getattr(operator, f"i{name}")(x, percent()) is x
     assert_same(x, getattr(operator, name)(VALUES, fractions(percent())))
+
+
+def test_an_element_is_assigned_as_a_number(device):
+    x = fk.zeros(2, device=device)
+    x[0] = percent()[0, 0, ...]
+    assert x.tolist() == [0.5, 0]
 
 
 def test_a_comparison(device):

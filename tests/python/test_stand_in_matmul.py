@@ -65,6 +65,32 @@ def test_a_16_bit_product_has_the_cut_that_it_is_named_for(simulate, cut, by_col
     assert len(sums) == len(split)
 
 
+@pytest.mark.parametrize(("card", "family"), [(90, "hopper"), (80, "mma")])
+def test_tensor_cores_add_a_bias_and_keep_their_sums_in_one_launch(simulate, card, family):
+    kernels = simulate(
+        """
+        from ferrokern._native import matmul_bias
+
+        a, b, out = (fk.empty(shape, "f2") for shape in [(1536, 256), (256, 1536), (1536, 1536)])
+        wide = fk.empty(out.shape, "f4")
+        print(*kernels_of(lambda: matmul_bias(a, b, b[0], out)), sep="\\n")
+        print(*kernels_of(lambda: fk.matmul(a, b, out=wide)), sep="\\n")
+        """,
+        ARCH=card,
+    )
+    assert [kernel.split("_")[1] for kernel in kernels] == [family] * 2
+
+
+def test_hopper_pads_the_sums_that_it_keeps_for_a_ragged_result(simulate):
+    product, copy = simulate(
+        """
+        a, wide = fk.empty((1000, 256), "f2"), fk.empty((1000, 1000), "f4")
+        print(*kernels_of(lambda: fk.matmul(a, a.T, out=wide)), sep="\\n")
+        """
+    )
+    assert (product.split("_")[1], copy) == ("hopper", "matmul_sum_splits_f32")
+
+
 @pytest.mark.parametrize("tile", PLANE_CUTS)
 def test_a_float32_product_is_cut_into_planes_by_one_launch(simulate, tile):
     _zeroing, cutting, product, fallback = kernels_for(simulate, PLANE_CUTS[tile], "float32")

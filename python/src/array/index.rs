@@ -1,16 +1,60 @@
 //! Basic indexing, and `reshape`'s argument.
 
-use ferrokern::untyped::{DType, DynArray, Kind};
+use ferrokern::untyped::{DynArray, Kind, ops};
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyEllipsis, PySlice, PyTuple};
 
+use super::{Array, Object};
 use crate::constructors::parse_lengths;
 use crate::errors::{OrRaise, type_name};
-use crate::imported;
+use crate::operand::Reading;
+use crate::sharing::{self, Use};
+use crate::{call, imported, numpy_arrays, overrides};
+
+/// `array[index]`.
+pub fn get(array: &DynArray, index: &Object<'_>) -> PyResult<Array> {
+    let view = Array(view(array, index)?);
+    // A view of one element would follow later writes, and so spoil `x[0], x[1] = x[1], x[0]`.
+    if is_element(&view.0, index) {
+        return Ok(Array(view.copy(index.py())?.0.into_element_copy()));
+    }
+    Ok(view)
+}
+
+/// `array[index] = value`.
+pub fn set<'py>(array: &DynArray, index: &Object<'py>, value: &Object<'py>) -> PyResult<()> {
+    let (py, target) = (index.py(), view(array, index)?);
+    let value = if target.dtype().kind() == Kind::Signed
+        && value.get_type().is_subclass(imported!(py, "numpy", "number")?)?
+    {
+        // NumPy checks that its scalars fit a signed dtype, as we check Python's numbers.
+        value.call_method0("item")?
+    } else if is_element(&target, index) && overrides::has_own_rules(value)? {
+        // NumPy asks such a value to become a number, so that 50 percent is a half.
+        let (element, _) = numpy_arrays::empty(py, &[], target.dtype())?;
+        element.set_item((), value)?;
+        element.into_any()
+    } else {
+        value.clone()
+    };
+    let operand = Reading { dtype: Some(target.dtype()), ..Reading::input(None).or_number() }
+        .read(&value, "value")?;
+    let stream = call::choose_stream(py, [&operand].into_iter(), Some(target.device()))?;
+    let (uses, value) =
+        (operand.used(false).into_iter().chain([Use::write(&target)]), operand.get());
+    sharing::run(py, &stream, uses, || ops::assign(&stream, &target, value))
+}
+
+/// Whether `index`, which gave `view`, names a single element. A `...` asks for a view even of that.
+fn is_element(view: &DynArray, index: &Object<'_>) -> bool {
+    let is_ellipsis = |part: &Object<'_>| part.is_instance_of::<PyEllipsis>();
+    let has_ellipsis = |parts: &Bound<'_, PyTuple>| parts.iter().any(|part| is_ellipsis(&part));
+    view.rank() == 0 && !is_ellipsis(index) && !index.cast::<PyTuple>().is_ok_and(has_ellipsis)
+}
 
 /// The view that `array[index]` reads or writes.
-pub fn view(array: &DynArray, index: &Bound<'_, PyAny>) -> PyResult<DynArray> {
+fn view(array: &DynArray, index: &Bound<'_, PyAny>) -> PyResult<DynArray> {
     let parts: Vec<_> = index
         .cast::<PyTuple>()
         .map_or_else(|_| vec![index.clone()], |parts| parts.iter().collect());
@@ -52,21 +96,6 @@ pub fn view(array: &DynArray, index: &Bound<'_, PyAny>) -> PyResult<DynArray> {
         }
     }
     new_axes.into_iter().try_fold(view, |view, axis| view.insert_axis(axis)).or_raise()
-}
-
-/// Whether the index has a `...`, which asks for a view even of a single element.
-pub fn has_ellipsis(index: &Bound<'_, PyAny>) -> bool {
-    let is_ellipsis = |part: &Bound<'_, PyAny>| part.is_instance_of::<PyEllipsis>();
-    let among = |parts: &Bound<'_, PyTuple>| parts.iter().any(|part| is_ellipsis(&part));
-    is_ellipsis(index) || index.cast::<PyTuple>().is_ok_and(among)
-}
-
-/// The value to assign to an array of `dtype`. NumPy checks that its own scalars fit a signed integer
-/// dtype, so they become Python numbers, which are checked too.
-pub fn checked_scalar<'py>(value: &Bound<'py, PyAny>, dtype: DType) -> PyResult<Bound<'py, PyAny>> {
-    let is_checked = dtype.kind() == Kind::Signed
-        && value.get_type().is_subclass(imported!(value.py(), "numpy", "number")?)?;
-    if is_checked { value.call_method0("item") } else { Ok(value.clone()) }
 }
 
 fn integer(part: &Bound<'_, PyAny>) -> PyResult<isize> {

@@ -14,9 +14,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule, PyDict, PyTuple};
 
 use crate::errors::OrRaise;
-use crate::operand::Reading;
-use crate::sharing::{self, Use};
-use crate::{call, cuda_array_interface, dlpack, dtypes, functions, imported, stream};
+use crate::sharing;
+use crate::{cuda_array_interface, dlpack, dtypes, functions, imported, stream};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -214,25 +213,11 @@ impl Array {
     }
 
     fn __getitem__(&self, index: &Object<'_>) -> PyResult<Self> {
-        let view = Self(index::view(&self.0, index)?);
-        // A view of one element would follow later writes, and so spoil `x[0], x[1] = x[1], x[0]`.
-        if view.0.rank() == 0 && !index::has_ellipsis(index) {
-            return Ok(Self(view.copy(index.py())?.0.into_element_copy()));
-        }
-        Ok(view)
+        index::get(&self.0, index)
     }
 
     fn __setitem__(&self, index: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
-        let (py, target) = (index.py(), index::view(&self.0, index)?);
-        let value = index::checked_scalar(value, target.dtype())?;
-        let operand = Reading { dtype: Some(target.dtype()), ..Reading::input(None).or_number() }
-            .read(&value, "value")?;
-        let (stream, value) = (
-            call::choose_stream(py, [&operand].into_iter(), Some(target.device()))?,
-            operand.get(),
-        );
-        let uses = operand.used(false).into_iter().chain([Use::write(&target)]);
-        sharing::run(py, &stream, uses, || ops::assign(&stream, &target, value))
+        index::set(&self.0, index, value)
     }
 
     fn __delitem__(&self, _index: &Object<'_>) -> PyResult<()> {
