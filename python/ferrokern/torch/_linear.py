@@ -17,7 +17,8 @@ def _outputs(a: Tensor, b: Tensor, bias: Tensor) -> Tensor:
 
 
 def _launch(a: Tensor, b: Tensor, bias: Tensor, out: Tensor) -> None:
-    _native.matmul_bias(*(_builtins.converted(x, out.dtype) for x in (a, b, bias)), out)
+    a, b, bias = (_builtins.converted(x, out.dtype) for x in (a, b, bias))
+    _native.matmul_bias(a, b, bias, out)
 
 
 def _setup(ctx: Any, inputs: tuple[Tensor, Tensor, Tensor], output: Tensor) -> None:
