@@ -4,6 +4,7 @@ The native module checks the result against the parameter, so a wrong size or sh
 """
 
 import ctypes
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -16,7 +17,10 @@ from ferrokern._native import Field
 
 # A value may go to a parameter of its own kind, or of a later one.
 _KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "V": 2}
-_BUFFERS = (memoryview, ctypes.Structure, ctypes.Union, ctypes.Array)
+_BYTES = (bytes, bytearray)
+_STRUCTURES = (ctypes.Structure, ctypes.Union)
+_BUFFERS = (memoryview, ctypes.Array)
+_NUMPY = (np.ndarray, np.generic)
 
 
 class _Parameter(NamedTuple):
@@ -30,8 +34,10 @@ class _Parameter(NamedTuple):
     layout: Field | None
 
     @property
-    def is_raw(self) -> bool:
-        """Whether it is `[u8; N]`, which is how a signature for foreign PTX writes a struct."""
+    def takes_any_bytes(self) -> bool:
+        """Whether only its size is known. A foreign signature has `[u8; N]` for a struct."""
+        if self.dtype is None:
+            return self.layout is None
         return self.is_by_value and self.dtype == "uint8" and len(self.lengths) == 1
 
     def refusal(self, found: str) -> str:
@@ -39,19 +45,21 @@ class _Parameter(NamedTuple):
 
 
 def convert(value: Any, facts: tuple[Any, ...]) -> Any:
-    parameter = _Parameter(*facts)
-    if isinstance(value, bytes | bytearray):
+    if isinstance(value, _BYTES):
         return bytes(value)
-    if isinstance(value, _BUFFERS):
-        value = _contents(value, parameter)
-        if isinstance(value, bytes):
-            return value
+    if isinstance(value, _STRUCTURES):
+        _check_structure(facts, type(value))
+        return bytes(value)
+    if isinstance(value, _NUMPY) and value.dtype.names is not None:
+        is_by_value = _check_records(facts, value.dtype).is_by_value
+        return value.tobytes() if is_by_value else np.asarray(value)[..., None].view(np.uint8)
+    parameter = _Parameter(*facts)
     layout = parameter.layout
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, _BUFFERS):
+        return convert(_contents(value, parameter), facts)
+    if isinstance(value, _NUMPY):
         if layout is not None and value.dtype.kind == "c":
-            value = np.asarray(value).view(_records.complex_as_record(value.dtype))
-        if value.dtype.names is not None:
-            return _struct_bytes(np.asarray(value), parameter)
+            return convert(np.asarray(value).view(_records.complex_as_record(value.dtype)), facts)
         if value.ndim == 0:
             value = value.item()
         elif layout is not None:
@@ -67,13 +75,12 @@ def convert(value: Any, facts: tuple[Any, ...]) -> Any:
 
 def _contents(value: Any, parameter: _Parameter) -> Any:
     """A buffer as a NumPy array, so that its type is checked; or as bytes, if it has none."""
-    is_unknown = parameter.dtype is None and parameter.layout is None
-    if is_unknown or parameter.is_raw or not parameter.is_by_value:
+    if parameter.takes_any_bytes or not parameter.is_by_value:
         return bytes(value)
     if isinstance(value, memoryview):
         array = np.asarray(value)
     else:
-        array = np.frombuffer(value, _records.dtype_of(type(value)))[0, ...]
+        array = np.frombuffer(value, _records.dtype_of(type(value)))[0]
     return bytes(value) if array.dtype in (np.uint8, "S1") else array
 
 
@@ -86,11 +93,19 @@ def _number(value: object, parameter: _Parameter) -> Any:
     return value
 
 
-def _struct_bytes(records: NDArray[Any], parameter: _Parameter) -> Any:
-    dtype, size = records.dtype, records.dtype.itemsize
+@functools.lru_cache(maxsize=256)
+def _check_structure(facts: tuple[Any, ...], ctype: Any) -> None:
+    if not _Parameter(*facts).takes_any_bytes:
+        _check_records(facts, _records.dtype_of(ctype))
+
+
+@functools.lru_cache(maxsize=256)
+def _check_records(facts: tuple[Any, ...], dtype: np.dtype[Any]) -> _Parameter:
+    """Returns the parameter, if it takes records of `dtype`. Only the first call pays for that."""
+    parameter, size = _Parameter(*facts), dtype.itemsize
     if dtype.hasobject or not _records.is_native(dtype):
         raise TypeError(parameter.refusal(f"records with objects or swapped bytes: {dtype}"))
-    if parameter.dtype is not None and not parameter.is_raw:
+    if parameter.dtype is not None and not parameter.takes_any_bytes:
         raise TypeError(parameter.refusal(f"records of {dtype}"))
     # A record is one element, or a whole array of them.
     element_size = parameter.size // math.prod(parameter.lengths)
@@ -101,7 +116,7 @@ def _struct_bytes(records: NDArray[Any], parameter: _Parameter) -> Any:
     if why or not is_whole:
         found = "that do not match" if is_whole else f"of {size} bytes, not {element_size}"
         raise TypeError(parameter.refusal(f"records {found}" + (f": {why}" if why else "")))
-    return records.tobytes() if parameter.is_by_value else records[..., None].view(np.uint8)
+    return parameter
 
 
 def _rows(values: Any, layout: Field, name: str) -> NDArray[np.uint8]:
@@ -116,7 +131,7 @@ def _rows(values: Any, layout: Field, name: str) -> NDArray[np.uint8]:
 def _array(values: Any, found: str, parameter: _Parameter) -> NDArray[Any]:
     if parameter.is_written:
         raise TypeError(parameter.refusal(f"{found}, which cannot take results; pass an array"))
-    if parameter.is_by_value and not parameter.lengths and "struct" not in parameter.type:
+    if parameter.is_by_value and not parameter.lengths:
         raise TypeError(parameter.refusal(found))
     if parameter.layout is not None:
         return _rows(values, parameter.layout, parameter.name)

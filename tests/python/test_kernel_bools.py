@@ -127,6 +127,8 @@ BUILT_IN = {
     "mean": lambda m, x: m.mean(x, axis=1),
     "max": lambda m, x: m.max(x, axis=0),
     "min": lambda m, x: m.min(x, axis=0),
+    "argmax": lambda m, x: m.argmax(x, axis=1),
+    "argmin": lambda m, x: m.argmin(x, axis=1),
     "add": lambda m, x: m.add(x, x[::-1]),
     "add a number": lambda m, x: m.add(x, 1),
     "multiply": lambda m, x: m.multiply(x, x[::-1]),

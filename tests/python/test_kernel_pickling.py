@@ -5,6 +5,7 @@ import copy
 import os
 import pickle
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -146,6 +147,26 @@ def test_a_stored_module_and_kernel_run(device):
         x, out = np.float32([1, 2]), np.zeros(2, np.float32)
         saxpy(2.0, x, x, out, device=device)
         assert out.tolist() == [3, 6]
+
+
+def stored_struct_kernel(header_format):
+    """`advance(p: P { dt: f32, steps: i32 }, moves: &bool, out)`. The files must never change."""
+    path = Path(format_1.__file__).with_name(f"format_{header_format}_struct.pickle")
+    return pickle.loads(path.read_bytes()).advance
+
+
+@pytest.mark.parametrize("header_format", [1, 2])
+def test_a_stored_kernel_that_takes_a_struct_runs(device, header_format):
+    record = np.array((0.5, 6), [("dt", "f4"), ("steps", "i4")])
+    for p in record, record.tobytes():
+        out = np.zeros(1, np.float32)
+        stored_struct_kernel(header_format)(p, np.uint8([255]).view(bool), out, device=device)
+        assert out.item() == 3
+
+
+def test_a_stored_kernel_of_format_2_has_its_fields():
+    with pytest.raises(TypeError, match=r"P\.dt"):
+        stored_struct_kernel(2)(np.zeros((), "i4,f4"), [True], np.zeros(1, np.float32))
 
 
 def test_stored_closures_run(device):

@@ -62,11 +62,6 @@ impl<'py> Given<'py> {
         }
     }
 
-    fn is_wrong_data_for(&self, parameter: &Parameter) -> bool {
-        let argument = self.get();
-        matches!(argument, Argument::Array(_) | Argument::Bytes(_)) && !argument.could_be(parameter)
-    }
-
     /// What is left to do after the launch.
     pub fn finish(&self) -> PyResult<()> {
         match self {
@@ -121,13 +116,14 @@ pub fn read<'py>(
     });
     let direct = direct.collect::<PyResult<Vec<_>>>().map_err(|error| about(py, first, error))?;
 
+    let takes_direct = |instance: &Kernel| {
+        let mut pairs = direct.iter().zip(&instance.signature().parameters);
+        pairs.all(|(given, parameter)| given.as_ref().is_none_or(|it| it.get().could_be(parameter)))
+    };
     let mut refusal = None;
     for (position, &instance) in instances.iter().enumerate() {
         let parameters = &instance.signature().parameters;
-        let fits = |(given, parameter): (&Option<Given<'_>>, &Parameter)| {
-            given.as_ref().is_none_or(|given| given.get().could_be(parameter))
-        };
-        if instances.len() > 1 && !direct.iter().zip(parameters).all(fits) {
+        if instances.len() > 1 && !takes_direct(&instance) {
             continue;
         }
         let missing = || {
@@ -145,9 +141,9 @@ pub fn read<'py>(
         let has_wrong_data = converted
             .iter()
             .zip(missing())
-            .any(|(given, (_, parameter))| given.is_wrong_data_for(parameter));
+            .any(|(given, (_, parameter))| !given.get().could_be(parameter));
         // If no later one takes them either, the last one's launch says why.
-        if has_wrong_data && position + 1 < instances.len() {
+        if has_wrong_data && instances[position + 1..].iter().any(takes_direct) {
             continue;
         }
         let mut converted = converted.into_iter();
