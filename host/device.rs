@@ -7,8 +7,9 @@ use once_cell::race::OnceBox;
 
 use crate::driver::{self, Gpu};
 use crate::fork::ForkSafeMutex;
-use crate::launch::{Loaded, Watch};
+use crate::launch::Loaded;
 use crate::memory::{Loans, MemoryInfo, Pool, Ring};
+use crate::panics::{PanicTracker, Scope};
 use crate::stream::Timeline;
 use crate::{Error, Result, Stream, settings};
 
@@ -64,7 +65,7 @@ pub(crate) struct State {
     pub loans: Loans,
     pub kernels: Loaded,
     pub ring: Ring,
-    pub watch: Watch,
+    pub panics: PanicTracker,
     pub timeline: Timeline,
     pub uploads: AtomicU64,
     pub downloads: AtomicU64,
@@ -155,10 +156,10 @@ impl Device {
         outcome
     }
 
-    /// Waits for all work on the device, from every stream and library. A kernel's panic since the
-    /// last wait is the error.
+    /// Waits for all work on the device, from every stream and library. A panic in that work is the
+    /// error, unless another wait has returned it.
     pub fn synchronize(self) -> Result<()> {
-        self.0.watch.check(&self.default_stream(), self.wait())
+        self.0.panics.wait(Scope::Device, || self.wait())
     }
 
     /// The wait alone, for callers that could not pass a panic on.
@@ -219,7 +220,7 @@ impl State {
             loans: Loans::default(),
             kernels: Loaded::default(),
             ring: Ring::default(),
-            watch: Watch::default(),
+            panics: PanicTracker::default(),
             timeline: Timeline::default(),
             uploads: AtomicU64::new(0),
             downloads: AtomicU64::new(0),

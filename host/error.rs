@@ -95,7 +95,7 @@ impl From<ferrokern_builder::Error> for Error {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Panic {
-    /// The kernel. A GPU knows only the module, so there these are all of its recent kernels.
+    /// The name of the kernel, as the only item.
     pub kernels: Vec<String>,
     /// The place in the source.
     pub place: Option<Location>,
@@ -103,8 +103,11 @@ pub struct Panic {
     pub block: Dim3,
     /// The thread's position in the block.
     pub thread: Dim3,
-    /// The message, which a GPU does not keep.
+    /// The message. A GPU gives a literal one, or that of a bounds check, but formats no other.
     pub message: Option<String>,
+    /// Whether the Python package has already arranged to interrupt this thread for it.
+    #[doc(hidden)]
+    pub is_promised: bool,
 }
 
 impl fmt::Display for Panic {

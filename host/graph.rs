@@ -9,8 +9,9 @@ use std::sync::Mutex;
 
 use crate::driver::RawGraph;
 use crate::fork::lock;
-use crate::launch::{Code, StoredLaunch, UserKernel};
+use crate::launch::{Code, StoredLaunch};
 use crate::memory::{self, Access};
+use crate::panics::Reservation;
 use crate::{Device, DynArray, Error, Result, Stream};
 
 pub(crate) enum Step {
@@ -60,21 +61,28 @@ impl Recording {
     /// Ends the recording.
     pub fn finish(self) -> Result<Graph> {
         let (device, tape) = (self.0.device(), self.0.take_tape().unwrap_or_default());
+        let Some(gpu) = device.0.gpu else {
+            return Ok(Graph { device, tape, channel: None, on_gpu: None });
+        };
         let launches = tape.steps.iter().filter_map(|step| match step {
             Step::Launch(stored) => Some(stored),
             Step::Call(_) => None,
         });
-        let mut user_kernels = Vec::new();
-        for stored in launches.clone() {
-            if let Code::User(kernel) = stored.launch.kernel
-                && !user_kernels.contains(&kernel)
-            {
-                user_kernels.push(kernel);
-            }
-        }
-        let nodes = launches.map(|stored| stored.node(device));
-        let on_gpu = device.0.gpu.map(|gpu| RawGraph::new(gpu, nodes)).transpose()?.map(Mutex::new);
-        Ok(Graph { device, tape, user_kernels, on_gpu })
+        let user_kernel = |stored: &StoredLaunch| match stored.launch.kernel {
+            Code::User(kernel) => Some(kernel),
+            Code::Builtin(_) => None,
+        };
+        let kernels: Vec<_> = launches.clone().filter_map(user_kernel).collect();
+        let reserve = || device.0.panics.reserve_for_graph(&self.0, &kernels);
+        let channel = (!kernels.is_empty()).then(reserve).transpose()?;
+        let mut tickets = channel.iter().flat_map(|channel| (0..).map(|n| channel.ticket(n)));
+        let on_gpu = RawGraph::new(gpu, |add| {
+            launches.into_iter().try_for_each(|stored| {
+                let ticket = user_kernel(stored).and_then(|_| tickets.next());
+                stored.add_nodes(device, ticket, &mut *add)
+            })
+        })?;
+        Ok(Graph { device, tape, channel, on_gpu: Some(Mutex::new(on_gpu)) })
     }
 }
 
@@ -88,7 +96,8 @@ impl Drop for Recording {
 pub struct Graph {
     device: Device,
     tape: Tape,
-    user_kernels: Vec<UserKernel>,
+    /// Where its users' kernels report a panic, if it has any and is for a GPU.
+    channel: Option<Reservation>,
     /// The driver does not let two threads use one at once.
     on_gpu: Option<Mutex<RawGraph>>,
 }
@@ -132,12 +141,13 @@ impl Graph {
             return (0..times).try_for_each(|_| self.run_on_cpu());
         };
         let uses = self.tape.uses.values().map(|(array, access)| (array.storage(), *access));
-        memory::ordered(stream, uses, || {
-            // SAFETY: each launch was checked when it was recorded, and `ordered` keeps its memory
-            // from reuse until it has run.
-            let outcome = (0..times).try_for_each(|_| unsafe { lock(graph).launch(raw) });
-            self.user_kernels.iter().for_each(|&kernel| self.device.0.watch.note(kernel, stream));
-            outcome
+        let writes = uses.clone().filter(|(_, access)| *access == Access::Write);
+        // SAFETY: each launch was checked when it was recorded, and `ordered` keeps its memory from
+        // reuse until it has run.
+        let submit = || (0..times).try_for_each(|_| unsafe { lock(graph).launch(raw) });
+        memory::ordered(stream, uses, || match &self.channel {
+            Some(channel) => channel.replay(stream, writes.map(|(storage, _)| storage), submit),
+            None => submit(),
         })
     }
 

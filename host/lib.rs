@@ -32,6 +32,7 @@ mod launch;
 mod layout;
 mod memory;
 mod ops;
+mod panics;
 mod plan;
 mod scalar;
 mod settings;
@@ -76,6 +77,10 @@ pub mod untyped {
 
     pub mod kernel {
         pub use crate::kernel::*;
+    }
+
+    pub mod panics {
+        pub use crate::panics::{Interruption, interrupt_with, take_promised};
     }
 
     pub mod ops {

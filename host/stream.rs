@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use crate::driver::RawStream;
 use crate::fork::lock;
 use crate::graph::{Step, Tape};
+use crate::panics::{Lineage, Scope};
 use crate::{Allocator, Device, DynArray, Result};
 
 /// A queue of work on one device. Clones are the same queue.
@@ -23,6 +24,7 @@ struct Queue {
     passed: AtomicU64,
     /// Only a recording stream has the place, and only until its recording is over a tape in it.
     tape: Option<Mutex<Option<Tape>>>,
+    lineage: Lineage,
 }
 
 enum Owner {
@@ -66,12 +68,8 @@ impl Mark {
     }
 
     /// Whether every stream is known to have done what it had at this point.
-    pub fn is_passed_by_all(&self) -> bool {
+    fn is_passed_by_all(&self) -> bool {
         self.tick <= self.stream.device().0.timeline.passed_by_all.load(Ordering::Acquire)
-    }
-
-    pub fn is_same(&self, other: &Self) -> bool {
-        self.tick == other.tick
     }
 }
 
@@ -105,7 +103,7 @@ impl Stream {
     }
 
     fn with(device: Device, handle: usize, owner: Owner) -> Self {
-        Self(Arc::new(Queue { device, handle, owner, passed: AtomicU64::new(0), tape: None }), None)
+        Self(Arc::new(Queue::new(device, handle, owner)), None)
     }
 
     /// The same queue, but the arrays that are made on it, temporary ones too, come from
@@ -128,8 +126,9 @@ impl Stream {
     pub(crate) fn recording_twin(&self) -> Self {
         let (device, handle, owner) =
             (self.device(), self.handle(), Owner::Other(Box::new(self.clone())));
-        let tape = Some(Mutex::new(Some(Tape::default())));
-        Self(Arc::new(Queue { device, handle, owner, passed: AtomicU64::new(0), tape }), None)
+        let mut queue = Queue::new(device, handle, owner);
+        queue.tape = Some(Mutex::new(Some(Tape::default())));
+        Self(Arc::new(queue), None)
     }
 
     pub(crate) fn take_tape(&self) -> Option<Tape> {
@@ -173,11 +172,23 @@ impl Stream {
         self.0.handle
     }
 
-    /// Waits for all work that was queued so far. A kernel's panic since the last wait is the error.
+    /// Waits for all work that was queued so far. A panic in that work, or in work that it depends
+    /// on, is the error, unless another wait has returned it.
     pub fn synchronize(&self) -> Result<()> {
+        self.device().0.panics.wait(Scope::Stream(self), || self.wait())
+    }
+
+    /// As [`synchronize`](Self::synchronize), but it leaves other threads' panics to them, unless
+    /// the contents of `array` depend on one.
+    pub(crate) fn finish_own(&self, array: Option<&DynArray>) -> Result<()> {
+        self.device().0.panics.wait(Scope::Own(self, array.map(DynArray::storage)), || self.wait())
+    }
+
+    /// The wait alone, for callers that could not pass a panic on.
+    pub(crate) fn wait(&self) -> Result<()> {
         let outcome = self.observe(|raw| raw.synchronize().map(|()| true)).map(drop);
         self.device().0.loans.return_finished();
-        self.device().0.watch.check(self, outcome)
+        outcome
     }
 
     /// Whether all work that was queued so far is done.
@@ -198,6 +209,12 @@ impl Stream {
     /// Holds back later work on this stream until all that `other` has queued so far is done.
     /// The caller does not wait.
     pub fn wait_for(&self, other: &Self) -> Result<()> {
+        self.device().0.panics.follow(self, other);
+        self.order_after(other)
+    }
+
+    /// As [`wait_for`](Self::wait_for), where later work need not use the results of `other`'s.
+    pub(crate) fn order_after(&self, other: &Self) -> Result<()> {
         match (self.raw(), other.raw()) {
             (Some(this), Some(that)) if self != other => this.wait(&that.record()?),
             _ => Ok(()),
@@ -210,12 +227,22 @@ impl Stream {
         Mark { stream: self.without_allocator(), tick }
     }
 
+    /// The launches on other streams that its work depends on.
+    pub(crate) fn lineage(&self) -> &Lineage {
+        &self.0.lineage
+    }
+
     pub(crate) fn raw(&self) -> Option<RawStream> {
         self.0.raw()
     }
 }
 
 impl Queue {
+    fn new(device: Device, handle: usize, owner: Owner) -> Self {
+        let (passed, lineage) = Default::default();
+        Self { device, handle, owner, passed, tape: None, lineage }
+    }
+
     fn raw(&self) -> Option<RawStream> {
         self.device.0.gpu.map(|gpu| RawStream { gpu, handle: self.handle })
     }

@@ -12,6 +12,8 @@
 pub mod axes;
 #[macro_use]
 pub mod element;
+#[cfg(feature = "builtins")]
+pub mod forward_panic;
 pub mod map;
 #[cfg(feature = "builtins")]
 pub mod matmul;

@@ -5,7 +5,7 @@ mod view;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::memory::{Access, Origin, Owner, Storage};
+use crate::memory::{self, Access, Origin, Owner, Storage};
 use crate::{DType, Device, Error, Layout, Result, Stream};
 
 /// An n-dimensional array on one device.
@@ -51,13 +51,25 @@ impl DynArray {
         let span = layout.span();
         let (storage, start) = Storage::allocate(stream, span.len())?;
         let address = start.wrapping_add_signed(-span.start);
-        Ok(Self {
-            storage: Arc::new(storage),
-            address,
-            dtype,
-            layout,
-            writable: true,
-            is_element_copy: false,
+        let storage = Arc::new(storage);
+        let new = Self { storage, address, dtype, layout, writable: true, is_element_copy: false };
+        new.clear_if_recording(stream).map(|()| new)
+    }
+
+    /// Zeroes a new array at once if `stream` only records the work that will fill it. It can be
+    /// read before the first replay, and would show whatever its memory held last.
+    pub fn clear_if_recording(&self, stream: &Stream) -> Result<()> {
+        if !stream.is_recording() || self.layout.is_empty() {
+            return Ok(());
+        }
+        let bytes = self.bytes();
+        // SAFETY: the span is a new array's own, and `ordered` keeps it until the fill has run.
+        memory::ordered(stream, [(self.storage(), Access::Write)].into_iter(), || unsafe {
+            let Some(raw) = stream.raw() else {
+                (bytes.start as *mut u8).write_bytes(0, bytes.len());
+                return Ok(());
+            };
+            raw.zero(bytes.start, bytes.len())
         })
     }
 
@@ -174,12 +186,18 @@ impl DynArray {
     /// That library's work is out of our sight, so the memory is not used again until after a wait
     /// for the whole device.
     pub fn export(&self, stream: Option<&Stream>) -> Result<()> {
-        self.mark_shared();
+        self.export_unordered()?;
         stream.map_or(Ok(()), |stream| self.storage.note_capture(stream))?;
         self.storage.blockers(stream, Access::Write).into_iter().try_for_each(|busy| match stream {
-            Some(stream) => stream.wait_for(&busy),
-            None => busy.synchronize(),
+            Some(stream) => stream.order_after(&busy),
+            None => busy.finish_own(Some(self)),
         })
+    }
+
+    /// As [`export`](Self::export), for a library that orders the work itself.
+    pub fn export_unordered(&self) -> Result<()> {
+        self.mark_shared();
+        self.device().0.panics.expose(&self.storage)
     }
 
     /// Notes that another library may use the memory between our calls, and orders nothing.

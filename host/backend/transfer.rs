@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use crate::memory::{self, Access, Ring};
+use crate::panics::Scope;
 use crate::{DynArray, Result, Stream};
 
 /// Copies the span of `host` to that of `target`. The host's memory is free again on return.
@@ -21,7 +22,7 @@ pub fn upload(stream: &Stream, host: &DynArray, target: &DynArray) -> Result<()>
         }
     })?;
     // Ordinary memory has been staged by now, but pinned memory is read later.
-    if is_pinned { stream.synchronize() } else { Ok(()) }
+    if is_pinned { stream.wait() } else { Ok(()) }
 }
 
 /// Copies the span of `source` to that of `host`, and waits for it.
@@ -32,14 +33,17 @@ pub fn download(stream: &Stream, source: &DynArray, host: &DynArray) -> Result<(
     let Some(raw) = stream.raw() else { return copy_on_host(from.start, to.start, to.len()) };
     let uses = [(source.storage(), Access::Read)].into_iter();
     // SAFETY: both spans are valid, and stay so until the wait below is over.
-    let queued = memory::ordered(stream, uses, || unsafe {
+    let copy = || unsafe {
         match to.len() < Ring::WORTHWHILE_BYTES || raw.gpu.is_pinned(to.start) {
             true => raw.download(from.start, to.start as _, to.len()),
             false => stream.device().0.ring.download(raw, from.start, to.start, to.len()),
         }
-    });
-    // The wait fails too if the GPU has faulted, and can say more about it.
-    stream.synchronize().and(queued)
+    };
+    // A copy to pageable memory does most of the waiting itself.
+    stream.device().0.panics.wait(Scope::Own(stream, Some(source.storage())), || {
+        let queued = memory::ordered(stream, uses, copy);
+        stream.wait().and(queued)
+    })
 }
 
 #[expect(clippy::unnecessary_wraps, reason = "it stands in for a copy that can fail")]

@@ -6,17 +6,8 @@ use std::sync::Arc;
 use ferrokern_abi::Dim3;
 
 use super::loader::{self, Handle};
-use super::{Function, Gpu, RawStream, check};
+use super::{Gpu, Node, RawStream, check};
 use crate::Result;
-
-/// One launch.
-pub struct Node {
-    pub function: Function,
-    pub grid: Dim3,
-    pub block: Dim3,
-    pub shared_bytes: u32,
-    pub parameters: Vec<*const u8>,
-}
 
 /// `CUDA_KERNEL_NODE_PARAMS_v1`.
 #[repr(C)]
@@ -46,14 +37,17 @@ impl Drop for Draft {
 }
 
 impl RawGraph {
-    /// The driver copies each node's parameters, which must be what its kernel takes.
-    pub fn new(gpu: &'static Gpu, nodes: impl Iterator<Item = Result<Node>>) -> Result<Self> {
+    /// `build` gives each launch to the function that it is passed. The driver copies a launch's
+    /// parameters at once, and they must be what its kernel takes.
+    pub fn new(
+        gpu: &'static Gpu,
+        build: impl FnOnce(&mut dyn FnMut(Node<'_>) -> Result<()>) -> Result<()>,
+    ) -> Result<Self> {
         let (_entered, mut handle) = (gpu.enter()?, null_mut());
         // SAFETY: writes one handle.
         check("creating a graph", unsafe { loader::cuGraphCreate(&mut handle, 0) })?;
         let (draft, mut last) = (Draft(handle), None);
-        for node in nodes {
-            let Node { function, grid, block, shared_bytes, parameters } = node?;
+        build(&mut |Node { function, grid, block, shared_bytes, parameters }| {
             let [grid, block] = [grid, block].map(|Dim3 { x, y, z }| [x, y, z]);
             let (function, parameters) = (function.handle(), parameters.as_ptr());
             let node =
@@ -72,7 +66,8 @@ impl RawGraph {
                 )
             })?;
             last = Some(handle);
-        }
+            Ok(())
+        })?;
         // SAFETY: writes one handle.
         check("preparing a graph", unsafe {
             loader::cuGraphInstantiateWithFlags(&mut handle, draft.0, 0)

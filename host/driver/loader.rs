@@ -122,6 +122,7 @@ driver_functions! {
     cuPointerGetAttribute(value: Handle, attribute: c_int, address: u64);
     cuMemcpyHtoDAsync_v2(target: u64, source: *const u8, bytes: usize, stream: Handle);
     cuMemcpyDtoHAsync_v2(target: *mut u8, source: u64, bytes: usize, stream: Handle);
+    cuMemsetD8Async(target: u64, value: u8, bytes: usize, stream: Handle);
     cuMemHostAlloc(address: *mut Handle, bytes: usize, flags: c_uint);
     cuStreamCreate(stream: *mut Handle, flags: c_uint);
     cuStreamDestroy_v2(stream: Handle);

@@ -15,9 +15,9 @@ use std::ffi::{CStr, c_char};
 use once_cell::race::OnceBox;
 
 pub use gpu::Gpu;
-pub use graph::{Node, RawGraph};
+pub use graph::RawGraph;
 use loader::Status;
-pub use module::{Function, LoadedModule, Resources};
+pub use module::{Function, LoadedModule, Node, Resources};
 pub use stream::{Event, RawStream};
 pub use tensor_map::TensorShape;
 
@@ -95,7 +95,8 @@ impl Driver {
     }
 }
 
-fn check_not_forked() -> Result<()> {
+/// Fails in a child of the process that started the driver.
+pub fn check_not_forked() -> Result<()> {
     match STARTER.get() {
         Some(generation) if *generation != fork::generation() => Err(forked()),
         _ => Ok(()),

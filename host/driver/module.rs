@@ -157,21 +157,26 @@ impl Function {
         };
         check("giving a kernel its shared memory", status)
     }
+}
 
+/// One launch, on a stream or in a graph.
+pub struct Node<'a> {
+    pub function: Function,
+    pub grid: Dim3,
+    pub block: Dim3,
+    pub shared_bytes: u32,
+    pub parameters: &'a [*const u8],
+}
+
+impl Node<'_> {
     /// Queues the kernel. The driver copies the parameters before this returns.
     ///
     /// # Safety
     /// `parameters` must point at what the kernel expects, and the memory that it uses must stay
     /// valid until it has run.
-    pub unsafe fn launch(
-        self,
-        stream: RawStream,
-        grid: Dim3,
-        block: Dim3,
-        shared_bytes: u32,
-        parameters: &[*const u8],
-    ) -> Result<()> {
-        let (function, parameters) = (self.0 as Handle, parameters.as_ptr());
+    pub unsafe fn launch(self, stream: RawStream) -> Result<()> {
+        let Self { function, grid, block, shared_bytes, parameters } = self;
+        let (function, parameters) = (function.handle(), parameters.as_ptr());
         // SAFETY: the caller's promise.
         let status = stream.call(|stream| unsafe {
             let (Dim3 { x, y, z }, Dim3 { x: width, y: height, z: depth }) = (grid, block);

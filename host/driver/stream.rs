@@ -105,6 +105,16 @@ impl RawStream {
         check("copying to the GPU", self.call(copy)?)
     }
 
+    /// Queues a fill with zeros.
+    ///
+    /// # Safety
+    /// The range must be valid until the stream has filled it.
+    pub unsafe fn zero(self, target: usize, bytes: usize) -> Result<()> {
+        // SAFETY: the caller guarantees that the range stays valid.
+        let fill = |stream| unsafe { loader::cuMemsetD8Async(target as u64, 0, bytes, stream) };
+        check("zeroing memory", self.call(fill)?)
+    }
+
     /// Queues a copy from the GPU.
     ///
     /// # Safety

@@ -122,8 +122,8 @@ impl<'a> Binding<'a> {
                 _ => None,
             })
             .peekable();
-        if copies.peek().is_some() {
-            stream.synchronize()?;
+        if let Some((_, copy)) = copies.peek() {
+            stream.finish_own(Some(copy))?;
         }
         copies.try_for_each(|(given, copy)| ops::assign(stream, given, Operand::Array(copy)))
     }

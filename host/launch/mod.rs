@@ -2,25 +2,25 @@
 
 mod builtin;
 mod compile;
-mod faults;
 mod on_cpu;
 mod program;
 mod ptx;
 mod stack;
 mod stored;
+mod ticket;
 
 pub use builtin::Loaded;
 pub use compile::{compile, on_interrupt, set_up};
-pub use faults::Watch;
-use ferrokern_abi::Dim3;
 use ferrokern_abi::sim::Argument;
+use ferrokern_abi::{Dim3, Ticket};
+use ferrokern_gpu::forward_panic;
 use ferrokern_sim::Order;
 use ferrokern_std::entry::Instance;
 pub use program::{Origin, Program, UserKernel};
 use smallvec::SmallVec;
 pub use stored::{StoredLaunch, Value};
 
-use crate::driver::Function;
+use crate::driver::{Function, Node};
 use crate::graph::Step;
 use crate::memory::{self, Access};
 use crate::{Device, DynArray, Error, Result, Stream};
@@ -107,27 +107,69 @@ impl Launch {
             // SAFETY: the caller's promise, and these devices keep their arrays in host memory.
             return unsafe { on_cpu::run(self, device, arguments) };
         };
-        let function = self.function(device)?;
-        let parameters: SmallVec<[_; 16]> =
-            arguments.iter().map(|argument| argument.data).collect();
-        let reads = reads.iter().map(|array| (array.storage(), Access::Read));
-        let writes = writes.iter().map(|array| (array.storage(), Access::Write));
-        // SAFETY: the caller's promise, and `ordered` keeps the memory from reuse until it has run.
-        memory::ordered(stream, reads.chain(writes), || unsafe {
-            function.launch(raw, self.grid, self.block, self.shared_bytes as u32, &parameters)?;
-            if let Code::User(kernel) = self.kernel {
-                device.0.watch.note(kernel, stream);
-            }
-            Ok(())
+        let entry = self.entry(device)?;
+        let mut parameters: SmallVec<_> = arguments.iter().map(|argument| argument.data).collect();
+        let written = writes.iter().map(|array| array.storage());
+        let uses = reads.iter().map(|array| (array.storage(), Access::Read));
+        let uses = uses.chain(written.clone().map(|storage| (storage, Access::Write)));
+        // SAFETY: the caller vouches for the parameters, and `ordered` keeps the memory from reuse
+        // until the kernel has run.
+        let mut queue = |node: Node<'_>| unsafe { node.launch(raw) };
+        memory::ordered(stream, uses, || match self.kernel {
+            Code::Builtin(_) => queue(self.node(entry, &parameters)),
+            Code::User(kernel) => device.0.panics.launch(stream, kernel, written, |ticket| {
+                self.with_ticket(device, entry, &mut parameters, ticket, &mut queue)
+            }),
         })
     }
 
-    /// The kernel on a GPU, which is loaded if it is not there yet.
-    fn function(&self, device: Device) -> Result<Function> {
-        let gpu = device.0.gpu.expect("only a GPU loads PTX");
-        match self.kernel {
-            Code::Builtin(instance) => device.0.kernels.get(gpu, instance, self.shared_bytes),
-            Code::User(kernel) => Ok(kernel.on_gpu(device)?.function),
+    fn node<'a>(&self, entry: Entry, parameters: &'a [*const u8]) -> Node<'a> {
+        let Self { grid, block, shared_bytes, .. } = *self;
+        Node {
+            function: entry.function,
+            grid,
+            block,
+            shared_bytes: shared_bytes as u32,
+            parameters,
         }
     }
+
+    /// Gives `queue` the launch of a user's kernel, and whatever else its panic needs to be reported.
+    fn with_ticket(
+        &self,
+        device: Device,
+        entry: Entry,
+        parameters: &mut SmallVec<[*const u8; 16]>,
+        ticket: Ticket,
+        queue: &mut impl FnMut(Node<'_>) -> Result<()>,
+    ) -> Result<()> {
+        // The driver reads only as many parameters as the kernel has.
+        parameters.push((&raw const ticket).cast());
+        queue(self.node(entry, parameters))?;
+        let Some(record) = entry.fault_record else { return Ok(()) };
+        let job = forward_panic::Job { record: record as _, ticket };
+        let forward = Self::new(&forward_panic::FORWARD_PANIC_KERNEL.instances[0], 1);
+        let forward = Self { block: 1.into(), ..forward };
+        queue(forward.node(forward.entry(device)?, &[(&raw const job).cast()]))
+    }
+
+    /// The kernel on a GPU, which is loaded if it is not there yet.
+    fn entry(&self, device: Device) -> Result<Entry> {
+        let gpu = device.0.gpu.expect("only a GPU loads PTX");
+        match self.kernel {
+            Code::Builtin(instance) => {
+                let function = device.0.kernels.get(gpu, instance, self.shared_bytes)?;
+                Ok(Entry { function, fault_record: None })
+            }
+            Code::User(kernel) => Ok(kernel.on_gpu(device)?.entry),
+        }
+    }
+}
+
+/// A kernel that a GPU has loaded.
+#[derive(Clone, Copy)]
+struct Entry {
+    function: Function,
+    /// The address of its module's `FaultRecord`, if it can panic but takes no ticket.
+    fault_record: Option<usize>,
 }

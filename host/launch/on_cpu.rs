@@ -192,6 +192,7 @@ fn describe(kernel: &str, error: ferrokern_sim::Error) -> Error {
         other => (None, format!("it {other}")),
     };
     Error::KernelPanic(Box::new(Panic {
+        is_promised: false,
         kernels: vec![kernel.into()],
         place,
         block,

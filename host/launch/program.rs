@@ -7,8 +7,8 @@ use ferrokern_abi::signature::{self, Signature};
 use ferrokern_builder::{Library, Sources, avoid_miscompilation};
 use once_cell::race::OnceBox;
 
-use super::{on_cpu, ptx, stack};
-use crate::driver::{Function, Resources};
+use super::{Entry, on_cpu, ptx, stack, ticket};
+use crate::driver::Resources;
 use crate::fork::ForkSafeMutex;
 use crate::{Device, Error, Result};
 
@@ -44,7 +44,7 @@ pub struct Program {
     pub signatures: Vec<Signature>,
     pub origin: Origin,
     target: ptx::Target,
-    pub(super) prints: bool,
+    prints: bool,
     on_gpus: ForkSafeMutex<Vec<(Device, &'static OnGpu)>>,
     /// Without checks, and with them.
     pub(super) on_cpu: [OnceBox<on_cpu::Compiled>; 2],
@@ -53,14 +53,12 @@ pub struct Program {
 /// A program as one GPU has it.
 pub(super) struct OnGpu {
     kernels: Vec<LoadedKernel>,
-    /// The address of its [`FaultRecord`], if it can panic.
-    pub fault_record: Option<usize>,
 }
 
 /// A kernel as one GPU has it.
 #[derive(Clone, Copy)]
 pub struct LoadedKernel {
-    pub(super) function: Function,
+    pub(super) entry: Entry,
     pub resources: Resources,
 }
 
@@ -134,20 +132,22 @@ impl Program {
         }
         let located = self.origin.folder().map(|folder| ptx::locate_sources(&self.ptx, folder));
         let mended = avoid_miscompilation(located.as_deref().unwrap_or(&self.ptx));
-        let module = gpu.load(&mended, name)?;
+        let with_tickets = ticket::add_parameter(&mended);
+        let module = gpu.load(with_tickets.as_deref().unwrap_or(&mended), name)?;
+        let fault_record = match with_tickets {
+            Some(_) => None,
+            None => module.global(FaultRecord::SYMBOL, size_of::<FaultRecord>())?,
+        };
         stack::provide(gpu, &module, &ptx::code(&self.ptx), &self.signatures)?;
         let load = |signature: &Signature| {
             let function = module.function(&signature.symbol)?;
             let resources = function.resources(gpu)?;
             function
                 .allow_shared(gpu, gpu.max_shared_bytes.saturating_sub(resources.shared_bytes))?;
-            Ok(LoadedKernel { function, resources })
+            Ok(LoadedKernel { entry: Entry { function, fault_record }, resources })
         };
         let kernels = self.signatures.iter().map(load).collect::<Result<_>>()?;
-        Ok(OnGpu {
-            kernels,
-            fault_record: module.global(FaultRecord::SYMBOL, size_of::<FaultRecord>())?,
-        })
+        Ok(OnGpu { kernels })
     }
 }
 
@@ -180,6 +180,11 @@ pub struct UserKernel {
 impl UserKernel {
     pub fn signature(self) -> &'static Signature {
         &self.program.signatures[self.index]
+    }
+
+    /// Whether it may print, which the driver does when the host next waits.
+    pub fn prints(self) -> bool {
+        self.program.prints
     }
 
     pub(super) fn on_gpu(self, device: Device) -> Result<LoadedKernel> {

@@ -2,11 +2,12 @@
 //!
 //! The device library's `platform/stack.rs` describes the check that makes an overflow a panic.
 
+use ferrokern_abi::Ticket;
 use ferrokern_abi::signature::Signature;
 
 use super::ptx;
 use crate::Result;
-use crate::driver::{Gpu, LoadedModule, RawStream};
+use crate::driver::{Gpu, LoadedModule, Node, RawStream};
 
 /// The driver's own 1 KiB is too little to format a float, which takes about 4.
 const USABLE_BYTES: usize = 8 << 10;
@@ -41,10 +42,14 @@ pub fn provide(
     let usable = reserved.saturating_sub(SAVED_REGISTER_BYTES + frame_bytes) as u32;
 
     let (set_floor, stream) = (module.function(SET_FLOOR)?, RawStream::create(gpu)?);
-    let parameters = [(&raw const floor).cast(), (&raw const usable).cast()];
-    // SAFETY: these are the kernel's two parameters, and nothing else of the module is running.
-    let outcome = unsafe { set_floor.launch(stream, 1.into(), 1.into(), 0, &parameters) }
-        .and_then(|()| stream.synchronize());
+    // Like every kernel of the module it takes a ticket, but it cannot panic.
+    let ticket = Ticket::default();
+    let parameters =
+        &[(&raw const floor).cast(), (&raw const usable).cast(), (&raw const ticket).cast()];
+    let node =
+        Node { function: set_floor, grid: 1.into(), block: 1.into(), shared_bytes: 0, parameters };
+    // SAFETY: these are the kernel's parameters, and nothing else of the module is running.
+    let outcome = unsafe { node.launch(stream) }.and_then(|()| stream.synchronize());
     // SAFETY: the stream was created above, and goes no further.
     unsafe { stream.destroy() };
     outcome

@@ -1,5 +1,6 @@
 //! Parameters and launches that own their bytes.
 
+use ferrokern_abi::Ticket;
 use ferrokern_abi::sim::Argument;
 use smallvec::SmallVec;
 
@@ -65,12 +66,21 @@ impl StoredLaunch {
         Self { launch, parameters: parameters.collect() }
     }
 
-    /// The launch as a step of a CUDA graph. Its parameters point into `self`.
-    pub fn node(&self, device: Device) -> Result<Node> {
-        let Launch { grid, block, shared_bytes, .. } = self.launch;
-        let parameters = self.parameters.iter().map(Value::as_ptr).collect();
-        let function = self.launch.function(device)?;
-        Ok(Node { function, grid, block, shared_bytes: shared_bytes as u32, parameters })
+    /// Gives `add` the launch as steps of a CUDA graph. A user's kernel needs a `ticket`.
+    pub fn add_nodes(
+        &self,
+        device: Device,
+        ticket: Option<Ticket>,
+        mut add: impl FnMut(Node<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let entry = self.launch.entry(device)?;
+        let mut parameters: SmallVec<_> = self.parameters.iter().map(Value::as_ptr).collect();
+        match ticket {
+            Some(ticket) => {
+                self.launch.with_ticket(device, entry, &mut parameters, ticket, &mut add)
+            }
+            None => add(self.launch.node(entry, &parameters)),
+        }
     }
 
     /// # Safety

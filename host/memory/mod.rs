@@ -21,6 +21,7 @@ pub use usage::Access;
 use usage::{Streams, Usage};
 
 use crate::fork::lock;
+use crate::panics::Lineage;
 use crate::stream::Mark;
 use crate::{Device, Result, Stream};
 
@@ -33,6 +34,7 @@ pub struct Storage {
     origin: Origin,
     usage: Mutex<Usage>,
     pub sharing: Sharing,
+    pub lineage: Lineage,
 }
 
 pub enum Origin {
@@ -73,11 +75,17 @@ impl Storage {
     }
 
     pub fn new(device: Device, origin: Origin) -> Self {
-        Self { device, origin, usage: Mutex::default(), sharing: Sharing::default() }
+        let (usage, sharing, lineage) = Default::default();
+        Self { device, origin, usage, sharing, lineage }
     }
 
     pub fn is_borrowed(&self) -> bool {
         matches!(self.origin, Origin::Host(_) | Origin::Borrowed { .. })
+    }
+
+    /// Whether another library can read it without our knowing.
+    pub fn is_exposed(&self) -> bool {
+        self.is_borrowed() || self.sharing.is_shared()
     }
 
     pub fn is_host(&self) -> bool {
@@ -131,9 +139,9 @@ impl Storage {
         drop(superseded);
         self.note_capture(&mark.stream)?;
         if let Some(consumer) = self.consumer_beside(&mark.stream) {
-            consumer.wait_for(&mark.stream)?;
+            consumer.order_after(&mark.stream)?;
         }
-        self.home().map_or(Ok(()), |home| home.wait_for(&mark.stream))
+        self.home().map_or(Ok(()), |home| home.order_after(&mark.stream))
     }
 }
 
@@ -147,6 +155,8 @@ pub fn ordered<'a>(
     if stream.raw().is_none() {
         return submit();
     }
+    let state = stream.device().0;
+    state.panics.inherit(stream, uses.clone())?;
     for (storage, access) in uses.clone() {
         storage
             .blockers(Some(stream), access)
@@ -158,9 +168,8 @@ pub fn ordered<'a>(
     for (storage, access) in uses {
         outcome = outcome.and(storage.record(&mark, access));
     }
-    let state = stream.device().0;
     if state.is_debugging && outcome.is_ok() && !stream.is_captured() {
-        return stream.synchronize();
+        return stream.finish_own(None);
     }
     if state.loans.are_due() && !stream.is_captured() {
         state.loans.return_finished();

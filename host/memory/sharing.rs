@@ -41,7 +41,7 @@ impl Sharing {
 
     /// The new consumer follows the old one, so that only one has to be remembered.
     pub fn set_consumer(&self, stream: &Stream) -> Result<()> {
-        self.consumer_beside(stream).map_or(Ok(()), |earlier| stream.wait_for(&earlier))?;
+        self.consumer_beside(stream).map_or(Ok(()), |earlier| stream.order_after(&earlier))?;
         // Dropping another library's stream must not happen under the lock.
         let earlier = lock(&self.consumer).replace(stream.without_allocator());
         drop(earlier);
@@ -80,7 +80,7 @@ pub fn follow(stream: &Stream, other: &Stream) -> Result<()> {
                 .into(),
         ));
     }
-    stream.wait_for(other)
+    stream.order_after(other)
 }
 
 impl Stream {
@@ -92,7 +92,7 @@ impl Stream {
         let others = others.iter().filter(|other| !self.is_captured() || other.is_captured());
         others.clone().try_for_each(|other| follow(self, other))?;
         let outcome = queue();
-        let rejoined = others.into_iter().try_for_each(|other| other.wait_for(self));
+        let rejoined = others.into_iter().try_for_each(|other| other.order_after(self));
         outcome.and_then(|value| rejoined.map(|()| value))
     }
 }

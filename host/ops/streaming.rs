@@ -65,7 +65,7 @@ pub fn for_each(
     let (next, put_off, failure) = (AtomicUsize::new(0), Mutex::new(Vec::new()), Mutex::new(None));
     let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&number| number < count);
     let run_lane = |lane: &Stream| {
-        lane.wait_for(stream)?;
+        lane.order_after(stream)?;
         while let Some(number) = take() {
             match work(lane, number) {
                 // There is room for fewer lanes, so this one ends.
@@ -80,7 +80,8 @@ pub fn for_each(
     };
     let lanes = if device.0.gpu.is_some() { count.min(Ring::MOST_THREADS) } else { 1 };
     threads::share_out(lanes, threads::TASK_ELEMENTS, &|_| {
-        if let Err(error) = device.with_spare_stream(|lane| run_lane(lane).and(lane.synchronize()))
+        if let Err(error) =
+            device.with_spare_stream(|lane| run_lane(lane).and(lane.finish_own(None)))
         {
             next.store(count, Ordering::Relaxed);
             lock(&failure).get_or_insert(error);

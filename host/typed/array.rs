@@ -72,11 +72,7 @@ impl<T: Element> Array<T> {
         shape: &[usize],
         fill: impl FnOnce(&DynArray) -> Result<()>,
     ) -> Result<Self> {
-        let new = match stream.is_recording() {
-            // It can be read before the first replay.
-            true => Self::zeros(&stream.device().default_stream(), shape)?.untyped,
-            false => DynArray::empty(stream, shape, T::FERROKERN_DTYPE)?,
-        };
+        let new = DynArray::empty(stream, shape, T::FERROKERN_DTYPE)?;
         between_replays(|| fill(&new)).map(|()| Self::wrap(new))
     }
 }

@@ -74,7 +74,8 @@ pub fn run<'py>(
         Some(result) => {
             let view = library.borrow(&result, "out", Purpose::Result, device.is_some())?;
             let stream = scratch::beside(operands, stream);
-            sharing::run(py, &stream, reads, || plan.run(&stream, &view)).map(|()| result)
+            let fill = || view.clear_if_recording(&stream).and_then(|()| plan.run(&stream, &view));
+            sharing::run(py, &stream, reads, fill).map(|()| result)
         }
         None if stream.is_recording() => Err(PyValueError::new_err(format!(
             "a graph cannot give a result of type {}, since a replay would change it; use fk.asarray on the operands",

@@ -70,9 +70,12 @@ fn exception(error: Error) -> PyErr {
         Error::Overflow(_) => PyOverflowError::new_err(message),
         Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
         Error::Unavailable(_) | Error::Cuda { .. } => CudaError::new_err(message),
-        Error::KernelPanic(panic) => {
-            Python::attach(|py| kernel_panic(py, message, *panic).unwrap_or_else(|error| error))
-        }
+        Error::KernelPanic(panic) => Python::attach(|py| {
+            if panic.is_promised {
+                crate::interrupt::withdraw(py);
+            }
+            kernel_panic(py, &panic).unwrap_or_else(|error| error)
+        }),
         Error::Compile(_) => CompileError::new_err(message),
         Error::Interrupted => INTERRUPTION.take().unwrap_or_else(|| CompileError::new_err(message)),
         Error::Axis { axis, rank } => Python::attach(|py| {
@@ -85,15 +88,15 @@ fn exception(error: Error) -> PyErr {
     }
 }
 
-fn kernel_panic(py: Python<'_>, text: String, panic: Panic) -> PyResult<PyErr> {
-    let (error, place) = (KernelPanic::new_err(text), panic.place.as_ref());
+pub fn kernel_panic(py: Python<'_>, panic: &Panic) -> PyResult<PyErr> {
+    let (error, place) = (KernelPanic::new_err(panic.to_string()), panic.place.as_ref());
     let value = error.value(py);
     value.setattr("file", place.map(|place| &place.file))?;
     value.setattr("line", place.map(|place| place.line))?;
     value.setattr("column", place.map(|place| place.column))?;
     value.setattr("block", (panic.block.x, panic.block.y, panic.block.z))?;
     value.setattr("thread", (panic.thread.x, panic.thread.y, panic.thread.z))?;
-    value.setattr("message", panic.message)?;
+    value.setattr("message", &panic.message)?;
     Ok(error)
 }
 

@@ -11,6 +11,7 @@ mod dtypes;
 mod errors;
 mod functions;
 mod graph;
+mod interrupt;
 mod kernels;
 mod libraries;
 mod machine;
@@ -41,6 +42,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     devices::register(module)?;
     errors::register(module)?;
     ferrokern::untyped::on_out_of_memory(libraries::free_caches);
+    interrupt::register();
     machine::register(module)?;
     functions::register(module)?;
     // PyO3 lists every name there, but which are public is for the package to say.

@@ -137,16 +137,16 @@ def test_a_closure_is_a_string(closure):
         fk.reduction(combine=closure, identity=0)
 
 
-def assert_panic(caught, device, message):
+def assert_panic(caught, message):
     __tracebackhide__ = True
-    assert caught.value.message is None if device == "cuda" else message in caught.value.message
+    assert message in caught.value.message
 
 
 def test_a_panic_in_an_elementwise_closure(device):
     out = np.int32([-1, -1])
     with pytest.raises(fk.KernelPanic) as caught:
         divide(np.int32([6, 6]), np.int32([3, 0]), out=out, device=device)
-    assert_panic(caught, device, "divide by zero")
+    assert_panic(caught, "divide by zero")
     assert divide(np.int32([6, 6]), 2, device=device).tolist() == [3, 3]
 
 
@@ -232,5 +232,5 @@ def test_a_panic_in_a_reduction(device):
     x[1234] = -1
     with pytest.raises(fk.KernelPanic) as caught:
         checked_sum(x, device=device)
-    assert_panic(caught, device, "negative")
+    assert_panic(caught, "negative")
     assert checked_sum(x[:1234], device=device) == 1234

@@ -249,6 +249,26 @@ class TestWork:
         graph.replay(3)
         assert counts.tolist() == [0, 3]
 
+    @pytest.mark.parametrize(
+        "make", [fk.sqrt, fk.Array.copy, lambda x: fk.empty(x.shape, x.dtype, device=x.device)]
+    )
+    def test_a_new_array_holds_zeros_until_the_first_replay(self, device, make):
+        x = fk.ones(1000, np.float32, device=device)
+        # These go back to the pool, and the next array has the memory of one.
+        assert fk.sum(x + x + x).item() == 3000
+        with fk.Graph():
+            new = make(x)
+        assert_same(new, np.zeros(1000, np.float32))
+
+    def test_so_does_a_new_tensor(self, place):
+        x = torch.ones(1000, device=place)
+        assert (x + x + x).sum().item() == 3000
+        with fk.Graph() as graph:
+            new = fk.add(x, 1)
+        assert not new.any()
+        graph.replay()
+        assert (new == 2).all()
+
     def test_a_closures_panic(self, device):
         values = fk.full(3, -1, np.int32, device=device)
         graph = recorded(lambda: checked_sum(values))

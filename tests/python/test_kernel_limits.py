@@ -19,7 +19,7 @@ def load(text):
     return fk.load(source=f"use ferrokern_std::prelude::*;\n{text}")
 
 
-@pytest.mark.parametrize(("kernel", "length"), [("table", 1100), ("largest_table", 8186)])
+@pytest.mark.parametrize(("kernel", "length"), [("table", 1100), ("largest_table", 8180)])
 def test_parameters_of_more_than_4352_bytes(kernels, device, kernel, length):
     out = np.zeros(2)
     getattr(kernels, kernel)(np.arange(5, 5 + length, dtype=np.uint32), out, device=device)
@@ -42,7 +42,7 @@ def test_a_struct_that_is_aligned_to_32_bytes(kernels, device):
     [
         (
             "#[kernel] pub fn k(_a: Constant<[u32; 8188]>, _b: Output<u8>) {}",
-            "at most 32,764 bytes",
+            "at most 32,736 bytes",
         ),
         (
             "#[repr(align(128))] pub struct S(u8); #[kernel] pub fn k(_s: Constant<S>) {}",

@@ -112,7 +112,7 @@ class TestZip:
         others = np.zeros(sizes[1]), np.zeros((sizes[2], 2), np.uint32)
         panic = panic_of(kernels.zip_three, counts, *others, device=device)
         assert_place(panic, SOURCE, place)
-        assert_message(panic, device, f"outputs of shapes {shapes} cannot be zipped")
+        assert_message(panic, device, f"outputs of shapes {shapes} cannot be zipped", on_gpu=None)
         assert not counts.numpy().any()
 
     def test_unequal_shapes_of_one_size(self, kernels, device):
@@ -120,7 +120,9 @@ class TestZip:
             kernels.zip_indexed, words(2, 3), words(3, 2), words(3, 2, 2), device=device
         )
         assert_place(panic, SOURCE, "zip(columns.zip")
-        assert_message(panic, device, "outputs of shapes [2, 3] and [3, 2] cannot be zipped")
+        assert_message(
+            panic, device, "outputs of shapes [2, 3] and [3, 2] cannot be zipped", on_gpu=None
+        )
 
 
 @every_shape

@@ -45,12 +45,12 @@ class TestReport:
         panic = panic_of(kernels.panic_at, [1, 2, 3], [6, 5, 4], **launch)
         assert_place(panic, MAIN, 'panic!("thread')
         assert (panic.block, panic.thread) == ((1, 2, 3), (6, 5, 4))
-        assert_message(panic, device, "thread [6, 5, 4] was chosen")
+        assert_message(panic, device, "thread [6, 5, 4] was chosen", on_gpu=None)
 
     def test_an_assertion_in_another_file(self, kernels, device):
         panic = panic_of(kernels.copy_positive, [1, -2.5], np.zeros(2, np.float32), device=device)
         assert_place(panic, CHECKS, "assert!(")
-        assert_message(panic, device, "-2.5 is not positive")
+        assert_message(panic, device, "-2.5 is not positive", on_gpu=None)
 
     def test_a_division_by_zero(self, kernels, device):
         panic = panic_of(kernels.divide, 6, [3, 0], np.zeros(2, np.int32), device=device)
@@ -60,6 +60,30 @@ class TestReport:
     def test_an_unwrap_points_at_its_caller(self, kernels, device):
         panic = panic_of(kernels.unwrap_first, [], np.zeros(1, np.float32), device=device)
         assert_place(panic, MAIN, "unwrap()")
+        assert_message(panic, device, "called `Option::unwrap()` on a `None` value")
+
+    @pytest.mark.parametrize(
+        ("case", "code", "message", "on_gpu"),
+        [
+            (0, 'panic!("braces', "braces {} stay, and so does ü", ...),
+            (1, "assert!(values.is_empty", "assertion failed: values.is_empty()", ...),
+            (2, 'expect("there', "there is a ninth", ...),
+            (3, 'expect("it fits', "it fits: TryFromIntError(())", "it fits"),
+            (
+                4,
+                "[1..case + 5]",
+                "range end index 9 out of range for slice of length 3",
+                "the range from 1 to 9 is not in a slice of length 3",
+            ),
+            (5, "values[index]", "index out of bounds: the len is 3 but the index is 5", ...),
+        ],
+        ids=["literal", "assert", "option", "result", "range", "not inlined"],
+    )
+    def test_messages_that_need_no_formatting(self, kernels, device, case, code, message, on_gpu):
+        panic = panic_of(kernels.fail, case, VALUES, np.zeros(1, np.float32), device=device)
+        assert_place(panic, MAIN, code)
+        assert_message(panic, device, message, on_gpu)
+        assert str(panic).startswith("kernel `fail` panicked")
 
     def test_one_thread_is_reported_whole_when_many_panic(self, kernels, device):
         # Only where block and thread have the same number, so a mixed record shows.
@@ -130,17 +154,6 @@ class TestOnTheGpu:
             fk.synchronize()
         assert caught.value.thread == (5, 0, 0)
         fk.synchronize()
-
-    def test_torch_carries_on(self, kernels):
-        import torch
-
-        tensor = torch.arange(4.0, device="cuda")
-        kernels.copy_positive(tensor, torch.empty_like(tensor))
-        torch.cuda.synchronize()
-        assert (tensor * 2).tolist() == [0, 2, 4, 6]
-        with pytest.raises(fk.KernelPanic):
-            fk.synchronize()
-        assert tensor.sum().item() == 6
 
     def test_a_wild_pointer_names_the_kernel_and_says_to_restart(self):
         result = run_python(f"""

@@ -33,6 +33,13 @@ CUTS = {
 every_cut = pytest.mark.parametrize("cut", CUTS.values(), ids=CUTS)
 
 
+def assert_outside(panic, device, index, shape):
+    axis = np.greater_equal(np.uint64(index), np.uint64(shape)).argmax()
+    on_gpu = f"the index {index[axis]} is out of bounds for axis {axis} of length {shape[axis]}"
+    message = f"the index {index} is out of bounds for the shape {shape}"
+    assert_message(panic, device, message, on_gpu)
+
+
 @pytest.fixture(scope="module")
 def kernels():
     return fk.load(SOURCE)
@@ -186,7 +193,7 @@ class TestMethods:
     @pytest.mark.parametrize("start", [[2, 0, 0], [0, 0, 2**32]], ids=str)
     def test_a_neighbour_of_an_index_outside(self, kernels, device, source, start):
         panic = panic_of(kernels.neighbour, source, start, [[-1, 0, 0]], zeros(1), device=device)
-        assert_message(panic, device, f"the index {start} is out of bounds for the shape [2, 3, 4]")
+        assert_outside(panic, device, start, [2, 3, 4])
 
     def test_one_of_several_axes_that_32_bits_cannot_count(self, kernels, device):
         longest, target = np.broadcast_to(ramp(3, 1, 1), (3, 2**31 - 1, 1)), zeros(1)
@@ -208,11 +215,7 @@ class TestMethods:
         assert target.item() == -1
         panic = panic_of(kernels.neighbour, source, [0, 0, 0], [[0, 0, 0]], target, device=device)
         assert_place(panic, SOURCE, "neighbour(from, offsets[i])")
-        assert_message(
-            panic,
-            device,
-            f"the index [0, 0, 0] is out of bounds for the shape {list(source.shape)}",
-        )
+        assert_outside(panic, device, [0, 0, 0], list(source.shape))
 
     @pytest.mark.parametrize(
         "index", [[2, 0, 0], [0, 3, 0], [0, 0, 4], [1, HUGE, 0], [0, 0, 2**62]], ids=str
@@ -221,7 +224,7 @@ class TestMethods:
         panic = panic_of(kernels.index, source, [[1, 2, 3], index], zeros(2), device=device)
         assert_place(panic, SOURCE, "[indices[i]];")
         assert panic.thread == (1, 0, 0)
-        assert_message(panic, device, f"the index {index} is out of bounds for the shape [2, 3, 4]")
+        assert_outside(panic, device, index, [2, 3, 4])
 
     @every_layout
     @pytest.mark.parametrize("dtype", ["uint8", "float32"])
@@ -248,7 +251,9 @@ class TestMethods:
         panic = panic_of(kernels.load, zeros(2, width), [start], zeros(1, 4), device=device)
         assert_place(panic, SOURCE, "load(starts[i])")
         message = f"4 elements from {start} on are not all inside the shape [2, {width}]"
-        assert_message(panic, device, message)
+        axis, length = (0, 2) if start[0] else (1, width)
+        on_gpu = f"a load from index {start[axis]} on does not fit axis {axis} of length {length}"
+        assert_message(panic, device, message, on_gpu)
 
     @every_layout
     def test_row(self, kernels, device, layout):
@@ -292,7 +297,7 @@ class TestMethods:
     def test_new_with_another_number_of_elements(self, kernels, device, size, shape):
         panic = panic_of(kernels.reshape, zeros(size), shape, zeros(1, 1, 1), device=device)
         assert_place(panic, SOURCE, "View::new(")
-        assert_message(panic, device, f"{size} elements cannot have the shape {shape}")
+        assert_message(panic, device, f"{size} elements cannot have the shape {shape}", on_gpu=None)
 
 
 class TestRefusals:

@@ -129,17 +129,3 @@ class TestAnotherLibrarysCapture:
     def test_a_load_is_in_the_relaxed_mode(self, simulate):
         lines = simulate('fk.ones(3); print(number("mode_of_load"), number("capture_mode"))')
         assert lines == ["2 0"]
-
-    @pytest.mark.parametrize(("capturing", "outcome"), [(1, "KernelPanic"), (0, "returned")])
-    def test_a_panic_in_any_later_replay_is_found(self, simulate, capturing, outcome):
-        (line,) = simulate(
-            f"""
-            x, out = fk.empty(3, "f4"), fk.empty(3, "f4")
-            fk.load({str(SAXPY)!r}).saxpy(2.0, x, x, out, stream=fk.Stream())
-            fk.synchronize()
-            ctypes.c_uint.in_dll(driver(), "fault").value = 1
-            report(fk.synchronize)
-            """,
-            CAPTURING=capturing,
-        )
-        assert line.split()[0] == outcome

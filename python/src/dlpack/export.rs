@@ -70,7 +70,7 @@ pub fn export<'py>(
         if is_copy { sharing::copy(py, &current, array, array.dtype())? } else { array.clone() };
     match &consumer {
         Some(stream) => sharing::export(py, &array, Some(stream))?,
-        None => sharing::check(py, &array).map(|()| array.mark_shared())?,
+        None => sharing::check(py, &array).and_then(|()| array.export_unordered().or_raise())?,
     }
 
     let flags = if array.is_writable() { 0 } else { READ_ONLY } | if is_copy { COPIED } else { 0 };

@@ -33,6 +33,25 @@ pub fn unwrap_first(values: &[f32], out: Output<f32>) {
     }
 }
 
+#[inline(never)]
+fn look_up(values: &[f32], index: usize) -> f32 {
+    values[index]
+}
+
+#[kernel]
+pub fn fail(case: usize, values: &[f32], out: Output<f32>) {
+    for (_, slot) in out {
+        match case {
+            0 => panic!("braces {{}} stay, and so does ü"),
+            1 => assert!(values.is_empty()),
+            2 => *slot = *values.get(8).expect("there is a ninth"),
+            3 => *slot = u8::try_from(100 * values.len()).expect("it fits").into(),
+            4 => *slot = values[1..case + 5].iter().sum(),
+            _ => *slot = look_up(values, case),
+        }
+    }
+}
+
 #[kernel]
 pub fn copy_positive(values: &[f32], out: Output<f32>) {
     for (i, slot) in out {

@@ -1,4 +1,4 @@
-//! A process of its own: on a GPU, any thread's next wait may be the one that reports a panic.
+//! A process of its own: on a GPU, other tests wait for the same stream, and might report the panic.
 
 use ferrokern::{Error, Result};
 use launchers::{all_kinds, arrays};

@@ -59,10 +59,8 @@ def assert_place(panic, path, code):
     assert f"{path.name}:{line}" in str(panic)
 
 
-def assert_message(panic, device, message):
-    if device == "cuda":
-        assert panic.message is None
-        assert "sim" in str(panic)
-    else:
-        assert panic.message == message
-        assert message in str(panic)
+def assert_message(panic, device, message, on_gpu=...):
+    """`on_gpu` is the message there if it differs, or `None` if it would have to be formatted."""
+    expected = on_gpu if device == "cuda" and on_gpu is not ... else message
+    assert panic.message == expected
+    assert (expected or "`sim`") in str(panic)

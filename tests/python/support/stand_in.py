@@ -6,6 +6,7 @@ import textwrap
 
 import pytest
 
+from support import mock_panics
 from support.driver import lines_of, searching
 
 # Two GPUs with host memory, whose kernels do nothing. A variable named after a function gives the
@@ -24,6 +25,9 @@ word questions, capture_mode, mode_of_load, load_options;
 char launched[4096], last_file[1024];
 
 struct { unsigned claimed, rest[11]; } fault;
+
+void launch_may_panic(word stream, void **parameters), node_may_panic(void *node);
+void replay_may_panic(word stream), wait_for_kernels(word stream);
 
 static int setting(const char *name, int otherwise) {
     return getenv(name) ? atoi(getenv(name)) : otherwise;
@@ -53,7 +57,7 @@ ANYWHERE(cuDevicePrimaryCtxRelease_v2, ())
 ANYWHERE(cuCtxGetCurrent, (word *context), *context = current)
 ANYWHERE(cuCtxSetCurrent, (word context), current = context)
 ANYWHERE(cuPointerGetAttribute, (int *ordinal, int which), if (which != 9) return 1; *ordinal = 0)
-IN_CONTEXT(cuCtxSynchronize, ())
+IN_CONTEXT(cuCtxSynchronize, (), wait_for_kernels(-1))
 IN_CONTEXT(cuMemGetInfo_v2, (word *free, word *total), *free = 1234; *total = 5678)
 IN_CONTEXT(cuMemAlloc_v2, (void **block, word bytes),
            if (blocks >= setting("BLOCKS", 1000)) return 2;
@@ -62,6 +66,7 @@ IN_CONTEXT(cuMemHostAlloc, (void **block, word bytes), allocations++; *block = m
 IN_CONTEXT(cuMemFree_v2, (void *block), blocks--; free(block))
 IN_CONTEXT(cuMemcpyHtoDAsync_v2, (void *to, void *from, word bytes), memcpy(to, from, bytes))
 IN_CONTEXT(cuMemcpyDtoHAsync_v2, (void *to, void *from, word bytes), memcpy(to, from, bytes))
+IN_CONTEXT(cuMemsetD8Async, (void *to, char value, word bytes), memset(to, value, bytes))
 IN_CONTEXT(cuModuleUnload, ())
 IN_CONTEXT(cuModuleGetFunction, (char **function, word module, char *name),
            look_ups++; *function = strdup(name))
@@ -72,18 +77,22 @@ IN_CONTEXT(cuFuncGetAttribute, (int *value, int which),
 IN_CONTEXT(cuFuncSetAttribute, (word function, int which, int value),
            if (which == 8 && value > most_shared_bytes()) return 1)
 IN_CONTEXT(cuTensorMapEncodeTiled, ())
-IN_CONTEXT(cuLaunchKernel, (char *name), launches++; launch_context = current;
+IN_CONTEXT(cuLaunchKernel,
+           (char *name, int x, int y, int z, int width, int height, int depth, int shared_bytes,
+            word stream, void **parameters),
+           launches++; launch_context = current; launch_may_panic(stream, parameters);
            word end = strlen(launched);
            snprintf(launched + end, sizeof launched - end, " %s", name))
 IN_CONTEXT(cuGraphCreate, (word *draft), drafts++; nodes = 0; *draft = 1)
 IN_CONTEXT(cuGraphDestroy, (), drafts--)
 /* Each launch must follow the one before it. */
-IN_CONTEXT(cuGraphAddKernelNode, (word *node, word draft, word *after, word count),
+IN_CONTEXT(cuGraphAddKernelNode, (word *node, word draft, word *after, word count, void *launch),
+           node_may_panic(launch);
            if (count != (nodes > 0) || (count && *after != nodes)) return 1; *node = ++nodes)
 IN_CONTEXT(cuGraphInstantiateWithFlags, (word *graph), graphs++; *graph = 1)
 IN_CONTEXT(cuGraphExecDestroy, (), graphs--)
 IN_CONTEXT(cuGraphLaunch, (word graph, word stream),
-           replays++; replay_stream = stream; launch_context = current)
+           replay_may_panic(stream); replays++; replay_stream = stream; launch_context = current)
 IN_CONTEXT(cuStreamCreate, (word *stream), static word next = 1000; *stream = next++)
 IN_CONTEXT(cuStreamDestroy_v2, ())
 IN_CONTEXT(cuStreamIsCapturing, (word stream, int *status), *status = setting("CAPTURING", 0))
@@ -101,7 +110,7 @@ IN_CONTEXT(cuGraphRetainUserObject, ())
 ANYWHERE(cuThreadExchangeStreamCaptureMode, (int *mode),
          int old = capture_mode; capture_mode = *mode; *mode = old)
 IN_CONTEXT(cuStreamQuery, (), questions++)
-IN_CONTEXT(cuStreamSynchronize, (), questions++)
+IN_CONTEXT(cuStreamSynchronize, (word stream), questions++; wait_for_kernels(stream))
 IN_CONTEXT(cuStreamWaitEvent, (), waits++)
 IN_CONTEXT(cuEventCreate, (word *event), *event = 1)
 IN_CONTEXT(cuEventDestroy_v2, ())
@@ -149,5 +158,6 @@ def build_in(folder):
     if not shutil.which("cc"):
         pytest.skip("there is no C compiler for the stand-in driver")
     command = ["cc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", "libcuda.so.1"]
-    subprocess.run([*command, "-xc", "-"], input=STAND_IN_DRIVER, text=True, cwd=folder, check=True)
+    source = STAND_IN_DRIVER + mock_panics.SOURCE
+    subprocess.run([*command, "-xc", "-"], input=source, text=True, cwd=folder, check=True)
     return searching(folder)

@@ -16,6 +16,6 @@ pub mod sim;
 
 pub use dim3::Dim3;
 pub use dtype::{DType, Kind};
-pub use fault::FaultRecord;
+pub use fault::{FaultRecord, Mailbox, Report, Text, Ticket};
 pub use field::{Field, FieldKind, Validity};
 pub use parameter::{Element, MAX_AXIS_LEN, MAX_PARAMETER_RANK, Mode, Parameter};

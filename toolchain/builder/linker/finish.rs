@@ -2,7 +2,7 @@
 
 use crate::llvm::{FUNCTION, Machine, Module, Opcode, Ordering, Space, Value};
 use crate::signature::Signature;
-use crate::{Result, arch, bools, stack};
+use crate::{Result, arch, bools, panics, stack};
 
 /// What the driver provides to every module.
 const DRIVER_FUNCTIONS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
@@ -26,6 +26,7 @@ pub fn finish(
     vectorise_copies(module);
     split_copies(module);
     stack::guard(module, machine)?;
+    panics::pass_tickets(module, machine)?;
     // The fault record's absence tells the host that these kernels cannot panic.
     module.globals().filter(|global| !global.is_used()).for_each(Value::delete_global);
     check_resolved(module)

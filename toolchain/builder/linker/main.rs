@@ -15,6 +15,7 @@ mod lines;
 mod llvm;
 mod local_atomics;
 mod memo;
+mod panics;
 mod position;
 mod prepare;
 mod ptxas;

@@ -2,16 +2,15 @@
 
 use crate::Result;
 use crate::llvm::{FUNCTION, Module, Opcode, Space, Value};
+use crate::panics::{self, FAULT_RECORD};
 use crate::signature::Signature;
-
-/// The host reads this global by name.
-const FAULT_RECORD: &str = "FERROKERN_FAULT";
 
 pub fn prepare(module: &Module, kernels: &[Signature]) -> Result<()> {
     place_shared_statics(module)?;
     define_shared_address(module);
     make_remainders_exact(module);
     define_wide_conversions(module);
+    panics::prepare(module);
     for kernel in kernels {
         let function = module.function(&kernel.symbol);
         let function = function.ok_or(format!("the kernel `{}` has no code", kernel.symbol))?;
@@ -20,7 +19,6 @@ pub fn prepare(module: &Module, kernels: &[Signature]) -> Result<()> {
     }
     for function in module.definitions() {
         mark_convergent(function);
-        inline_panics(function);
         if !function.is_kernel() && !crate::stack::needs(function) {
             function.make_internal();
         }
@@ -147,17 +145,5 @@ fn mark_convergent(function: Value) {
     function.set_attribute(FUNCTION, "convergent", 0);
     for call in function.calls().filter(|call| call.callee().is_inline_assembly()) {
         call.set_attribute(FUNCTION, "convergent", 0);
-    }
-}
-
-/// Once the panic handler is inlined, the message that it never reads is dead code, and so is
-/// `core::fmt`. A bounds check then costs two registers, rather than forty and a stack.
-fn inline_panics(function: Value) {
-    if function.never_returns() && !function.is_kernel() {
-        function.remove_attribute(FUNCTION, "noinline");
-        function.set_attribute(FUNCTION, "alwaysinline", 0);
-    }
-    for call in function.calls().filter(|call| call.callee().never_returns()) {
-        call.remove_attribute(FUNCTION, "noinline");
     }
 }

@@ -10,7 +10,7 @@ use std::iter::successors;
 
 use crate::calls::CallGraph;
 use crate::llvm::{FUNCTION, Location, Machine, Module, Opcode, Space, Value};
-use crate::{Result, lines};
+use crate::{Result, lines, panics};
 
 const CHECK: &str = "ferrokern_stack_check";
 const SET_FLOOR: &str = "ferrokern_stack_set_floor";
@@ -59,7 +59,9 @@ fn functions_to_guard(module: &Module) -> Vec<(Value, Option<Location>)> {
     let mut found: Vec<_> = kernels.map(|kernel| (kernel, own_place(kernel))).collect();
     let (kernel_count, mut seen, mut next) = (found.len(), HashSet::new(), 0);
     while let Some(&(caller, place)) = found.get(next) {
-        let callees = graph.callees(caller).filter(|&callee| seen.insert(callee));
+        // An overflow ends in the reporter, which needs no stack.
+        let callees = graph.callees(caller).filter(|callee| callee.name() != panics::REPORTER);
+        let callees = callees.filter(|&callee| seen.insert(callee));
         found.extend(callees.map(|callee| (callee, own_place(callee).or(place))));
         next += 1;
     }

@@ -103,7 +103,7 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
     pub fn row(&self, row: usize) -> View<'launch, T, 1> {
         let shape = self.shape();
         let rows = (0..N - 1).fold(1, |rows, axis| shape[axis].saturating_mul(rows));
-        assert!(row < rows, "row {row} is out of bounds for {rows} rows");
+        check!(row < rows, "row {} is out of bounds for {} rows", row, rows);
         let mut index = [0; N];
         index[0] = row;
         for axis in (1..N - 1).rev() {
@@ -154,10 +154,9 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
     {
         let (mut starts, shape) = (*self, self.shape());
         starts.shape[N - 1] = shape[N - 1].saturating_sub(const { L - 1 });
-        assert!(
-            starts.contains(index),
-            "{L} elements from {index:?} on are not all inside the shape {shape:?}"
-        );
+        if !starts.contains(index) {
+            load_out_of_bounds::<N, L>(&index, &shape);
+        }
         let is_aligned = index[N - 1]
             .wrapping_mul(size_of::<T>())
             .is_multiple_of(vector::alignment(size_of::<[T; L]>()));
@@ -202,10 +201,9 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
     #[track_caller]
     fn check(&self, index: [usize; N]) {
         let shape = self.shape;
-        assert!(
-            self.contains(index),
-            "the index {index:?} is out of bounds for the shape {shape:?}"
-        );
+        if !self.contains(index) {
+            out_of_bounds(&index, &shape);
+        }
     }
 
     /// One branch serves all axes.
@@ -235,4 +233,34 @@ impl<T, const N: usize> Index<[usize; N]> for View<'_, T, N> {
         // SAFETY: the index is inside.
         unsafe { &*self.at(index) }
     }
+}
+
+#[cold]
+#[track_caller]
+fn out_of_bounds<const N: usize>(index: &[usize; N], shape: &[usize; N]) -> ! {
+    #[cfg(target_os = "cuda")]
+    panic_on_axis("the index {} is out of bounds for axis {} of length {}", index, shape);
+    #[cfg(not(target_os = "cuda"))]
+    panic!("the index {index:?} is out of bounds for the shape {shape:?}");
+}
+
+#[cold]
+#[track_caller]
+fn load_out_of_bounds<const N: usize, const L: usize>(index: &[usize; N], shape: &[usize; N]) -> ! {
+    #[cfg(target_os = "cuda")]
+    panic_on_axis("a load from index {} on does not fit axis {} of length {}", index, shape);
+    #[cfg(not(target_os = "cuda"))]
+    panic!("{L} elements from {index:?} on are not all inside the shape {shape:?}");
+}
+
+/// A GPU has room to report only one axis: the first on which `index` lies outside, or else the last.
+#[cfg(target_os = "cuda")]
+#[track_caller]
+fn panic_on_axis<const N: usize>(text: &str, index: &[usize; N], shape: &[usize; N]) -> ! {
+    let numbers = |axis: usize| [index[axis], axis, shape[axis]];
+    let earlier = (0..N - 1).rev();
+    let numbers = earlier.fold(numbers(N - 1), |later, axis| {
+        if index[axis] >= shape[axis] { numbers(axis) } else { later }
+    });
+    platform::panic::panic_at(core::panic::Location::caller(), text, numbers)
 }

@@ -53,6 +53,22 @@ impl Builder<'_> {
         }
     }
 
+    /// Inline PTX that takes nothing, and gives a 64-bit value as `$0`.
+    pub fn assembly(&self, text: &str, result: Type) -> Value {
+        let ty = llvm!(LLVMFunctionType(result.0, null(), 0, 0));
+        let (start, len) = (text.as_ptr().cast(), text.len());
+        let code = llvm!(LLVMGetInlineAsm(ty, start, len, c"=l".as_ptr(), 2, 1, 0, 0, 0));
+        Value(llvm!(LLVMBuildCall2(self.0, ty, code, null(), 0, UNNAMED)))
+    }
+
+    pub fn load(&self, ty: Type, pointer: Value) -> Value {
+        Value(llvm!(LLVMBuildLoad2(self.0, ty.0, pointer.0, UNNAMED)))
+    }
+
+    pub fn store(&self, value: Value, pointer: Value) {
+        llvm!(LLVMBuildStore(self.0, value.0, pointer.0));
+    }
+
     pub fn fence(&self, ordering: Ordering) {
         llvm!(LLVMBuildFence(self.0, ordering.0, 0, UNNAMED));
     }

@@ -63,6 +63,20 @@ unsafe extern "C" {
     pub fn LLVMArrayType2(element: Ref, len: u64) -> Ref;
     pub fn LLVMPointerTypeInContext(context: Ref, space: c_uint) -> Ref;
     pub fn LLVMGetTypeContext(ty: Ref) -> Ref;
+    pub fn LLVMFunctionType(result: Ref, parameters: *const Ref, count: c_uint, more: c_int)
+    -> Ref;
+    pub fn LLVMGetReturnType(function_type: Ref) -> Ref;
+    pub fn LLVMGetInlineAsm(
+        ty: Ref,
+        text: Text,
+        text_len: usize,
+        constraints: Text,
+        constraints_len: usize,
+        has_side_effects: c_int,
+        aligns_stack: c_int,
+        dialect: c_int,
+        can_throw: c_int,
+    ) -> Ref;
     pub fn LLVMGetUndef(ty: Ref) -> Ref;
     pub fn LLVMConstInt(ty: Ref, value: u64, sign_extend: c_int) -> Ref;
     pub fn LLVMConstAddrSpaceCast(constant: Ref, ty: Ref) -> Ref;

@@ -10,6 +10,11 @@ impl Type {
         Value(llvm!(LLVMGetUndef(self.0)))
     }
 
+    /// What a function of this type returns.
+    pub fn result(self) -> Self {
+        Self(llvm!(LLVMGetReturnType(self.0)))
+    }
+
     pub fn constant(self, value: u64) -> Value {
         Value(llvm!(LLVMConstInt(self.0, value, 0)))
     }

@@ -1,6 +1,6 @@
 //! A panic is cheap, and ends only its own thread.
 
-use ferrokern_abi::FaultRecord;
+use ferrokern_abi::{FaultRecord, Ticket};
 
 use crate::ptx::kernel;
 
@@ -10,7 +10,11 @@ const CAN_PANIC: [&str; 2] = ["checked_lookup", "formatted_panic"];
 fn a_panic_needs_no_stack_and_no_formatting() {
     for ptx in CAN_PANIC.map(kernel) {
         ptx.assert_lacks(".local");
-        ptx.assert_lacks(".func");
+        let functions: Vec<_> = ptx.0.lines().filter(|line| line.starts_with(".func")).collect();
+        assert!(
+            functions.iter().all(|line| line.contains("ferrokern_report_panic")),
+            "{functions:?}"
+        );
     }
 }
 
@@ -22,6 +26,18 @@ fn a_panic_is_recorded_and_does_not_trap() {
         ptx.assert_has("exit;");
         ptx.assert_lacks("trap");
         ptx.assert_lacks("__assertfail");
+    }
+}
+
+#[test]
+fn only_a_comment_names_the_ticket_so_that_any_loader_can_launch_it() {
+    for ptx in CAN_PANIC.map(kernel) {
+        let uses: Vec<_> = ptx.0.lines().filter(|line| line.contains(Ticket::PARAMETER)).collect();
+        assert!(!uses.is_empty());
+        assert!(
+            uses.iter().all(|line| line.trim_start().starts_with(Ticket::DISABLED)),
+            "{uses:?}"
+        );
     }
 }
 

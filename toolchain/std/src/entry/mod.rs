@@ -21,6 +21,6 @@ pub use scope::*;
 pub use {crate::cpu_kernel, cpu::*};
 #[cfg(target_os = "cuda")]
 pub use {
-    crate::platform::print::print, crate::ptx_kernel, description::check_parameter, gpu::*,
-    signature::*,
+    crate::platform::mailbox::forward as forward_panic, crate::platform::print::print,
+    crate::ptx_kernel, description::check_parameter, gpu::*, signature::*,
 };

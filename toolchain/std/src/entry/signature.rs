@@ -4,7 +4,8 @@ use super::description::{Data, Mode, Passed, Shape};
 use super::gpu::MAX_ALIGN;
 
 /// The most bytes that a kernel's launch parameters can have in PTX 8.0, and from PTX 8.1 on.
-const PARAMETER_LIMITS: [usize; 2] = [4352, 32_764];
+/// PTX allows 4,352 and 32,764, but the host adds a ticket of 24 bytes, aligned to 8.
+const PARAMETER_LIMITS: [usize; 2] = [4328, 32_736];
 
 /// Text under construction, of at most `CAPACITY` bytes.
 pub struct Text<const CAPACITY: usize> {
@@ -78,7 +79,7 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
         self.parameter_bytes = before.next_multiple_of(align) + size;
         assert!(
             self.parameter_bytes <= PARAMETER_LIMITS[1],
-            "a kernel's parameters can have at most 32,764 bytes in all; pass a large value in an \
+            "a kernel's parameters can have at most 32,736 bytes in all; pass a large value in an \
              array, as `&T` or `&[T]`"
         );
         if before <= PARAMETER_LIMITS[0] && self.parameter_bytes > PARAMETER_LIMITS[0] {

@@ -13,13 +13,27 @@ macro_rules! ptx {
     };
 }
 
+/// As `assert!`, for a message with up to three `{}` for `usize` values. A GPU reports those too.
+macro_rules! check {
+    ($condition:expr, $text:literal, $($number:expr),*) => {
+        if !$condition {
+            #[cfg(target_os = "cuda")]
+            $crate::platform::panic::panic_at(core::panic::Location::caller(), $text, [$($number),*]);
+            #[cfg(not(target_os = "cuda"))]
+            panic!($text, $($number),*);
+        }
+    };
+}
+
 #[cfg_attr(target_os = "cuda", path = "gpu.rs")]
 #[cfg_attr(not(target_os = "cuda"), path = "cpu.rs")]
 mod current;
 #[cfg(target_os = "cuda")]
 mod heap;
 #[cfg(target_os = "cuda")]
-mod panic;
+pub mod mailbox;
+#[cfg(target_os = "cuda")]
+pub mod panic;
 #[cfg(target_os = "cuda")]
 pub mod print;
 #[cfg(target_os = "cuda")]

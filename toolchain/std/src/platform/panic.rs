@@ -1,13 +1,17 @@
 //! What a panic does on the GPU.
 //!
 //! A `trap` would end all CUDA work in the process, other libraries' too. So the first thread to
-//! panic says where in the module's fault record, and each one that panics simply ends.
+//! panic reports to the host, and each one that panics simply exits.
+//!
+//! The link step inlines everything here but [`ferrokern_report_panic`]. A message that needs
+//! formatting is then dead code, and so is `core::fmt`.
 
-use core::panic::PanicInfo;
+use core::panic::{Location, PanicInfo};
 use core::sync::atomic::{AtomicU32, Ordering};
 
-use ferrokern_abi::FaultRecord;
+use ferrokern_abi::{FaultRecord, Ticket};
 
+use super::mailbox::{self, Message};
 use crate::Dim3;
 
 #[unsafe(no_mangle)]
@@ -21,23 +25,108 @@ static mut FERROKERN_FAULT: FaultRecord = FaultRecord {
     thread: Dim3::new(0, 0, 0),
 };
 
+unsafe extern "C" {
+    /// The launch's ticket, if it has one. The link step defines this.
+    safe fn ferrokern_ticket() -> Option<&'static Ticket>;
+}
+
 #[panic_handler]
-fn record_and_exit(info: &PanicInfo<'_>) -> ! {
+fn on_panic(info: &PanicInfo<'_>) -> ! {
+    let location = info.location().unwrap_or(Location::caller());
+    panic_at(location, info.message().as_str().unwrap_or(""), [])
+}
+
+/// Panics with a message in which the host replaces each `{}` by one of the `numbers`.
+#[inline(always)]
+pub fn panic_at<const N: usize>(location: &Location<'_>, text: &str, numbers: [usize; N]) -> ! {
+    const { assert!(N <= 3) };
+    let number = |i: usize| numbers.get(i).map_or(0, |&number| number as u64);
+    // The message is cut short anyway, so its length leaves room for the count.
+    let lengths = (text.len().min(0xffff) | N << 16) as u32;
+    let (text, ticket) = (text.as_ptr(), ferrokern_ticket());
+    // SAFETY: `lengths` holds no more than the length of `text`.
+    unsafe {
+        ferrokern_report_panic(ticket, location, text, lengths, number(0), number(1), number(2))
+    }
+}
+
+/// One copy of this serves a whole module. It takes few scalars, and makes no calls, so that it
+/// gives a kernel no stack and needs fewer registers than a small kernel has anyway.
+///
+/// # Safety
+/// `text` must point at as many bytes as the low half of `lengths` says.
+#[unsafe(no_mangle)]
+#[inline(never)]
+#[cold]
+unsafe extern "C" fn ferrokern_report_panic(
+    ticket: Option<&Ticket>,
+    location: &Location<'_>,
+    text: *const u8,
+    lengths: u32,
+    first: u64,
+    second: u64,
+    third: u64,
+) -> ! {
+    let place = || FaultRecord {
+        claimed: 1,
+        line: location.line(),
+        column: location.column(),
+        file_len: location.file().len() as u32,
+        file: location.file().as_ptr() as u64,
+        block: super::block_idx(),
+        thread: super::thread_idx(),
+    };
+    // All lanes that are here report to the same place, so one competes for them all.
+    if super::lane_id() == super::active_lanes().trailing_zeros() {
+        let (len, number_count) = (lengths & 0xffff, lengths >> 16);
+        let message = Message { text, len, numbers: [first, second, third], number_count };
+        match ticket {
+            // SAFETY: only the host makes tickets, the location gives its file's own length, and
+            // the caller vouches for the text.
+            Some(ticket) => unsafe { mailbox::post(ticket, place, message) },
+            None => record_in_module(place()),
+        }
+    }
+    // SAFETY: a thread may exit anywhere. Barriers stop counting it.
+    unsafe { core::arch::asm!("exit;", options(noreturn, nostack)) }
+}
+
+#[inline(always)]
+fn record_in_module(place: FaultRecord) {
     let record = &raw mut FERROKERN_FAULT;
     // SAFETY: only the thread that wins the swap writes the other fields. It writes scalars,
     // because a copy of the whole record would give every kernel a stack.
     unsafe {
-        let claimed = AtomicU32::from_ptr(&raw mut (*record).claimed);
-        if claimed.swap(1, Ordering::Relaxed) == 0 {
-            if let Some(location) = info.location() {
-                (*record).line = location.line();
-                (*record).column = location.column();
-                (*record).file = location.file().as_ptr() as u64;
-                (*record).file_len = location.file().len() as u32;
-            }
-            (*record).block = super::block_idx();
-            (*record).thread = super::thread_idx();
+        if AtomicU32::from_ptr(&raw mut (*record).claimed).swap(1, Ordering::Relaxed) == 0 {
+            (*record).line = place.line;
+            (*record).column = place.column;
+            (*record).file = place.file;
+            (*record).file_len = place.file_len;
+            (*record).block = place.block;
+            (*record).thread = place.thread;
         }
-        core::arch::asm!("exit;", options(noreturn, nostack))
     }
+}
+
+// The link step puts these in the place of `core`'s own, which format their messages. The last
+// parameter is the one that `#[track_caller]` adds to those.
+
+#[unsafe(no_mangle)]
+fn ferrokern_panic_bounds_check(index: usize, len: usize, location: &Location<'_>) -> ! {
+    panic_at(location, "index out of bounds: the len is {} but the index is {}", [len, index])
+}
+
+#[unsafe(no_mangle)]
+fn ferrokern_slice_index_fail(start: usize, end: usize, len: usize, location: &Location<'_>) -> ! {
+    panic_at(location, "the range from {} to {} is not in a slice of length {}", [start, end, len])
+}
+
+#[unsafe(no_mangle)]
+fn ferrokern_expect_failed(message: &str, location: &Location<'_>) -> ! {
+    panic_at(location, message, [])
+}
+
+#[unsafe(no_mangle)]
+fn ferrokern_unwrap_failed(message: &str, _: &dyn core::fmt::Debug, location: &Location<'_>) -> ! {
+    panic_at(location, message, [])
 }

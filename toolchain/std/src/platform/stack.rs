@@ -43,7 +43,7 @@ fn ferrokern_stack_check() {
 }
 
 /// Inlined, this would make recursive functions save more registers. It needs no stack itself,
-/// since it calls nothing and never returns. With `-> !` the link step would inline it regardless.
+/// since it never returns. With `-> !` the link step would inline it regardless.
 #[cold]
 #[inline(never)]
 #[track_caller]

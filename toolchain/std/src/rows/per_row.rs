@@ -57,7 +57,7 @@ impl<T> PerRow<'_, T> {
     #[track_caller]
     pub fn set<U>(&mut self, row: &Row<'_, U>, value: T) {
         let (len, count) = (self.len, row.count);
-        assert!(len == count, "there are {count} rows, but {len} values for them");
+        check!(len == count, "there are {} rows, but {} values for them", count, len);
         if row.seat.in_block().0 == 0 {
             // SAFETY: the index is below the length, and no other thread writes this element.
             unsafe { self.data.add(row.index).write(value) };

@@ -142,7 +142,7 @@ impl<'launch, T> Row<'launch, T> {
     #[track_caller]
     fn visit<I: Inputs>(&self, inputs: I, visitor: &mut impl Visitor<I::Item>) {
         let len = self.len;
-        assert!(inputs.has_len(len), "an input does not have the row's {len} elements");
+        check!(inputs.has_len(len), "an input does not have the row's {} elements", len);
         // SAFETY: the inputs have the row's length, and the packs are the row's own.
         unsafe {
             match Self::LANES {

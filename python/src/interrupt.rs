@@ -1,0 +1,59 @@
+//! Raises a kernel's panic in a thread that may be inside another library's wait.
+
+use std::ffi::{c_int, c_ulong};
+
+use ferrokern::untyped::panics::{self, Interruption};
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::types::PyCFunction;
+
+use crate::errors::kernel_panic;
+
+unsafe extern "C" {
+    fn PyThreadState_SetAsyncExc(thread: c_ulong, class: *mut ffi::PyObject) -> c_int;
+    safe fn PyThread_get_thread_ident() -> c_ulong;
+}
+
+pub fn register() {
+    panics::interrupt_with(|interruption| {
+        // Once the interpreter is shutting down, the panic is left for the exit to report.
+        Python::try_attach(|py| {
+            if let Err(error) = interrupt(py, interruption) {
+                error.write_unraisable(py, None);
+            }
+        });
+    });
+}
+
+/// This runs on the watcher's thread.
+fn interrupt(py: Python<'_>, interruption: &Interruption) -> PyResult<()> {
+    let policy = py.import("ferrokern._interrupts")?;
+    let error = kernel_panic(py, &interruption.panic)?.into_value(py);
+    let on_landing = PyCFunction::new_closure(py, None, None, |arguments, _| {
+        arguments.py().detach(panics::take_promised);
+    })?;
+    let class = policy.call_method1("raising", (&error, on_landing))?;
+    let chosen = policy.call_method1("choose_thread", (&interruption.threads,))?;
+    match chosen.extract::<Option<(c_ulong, i64)>>()? {
+        // The GIL is held from the promise to the interruption. So a wait that takes the panic
+        // after all finds the interruption there to withdraw.
+        Some((ident, native_id)) if interruption.promise_to(native_id) => {
+            // SAFETY: this thread holds the GIL, and `class` is an exception class.
+            unsafe { PyThreadState_SetAsyncExc(ident, class.as_ptr()) };
+        }
+        None if policy.call_method0("is_between_cells")?.is_truthy()? => {
+            if interruption.take().is_some() {
+                policy.call_method1("show", (error,))?;
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Takes back this thread's interruption, since its panic is about to be raised in the ordinary way.
+pub fn withdraw(py: Python<'_>) {
+    // SAFETY: this thread holds the GIL, and a null class clears what is pending.
+    unsafe { PyThreadState_SetAsyncExc(PyThread_get_thread_ident(), std::ptr::null_mut()) };
+    py.detach(panics::take_promised);
+}

@@ -1,0 +1,96 @@
+//! Makes a panic cheap for a kernel that has none, and tells it which launch it belongs to.
+
+use crate::Result;
+use crate::calls::{CallGraph, dependents};
+use crate::llvm::{FUNCTION, Machine, Module, Opcode, Space, Value};
+
+/// A launch without a ticket leaves its panic in this global, which the host finds by name.
+pub const FAULT_RECORD: &str = "FERROKERN_FAULT";
+
+/// The device library's function that every panic ends in.
+pub const REPORTER: &str = "ferrokern_report_panic";
+
+/// The device library calls this for the address of the launch's ticket.
+const TICKET: &str = "ferrokern_ticket";
+
+/// The ticket is a launch parameter that ferrokern's loader adds, when it also makes an instruction
+/// of the comment. Under any other loader the address is null. The names are those of `Ticket`.
+const READ_TICKET: &str =
+    "mov.b64 $0, 0;\n\t//with a ticket: cvta.param.u64 $0, __ferrokern_ticket;";
+
+/// The functions of `core` that would format a message, by module and name. The device library has
+/// one of each name that passes the parts on to the host.
+const FORMATTING: [(&str, &str); 4] = [
+    ("panicking", "panic_bounds_check"),
+    ("index", "slice_index_fail"),
+    ("option", "expect_failed"),
+    ("result", "unwrap_failed"),
+];
+
+/// This must come before any optimisation.
+pub fn prepare(module: &Module) {
+    for (parent, name) in FORMATTING {
+        let Some(new) = module.function(&format!("ferrokern_{name}")) else { continue };
+        let mangled = format!("{}{parent}{}{name}", parent.len(), name.len());
+        let is_cores = |symbol: String| symbol.contains("4core") && symbol.contains(&mangled);
+        for old in module.functions().filter(|old| old.never_returns() && is_cores(old.name())) {
+            old.replace_uses(new);
+        }
+    }
+    // Once the panic handler is inlined, the formatting that it never asks for is dead code, and so
+    // is `core::fmt`. A bounds check then costs a branch, rather than forty registers and a stack.
+    let panicking = module.definitions().filter(|it| it.never_returns() && !it.is_kernel());
+    panicking.filter(|function| function.name() != REPORTER).for_each(force_inlining);
+}
+
+/// Gives each remaining panic its ticket. This must come after the last inlining.
+///
+/// Only a kernel can name its parameters. If a function that it calls can panic, the kernel leaves
+/// the address in shared memory. Each thread stores the same value, so no barrier is needed.
+/// Where those 8 bytes might not be free, such functions are inlined instead.
+pub fn pass_tickets(module: &Module, machine: &Machine) -> Result<()> {
+    let Some(ticket) = module.function(TICKET) else { return Ok(()) };
+    let pointer = ticket.value_type().result();
+    if may_fill_shared_memory(module) {
+        let callers =
+            dependents(ticket).into_iter().filter(|it| it.is_function() && !it.is_kernel());
+        callers.filter(|caller| !caller.is_declaration()).for_each(force_inlining);
+        module.run_passes(c"always-inline", Some(machine))?;
+    }
+    let place = module.add_global("ticket_address", pointer, Space::Shared, 8);
+    place.define(pointer.undefined());
+    for function in module.definitions() {
+        for call in function.calls().filter(|call| call.callee().name() == TICKET) {
+            let builder = module.builder_before(call);
+            call.replace_instruction(match function.is_kernel() {
+                true => builder.assembly(READ_TICKET, pointer),
+                false => builder.load(pointer, place),
+            });
+        }
+    }
+    let mut readers = dependents(place);
+    if !readers.is_empty() {
+        // A function pointer may come from another kernel.
+        readers.extend(CallGraph::new(module).unbounded());
+    }
+    for kernel in module.definitions().filter(|it| it.is_kernel() && readers.contains(it)) {
+        let builder = module.builder_before(kernel.instructions().next().expect("a block ends"));
+        builder.store(builder.assembly(READ_TICKET, pointer), place);
+    }
+    Ok(())
+}
+
+/// Whether a kernel may want every byte of shared memory for itself.
+fn may_fill_shared_memory(module: &Module) -> bool {
+    let shared = || module.globals().filter(|it| it.is_in(Space::Shared) && it.is_used());
+    shared().any(Value::is_declaration)
+        || shared().map(|global| module.size_of_global(global)).sum::<u64>() > 47 << 10
+}
+
+fn force_inlining(function: Value) {
+    function.remove_attribute(FUNCTION, "noinline");
+    function.set_attribute(FUNCTION, "alwaysinline", 0);
+    for call in function.users().filter(|user| user.opcode() == Opcode::CALL) {
+        call.remove_attribute(FUNCTION, "noinline");
+    }
+}

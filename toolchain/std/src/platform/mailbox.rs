@@ -1,0 +1,102 @@
+//! The GPU's side of a [`Mailbox`].
+
+use core::arch::asm;
+use core::sync::atomic::{Ordering, fence};
+
+use ferrokern_abi::{FaultRecord, Mailbox, Text, Ticket};
+
+/// The longest that a thread waits for the host. It is well below the few seconds after which the
+/// watchdog of a GPU with a display ends a kernel.
+const PATIENCE_NANOSECONDS: u64 = 1_000_000_000;
+
+/// What a panic says, as the host's `Report` takes it.
+pub struct Message {
+    pub text: *const u8,
+    pub len: u32,
+    pub numbers: [u64; 3],
+    pub number_count: u32,
+}
+
+/// Reports a panic, unless the mailbox is full or another thread is faster. If the host has asked
+/// for that, it then keeps the launch from ending until the host has answered.
+///
+/// # Safety
+/// The ticket must be the host's. The file's name and the message must be as long as they say.
+#[inline(always)]
+pub unsafe fn post(ticket: &Ticket, place: impl FnOnce() -> FaultRecord, message: Message) {
+    // SAFETY: the host never frees a mailbox.
+    let mailbox = unsafe { &*(ticket.mailbox as *const Mailbox) };
+    let number = mailbox.taken.load(Ordering::Relaxed) + 1;
+    // The load spares most threads an atomic operation across the bus.
+    if mailbox.claimed.load(Ordering::Relaxed) >= number
+        || mailbox.claimed.fetch_max(number, Ordering::Relaxed) >= number
+    {
+        return;
+    }
+    // SAFETY: this thread has won the claim, and the host reads nothing until it is posted.
+    let report = unsafe { &mut *mailbox.report.get() };
+    report.numbers[0] = message.numbers[0];
+    report.numbers[1] = message.numbers[1];
+    report.numbers[2] = message.numbers[2];
+    report.number_count = message.number_count;
+    // SAFETY: the caller guarantees the message's length.
+    unsafe { copy_text(message.text, message.len, &mut report.message) };
+    let place = place();
+    (report.launch, report.kernel) = (ticket.launch, ticket.kernel);
+    (report.line, report.column) = (place.line, place.column);
+    (report.block, report.thread) = (place.block, place.thread);
+    // SAFETY: the caller guarantees the name's length.
+    unsafe { copy_text(place.file as *const u8, place.file_len, &mut report.file) };
+    fence(Ordering::SeqCst);
+    mailbox.posted.store(number, Ordering::Relaxed);
+    // The host raises `wait_until` and then looks for a report. With a fence on each side, at least
+    // one of the two sees what the other wrote.
+    fence(Ordering::SeqCst);
+    if ticket.launch <= mailbox.wait_until.load(Ordering::Relaxed) {
+        let deadline = nanoseconds() + PATIENCE_NANOSECONDS;
+        while mailbox.answered.load(Ordering::Relaxed) < number && nanoseconds() < deadline {
+            // SAFETY: it only pauses this thread.
+            unsafe { asm!("nanosleep.u32 20000;", options(nostack)) };
+        }
+    }
+}
+
+/// Moves what a kernel has left in its module's record to a mailbox, and clears the record.
+///
+/// # Safety
+/// The ticket must be the host's, and `record` a module's own.
+#[inline(always)]
+pub unsafe fn forward(record: *mut FaultRecord, ticket: &Ticket) {
+    let message = Message { text: core::ptr::null(), len: 0, numbers: [0; 3], number_count: 0 };
+    // SAFETY: a claimed record holds the address and length of a name in its module.
+    unsafe {
+        // A launch on another stream may have claimed it, and not yet written it.
+        let place = *record;
+        if place.claimed != 0 && place.file != 0 {
+            (*record).claimed = 0;
+            post(ticket, || place, message);
+        }
+    }
+}
+
+/// # Safety
+/// `from` must point at `len` bytes.
+#[inline(always)]
+unsafe fn copy_text(from: *const u8, len: u32, to: &mut Text) {
+    to.len = len.min(Text::CAPACITY as u32);
+    for i in 0..to.len as usize {
+        // SAFETY: both sides have this byte. An unrolled loop would cost every kernel registers.
+        unsafe {
+            asm!(".pragma \"nounroll\";", options(nostack));
+            to.bytes.as_mut_ptr().add(i).write(from.add(i).read());
+        }
+    }
+}
+
+#[inline(always)]
+fn nanoseconds() -> u64 {
+    let now;
+    // SAFETY: it only reads a special register.
+    unsafe { asm!("mov.u64 {}, %globaltimer;", out(reg64) now, options(nostack)) };
+    now
+}
