@@ -138,7 +138,7 @@ shows! {
     letter(letter: char) => [letter as u32];
     duration(time: Duration) => [time.as_nanos()];
     table(table: [u32; 1100]) => [table[0], table[1099]];
-    largest_table(table: Constant<[u32; 8180]>) => [table[0], table[8185]];
+    largest_table(table: Constant<[u32; 8180]>) => [table[0], table[8179]];
     cell(cell: Cell) => [code(cell)];
     cells(cells: &[Cell]) => [cells.iter().copied().map(code).sum::<u32>()];
     flags(flags: [bool; 4]) => [flags.map(u32::from).iter().sum::<u32>()];
