@@ -18,37 +18,20 @@
 //!
 //! The feature `ndarray` adds conversions from and to that crate's arrays.
 
-// A call flows one way, and each layer uses only those after it:
-// typed | python -> ops | kernel -> plan -> backend (cpu | gpu) -> launch -> driver | simulator
-mod array;
-mod backend;
-mod device;
+// The layers, from the top: typed, ops, kernel, runtime, driver, base. Each imports only from those
+// after it, which .ci/check_layers.py checks.
+mod base;
 mod driver;
-mod error;
-mod fork;
-mod graph;
 mod kernel;
-mod launch;
-mod layout;
-mod memory;
 mod ops;
-mod panics;
-mod plan;
-mod scalar;
-mod settings;
-mod stream;
-mod threads;
-mod timestamp;
+mod runtime;
 mod typed;
 
-pub use device::{Device, DeviceKind};
-pub use error::{Error, Panic, Result};
+pub use base::{Device, DeviceKind, Error, Panic, Result};
 pub use ferrokern_std::{bf16, f16};
-pub use graph::Graph;
 pub use kernel::{Dim3, IntoDim3, LaunchConfig, Location, Order};
-pub use memory::MemoryInfo;
-pub use stream::Stream;
-pub use timestamp::Timestamp;
+pub use runtime::memory::MemoryInfo;
+pub use runtime::{Graph, Stream, Timestamp};
 pub use typed::access::{Access, Exclusive, Owned, Shared, Writable};
 pub use typed::array::{Array, ArrayView, ArrayViewMut};
 pub use typed::element::{Element, Float, Number};
@@ -59,28 +42,24 @@ pub use typed::launcher;
 pub use typed::launcher::KernelStruct;
 pub use typed::matmul::*;
 pub use typed::reductions::*;
-use untyped::{Allocator, DType, DynArray, Kind, Layout, Lender, MAX_RANK, Scalar};
 
 /// What the Python package is built on. It does not keep threads from racing on an array, and may
 /// change in any release.
 #[doc(hidden)]
 pub mod untyped {
-    pub use ferrokern_abi::{DType, Kind};
-
-    pub use crate::array::{DynArray, Lender};
-    pub use crate::device::Traffic;
+    pub use crate::base::{DType, Kind, Layout, MAX_RANK, Scalar};
     pub use crate::driver::Driver;
-    pub use crate::graph::Recording;
-    pub use crate::layout::{Layout, MAX_RANK};
-    pub use crate::memory::{Allocator, on_out_of_memory};
-    pub use crate::scalar::Scalar;
+    pub use crate::runtime::device::Traffic;
+    pub use crate::runtime::graph::Recording;
+    pub use crate::runtime::memory::{Allocator, on_out_of_memory};
+    pub use crate::runtime::{DynArray, Lender};
 
     pub mod kernel {
         pub use crate::kernel::*;
     }
 
     pub mod panics {
-        pub use crate::panics::{Interruption, interrupt_with, take_promised};
+        pub use crate::runtime::panics::{Interruption, interrupt_with, take_promised};
     }
 
     pub mod ops {

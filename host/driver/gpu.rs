@@ -9,8 +9,8 @@ use cust::memory::DevicePointer;
 
 use super::loader::{self, Handle};
 use super::{OLDEST_ARCH, OUT_OF_MEMORY, check, check_not_forked, from_cust};
-use crate::fork::lock;
-use crate::{Error, Result};
+use crate::base::fork::lock;
+use crate::base::{Error, Result};
 
 /// It lives as long as the process: releasing the last hold on a context would destroy it.
 pub struct Gpu {

@@ -7,7 +7,7 @@ use ferrokern_abi::Dim3;
 
 use super::loader::{self, Handle};
 use super::{Gpu, Node, RawStream, check};
-use crate::Result;
+use crate::base::Result;
 
 /// `CUDA_KERNEL_NODE_PARAMS_v1`.
 #[repr(C)]

@@ -21,7 +21,7 @@ pub use module::{Function, LoadedModule, Node, Resources};
 pub use stream::{Event, RawStream};
 pub use tensor_map::TensorShape;
 
-use crate::{Error, Result, fork};
+use crate::base::{Error, Result, fork};
 
 /// The built-in kernels are compiled for `sm_75`.
 pub const OLDEST_ARCH: u32 = 75;

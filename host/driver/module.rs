@@ -8,7 +8,7 @@ use ferrokern_abi::Dim3;
 
 use super::loader::{self, Handle};
 use super::{Gpu, RawStream, check, from_cust};
-use crate::{Error, Result};
+use crate::base::{Error, Result};
 
 /// A loaded kernel.
 #[derive(Clone, Copy)]

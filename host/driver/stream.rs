@@ -4,7 +4,7 @@ use std::ptr::null_mut;
 
 use super::loader::{self, Handle, Status};
 use super::{Gpu, NOT_READY, check};
-use crate::Result;
+use crate::base::Result;
 
 /// A stream that somebody else keeps alive. Handle 0 is the legacy default stream.
 #[derive(Clone, Copy)]

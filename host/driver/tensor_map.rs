@@ -3,7 +3,7 @@
 use ferrokern_std::hopper::tma::TensorMap;
 
 use super::{Gpu, check, loader};
-use crate::Result;
+use crate::base::Result;
 
 /// A stack of matrices. The address and strides must be multiples of 16.
 pub struct TensorShape {

@@ -1,9 +1,9 @@
 //! What a caller passes to a kernel.
 
 use super::{Parameter, arrays};
-use crate::launch::Value;
-use crate::layout::Tuple;
-use crate::{DType, DynArray, Kind, Scalar};
+use crate::base::{DType, Kind, Scalar, Tuple};
+use crate::kernel::launch::Value;
+use crate::runtime::DynArray;
 
 /// What is passed for one of a kernel's parameters.
 #[derive(Clone, Copy, Debug)]

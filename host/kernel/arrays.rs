@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Field, FieldKind, Mode, Parameter};
-use crate::{DType, DynArray, Kind};
+use crate::base::{DType, Kind};
+use crate::runtime::DynArray;
 
 /// An address, and the lengths and strides that go with it.
 pub type Words = SmallVec<[usize; 5]>;

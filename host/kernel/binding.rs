@@ -7,23 +7,29 @@ use smallvec::SmallVec;
 
 use super::grid::Extent;
 use super::slot::{Bound, Slot};
-use super::{Argument, Kernel, Mode, Parameter, arrays, contents};
-use crate::ops::{self, Operand};
-use crate::{DynArray, Result, Stream};
+use super::{Argument, Copier, Kernel, Mode, Parameter, arrays, contents};
+use crate::base::Result;
+use crate::runtime::{DynArray, Stream};
 
 pub struct Binding<'a> {
     kernel: Kernel,
+    copier: &'a dyn Copier,
     bound: Vec<(&'static Parameter, Bound<'a>)>,
 }
 
 impl<'a> Binding<'a> {
     /// Makes every check, and touches no device.
-    pub fn check(kernel: Kernel, stream: &Stream, arguments: &[Argument<'a>]) -> Result<Self> {
+    pub fn check(
+        kernel: Kernel,
+        stream: &Stream,
+        arguments: &[Argument<'a>],
+        copier: &'a dyn Copier,
+    ) -> Result<Self> {
         let pairs = kernel.signature().parameters.iter().zip(arguments);
         let bind = |(parameter, &argument)| {
-            Ok((parameter, Slot { kernel, parameter }.bind(stream, argument)?))
+            Ok((parameter, Slot { kernel, parameter }.bind(stream, argument, copier)?))
         };
-        let binding = Self { kernel, bound: pairs.map(bind).collect::<Result<_>>()? };
+        let binding = Self { kernel, copier, bound: pairs.map(bind).collect::<Result<_>>()? };
         kernel.check_overlap(&binding.arrays())?;
         Ok(binding)
     }
@@ -72,11 +78,11 @@ impl<'a> Binding<'a> {
             if given.device() != stream.device() || !is_usable {
                 // A view travels as it lies, unless that leaves its items in pieces.
                 *used = match parameter.mode == Mode::View && is_usable {
-                    true => ops::staged_input(stream, given)?,
-                    false => Cow::Owned(given.copy_to(stream, given.dtype())?),
+                    true => self.copier.stage(stream, given)?,
+                    false => Cow::Owned(self.copier.copy(stream, given, given.dtype())?),
                 };
             }
-            contents::prepare(self.kernel, parameter, stream, used)?;
+            contents::prepare(self.kernel, parameter, stream, used, self.copier)?;
             if let Cow::Owned(used) = used {
                 let slot = Slot { kernel: self.kernel, parameter };
                 slot.check_layout(used)?;
@@ -125,6 +131,6 @@ impl<'a> Binding<'a> {
         if let Some((_, copy)) = copies.peek() {
             stream.finish_own(Some(copy))?;
         }
-        copies.try_for_each(|(given, copy)| ops::assign(stream, given, Operand::Array(copy)))
+        copies.try_for_each(|(given, copy)| self.copier.assign(stream, given, copy))
     }
 }

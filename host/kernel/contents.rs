@@ -10,9 +10,9 @@ use std::borrow::Cow;
 
 use ferrokern_abi::Validity;
 
-use super::{Kernel, Mode, Parameter, arrays, validity};
-use crate::ops::{self, Operand};
-use crate::{DType, DeviceKind, DynArray, Error, Layout, Lender, Result, Stream};
+use super::{Copier, Kernel, Mode, Parameter, arrays, validity};
+use crate::base::{DType, DeviceKind, Error, Layout, Result};
+use crate::runtime::{DynArray, Lender, Stream};
 
 /// Checks `array`, and mends its bools or replaces it with a mended copy. It must be usable as it
 /// is laid out, on the stream's device, and not empty.
@@ -21,6 +21,7 @@ pub fn prepare(
     parameter: &Parameter,
     stream: &Stream,
     array: &mut Cow<'_, DynArray>,
+    copier: &dyn Copier,
 ) -> Result<()> {
     let is_on_gpu = matches!(stream.device().kind(), DeviceKind::Cuda(_));
     match parameter.validity() {
@@ -30,7 +31,7 @@ pub fn prepare(
         Validity::Bools if !is_on_gpu && !stream.is_in_graph() && is_normal(parameter, array) => {
             Ok(())
         }
-        Validity::Bools => normalise(parameter, stream, array),
+        Validity::Bools => normalise(parameter, stream, array, copier),
         // Unsafe code may write through the pointer without ever reading the old contents.
         Validity::Restricted if parameter.mode == Mode::PointerMut => Ok(()),
         Validity::Restricted if stream.is_in_graph() => {
@@ -42,16 +43,14 @@ pub fn prepare(
         }
         Validity::Restricted => {
             let distinct = array.distinct();
-            let mut bytes = download(stream, &distinct)?;
+            let mut bytes = download(stream, &distinct, copier)?;
             let shape = &distinct.shape()[..arrays::item_axis(parameter, array).unwrap_or(0)];
             let has_changed = validity::check_all(parameter, shape, &mut bytes)
                 .map_err(|why| Error::Invalid(kernel.says(why)))?;
             if has_changed {
-                make_writable(parameter, stream, array)?;
+                make_writable(parameter, stream, array, copier)?;
                 let target = array.distinct().as_bytes();
-                with_view(&mut bytes, &target, |view| {
-                    ops::assign(stream, &target, Operand::Array(view))
-                })?;
+                with_view(&mut bytes, &target, |view| copier.assign(stream, &target, view))?;
             }
             Ok(())
         }
@@ -59,9 +58,9 @@ pub fn prepare(
 }
 
 /// The bytes of the array's elements, in row-major order.
-pub fn download(stream: &Stream, array: &DynArray) -> Result<Vec<u8>> {
+pub fn download(stream: &Stream, array: &DynArray, copier: &dyn Copier) -> Result<Vec<u8>> {
     let mut bytes = vec![0; array.layout().len() * array.dtype().size()];
-    with_view(&mut bytes, array, |view| ops::assign(stream, view, Operand::Array(array)))?;
+    with_view(&mut bytes, array, |view| copier.assign(stream, view, array))?;
     Ok(bytes)
 }
 
@@ -98,13 +97,18 @@ fn is_normal(parameter: &Parameter, array: &DynArray) -> bool {
 }
 
 /// Queues the work that makes every `bool` 0 or 1: a conversion from uint8 to bool.
-fn normalise(parameter: &Parameter, stream: &Stream, array: &mut Cow<'_, DynArray>) -> Result<()> {
+fn normalise(
+    parameter: &Parameter,
+    stream: &Stream,
+    array: &mut Cow<'_, DynArray>,
+    copier: &dyn Copier,
+) -> Result<()> {
     if parameter.layout.is_none() && !is_writable(parameter, array) {
-        let copy = array.distinct().reinterpreted(DType::U8).copy_to(stream, DType::Bool)?;
+        let copy = copier.copy(stream, &array.distinct().reinterpreted(DType::U8), DType::Bool)?;
         *array = Cow::Owned(copy.broadcast(array.shape()));
         return Ok(());
     }
-    make_writable(parameter, stream, array)?;
+    make_writable(parameter, stream, array, copier)?;
     let (size, runs) = validity::bools(parameter);
     let (distinct, rank) = (array.distinct(), arrays::item_axis(parameter, array).unwrap_or(0));
     for run in runs {
@@ -112,7 +116,7 @@ fn normalise(parameter: &Parameter, stream: &Stream, array: &mut Cow<'_, DynArra
         let axes: Vec<_> = distinct.layout().axes().take(rank).chain(item).collect();
         // SAFETY: each item is contiguous, and the run lies inside each of the item's elements.
         let bytes = unsafe { distinct.as_bytes().rearranged(run.start as isize, &axes) };
-        ops::assign(stream, &bytes.reinterpreted(DType::Bool), Operand::Array(&bytes))?;
+        copier.assign(stream, &bytes.reinterpreted(DType::Bool), &bytes)?;
     }
     Ok(())
 }
@@ -127,9 +131,10 @@ fn make_writable(
     parameter: &Parameter,
     stream: &Stream,
     array: &mut Cow<'_, DynArray>,
+    copier: &dyn Copier,
 ) -> Result<()> {
     if !is_writable(parameter, array) {
-        let copy = array.distinct().copy_to(stream, array.dtype())?;
+        let copy = copier.copy(stream, &array.distinct(), array.dtype())?;
         *array = Cow::Owned(copy.broadcast(array.shape()));
     }
     Ok(())

@@ -3,8 +3,8 @@
 use ferrokern_std::warp::WARP_SIZE;
 
 use super::{Dim3, Kernel, LaunchConfig};
-use crate::launch::MAX_BLOCKS;
-use crate::{Device, DeviceKind, Error, Result};
+use crate::base::{Device, DeviceKind, Error, Result};
+use crate::kernel::launch::MAX_BLOCKS;
 
 /// The same on every GPU so far.
 const LARGEST_BLOCK: Dim3 = Dim3::new(1024, 1024, 64);

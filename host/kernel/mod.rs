@@ -5,7 +5,9 @@ mod arrays;
 mod binding;
 mod config;
 mod contents;
+mod copier;
 mod grid;
+pub(crate) mod launch;
 mod module;
 mod slot;
 mod validity;
@@ -15,16 +17,18 @@ use std::fmt::Display;
 pub use argument::Argument;
 use binding::Binding;
 pub use config::{IntoDim3, LaunchConfig};
+pub use copier::Copier;
 pub use ferrokern_abi::signature::Signature;
 pub use ferrokern_abi::{Dim3, Element, Field, FieldKind, Mode, Parameter};
 pub use ferrokern_builder::{Installation, write_device_library};
 pub use ferrokern_sim::{Location, Order};
 pub use module::Module;
 
+use crate::base::{Device, Error, Result};
 pub use crate::driver::Resources;
-use crate::launch::{Code, Launch, UserKernel};
-pub use crate::launch::{on_interrupt, set_up};
-use crate::{Device, DynArray, Error, Result, Stream};
+use crate::kernel::launch::{Code, Launch, UserKernel};
+pub use crate::kernel::launch::{on_interrupt, set_up};
+use crate::runtime::{DynArray, Stream};
 
 /// A kernel, with its generic arguments chosen.
 #[derive(Clone, Copy)]
@@ -81,7 +85,7 @@ impl Kernel {
     /// Checks the arguments and the configuration, and queues the kernel.
     ///
     /// Host arrays are copied to the stream's device, and back if the kernel may write them. The
-    /// call then waits.
+    /// call then waits. `copier` makes those copies.
     ///
     /// # Safety
     /// If the kernel is an `unsafe fn`, its own conditions must hold. An [`Argument::Typed`] must
@@ -92,9 +96,10 @@ impl Kernel {
         stream: &Stream,
         config: &LaunchConfig,
         arguments: &[Argument<'_>],
+        copier: &dyn Copier,
     ) -> Result<()> {
         self.check_count(arguments.len())?;
-        let mut binding = Binding::check(self, stream, arguments)?;
+        let mut binding = Binding::check(self, stream, arguments, copier)?;
         let (grid, block) = config.resolve(self, stream.device(), binding.first_output())?;
         binding.stage(stream)?;
         let LaunchConfig { shared_bytes, order, .. } = *config;

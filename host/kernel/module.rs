@@ -6,8 +6,8 @@ use ferrokern_abi::signature;
 use ferrokern_builder::{Arch, Sources, Target};
 
 use super::Kernel;
-use crate::launch::{Origin, Program, compile};
-use crate::{Error, Result};
+use crate::base::{Error, Result};
+use crate::kernel::launch::{Origin, Program, compile};
 
 /// The kernels of one file or crate. It is a handle, and cheap to copy.
 #[derive(Clone, Copy)]

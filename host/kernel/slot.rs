@@ -6,11 +6,10 @@ use ferrokern_abi::{MAX_AXIS_LEN, Validity};
 use smallvec::SmallVec;
 
 use super::arrays::{self, Words};
-use super::{Argument, Element, Kernel, Mode, Parameter, contents, validity};
-use crate::launch::Value;
-use crate::layout::Tuple;
-use crate::ops;
-use crate::{Device, DynArray, Error, Result, Scalar, Stream};
+use super::{Argument, Copier, Element, Kernel, Mode, Parameter, contents, validity};
+use crate::base::{Device, Error, Result, Scalar, Tuple};
+use crate::kernel::launch::Value;
+use crate::runtime::{DynArray, ELEMENT_COPY, NOT_IN_A_GRAPH, Stream};
 
 /// An argument that suits its parameter.
 pub enum Bound<'a> {
@@ -78,7 +77,12 @@ impl Slot {
         })
     }
 
-    pub fn bind<'a>(&self, stream: &Stream, argument: Argument<'a>) -> Result<Bound<'a>> {
+    pub fn bind<'a>(
+        &self,
+        stream: &Stream,
+        argument: Argument<'a>,
+        copier: &dyn Copier,
+    ) -> Result<Bound<'a>> {
         let parameter = self.parameter;
         let is_number = parameter.lengths.is_empty() && parameter.element.dtype().is_some();
         match (argument, parameter.is_by_value()) {
@@ -89,7 +93,7 @@ impl Slot {
             (Argument::Typed(value), true) if value.size() == parameter.size => {
                 Ok(Bound::Value(value.clone()))
             }
-            (Argument::Array(array), true) if array.is_host() => self.small_array(array),
+            (Argument::Array(array), true) if array.is_host() => self.small_array(array, copier),
             (Argument::Array(array), false) => self.array(stream, array),
             (Argument::Null, _) if matches!(parameter.mode, Mode::Pointer | Mode::PointerMut) => {
                 Ok(value(&[0; 8]))
@@ -120,7 +124,7 @@ impl Slot {
         }
     }
 
-    fn small_array(&self, array: &DynArray) -> Result<Bound<'static>> {
+    fn small_array(&self, array: &DynArray, copier: &dyn Copier) -> Result<Bound<'static>> {
         let (dtype, parameter) = (array.dtype(), self.parameter);
         let fits = match parameter.element.dtype() {
             Some(expected) => dtype == expected && array.shape() == parameter.lengths,
@@ -133,7 +137,7 @@ impl Slot {
         if !fits {
             return Err(self.wrong_type(Argument::Array(array)));
         }
-        self.checked(&contents::download(&Device::cpu()?.default_stream(), array)?)
+        self.checked(&contents::download(&Device::cpu()?.default_stream(), array, copier)?)
     }
 
     /// `bytes` as the parameter's value, unless they are not valid for its type.
@@ -167,13 +171,13 @@ impl Slot {
             ));
         }
         if array.is_host() && stream.is_in_graph() {
-            return refuse(ops::NOT_IN_A_GRAPH.into());
+            return refuse(NOT_IN_A_GRAPH.into());
         }
         if !array.is_host() && array.device() != device {
             return refuse(format!("is on {}, but this call runs on {device}", array.device()));
         }
         if parameter.is_written() && array.is_element_copy() {
-            return refuse(ops::ELEMENT_COPY.into());
+            return refuse(ELEMENT_COPY.into());
         }
         if parameter.is_written() && !array.is_writable() {
             return refuse("is read-only, but the kernel may write it".into());

@@ -6,9 +6,10 @@ use std::borrow::Cow;
 use ferrokern_gpu::with_element;
 
 use super::{Operand, assign, staging, streaming};
-use crate::backend::{self, Mapper, Source};
-use crate::plan::pieces::Pieces;
-use crate::{DType, Device, DynArray, Error, Layout, Lender, Result, Stream, scalar};
+use crate::base::{DType, Device, Error, Layout, Result, scalar};
+use crate::ops::backend::{self, Mapper, Source};
+use crate::ops::plan::pieces::Pieces;
+use crate::runtime::{DynArray, Lender, Stream};
 
 /// An operand as one value of `dtype`, if it is a scalar or a single element in host memory. It
 /// then travels with the launch.

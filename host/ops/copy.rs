@@ -1,11 +1,13 @@
 //! Copies, conversions and fills, within a device and between two.
 
+use std::borrow::Cow;
+
 use super::apply::apply;
 use super::{Operand, staging};
-use crate::backend::{Mapper, transfer};
-use crate::layout::Tuple;
-use crate::plan::shape;
-use crate::{DType, Device, DynArray, Error, Lender, Result, Scalar, Stream};
+use crate::base::{DType, Device, Error, Result, Scalar, Tuple, shape};
+use crate::kernel::Copier;
+use crate::ops::backend::Mapper;
+use crate::runtime::{DynArray, Lender, Stream, transfer};
 
 /// NumPy's `target[...] = value`: broadcasts, and converts between any two dtypes.
 pub fn assign(stream: &Stream, target: &DynArray, value: Operand<'_>) -> Result<()> {
@@ -67,6 +69,19 @@ pub fn copy_into(stream: &Stream, source: &DynArray, out: &DynArray) -> Result<(
     let result = (source.shape(), source.dtype());
     staging::check_output(stream, "copying", result, out, out.shape() == source.shape())?;
     assign(stream, out, Operand::Array(source))
+}
+
+/// Copies the arguments of users' kernels with the built-in copy kernels.
+pub struct BuiltinCopier;
+
+impl Copier for BuiltinCopier {
+    fn assign(&self, stream: &Stream, target: &DynArray, source: &DynArray) -> Result<()> {
+        assign(stream, target, Operand::Array(source))
+    }
+
+    fn stage<'a>(&self, stream: &Stream, array: &'a DynArray) -> Result<Cow<'a, DynArray>> {
+        staging::input(stream, array)
+    }
 }
 
 impl DynArray {

@@ -9,11 +9,10 @@ use ferrokern_gpu::with_element;
 use super::apply::{apply, constant};
 use super::closure::{MapClosure, OPERANDS};
 use super::{Operand, Planned, staging};
-use crate::backend::Mapper;
-use crate::layout::{PerAxis, Tuple};
-use crate::plan::dtype::{Rule, is_half, promote, promote_scalar};
-use crate::plan::shape;
-use crate::{DType, DynArray, Error, Layout, Result, Scalar, Stream};
+use crate::base::{DType, Error, Layout, PerAxis, Result, Scalar, Tuple, shape};
+use crate::ops::backend::Mapper;
+use crate::ops::plan::dtype::{Rule, is_half, promote, promote_scalar};
+use crate::runtime::{DynArray, Stream};
 
 /// An operation on `N` elements, with NumPy's broadcasting and promotion.
 pub struct Elementwise<'code, const N: usize> {

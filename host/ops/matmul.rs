@@ -1,10 +1,12 @@
 //! Matrix products.
 
 use super::{ADD, Operand, Planned, assign, staging};
-use crate::layout::{PerAxis, Tuple};
-use crate::plan::dtype::{accumulating, is_half, promote};
-use crate::plan::matmul::Precision;
-use crate::{DType, DynArray, Error, Layout, Result, Scalar, Stream, backend, plan};
+use crate::base::shape::broadcasts_to;
+use crate::base::{DType, Error, Layout, PerAxis, Result, Scalar, Tuple};
+use crate::ops::plan::dtype::{accumulating, is_half, promote};
+use crate::ops::plan::matmul::Precision;
+use crate::ops::{backend, plan};
+use crate::runtime::{DynArray, Stream};
 
 /// NumPy's `matmul`, with its operands.
 pub struct Matmul<'a> {
@@ -34,7 +36,7 @@ impl<'a> Matmul<'a> {
                 "matmul: `bias` is {found}, but the product is {dtype}"
             )));
         }
-        if !plan::shape::broadcasts_to(bias.shape(), &self.shape) {
+        if !broadcasts_to(bias.shape(), &self.shape) {
             let (found, shape) = (Tuple(bias.shape()), Tuple(&self.shape));
             return Err(Error::Shape(format!(
                 "matmul: `bias` has shape {found}, but the product has shape {shape}"

@@ -4,24 +4,26 @@
 //! caller then supplies the stream and the output, so the output can be another library's array.
 
 mod apply;
+mod backend;
 mod closure;
 mod copy;
 mod elementwise;
 mod matmul;
+mod plan;
 mod reduction;
 mod staging;
 mod streaming;
 
 pub use closure::{MapClosure, ReduceClosure};
-pub use copy::{assign, copy_into};
+pub use copy::{BuiltinCopier, assign, copy_into};
 pub use elementwise::*;
 pub use matmul::Matmul;
 pub use reduction::{Reduce, Reduction};
 pub use staging::check_operand;
-pub(crate) use staging::{ELEMENT_COPY, NOT_IN_A_GRAPH, input as staged_input};
 
-pub use crate::plan::matmul::Precision;
-use crate::{DType, DynArray, Result, Scalar, Stream};
+use crate::base::{DType, Result, Scalar};
+use crate::runtime::{DynArray, Stream};
+pub use plan::matmul::Precision;
 
 /// An input of an elementwise operation.
 #[derive(Clone, Copy, Debug)]

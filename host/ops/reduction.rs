@@ -6,12 +6,12 @@ use ferrokern_gpu::reduce::ops;
 use ferrokern_gpu::with_element;
 
 use super::{Operand, Planned, ReduceClosure, assign, staging, streaming};
-use crate::backend::{self, Partials, Reducer};
-use crate::layout::{PerAxis, Tuple};
-use crate::plan::dtype::accumulating;
-use crate::plan::pieces::Pieces;
-use crate::plan::reduce::{AxisSet, Walk};
-use crate::{DType, DynArray, Error, Kind, Result, Scalar, Stream};
+use crate::base::{DType, Error, Kind, PerAxis, Result, Scalar, Tuple};
+use crate::ops::backend::{self, Partials, Reducer};
+use crate::ops::plan::dtype::accumulating;
+use crate::ops::plan::pieces::Pieces;
+use crate::ops::plan::reduce::{AxisSet, Walk};
+use crate::runtime::{DynArray, Stream};
 
 /// A way to make one value of many. Each gives the dtype that NumPy's function of that name gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

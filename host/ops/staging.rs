@@ -2,15 +2,11 @@
 
 use std::borrow::Cow;
 
-use crate::backend::{self, Source, transfer};
-use crate::layout::Tuple;
-use crate::{DType, Device, DynArray, Error, Layout, Result, Stream, plan};
-
-/// What is said of a host array on a stream whose work goes into a graph.
-pub const NOT_IN_A_GRAPH: &str = "is in host memory, which a graph cannot use; copy to the device before recording, and back after a replay";
-
-/// What is said of an output that is the copy of an element.
-pub const ELEMENT_COPY: &str = "is a single element such as `x[0]`, which is a read-only copy; write to the view `x[0, ...]` instead";
+use crate::base::{DType, Device, Error, Layout, Result, Tuple};
+use crate::ops::backend::{self, Source};
+use crate::ops::plan;
+use crate::runtime::{DynArray, Stream, transfer};
+use crate::runtime::{ELEMENT_COPY, NOT_IN_A_GRAPH};
 
 /// Fails, with its `name`, if work on `stream` cannot take the array as an elementwise operand. A
 /// graph takes no host array but a lone number, which it keeps.

@@ -8,11 +8,11 @@ use std::cmp::Reverse;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::fork::lock;
-use crate::layout::PerAxis;
-use crate::memory::Ring;
-use crate::plan::pieces::Pieces;
-use crate::{DType, DeviceKind, DynArray, Error, Result, Stream, threads};
+use crate::base::fork::lock;
+use crate::base::{DType, DeviceKind, Error, PerAxis, Result, threads};
+use crate::ops::plan::pieces::Pieces;
+use crate::runtime::memory::Ring;
+use crate::runtime::{DynArray, Stream};
 
 /// With fewer pieces than this, there is little to overlap.
 const FEWEST_PIECES: usize = 4;
@@ -21,7 +21,8 @@ const PIECES_IN_LIMIT: usize = 32;
 const SMALLEST_PIECE: usize = 4096;
 
 fn piece_bytes(stream: &Stream) -> usize {
-    let share = stream.device().0.pool.limit().map_or(usize::MAX, |limit| limit / PIECES_IN_LIMIT);
+    let share =
+        stream.device().state().pool.limit().map_or(usize::MAX, |limit| limit / PIECES_IN_LIMIT);
     share.clamp(SMALLEST_PIECE, Ring::SLOT_BYTES)
 }
 
@@ -78,7 +79,7 @@ pub fn for_each(
         }
         Ok(())
     };
-    let lanes = if device.0.gpu.is_some() { count.min(Ring::MOST_THREADS) } else { 1 };
+    let lanes = if device.state().gpu.is_some() { count.min(Ring::MOST_THREADS) } else { 1 };
     threads::share_out(lanes, threads::TASK_ELEMENTS, &|_| {
         if let Err(error) =
             device.with_spare_stream(|lane| run_lane(lane).and(lane.finish_own(None)))

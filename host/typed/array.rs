@@ -5,10 +5,13 @@ use std::marker::PhantomData;
 
 use super::between_replays;
 use super::elementwise::sealed::{Operand as _, Private};
-use crate::ops::{self, Operand::Array as Untyped};
-use crate::{
-    Access, Device, DynArray, Element, Exclusive, Operand, Owned, Result, Shared, Stream, Writable,
-};
+use crate::base::{Device, Result};
+use crate::ops;
+use crate::ops::Operand::Array as Untyped;
+use crate::runtime::{DynArray, Stream};
+use crate::typed::access::{Access, Exclusive, Owned, Shared, Writable};
+use crate::typed::element::Element;
+use crate::typed::elementwise::Operand;
 
 /// An n-dimensional array of `T` on one device. Dropping it never waits for the device.
 ///

@@ -2,7 +2,8 @@
 
 use std::fmt::Debug;
 
-use crate::{DType, bf16, f16};
+use crate::base::DType;
+use ferrokern_std::{bf16, f16};
 
 /// `bool`, an integer of 8 to 64 bits, [`f16`](struct@f16), [`bf16`], `f32` or `f64`.
 pub trait Element:

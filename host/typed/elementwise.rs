@@ -3,8 +3,13 @@
 use sealed::Private;
 
 use super::{between_replays, run, run_into};
-use crate::ops::{self, Operand::Array as Untyped, Planned};
-use crate::{Access, Array, Element, Float, Number, Result, Stream, Writable};
+use crate::base::Result;
+use crate::ops::Operand::Array as Untyped;
+use crate::ops::{self, Planned};
+use crate::runtime::Stream;
+use crate::typed::access::{Access, Writable};
+use crate::typed::array::Array;
+use crate::typed::element::{Element, Float, Number};
 
 /// A `&Array<T>` of any access, or one `T` for every element.
 ///
@@ -24,8 +29,12 @@ impl<T: Element, A: Access> Operand<T> for &Array<T, A> {}
 pub(super) mod sealed {
     use std::borrow::Cow;
 
+    use crate::base::{Layout, Result};
+    use crate::runtime::DynArray;
+    use crate::typed::access::Access;
+    use crate::typed::array::Array;
+    use crate::typed::element::Element;
     use crate::typed::host::lend;
-    use crate::{Access, Array, DynArray, Element, Layout, Result};
 
     /// Only this crate can make one, and so call the method.
     pub struct Private;

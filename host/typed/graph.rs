@@ -2,8 +2,9 @@
 
 use std::sync::{PoisonError, RwLock};
 
-use crate::graph::Recording;
-use crate::{Graph, Result, Stream};
+use crate::base::Result;
+use crate::runtime::graph::Recording;
+use crate::runtime::{Graph, Stream};
 
 /// Held for writing by a replay, and for reading by all other work.
 static ELEMENTS: RwLock<()> = RwLock::new(());

@@ -1,11 +1,12 @@
 //! Copies between an array and the host's own memory. Each is done with that when it returns.
 
 use super::between_replays;
-use crate::layout::Tuple;
+use crate::base::{Device, Error, Layout, Result, Tuple};
 use crate::ops::{self, Operand};
-use crate::{
-    Access, Array, Device, DynArray, Element, Error, Layout, Lender, Result, Stream, Writable,
-};
+use crate::runtime::{DynArray, Lender, Stream};
+use crate::typed::access::{Access, Writable};
+use crate::typed::array::Array;
+use crate::typed::element::Element;
 
 /// # Safety
 /// The elements must stay valid for as long as the result is used, and for writing if `writable`.

@@ -4,9 +4,12 @@ use once_cell::race::OnceBox;
 use smallvec::SmallVec;
 
 use super::between_replays;
-use crate::kernel::{Argument, Kernel, Module};
-use crate::launch::Value;
-use crate::{Array, Dim3, DynArray, LaunchConfig, Result, Stream};
+use crate::base::Result;
+use crate::kernel::launch::Value;
+use crate::kernel::{Argument, Dim3, Kernel, LaunchConfig, Module};
+use crate::ops::BuiltinCopier;
+use crate::runtime::{DynArray, Stream};
+use crate::typed::array::Array;
 
 /// Makes a module with the kernels that `ferrokern_builder::build` has compiled in build.rs.
 ///
@@ -98,7 +101,7 @@ impl Embedded {
         let kernel = kernels.as_ref().map_err(Clone::clone)?[index];
         let arguments: SmallVec<[_; 8]> = passed.iter().map(Passed::argument).collect();
         // SAFETY: the caller's promise.
-        between_replays(|| unsafe { kernel.launch(stream, &config, &arguments) })
+        between_replays(|| unsafe { kernel.launch(stream, &config, &arguments, &BuiltinCopier) })
     }
 }
 

@@ -1,8 +1,12 @@
 //! Matrix products.
 
 use super::{run, run_into};
+use crate::base::Result;
 use crate::ops::{Matmul, Precision};
-use crate::{Access, Array, Element, Result, Stream, Writable};
+use crate::runtime::Stream;
+use crate::typed::access::{Access, Writable};
+use crate::typed::array::Array;
+use crate::typed::element::Element;
 
 macro_rules! functions {
     ($($(#[doc = $doc:literal])* $name:ident, $into:ident = $precision:ident;)*) => {$(

@@ -23,8 +23,12 @@ mod views;
 
 use graph::between_replays;
 
+use crate::base::Result;
 use crate::ops::Planned;
-use crate::{Array, Element, Result, Stream, Writable};
+use crate::runtime::Stream;
+use crate::typed::access::Writable;
+use crate::typed::array::Array;
+use crate::typed::element::Element;
 
 fn run<T: Element>(stream: &Stream, plan: &impl Planned) -> Result<Array<T>> {
     Array::filled_by(stream, plan.shape(), |out| plan.run(stream, out))

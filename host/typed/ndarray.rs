@@ -3,8 +3,12 @@
 use ndarray::{ArrayD, ArrayRef, Dimension};
 
 use super::host::lend;
+use crate::base::{Error, Layout, Result};
 use crate::ops::{self, Operand};
-use crate::{Access, Array, Element, Error, Layout, Result, Stream};
+use crate::runtime::Stream;
+use crate::typed::access::Access;
+use crate::typed::array::Array;
+use crate::typed::element::Element;
 
 impl<T: Element> Array<T> {
     /// A row-major copy, on the stream's device, of any `ndarray` array or view.

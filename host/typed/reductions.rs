@@ -3,9 +3,12 @@
 use std::ops::RangeFull;
 
 use super::{run, run_into};
-use crate::layout::PerAxis;
+use crate::base::{PerAxis, Result};
 use crate::ops::{Reduce, Reduction};
-use crate::{Access, Array, DynArray, Element, Result, Stream, Writable};
+use crate::runtime::{DynArray, Stream};
+use crate::typed::access::{Access, Writable};
+use crate::typed::array::Array;
+use crate::typed::element::Element;
 
 /// The axes to reduce: `..` for all, or an integer, or an array or slice of them. Negative ones count from the end.
 ///

@@ -2,8 +2,10 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use crate::layout::Tuple;
-use crate::{Access, Array, ArrayView, ArrayViewMut, Element, Error, Result, Writable};
+use crate::base::{Error, Result, Tuple};
+use crate::typed::access::{Access, Writable};
+use crate::typed::array::{Array, ArrayView, ArrayViewMut};
+use crate::typed::element::Element;
 
 impl<T: Element, A: Writable> Array<T, A> {
     /// Borrows the elements for writing.

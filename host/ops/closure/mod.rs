@@ -4,10 +4,10 @@
 use ferrokern_builder::{Arch, Library, Sources, Target};
 use once_cell::race::OnceRef;
 
-use crate::backend::{Mapper, Reducer};
-use crate::launch::{Code, Origin, Program, compile};
-use crate::plan::dtype::{accumulating, is_half};
-use crate::{DType, Error, Kind, Result, Scalar};
+use crate::base::{DType, Error, Kind, Result, Scalar};
+use crate::kernel::launch::{Code, Origin, Program, compile};
+use crate::ops::backend::{Mapper, Reducer};
+use crate::ops::plan::dtype::{accumulating, is_half};
 
 static ENGINES: Library =
     Library { name: "ferrokern_engines", files: ferrokern_gpu::ENGINE_SOURCES };

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use arguments::Given;
 use ferrokern::untyped::kernel::{self, Dim3, LaunchConfig, Order};
+use ferrokern::untyped::ops::BuiltinCopier;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyList, PyTuple};
@@ -146,7 +147,9 @@ impl Kernel {
         );
         let uses = given.iter().filter_map(Given::used);
         // SAFETY: Python has no `unsafe`. Whoever loads an unsafe kernel takes its conditions on.
-        sharing::run(py, &stream, uses, || unsafe { kernel.launch(&stream, &config, &arguments) })?;
+        sharing::run(py, &stream, uses, || unsafe {
+            kernel.launch(&stream, &config, &arguments, &BuiltinCopier)
+        })?;
         given.iter().try_for_each(Given::finish)
     }
 }

@@ -1,0 +1,193 @@
+//! Shapes and strides.
+
+use std::fmt;
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use crate::base::error::{Error, Result};
+
+/// The most axes that an array can have, as in NumPy.
+pub const MAX_RANK: usize = 64;
+
+/// One value per axis.
+pub(crate) type PerAxis<T> = SmallVec<[T; 4]>;
+
+/// Where an array's elements lie, relative to the first.
+///
+/// Every array has one, and each was checked when it was made: no count or offset in it overflows
+/// a signed 64-bit number.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Layout {
+    pub(crate) shape: PerAxis<usize>,
+    /// In bytes.
+    pub(crate) strides: PerAxis<isize>,
+    pub(crate) item_size: usize,
+}
+
+/// Prints a shape as Python does.
+pub(crate) struct Tuple<'a, T>(pub &'a [T]);
+
+impl<T: fmt::Display> fmt::Display for Tuple<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let items: Vec<_> = self.0.iter().map(T::to_string).collect();
+        write!(f, "({}{})", items.join(", "), if items.len() == 1 { "," } else { "" })
+    }
+}
+
+impl Layout {
+    /// Row-major order, without gaps.
+    pub fn contiguous(shape: &[usize], item_size: usize) -> Result<Self> {
+        if shape.len() > MAX_RANK {
+            let rank = shape.len();
+            return Err(Error::Shape(format!("an array has at most {MAX_RANK} axes, not {rank}")));
+        }
+        let mut strides = PerAxis::from_elem(0, shape.len());
+        let mut bytes = item_size as isize;
+        for (stride, &len) in strides.iter_mut().zip(shape).rev() {
+            *stride = bytes;
+            let more = isize::try_from(len.max(1)).ok().and_then(|len| bytes.checked_mul(len));
+            bytes = more.ok_or_else(|| too_big(shape))?;
+        }
+        Ok(Self { shape: PerAxis::from_slice(shape), strides, item_size })
+    }
+
+    /// Any strides, in bytes.
+    pub fn strided(shape: &[usize], strides: &[isize], item_size: usize) -> Result<Self> {
+        let mut layout = Self::contiguous(shape, item_size)?;
+        if strides.len() != shape.len() {
+            let (shape, strides) = (Tuple(shape), Tuple(strides));
+            return Err(Error::Shape(format!(
+                "the strides {strides} do not fit the shape {shape}"
+            )));
+        }
+        if !layout.is_empty() {
+            // The stride of an axis of length one means nothing, and some libraries leave junk.
+            for axis in (0..shape.len()).filter(|&axis| shape[axis] > 1) {
+                layout.strides[axis] = strides[axis];
+            }
+            let span = layout.axes().try_fold(item_size as isize, |span, (len, stride)| {
+                span.checked_add(stride.checked_abs()?.checked_mul(len as isize - 1)?)
+            });
+            span.ok_or_else(|| too_big(shape))?;
+        }
+        Ok(layout)
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The bytes from one element to the next, along each axis.
+    pub fn strides(&self) -> &[isize] {
+        &self.strides
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.shape.contains(&0)
+    }
+
+    /// Whether the elements lie in row-major order, without gaps.
+    pub fn is_contiguous(&self) -> bool {
+        self.is_empty() || self.tiles(self.long_axes().rev())
+    }
+
+    /// Whether any axis runs backwards.
+    pub fn is_reversed(&self) -> bool {
+        !self.is_empty() && self.long_axes().any(|(_, stride)| stride < 0)
+    }
+
+    /// Whether the elements fill their span exactly once, in whatever order.
+    pub(crate) fn is_dense(&self) -> bool {
+        self.tiles(self.fastest_first().into_iter())
+    }
+
+    /// Whether two elements could share a byte.
+    pub fn may_overlap_itself(&self) -> bool {
+        let mut span = self.item_size as isize;
+        !self.is_empty()
+            && self.fastest_first().into_iter().any(|(len, stride)| {
+                let overlaps = stride < span;
+                span += stride * (len as isize - 1);
+                overlaps
+            })
+    }
+
+    /// The offsets of the lowest byte and past the highest.
+    pub(crate) fn span(&self) -> Range<isize> {
+        if self.is_empty() {
+            return 0..0;
+        }
+        self.axes().fold(0..self.item_size as isize, |span, (len, stride)| {
+            let reach = stride * (len as isize - 1);
+            span.start + reach.min(0)..span.end + reach.max(0)
+        })
+    }
+
+    pub(crate) fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> {
+        self.shape.iter().copied().zip(self.strides.iter().copied())
+    }
+
+    /// The axes whose strides matter.
+    pub(crate) fn long_axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> {
+        self.axes().filter(|&(len, _)| len > 1)
+    }
+
+    fn fastest_first(&self) -> PerAxis<(usize, isize)> {
+        let mut axes: PerAxis<_> =
+            self.long_axes().map(|(len, stride)| (len, stride.abs())).collect();
+        axes.sort_unstable_by_key(|&(_, stride)| stride);
+        axes
+    }
+
+    fn tiles(&self, mut axes: impl Iterator<Item = (usize, isize)>) -> bool {
+        let step = |bytes, (len, stride)| (stride == bytes).then(|| bytes * len as isize);
+        axes.try_fold(self.item_size as isize, step).is_some()
+    }
+
+    /// The stride along `axis` of `rank` axes that this layout is broadcast to.
+    pub(crate) fn broadcast_stride(&self, axis: usize, rank: usize) -> isize {
+        match (axis + self.shape.len()).checked_sub(rank) {
+            Some(own) if self.shape[own] != 1 => self.strides[own],
+            _ => 0,
+        }
+    }
+
+    /// The same elements in the same row-major order under a new shape of the same size, if
+    /// strides can express that.
+    pub(crate) fn reshaped(&self, shape: &[usize]) -> Result<Option<Self>> {
+        let mut layout = Self::contiguous(shape, self.item_size)?;
+        if self.is_contiguous() {
+            return Ok(Some(layout));
+        }
+        // Each new axis is cut from a run: old axes that are evenly spaced taken together.
+        let mut old = self.long_axes().rev();
+        let (mut run, mut stride) = (1, 0);
+        for axis in (0..shape.len()).rev().filter(|&axis| shape[axis] > 1) {
+            while run % shape[axis] != 0 {
+                match old.next() {
+                    Some(next) if run == 1 => (run, stride) = next,
+                    Some((len, next)) if next == stride * run as isize => run *= len,
+                    _ => return Ok(None),
+                }
+            }
+            layout.strides[axis] = stride;
+            (run, stride) = (run / shape[axis], stride.wrapping_mul(shape[axis] as isize));
+        }
+        Ok(Some(layout))
+    }
+}
+
+fn too_big(shape: &[usize]) -> Error {
+    Error::Shape(format!(
+        "an array of shape {} is too big: its size in bytes overflows",
+        Tuple(shape)
+    ))
+}

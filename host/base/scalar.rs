@@ -1,0 +1,70 @@
+//! Single numbers.
+
+use ferrokern_gpu::element::Element;
+use ferrokern_gpu::with_element;
+
+use crate::base::error::{Error, Result};
+use crate::base::{DType, Kind};
+
+/// A number without a dtype of its own, like Python's. Beside an array it takes the array's dtype,
+/// if that is of its kind or a later one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scalar {
+    /// True or false.
+    Bool(bool),
+    /// An integer.
+    Int(i128),
+    /// An integer beyond 128 bits, rounded. Only a float dtype can take it.
+    HugeInt(f64),
+    /// A float.
+    Float(f64),
+}
+
+impl Scalar {
+    /// The dtype that it has by itself.
+    pub fn dtype(self) -> DType {
+        match self {
+            Self::Bool(_) => DType::Bool,
+            Self::Int(_) | Self::HugeInt(_) => DType::I64,
+            Self::Float(_) => DType::F64,
+        }
+    }
+
+    /// Its bits as an element of `dtype`. An integer dtype must be able to hold it.
+    pub(crate) fn to_word(self, dtype: DType) -> Result<u64> {
+        let is_integer = matches!(dtype.kind(), Kind::Signed | Kind::Unsigned);
+        let bits = 8 * dtype.size() as u32;
+        let lowest = if dtype.kind() == Kind::Signed { -(1i128 << (bits - 1)) } else { 0 };
+        let holds = |value: i128| (lowest..lowest + (1 << bits)).contains(&value);
+        let overflow = |value: &dyn std::fmt::Debug| {
+            Err(Error::Overflow(format!("the number {value:?} is out of bounds for {dtype}")))
+        };
+        match self {
+            Self::Bool(value) => Ok(convert(u64::from(value), dtype)),
+            Self::Int(value) if dtype == DType::F64 => Ok(convert(value as f64, dtype)),
+            Self::Int(value) if !is_integer => Ok(convert(rounded_to_odd(value), dtype)),
+            Self::Int(value) if holds(value) => Ok(convert(value as u64, dtype)),
+            Self::Int(value) => overflow(&value),
+            Self::HugeInt(value) | Self::Float(value) if !is_integer => Ok(convert(value, dtype)),
+            Self::Float(value) if value.is_nan() => {
+                Err(Error::Invalid(format!("cannot convert NaN to {dtype}")))
+            }
+            Self::Float(value) if holds(value as i128) => Ok(convert(value, dtype)),
+            Self::HugeInt(value) | Self::Float(value) => overflow(&value),
+        }
+    }
+}
+
+/// `value` as an `f64` that a narrower float rounds as it would round `value` itself. The bits that
+/// do not fit are cut off, and the last one that does is set if any of them was.
+fn rounded_to_odd(value: i128) -> f64 {
+    let lost =
+        (u128::MAX >> f64::MANTISSA_DIGITS >> (value.unsigned_abs() | 1).leading_zeros()) as i128;
+    let last_bit = if value & lost == 0 { 0 } else { lost + 1 };
+    (value & !lost | last_bit) as f64
+}
+
+/// The bits of `value` once it is cast to `dtype`.
+pub(crate) fn convert(value: impl Element, dtype: DType) -> u64 {
+    with_element!(dtype, T => value.cast::<T>().to_word())
+}

@@ -1,0 +1,64 @@
+//! The environment variables that the library reads. An empty one counts as unset.
+
+use ferrokern_builder::DebugInfo;
+
+use crate::base::device::DeviceKind;
+use crate::base::error::{Error, Result};
+
+fn read(name: &str) -> Option<String> {
+    let value = std::env::var_os(name)?;
+    Some(value.to_string_lossy().trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// `FERROKERN_DEVICE`: the name of the default device.
+pub fn device() -> Option<String> {
+    read("FERROKERN_DEVICE")
+}
+
+impl std::str::FromStr for DeviceKind {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let ordinal = name.strip_prefix("cuda:").filter(|n| n.bytes().all(|b| b.is_ascii_digit()));
+        match (name, ordinal.and_then(|digits| digits.parse().ok())) {
+            ("cpu", _) => Ok(Self::Cpu),
+            ("sim", _) => Ok(Self::Sim),
+            ("cuda", _) => Ok(Self::Cuda(0)),
+            (_, Some(ordinal)) => Ok(Self::Cuda(ordinal)),
+            _ => Err(Error::Invalid(format!(
+                "unknown device '{name}'; expected 'cuda', 'cuda:N', 'cpu' or 'sim'"
+            ))),
+        }
+    }
+}
+
+/// `FERROKERN_DEBUG`: whether to build for a debugger, and to wait after each launch.
+pub fn debug() -> Result<bool> {
+    Ok(DebugInfo::configured()? == DebugInfo::Full)
+}
+
+/// `FERROKERN_MEMORY_LIMIT`: the most bytes to hold on each device.
+pub fn memory_limit() -> Result<Option<usize>> {
+    let parse = |text: String| {
+        text.parse().map_err(|_| {
+            Error::Invalid(format!(
+                "FERROKERN_MEMORY_LIMIT must be a number of bytes, not `{text}`"
+            ))
+        })
+    };
+    read("FERROKERN_MEMORY_LIMIT").map(parse).transpose()
+}
+
+/// `FERROKERN_ARCH`: the newest architecture whose kernels may be used, as 80 for `sm_80`.
+pub fn arch_limit() -> Result<Option<u32>> {
+    let parse = |text: String| {
+        let number = text.strip_prefix("sm_").map(|rest| rest.strip_suffix('a').unwrap_or(rest));
+        let number = number.and_then(|digits| digits.parse().ok());
+        number.filter(|&number| number >= crate::driver::OLDEST_ARCH).ok_or_else(|| {
+            Error::Invalid(format!(
+                "FERROKERN_ARCH must be sm_75 or later, such as sm_80, not `{text}`"
+            ))
+        })
+    };
+    read("FERROKERN_ARCH").map(parse).transpose()
+}

@@ -1,0 +1,22 @@
+//! NumPy's rules for broadcasting.
+
+use crate::base::layout::PerAxis;
+
+/// The shape that both stretch to, if there is one.
+pub fn broadcast(a: &[usize], b: &[usize]) -> Option<PerAxis<usize>> {
+    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+    let mut shape = PerAxis::from_slice(long);
+    for (len, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        if *len == 1 {
+            *len = other;
+        } else if other != 1 && other != *len {
+            return None;
+        }
+    }
+    Some(shape)
+}
+
+/// Whether `from` stretches to exactly `to`.
+pub fn broadcasts_to(from: &[usize], to: &[usize]) -> bool {
+    from.len() <= to.len() && from.iter().rev().zip(to.iter().rev()).all(|(a, b)| a == b || *a == 1)
+}

@@ -1,0 +1,42 @@
+//! The PTX of the built-in kernels.
+
+use std::collections::HashMap;
+use std::sync::{PoisonError, RwLock};
+
+use ferrokern_std::entry::Instance;
+
+use crate::base::Result;
+use crate::driver::{Function, Gpu};
+
+/// Each kernel's symbol and PTX, sorted. build.rs makes it from gpu/.
+static PTX: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
+
+/// The kernels that one GPU has loaded, by the address of their [`Instance`]. Each is a module of
+/// its own, so a first call has the driver compile only what it needs.
+#[derive(Default)]
+pub struct Loaded(RwLock<HashMap<usize, Function>>);
+
+impl Loaded {
+    pub fn get(
+        &self,
+        gpu: &'static Gpu,
+        kernel: &'static Instance,
+        shared_bytes: usize,
+    ) -> Result<Function> {
+        let (key, symbol) = (std::ptr::from_ref(kernel).addr(), kernel.symbol);
+        let find = || self.0.read().unwrap_or_else(PoisonError::into_inner).get(&key).copied();
+        if let Some(function) = find() {
+            return Ok(function);
+        }
+        let _turn = gpu.turn_to_load()?;
+        if let Some(function) = find() {
+            return Ok(function);
+        }
+        let position = PTX.binary_search_by_key(&symbol, |(symbol, _)| symbol);
+        let (_, ptx) = PTX[position.expect("gpu/ has the same kernels in both of its builds")];
+        let function = gpu.load(ptx, symbol)?.function(symbol)?;
+        function.allow_shared(gpu, shared_bytes as u32)?;
+        self.0.write().unwrap_or_else(PoisonError::into_inner).insert(key, function);
+        Ok(function)
+    }
+}

@@ -1,0 +1,56 @@
+//! Gives a module's threads their stacks, where the driver cannot work out how large they must be.
+//!
+//! The device library's `platform/stack.rs` describes the check that makes an overflow a panic.
+
+use ferrokern_abi::Ticket;
+use ferrokern_abi::signature::Signature;
+
+use super::ptx;
+use crate::base::Result;
+use crate::driver::{Gpu, LoadedModule, Node, RawStream};
+
+/// The driver's own 1 KiB is too little to format a float, which takes about 4.
+const USABLE_BYTES: usize = 8 << 10;
+/// Below the floor, for the at most 255 registers that a function saves before its check.
+const SAVED_REGISTER_BYTES: usize = 1 << 10;
+/// The driver refuses a larger limit.
+const MOST_BYTES: usize = 511 << 10;
+
+const FLOOR: &str = "FERROKERN_STACK_FLOOR";
+const SET_FLOOR: &str = "ferrokern_stack_set_floor";
+
+/// `module` has just been loaded from `code`, and none of its `kernels` has been launched.
+pub fn provide(
+    gpu: &'static Gpu,
+    module: &LoadedModule,
+    code: &str,
+    kernels: &[Signature],
+) -> Result<()> {
+    if !ptx::has_unbounded_stack(code) {
+        return Ok(());
+    }
+    let floor = if code.contains(SET_FLOOR) { module.global(FLOOR, 4)? } else { None };
+    let Some(floor) = floor else { return gpu.reserve_stack(USABLE_BYTES).map(drop) };
+
+    let mut known_bytes = SAVED_REGISTER_BYTES;
+    for kernel in kernels {
+        known_bytes = known_bytes.max(module.function(&kernel.symbol)?.local_bytes(gpu)?);
+    }
+    // In debug code, ptxas traps if a frame does not fit, before our check can run.
+    let frame_bytes = if ptx::is_debug(code) { ptx::largest_frame(code) } else { 0 };
+    let reserved = gpu.reserve_stack((USABLE_BYTES + known_bytes + frame_bytes).min(MOST_BYTES))?;
+    let usable = reserved.saturating_sub(SAVED_REGISTER_BYTES + frame_bytes) as u32;
+
+    let (set_floor, stream) = (module.function(SET_FLOOR)?, RawStream::create(gpu)?);
+    // Like every kernel of the module it takes a ticket, but it cannot panic.
+    let ticket = Ticket::default();
+    let parameters =
+        &[(&raw const floor).cast(), (&raw const usable).cast(), (&raw const ticket).cast()];
+    let node =
+        Node { function: set_floor, grid: 1.into(), block: 1.into(), shared_bytes: 0, parameters };
+    // SAFETY: these are the kernel's parameters, and nothing else of the module is running.
+    let outcome = unsafe { node.launch(stream) }.and_then(|()| stream.synchronize());
+    // SAFETY: the stream was created above, and goes no further.
+    unsafe { stream.destroy() };
+    outcome
+}

@@ -1,0 +1,94 @@
+//! Parameters and launches that own their bytes.
+
+use ferrokern_abi::Ticket;
+use ferrokern_abi::sim::Argument;
+use smallvec::SmallVec;
+
+use super::{Launch, on_cpu};
+use crate::base::{Device, Result};
+use crate::driver::Node;
+
+/// As aligned as the copy engine's tensor maps.
+#[repr(C, align(64))]
+#[derive(Clone, Copy, Debug)]
+struct Chunk([std::mem::MaybeUninit<u8>; 64]);
+
+/// The bytes of a parameter, aligned for any type.
+#[derive(Clone, Debug)]
+pub struct Value {
+    chunks: SmallVec<[Chunk; 1]>,
+    size: usize,
+}
+
+impl Value {
+    pub fn new(bytes: &[u8]) -> Self {
+        // SAFETY: the slice's own bytes.
+        unsafe { Self::copy_of(Argument { data: bytes.as_ptr(), size: bytes.len() }) }
+    }
+
+    pub fn of<T>(value: &T) -> Self {
+        // SAFETY: the value's own bytes.
+        unsafe { Self::copy_of(Argument::of(value)) }
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// # Safety
+    /// The argument's bytes must be readable. They may be padding.
+    unsafe fn copy_of(Argument { data, size }: Argument) -> Self {
+        let blank = Chunk([std::mem::MaybeUninit::uninit(); _]);
+        let mut chunks =
+            SmallVec::<[Chunk; 1]>::from_elem(blank, size.div_ceil(size_of::<Chunk>()));
+        // SAFETY: the caller's promise, and the chunks have room.
+        unsafe { data.copy_to_nonoverlapping(chunks.as_mut_ptr().cast(), size) };
+        Self { chunks, size }
+    }
+
+    pub fn as_ptr(&self) -> *const u8 {
+        self.chunks.as_ptr().cast()
+    }
+}
+
+/// A launch that can be made later.
+pub struct StoredLaunch {
+    pub launch: Launch,
+    parameters: Vec<Value>,
+}
+
+impl StoredLaunch {
+    /// # Safety
+    /// The arguments' bytes must be readable.
+    pub(super) unsafe fn new(launch: Launch, arguments: &[Argument]) -> Self {
+        // SAFETY: the caller's promise.
+        let parameters = arguments.iter().map(|&argument| unsafe { Value::copy_of(argument) });
+        Self { launch, parameters: parameters.collect() }
+    }
+
+    /// Gives `add` the launch as steps of a CUDA graph. A user's kernel needs a `ticket`.
+    pub fn add_nodes(
+        &self,
+        device: Device,
+        ticket: Option<Ticket>,
+        mut add: impl FnMut(Node<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let entry = self.launch.entry(device)?;
+        let mut parameters: SmallVec<_> = self.parameters.iter().map(Value::as_ptr).collect();
+        match ticket {
+            Some(ticket) => {
+                self.launch.with_ticket(device, entry, &mut parameters, ticket, &mut add)
+            }
+            None => add(self.launch.node(entry, &parameters)),
+        }
+    }
+
+    /// # Safety
+    /// The arrays that the parameters point into must still be there.
+    pub unsafe fn run_on_cpu(&self, device: Device) -> Result<()> {
+        let argument = |value: &Value| Argument { data: value.as_ptr(), size: value.size };
+        let arguments: SmallVec<[_; 16]> = self.parameters.iter().map(argument).collect();
+        // SAFETY: the caller's promise, and that of whoever asked for the launch.
+        unsafe { on_cpu::run(&self.launch, device, &arguments) }
+    }
+}

@@ -1,0 +1,70 @@
+//! The `cpu` device: threaded host code, with the same element operations as the kernels.
+//!
+//! Each function here does its work at once, unless the stream is recording it for a graph.
+
+mod map;
+mod matmul;
+mod reduce;
+
+use ferrokern_gpu::map::ops::Loop;
+pub use reduce::reduce as reduce_with;
+use smallvec::SmallVec;
+
+use super::Source;
+use crate::base::Result;
+use crate::ops::plan::nest::Nest;
+use crate::ops::plan::reduce::Walk;
+use crate::runtime::graph::Step;
+use crate::runtime::{DynArray, Stream};
+
+/// An instance of [`reduce_with`].
+pub type Reduce = fn(&Walk, &DynArray, &DynArray);
+
+pub fn map<const N: usize>(
+    stream: &Stream,
+    operation: Loop<N>,
+    nest: &Nest<N>,
+    inputs: [Source<'_>; N],
+    output: &DynArray,
+) {
+    let step = || {
+        let kept = inputs.map(|input| match input {
+            Source::Array(array) => (Some(array.clone()), 0),
+            Source::Constant(word) => (None, word),
+        });
+        let (nest, output) = (nest.clone(), output.clone());
+        Step::Call(Box::new(move || {
+            let inputs = kept
+                .each_ref()
+                .map(|(array, word)| array.as_ref().map_or(Source::Constant(*word), Source::Array));
+            map::map(operation, &nest, inputs, &output);
+            Ok(())
+        }))
+    };
+    let reads: SmallVec<[_; N]> = inputs.iter().filter_map(|input| input.array()).collect();
+    if !stream.record(step, &reads, &[output]) {
+        map::map(operation, nest, inputs, output);
+    }
+}
+
+pub fn reduce(stream: &Stream, reduce: Reduce, walk: &Walk, input: &DynArray, output: &DynArray) {
+    let step = || {
+        let (walk, input, output) = (walk.clone(), input.clone(), output.clone());
+        Step::Call(Box::new(move || {
+            reduce(&walk, &input, &output);
+            Ok(())
+        }))
+    };
+    if !stream.record(step, &[input], &[output]) {
+        reduce(walk, input, output);
+    }
+}
+
+pub fn matmul(stream: &Stream, a: &DynArray, b: &DynArray, c: &DynArray) -> Result<()> {
+    let step = || {
+        let (stream, [a, b, c]) =
+            (stream.device().default_stream(), [a, b, c].map(DynArray::clone));
+        Step::Call(Box::new(move || matmul::matmul(&stream, &a, &b, &c)))
+    };
+    if stream.record(step, &[a, b], &[c]) { Ok(()) } else { matmul::matmul(stream, a, b, c) }
+}

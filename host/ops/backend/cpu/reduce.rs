@@ -1,0 +1,143 @@
+//! Reductions.
+//!
+//! How the work is cut depends on the shape alone, so the number of threads never changes a result.
+
+use std::ops::Range;
+
+use ferrokern_gpu::element::Element;
+use ferrokern_gpu::reduce::{MAX_BATCH, Reduction};
+
+use crate::base::threads::{TASK_ELEMENTS, share_out};
+use crate::ops::plan::reduce::Walk;
+use crate::runtime::DynArray;
+
+/// The neighbouring results that are computed together, where neighbours in memory belong to
+/// different ones.
+const STRIP: usize = 512;
+
+/// With fewer strips than this, each is split so that threads have enough tasks.
+const ENOUGH_TASKS: usize = 256;
+
+pub fn reduce<R: Reduction<T>, T: Element>(walk: &Walk, input: &DynArray, output: &DynArray) {
+    let (results, count, row_len) = (walk.kept.len(), walk.reduced.len(), walk.kept.inner().len);
+    let width = if walk.is_across() { STRIP.min(row_len) } else { 1 };
+    let strips_per_row = row_len.div_ceil(width);
+    let strips = walk.kept.rows() * strips_per_row;
+    let share = count.div_ceil(ENOUGH_TASKS.div_ceil(strips)).max(TASK_ELEMENTS / width);
+    let splits = count.div_ceil(share);
+
+    let write = |result: usize, state: R::State| {
+        let address =
+            output.address().wrapping_add_signed(walk.kept.locate(result).output as isize);
+        // SAFETY: an element of the output, which only this call writes.
+        unsafe { (address as *mut R::Output).write(R::finish(state, count as u64)) };
+    };
+    let mut partials = vec![R::identity(); if splits > 1 { results * splits } else { 0 }];
+    let slots = partials.as_mut_ptr().expose_provenance();
+
+    share_out(strips * splits, width * share.min(count), &|tasks| {
+        let mut states = [R::identity(); STRIP];
+        for task in tasks {
+            let (strip, split) = (task / splits, task % splits);
+            let column = strip % strips_per_row * width;
+            let first = strip / strips_per_row * row_len + column;
+            let states = &mut states[..width.min(row_len - column)];
+            let origin =
+                input.address().wrapping_add_signed(walk.kept.locate(first).inputs[0] as isize);
+            let elements = split * share..count.min((split + 1) * share);
+            // SAFETY: these results and elements are inside the walk.
+            unsafe {
+                match states {
+                    [state] => *state = fold_along::<R, T>(walk, origin, elements),
+                    _ => fold_across::<R, T>(walk, origin, elements, states),
+                }
+            }
+            for (result, &state) in (first..).zip(&*states) {
+                match splits {
+                    1 => write(result, state),
+                    // SAFETY: a slot of `partials` that only this task has.
+                    _ => unsafe {
+                        (slots as *mut R::State).add(result * splits + split).write(state)
+                    },
+                }
+            }
+        }
+    });
+    for (result, states) in partials.chunks(splits).enumerate() {
+        write(result, states.iter().copied().fold(R::identity(), R::combine));
+    }
+}
+
+fn counting_from(first: usize) -> impl Fn(u32) -> u64 {
+    move |i| first as u64 + u64::from(i)
+}
+
+/// # Safety
+/// An aligned `T` must lie there.
+unsafe fn read<T: Element>(first: usize, stride: i64, index: usize) -> T {
+    // SAFETY: the caller's promise.
+    unsafe { (first.wrapping_add_signed(index as isize * stride as isize) as *const T).read() }
+}
+
+/// Folds `elements` of the result whose first is at `origin`.
+unsafe fn fold_along<R: Reduction<T>, T: Element>(
+    walk: &Walk,
+    origin: usize,
+    mut elements: Range<usize>,
+) -> R::State {
+    let (row_len, stride) = (walk.reduced.inner().len, walk.reduced.inner().strides.inputs[0]);
+    let mut state = R::identity();
+    while !elements.is_empty() {
+        let len = elements.len().min(row_len - elements.start % row_len);
+        let row =
+            origin.wrapping_add_signed(walk.reduced.locate(elements.start).inputs[0] as isize);
+        for start in (0..len).step_by(MAX_BATCH) {
+            let (batch, index) =
+                (MAX_BATCH.min(len - start), counting_from(elements.start + start));
+            if stride == size_of::<T>() as i64 {
+                // SAFETY: the caller's promise.
+                let values =
+                    unsafe { std::slice::from_raw_parts((row as *const T).add(start), batch) };
+                state = R::fold(state, values, index);
+            } else {
+                let mut values = [T::ZERO; MAX_BATCH];
+                for (i, value) in values[..batch].iter_mut().enumerate() {
+                    // SAFETY: the caller's promise.
+                    *value = unsafe { read(row, stride, start + i) };
+                }
+                state = R::fold(state, &values[..batch], index);
+            }
+        }
+        elements.start += len;
+    }
+    state
+}
+
+/// Folds `elements` of neighbouring results, the first of which begins at `origin`.
+unsafe fn fold_across<R: Reduction<T>, T: Element>(
+    walk: &Walk,
+    origin: usize,
+    elements: Range<usize>,
+    states: &mut [R::State],
+) {
+    const DEPTH: usize = 8;
+    let stride = walk.kept.inner().strides.inputs[0];
+    let row = |index| origin.wrapping_add_signed(walk.reduced.locate(index).inputs[0] as isize);
+    states.fill(R::identity());
+    let rest = elements.end - elements.len() % DEPTH;
+    for index in (elements.start..rest).step_by(DEPTH) {
+        let rows: [usize; DEPTH] = std::array::from_fn(|i| row(index + i));
+        for (column, state) in states.iter_mut().enumerate() {
+            // SAFETY: the caller's promise.
+            let values = rows.map(|row| unsafe { read(row, stride, column) });
+            *state = R::fold(*state, &values, counting_from(index));
+        }
+    }
+    for index in rest..elements.end {
+        let row = row(index);
+        for (column, state) in states.iter_mut().enumerate() {
+            // SAFETY: the caller's promise.
+            *state = R::fold(*state, &[unsafe { read(row, stride, column) }], counting_from(index));
+        }
+    }
+}

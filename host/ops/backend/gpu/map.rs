@@ -1,0 +1,148 @@
+//! Launches elementwise kernels.
+
+use std::array::from_fn;
+use std::ptr::null;
+
+use ferrokern_gpu::axes::{Divisor, MAX_AXES, Offsets};
+use ferrokern_gpu::map::{flat, strided, transposed};
+use smallvec::SmallVec;
+
+use super::address;
+use crate::base::Result;
+use crate::kernel::launch::Launch;
+use crate::ops::backend::{Mapper, Source};
+use crate::ops::plan::nest::{Loop, Nest};
+use crate::runtime::{DynArray, Stream};
+
+/// Where the output's fastest axis, or an input's, is shorter than this, the cache holds what
+/// neighbouring threads of the strided kernel share, and a transposed square would be mostly empty.
+const SHORTEST_SIDES: [usize; 2] = [33, 8];
+/// What a block can have on every GPU.
+const MAX_SHARED_BYTES: usize = 64 << 10;
+
+pub fn map<const N: usize>(
+    stream: &Stream,
+    mapper: &Mapper<N>,
+    nest: &Nest<N>,
+    inputs: [Source<'_>; N],
+    output: &DynArray,
+) -> Result<()> {
+    let reads: SmallVec<[_; N]> = inputs.iter().filter_map(|input| input.array()).collect();
+    if let Some(job) = flat_job(nest, inputs, output) {
+        let blocks = (job.len * output.dtype().size() as u64).div_ceil(flat::Job::<N>::BLOCK_BYTES);
+        let launch = Launch::new(mapper.flat, blocks);
+        // SAFETY: the arrays are contiguous, aligned and of the kernel's type.
+        return unsafe { launch.run(stream, &job, &reads, &[output]) };
+    }
+    if let Some((job, blocks)) = transposed_job(nest, inputs, output) {
+        let launch = Launch::new(mapper.transposed, blocks)
+            .with_shared(transposed::Job::<N>::shared_bytes(output.dtype().size()));
+        // SAFETY: the nest stays inside the arrays, which are of the kernel's type.
+        return unsafe { launch.run(stream, &job, &reads, &[output]) };
+    }
+    let (inner, outer) = nest.split(MAX_AXES);
+    outer.places().try_for_each(|place| {
+        let job = strided_job(&inner, place, inputs, output);
+        let launch = Launch::covering(mapper.strided, job.threads);
+        // SAFETY: the nest stays inside the arrays, and the output is of the kernel's type.
+        unsafe { launch.run(stream, &job, &reads, &[output]) }
+    })
+}
+
+fn flat_job<const N: usize>(
+    nest: &Nest<N>,
+    inputs: [Source<'_>; N],
+    output: &DynArray,
+) -> Option<flat::Job<N>> {
+    let [only] = nest.loops() else { return None };
+    let is_flat = |array: &DynArray, stride: i64| {
+        array.dtype() == output.dtype()
+            && array.address().is_multiple_of(16)
+            && (stride == array.dtype().size() as i64 || only.len == 1)
+    };
+    let all_flat = is_flat(output, only.strides.output)
+        && (0..N)
+            .all(|i| inputs[i].array().is_none_or(|array| is_flat(array, only.strides.inputs[i])));
+    let inputs = inputs.map(flat_input);
+    all_flat.then_some(flat::Job { output: address(output, 0), inputs, len: only.len as u64 })
+}
+
+fn flat_input(input: Source<'_>) -> flat::Input {
+    match input {
+        Source::Array(array) => flat::Input { address: address(array, 0), constant: 0 },
+        Source::Constant(constant) => flat::Input { address: null(), constant },
+    }
+}
+
+/// The job and its blocks, if an input runs across the output.
+fn transposed_job<const N: usize>(
+    nest: &Nest<N>,
+    inputs: [Source<'_>; N],
+    output: &DynArray,
+) -> Option<(transposed::Job<N>, u64)> {
+    let (loops, size) = (nest.loops(), output.dtype().size());
+    // A stride of zero counts as the largest: neighbours then share an element, which is no harm.
+    let is_faster = |each: &Loop<N>, i: usize| {
+        (1..nest.inner().strides.inputs[i].unsigned_abs())
+            .contains(&each.strides.inputs[i].unsigned_abs())
+    };
+    let crossings = (1..loops.len()).flat_map(|position| (0..N).map(move |i| (position, i)));
+    let (position, _) = crossings
+        .filter(|&(position, i)| is_faster(&loops[position], i))
+        .min_by_key(|&(position, i)| loops[position].strides.inputs[i].unsigned_abs())?;
+    let square = [loops[0], loops[position]];
+    let suits = (0..2).all(|i| square[i].len >= SHORTEST_SIDES[i])
+        && loops.len() <= MAX_AXES
+        && transposed::Job::<N>::shared_bytes(size) <= MAX_SHARED_BYTES
+        && inputs
+            .iter()
+            .filter_map(|input| input.array())
+            .all(|array| array.dtype() == output.dtype());
+    if !suits {
+        return None;
+    }
+    let others = (1..loops.len()).filter(|&other| other != position).map(|other| loops[other]);
+    let (others, side) = (Nest::in_order(others), transposed::Job::<N>::side(size) as usize);
+    let job = transposed::Job {
+        output: address(output, 0),
+        inputs: inputs.map(flat_input),
+        crossed: from_fn(|i| is_faster(&square[1], i)),
+        square: square.map(Loop::to_axis),
+        squares: square.map(|each| Divisor::new(each.len.div_ceil(side) as u64)),
+        others: others.to_axes(),
+    };
+    let blocks = job.squares[0].get() * job.squares[1].get() * others.len() as u64;
+    Some((job, blocks))
+}
+
+fn strided_job<const N: usize>(
+    nest: &Nest<N>,
+    place: Offsets<N>,
+    inputs: [Source<'_>; N],
+    output: &DynArray,
+) -> strided::Job<N> {
+    let (dtype, size) = (output.dtype(), output.dtype().size());
+    let inputs = from_fn(|i| match inputs[i] {
+        Source::Constant(constant) => {
+            strided::Input { address: null(), constant, dtype, vectors: false }
+        }
+        Source::Array(array) => {
+            let address = address(array, place.inputs[i]);
+            let vectors = array.dtype() == dtype
+                && nest
+                    .has_vectors(address.addr(), size, strided::WIDTH, |strides| strides.inputs[i]);
+            strided::Input { address, constant: 0, dtype: array.dtype(), vectors }
+        }
+    });
+    let output = address(output, place.output);
+    let threads_per_row = nest.inner().len.div_ceil(strided::WIDTH) as u64;
+    strided::Job {
+        output,
+        output_vectors: nest
+            .has_vectors(output.addr(), size, strided::WIDTH, |strides| strides.output),
+        inputs,
+        threads_per_row: Divisor::new(threads_per_row),
+        threads: threads_per_row * nest.rows() as u64,
+        axes: nest.to_axes(),
+    }
+}

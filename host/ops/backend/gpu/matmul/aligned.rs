@@ -1,0 +1,69 @@
+//! Matrices as tensor cores need them: their copies to shared memory move aligned chunks.
+
+use ferrokern_gpu::matmul::Operand;
+
+use super::{Stack, label_of};
+use crate::base::{DType, Result};
+use crate::ops::backend::{Source, copy};
+use crate::runtime::{DynArray, Stream};
+
+/// Addresses and strides must be multiples of this many bytes.
+pub const ALIGNMENT: usize = 16;
+/// Copies are fastest if they are multiples of this many.
+pub const CACHE_LINE: usize = 128;
+
+/// Whether each matrix is contiguous one way, and all other strides are aligned and fit a tensor map.
+pub fn is_aligned(array: &DynArray) -> bool {
+    let matrix_from = array.rank() - 2;
+    let (mut contiguous_axes, mut is_regular) = (0, array.address().is_multiple_of(ALIGNMENT));
+    for (axis, (len, stride)) in array.layout().axes().enumerate() {
+        if len > 1 && axis >= matrix_from && stride == array.dtype().size() as isize {
+            contiguous_axes += 1;
+        } else if len > 1 {
+            let shortest = if axis >= matrix_from { 1 } else { 0 };
+            is_regular &= (shortest..1 << 40).contains(&stride) && stride % ALIGNMENT as isize == 0;
+        }
+    }
+    is_regular && contiguous_axes == 1
+}
+
+/// The array, or a copy of it that is aligned.
+pub fn readable(stream: &Stream, array: &DynArray) -> Result<DynArray> {
+    if is_aligned(array) {
+        return Ok(array.clone());
+    }
+    let (distinct, rank) = (array.distinct(), array.rank());
+    let shape = [&distinct.shape()[..rank - 2], &array.shape()[rank - 2..]].concat();
+    // The copy is fastest if it keeps the direction in which the matrices are contiguous.
+    let &[row, column] = &array.layout().strides()[rank - 2..] else { unreachable!("two axes") };
+    let by_columns = shape[rank - 1] == 1 || (shape[rank - 2] > 1 && row.abs() < column.abs());
+    let order = || {
+        (0..rank - 2).chain(if by_columns { [rank - 1, rank - 2] } else { [rank - 2, rank - 1] })
+    };
+    let stored: Vec<_> = order().map(|axis| shape[axis]).collect();
+    let result = with_padded_rows(stream, &stored, array.dtype())?.permuted(order());
+    copy(stream, Source::Array(&distinct), &result)?;
+    Ok(result.broadcast(array.shape()))
+}
+
+/// Long rows are padded to whole cache lines, which costs them at most a quarter more memory.
+pub fn padded_len(len: usize, dtype: DType) -> usize {
+    let unit = if len * dtype.size() < 4 * CACHE_LINE { ALIGNMENT } else { CACHE_LINE };
+    len.next_multiple_of(unit / dtype.size())
+}
+
+pub fn with_padded_rows(stream: &Stream, shape: &[usize], dtype: DType) -> Result<DynArray> {
+    let (last, mut padded) = (shape.len() - 1, shape.to_vec());
+    padded[last] = padded_len(shape[last], dtype);
+    DynArray::empty(stream, &padded, dtype)?.slice(last, 0, 1, shape[last])
+}
+
+/// In an aligned operand whose K is not contiguous, the outer axis is, or has length one.
+pub fn along_k(operand: &Operand, dtype: DType) -> bool {
+    operand.k_stride == dtype.size() as i64
+}
+
+/// How kernels' instances name the layouts of A and B.
+pub fn layout_labels(stack: &Stack<'_>) -> [&'static str; 2] {
+    [stack.a, stack.b].map(|operand| label_of(along_k(&operand, stack.dtype())))
+}

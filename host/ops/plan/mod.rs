@@ -1,0 +1,9 @@
+//! What an operation will do, settled once for every backend.
+//!
+//! Everything here is pure: shapes, dtypes and strides go in, and a loop nest or an error comes out.
+
+pub mod dtype;
+pub mod matmul;
+pub mod nest;
+pub mod pieces;
+pub mod reduce;

@@ -1,0 +1,43 @@
+//! Keeps a process from ending well with a panic that nobody has heard of.
+
+use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::channel::{Channel, current_thread};
+use crate::base::Device;
+
+/// Exit handlers run in reverse order. The driver has been started by now, so ours runs before its.
+pub fn register() {
+    static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
+    if !IS_REGISTERED.swap(true, Ordering::Relaxed) {
+        // SAFETY: the handler is a plain function, and this library is never unloaded.
+        unsafe { libc::atexit(report_undelivered) };
+    }
+}
+
+extern "C" fn report_undelivered() {
+    let mut panics = Vec::new();
+    for device in Device::opened().filter(|device| device.state().panics.is_active()) {
+        let (table, gpu) =
+            (&device.state().panics.table, device.state().gpu.expect("it has mailboxes"));
+        let is_busy = table.with(|table| {
+            table.channels.iter_mut().for_each(|channel| channel.waiter = Some(current_thread()));
+            table.channels.iter().any(Channel::may_be_running)
+        });
+        // `Device::wait` would also return borrowed arrays, to an interpreter that is gone.
+        if is_busy && gpu.synchronize().is_err() {
+            continue;
+        }
+        table.with(|table| panics.extend(table.channels.iter_mut().filter_map(Channel::take)));
+    }
+    for panic in &panics {
+        let _ = writeln!(std::io::stderr(), "ferrokern: no call has raised this panic: {panic}");
+    }
+    if !panics.is_empty() {
+        // SAFETY: both may be called from an exit handler, where `exit` may not.
+        unsafe {
+            libc::fflush(std::ptr::null_mut());
+            libc::_exit(1);
+        }
+    }
+}

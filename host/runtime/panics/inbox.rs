@@ -1,0 +1,87 @@
+//! The host's side of a [`Mailbox`].
+
+use std::sync::atomic::Ordering;
+
+use ferrokern_abi::{Mailbox, Text};
+use ferrokern_sim::Location;
+
+use crate::base::{Panic, Result};
+use crate::driver::Gpu;
+use crate::kernel::launch::UserKernel;
+
+/// Pinning memory is slow, so several mailboxes are made at once.
+const BATCH: usize = 16;
+
+pub struct Inbox(&'static Mailbox);
+
+// SAFETY: an inbox is the only handle on its mailbox, and any thread may use pinned memory.
+unsafe impl Send for Inbox {}
+
+impl Inbox {
+    pub fn allocate(gpu: &Gpu) -> Result<Vec<Self>> {
+        let first = gpu.pin(BATCH * size_of::<Mailbox>())? as *mut Mailbox;
+        // SAFETY: the memory is new, large enough and never freed, and zeros are an empty mailbox.
+        let mailboxes = unsafe {
+            first.write_bytes(0, BATCH);
+            std::slice::from_raw_parts(first, BATCH)
+        };
+        Ok(mailboxes.iter().map(Self).collect())
+    }
+
+    /// With unified addressing, the GPU finds pinned memory at the host's address.
+    pub fn address(&self) -> u64 {
+        std::ptr::from_ref(self.0) as u64
+    }
+
+    fn posted(&self) -> u32 {
+        self.0.posted.load(Ordering::SeqCst)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.posted() != self.0.taken.load(Ordering::Relaxed)
+    }
+
+    /// Has a thread that panics in a launch up to this one wait for [`answer`](Self::answer).
+    pub fn hold_until_answered(&self, launch: u64) {
+        self.0.wait_until.fetch_max(launch, Ordering::SeqCst);
+    }
+
+    pub fn held_until(&self) -> u64 {
+        self.0.wait_until.load(Ordering::Relaxed)
+    }
+
+    /// Lets the thread that has reported exit.
+    pub fn answer(&self) {
+        self.0.answered.store(self.posted(), Ordering::Release);
+    }
+
+    pub fn clear(&self) {
+        self.answer();
+        self.0.taken.store(self.posted(), Ordering::Release);
+    }
+
+    /// The panic and the number of its launch. The mailbox must be full.
+    pub fn read(&self, kernels: &[UserKernel]) -> (Panic, u64) {
+        // SAFETY: no GPU thread writes a full mailbox, and any bytes are a valid report.
+        let report = unsafe { self.0.report.get().read_volatile() };
+        let mut message = text(&report.message);
+        for number in report.numbers.iter().take(report.number_count as usize) {
+            message = message.replacen("{}", &number.to_string(), 1);
+        }
+        let kernel = kernels.get(report.kernel as usize);
+        let (line, column) = (report.line, report.column);
+        let panic = Panic {
+            kernels: kernel.iter().map(|kernel| kernel.signature().name.clone()).collect(),
+            place: Some(Location { file: text(&report.file), line, column }),
+            block: report.block,
+            thread: report.thread,
+            message: Some(message).filter(|message| !message.is_empty()),
+            is_promised: false,
+        };
+        (panic, report.launch)
+    }
+}
+
+fn text(text: &Text) -> String {
+    String::from_utf8_lossy(&text.bytes[..Text::CAPACITY.min(text.len as usize)]).into()
+}

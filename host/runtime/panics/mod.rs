@@ -1,0 +1,180 @@
+//! Brings a panic on a GPU to the code that caused it.
+//!
+//! Each launch of a user's kernel gets a [`Ticket`] that names a mailbox in mapped host memory. The
+//! launches that one thread makes on one stream share a mailbox, and form a [`Channel`]. So a report
+//! says by itself whose panic it is, and looking for one costs no driver call.
+//!
+//! A report leaves its mailbox once, in one of three ways:
+//! - [`waits`]: one of our waits depends on the launch, and returns the panic as its error.
+//! - [`watcher`]: the launch writes memory that another library can read, so a thread is interrupted.
+//! - [`exit`]: neither has happened when the process ends.
+
+mod channel;
+mod exit;
+mod inbox;
+mod lineage;
+mod waits;
+mod watcher;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use channel::{Channel, Purpose};
+use ferrokern_abi::Ticket;
+use inbox::Inbox;
+pub use lineage::Lineage;
+pub use waits::Scope;
+pub use watcher::{Interruption, interrupt_with, take_promised};
+
+use crate::base::fork::ForkSafeMutex;
+use crate::base::{Device, Result};
+use crate::driver;
+use crate::kernel::launch::UserKernel;
+use crate::runtime::memory::Storage;
+use crate::runtime::stream::Stream;
+
+/// With this many channels, the driver is asked which are idle before any more are made.
+const CROWDED: usize = 64;
+
+/// The launches of users' kernels on one GPU. Built-in kernels cannot panic.
+#[derive(Default)]
+pub struct PanicTracker {
+    has_channels: AtomicBool,
+    table: ForkSafeMutex<Table>,
+}
+
+#[derive(Default)]
+struct Table {
+    /// They are reused but never removed, so a position names one for good.
+    channels: Vec<Channel>,
+    last_launch: u64,
+}
+
+/// Keeps a channel for one launch, or for a graph, until it is dropped.
+pub struct Reservation {
+    device: Device,
+    channel: usize,
+    ticket: Ticket,
+}
+
+impl PanicTracker {
+    /// Whether there is anything to look at. A forked child does not have its parent's mailboxes.
+    fn is_active(&self) -> bool {
+        self.has_channels.load(Ordering::Acquire) && driver::check_not_forked().is_ok()
+    }
+
+    /// Has `submit` queue `kernel` on `stream`, with the ticket that it is given.
+    pub fn launch<'a>(
+        &self,
+        stream: &Stream,
+        kernel: UserKernel,
+        writes: impl Iterator<Item = &'a Storage> + Clone,
+        submit: impl FnOnce(Ticket) -> Result<()>,
+    ) -> Result<()> {
+        let is_exposed = writes.clone().any(Storage::is_exposed);
+        let purpose = match stream.is_captured() {
+            true => Purpose::Captured,
+            false => Purpose::Launches { is_exposed },
+        };
+        let reservation = self.reserve(stream, purpose, |channel, ticket| {
+            ticket.kernel = channel.number_of(kernel);
+            channel.begin(stream, is_exposed.then_some(ticket.launch));
+        })?;
+        let outcome = submit(reservation.ticket);
+        reservation.end(stream, writes);
+        outcome
+    }
+
+    /// A channel for a graph. The position of a kernel in `kernels` is its number on a ticket.
+    pub fn reserve_for_graph(
+        &self,
+        stream: &Stream,
+        kernels: &[UserKernel],
+    ) -> Result<Reservation> {
+        self.reserve(stream, Purpose::Graph, |channel, _| channel.kernels = kernels.to_vec())
+    }
+
+    fn reserve(
+        &self,
+        stream: &Stream,
+        purpose: Purpose,
+        prepare: impl Fn(&mut Channel, &mut Ticket),
+    ) -> Result<Reservation> {
+        driver::check_not_forked()?;
+        loop {
+            let reserved = self.table.with(|Table { channels, last_launch }| {
+                let own = channels.iter().position(|channel| channel.serves(stream, purpose));
+                let position = own.or_else(|| channels.iter().position(Channel::is_free))?;
+                let channel = &mut channels[position];
+                *last_launch += 1;
+                let mut ticket = channel.reserve(purpose, *last_launch);
+                prepare(channel, &mut ticket);
+                Some(Reservation { device: stream.device(), channel: position, ticket })
+            });
+            match reserved {
+                Some(reservation) => return Ok(reservation),
+                None => self.make_room(stream.device())?,
+            }
+        }
+    }
+
+    #[cold]
+    fn make_room(&self, device: Device) -> Result<()> {
+        let gpu = device.state().gpu.expect("only a GPU has mailboxes");
+        // This may happen while another library captures a graph.
+        let _turn = gpu.turn_to_load()?;
+        let busy: Vec<_> = self.table.with(|table| {
+            table.channels.iter().filter_map(|channel| channel.last.clone()).collect()
+        });
+        if busy.len() >= CROWDED {
+            // A stream's own marks are passed once it is seen to be idle.
+            let streams = busy.iter().map(|mark| &mark.stream).filter(|it| !it.is_captured());
+            streams.for_each(|stream| drop(stream.is_idle()));
+        }
+        if !self.table.with(|table| table.channels.iter().any(Channel::is_free)) {
+            let inboxes = Inbox::allocate(gpu)?;
+            self.table.with(|table| table.channels.extend(inboxes.into_iter().map(Channel::new)));
+            self.has_channels.store(true, Ordering::Release);
+            exit::register();
+        }
+        Ok(())
+    }
+}
+
+impl Reservation {
+    /// The ticket for the graph's kernel of this number.
+    pub fn ticket(&self, kernel: usize) -> Ticket {
+        Ticket { kernel: kernel as u64, ..self.ticket }
+    }
+
+    /// Has `submit` queue replays of the graph on `stream`.
+    pub fn replay<'a>(
+        &self,
+        stream: &Stream,
+        writes: impl Iterator<Item = &'a Storage> + Clone,
+        submit: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        driver::check_not_forked()?;
+        let exposed = writes.clone().any(Storage::is_exposed).then_some(self.ticket.launch);
+        self.with_channel(|channel| channel.begin(stream, exposed));
+        let outcome = submit();
+        self.end(stream, writes);
+        outcome
+    }
+
+    fn end<'a>(&self, stream: &Stream, writes: impl Iterator<Item = &'a Storage>) {
+        let mark = stream.mark();
+        // The old mark is dropped outside the lock: it may be the last hold on a stream.
+        let _old = self.with_channel(|channel| channel.last.replace(mark));
+        writes.for_each(|storage| storage.lineage.add(self.channel, self.ticket.launch));
+    }
+
+    fn with_channel<R>(&self, action: impl FnOnce(&mut Channel) -> R) -> R {
+        self.device.state().panics.table.with(|table| action(&mut table.channels[self.channel]))
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.with_channel(Channel::release);
+    }
+}

@@ -1,0 +1,157 @@
+//! Which panics one of our own waits raises.
+
+use std::time::Duration;
+
+use super::PanicTracker;
+use super::channel::{Channel, Delivery, Purpose, current_thread};
+use super::lineage::Sources;
+use crate::base::{Error, Panic, Result};
+use crate::runtime::memory::Storage;
+use crate::runtime::stream::Stream;
+
+/// How long a wait leaves another thread's panic to that thread, which may be just about to wait.
+const COURTESY: Duration = Duration::from_millis(100);
+
+/// What a wait is for.
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    /// All work on the device.
+    Device,
+    /// All work on a stream.
+    Stream(&'a Stream),
+    /// The current thread's work on a stream, and whatever an array's contents come from.
+    Own(&'a Stream, Option<&'a Storage>),
+}
+
+/// Whether a wait raises a panic.
+#[derive(PartialEq)]
+enum Claim {
+    No,
+    Now,
+    /// Only if the thread that caused it does not.
+    Later,
+}
+
+impl Scope<'_> {
+    fn sources(self) -> Sources {
+        match self {
+            Self::Stream(stream) => stream.lineage().sources(),
+            Self::Own(_, Some(storage)) => storage.lineage.sources(),
+            Self::Device | Self::Own(_, None) => Sources::default(),
+        }
+    }
+
+    /// Whether the wait lasts until the channel's launches have ended, as far as is known.
+    fn covers(self, channel: &Channel) -> bool {
+        match self {
+            Self::Device => true,
+            Self::Stream(stream) | Self::Own(stream, _) => {
+                channel.stream.is_none_or(|handle| handle == stream.handle())
+            }
+        }
+    }
+
+    /// Whether it raises any panic of the channel's. Nobody is known to own a captured launch.
+    fn owns(self, channel: &Channel) -> bool {
+        self.covers(channel)
+            && (channel.thread == current_thread() || channel.purpose == Purpose::Captured)
+    }
+
+    fn claim(self, sources: &Sources, position: usize, channel: &mut Channel) -> Claim {
+        let (owns, covers) = (self.owns(channel), self.covers(channel));
+        let is_launcher = channel.thread == current_thread();
+        let Some(pending) = channel.pending() else { return Claim::No };
+        let is_source = sources.contains(position, pending.launch);
+        let is_for_array = matches!(self, Self::Own(..));
+        // The interruption would land as this wait returns, so raising it here is no different.
+        let is_promised = pending.delivery == Delivery::Promised(current_thread());
+        if owns || is_promised || (is_source && (is_for_array || is_launcher)) {
+            Claim::Now
+        } else if is_for_array || !(covers || is_source) || pending.delivery != Delivery::ByWait {
+            Claim::No
+        } else if pending.age() < COURTESY {
+            Claim::Later
+        } else {
+            Claim::Now
+        }
+    }
+}
+
+impl PanicTracker {
+    /// Runs `wait`, which waits for what `scope` says. A panic in that work is then the error.
+    pub fn wait(&self, scope: Scope<'_>, wait: impl FnOnce() -> Result<()>) -> Result<()> {
+        if !self.is_active() {
+            return wait();
+        }
+        let waiter = Some(current_thread());
+        let prints = self.table.with(|table| {
+            let own = table.channels.iter_mut().filter(|channel| scope.owns(channel));
+            own.for_each(|channel| channel.waiter = waiter);
+            table.channels.iter().flat_map(|channel| &channel.kernels).any(|it| it.prints())
+        });
+        let outcome = wait();
+        if prints {
+            // SAFETY: flushes C's output streams, to which the driver has printed.
+            unsafe { libc::fflush(std::ptr::null_mut()) };
+        }
+        let sources = scope.sources();
+        loop {
+            let (panic, must_look_again) = self.table.with(|table| {
+                let awaited = table.channels.iter_mut().filter(|channel| channel.waiter == waiter);
+                awaited.for_each(|channel| channel.waiter = None);
+                match outcome {
+                    Ok(()) => take_first(&mut table.channels, scope, &sources),
+                    Err(_) => (None, false),
+                }
+            });
+            match panic {
+                Some(panic) => return Err(Error::KernelPanic(Box::new(panic))),
+                None if must_look_again => std::thread::sleep(Duration::from_millis(1)),
+                None => return outcome.map_err(|error| self.with_suspects(error)),
+            }
+        }
+    }
+
+    /// Adds to the driver's error the kernels that may have faulted.
+    fn with_suspects(&self, error: Error) -> Error {
+        let Error::Cuda { code, mut message } = error else { return error };
+        let mut names: Vec<_> = self.table.with(|table| {
+            let running = table.channels.iter().filter(|channel| channel.may_be_running());
+            running.flat_map(|it| &it.kernels).map(|it| it.signature().name.as_str()).collect()
+        });
+        names.sort_unstable();
+        names.dedup();
+        if !names.is_empty() {
+            message += &format!(". The kernels that were launched last: `{}`", names.join("`, `"));
+        }
+        Error::Cuda { code, message }
+    }
+}
+
+/// The earliest panic that the wait raises now, and whether there is one that it may raise later.
+fn take_first(
+    channels: &mut [Channel],
+    scope: Scope<'_>,
+    sources: &Sources,
+) -> (Option<Panic>, bool) {
+    let (mut claimed, mut must_look_again) = (Vec::new(), false);
+    for (position, channel) in channels.iter_mut().enumerate() {
+        match scope.claim(sources, position, channel) {
+            Claim::Now => claimed.push(channel),
+            Claim::Later => must_look_again = true,
+            Claim::No => {}
+        }
+    }
+    claimed.sort_by_cached_key(|channel| channel.launch_that_panicked());
+    let mut claimed = claimed.into_iter();
+    let mut first = claimed.next().and_then(Channel::take);
+    // The others stay for later waits, but for those that would interrupt the handling of this one.
+    for channel in claimed {
+        if channel.pending().is_some_and(|pending| pending.delivery != Delivery::ByWait)
+            && let Some((first, other)) = first.as_mut().zip(channel.take())
+        {
+            first.is_promised |= other.is_promised;
+        }
+    }
+    (first, must_look_again)
+}
