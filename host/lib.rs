@@ -49,10 +49,10 @@ pub use typed::reductions::*;
 pub mod untyped {
     pub use crate::base::{DType, Kind, Layout, MAX_RANK, Scalar};
     pub use crate::driver::Driver;
-    pub use crate::runtime::device::Traffic;
     pub use crate::runtime::graph::Recording;
-    pub use crate::runtime::memory::{Allocator, on_out_of_memory};
-    pub use crate::runtime::{DynArray, Lender};
+    pub use crate::runtime::memory::on_out_of_memory;
+    pub use crate::runtime::transfer::Traffic;
+    pub use crate::runtime::{Allocator, DynArray, ForeignMemory};
 
     pub mod kernel {
         pub use crate::kernel::*;

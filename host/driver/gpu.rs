@@ -118,7 +118,7 @@ impl Gpu {
     }
 
     /// Held while a module is loaded, so that threads that need the same one compile it only once.
-    pub fn turn_to_load(&self) -> Result<Turn<'_>> {
+    pub fn lock_for_loading(&self) -> Result<Turn<'_>> {
         const RELAXED: i32 = 2;
         // A forked child may have inherited it locked.
         check_not_forked()?;

@@ -29,7 +29,7 @@ pub fn item_axis(parameter: &Parameter, array: &DynArray) -> Option<usize> {
         Some(dtype) => array.dtype() == dtype && lengths == parameter.lengths,
         None => lengths.iter().product::<usize>() * array.dtype().size() == parameter.size,
     };
-    // A last axis of length one belongs to a struct that it could hold: the bytes of one come so.
+    // A last axis of length one belongs to a struct that it could defer_drop: the bytes of one come so.
     let mut axes = (0..array.rank()).rev().chain([array.rank()]);
     axes.find(|axis| ranks(parameter).contains(axis) && is_item(&array.shape()[*axis..]))
 }

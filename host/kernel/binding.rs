@@ -129,7 +129,7 @@ impl<'a> Binding<'a> {
             })
             .peekable();
         if let Some((_, copy)) = copies.peek() {
-            stream.finish_own(Some(copy))?;
+            stream.finish_own(Some(copy.storage()))?;
         }
         copies.try_for_each(|(given, copy)| self.copier.assign(stream, given, copy))
     }

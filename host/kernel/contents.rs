@@ -12,7 +12,7 @@ use ferrokern_abi::Validity;
 
 use super::{Copier, Kernel, Mode, Parameter, arrays, validity};
 use crate::base::{DType, DeviceKind, Error, Layout, Result};
-use crate::runtime::{DynArray, Lender, Stream};
+use crate::runtime::{DynArray, ForeignMemory, Stream};
 
 /// Checks `array`, and mends its bools or replaces it with a mended copy. It must be usable as it
 /// is laid out, on the stream's device, and not empty.
@@ -74,7 +74,9 @@ fn with_view(
     assert_eq!(layout.span().len(), bytes.len());
     let address = bytes.as_mut_ptr().expose_provenance();
     // SAFETY: the view covers exactly `bytes`, and a copy is done with host memory when it returns.
-    copy(&unsafe { DynArray::borrowed(address, like.dtype(), layout, true, Lender::Host, ()) }?)
+    copy(&unsafe {
+        DynArray::borrowed(address, like.dtype(), layout, true, ForeignMemory::Host, ())
+    }?)
 }
 
 /// Whether every `bool` in an array in host memory is known to be 0 or 1.

@@ -24,7 +24,7 @@ const BAND_BYTES_PER_THREAD: usize = 48;
 /// A thread's share of a row. With less, reductions take most of its time; with more, rows that are
 /// read again have left the cache.
 const ROW_BYTES_PER_THREAD: usize = 128;
-const MOST_THREADS_PER_ROW: u32 = 512;
+const MAX_THREADS_PER_ROW: u32 = 512;
 
 /// The size of the output that sets the grid.
 #[derive(Clone, Copy)]
@@ -182,7 +182,7 @@ fn block_for(output: Option<Extent>, most_threads: u32, kind: DeviceKind) -> Dim
         }
         Some(Extent::Rows { bytes: Some(bytes), .. }) => {
             // On `cpu` a block's threads take turns, so more only add to the cost of each reduction.
-            let most = if kind == DeviceKind::Cpu { WARP_SIZE } else { MOST_THREADS_PER_ROW };
+            let most = if kind == DeviceKind::Cpu { WARP_SIZE } else { MAX_THREADS_PER_ROW };
             let threads = (bytes / ROW_BYTES_PER_THREAD).clamp(WARP_SIZE as usize, most as usize);
             most_threads.min(1 << threads.ilog2()).into()
         }

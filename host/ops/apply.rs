@@ -9,7 +9,7 @@ use super::{Operand, assign, staging, streaming};
 use crate::base::{DType, Device, Error, Layout, Result, scalar};
 use crate::ops::backend::{self, Mapper, Source};
 use crate::ops::plan::pieces::Pieces;
-use crate::runtime::{DynArray, Lender, Stream};
+use crate::runtime::{DynArray, ForeignMemory, Stream};
 
 /// An operand as one value of `dtype`, if it is a scalar or a single element in host memory. It
 /// then travels with the launch.
@@ -158,7 +158,7 @@ fn host_array_like(array: &DynArray) -> Result<DynArray> {
     }
     let address = words.as_mut_ptr().expose_provenance();
     // SAFETY: the vector has room for the elements, and does not move it.
-    unsafe { DynArray::borrowed(address, array.dtype(), layout, true, Lender::Host, words) }
+    unsafe { DynArray::borrowed(address, array.dtype(), layout, true, ForeignMemory::Host, words) }
 }
 
 /// Whether writing one element of `out` could change what `input` gives for another.

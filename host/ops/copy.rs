@@ -7,7 +7,7 @@ use super::{Operand, staging};
 use crate::base::{DType, Device, Error, Result, Scalar, Tuple, shape};
 use crate::kernel::Copier;
 use crate::ops::backend::Mapper;
-use crate::runtime::{DynArray, Lender, Stream, transfer};
+use crate::runtime::{DynArray, ForeignMemory, Stream, transfer};
 
 /// NumPy's `target[...] = value`: broadcasts, and converts between any two dtypes.
 pub fn assign(stream: &Stream, target: &DynArray, value: Operand<'_>) -> Result<()> {
@@ -124,7 +124,7 @@ impl DynArray {
                 self.dtype(),
                 layout,
                 self.is_writable(),
-                Lender::Host,
+                ForeignMemory::Host,
                 owner,
             )
         }

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use crate::base::fork::lock;
 use crate::base::{DType, DeviceKind, Error, PerAxis, Result, threads};
 use crate::ops::plan::pieces::Pieces;
-use crate::runtime::memory::Ring;
+use crate::runtime::memory::StagingBuffers;
 use crate::runtime::{DynArray, Stream};
 
 /// With fewer pieces than this, there is little to overlap.
@@ -21,9 +21,8 @@ const PIECES_IN_LIMIT: usize = 32;
 const SMALLEST_PIECE: usize = 4096;
 
 fn piece_bytes(stream: &Stream) -> usize {
-    let share =
-        stream.device().state().pool.limit().map_or(usize::MAX, |limit| limit / PIECES_IN_LIMIT);
-    share.clamp(SMALLEST_PIECE, Ring::SLOT_BYTES)
+    let share = stream.device().memory_limit().map_or(usize::MAX, |limit| limit / PIECES_IN_LIMIT);
+    share.clamp(SMALLEST_PIECE, StagingBuffers::SLOT_BYTES)
 }
 
 /// Whether the array must travel between the host and the stream's device, and is several pieces.
@@ -79,7 +78,7 @@ pub fn for_each(
         }
         Ok(())
     };
-    let lanes = if device.state().gpu.is_some() { count.min(Ring::MOST_THREADS) } else { 1 };
+    let lanes = if device.gpu().is_some() { count.min(StagingBuffers::MAX_THREADS) } else { 1 };
     threads::share_out(lanes, threads::TASK_ELEMENTS, &|_| {
         if let Err(error) =
             device.with_spare_stream(|lane| run_lane(lane).and(lane.finish_own(None)))

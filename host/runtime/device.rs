@@ -1,16 +1,37 @@
-//! The places where arrays live and work runs.
-
-use std::sync::atomic::{AtomicU64, Ordering};
+//! Finds and opens devices, and says what each one can do.
 
 use once_cell::race::OnceBox;
 
-use crate::base::fork::ForkSafeMutex;
 use crate::base::{Device, DeviceKind, Error, PerDevice, Result, settings};
 use crate::driver::{self, Gpu};
-use crate::kernel::launch::Loaded;
-use crate::runtime::memory::{Loans, MemoryInfo, Pool, Ring};
-use crate::runtime::panics::{PanicTracker, Scope};
-use crate::runtime::stream::{Stream, Timeline};
+
+/// The newest architecture whose instructions the simulator runs.
+const SIMULATED_ARCH: u32 = 80;
+
+/// What was found out about a device when it was opened. None of it changes afterwards.
+struct Properties {
+    gpu: Option<&'static Gpu>,
+    kernel_arch: u32,
+    is_debugging: bool,
+    memory_limit: Option<usize>,
+}
+
+static OPEN: PerDevice<Properties> = PerDevice::new();
+
+impl Properties {
+    fn open(kind: DeviceKind) -> Result<Self> {
+        let arch_limit = settings::arch_limit()?;
+        let memory_limit = settings::memory_limit()?;
+        let is_debugging = settings::debug()?;
+        let gpu = match kind {
+            DeviceKind::Cuda(ordinal) => Some(Gpu::open(ordinal)?),
+            DeviceKind::Cpu | DeviceKind::Sim => None,
+        };
+        let arch = gpu.map_or(SIMULATED_ARCH, |gpu| gpu.arch);
+        let kernel_arch = arch.min(arch_limit.unwrap_or(arch));
+        Ok(Self { gpu, kernel_arch, is_debugging, memory_limit })
+    }
+}
 
 impl DeviceKind {
     /// Every device that can be opened: the GPUs, then `cpu` and `sim`.
@@ -23,7 +44,7 @@ impl DeviceKind {
         Ok(gpus.chain([Self::Cpu, Self::Sim]).collect())
     }
 
-    /// The first of those.
+    /// The first of the [available](Self::available) devices.
     #[doc(hidden)]
     pub fn first() -> Result<Self> {
         static FIRST: OnceBox<DeviceKind> = OnceBox::new();
@@ -38,45 +59,13 @@ impl DeviceKind {
     }
 }
 
-pub(crate) struct State {
-    pub gpu: Option<&'static Gpu>,
-    /// The architecture whose kernels to choose: the GPU's, unless `FERROKERN_ARCH` is lower.
-    pub arch: u32,
-    pub is_debugging: bool,
-    pub pool: Pool,
-    pub loans: Loans,
-    pub kernels: Loaded,
-    pub ring: Ring,
-    pub panics: PanicTracker,
-    pub timeline: Timeline,
-    pub uploads: AtomicU64,
-    pub downloads: AtomicU64,
-    default_stream: OnceBox<Stream>,
-    spare_streams: ForkSafeMutex<Vec<Stream>>,
-}
-
-/// How many copies have gone between the host and a device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Traffic {
-    /// To the device.
-    pub uploads: u64,
-    /// From the device.
-    pub downloads: u64,
-}
-
-/// The newest architecture whose instructions the simulator runs.
-const SIMULATED_ARCH: u32 = 80;
-
-static OPEN: PerDevice<State> = PerDevice::new();
-
 impl Device {
-    /// Opens a device, or finds it open.
+    /// Opens a device. Opening it again is cheap, and gives the same handle.
     pub fn new(kind: DeviceKind) -> Result<Self> {
         let device = Self::unopened(kind).ok_or_else(|| {
             Error::Unavailable(format!("{kind} is not available: there is no such GPU"))
         })?;
-        OPEN.get_or_try_init(device, || State::open(kind)).map(|_| device)
+        OPEN.get_or_try_init(device, || Properties::open(kind)).map(|_| device)
     }
 
     /// The CPU.
@@ -95,19 +84,16 @@ impl Device {
         OPEN.iter().map(|(device, _)| device)
     }
 
-    /// The GPU whose memory `address` is in.
+    /// The GPU whose memory contains `address`.
     #[doc(hidden)]
     pub fn owning(address: usize) -> Result<Self> {
         Self::new(DeviceKind::Cuda(driver::gpu_of(address)?))
     }
 
-    pub(crate) fn state(self) -> &'static State {
-        OPEN.get(self).expect("`new` has opened every device")
-    }
-
-    /// The card, its architecture and the driver's CUDA version; or what stands in for a card.
+    /// A line for people to read. For a GPU it has the model, the architecture and the driver's CUDA
+    /// version.
     pub fn description(self) -> Result<String> {
-        Ok(match (self.state().gpu, self.kind()) {
+        Ok(match (self.gpu(), self.kind()) {
             (Some(gpu), _) => {
                 format!("{} (sm_{}, CUDA {})", gpu.name, gpu.arch, driver::version()?)
             }
@@ -116,90 +102,39 @@ impl Device {
         })
     }
 
-    /// The stream that is used where no other is chosen. On a GPU it is CUDA's legacy default
-    /// stream, as in PyTorch and CuPy.
-    pub fn default_stream(self) -> Stream {
-        self.state().default_stream.get_or_init(|| Box::new(Stream::default_of(self))).clone()
+    /// The driver's handle for the GPU, or `None` for `cpu` and `sim`.
+    pub(crate) fn gpu(self) -> Option<&'static Gpu> {
+        self.properties().gpu
     }
 
-    /// Lends `work` a stream that nothing else has meanwhile. It is kept for the next caller.
-    pub(crate) fn with_spare_stream(self, work: impl FnOnce(&Stream) -> Result<()>) -> Result<()> {
-        let stream =
-            self.state().spare_streams.with(Vec::pop).map_or_else(|| Stream::new(self), Ok)?;
-        let outcome = work(&stream);
-        self.state().spare_streams.with(|spare| spare.push(stream));
-        outcome
+    /// The newest architecture whose kernels may be chosen: the device's own, unless
+    /// `FERROKERN_ARCH` is lower.
+    pub(crate) fn kernel_arch(self) -> u32 {
+        self.properties().kernel_arch
     }
 
-    /// Waits for all work on the device, from every stream and library. A panic in that work is the
-    /// error, unless another wait has returned it.
-    pub fn synchronize(self) -> Result<()> {
-        self.state().panics.wait(Scope::Device, || self.wait())
+    /// Whether `FERROKERN_DEBUG` asks for a wait after each launch.
+    pub(crate) fn is_debugging(self) -> bool {
+        self.properties().is_debugging
     }
 
-    /// The wait alone, for callers that could not pass a panic on.
-    pub(crate) fn wait(self) -> Result<()> {
-        if let Some(gpu) = self.state().gpu {
-            self.state().timeline.wait_for_all(|| gpu.synchronize())?;
-            self.state().loans.return_finished();
-        }
-        Ok(())
+    /// The most bytes that may be allocated on it, from `FERROKERN_MEMORY_LIMIT`.
+    pub(crate) fn memory_limit(self) -> Option<usize> {
+        self.properties().memory_limit
     }
 
-    /// How much of the device's memory is in use.
-    pub fn memory_info(self) -> Result<MemoryInfo> {
-        self.state().loans.return_finished();
-        self.state().pool.info(self)
-    }
-
-    /// Gives cached memory back to the system. This waits for the device.
-    pub fn empty_cache(self) -> Result<()> {
-        self.state().pool.trim(self)
-    }
-
-    /// The copies so far, which tells whether data stays on the device.
-    #[doc(hidden)]
-    pub fn traffic(self) -> Traffic {
-        let [uploads, downloads] =
-            [&self.state().uploads, &self.state().downloads].map(|n| n.load(Ordering::Relaxed));
-        Traffic { uploads, downloads }
-    }
-
-    /// How many blocks of the largest kernels run at once.
+    /// The number of streaming multiprocessors, each of which runs one block of the largest kernels.
     pub(crate) fn multiprocessors(self) -> u32 {
-        // So few that test-sized problems reach every tile size on `sim`.
-        self.state().gpu.map_or(4, |gpu| gpu.multiprocessors)
+        // `sim` has so few that even test-sized problems reach every tile size.
+        self.gpu().map_or(4, |gpu| gpu.multiprocessors)
     }
 
-    /// The most shared memory that a block can have. On `sim` it is Hopper's, the most generous.
+    /// The most shared memory that a block can have. `sim` uses Hopper's limit, which is the largest.
     pub(crate) fn max_shared_bytes(self) -> u32 {
-        self.state().gpu.map_or(227 << 10, |gpu| gpu.max_shared_bytes)
+        self.gpu().map_or(227 << 10, |gpu| gpu.max_shared_bytes)
     }
-}
 
-impl State {
-    fn open(kind: DeviceKind) -> Result<Self> {
-        let (arch_limit, memory_limit) = (settings::arch_limit()?, settings::memory_limit()?);
-        let is_debugging = settings::debug()?;
-        let gpu = match kind {
-            DeviceKind::Cuda(ordinal) => Some(Gpu::open(ordinal)?),
-            DeviceKind::Cpu | DeviceKind::Sim => None,
-        };
-        let arch = gpu.map_or(SIMULATED_ARCH, |gpu| gpu.arch);
-        Ok(Self {
-            gpu,
-            arch: arch.min(arch_limit.unwrap_or(arch)),
-            is_debugging,
-            pool: Pool::new(memory_limit),
-            loans: Loans::default(),
-            kernels: Loaded::default(),
-            ring: Ring::default(),
-            panics: PanicTracker::default(),
-            timeline: Timeline::default(),
-            uploads: AtomicU64::new(0),
-            downloads: AtomicU64::new(0),
-            default_stream: OnceBox::new(),
-            spare_streams: ForkSafeMutex::default(),
-        })
+    fn properties(self) -> &'static Properties {
+        OPEN.get(self).expect("`Device::new` returns only devices that it has opened")
     }
 }

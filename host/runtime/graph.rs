@@ -1,37 +1,60 @@
 //! Work that is recorded once, and replayed cheaply.
 //!
 //! A recording stream queues nothing. It keeps each launch with a copy of its parameters, and the
-//! arrays that it uses. So the driver never sees a capture in progress, and allocating, loading
-//! kernels and waiting all work as ever. On a GPU the launches then become one CUDA graph.
+//! arrays that the launch uses. The driver therefore never sees a capture in progress, so allocating,
+//! loading kernels and waiting all work as usual. On a GPU the launches then become one CUDA graph.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
 
+use ferrokern_abi::Ticket;
+
+use super::array::DynArray;
+use super::memory::Access;
+use super::ordering::ordered;
+use super::panics::{PanicTracker, Reservation, TrackedKernel};
+use super::stream::Stream;
 use crate::base::fork::lock;
 use crate::base::{Device, Error, Result};
-use crate::driver::RawGraph;
-use crate::kernel::launch::{Code, StoredLaunch};
-use crate::runtime::array::DynArray;
-use crate::runtime::memory::{self, Access};
-use crate::runtime::panics::Reservation;
-use crate::runtime::stream::Stream;
+use crate::driver::{Node, RawGraph};
+
+/// A kernel launch that owns its parameters, so that it can be repeated later. The layer that
+/// launches kernels implements it.
+pub(crate) trait RecordedLaunch: Send + Sync {
+    /// The kernel, if it can panic and so needs a ticket.
+    fn tracked_kernel(&self) -> Option<TrackedKernel>;
+
+    /// Calls `add` with each node that the launch needs in a CUDA graph.
+    fn add_nodes(
+        &self,
+        device: Device,
+        ticket: Option<Ticket>,
+        add: &mut dyn FnMut(Node<'_>) -> Result<()>,
+    ) -> Result<()>;
+
+    /// Runs the launch on `cpu` or `sim`.
+    ///
+    /// # Safety
+    /// The arrays that the parameters point into must still be alive.
+    unsafe fn run_on_cpu(&self, device: Device) -> Result<()>;
+}
 
 pub(crate) enum Step {
-    Launch(StoredLaunch),
+    Launch(Box<dyn RecordedLaunch>),
     /// Host code of the `cpu` device.
     Call(Box<dyn Fn() -> Result<()> + Send + Sync>),
 }
 
 /// What has been recorded so far.
 #[derive(Default)]
-pub(crate) struct Tape {
+struct RecordedWork {
     steps: Vec<Step>,
-    /// One array for each storage, by that's address.
+    /// One array for each storage that the steps use, keyed by the storage's address.
     uses: HashMap<usize, (DynArray, Access)>,
 }
 
-impl Tape {
-    pub fn add(&mut self, step: Step, reads: &[&DynArray], writes: &[&DynArray]) {
+impl RecordedWork {
+    fn add(&mut self, step: Step, reads: &[&DynArray], writes: &[&DynArray]) {
         self.steps.push(step);
         for (arrays, access) in [(reads, Access::Read), (writes, Access::Write)] {
             for &array in arrays {
@@ -45,68 +68,90 @@ impl Tape {
     }
 }
 
-/// A [`Graph`] in the making. [`Stream::capture`] is the simpler way to get one.
+const RECORDER_TYPE: &str = "only `Recording::new` gives a stream a recorder";
+
+impl Stream {
+    /// Records a step and returns true, if the stream is recording. Otherwise the caller must do the
+    /// work now.
+    pub(crate) fn record_step(
+        &self,
+        step: impl FnOnce() -> Step,
+        reads: &[&DynArray],
+        writes: &[&DynArray],
+    ) -> bool {
+        self.with_recorder(|recorder| {
+            recorder.downcast_mut::<RecordedWork>().expect(RECORDER_TYPE).add(
+                step(),
+                reads,
+                writes,
+            );
+        })
+        .is_some()
+    }
+}
+
+/// A [`Graph`] that is being recorded. [`Stream::capture`] is the simpler way to record one.
 pub struct Recording(Stream);
 
 impl Recording {
     /// Starts to record for the device of `stream`.
     pub fn new(stream: &Stream) -> Self {
-        Self(stream.recording_twin())
+        Self(stream.recording_into(Box::new(RecordedWork::default())))
     }
 
-    /// Work that is given this stream is recorded, and does not run. Once the recording is over, it
-    /// is the stream that it was made from.
+    /// Work that is given this stream is recorded, and does not run. Once the recording has ended,
+    /// it behaves like the stream that it was made from.
     pub fn stream(&self) -> &Stream {
         &self.0
     }
 
     /// Ends the recording.
     pub fn finish(self) -> Result<Graph> {
-        let (device, tape) = (self.0.device(), self.0.take_tape().unwrap_or_default());
-        let Some(gpu) = device.state().gpu else {
-            return Ok(Graph { device, tape, channel: None, on_gpu: None });
+        let device = self.0.device();
+        let recorder = self.0.take_recorder();
+        let work: RecordedWork =
+            recorder.map(|work| *work.downcast().expect(RECORDER_TYPE)).unwrap_or_default();
+        let Some(gpu) = device.gpu() else {
+            return Ok(Graph { device, work, channel: None, on_gpu: None });
         };
-        let launches = tape.steps.iter().filter_map(|step| match step {
-            Step::Launch(stored) => Some(stored),
+        let launches = work.steps.iter().filter_map(|step| match step {
+            Step::Launch(launch) => Some(launch),
             Step::Call(_) => None,
         });
-        let user_kernel = |stored: &StoredLaunch| match stored.launch.kernel {
-            Code::User(kernel) => Some(kernel),
-            Code::Builtin(_) => None,
-        };
-        let kernels: Vec<_> = launches.clone().filter_map(user_kernel).collect();
-        let reserve = || device.state().panics.reserve_for_graph(&self.0, &kernels);
+        let kernels: Vec<_> =
+            launches.clone().filter_map(|launch| launch.tracked_kernel()).collect();
+        let reserve = || PanicTracker::of(device).reserve_for_graph(&self.0, &kernels);
         let channel = (!kernels.is_empty()).then(reserve).transpose()?;
         let mut tickets = channel.iter().flat_map(|channel| (0..).map(|n| channel.ticket(n)));
         let on_gpu = RawGraph::new(gpu, |add| {
-            launches.into_iter().try_for_each(|stored| {
-                let ticket = user_kernel(stored).and_then(|_| tickets.next());
-                stored.add_nodes(device, ticket, &mut *add)
+            launches.into_iter().try_for_each(|launch| {
+                let ticket = launch.tracked_kernel().and_then(|_| tickets.next());
+                launch.add_nodes(device, ticket, add)
             })
         })?;
-        Ok(Graph { device, tape, channel, on_gpu: Some(Mutex::new(on_gpu)) })
+        Ok(Graph { device, work, channel, on_gpu: Some(Mutex::new(on_gpu)) })
     }
 }
 
 impl Drop for Recording {
     fn drop(&mut self) {
-        self.0.take_tape();
+        self.0.take_recorder();
     }
 }
 
 /// Recorded work on one device. It keeps all of its arrays alive, temporary ones too.
 pub struct Graph {
     device: Device,
-    tape: Tape,
-    /// Where its users' kernels report a panic, if it has any and is for a GPU.
+    work: RecordedWork,
+    /// Where its kernels report a panic. Only a GPU's graph with users' kernels in it has one.
     channel: Option<Reservation>,
-    /// The driver does not let two threads use one at once.
+    /// It is locked because the driver does not let two threads launch one graph at once.
     on_gpu: Option<Mutex<RawGraph>>,
 }
 
 impl std::fmt::Debug for Graph {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Graph({} steps on {})", self.tape.steps.len(), self.device)
+        write!(f, "Graph({} steps on {})", self.work.steps.len(), self.device)
     }
 }
 
@@ -118,16 +163,17 @@ impl Graph {
 
     /// Whether nothing was recorded.
     pub fn is_empty(&self) -> bool {
-        self.tape.steps.is_empty()
+        self.work.steps.is_empty()
     }
 
-    /// One array for each piece of memory that it uses, and whether it writes that.
+    /// One array for each allocation that the graph uses, and whether the graph writes to it.
     #[doc(hidden)]
     pub fn arrays(&self) -> impl Iterator<Item = (&DynArray, bool)> {
-        self.tape.uses.values().map(|(array, access)| (array, *access == Access::Write))
+        self.work.uses.values().map(|(array, access)| (array, *access == Access::Write))
     }
 
-    /// [`replay`](Self::replay), for a caller that keeps other threads off the arrays itself.
+    /// Like [`replay`](Self::replay), for a caller that itself keeps other threads from using the
+    /// arrays meanwhile.
     #[doc(hidden)]
     pub fn replay_unguarded(&self, stream: &Stream, times: u64) -> Result<()> {
         if stream.device() != self.device {
@@ -142,21 +188,21 @@ impl Graph {
         let Some((graph, raw)) = self.on_gpu.as_ref().zip(stream.raw()) else {
             return (0..times).try_for_each(|_| self.run_on_cpu());
         };
-        let uses = self.tape.uses.values().map(|(array, access)| (array.storage(), *access));
+        let uses = self.work.uses.values().map(|(array, access)| (array.storage(), *access));
         let writes = uses.clone().filter(|(_, access)| *access == Access::Write);
         // SAFETY: each launch was checked when it was recorded, and `ordered` keeps its memory from
-        // reuse until it has run.
+        // being reused until it has run.
         let submit = || (0..times).try_for_each(|_| unsafe { lock(graph).launch(raw) });
-        memory::ordered(stream, uses, || match &self.channel {
+        ordered(stream, uses, || match &self.channel {
             Some(channel) => channel.replay(stream, writes.map(|(storage, _)| storage), submit),
             None => submit(),
         })
     }
 
     fn run_on_cpu(&self) -> Result<()> {
-        self.tape.steps.iter().try_for_each(|step| match step {
-            // SAFETY: it was checked when it was recorded, and the tape has its arrays.
-            Step::Launch(stored) => unsafe { stored.run_on_cpu(self.device) },
+        self.work.steps.iter().try_for_each(|step| match step {
+            // SAFETY: `work.uses` keeps alive every array that the launch was recorded with.
+            Step::Launch(launch) => unsafe { launch.run_on_cpu(self.device) },
             Step::Call(call) => call(),
         })
     }

@@ -1,91 +1,139 @@
-//! Queues of work, and how far each is known to have got.
+//! Streams, and how far each one is known to have got.
+//!
+//! Waits that also release memory are in `memory`, and those that report a panic in `ordering`.
 
+use std::any::Any;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use crate::base::fork::lock;
-use crate::base::{Device, Result};
+use super::lineage::Lineage;
+use crate::base::fork::{ForkSafeMutex, lock};
+use crate::base::{Device, PerDevice, Result};
 use crate::driver::RawStream;
-use crate::runtime::array::DynArray;
-use crate::runtime::graph::{Step, Tape};
-use crate::runtime::memory::Allocator;
-use crate::runtime::panics::{Lineage, Scope};
 
 /// A queue of work on one device. Clones are the same queue.
 ///
 /// Work on one stream runs in order. An array remembers the streams that use it, so work on it
 /// from different streams is ordered too. On `cpu` and `sim`, work is done before a call returns.
 #[derive(Clone)]
-pub struct Stream(Arc<Queue>, Option<Arc<dyn Allocator>>);
+pub struct Stream {
+    queue: Arc<Queue>,
+    allocator: Option<Arc<dyn Allocator>>,
+}
+
+/// Another library's allocator, for [`Stream::with_allocator`].
+///
+/// # Safety
+/// Each block must be on the stream's device, aligned to 16 bytes or more, and used by nobody else.
+/// Once its owner is dropped, only work that is later on the same stream may use it again.
+pub unsafe trait Allocator: Send + Sync {
+    /// Returns the address of a block of `bytes` bytes, and the owner that keeps it alive. `bytes` is
+    /// not zero.
+    fn allocate(
+        &self,
+        stream: &Stream,
+        bytes: usize,
+    ) -> Result<(usize, Box<dyn Any + Send + Sync>)>;
+}
+
+/// What a recording stream has collected. It holds arrays, which in turn hold streams, so only
+/// `graph` knows its type.
+type Recorder = Box<dyn Any + Send>;
 
 struct Queue {
     device: Device,
-    handle: usize,
+    /// `None` on `cpu` and `sim`.
+    raw: Option<RawStream>,
     owner: Owner,
-    /// The last tick of the device's timeline that this stream is known to have passed.
-    passed: AtomicU64,
-    /// Only a recording stream has the place, and only until its recording is over a tape in it.
-    tape: Option<Mutex<Option<Tape>>>,
+    timeline: &'static Timeline,
+    /// The last tick of the timeline that this stream is known to have completed.
+    completed: AtomicU64,
+    /// Only a stream that was made for recording has the mutex, so other streams never lock one. It
+    /// is empty once the recording has ended.
+    recorder: Option<Mutex<Option<Recorder>>>,
     lineage: Lineage,
 }
 
+/// Who destroys the `CUstream`.
 enum Owner {
     Driver,
     Ours,
     Other(#[expect(dead_code, reason = "only keeps the stream alive")] Box<dyn Send + Sync>),
 }
 
-/// Numbers a device's submissions, so that finished work can be known without asking the driver.
+/// A logical clock that ticks with each submission to a device. A wait notes the tick at which it
+/// began, so that earlier work is known to be complete without asking the driver.
 #[derive(Default)]
-pub(crate) struct Timeline {
+struct Timeline {
     now: AtomicU64,
-    passed_by_all: AtomicU64,
+    /// The last tick that every stream is known to have completed.
+    completed: AtomicU64,
 }
 
 impl Timeline {
-    fn now(&self) -> u64 {
-        self.now.load(Ordering::Acquire)
-    }
-
-    /// `wait` must return only when all work submitted before it is done.
-    pub fn wait_for_all(&self, wait: impl FnOnce() -> Result<()>) -> Result<()> {
-        let now = self.now();
-        wait()?;
-        self.passed_by_all.fetch_max(now, Ordering::AcqRel);
-        Ok(())
+    fn of(device: Device) -> &'static Self {
+        static TIMELINES: PerDevice<Timeline> = PerDevice::new();
+        TIMELINES.get_or_init(device, Self::default)
     }
 }
 
-/// A point in a stream.
+/// A position in a stream. It is like a CUDA event, but costs no driver call.
 #[derive(Clone)]
-pub(crate) struct Mark {
+pub(crate) struct StreamPosition {
     pub stream: Stream,
     tick: u64,
 }
 
-impl Mark {
-    /// Whether the stream is known to have got this far.
-    pub fn is_passed(&self) -> bool {
-        self.tick <= self.stream.0.passed.load(Ordering::Acquire) || self.is_passed_by_all()
+impl StreamPosition {
+    /// Whether an earlier wait or query has shown that the work up to here is complete.
+    pub fn is_complete(&self) -> bool {
+        let queue = &self.stream.queue;
+        self.tick <= queue.completed.load(Ordering::Acquire)
+            || self.tick <= queue.timeline.completed.load(Ordering::Acquire)
+    }
+}
+
+impl Device {
+    /// The stream that is used where no other is chosen. On a GPU it is CUDA's legacy default
+    /// stream, as in PyTorch and CuPy.
+    pub fn default_stream(self) -> Stream {
+        static DEFAULT: PerDevice<Stream> = PerDevice::new();
+        DEFAULT.get_or_init(self, || Stream::from_handle(self, 0, Owner::Driver)).clone()
     }
 
-    /// Whether every stream is known to have done what it had at this point.
-    fn is_passed_by_all(&self) -> bool {
-        self.tick <= self.stream.device().state().timeline.passed_by_all.load(Ordering::Acquire)
+    /// Calls `work` with a stream that nothing else uses meanwhile. The stream is then kept for the
+    /// next caller.
+    pub(crate) fn with_spare_stream(self, work: impl FnOnce(&Stream) -> Result<()>) -> Result<()> {
+        static SPARE: PerDevice<ForkSafeMutex<Vec<Stream>>> = PerDevice::new();
+        let spare = SPARE.get_or_init(self, ForkSafeMutex::default);
+        let stream = spare.with(Vec::pop).map_or_else(|| Stream::new(self), Ok)?;
+        let outcome = work(&stream);
+        spare.with(|spare| spare.push(stream));
+        outcome
+    }
+
+    /// Blocks until all work on the device is complete, and notes that on the timeline.
+    pub(super) fn drain_streams(self) -> Result<()> {
+        let Some(gpu) = self.gpu() else { return Ok(()) };
+        let timeline = Timeline::of(self);
+        let now = timeline.now.load(Ordering::Acquire);
+        gpu.synchronize()?;
+        timeline.completed.fetch_max(now, Ordering::AcqRel);
+        Ok(())
     }
 }
 
 impl Stream {
-    /// A new stream, which runs beside the others.
+    /// A new stream, whose work can overlap that of the others.
     pub fn new(device: Device) -> Result<Self> {
-        Ok(match device.state().gpu {
-            Some(gpu) => Self::with(device, RawStream::create(gpu)?.handle, Owner::Ours),
-            None => Self::default_of(device),
+        Ok(match device.gpu() {
+            Some(gpu) => Self::from_handle(device, RawStream::create(gpu)?.handle, Owner::Ours),
+            None => Self::from_handle(device, 0, Owner::Driver),
         })
     }
 
-    /// Another library's stream. Handles 0, 1 and 2 give the default stream, which waits for the
-    /// per-thread ones and is waited for by them.
+    /// Wraps another library's stream. The handles 0, 1 and 2 all give the legacy default stream,
+    /// which synchronises with CUDA's per-thread default streams in both directions.
     ///
     /// # Safety
     /// `handle` must be a `CUstream` of the device's primary context for as long as `owner` lives.
@@ -94,131 +142,100 @@ impl Stream {
         handle: usize,
         owner: impl Send + Sync + 'static,
     ) -> Self {
-        if handle <= 2 || device.state().gpu.is_none() {
+        if handle <= 2 || device.gpu().is_none() {
             return device.default_stream();
         }
-        Self::with(device, handle, Owner::Other(Box::new(owner)))
+        Self::from_handle(device, handle, Owner::Other(Box::new(owner)))
     }
 
-    pub(crate) fn default_of(device: Device) -> Self {
-        Self::with(device, 0, Owner::Driver)
+    fn from_handle(device: Device, handle: usize, owner: Owner) -> Self {
+        Self { queue: Arc::new(Queue::new(device, handle, owner)), allocator: None }
     }
 
-    fn with(device: Device, handle: usize, owner: Owner) -> Self {
-        Self(Arc::new(Queue::new(device, handle, owner)), None)
-    }
-
-    /// The same queue, but the arrays that are made on it, temporary ones too, come from
+    /// The same queue, but the arrays that are created on it, temporary ones too, come from
     /// `allocator`.
     #[doc(hidden)]
     pub fn with_allocator(&self, allocator: impl Allocator + 'static) -> Self {
-        Self(self.0.clone(), Some(Arc::new(allocator)))
+        Self { queue: self.queue.clone(), allocator: Some(Arc::new(allocator)) }
     }
 
     pub(crate) fn allocator(&self) -> Option<&dyn Allocator> {
-        self.1.as_deref()
+        self.allocator.as_deref()
     }
 
-    /// What may be kept: an allocator can hold on to other arrays.
+    /// A handle that may be stored. One with an allocator may not, because the allocator can keep
+    /// other arrays alive.
     pub(crate) fn without_allocator(&self) -> Self {
-        Self(self.0.clone(), None)
+        Self { queue: self.queue.clone(), allocator: None }
     }
 
-    /// The same queue, but its launches go to a tape until that is taken.
-    pub(crate) fn recording_twin(&self) -> Self {
-        let (device, handle, owner) =
-            (self.device(), self.handle(), Owner::Other(Box::new(self.clone())));
-        let mut queue = Queue::new(device, handle, owner);
-        queue.tape = Some(Mutex::new(Some(Tape::default())));
-        Self(Arc::new(queue), None)
+    /// The same `CUstream`, but launches go to `recorder` until that is taken out again.
+    pub(super) fn recording_into(&self, recorder: Recorder) -> Self {
+        let owner = Owner::Other(Box::new(self.clone()));
+        let mut queue = Queue::new(self.device(), self.handle(), owner);
+        queue.recorder = Some(Mutex::new(Some(recorder)));
+        Self { queue: Arc::new(queue), allocator: None }
     }
 
-    pub(crate) fn take_tape(&self) -> Option<Tape> {
-        lock(self.0.tape.as_ref()?).take()
+    /// Calls `action` with the recorder, or returns `None` if the stream is not recording.
+    pub(super) fn with_recorder<R>(&self, action: impl FnOnce(&mut dyn Any) -> R) -> Option<R> {
+        lock(self.queue.recorder.as_ref()?).as_deref_mut().map(|recorder| action(recorder))
+    }
+
+    /// Ends the recording, if there is one.
+    pub(super) fn take_recorder(&self) -> Option<Recorder> {
+        lock(self.queue.recorder.as_ref()?).take()
     }
 
     /// Whether work on it is recorded for a [`Graph`](crate::Graph), rather than run.
     pub fn is_recording(&self) -> bool {
-        self.0.tape.as_ref().is_some_and(|tape| lock(tape).is_some())
+        self.with_recorder(|_| ()).is_some()
     }
 
-    /// Whether another library has the driver capture it into a CUDA graph. Any wait, or question
-    /// about progress, would then spoil that graph.
+    /// Whether another library is capturing it into a CUDA graph. A wait or a query would then
+    /// invalidate the capture.
     pub(crate) fn is_captured(&self) -> bool {
         self.raw().is_some_and(RawStream::is_captured)
     }
 
-    /// Whether its work goes into a graph, ours or another library's. A replay makes no copies.
+    /// Whether its work goes into a graph, ours or another library's. Such work cannot copy from or
+    /// to the host, because a replay would not repeat the copy.
     pub(crate) fn is_in_graph(&self) -> bool {
         self.is_recording() || self.is_captured()
     }
 
-    /// Puts a step on the tape, and says whether there is one. If not, the caller does the work.
-    pub(crate) fn record(
-        &self,
-        step: impl FnOnce() -> Step,
-        reads: &[&DynArray],
-        writes: &[&DynArray],
-    ) -> bool {
-        let Some(tape) = &self.0.tape else { return false };
-        lock(tape).as_mut().map(|tape| tape.add(step(), reads, writes)).is_some()
-    }
-
     /// The device that it belongs to.
     pub fn device(&self) -> Device {
-        self.0.device
+        self.queue.device
     }
 
     /// The `CUstream`, which is 0 for the default stream.
     pub fn handle(&self) -> usize {
-        self.0.handle
+        self.raw().map_or(0, |raw| raw.handle)
     }
 
-    /// Waits for all work that was queued so far. A panic in that work, or in work that it depends
-    /// on, is the error, unless another wait has returned it.
-    pub fn synchronize(&self) -> Result<()> {
-        self.device().state().panics.wait(Scope::Stream(self), || self.wait())
-    }
-
-    /// As [`synchronize`](Self::synchronize), but it leaves other threads' panics to them, unless
-    /// the contents of `array` depend on one.
-    pub(crate) fn finish_own(&self, array: Option<&DynArray>) -> Result<()> {
-        self.device()
-            .state()
-            .panics
-            .wait(Scope::Own(self, array.map(DynArray::storage)), || self.wait())
-    }
-
-    /// The wait alone, for callers that could not pass a panic on.
-    pub(crate) fn wait(&self) -> Result<()> {
-        let outcome = self.observe(|raw| raw.synchronize().map(|()| true)).map(drop);
-        self.device().state().loans.return_finished();
-        outcome
-    }
-
-    /// Whether all work that was queued so far is done.
+    /// Whether all work that was queued so far is complete.
     pub fn is_idle(&self) -> Result<bool> {
         self.observe(RawStream::is_idle)
     }
 
+    /// Blocks until all work that was queued so far is complete, and notes that on the timeline.
+    pub(super) fn drain_queue(&self) -> Result<()> {
+        self.observe(|raw| raw.synchronize().map(|()| true)).map(drop)
+    }
+
     fn observe(&self, is_done: impl FnOnce(RawStream) -> Result<bool>) -> Result<bool> {
         let Some(raw) = self.raw() else { return Ok(true) };
-        let now = self.device().state().timeline.now();
+        let now = self.queue.timeline.now.load(Ordering::Acquire);
         let done = is_done(raw)?;
         if done {
-            self.0.passed.fetch_max(now, Ordering::AcqRel);
+            self.queue.completed.fetch_max(now, Ordering::AcqRel);
         }
         Ok(done)
     }
 
-    /// Holds back later work on this stream until all that `other` has queued so far is done.
-    /// The caller does not wait.
-    pub fn wait_for(&self, other: &Self) -> Result<()> {
-        self.device().state().panics.follow(self, other);
-        self.order_after(other)
-    }
-
-    /// As [`wait_for`](Self::wait_for), where later work need not use the results of `other`'s.
+    /// Makes later work on this stream wait for all that `other` has queued so far. Unlike
+    /// [`wait_for`](Self::wait_for), it does not make a panic on `other` an error of this stream.
     pub(crate) fn order_after(&self, other: &Self) -> Result<()> {
         match (self.raw(), other.raw()) {
             (Some(this), Some(that)) if self != other => this.wait(&that.record()?),
@@ -226,37 +243,42 @@ impl Stream {
         }
     }
 
-    /// The point after all that was queued so far.
-    pub(crate) fn mark(&self) -> Mark {
-        let tick = self.device().state().timeline.now.fetch_add(1, Ordering::AcqRel) + 1;
-        Mark { stream: self.without_allocator(), tick }
+    /// The position after all work that was queued so far.
+    pub(crate) fn position(&self) -> StreamPosition {
+        let tick = self.queue.timeline.now.fetch_add(1, Ordering::AcqRel) + 1;
+        StreamPosition { stream: self.without_allocator(), tick }
     }
 
     /// The launches on other streams that its work depends on.
     pub(crate) fn lineage(&self) -> &Lineage {
-        &self.0.lineage
+        &self.queue.lineage
     }
 
+    /// The driver's stream, or `None` on `cpu` and `sim`.
     pub(crate) fn raw(&self) -> Option<RawStream> {
-        self.0.raw()
+        self.queue.raw
     }
 }
 
 impl Queue {
     fn new(device: Device, handle: usize, owner: Owner) -> Self {
-        let (passed, lineage) = Default::default();
-        Self { device, handle, owner, passed, tape: None, lineage }
-    }
-
-    fn raw(&self) -> Option<RawStream> {
-        self.device.state().gpu.map(|gpu| RawStream { gpu, handle: self.handle })
+        Self {
+            device,
+            raw: device.gpu().map(|gpu| RawStream { gpu, handle }),
+            owner,
+            timeline: Timeline::of(device),
+            completed: AtomicU64::new(0),
+            recorder: None,
+            lineage: Lineage::default(),
+        }
     }
 }
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        if let (Owner::Ours, Some(raw)) = (&self.owner, self.raw()) {
-            // SAFETY: we created it, and this was the last handle.
+        if let (Owner::Ours, Some(raw)) = (&self.owner, self.raw) {
+            // SAFETY: `Owner::Ours` means that `RawStream::create` made it, and the last `Stream` that
+            // could use it is gone.
             unsafe { raw.destroy() }
         }
     }

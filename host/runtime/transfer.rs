@@ -1,56 +1,102 @@
-//! Moves bytes between the host and a device.
+//! Copies bytes between the host and a device.
 
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::base::Result;
-use crate::runtime::array::DynArray;
-use crate::runtime::memory::{self, Access, Ring};
-use crate::runtime::panics::Scope;
-use crate::runtime::stream::Stream;
+use super::array::DynArray;
+use super::memory::{Access, StagingBuffers};
+use super::ordering::ordered;
+use super::panics::{PanicTracker, Scope};
+use super::stream::Stream;
+use crate::base::{Device, PerDevice, Result};
 
-/// Copies the span of `host` to that of `target`. The host's memory is free again on return.
+/// How many copies have gone between the host and a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Traffic {
+    /// The copies to the device.
+    pub uploads: u64,
+    /// The copies from the device.
+    pub downloads: u64,
+}
+
+#[derive(Default)]
+struct Counters {
+    uploads: AtomicU64,
+    downloads: AtomicU64,
+}
+
+impl Counters {
+    fn of(device: Device) -> &'static Self {
+        static ALL: PerDevice<Counters> = PerDevice::new();
+        ALL.get_or_init(device, Self::default)
+    }
+}
+
+impl Device {
+    /// Counts the copies so far, so that a test can tell whether data stays on the device.
+    #[doc(hidden)]
+    pub fn traffic(self) -> Traffic {
+        let Counters { uploads, downloads } = Counters::of(self);
+        Traffic {
+            uploads: uploads.load(Ordering::Relaxed),
+            downloads: downloads.load(Ordering::Relaxed),
+        }
+    }
+}
+
+/// Copies all bytes that `host` spans to the bytes that `target` spans. The host's memory has been
+/// read when this returns.
 pub fn upload(stream: &Stream, host: &DynArray, target: &DynArray) -> Result<()> {
     let (from, to) = (host.bytes(), target.bytes());
     assert_eq!(from.len(), to.len());
-    stream.device().state().uploads.fetch_add(1, Ordering::Relaxed);
-    let Some(raw) = stream.raw() else { return copy_on_host(from.start, to.start, to.len()) };
+    let device = stream.device();
+    Counters::of(device).uploads.fetch_add(1, Ordering::Relaxed);
+    let Some(raw) = stream.raw() else {
+        copy_on_host(host, target);
+        return Ok(());
+    };
     let uses = [(target.storage(), Access::Write)].into_iter();
-    let (ring, is_pinned) = (&stream.device().state().ring, raw.gpu.is_pinned(from.start));
-    // SAFETY: both spans are valid, and the wait below keeps the host's so for long enough.
-    memory::ordered(stream, uses, || unsafe {
-        match is_pinned || to.len() < Ring::WORTHWHILE_BYTES {
+    let is_pinned = raw.gpu.is_pinned(from.start);
+    // SAFETY: `ordered` keeps the target's memory until the copy is complete. `host` is borrowed until
+    // this function returns, and by then its memory has been staged or the copy waited for.
+    ordered(stream, uses, || unsafe {
+        match is_pinned || to.len() < StagingBuffers::MIN_BYTES {
             true => raw.upload(from.start as _, to.start, to.len()),
-            false => ring.upload(raw, from.start, to.start, to.len()),
+            false => StagingBuffers::of(device).upload(raw, from.start, to.start, to.len()),
         }
     })?;
-    // Ordinary memory has been staged by now, but pinned memory is read later.
-    if is_pinned { stream.wait() } else { Ok(()) }
+    // Pageable memory has been staged by now, but the GPU reads pinned memory asynchronously.
+    if is_pinned { stream.wait_ignoring_panics() } else { Ok(()) }
 }
 
-/// Copies the span of `source` to that of `host`, and waits for it.
+/// Copies all bytes that `source` spans to the bytes that `host` spans, and waits for the copy.
 pub fn download(stream: &Stream, source: &DynArray, host: &DynArray) -> Result<()> {
     let (from, to) = (source.bytes(), host.bytes());
     assert_eq!(from.len(), to.len());
-    stream.device().state().downloads.fetch_add(1, Ordering::Relaxed);
-    let Some(raw) = stream.raw() else { return copy_on_host(from.start, to.start, to.len()) };
+    let device = stream.device();
+    Counters::of(device).downloads.fetch_add(1, Ordering::Relaxed);
+    let Some(raw) = stream.raw() else {
+        copy_on_host(source, host);
+        return Ok(());
+    };
     let uses = [(source.storage(), Access::Read)].into_iter();
-    // SAFETY: both spans are valid, and stay so until the wait below is over.
+    // SAFETY: both arrays are borrowed until the wait below has ended, and with it the copy.
     let copy = || unsafe {
-        match to.len() < Ring::WORTHWHILE_BYTES || raw.gpu.is_pinned(to.start) {
+        match to.len() < StagingBuffers::MIN_BYTES || raw.gpu.is_pinned(to.start) {
             true => raw.download(from.start, to.start as _, to.len()),
-            false => stream.device().state().ring.download(raw, from.start, to.start, to.len()),
+            false => StagingBuffers::of(device).download(raw, from.start, to.start, to.len()),
         }
     };
-    // A copy to pageable memory does most of the waiting itself.
-    stream.device().state().panics.wait(Scope::Own(stream, Some(source.storage())), || {
-        let queued = memory::ordered(stream, uses, copy);
-        stream.wait().and(queued)
+    // The copy is queued inside the tracker's wait, because a copy to pageable memory blocks too.
+    PanicTracker::of(device).wait(Scope::Own(stream, Some(source.storage())), || {
+        let queued = ordered(stream, uses, copy);
+        stream.wait_ignoring_panics().and(queued)
     })
 }
 
-#[expect(clippy::unnecessary_wraps, reason = "it stands in for a copy that can fail")]
-fn copy_on_host(from: usize, to: usize, bytes: usize) -> Result<()> {
-    // SAFETY: the callers pass the spans of two arrays in host memory.
-    unsafe { std::ptr::copy(from as *const u8, to as *mut u8, bytes) };
-    Ok(())
+fn copy_on_host(source: &DynArray, target: &DynArray) {
+    let (from, to) = (source.bytes(), target.bytes());
+    // SAFETY: `cpu` and `sim` keep their arrays in host memory, and both callers have asserted that
+    // the two spans have the same length.
+    unsafe { std::ptr::copy(from.start as *const u8, to.start as *mut u8, to.len()) };
 }

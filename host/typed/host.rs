@@ -3,7 +3,7 @@
 use super::between_replays;
 use crate::base::{Device, Error, Layout, Result, Tuple};
 use crate::ops::{self, Operand};
-use crate::runtime::{DynArray, Lender, Stream};
+use crate::runtime::{DynArray, ForeignMemory, Stream};
 use crate::typed::access::{Access, Writable};
 use crate::typed::array::Array;
 use crate::typed::element::Element;
@@ -17,7 +17,9 @@ pub(super) unsafe fn lend<T: Element>(
 ) -> Result<DynArray> {
     let address = first.expose_provenance();
     // SAFETY: the caller's promise.
-    unsafe { DynArray::borrowed(address, T::FERROKERN_DTYPE, layout, writable, Lender::Host, ()) }
+    unsafe {
+        DynArray::borrowed(address, T::FERROKERN_DTYPE, layout, writable, ForeignMemory::Host, ())
+    }
 }
 
 fn layout_of<T>(values: &[T], shape: &[usize]) -> Result<Layout> {

@@ -27,7 +27,7 @@ pub fn choose_stream<'a, 'py: 'a>(
     operands.clone().try_for_each(|operand| operand.check_device(device))?;
     let mut foreign = operands
         .filter(|operand| operand.library.as_ref().is_some_and(Library::has_current_stream));
-    let theirs = foreign.find_map(|operand| operand.array().home_stream());
+    let theirs = foreign.find_map(|operand| operand.array().producer_stream());
     Ok(theirs.cloned().map_or_else(|| stream::current(device), stream::or_recorder))
 }
 

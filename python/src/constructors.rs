@@ -1,7 +1,7 @@
 //! The functions that make an `fk.Array`.
 
 use ferrokern::Device;
-use ferrokern::untyped::{DType, DynArray, Layout, Lender, Scalar, ops};
+use ferrokern::untyped::{DType, DynArray, ForeignMemory, Layout, Scalar, ops};
 use numpy::PyUntypedArray;
 use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -68,9 +68,12 @@ fn share<'py>(mut source: Operand<'py>) -> PyResult<Operand<'py>> {
     if let Ok(array) = source.object.cast::<PyUntypedArray>()
         && !numpy_arrays::is_swapped(array)
     {
-        let lender =
-            Lender::Device { device: Device::cpu().or_raise()?, stream: None, hold: false };
-        source.value = Value::Array(numpy_arrays::read(array, source.name, lender)?);
+        let memory = ForeignMemory::Device {
+            device: Device::cpu().or_raise()?,
+            stream: None,
+            defer_drop: false,
+        };
+        source.value = Value::Array(numpy_arrays::read(array, source.name, memory)?);
     }
     Ok(source)
 }
@@ -205,8 +208,9 @@ fn from_bytes(
     }
     let (address, owner) = (bytes.as_ptr().expose_provenance(), data.clone().unbind());
     // SAFETY: the size was just checked, and `bytes` objects never change.
-    let host = unsafe { DynArray::borrowed(address, dtype, layout, false, Lender::Host, owner) }
-        .or_raise()?;
+    let host =
+        unsafe { DynArray::borrowed(address, dtype, layout, false, ForeignMemory::Host, owner) }
+            .or_raise()?;
     let stream = stream::current(devices::parse_or_default(py, device)?);
     detached(py, || host.copy_to(&stream, dtype)).map(Array)
 }

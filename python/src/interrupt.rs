@@ -25,7 +25,7 @@ pub fn register() {
     });
 }
 
-/// This runs on the watcher's thread.
+/// This runs on the monitor's thread.
 fn interrupt(py: Python<'_>, interruption: &Interruption) -> PyResult<()> {
     let policy = py.import("ferrokern._interrupts")?;
     let error = kernel_panic(py, &interruption.panic)?.into_value(py);

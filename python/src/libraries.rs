@@ -1,6 +1,6 @@
 //! Other libraries' arrays. What differs from one library to the next is in `_libraries.py`.
 
-use ferrokern::untyped::{DType, DynArray, Layout, Lender};
+use ferrokern::untyped::{DType, DynArray, ForeignMemory, Layout};
 use ferrokern::{Device, DeviceKind, Stream};
 use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
@@ -83,17 +83,21 @@ impl<'py> Library<'py> {
             false => cuda_array_interface::import(&object, name)?,
         };
         let Foreign { address, dtype, layout, writable, device, stream, owner } = foreign;
-        let lender = match device.kind() {
+        let foreign = match device.kind() {
             DeviceKind::Cuda(ordinal) if has_streams => {
                 let arguments = (&object, ordinal, purpose == Purpose::Result);
                 let current = self.0.call_method1(intern!(py, "current_stream"), arguments)?;
                 let (handle, keeper, is_guarded): (usize, Py<PyAny>, bool) = current.extract()?;
                 // SAFETY: the library's stream on this device, which `keeper` keeps alive.
                 let stream = Some(unsafe { Stream::borrowed(device, handle, keeper) });
-                Lender::Device { device, stream, hold: !is_guarded || purpose == Purpose::View }
+                ForeignMemory::Device {
+                    device,
+                    stream,
+                    defer_drop: !is_guarded || purpose == Purpose::View,
+                }
             }
-            DeviceKind::Cpu if as_host => Lender::Host,
-            _ => Lender::Device { device, stream, hold: true },
+            DeviceKind::Cpu if as_host => ForeignMemory::Host,
+            _ => ForeignMemory::Device { device, stream, defer_drop: true },
         };
         let writable = writable && self.flag(intern!(py, "is_mutable"))?;
         let outlives_call = purpose == Purpose::View || graph::is_recording();
@@ -107,9 +111,9 @@ impl<'py> Library<'py> {
             match watch.filter(|functions| !functions.is_none()) {
                 Some(functions) => {
                     let owner = Watched::new(&object, &functions, owner)?;
-                    DynArray::borrowed(address, dtype, layout, writable, lender, owner)
+                    DynArray::borrowed(address, dtype, layout, writable, foreign, owner)
                 }
-                None => DynArray::borrowed(address, dtype, layout, writable, lender, owner),
+                None => DynArray::borrowed(address, dtype, layout, writable, foreign, owner),
             }
         };
         let array = array.or_raise()?;

@@ -1,6 +1,6 @@
 //! NumPy's arrays as host arrays.
 
-use ferrokern::untyped::{DType, DynArray, Layout, Lender, MAX_RANK};
+use ferrokern::untyped::{DType, DynArray, ForeignMemory, Layout, MAX_RANK};
 use numpy::npyffi::{NPY_ARRAY_WRITEABLE, PY_ARRAY_API};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -56,13 +56,17 @@ pub fn is_swapped(array: &Bound<'_, PyUntypedArray>) -> bool {
 }
 
 /// A view of the array; or of a copy, if its bytes must be swapped.
-pub fn read(array: &Bound<'_, PyUntypedArray>, name: &str, lender: Lender) -> PyResult<DynArray> {
+pub fn read(
+    array: &Bound<'_, PyUntypedArray>,
+    name: &str,
+    memory: ForeignMemory,
+) -> PyResult<DynArray> {
     let dtype = dtypes::from_numpy(&array.dtype(), name)?;
     if is_swapped(array) {
         let native = array.call_method1("astype", (dtypes::to_numpy(array.py(), dtype)?,))?;
-        return view(native.cast()?, dtype, lender);
+        return view(native.cast()?, dtype, memory);
     }
-    view(array, dtype, lender)
+    view(array, dtype, memory)
 }
 
 /// A byte-swapped output is written through a native copy, which would pass every check.
@@ -92,16 +96,20 @@ fn layout(array: &Bound<'_, PyUntypedArray>, dtype: DType) -> PyResult<Layout> {
 }
 
 /// A view of the array, whose bytes are taken as they lie.
-pub fn view(array: &Bound<'_, PyUntypedArray>, dtype: DType, lender: Lender) -> PyResult<DynArray> {
+pub fn view(
+    array: &Bound<'_, PyUntypedArray>,
+    dtype: DType,
+    memory: ForeignMemory,
+) -> PyResult<DynArray> {
     let layout = layout(array, dtype)?;
-    let outlives_call = matches!(lender, Lender::Device { .. });
+    let outlives_call = matches!(memory, ForeignMemory::Device { .. });
     let owner =
         (array.clone().unbind(), outlives_call.then(|| forbid_resizing(array)).transpose()?);
     // SAFETY: the object is an ndarray with this layout, and NumPy does not move the memory of an
     // array that has other references.
     unsafe {
         let address = (*array.as_array_ptr()).fields.data.expose_provenance();
-        DynArray::borrowed(address, dtype, layout, is_writable(array), lender, owner).or_raise()
+        DynArray::borrowed(address, dtype, layout, is_writable(array), memory, owner).or_raise()
     }
 }
 
@@ -128,6 +136,6 @@ pub fn empty<'py>(
             PY_ARRAY_API.PyArray_Empty(py, shape.len() as i32, shape.as_ptr() as *mut _, descr, 0);
         Bound::from_owned_ptr_or_err(py, array)?.cast_into_unchecked()
     };
-    let view = view(&array, dtype, Lender::Host)?;
+    let view = view(&array, dtype, ForeignMemory::Host)?;
     Ok((array, view))
 }

@@ -1,7 +1,7 @@
 //! Whatever people pass as an array.
 
 use ferrokern::Device;
-use ferrokern::untyped::{DType, DynArray, Lender, Scalar, ops};
+use ferrokern::untyped::{DType, DynArray, ForeignMemory, Scalar, ops};
 use numpy::PyUntypedArray;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyTuple};
@@ -116,7 +116,7 @@ impl Reading {
             }
             Kind::Number(_) | Kind::NumPy | Kind::Unknown => {
                 let array = numpy_arrays::convert(object, self.dtype, name)?;
-                (None, Value::Array(numpy_arrays::read(&array, name, Lender::Host)?))
+                (None, Value::Array(numpy_arrays::read(&array, name, ForeignMemory::Host)?))
             }
         };
         Ok(Operand { object: object.clone(), name, library, value })

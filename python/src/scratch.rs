@@ -49,7 +49,7 @@ pub fn beside<'a, 'py: 'a>(
     let lends = |operand: &&Operand<'py>| {
         operand.library.as_ref().is_some_and(Library::lends_scratch)
             && operand.device() == Some(stream.device())
-            && operand.array().home_stream().is_none_or(|home| *home == stream)
+            && operand.array().producer_stream().is_none_or(|home| *home == stream)
     };
     match operands.into_iter().find(lends) {
         // A graph replays on any stream, so it keeps to our own memory.

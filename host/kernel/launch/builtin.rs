@@ -5,7 +5,7 @@ use std::sync::{PoisonError, RwLock};
 
 use ferrokern_std::entry::Instance;
 
-use crate::base::Result;
+use crate::base::{Device, PerDevice, Result};
 use crate::driver::{Function, Gpu};
 
 /// Each kernel's symbol and PTX, sorted. build.rs makes it from gpu/.
@@ -17,6 +17,11 @@ static PTX: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
 pub struct Loaded(RwLock<HashMap<usize, Function>>);
 
 impl Loaded {
+    pub fn of(device: Device) -> &'static Self {
+        static ALL: PerDevice<Loaded> = PerDevice::new();
+        ALL.get_or_init(device, Self::default)
+    }
+
     pub fn get(
         &self,
         gpu: &'static Gpu,
@@ -28,7 +33,7 @@ impl Loaded {
         if let Some(function) = find() {
             return Ok(function);
         }
-        let _turn = gpu.turn_to_load()?;
+        let _loading = gpu.lock_for_loading()?;
         if let Some(function) = find() {
             return Ok(function);
         }

@@ -2,6 +2,8 @@
 
 mod builtin;
 mod compile;
+mod cpu_library;
+mod interrupt;
 mod on_cpu;
 mod program;
 mod ptx;
@@ -9,22 +11,24 @@ mod stack;
 mod stored;
 mod ticket;
 
-pub use builtin::Loaded;
-pub use compile::{compile, on_interrupt, set_up};
+pub use compile::{compile, set_up};
 use ferrokern_abi::sim::Argument;
 use ferrokern_abi::{Dim3, Ticket};
 use ferrokern_gpu::forward_panic;
 use ferrokern_sim::Order;
 use ferrokern_std::entry::Instance;
+pub use interrupt::on_interrupt;
 pub use program::{Origin, Program, UserKernel};
 use smallvec::SmallVec;
-pub use stored::{StoredLaunch, Value};
+use stored::StoredLaunch;
+pub use stored::Value;
 
 use crate::base::{Device, Error, Result};
 use crate::driver::{Function, Node};
 use crate::runtime::graph::Step;
-use crate::runtime::memory::{self, Access};
-use crate::runtime::{DynArray, Stream};
+use crate::runtime::memory::Access;
+use crate::runtime::panics::PanicTracker;
+use crate::runtime::{DynArray, Stream, ordered};
 
 /// The most blocks along a grid's x axis. The other axes are much shorter.
 pub const MAX_BLOCKS: u64 = i32::MAX as u64;
@@ -99,8 +103,8 @@ impl Launch {
             return Err(Error::Shape(format!("one launch can have at most {MAX_BLOCKS} blocks")));
         }
         // SAFETY: the caller's promise.
-        let step = || Step::Launch(unsafe { StoredLaunch::new(*self, arguments) });
-        if stream.record(step, reads, writes) {
+        let step = || Step::Launch(Box::new(unsafe { StoredLaunch::new(*self, arguments) }));
+        if stream.record_step(step, reads, writes) {
             return Ok(());
         }
         let device = stream.device();
@@ -116,11 +120,13 @@ impl Launch {
         // SAFETY: the caller vouches for the parameters, and `ordered` keeps the memory from reuse
         // until the kernel has run.
         let mut queue = |node: Node<'_>| unsafe { node.launch(raw) };
-        memory::ordered(stream, uses, || match self.kernel {
+        ordered(stream, uses, || match self.kernel {
             Code::Builtin(_) => queue(self.node(entry, &parameters)),
-            Code::User(kernel) => device.state().panics.launch(stream, kernel, written, |ticket| {
-                self.with_ticket(device, entry, &mut parameters, ticket, &mut queue)
-            }),
+            Code::User(kernel) => {
+                PanicTracker::of(device).launch(stream, kernel.tracked(), written, |ticket| {
+                    self.with_ticket(device, entry, &mut parameters, ticket, &mut queue)
+                })
+            }
         })
     }
 
@@ -156,10 +162,10 @@ impl Launch {
 
     /// The kernel on a GPU, which is loaded if it is not there yet.
     fn entry(&self, device: Device) -> Result<Entry> {
-        let gpu = device.state().gpu.expect("only a GPU loads PTX");
+        let gpu = device.gpu().expect("only a GPU loads PTX");
         match self.kernel {
             Code::Builtin(instance) => {
-                let function = device.state().kernels.get(gpu, instance, self.shared_bytes)?;
+                let function = builtin::Loaded::of(device).get(gpu, instance, self.shared_bytes)?;
                 Ok(Entry { function, fault_record: None })
             }
             Code::User(kernel) => Ok(kernel.on_gpu(device)?.entry),

@@ -1,119 +1,44 @@
 //! Runs a kernel's threads on the CPU, for `sim` and `cpu`.
 
 use std::cell::Cell;
-use std::io::Write;
-use std::sync::{Condvar, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::Mutex;
 
-use ferrokern_abi::sim::{self, Argument, Entry};
+use ferrokern_abi::sim::Argument;
 use ferrokern_builder::{Sources, Target};
 use ferrokern_sim::{Fault, Grid, Options};
-use libloading::Library;
 
-use super::compile::interrupted;
+use super::cpu_library::CpuLibrary;
+use super::interrupt::is_interrupted;
 use super::{Code, Launch, Origin, Program, compile};
-use crate::base::fork::{PerProcess, lock};
+use crate::base::fork::lock;
 use crate::base::{Device, DeviceKind, Error, Panic, Result, settings, threads};
 
-/// A program as a shared library. It is never unloaded: it has set a panic hook.
-pub struct Compiled {
-    entries: Vec<Entry>,
-    library: ferrokern_sim::Library,
-    /// Whether a launch is using the shared statics.
-    in_use: PerProcess<(Mutex<bool>, Condvar)>,
+/// The program's code for `device`, which is compiled and loaded on first use.
+fn library_of(program: &'static Program, device: Device) -> Result<&'static CpuLibrary> {
+    // A closure's integers wrap on every device.
+    let checked =
+        device.kind() == DeviceKind::Sim && !matches!(program.origin, Origin::Closure(..));
+    program.on_cpu[usize::from(checked)]
+        .get_or_try_init(|| build(program, device, checked).map(Box::new))
 }
 
-impl Compiled {
-    fn get(program: &'static Program, device: Device) -> Result<&'static Self> {
-        // A closure's integers wrap on every device.
-        let checked =
-            device.kind() == DeviceKind::Sim && !matches!(program.origin, Origin::Closure(..));
-        program.on_cpu[usize::from(checked)]
-            .get_or_try_init(|| Self::build(program, device, checked).map(Box::new))
-    }
-
-    fn build(program: &Program, device: Device, checked: bool) -> Result<Self> {
-        let compiled = |sources: &Sources, library| {
-            compile(&mut sources.clone(), Target::Cpu { checked }, library)
-        };
-        let code = match &program.origin {
-            Origin::Sources(sources) => compiled(sources, None)?,
-            Origin::Closure(sources, library) => compiled(sources, Some(library))?,
-            Origin::Built { on_cpu, .. } => on_cpu[usize::from(checked)].to_vec(),
-            Origin::Ptx => {
-                return Err(Error::Invalid(format!(
-                    "kernels that were loaded as PTX run only on cuda; load their Rust source to run them on {device}"
-                )));
-            }
-        };
-        Self::open(program, &code, settings::debug()?).map_err(|error| {
-            Error::Compile(format!("the kernels could not be loaded for {device}: {error:?}"))
-        })
-    }
-
-    fn open(
-        program: &Program,
-        code: &[u8],
-        keep: bool,
-    ) -> std::result::Result<Self, Box<dyn std::error::Error>> {
-        // The system knows a library by its path, so each needs a new one.
-        let mut file = tempfile::Builder::new()
-            .prefix("kernels-")
-            .suffix(".so")
-            .tempfile_in(ferrokern_builder::loadable_folder())?;
-        file.write_all(code)?;
-        // A debugger reads it whenever it likes.
-        file.disable_cleanup(keep);
-        // SAFETY: it was compiled from the program's sources, and ferrokern-std gives these symbols
-        // these types.
-        unsafe {
-            let library = &*Box::leak(Box::new(Library::new(file.path())?));
-            let entry = |symbol: &str| {
-                library.get::<Entry>(&format!("ferrokern_kernel_{symbol}")).map(|entry| *entry)
-            };
-            let entries = program.signatures.iter().map(|signature| entry(&signature.symbol));
-            let entries = entries.collect::<std::result::Result<_, _>>()?;
-            let exports = library.get::<extern "C" fn() -> sim::Library>(sim::Library::SYMBOL)?;
-            let library = ferrokern_sim::Library::new(exports());
-            Ok(Self { entries, library, in_use: PerProcess::new() })
+fn build(program: &Program, device: Device, checked: bool) -> Result<CpuLibrary> {
+    let compiled = |sources: &Sources, library| {
+        compile(&mut sources.clone(), Target::Cpu { checked }, library)
+    };
+    let code = match &program.origin {
+        Origin::Sources(sources) => compiled(sources, None)?,
+        Origin::Closure(sources, library) => compiled(sources, Some(library))?,
+        Origin::Built { on_cpu, .. } => on_cpu[usize::from(checked)].to_vec(),
+        Origin::Ptx => {
+            return Err(Error::Invalid(format!(
+                "kernels that were loaded as PTX run only on cuda; load their Rust source to run them on {device}"
+            )));
         }
-    }
-
-    /// Waits until no other launch uses the shared statics.
-    fn reserve_statics(&self) -> Result<Reservation> {
-        let in_use = self.in_use.get(|| Some(Default::default())).expect("it is always made");
-        let reserve = |in_use: &mut bool| !std::mem::replace(in_use, true);
-        match threads::wait_until((&in_use.0, &in_use.1), reserve, || !is_interrupted()) {
-            true => Ok(Reservation(in_use)),
-            false => Err(Error::Interrupted),
-        }
-    }
-}
-
-struct Reservation(&'static (Mutex<bool>, Condvar));
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        let (in_use, released) = self.0;
-        *lock(in_use) = false;
-        released.notify_one();
-    }
-}
-
-/// Whether the user wants this thread's launch stopped, as by Ctrl-C.
-fn is_interrupted() -> bool {
-    /// Asking takes Python's lock, which a busy Python thread gives up only after 5 ms.
-    const INTERVAL: Duration = Duration::from_millis(200);
-    thread_local! {
-        static LAST_ASKED: Cell<Option<Instant>> = const { Cell::new(None) };
-    }
-    let is_due = LAST_ASKED.get().is_none_or(|last| last.elapsed() >= INTERVAL);
-    // A worker must not wait for that lock, since the thread that holds it may wait for the worker.
-    if !is_due || rayon::current_thread_index().is_some() {
-        return false;
-    }
-    LAST_ASKED.set(Some(Instant::now()));
-    interrupted()
+    };
+    CpuLibrary::open(&program.signatures, &code, settings::debug()?).map_err(|error| {
+        Error::Compile(format!("the kernels could not be loaded for {device}: {error:?}"))
+    })
 }
 
 /// # Safety
@@ -122,7 +47,7 @@ pub unsafe fn run(launch: &Launch, device: Device, arguments: &[Argument]) -> Re
     let (name, entry, compiled) = match launch.kernel {
         Code::Builtin(instance) => (instance.symbol, instance.entry, None),
         Code::User(kernel) => {
-            let compiled = Compiled::get(kernel.program, device)?;
+            let compiled = library_of(kernel.program, device)?;
             (&*kernel.signature().name, compiled.entries[kernel.index], Some(compiled))
         }
     };
@@ -137,7 +62,7 @@ pub unsafe fn run(launch: &Launch, device: Device, arguments: &[Argument]) -> Re
     let library = compiled.map(|compiled| &compiled.library);
     let statics = library.map(ferrokern_sim::Library::statics).filter(|statics| statics.size > 0);
     let _reservation =
-        compiled.filter(|_| statics.is_some()).map(Compiled::reserve_statics).transpose()?;
+        compiled.filter(|_| statics.is_some()).map(CpuLibrary::reserve_statics).transpose()?;
     let in_parallel = device.kind() == DeviceKind::Cpu && statics.is_none();
     // SAFETY: the caller guarantees the arguments. A kernel with statics has reserved them, and runs
     // on this thread alone.

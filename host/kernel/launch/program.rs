@@ -7,10 +7,12 @@ use ferrokern_abi::signature::{self, Signature};
 use ferrokern_builder::{Library, Sources, avoid_miscompilation};
 use once_cell::race::OnceBox;
 
-use super::{Entry, on_cpu, ptx, stack, ticket};
+use super::cpu_library::CpuLibrary;
+use super::{Entry, ptx, stack, ticket};
 use crate::base::fork::ForkSafeMutex;
 use crate::base::{Device, Error, Result};
 use crate::driver::Resources;
+use crate::runtime::panics::TrackedKernel;
 
 /// What there is of a program besides its PTX.
 #[derive(PartialEq)]
@@ -47,7 +49,7 @@ pub struct Program {
     prints: bool,
     on_gpus: ForkSafeMutex<Vec<(Device, &'static OnGpu)>>,
     /// Without checks, and with them.
-    pub(super) on_cpu: [OnceBox<on_cpu::Compiled>; 2],
+    pub(super) on_cpu: [OnceBox<CpuLibrary>; 2],
 }
 
 /// A program as one GPU has it.
@@ -110,7 +112,7 @@ impl Program {
         if let Some(known) = self.on_gpus.with(find) {
             return Ok(known);
         }
-        let _turn = device.state().gpu.expect("only a GPU loads PTX").turn_to_load()?;
+        let _loading = device.gpu().expect("only a GPU loads PTX").lock_for_loading()?;
         if let Some(known) = self.on_gpus.with(find) {
             return Ok(known);
         }
@@ -121,10 +123,10 @@ impl Program {
 
     fn load(&self, device: Device) -> Result<OnGpu> {
         let (gpu, ptx::Target { arch, is_exact }) =
-            (device.state().gpu.expect("only a GPU loads PTX"), self.target);
+            (device.gpu().expect("only a GPU loads PTX"), self.target);
         let name = self.signatures.first().map_or("", |signature| &signature.name);
-        if arch > device.state().arch || (is_exact && arch != gpu.arch) {
-            let (suffix, limit) = (if is_exact { "a" } else { "" }, device.state().arch);
+        if arch > device.kernel_arch() || (is_exact && arch != gpu.arch) {
+            let (suffix, limit) = (if is_exact { "a" } else { "" }, device.kernel_arch());
             let limited = if limit < gpu.arch { ", by FERROKERN_ARCH" } else { "" };
             return Err(Error::Invalid(format!(
                 "the kernel `{name}` needs sm_{arch}{suffix}, and {device} is sm_{limit}{limited}"
@@ -182,9 +184,9 @@ impl UserKernel {
         &self.program.signatures[self.index]
     }
 
-    /// Whether it may print, which the driver does when the host next waits.
-    pub fn prints(self) -> bool {
-        self.program.prints
+    /// What the panic tracker needs to know about it.
+    pub fn tracked(self) -> TrackedKernel {
+        TrackedKernel { signature: self.signature(), prints: self.program.prints }
     }
 
     pub(super) fn on_gpu(self, device: Device) -> Result<LoadedKernel> {
@@ -193,7 +195,7 @@ impl UserKernel {
 
     /// Loads it on `device`, if that is a GPU.
     pub fn resources(self, device: Device) -> Result<Option<Resources>> {
-        device.state().gpu.map(|_| Ok(self.on_gpu(device)?.resources)).transpose()
+        device.gpu().map(|_| Ok(self.on_gpu(device)?.resources)).transpose()
     }
 
     /// Loads it on `device`, and gives the most threads and dynamic shared bytes of a block there.
@@ -202,11 +204,5 @@ impl UserKernel {
         let (threads, taken) = resources.map_or((1024, 0), |it| (it.max_threads, it.shared_bytes));
         let shared_bytes = device.max_shared_bytes().saturating_sub(taken);
         Ok((threads.min(self.signature().max_block_threads.unwrap_or(threads)), shared_bytes))
-    }
-}
-
-impl PartialEq for UserKernel {
-    fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self.program, other.program) && self.index == other.index
     }
 }

@@ -14,7 +14,7 @@ const USABLE_BYTES: usize = 8 << 10;
 /// Below the floor, for the at most 255 registers that a function saves before its check.
 const SAVED_REGISTER_BYTES: usize = 1 << 10;
 /// The driver refuses a larger limit.
-const MOST_BYTES: usize = 511 << 10;
+const MAX_BYTES: usize = 511 << 10;
 
 const FLOOR: &str = "FERROKERN_STACK_FLOOR";
 const SET_FLOOR: &str = "ferrokern_stack_set_floor";
@@ -38,7 +38,7 @@ pub fn provide(
     }
     // In debug code, ptxas traps if a frame does not fit, before our check can run.
     let frame_bytes = if ptx::is_debug(code) { ptx::largest_frame(code) } else { 0 };
-    let reserved = gpu.reserve_stack((USABLE_BYTES + known_bytes + frame_bytes).min(MOST_BYTES))?;
+    let reserved = gpu.reserve_stack((USABLE_BYTES + known_bytes + frame_bytes).min(MAX_BYTES))?;
     let usable = reserved.saturating_sub(SAVED_REGISTER_BYTES + frame_bytes) as u32;
 
     let (set_floor, stream) = (module.function(SET_FLOOR)?, RawStream::create(gpu)?);

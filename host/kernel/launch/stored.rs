@@ -4,11 +4,13 @@ use ferrokern_abi::Ticket;
 use ferrokern_abi::sim::Argument;
 use smallvec::SmallVec;
 
-use super::{Launch, on_cpu};
+use super::{Code, Launch, on_cpu};
 use crate::base::{Device, Result};
 use crate::driver::Node;
+use crate::runtime::graph::RecordedLaunch;
+use crate::runtime::panics::TrackedKernel;
 
-/// As aligned as the copy engine's tensor maps.
+/// As aligned as a TMA tensor map.
 #[repr(C, align(64))]
 #[derive(Clone, Copy, Debug)]
 struct Chunk([std::mem::MaybeUninit<u8>; 64]);
@@ -53,7 +55,7 @@ impl Value {
 
 /// A launch that can be made later.
 pub struct StoredLaunch {
-    pub launch: Launch,
+    launch: Launch,
     parameters: Vec<Value>,
 }
 
@@ -65,13 +67,21 @@ impl StoredLaunch {
         let parameters = arguments.iter().map(|&argument| unsafe { Value::copy_of(argument) });
         Self { launch, parameters: parameters.collect() }
     }
+}
 
-    /// Gives `add` the launch as steps of a CUDA graph. A user's kernel needs a `ticket`.
-    pub fn add_nodes(
+impl RecordedLaunch for StoredLaunch {
+    fn tracked_kernel(&self) -> Option<TrackedKernel> {
+        match self.launch.kernel {
+            Code::User(kernel) => Some(kernel.tracked()),
+            Code::Builtin(_) => None,
+        }
+    }
+
+    fn add_nodes(
         &self,
         device: Device,
         ticket: Option<Ticket>,
-        mut add: impl FnMut(Node<'_>) -> Result<()>,
+        mut add: &mut dyn FnMut(Node<'_>) -> Result<()>,
     ) -> Result<()> {
         let entry = self.launch.entry(device)?;
         let mut parameters: SmallVec<_> = self.parameters.iter().map(Value::as_ptr).collect();
@@ -83,9 +93,7 @@ impl StoredLaunch {
         }
     }
 
-    /// # Safety
-    /// The arrays that the parameters point into must still be there.
-    pub unsafe fn run_on_cpu(&self, device: Device) -> Result<()> {
+    unsafe fn run_on_cpu(&self, device: Device) -> Result<()> {
         let argument = |value: &Value| Argument { data: value.as_ptr(), size: value.size };
         let arguments: SmallVec<[_; 16]> = self.parameters.iter().map(argument).collect();
         // SAFETY: the caller's promise, and that of whoever asked for the launch.

@@ -166,15 +166,15 @@ pub fn matmul(
     }
 }
 
-/// Has `compute` write to `output`, or to a `stand_in` that is then copied there.
+/// Has `compute` write to `output`, or to a `temporary` that is then copied there.
 fn write_through(
     stream: &Stream,
     output: &DynArray,
-    stand_in: Option<DynArray>,
+    temporary: Option<DynArray>,
     compute: impl FnOnce(&DynArray) -> Result<()>,
 ) -> Result<()> {
-    compute(stand_in.as_ref().unwrap_or(output))?;
-    stand_in.map_or(Ok(()), |result| copy(stream, Source::Array(&result), output))
+    compute(temporary.as_ref().unwrap_or(output))?;
+    temporary.map_or(Ok(()), |result| copy(stream, Source::Array(&result), output))
 }
 
 /// Whether the last axis is contiguous.

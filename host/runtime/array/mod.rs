@@ -6,7 +6,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::base::{DType, Device, Error, Layout, Result};
-use crate::runtime::memory::{self, Access, Origin, Owner, Storage};
+use crate::runtime::memory::{Access, Origin, Owner, Storage};
+use crate::runtime::ordering::ordered;
+use crate::runtime::panics::PanicTracker;
 use crate::runtime::stream::Stream;
 
 /// What is said of a host array on a stream whose work goes into a graph.
@@ -32,7 +34,7 @@ pub struct DynArray {
 
 /// Whose memory an array borrows.
 #[derive(Clone, Debug)]
-pub enum Lender {
+pub enum ForeignMemory {
     /// Ordinary host memory. An operation on any device takes it, and copies it as needed.
     Host,
     /// Another library's array on a device.
@@ -44,7 +46,7 @@ pub enum Lender {
         stream: Option<Stream>,
         /// Whether that library could reuse the memory too early if the owner were dropped with
         /// work still queued. If so, the owner is kept until the work is done.
-        hold: bool,
+        defer_drop: bool,
     },
 }
 
@@ -71,7 +73,7 @@ impl DynArray {
         }
         let bytes = self.bytes();
         // SAFETY: the span is a new array's own, and `ordered` keeps it until the fill has run.
-        memory::ordered(stream, [(self.storage(), Access::Write)].into_iter(), || unsafe {
+        ordered(stream, [(self.storage(), Access::Write)].into_iter(), || unsafe {
             let Some(raw) = stream.raw() else {
                 (bytes.start as *mut u8).write_bytes(0, bytes.len());
                 return Ok(());
@@ -93,7 +95,7 @@ impl DynArray {
         dtype: DType,
         layout: Layout,
         writable: bool,
-        lender: Lender,
+        memory: ForeignMemory,
         owner: impl Send + Sync + 'static,
     ) -> Result<Self> {
         assert_eq!(layout.item_size, dtype.size(), "the layout is not for {dtype}");
@@ -103,10 +105,10 @@ impl DynArray {
             ));
         }
         let (owner, bytes): (Owner, _) = (Box::new(owner), layout.span().len());
-        let storage = match lender {
-            Lender::Host => Storage::new(Device::cpu()?, Origin::Host(owner)),
-            Lender::Device { device, stream: home, hold } => {
-                Storage::new(device, Origin::Borrowed { owner, bytes, home, hold })
+        let storage = match memory {
+            ForeignMemory::Host => Storage::new(Device::cpu()?, Origin::Host(owner)),
+            ForeignMemory::Device { device, stream: producer, defer_drop } => {
+                Storage::new(device, Origin::Borrowed { owner, bytes, producer, defer_drop })
             }
         };
         Ok(Self {
@@ -165,14 +167,14 @@ impl DynArray {
         self.storage.is_borrowed()
     }
 
-    /// Whether it borrows from [`Lender::Host`].
+    /// Whether it borrows from [`ForeignMemory::Host`].
     pub fn is_host(&self) -> bool {
         self.storage.is_host()
     }
 
     /// The stream on which the library that lent it uses it.
-    pub fn home_stream(&self) -> Option<&Stream> {
-        self.storage.home()
+    pub fn producer_stream(&self) -> Option<&Stream> {
+        self.storage.producer()
     }
 
     /// The address of the first element. Before anything uses it, call [`export`](Self::export).
@@ -197,14 +199,14 @@ impl DynArray {
         stream.map_or(Ok(()), |stream| self.storage.note_capture(stream))?;
         self.storage.blockers(stream, Access::Write).into_iter().try_for_each(|busy| match stream {
             Some(stream) => stream.order_after(&busy),
-            None => busy.finish_own(Some(self)),
+            None => busy.finish_own(Some(self.storage())),
         })
     }
 
     /// As [`export`](Self::export), for a library that orders the work itself.
     pub fn export_unordered(&self) -> Result<()> {
         self.mark_shared();
-        self.device().state().panics.expose(&self.storage)
+        PanicTracker::of(self.device()).expose(&self.storage)
     }
 
     /// Notes that another library may use the memory between our calls, and orders nothing.
@@ -226,7 +228,7 @@ impl DynArray {
     /// Whether `stream` is its lender's or its consumer's, with which all work on it is ordered.
     pub fn is_ordered_with(&self, stream: &Stream) -> bool {
         // The consumer's stream is left out while it is being captured.
-        self.home_stream() == Some(stream)
+        self.producer_stream() == Some(stream)
             || (self.storage.sharing.consumer().as_ref() == Some(stream) && !stream.is_captured())
     }
 

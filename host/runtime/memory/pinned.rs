@@ -10,11 +10,11 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::base::fork::{ForkSafeMutex, lock};
-use crate::base::{Result, threads};
+use crate::base::{Device, PerDevice, Result, threads};
 use crate::driver::{Event, RawStream};
 
 /// Slots are pinned as they are needed, and kept: at most 64 MiB for each GPU.
-const MOST_SLOTS: usize = 32;
+const MAX_SLOTS: usize = 32;
 
 struct Slot {
     address: usize,
@@ -24,18 +24,23 @@ struct Slot {
 
 /// One GPU's slots.
 #[derive(Default)]
-pub struct Ring {
+pub struct StagingBuffers {
     /// Those that no thread has, with the longest idle first.
     idle: ForkSafeMutex<VecDeque<Slot>>,
     count: AtomicUsize,
 }
 
-impl Ring {
+impl StagingBuffers {
     pub const SLOT_BYTES: usize = 2 << 20;
     /// More threads than this add nothing to the host's memory bandwidth.
-    pub const MOST_THREADS: usize = 16;
+    pub const MAX_THREADS: usize = 16;
     /// The driver stages a smaller copy just as fast.
-    pub const WORTHWHILE_BYTES: usize = Self::SLOT_BYTES / 4;
+    pub const MIN_BYTES: usize = Self::SLOT_BYTES / 4;
+
+    pub fn of(device: Device) -> &'static Self {
+        static ALL: PerDevice<StagingBuffers> = PerDevice::new();
+        ALL.get_or_init(device, Self::default)
+    }
 
     /// Queues a copy to the GPU. The host's memory has been read when this returns.
     ///
@@ -106,7 +111,7 @@ impl Ring {
             copied?;
         };
         threads::share_out(
-            bytes.div_ceil(Self::SLOT_BYTES).min(Self::MOST_THREADS),
+            bytes.div_ceil(Self::SLOT_BYTES).min(Self::MAX_THREADS),
             Self::SLOT_BYTES,
             &|_| {
                 if let Err(error) = work() {
@@ -136,7 +141,7 @@ impl Ring {
 
     fn grow(&self, stream: RawStream) -> Option<Slot> {
         // A failure uses up a place too, so that a host that cannot pin is not asked for ever.
-        let one_more = |count| (count < MOST_SLOTS).then_some(count + 1);
+        let one_more = |count| (count < MAX_SLOTS).then_some(count + 1);
         self.count.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more).ok()?;
         stream.gpu.pin(Self::SLOT_BYTES).ok().map(|address| Slot { address, busy_until: None })
     }

@@ -8,10 +8,12 @@ use std::collections::BTreeMap;
 
 use once_cell::race::OnceBox;
 
+use super::deferred::DeferredDrops;
 use super::sharing::CapturedGraphs;
-use super::{Usage, system};
+use super::system;
+use super::usage::Usage;
 use crate::base::fork::ForkSafeMutex;
-use crate::base::{Device, DeviceKind, Error, Result};
+use crate::base::{Device, DeviceKind, Error, PerDevice, Result};
 use crate::runtime::stream::Stream;
 
 /// Sizes are rounded up to this.
@@ -55,11 +57,11 @@ pub struct Block {
 
 pub struct Pool {
     limit: Option<usize>,
-    books: ForkSafeMutex<Books>,
+    state: ForkSafeMutex<PoolState>,
 }
 
 #[derive(Default)]
-struct Books {
+struct PoolState {
     reusable: BTreeMap<Block, Usage>,
     /// Blocks that another library had, and may have left work on.
     quarantined: Vec<Block>,
@@ -71,12 +73,12 @@ struct Books {
     cached: usize,
 }
 
-impl Books {
+impl PoolState {
     fn take(&mut self, stream: &Stream, bytes: usize) -> Option<(Block, Usage)> {
         let is_ready = |usage: &Usage| {
-            usage
-                .pending()
-                .all(|mark| mark.stream == *stream || mark.stream.is_idle().unwrap_or(false))
+            usage.pending().all(|position| {
+                position.stream == *stream || position.stream.is_idle().unwrap_or(false)
+            })
         };
         let fits = self.reusable.range(Block { bytes, address: 0 }..);
         let mut fits = fits.take_while(|(block, _)| block.bytes - bytes <= bytes / 4);
@@ -109,26 +111,37 @@ impl Books {
     }
 }
 
-impl Pool {
-    pub fn new(limit: Option<usize>) -> Self {
-        Self { limit, books: ForkSafeMutex::default() }
+impl Device {
+    /// How much of the device's memory is in use.
+    pub fn memory_info(self) -> Result<MemoryInfo> {
+        DeferredDrops::of(self).drop_finished();
+        Pool::of(self).info(self)
     }
 
-    pub fn limit(&self) -> Option<usize> {
-        self.limit
+    /// Gives cached memory back to the system. This waits for the device.
+    pub fn empty_cache(self) -> Result<()> {
+        Pool::of(self).trim(self)
+    }
+}
+
+impl Pool {
+    pub fn of(device: Device) -> &'static Self {
+        static POOLS: PerDevice<Pool> = PerDevice::new();
+        let create = || Self { limit: device.memory_limit(), state: ForkSafeMutex::default() };
+        POOLS.get_or_init(device, create)
     }
 
     /// A block of at least `bytes`, which is not zero, and the work that may still use it.
     pub fn allocate(&self, stream: &Stream, bytes: usize) -> Result<(Block, Usage)> {
         let (device, rounded) = (stream.device(), bytes.next_multiple_of(GRAIN));
-        let take = || self.books.with(|books| books.take(stream, rounded));
+        let take = || self.state.with(|state| state.take(stream, rounded));
         let mut found = take();
-        let is_full = |books: &mut Books| {
-            books.collect_captured();
-            books.quarantine_is_full()
+        let is_full = |state: &mut PoolState| {
+            state.collect_captured();
+            state.quarantine_is_full()
         };
         // Ending the quarantine waits for the GPU, which would spoil a graph that is being captured.
-        if found.is_none() && self.books.with(is_full) && !stream.is_captured() {
+        if found.is_none() && self.state.with(is_full) && !stream.is_captured() {
             self.end_quarantine(device)?;
             found = take();
         }
@@ -149,80 +162,78 @@ impl Pool {
 
     /// Takes a block back.
     pub fn release(&self, block: Block, usage: Usage) {
-        self.books.with(|books| {
-            books.used -= block.bytes;
-            books.cached += block.bytes;
-            books.reusable.insert(block, usage);
+        self.state.with(|state| {
+            state.used -= block.bytes;
+            state.cached += block.bytes;
+            state.reusable.insert(block, usage);
         });
     }
 
     /// Takes back a block that another library may still have work on, or replay in `graphs`.
     pub fn release_shared(&self, block: Block, graphs: CapturedGraphs) {
-        self.books.with(|books| {
+        self.state.with(|state| {
             if graphs.is_empty() {
-                books.used -= block.bytes;
-                books.cached += block.bytes;
-                books.quarantined.push(block);
+                state.used -= block.bytes;
+                state.cached += block.bytes;
+                state.quarantined.push(block);
             } else {
-                books.captured.push((block, graphs));
+                state.captured.push((block, graphs));
             }
         });
     }
 
     /// Frees every idle block.
-    pub fn trim(&self, device: Device) -> Result<()> {
+    fn trim(&self, device: Device) -> Result<()> {
         // Returning a loan can release a block: the lender may have had it from us.
-        device.wait()?;
-        let (reusable, mut blocks) = self.books.with(|books| {
-            books.collect_captured();
-            books.cached = 0;
-            (std::mem::take(&mut books.reusable), std::mem::take(&mut books.quarantined))
+        device.wait_ignoring_panics()?;
+        let (reusable, mut blocks) = self.state.with(|state| {
+            state.collect_captured();
+            state.cached = 0;
+            (std::mem::take(&mut state.reusable), std::mem::take(&mut state.quarantined))
         });
         blocks.extend(reusable.into_keys());
-        device.wait()?;
+        device.wait_ignoring_panics()?;
         // SAFETY: no array has these blocks, and all work from when one had is done.
         blocks
             .iter()
             .try_for_each(|block| unsafe { system::free(device, block.address, block.bytes) })
     }
 
-    pub fn info(&self, device: Device) -> Result<MemoryInfo> {
+    fn info(&self, device: Device) -> Result<MemoryInfo> {
         let (free, total) = system::capacity(device)?;
-        let (used, cached) = self.books.with(|books| {
-            books.collect_captured();
-            (books.used, books.cached)
+        let (used, cached) = self.state.with(|state| {
+            state.collect_captured();
+            (state.used, state.cached)
         });
         Ok(MemoryInfo { used, cached, free, total, limit: self.limit })
     }
 
     fn end_quarantine(&self, device: Device) -> Result<()> {
-        let blocks = self.books.with(|books| std::mem::take(&mut books.quarantined));
-        device.wait()?;
-        self.books.with(|books| {
+        let blocks = self.state.with(|state| std::mem::take(&mut state.quarantined));
+        device.wait_ignoring_panics()?;
+        self.state.with(|state| {
             // A trim in the meantime has not seen these blocks, and has zeroed the count.
-            books.reusable.extend(blocks.into_iter().map(|block| (block, Usage::default())));
-            let idle = books.reusable.keys().chain(&books.quarantined);
-            books.cached = idle.map(|block| block.bytes).sum();
+            state.reusable.extend(blocks.into_iter().map(|block| (block, Usage::default())));
+            let idle = state.reusable.keys().chain(&state.quarantined);
+            state.cached = idle.map(|block| block.bytes).sum();
         });
         Ok(())
     }
 
     fn grow(&self, device: Device, bytes: usize) -> Result<Option<Block>> {
-        let is_bloated = self.books.with(|books| books.cached > books.peak.max(SMALL_CACHE));
+        let is_bloated = self.state.with(|state| state.cached > state.peak.max(SMALL_CACHE));
         if !is_bloated && let Some(block) = self.try_grow(device, bytes)? {
             return Ok(Some(block));
         }
         self.trim(device)?;
         let block = self.try_grow(device, bytes)?;
         // Other libraries' caches do not count towards our own limit.
-        let is_allowed = |books: &mut Books| {
-            self.limit.is_none_or(|most| books.used.saturating_add(bytes) <= most)
+        let is_allowed = |state: &mut PoolState| {
+            self.limit.is_none_or(|most| state.used.saturating_add(bytes) <= most)
         };
         match FREE_OTHER_CACHES.get() {
             Some(free)
-                if block.is_none()
-                    && device.state().gpu.is_some()
-                    && self.books.with(is_allowed) =>
+                if block.is_none() && device.gpu().is_some() && self.state.with(is_allowed) =>
             {
                 free(device)?;
                 self.try_grow(device, bytes)
@@ -233,21 +244,21 @@ impl Pool {
 
     fn try_grow(&self, device: Device, bytes: usize) -> Result<Option<Block>> {
         // The bytes are booked first, so that threads cannot pass the limit together.
-        let booked = self.books.with(|books| {
-            let total = (books.used + books.cached).checked_add(bytes);
+        let booked = self.state.with(|state| {
+            let total = (state.used + state.cached).checked_add(bytes);
             let fits =
                 total.is_some_and(|total| total <= self.limit.unwrap_or(isize::MAX as usize));
-            books.used += if fits { bytes } else { 0 };
+            state.used += if fits { bytes } else { 0 };
             fits
         });
         if !booked {
             return Ok(None);
         }
         let address = system::allocate(device, bytes);
-        self.books.with(|books| {
-            books.used -= bytes;
+        self.state.with(|state| {
+            state.used -= bytes;
             if let Ok(Some(_)) = address {
-                books.add_used(bytes);
+                state.add_used(bytes);
             }
         });
         Ok(address?.map(|address| Block { bytes, address }))

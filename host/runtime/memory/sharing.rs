@@ -68,7 +68,7 @@ impl Sharing {
 }
 
 /// Has `stream` wait for `other`, unless that would spoil a CUDA graph that is being captured.
-pub fn follow(stream: &Stream, other: &Stream) -> Result<()> {
+pub fn order_unless_captured(stream: &Stream, other: &Stream) -> Result<()> {
     // Any stream but the default one joins a capture by waiting for it.
     let crosses = match stream.handle() {
         0 => other.is_captured(),
@@ -91,7 +91,7 @@ impl Stream {
     pub fn ordered_with<T>(&self, others: &[Self], queue: impl FnOnce() -> Result<T>) -> Result<T> {
         // What a captured graph does at a replay cannot be ordered with other streams now.
         let others = others.iter().filter(|other| !self.is_captured() || other.is_captured());
-        others.clone().try_for_each(|other| follow(self, other))?;
+        others.clone().try_for_each(|other| order_unless_captured(self, other))?;
         let outcome = queue();
         let rejoined = others.into_iter().try_for_each(|other| other.order_after(self));
         outcome.and_then(|value| rejoined.map(|()| value))

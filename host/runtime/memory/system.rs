@@ -12,7 +12,7 @@ const HUGE_PAGES_FROM: usize = 4 << 20;
 
 /// The address of `bytes` new bytes, or `None` if there is no room. `bytes` is not zero.
 pub fn allocate(device: Device, bytes: usize) -> Result<Option<usize>> {
-    if let Some(gpu) = device.state().gpu {
+    if let Some(gpu) = device.gpu() {
         return gpu.allocate(bytes);
     }
     let Ok(layout) = Layout::from_size_align(bytes, ALIGNMENT) else { return Ok(None) };
@@ -32,7 +32,7 @@ pub fn allocate(device: Device, bytes: usize) -> Result<Option<usize>> {
 pub unsafe fn free(device: Device, address: usize, bytes: usize) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe {
-        match device.state().gpu {
+        match device.gpu() {
             Some(gpu) => return gpu.free(address),
             None => {
                 alloc::dealloc(address as _, Layout::from_size_align_unchecked(bytes, ALIGNMENT))
@@ -44,7 +44,7 @@ pub unsafe fn free(device: Device, address: usize, bytes: usize) -> Result<()> {
 
 /// The free and the total bytes of the whole device.
 pub fn capacity(device: Device) -> Result<(usize, usize)> {
-    if let Some(gpu) = device.state().gpu {
+    if let Some(gpu) = device.gpu() {
         return gpu.memory();
     }
     // SAFETY: `sysconf` only reads.

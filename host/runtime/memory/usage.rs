@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::runtime::stream::{Mark, Stream};
+use crate::runtime::stream::{Stream, StreamPosition};
 
 pub type Streams = SmallVec<[Stream; 2]>;
 
@@ -17,52 +17,55 @@ pub enum Access {
 #[derive(Default)]
 pub struct Usage {
     /// The last write. It follows every earlier access.
-    write: Option<Mark>,
+    write: Option<StreamPosition>,
     /// The last read on each stream since then.
-    reads: SmallVec<[Mark; 1]>,
+    reads: SmallVec<[StreamPosition; 1]>,
 }
 
 impl Usage {
     /// The accesses that are not known to be done.
-    pub fn pending(&self) -> impl Iterator<Item = &Mark> {
-        self.write.iter().chain(&self.reads).filter(|mark| !mark.is_passed())
+    pub fn pending(&self) -> impl Iterator<Item = &StreamPosition> {
+        self.write.iter().chain(&self.reads).filter(|position| !position.is_complete())
     }
 
     /// The streams that a new access must follow, if it comes from `stream` or from the host.
     pub fn blockers(&self, stream: Option<&Stream>, access: Access) -> Streams {
-        let is_ours = |mark: &Mark| Some(&mark.stream) == stream;
+        let is_ours = |position: &StreamPosition| Some(&position.stream) == stream;
         // A stream that has read since the write has already waited for it.
         let write = self.write.iter().filter(|_| !self.reads.iter().any(is_ours));
         let reads = if access == Access::Write { &self.reads[..] } else { &[] };
         let mut streams = Streams::new();
-        for mark in write.chain(reads).filter(|mark| !is_ours(mark) && !mark.is_passed()) {
-            streams.push(mark.stream.clone());
+        for position in
+            write.chain(reads).filter(|position| !is_ours(position) && !position.is_complete())
+        {
+            streams.push(position.stream.clone());
         }
         streams
     }
 
-    /// Notes an access that has followed its blockers, and returns the marks that it supersedes.
-    pub fn record(&mut self, mark: &Mark, access: Access) -> Self {
+    /// Notes an access that has followed its blockers, and returns the positions that it supersedes.
+    pub fn record(&mut self, position: &StreamPosition, access: Access) -> Self {
         if access == Access::Write {
             return std::mem::replace(
                 self,
-                Self { write: Some(mark.clone()), reads: SmallVec::new() },
+                Self { write: Some(position.clone()), reads: SmallVec::new() },
             );
         }
         if let [only] = &mut self.reads[..]
-            && only.stream == mark.stream
+            && only.stream == position.stream
         {
-            return Self { write: None, reads: [std::mem::replace(only, mark.clone())].into() };
+            return Self { write: None, reads: [std::mem::replace(only, position.clone())].into() };
         }
         // Unless the driver is asked, every short-lived stream that ever read stays listed.
         let crowded = self.reads.len() >= 16;
-        let (old, kept) = std::mem::take(&mut self.reads).into_iter().partition(|read: &Mark| {
-            read.stream == mark.stream
-                || read.is_passed()
-                || (crowded && read.stream.is_idle().unwrap_or(false))
-        });
+        let (old, kept) =
+            std::mem::take(&mut self.reads).into_iter().partition(|read: &StreamPosition| {
+                read.stream == position.stream
+                    || read.is_complete()
+                    || (crowded && read.stream.is_idle().unwrap_or(false))
+            });
         self.reads = kept;
-        self.reads.push(mark.clone());
+        self.reads.push(position.clone());
         Self { write: None, reads: old }
     }
 }

@@ -5,11 +5,9 @@ use std::time::{Duration, Instant};
 
 use ferrokern_abi::Ticket;
 
-use super::inbox::Inbox;
-use super::watcher;
+use super::inbox::{Inbox, TrackedKernel};
 use crate::base::Panic;
-use crate::kernel::launch::UserKernel;
-use crate::runtime::stream::{Mark, Stream};
+use crate::runtime::stream::{Stream, StreamPosition};
 
 /// The system's number for a thread. Unlike a `pthread_t`, it does not go straight to the next one.
 pub type ThreadId = i64;
@@ -40,9 +38,9 @@ pub enum Purpose {
 pub enum Delivery {
     /// Any wait that depends on it.
     ByWait,
-    /// The watcher will interrupt a thread, unless a wait is faster.
+    /// The monitor will interrupt a thread, unless a wait is faster.
     Urgent,
-    /// The watcher has interrupted this thread.
+    /// The monitor has interrupted this thread.
     Promised(ThreadId),
 }
 
@@ -69,9 +67,9 @@ pub struct Channel {
     /// The handle of the stream, unless the launches may be on several.
     pub stream: Option<usize>,
     /// The kernels that may still report, by the numbers on their tickets.
-    pub kernels: Vec<UserKernel>,
+    pub kernels: Vec<TrackedKernel>,
     /// The point after the last launch.
-    pub last: Option<Mark>,
+    pub last: Option<StreamPosition>,
     /// The number of the last launch.
     pub launch: u64,
     /// The thread that is in one of our waits, and will raise any panic that comes.
@@ -108,7 +106,7 @@ impl Channel {
 
     /// Whether any of its launches may not have ended yet.
     pub fn may_be_running(&self) -> bool {
-        self.purpose == Purpose::Captured || self.last.as_ref().is_some_and(|it| !it.is_passed())
+        self.purpose == Purpose::Captured || self.last.as_ref().is_some_and(|it| !it.is_complete())
     }
 
     /// Whether it has nothing more to tell, so that other launches may have it.
@@ -129,7 +127,7 @@ impl Channel {
         self.is_reserved = false;
     }
 
-    pub fn number_of(&mut self, kernel: UserKernel) -> u64 {
+    pub fn number_of(&mut self, kernel: TrackedKernel) -> u64 {
         let known = self.kernels.iter().rposition(|known| *known == kernel);
         known.unwrap_or_else(|| {
             self.kernels.push(kernel);
@@ -138,13 +136,13 @@ impl Channel {
     }
 
     /// Notes that the current thread is about to launch on `stream`. `exposed` is the launch's
-    /// number if another library can read what it writes.
+    /// number if a panic in it must wait for the monitor, because another library can read its output.
     pub fn begin(&mut self, stream: &Stream, exposed: Option<u64>) {
         let handle = Some(stream.handle());
         let is_known = self.stream == handle || !(self.may_be_running() || self.inbox.is_full());
         self.stream = handle.filter(|_| is_known && self.purpose != Purpose::Captured);
         self.thread = current_thread();
-        if let Some(launch) = exposed.filter(|_| watcher::start()) {
+        if let Some(launch) = exposed {
             self.inbox.hold_until_answered(launch);
         }
     }

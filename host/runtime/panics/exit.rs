@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::PanicTracker;
 use super::channel::{Channel, current_thread};
-use crate::base::Device;
 
 /// Exit handlers run in reverse order. The driver has been started by now, so ours runs before its.
 pub fn register() {
@@ -17,9 +17,8 @@ pub fn register() {
 
 extern "C" fn report_undelivered() {
     let mut panics = Vec::new();
-    for device in Device::opened().filter(|device| device.state().panics.is_active()) {
-        let (table, gpu) =
-            (&device.state().panics.table, device.state().gpu.expect("it has mailboxes"));
+    for (device, PanicTracker { table, .. }) in PanicTracker::active() {
+        let gpu = device.gpu().expect("only a GPU has mailboxes");
         let is_busy = table.with(|table| {
             table.channels.iter_mut().for_each(|channel| channel.waiter = Some(current_thread()));
             table.channels.iter().any(Channel::may_be_running)

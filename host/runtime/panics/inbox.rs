@@ -2,15 +2,30 @@
 
 use std::sync::atomic::Ordering;
 
+use ferrokern_abi::signature::Signature;
 use ferrokern_abi::{Mailbox, Text};
 use ferrokern_sim::Location;
 
 use crate::base::{Panic, Result};
 use crate::driver::Gpu;
-use crate::kernel::launch::UserKernel;
 
 /// Pinning memory is slow, so several mailboxes are made at once.
 const BATCH: usize = 16;
+
+/// What the panic tracker needs to know about a kernel that can panic.
+#[derive(Clone, Copy)]
+pub struct TrackedKernel {
+    /// Each kernel has its own, so the address identifies the kernel.
+    pub signature: &'static Signature,
+    /// Whether it may print. The driver writes that output when the host next waits.
+    pub prints: bool,
+}
+
+impl PartialEq for TrackedKernel {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.signature, other.signature)
+    }
+}
 
 pub struct Inbox(&'static Mailbox);
 
@@ -61,7 +76,7 @@ impl Inbox {
     }
 
     /// The panic and the number of its launch. The mailbox must be full.
-    pub fn read(&self, kernels: &[UserKernel]) -> (Panic, u64) {
+    pub fn read(&self, kernels: &[TrackedKernel]) -> (Panic, u64) {
         // SAFETY: no GPU thread writes a full mailbox, and any bytes are a valid report.
         let report = unsafe { self.0.report.get().read_volatile() };
         let mut message = text(&report.message);
@@ -71,7 +86,7 @@ impl Inbox {
         let kernel = kernels.get(report.kernel as usize);
         let (line, column) = (report.line, report.column);
         let panic = Panic {
-            kernels: kernel.iter().map(|kernel| kernel.signature().name.clone()).collect(),
+            kernels: kernel.iter().map(|kernel| kernel.signature.name.clone()).collect(),
             place: Some(Location { file: text(&report.file), line, column }),
             block: report.block,
             thread: report.thread,

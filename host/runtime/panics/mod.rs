@@ -6,29 +6,28 @@
 //!
 //! A report leaves its mailbox once, in one of three ways:
 //! - [`waits`]: one of our waits depends on the launch, and returns the panic as its error.
-//! - [`watcher`]: the launch writes memory that another library can read, so a thread is interrupted.
+//! - [`monitor`]: the launch writes memory that another library can read, so a thread is interrupted.
 //! - [`exit`]: neither has happened when the process ends.
 
 mod channel;
+mod dependencies;
 mod exit;
 mod inbox;
-mod lineage;
+mod monitor;
 mod waits;
-mod watcher;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use channel::{Channel, Purpose};
 use ferrokern_abi::Ticket;
 use inbox::Inbox;
-pub use lineage::Lineage;
+pub use inbox::TrackedKernel;
+pub use monitor::{Interruption, interrupt_with, take_promised};
 pub use waits::Scope;
-pub use watcher::{Interruption, interrupt_with, take_promised};
 
 use crate::base::fork::ForkSafeMutex;
-use crate::base::{Device, Result};
+use crate::base::{Device, PerDevice, Result};
 use crate::driver;
-use crate::kernel::launch::UserKernel;
 use crate::runtime::memory::Storage;
 use crate::runtime::stream::Stream;
 
@@ -56,7 +55,18 @@ pub struct Reservation {
     ticket: Ticket,
 }
 
+static TRACKERS: PerDevice<PanicTracker> = PerDevice::new();
+
 impl PanicTracker {
+    pub fn of(device: Device) -> &'static Self {
+        TRACKERS.get_or_init(device, Self::default)
+    }
+
+    /// The trackers that have mailboxes to check, each with its device.
+    fn active() -> impl Iterator<Item = (Device, &'static Self)> {
+        TRACKERS.iter().filter(|(_, tracker)| tracker.is_active())
+    }
+
     /// Whether there is anything to look at. A forked child does not have its parent's mailboxes.
     fn is_active(&self) -> bool {
         self.has_channels.load(Ordering::Acquire) && driver::check_not_forked().is_ok()
@@ -66,7 +76,7 @@ impl PanicTracker {
     pub fn launch<'a>(
         &self,
         stream: &Stream,
-        kernel: UserKernel,
+        kernel: TrackedKernel,
         writes: impl Iterator<Item = &'a Storage> + Clone,
         submit: impl FnOnce(Ticket) -> Result<()>,
     ) -> Result<()> {
@@ -77,7 +87,7 @@ impl PanicTracker {
         };
         let reservation = self.reserve(stream, purpose, |channel, ticket| {
             ticket.kernel = channel.number_of(kernel);
-            channel.begin(stream, is_exposed.then_some(ticket.launch));
+            channel.begin(stream, (is_exposed && monitor::start()).then_some(ticket.launch));
         })?;
         let outcome = submit(reservation.ticket);
         reservation.end(stream, writes);
@@ -88,7 +98,7 @@ impl PanicTracker {
     pub fn reserve_for_graph(
         &self,
         stream: &Stream,
-        kernels: &[UserKernel],
+        kernels: &[TrackedKernel],
     ) -> Result<Reservation> {
         self.reserve(stream, Purpose::Graph, |channel, _| channel.kernels = kernels.to_vec())
     }
@@ -119,15 +129,16 @@ impl PanicTracker {
 
     #[cold]
     fn make_room(&self, device: Device) -> Result<()> {
-        let gpu = device.state().gpu.expect("only a GPU has mailboxes");
+        let gpu = device.gpu().expect("only a GPU has mailboxes");
         // This may happen while another library captures a graph.
-        let _turn = gpu.turn_to_load()?;
+        let _loading = gpu.lock_for_loading()?;
         let busy: Vec<_> = self.table.with(|table| {
             table.channels.iter().filter_map(|channel| channel.last.clone()).collect()
         });
         if busy.len() >= CROWDED {
-            // A stream's own marks are passed once it is seen to be idle.
-            let streams = busy.iter().map(|mark| &mark.stream).filter(|it| !it.is_captured());
+            // A stream's own positions are passed once it is seen to be idle.
+            let streams =
+                busy.iter().map(|position| &position.stream).filter(|it| !it.is_captured());
             streams.for_each(|stream| drop(stream.is_idle()));
         }
         if !self.table.with(|table| table.channels.iter().any(Channel::is_free)) {
@@ -154,7 +165,8 @@ impl Reservation {
         submit: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         driver::check_not_forked()?;
-        let exposed = writes.clone().any(Storage::is_exposed).then_some(self.ticket.launch);
+        let is_exposed = writes.clone().any(Storage::is_exposed);
+        let exposed = (is_exposed && monitor::start()).then_some(self.ticket.launch);
         self.with_channel(|channel| channel.begin(stream, exposed));
         let outcome = submit();
         self.end(stream, writes);
@@ -162,14 +174,14 @@ impl Reservation {
     }
 
     fn end<'a>(&self, stream: &Stream, writes: impl Iterator<Item = &'a Storage>) {
-        let mark = stream.mark();
-        // The old mark is dropped outside the lock: it may be the last hold on a stream.
-        let _old = self.with_channel(|channel| channel.last.replace(mark));
+        let position = stream.position();
+        // The old position is dropped outside the lock: it may be the last hold on a stream.
+        let _old = self.with_channel(|channel| channel.last.replace(position));
         writes.for_each(|storage| storage.lineage.add(self.channel, self.ticket.launch));
     }
 
     fn with_channel<R>(&self, action: impl FnOnce(&mut Channel) -> R) -> R {
-        self.device.state().panics.table.with(|table| action(&mut table.channels[self.channel]))
+        PanicTracker::of(self.device).table.with(|table| action(&mut table.channels[self.channel]))
     }
 }
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::PanicTracker;
 use super::channel::{Channel, Delivery, Purpose, current_thread};
-use super::lineage::Sources;
 use crate::base::{Error, Panic, Result};
+use crate::runtime::lineage::LaunchSet;
 use crate::runtime::memory::Storage;
 use crate::runtime::stream::Stream;
 
@@ -33,11 +33,11 @@ enum Claim {
 }
 
 impl Scope<'_> {
-    fn sources(self) -> Sources {
+    fn sources(self) -> LaunchSet {
         match self {
-            Self::Stream(stream) => stream.lineage().sources(),
-            Self::Own(_, Some(storage)) => storage.lineage.sources(),
-            Self::Device | Self::Own(_, None) => Sources::default(),
+            Self::Stream(stream) => stream.lineage().launches(),
+            Self::Own(_, Some(storage)) => storage.lineage.launches(),
+            Self::Device | Self::Own(_, None) => LaunchSet::default(),
         }
     }
 
@@ -57,7 +57,7 @@ impl Scope<'_> {
             && (channel.thread == current_thread() || channel.purpose == Purpose::Captured)
     }
 
-    fn claim(self, sources: &Sources, position: usize, channel: &mut Channel) -> Claim {
+    fn claim(self, sources: &LaunchSet, position: usize, channel: &mut Channel) -> Claim {
         let (owns, covers) = (self.owns(channel), self.covers(channel));
         let is_launcher = channel.thread == current_thread();
         let Some(pending) = channel.pending() else { return Claim::No };
@@ -87,7 +87,7 @@ impl PanicTracker {
         let prints = self.table.with(|table| {
             let own = table.channels.iter_mut().filter(|channel| scope.owns(channel));
             own.for_each(|channel| channel.waiter = waiter);
-            table.channels.iter().flat_map(|channel| &channel.kernels).any(|it| it.prints())
+            table.channels.iter().flat_map(|channel| &channel.kernels).any(|it| it.prints)
         });
         let outcome = wait();
         if prints {
@@ -117,7 +117,7 @@ impl PanicTracker {
         let Error::Cuda { code, mut message } = error else { return error };
         let mut names: Vec<_> = self.table.with(|table| {
             let running = table.channels.iter().filter(|channel| channel.may_be_running());
-            running.flat_map(|it| &it.kernels).map(|it| it.signature().name.as_str()).collect()
+            running.flat_map(|it| &it.kernels).map(|it| it.signature.name.as_str()).collect()
         });
         names.sort_unstable();
         names.dedup();
@@ -132,7 +132,7 @@ impl PanicTracker {
 fn take_first(
     channels: &mut [Channel],
     scope: Scope<'_>,
-    sources: &Sources,
+    sources: &LaunchSet,
 ) -> (Option<Panic>, bool) {
     let (mut claimed, mut must_look_again) = (Vec::new(), false);
     for (position, channel) in channels.iter_mut().enumerate() {

@@ -1,7 +1,7 @@
 //! An array's values on the host.
 
 use ferrokern::Stream;
-use ferrokern::untyped::{DType, DynArray, Layout, Lender, ops};
+use ferrokern::untyped::{DType, DynArray, ForeignMemory, Layout, ops};
 use numpy::{PyArrayDescrMethods, PyUntypedArray};
 use pyo3::basic::CompareOp;
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -108,7 +108,8 @@ pub fn to_bytes<'py>(py: Python<'py>, array: &DynArray) -> PyResult<Bound<'py, P
     PyBytes::new_with(py, layout.len() * dtype.size(), |bytes| {
         let address = bytes.as_mut_ptr().expose_provenance();
         // SAFETY: the view has the size of `bytes`, and is gone before they are used.
-        let target = unsafe { DynArray::borrowed(address, dtype, layout, true, Lender::Host, ()) };
+        let target =
+            unsafe { DynArray::borrowed(address, dtype, layout, true, ForeignMemory::Host, ()) };
         download(py, array, &target.or_raise()?)
     })
 }

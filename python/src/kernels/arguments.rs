@@ -2,7 +2,7 @@
 
 use ferrokern::Device;
 use ferrokern::untyped::kernel::{Argument, Kernel, Parameter};
-use ferrokern::untyped::{DynArray, Lender, ops};
+use ferrokern::untyped::{DynArray, ForeignMemory, ops};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -220,7 +220,7 @@ fn operand<'py>(
         return Ok(Given::Operand { operand, is_written, swapped: None });
     };
     let dtype = operand.array().dtype();
-    let memory = numpy_arrays::view(swapped, dtype, Lender::Host)?;
+    let memory = numpy_arrays::view(swapped, dtype, ForeignMemory::Host)?;
     let operand = match is_written {
         true => {
             numpy_arrays::check_swapped_output(swapped, dtype, &parameter.name)?;

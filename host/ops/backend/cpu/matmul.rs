@@ -25,8 +25,8 @@ pub fn matmul(stream: &Stream, a: &DynArray, b: &DynArray, c: &DynArray) -> Resu
     };
     let (a, b) = (widened(a, false)?, widened(b, wide.kind() != Kind::Float)?);
     let suits = c.dtype() == wide && has_contiguous_rows(c);
-    let stand_in = (!suits).then(|| DynArray::empty(stream, c.shape(), wide)).transpose()?;
-    write_through(stream, c, stand_in, |c| {
+    let temporary = (!suits).then(|| DynArray::empty(stream, c.shape(), wide)).transpose()?;
+    write_through(stream, c, temporary, |c| {
         let product = Product::new(a.layout(), b.layout(), c.layout());
         let origins = [&a, &b, c].map(DynArray::address);
         match wide {

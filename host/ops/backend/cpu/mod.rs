@@ -42,7 +42,7 @@ pub fn map<const N: usize>(
         }))
     };
     let reads: SmallVec<[_; N]> = inputs.iter().filter_map(|input| input.array()).collect();
-    if !stream.record(step, &reads, &[output]) {
+    if !stream.record_step(step, &reads, &[output]) {
         map::map(operation, nest, inputs, output);
     }
 }
@@ -55,7 +55,7 @@ pub fn reduce(stream: &Stream, reduce: Reduce, walk: &Walk, input: &DynArray, ou
             Ok(())
         }))
     };
-    if !stream.record(step, &[input], &[output]) {
+    if !stream.record_step(step, &[input], &[output]) {
         reduce(walk, input, output);
     }
 }
@@ -66,5 +66,5 @@ pub fn matmul(stream: &Stream, a: &DynArray, b: &DynArray, c: &DynArray) -> Resu
             (stream.device().default_stream(), [a, b, c].map(DynArray::clone));
         Step::Call(Box::new(move || matmul::matmul(&stream, &a, &b, &c)))
     };
-    if stream.record(step, &[a, b], &[c]) { Ok(()) } else { matmul::matmul(stream, a, b, c) }
+    if stream.record_step(step, &[a, b], &[c]) { Ok(()) } else { matmul::matmul(stream, a, b, c) }
 }

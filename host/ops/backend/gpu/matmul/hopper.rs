@@ -19,7 +19,7 @@ use crate::runtime::{DynArray, Stream};
 
 pub fn runs_on(device: Device) -> bool {
     // Code for sm_90a runs on no later card.
-    device.state().gpu.is_some_and(|gpu| gpu.arch == 90 && device.state().arch == 90)
+    device.gpu().is_some_and(|gpu| gpu.arch == 90 && device.kernel_arch() == 90)
 }
 
 pub fn matmul(
@@ -35,8 +35,8 @@ pub fn matmul(
     // Only rounded results are stored by TMA.
     let is_rounded = c.dtype() == a.dtype();
     let suits = has_contiguous_rows(c) && (!is_rounded || (ends_evenly && is_aligned(c)));
-    let stand_in = (!suits).then(|| with_padded_rows(stream, c.shape(), c.dtype()));
-    write_through(stream, c, stand_in.transpose()?, |c| {
+    let temporary = (!suits).then(|| with_padded_rows(stream, c.shape(), c.dtype()));
+    write_through(stream, c, temporary.transpose()?, |c| {
         Stack::for_each(stream, &a, &b, bias, c, multiply)
     })
 }
@@ -154,5 +154,5 @@ fn map_results(stack: &Stack<'_>) -> Result<TensorMap> {
 }
 
 pub fn tensor_map(stack: &Stack<'_>, shape: &TensorShape) -> Result<TensorMap> {
-    stack.stream.device().state().gpu.expect("only a GPU has a copy engine").tensor_map(shape)
+    stack.stream.device().gpu().expect("only a GPU has a copy engine").tensor_map(shape)
 }

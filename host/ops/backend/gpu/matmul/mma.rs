@@ -9,7 +9,7 @@ use crate::base::{DType, Device, Result};
 use crate::kernel::launch::Launch;
 
 pub fn runs_on(device: Device) -> bool {
-    device.state().arch >= 80
+    device.kernel_arch() >= 80
 }
 
 /// About how many nanoseconds [`multiply`] takes.
@@ -48,7 +48,7 @@ pub fn multiply(stack: &Stack<'_>) -> Result<()> {
 
     let [a_along_k, b_along_k] = layout_labels(stack);
     let kernel = match dtype {
-        DType::F64 if device.state().arch >= 90 => {
+        DType::F64 if device.kernel_arch() >= 90 => {
             instance(&mma::MATMUL_MMA_F64_SM90_KERNEL, &[name])
         }
         DType::F64 => instance(&mma::MATMUL_MMA_F64_KERNEL, &[name]),

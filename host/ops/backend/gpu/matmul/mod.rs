@@ -32,10 +32,10 @@ pub fn matmul(
     precision: Precision,
 ) -> Result<()> {
     // The kernel must suit the product that it will see, and that depends on the results' layout.
-    let needs_stand_in = !has_contiguous_rows(c);
-    let stand_in =
-        needs_stand_in.then(|| Layout::contiguous(c.shape(), c.dtype().size())).transpose()?;
-    let product = Product::new(a.layout(), b.layout(), stand_in.as_ref().unwrap_or(c.layout()));
+    let needs_temporary = !has_contiguous_rows(c);
+    let temporary =
+        needs_temporary.then(|| Layout::contiguous(c.shape(), c.dtype().size())).transpose()?;
+    let product = Product::new(a.layout(), b.layout(), temporary.as_ref().unwrap_or(c.layout()));
     let (device, &Product { m, n, k, .. }) = (stream.device(), &product);
     // The kernels for tensor cores count in 32 bits, and a copy of A may make all of its rows one
     // matrix.
@@ -58,8 +58,8 @@ pub fn matmul(
         DType::F64 if has_tensor_cores => (mma::multiply, a, b),
         _ => (portable::multiply, a, b),
     };
-    let stand_in = stand_in.map(|layout| DynArray::with_layout(stream, layout, c.dtype()));
-    write_through(stream, c, stand_in.transpose()?, |c| {
+    let temporary = temporary.map(|layout| DynArray::with_layout(stream, layout, c.dtype()));
+    write_through(stream, c, temporary.transpose()?, |c| {
         Stack::for_each(stream, a, b, bias, c, multiply)
     })
 }

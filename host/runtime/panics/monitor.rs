@@ -1,7 +1,7 @@
 //! A thread that turns a panic into an interruption, where another library could read the result.
 //!
 //! That library's waits know nothing of our errors. So the GPU thread that has panicked waits, and
-//! with it every wait for its launch, until the watcher has arranged for an exception.
+//! with it every wait for its launch, until the monitor has arranged for an exception.
 
 use std::cmp::Reverse;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use once_cell::race::OnceBox;
 
+use super::PanicTracker;
 use super::channel::{Channel, Delivery, ThreadId, current_thread};
 use crate::base::{Device, Panic};
 
@@ -20,7 +21,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 static INTERRUPT: OnceBox<fn(&Interruption)> = OnceBox::new();
 
-/// Has the watcher call `interrupt` for each urgent panic. Without this there is no watcher, and no
+/// Has the monitor call `interrupt` for each urgent panic. Without this there is no monitor, and no
 /// GPU thread waits.
 pub fn interrupt_with(interrupt: fn(&Interruption)) {
     INTERRUPT.get_or_init(|| Box::new(interrupt));
@@ -42,7 +43,7 @@ impl Interruption {
     /// Leaves the panic to `thread`, which must then call [`take_promised`]. The result says whether
     /// to interrupt it: not if a wait has been faster, nor if it has an interruption coming already.
     pub fn promise_to(&self, thread: ThreadId) -> bool {
-        self.device.state().panics.table.with(|table| {
+        PanicTracker::of(self.device).table.with(|table| {
             let is_first = !table.channels.iter_mut().any(|it| is_promised_to(it, thread));
             self.decide(&mut table.channels, Delivery::Promised(thread)) && is_first
         })
@@ -50,7 +51,7 @@ impl Interruption {
 
     /// Takes the panic away from all waits, unless one has been faster.
     pub fn take(&self) -> Option<Panic> {
-        self.device.state().panics.table.with(|table| {
+        PanicTracker::of(self.device).table.with(|table| {
             let is_still_there = self.decide(&mut table.channels, Delivery::ByWait);
             is_still_there.then(|| table.channels[self.channel].take())?
         })
@@ -76,11 +77,11 @@ fn is_promised_to(channel: &mut Channel, thread: ThreadId) -> bool {
 /// Ends the current thread's interruption. This waits for the device first, so that the one
 /// exception also stands for the launches that were queued behind the first panic.
 pub fn take_promised() {
-    for device in Device::opened().filter(|device| device.state().panics.is_active()) {
-        let (table, thread) = (&device.state().panics.table, current_thread());
+    for (device, PanicTracker { table, .. }) in PanicTracker::active() {
+        let thread = current_thread();
         if table.with(|table| table.channels.iter_mut().any(|it| is_promised_to(it, thread))) {
             // If the GPU has faulted as well, the next call says so.
-            let _ = device.wait();
+            let _ = device.wait_ignoring_panics();
             table.with(|table| {
                 for channel in &mut table.channels {
                     if is_promised_to(channel, thread) {
@@ -92,26 +93,26 @@ pub fn take_promised() {
     }
 }
 
-/// Starts the watcher if it is wanted and not yet running, and says whether there is one.
+/// Starts the monitor if it is wanted and not yet running, and says whether there is one.
 pub(super) fn start() -> bool {
     static IS_STARTED: AtomicBool = AtomicBool::new(false);
     let Some(&interrupt) = INTERRUPT.get() else { return false };
     if !IS_STARTED.load(Ordering::Relaxed) && !IS_STARTED.swap(true, Ordering::Relaxed) {
-        let watcher = std::thread::Builder::new().name("ferrokern-panic".into());
+        let builder = std::thread::Builder::new().name("ferrokern-panic".into());
         // If there is no room for a thread now, the next launch tries again.
-        IS_STARTED.store(watcher.spawn(move || watch(interrupt)).is_ok(), Ordering::Relaxed);
+        IS_STARTED.store(builder.spawn(move || monitor(interrupt)).is_ok(), Ordering::Relaxed);
     }
     true
 }
 
 /// It makes no driver call, since another thread may hold the driver's locks while it waits.
-fn watch(interrupt: fn(&Interruption)) {
+fn monitor(interrupt: fn(&Interruption)) {
     let (mut pause, mut last_activity) = (SHORTEST_PAUSE, 0);
     loop {
         std::thread::sleep(pause);
         let (mut activity, mut is_needed) = (0, false);
-        for device in Device::opened().filter(|device| device.state().panics.is_active()) {
-            let due = device.state().panics.table.with(|table| {
+        for (device, PanicTracker { table, .. }) in PanicTracker::active() {
+            let due = table.with(|table| {
                 activity += table.last_launch;
                 is_needed |= table.channels.iter_mut().any(is_urgent);
                 (0..table.channels.len()).find_map(|at| look(device, &mut table.channels, at))
@@ -119,7 +120,6 @@ fn watch(interrupt: fn(&Interruption)) {
             if let Some(interruption) = due {
                 interrupt(&interruption);
                 // If there was no thread to interrupt, it is left for our waits or for the exit.
-                let table = &device.state().panics.table;
                 table.with(|table| interruption.decide(&mut table.channels, Delivery::ByWait));
             }
         }

@@ -1,0 +1,35 @@
+//! Lets the user stop a compiler, or a kernel on the CPU.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use once_cell::race::OnceBox;
+
+static INTERRUPTED: OnceBox<fn() -> bool> = OnceBox::new();
+
+/// Has `interrupted` asked several times a second while a compiler runs, or a kernel on the CPU. If
+/// it says yes, that is stopped and the call fails with [`Interrupted`](crate::Error::Interrupted).
+/// Only the first such function counts.
+pub fn on_interrupt(interrupted: fn() -> bool) {
+    let _ = INTERRUPTED.set(Box::new(interrupted));
+}
+
+pub(super) fn interrupted() -> bool {
+    INTERRUPTED.get().is_some_and(|interrupted| interrupted())
+}
+
+/// Whether the user wants this thread's launch stopped, as by Ctrl-C.
+pub(super) fn is_interrupted() -> bool {
+    /// Asking takes Python's lock, which a busy Python thread gives up only after 5 ms.
+    const INTERVAL: Duration = Duration::from_millis(200);
+    thread_local! {
+        static LAST_ASKED: Cell<Option<Instant>> = const { Cell::new(None) };
+    }
+    let is_due = LAST_ASKED.get().is_none_or(|last| last.elapsed() >= INTERVAL);
+    // A worker must not wait for that lock, since the thread that holds it may wait for the worker.
+    if !is_due || rayon::current_thread_index().is_some() {
+        return false;
+    }
+    LAST_ASKED.set(Some(Instant::now()));
+    interrupted()
+}

@@ -1,0 +1,150 @@
+//! The allocation behind an array and all of its views.
+
+use std::sync::Mutex;
+
+use super::deferred::{DeferredDrops, Owner};
+use super::pool::{Block, Pool};
+use super::sharing::Sharing;
+use super::usage::{Access, Streams, Usage};
+use crate::base::fork::lock;
+use crate::base::{Device, Result};
+use crate::runtime::lineage::Lineage;
+use crate::runtime::stream::{Stream, StreamPosition};
+
+/// The bytes behind an array and all of its views.
+pub struct Storage {
+    pub device: Device,
+    origin: Origin,
+    usage: Mutex<Usage>,
+    pub sharing: Sharing,
+    pub lineage: Lineage,
+}
+
+pub enum Origin {
+    /// No bytes.
+    Empty,
+    Pool(Block),
+    /// Ordinary host memory, which any device may take a copy of.
+    Host(#[expect(dead_code, reason = "only keeps the memory alive")] Owner),
+    /// Another library's array.
+    Borrowed {
+        owner: Owner,
+        bytes: usize,
+        /// The stream on which that library uses it. Our work is ordered with it both ways.
+        producer: Option<Stream>,
+        /// Whether the owner must be kept until our work on the memory is done.
+        defer_drop: bool,
+    },
+}
+
+impl Storage {
+    /// New memory, and its address.
+    pub fn allocate(stream: &Stream, bytes: usize) -> Result<(Self, usize)> {
+        let device = stream.device();
+        if bytes == 0 {
+            return Ok((Self::new(device, Origin::Empty), 0));
+        }
+        if let Some(allocator) = stream.allocator() {
+            let (address, owner) = allocator.allocate(stream, bytes)?;
+            let producer = Some(stream.without_allocator());
+            let origin = Origin::Borrowed { owner, bytes, producer, defer_drop: false };
+            return Ok((Self::new(device, origin), address));
+        }
+        let (block, usage) = Pool::of(device).allocate(stream, bytes)?;
+        let (address, mut storage) = (block.address, Self::new(device, Origin::Pool(block)));
+        // The block's last owner may have work in flight, which the new one's must follow.
+        storage.usage = Mutex::new(usage);
+        Ok((storage, address))
+    }
+
+    pub fn new(device: Device, origin: Origin) -> Self {
+        let (usage, sharing, lineage) = Default::default();
+        Self { device, origin, usage, sharing, lineage }
+    }
+
+    pub fn is_borrowed(&self) -> bool {
+        matches!(self.origin, Origin::Host(_) | Origin::Borrowed { .. })
+    }
+
+    /// Whether another library can read it without our knowing.
+    pub fn is_exposed(&self) -> bool {
+        self.is_borrowed() || self.sharing.is_shared()
+    }
+
+    pub fn is_host(&self) -> bool {
+        matches!(self.origin, Origin::Host(_))
+    }
+
+    pub fn producer(&self) -> Option<&Stream> {
+        match &self.origin {
+            Origin::Borrowed { producer, .. } => producer.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub fn owner(&self) -> Option<&Owner> {
+        match &self.origin {
+            Origin::Borrowed { owner, .. } => Some(owner),
+            _ => None,
+        }
+    }
+
+    /// Keeps our own memory for the CUDA graph that is being captured on `stream`, if there is one.
+    pub fn note_capture(&self, stream: &Stream) -> Result<()> {
+        match self.origin {
+            Origin::Pool(_) => self.sharing.note_capture(stream),
+            _ => Ok(()),
+        }
+    }
+
+    /// The stream that the memory was exported for, unless that is `stream` or its producer.
+    fn consumer_beside(&self, stream: &Stream) -> Option<Stream> {
+        self.sharing.consumer_beside(stream).filter(|consumer| Some(consumer) != self.producer())
+    }
+
+    /// The streams that an access from `stream` must follow.
+    pub fn blockers(&self, stream: Option<&Stream>, access: Access) -> Streams {
+        let mut streams = match self.device.gpu() {
+            Some(_) => lock(&self.usage).blockers(stream, access),
+            None => Streams::new(),
+        };
+        if let Some(producer) = self.producer().filter(|&producer| Some(producer) != stream) {
+            streams.push(producer.clone());
+        }
+        let consumer = stream.and_then(|stream| self.consumer_beside(stream));
+        streams.extend(consumer.filter(|consumer| !streams.contains(consumer)));
+        streams
+    }
+
+    /// Notes an access that was just queued, and orders the other libraries' streams after it.
+    pub fn record(&self, position: &StreamPosition, access: Access) -> Result<()> {
+        // Dropping a position can drop another library's stream, which must not happen under a lock.
+        let superseded = lock(&self.usage).record(position, access);
+        drop(superseded);
+        self.note_capture(&position.stream)?;
+        if let Some(consumer) = self.consumer_beside(&position.stream) {
+            consumer.order_after(&position.stream)?;
+        }
+        self.producer().map_or(Ok(()), |producer| producer.order_after(&position.stream))
+    }
+}
+
+/// This never waits and makes no call that could disturb a stream capture: it only queues.
+impl Drop for Storage {
+    fn drop(&mut self) {
+        let usage = std::mem::take(&mut *lock(&self.usage));
+        match std::mem::replace(&mut self.origin, Origin::Empty) {
+            Origin::Pool(block) => {
+                let pool = Pool::of(self.device);
+                match self.device.gpu().is_some() && self.sharing.is_shared() {
+                    true => pool.release_shared(block, self.sharing.take_graphs()),
+                    false => pool.release(block, usage),
+                }
+            }
+            Origin::Borrowed { owner, bytes, defer_drop: true, .. } => {
+                DeferredDrops::of(self.device).drop_after(usage, owner, bytes);
+            }
+            _ => {}
+        }
+    }
+}
