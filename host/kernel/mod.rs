@@ -6,6 +6,7 @@ mod binding;
 mod config;
 mod contents;
 mod copier;
+mod function;
 mod grid;
 pub(crate) mod launch;
 mod module;
@@ -19,9 +20,10 @@ use binding::Binding;
 pub use config::{IntoDim3, LaunchConfig};
 pub use copier::Copier;
 pub use ferrokern_abi::signature::Signature;
-pub use ferrokern_abi::{Dim3, Element, Field, FieldKind, Mode, Parameter};
+pub use ferrokern_abi::{ConstValue, Dim3, Element, Field, FieldKind, Generic, Mode, Parameter};
 pub use ferrokern_builder::{Installation, write_device_library};
 pub use ferrokern_sim::{Location, Order};
+pub use function::{Call, Choice, Function};
 pub use module::Module;
 
 use crate::base::{Device, Error, Result};
@@ -51,13 +53,19 @@ impl Kernel {
         if parameters.len() == count {
             return Ok(());
         }
-        let list: Vec<_> =
-            parameters.iter().map(|parameter| format!("{}: {parameter}", parameter.name)).collect();
         Err(Error::DType(self.says(format_args!(
             "it takes {} arguments ({}), but got {count}",
-            list.len(),
-            list.join(", ")
+            parameters.len(),
+            self.declared()
         ))))
+    }
+
+    /// Its parameters as Rust declares them: `x: &[f32], out: Output<f32>`.
+    fn declared(self) -> String {
+        let parameters = self.signature().parameters.iter();
+        let list: Vec<_> =
+            parameters.map(|parameter| format!("{}: {parameter}", parameter.name)).collect();
+        list.join(", ")
     }
 
     /// Fails if one of `arrays` that the kernel may write overlaps another. A launch checks this too.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use ferrokern_abi::signature;
 use ferrokern_builder::{Arch, Sources, Target};
 
-use super::Kernel;
+use super::{Function, Kernel};
 use crate::base::{Error, Result};
 use crate::kernel::launch::{Origin, Program, compile};
 
@@ -82,5 +82,11 @@ impl Module {
     /// Every kernel. A generic function gives several with one name, in the order that it lists them.
     pub fn kernels(self) -> impl Iterator<Item = Kernel> {
         self.0.kernels().map(Kernel)
+    }
+
+    /// Every `#[kernel]` function, each with its instances.
+    pub fn functions(self) -> Vec<Function> {
+        let all: Vec<_> = self.kernels().collect();
+        all.chunk_by(|a, b| a.signature().name == b.signature().name).map(Function::new).collect()
     }
 }

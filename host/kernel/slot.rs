@@ -95,9 +95,7 @@ impl Slot {
             }
             (Argument::Array(array), true) if array.is_host() => self.small_array(array, copier),
             (Argument::Array(array), false) => self.array(stream, array),
-            (Argument::Null, _) if matches!(parameter.mode, Mode::Pointer | Mode::PointerMut) => {
-                Ok(value(&[0; 8]))
-            }
+            (Argument::Null, _) if parameter.takes_null() => Ok(value(&[0; 8])),
             _ => Err(self.wrong_type(argument)),
         }
     }

@@ -6,14 +6,14 @@ The native module checks the result against the parameter, so a wrong size or sh
 import ctypes
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ferrokern import _records, _structs
 from ferrokern._libraries import numpy_dtype
-from ferrokern._native import Field
+from ferrokern._native import Field, Parameter
 
 # A value may go to a parameter of its own kind, or of a later one.
 _KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "V": 2}
@@ -23,43 +23,36 @@ _BUFFERS = (memoryview, ctypes.Array)
 _NUMPY = (np.ndarray, np.generic)
 
 
-class _Parameter(NamedTuple):
-    name: str
-    type: str
-    dtype: str | None
-    size: int
-    is_by_value: bool
-    is_written: bool
-    lengths: tuple[int, ...]
-    layout: Field | None
-
-    @property
-    def takes_any_bytes(self) -> bool:
-        """Whether only its size is known. A foreign signature has `[u8; N]` for a struct."""
-        if self.dtype is None:
-            return self.layout is None
-        return self.is_by_value and self.dtype == "uint8" and len(self.lengths) == 1
-
-    def refusal(self, found: str) -> str:
-        return f"`{self.name}` is `{self.type}`, but got {found}"
+def _takes_any_bytes(parameter: Parameter) -> bool:
+    """Whether only its size is known. A foreign signature has `[u8; N]` for a struct."""
+    if parameter.dtype is None:
+        return parameter.layout is None
+    return parameter.is_by_value and parameter.dtype == "uint8" and len(parameter.lengths) == 1
 
 
-def convert(value: Any, facts: tuple[Any, ...]) -> Any:
+def _refusal(parameter: Parameter, found: str) -> str:
+    return f"`{parameter.name}` is `{parameter.type_name}`, but got {found}"
+
+
+def convert(value: Any, parameter: Parameter) -> Any:
     if isinstance(value, _BYTES):
         return bytes(value)
     if isinstance(value, _STRUCTURES):
-        _check_structure(facts, type(value))
+        _check_structure(parameter, type(value))
         return bytes(value)
     if isinstance(value, _NUMPY) and value.dtype.names is not None:
-        is_by_value = _check_records(facts, value.dtype).is_by_value
-        return value.tobytes() if is_by_value else np.asarray(value)[..., None].view(np.uint8)
-    parameter = _Parameter(*facts)
+        _check_records(parameter, value.dtype)
+        if parameter.is_by_value:
+            return value.tobytes()
+        return np.asarray(value)[..., None].view(np.uint8)
     layout = parameter.layout
     if isinstance(value, _BUFFERS):
-        return convert(_contents(value, parameter), facts)
+        return convert(_contents(value, parameter), parameter)
     if isinstance(value, _NUMPY):
         if layout is not None and value.dtype.kind == "c":
-            return convert(np.asarray(value).view(_records.complex_as_record(value.dtype)), facts)
+            return convert(
+                np.asarray(value).view(_records.complex_as_record(value.dtype)), parameter
+            )
         if value.ndim == 0:
             value = value.item()
         elif layout is not None:
@@ -73,9 +66,9 @@ def convert(value: Any, facts: tuple[Any, ...]) -> Any:
     return _number(value, parameter)
 
 
-def _contents(value: Any, parameter: _Parameter) -> Any:
+def _contents(value: Any, parameter: Parameter) -> Any:
     """A buffer as a NumPy array, so that its type is checked; or as bytes, if it has none."""
-    if parameter.takes_any_bytes or not parameter.is_by_value:
+    if _takes_any_bytes(parameter) or not parameter.is_by_value:
         return bytes(value)
     if isinstance(value, memoryview):
         array = np.asarray(value)
@@ -84,29 +77,29 @@ def _contents(value: Any, parameter: _Parameter) -> Any:
     return bytes(value) if array.dtype in (np.uint8, "S1") else array
 
 
-def _number(value: object, parameter: _Parameter) -> Any:
+def _number(value: object, parameter: Parameter) -> Any:
     if not isinstance(value, int | float):
-        raise TypeError(parameter.refusal(type(value).__name__))
+        raise TypeError(_refusal(parameter, type(value).__name__))
     # The native module's own integers end at 2^127.
-    if parameter.type == "u128" and isinstance(value, int) and 0 <= value < 2**128:
+    if parameter.is_u128 and isinstance(value, int) and 0 <= value < 2**128:
         return value.to_bytes(16, "little")
     return value
 
 
 @functools.lru_cache(maxsize=256)
-def _check_structure(facts: tuple[Any, ...], ctype: Any) -> None:
-    if not _Parameter(*facts).takes_any_bytes:
-        _check_records(facts, _records.dtype_of(ctype))
+def _check_structure(parameter: Parameter, ctype: Any) -> None:
+    if not _takes_any_bytes(parameter):
+        _check_records(parameter, _records.dtype_of(ctype))
 
 
 @functools.lru_cache(maxsize=256)
-def _check_records(facts: tuple[Any, ...], dtype: np.dtype[Any]) -> _Parameter:
-    """Returns the parameter, if it takes records of `dtype`. Only the first call pays for that."""
-    parameter, size = _Parameter(*facts), dtype.itemsize
+def _check_records(parameter: Parameter, dtype: np.dtype[Any]) -> None:
+    """Fails unless the parameter takes records of `dtype`. Only the first call pays for that."""
+    size = dtype.itemsize
     if dtype.hasobject or not _records.is_native(dtype):
-        raise TypeError(parameter.refusal(f"records with objects or swapped bytes: {dtype}"))
-    if parameter.dtype is not None and not parameter.takes_any_bytes:
-        raise TypeError(parameter.refusal(f"records of {dtype}"))
+        raise TypeError(_refusal(parameter, f"records with objects or swapped bytes: {dtype}"))
+    if parameter.dtype is not None and not _takes_any_bytes(parameter):
+        raise TypeError(_refusal(parameter, f"records of {dtype}"))
     # A record is one element, or a whole array of them.
     element_size = parameter.size // math.prod(parameter.lengths)
     is_whole = size == parameter.size or (
@@ -115,8 +108,7 @@ def _check_records(facts: tuple[Any, ...], dtype: np.dtype[Any]) -> _Parameter:
     why = parameter.layout and _records.mismatch(parameter.layout, dtype)
     if why or not is_whole:
         found = "that do not match" if is_whole else f"of {size} bytes, not {element_size}"
-        raise TypeError(parameter.refusal(f"records {found}" + (f": {why}" if why else "")))
-    return parameter
+        raise TypeError(_refusal(parameter, f"records {found}" + (f": {why}" if why else "")))
 
 
 def _rows(values: Any, layout: Field, name: str) -> NDArray[np.uint8]:
@@ -128,24 +120,24 @@ def _rows(values: Any, layout: Field, name: str) -> NDArray[np.uint8]:
     return np.frombuffer(packed, np.uint8).reshape(*shape, layout.size)
 
 
-def _array(values: Any, found: str, parameter: _Parameter) -> NDArray[Any]:
+def _array(values: Any, found: str, parameter: Parameter) -> NDArray[Any]:
     if parameter.is_written:
-        raise TypeError(parameter.refusal(f"{found}, which cannot take results; pass an array"))
+        raise TypeError(_refusal(parameter, f"{found}, which cannot take results; pass an array"))
     if parameter.is_by_value and not parameter.lengths:
-        raise TypeError(parameter.refusal(found))
+        raise TypeError(_refusal(parameter, found))
     if parameter.layout is not None:
         return _rows(values, parameter.layout, parameter.name)
     if parameter.dtype is None:
-        raise TypeError(parameter.refusal(f"{found}; pass a NumPy structured value or bytes"))
+        raise TypeError(_refusal(parameter, f"{found}; pass a NumPy structured value or bytes"))
     dtype = numpy_dtype(parameter.dtype)
     try:
         natural = np.asarray(values, dtype=object)
         kinds = {np.dtype(kind).kind for kind in set(map(type, natural.flat))}
         if any(_KINDS.get(kind, 3) > _KINDS[dtype.kind] for kind in kinds):
-            raise TypeError(parameter.refusal(f"{found} of {np.asarray(values).dtype}"))
+            raise TypeError(_refusal(parameter, f"{found} of {np.asarray(values).dtype}"))
         with np.errstate(over="ignore"):
             return natural.astype(dtype)
     except OverflowError as error:
-        raise OverflowError(parameter.refusal(f"{found} that does not fit: {error}")) from None
+        raise OverflowError(_refusal(parameter, f"{found} that does not fit: {error}")) from None
     except ValueError as error:
-        raise ValueError(parameter.refusal(f"{found} that is no array: {error}")) from None
+        raise ValueError(_refusal(parameter, f"{found} that is no array: {error}")) from None

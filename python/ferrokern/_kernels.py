@@ -6,7 +6,7 @@ import os
 import types
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 from ferrokern import _native, _pickling
 
@@ -14,7 +14,9 @@ Extent = int | tuple[int, ...] | None
 
 
 class RustType(str):
-    """An annotation that prints without quotes."""
+    """An annotation that prints without quotes. That of a parameter also says what it takes."""
+
+    parameter: _native.Parameter | None = None
 
     def __repr__(self) -> str:
         return str(self)
@@ -28,35 +30,24 @@ class Kernel:
         self.__name__ = self.__qualname__ = native.name
         self.__module__ = module.__name__
         self.__signature__ = _signature(native)
-        declarations = [
-            f"fn {native.name}({', '.join(f'{name}: {kind}' for name, kind, _ in parameters)})"
+        declarations = dict.fromkeys(
+            f"fn {native.name}({', '.join(f'{it.name}: {it.type_name}' for it in parameters)})"
             for parameters in native.instances
-        ]
+        )
         self.__doc__ = f"{native.doc}\n".lstrip() + "\n".join(declarations)
 
     def __call__(
         self,
+        /,
         *arguments: Any,
         grid: Extent = None,
         block: Extent = None,
         shared_bytes: int = 0,
         stream: _native.Stream | None = None,
         device: str | None = None,
-        **unknown: NoReturn,
+        **keywords: Any,
     ) -> None:
-        if unknown:
-            raise TypeError(
-                f"kernel `{self.__name__}`: there is no keyword `{next(iter(unknown))}`; a "
-                "kernel's own arguments go by position"
-            )
-        self._native.launch(
-            arguments,
-            grid=grid,
-            block=block,
-            shared_bytes=shared_bytes,
-            stream=stream,
-            device=device,
-        )
+        self._native.launch(arguments, keywords, grid, block, shared_bytes, stream, device)
 
     @property
     def ptx(self) -> str:
@@ -87,20 +78,38 @@ class Kernel:
         return f"<ferrokern.Kernel {self.__name__}>"
 
 
+# The keywords of a call that belong to the launch rather than to the kernel.
+LAUNCH_OPTIONS = {
+    name: option.replace(annotation=option.empty)
+    for name, option in inspect.signature(Kernel.__call__).parameters.items()
+    if option.kind == option.KEYWORD_ONLY
+}
+
+
+def _is_free(name: str) -> bool:
+    """Whether a call can have the keyword `name` for something of the kernel's own."""
+    return name.isidentifier() and not keyword.iskeyword(name) and name not in LAUNCH_OPTIONS
+
+
 def _signature(native: _native.Kernel) -> inspect.Signature:
     parameters: dict[str, inspect.Parameter] = {}
-    keywords = list(inspect.signature(Kernel.__call__).parameters.values())[2:-1]
     for choices in zip(*native.instances, strict=True):
-        name = choices[0][0]
-        while keyword.iskeyword(name) or name in (*parameters, *(k.name for k in keywords)):
+        name = choices[0].name if choices[0].name.isidentifier() else f"argument_{len(parameters)}"
+        while not _is_free(name) or name in parameters:
             name += "_"
-        kind = RustType(" | ".join(dict.fromkeys(kind for _, kind, _ in choices)))
-        name = name if name.isidentifier() else f"argument_{len(parameters)}"
+        annotation = RustType(" | ".join(dict.fromkeys(it.type_name for it in choices)))
+        annotation.parameter = choices[0]
         parameters[name] = inspect.Parameter(
-            name, inspect.Parameter.POSITIONAL_ONLY, annotation=kind
+            name, inspect.Parameter.POSITIONAL_ONLY, annotation=annotation
         )
-    plain = [option.replace(annotation=inspect.Parameter.empty) for option in keywords]
-    return inspect.Signature([*parameters.values(), *plain])
+    for name, values in native.constants:
+        if _is_free(name) and name not in parameters:
+            # The default is `...`, since a constant is left out where the arguments settle it.
+            listed = RustType(" | ".join(map(repr, values)))
+            parameters[name] = inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=..., annotation=listed
+            )
+    return inspect.Signature([*parameters.values(), *LAUNCH_OPTIONS.values()])
 
 
 class Module(types.ModuleType):

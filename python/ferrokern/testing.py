@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ferrokern import _native
-from ferrokern._kernels import Kernel
+from ferrokern._kernels import LAUNCH_OPTIONS, Kernel
 from ferrokern._libraries import foreign_stream, library_of
 
 __all__ = ["assert_race_free", "time"]
@@ -59,16 +59,18 @@ def assert_race_free(kernel: Kernel, *arguments: Any, **launch: Any) -> None:
     if not isinstance(kernel, Kernel):
         raise TypeError(f"`kernel` must be a kernel from fk.load, not {type(kernel).__name__}")
     parameters = kernel._native.instances[0]
-    written = {i: name for i, (name, _, is_written) in enumerate(parameters) if is_written}
+    written = {i: parameter.name for i, parameter in enumerate(parameters) if parameter.is_written}
     on_host = [_on_host(argument) for argument in arguments]
-    options = {**launch, "device": "sim", "stream": None}
+    keywords = {name: value for name, value in launch.items() if name not in LAUNCH_OPTIONS}
+    options = {name: value for name, value in launch.items() if name in LAUNCH_OPTIONS}
+    options |= {"device": "sim", "stream": None}
 
     def run(order: int) -> list[Any]:
         copies = [
             value.copy() if i in written and isinstance(value, np.ndarray) else value
             for i, value in enumerate(on_host)
         ]
-        kernel._native.launch(tuple(copies), order=order, **options)
+        kernel._native.launch(tuple(copies), keywords, order=order, **options)
         return copies
 
     first = run(_ORDERS[0])

@@ -59,7 +59,7 @@ impl<T> OrRaise<T> for ferrokern::Result<T> {
 }
 
 #[cold]
-fn exception(error: Error) -> PyErr {
+pub fn exception(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
         Error::Shape(_) | Error::Invalid(_) | Error::DeviceMismatch { .. } => {

@@ -253,3 +253,9 @@ class TestMistakes:
         x = torch.ones(4, device=place)
         with pytest.raises(fk.KernelPanic, match=r"saxpy\.rs:7"):
             fk.synchronize(operator(2.0, x, x).device)
+
+
+def test_a_kernels_constant_is_chosen_with_partial(place):
+    kernel = fk.load(KERNELS / "contract.rs").shift
+    shift = op(next(NAMES), partial(kernel, R=4), outputs=lambda x: torch.empty_like(x))
+    assert shift(torch.arange(6.0, device=place)).tolist() == [4, 5, 0, 1, 2, 3]

@@ -23,7 +23,6 @@ _TYPES = {
     str: "str",
     torch.dtype: "ScalarType",
 }
-_RUST_NUMBERS = {bool: r"bool", int: r"[iu](\d+|size)", float: r"b?f\d+"}
 
 
 def op(
@@ -86,8 +85,8 @@ def _signature(name: str, role: str, function: Callable[..., object]) -> inspect
 def _hint(parameter: inspect.Parameter) -> object:
     if not isinstance(parameter.annotation, RustType):
         return parameter.annotation
-    first = parameter.annotation.partition(" | ")[0]
-    return next((kind for kind, form in _RUST_NUMBERS.items() if re.fullmatch(form, first)), _EMPTY)
+    of_kernel = parameter.annotation.parameter
+    return (of_kernel and of_kernel.number_type) or _EMPTY
 
 
 def _positional(signature: inspect.Signature) -> list[inspect.Parameter]:

@@ -1,7 +1,7 @@
-//! Reads a kernel's arguments, and picks the instance that takes them.
+//! Reads a kernel's arguments.
 
 use ferrokern::Device;
-use ferrokern::untyped::kernel::{Argument, Kernel, Parameter};
+use ferrokern::untyped::kernel::{Argument, Call, Choice, Function, Kernel, Parameter};
 use ferrokern::untyped::{DynArray, ForeignMemory, ops};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
@@ -9,8 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
 
 use super::Object;
-use super::field::Field;
-use crate::errors::OrRaise;
+use crate::errors::{self, OrRaise};
 use crate::libraries::Purpose;
 use crate::operand::{Kind, Operand, Reading};
 use crate::sharing::Use;
@@ -101,76 +100,58 @@ pub fn about(py: Python<'_>, kernel: Kernel, error: PyErr) -> PyErr {
     }
 }
 
-/// The first of `instances` that takes `arguments`, and those as it takes them.
+/// The instance of `function` that takes `arguments`, and those as it takes them.
 pub fn read<'py>(
-    instances: &[Kernel],
+    function: &Function,
+    choices: &[Choice],
     arguments: &Bound<'py, PyTuple>,
     device: Option<Device>,
 ) -> PyResult<(Kernel, Vec<Given<'py>>)> {
-    let (py, first) = (arguments.py(), instances[0]);
-    let pairs = || arguments.iter().zip(&first.signature().parameters);
+    let (py, instances) = (arguments.py(), function.instances());
+    let pairs = arguments.iter().zip(&function.signature().parameters);
     // What does not depend on the instance is read once: an exchange with another library is slow.
-    let direct = pairs().enumerate().map(|(position, (object, parameter))| {
+    let direct = pairs.enumerate().map(|(position, (object, parameter))| {
         let has_fields = |it: &Kernel| it.signature().parameters[position].layout.is_some();
         read_directly(&object, parameter, instances.iter().any(has_fields), device)
     });
-    let direct = direct.collect::<PyResult<Vec<_>>>().map_err(|error| about(py, first, error))?;
+    let direct = direct.collect::<PyResult<_>>().map_err(|error| about(py, instances[0], error))?;
 
-    let takes_direct = |instance: &Kernel| {
-        let mut pairs = direct.iter().zip(&instance.signature().parameters);
-        pairs.all(|(given, parameter)| given.as_ref().is_none_or(|it| it.get().could_be(parameter)))
-    };
-    let mut refusal = None;
-    for (position, &instance) in instances.iter().enumerate() {
-        let parameters = &instance.signature().parameters;
-        if instances.len() > 1 && !takes_direct(&instance) {
-            continue;
-        }
-        let missing = || {
-            let pairs = arguments.iter().zip(parameters).zip(&direct);
-            pairs.filter_map(|(pair, given)| given.is_none().then_some(pair))
-        };
-        let converted = missing().map(|(object, parameter)| convert(&object, parameter, device));
-        let converted = match converted.collect::<PyResult<Vec<_>>>() {
-            Ok(converted) => converted,
-            Err(error) => {
-                refusal = refusal.or(Some(about(py, instance, error)));
-                continue;
-            }
-        };
-        let has_wrong_data = converted
-            .iter()
-            .zip(missing())
-            .any(|(given, (_, parameter))| !given.get().could_be(parameter));
-        // If no later one takes them either, the last one's launch says why.
-        if has_wrong_data && instances[position + 1..].iter().any(takes_direct) {
-            continue;
-        }
-        let mut converted = converted.into_iter();
-        let given = direct.into_iter().filter_map(|given| given.or_else(|| converted.next()));
-        return Ok((instance, given.collect()));
-    }
-    Err(refusal.unwrap_or_else(|| no_instance(instances, &direct)))
+    let call = Arguments { objects: arguments, direct, device };
+    let (instance, converted) = function.choose(choices, &call)?;
+    let mut converted = converted.into_iter();
+    let given = call.direct.into_iter().filter_map(|given| given.or_else(|| converted.next()));
+    Ok((instance, given.collect()))
 }
 
-fn no_instance(instances: &[Kernel], given: &[Option<Given<'_>>]) -> PyErr {
-    let parameters = |instance: &Kernel| instance.signature().parameters.iter();
-    let found = parameters(&instances[0]).zip(given).filter_map(|(parameter, given)| {
-        Some(format!("`{}` is {}", parameter.name, given.as_ref()?.get()))
-    });
-    let offered = instances.iter().map(|instance| {
-        let list: Vec<_> = parameters(instance)
-            .map(|parameter| format!("{}: {parameter}", parameter.name))
-            .collect();
-        format!("({})", list.join(", "))
-    });
-    let (name, found, offered) =
-        (&instances[0].signature().name, found.collect::<Vec<_>>(), offered.collect::<Vec<_>>());
-    PyTypeError::new_err(format!(
-        "kernel `{name}`: {}, and no instance takes that; they take {}",
-        found.join(", "),
-        offered.join(" or ")
-    ))
+/// A call's arguments while its instance is being chosen.
+struct Arguments<'a, 'py> {
+    objects: &'a Bound<'py, PyTuple>,
+    /// Those that could be read without knowing the instance.
+    direct: Vec<Option<Given<'py>>>,
+    device: Option<Device>,
+}
+
+impl<'py> Call for Arguments<'_, 'py> {
+    type Converted = Given<'py>;
+    type Error = PyErr;
+
+    fn argument(&self, position: usize) -> Option<Argument<'_>> {
+        self.direct[position].as_ref().map(Given::get)
+    }
+
+    fn convert(&self, instance: Kernel, position: usize) -> PyResult<Given<'py>> {
+        let parameter = &instance.signature().parameters[position];
+        convert(&self.objects.get_item(position)?, parameter, self.device)
+            .map_err(|error| about(self.objects.py(), instance, error))
+    }
+
+    fn converted(converted: &Self::Converted) -> Argument<'_> {
+        converted.get()
+    }
+
+    fn error(error: ferrokern::Error) -> PyErr {
+        errors::exception(error)
+    }
 }
 
 /// The argument, unless what to make of it depends on the parameter's exact type. `has_fields`
@@ -239,19 +220,8 @@ fn convert<'py>(
     device: Option<Device>,
 ) -> PyResult<Given<'py>> {
     numpy_arrays::refuse_masks(object, &parameter.name, 0)?;
-    let dtype = parameter.element.dtype().map(|dtype| dtype.name());
-    let facts = (
-        &parameter.name,
-        parameter.to_string(),
-        dtype,
-        parameter.size,
-        parameter.is_by_value(),
-        parameter.is_written(),
-        PyTuple::new(object.py(), &parameter.lengths)?,
-        parameter.layout.as_ref().map(Field),
-    );
-    let converted =
-        imported!(object.py(), "ferrokern._arguments", "convert")?.call1((object, facts))?;
+    let converted = imported!(object.py(), "ferrokern._arguments", "convert")?
+        .call1((object, super::parameter::Parameter(parameter)))?;
     match converted.cast::<PyBytes>() {
         Ok(bytes) => Ok(Given::Bytes(bytes.clone())),
         Err(_) => operand(Kind::of(&converted)?, &converted, parameter, device),

@@ -2,15 +2,18 @@
 
 mod arguments;
 mod field;
+mod keywords;
+mod parameter;
 
 use std::path::PathBuf;
 
 use arguments::Given;
 use ferrokern::untyped::kernel::{self, Dim3, LaunchConfig, Order};
 use ferrokern::untyped::ops::BuiltinCopier;
+use parameter::Parameter;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyBytes, PyList, PyTuple};
+use pyo3::types::{PyBool, PyBytes, PyDict, PyList, PyTuple};
 
 use crate::devices::{self, DeviceArgument};
 use crate::errors::{OrRaise, detached, type_name};
@@ -65,54 +68,63 @@ impl Module {
     }
 
     fn kernels(&self) -> Vec<Kernel> {
-        let all: Vec<_> = self.0.kernels().collect();
-        all.chunk_by(|a, b| a.signature().name == b.signature().name)
-            .map(|instances| Kernel(instances.into()))
-            .collect()
+        self.0.functions().into_iter().map(Kernel).collect()
     }
 }
 
-/// The instances of one function. There is at least one.
+/// A `#[kernel]` function with all of its instances.
 #[pyclass(module = "ferrokern._native", frozen)]
-struct Kernel(Vec<kernel::Kernel>);
+struct Kernel(kernel::Function);
 
 #[pymethods]
 impl Kernel {
     #[getter]
     fn name(&self) -> &'static str {
-        &self.0[0].signature().name
+        &self.0.signature().name
     }
 
     #[getter]
     fn doc(&self) -> &'static str {
-        &self.0[0].signature().doc
+        &self.0.signature().doc
     }
 
-    /// For each instance and parameter: its name, its type, and whether it may be written.
+    /// The parameters of each instance.
     #[getter]
-    fn instances(&self) -> Vec<Vec<(&'static str, String, bool)>> {
-        let describe = |parameter: &'static kernel::Parameter| {
-            (&*parameter.name, parameter.to_string(), parameter.is_written())
+    fn instances(&self) -> Vec<Vec<Parameter>> {
+        let signatures = self.0.instances().iter().map(|instance| instance.signature());
+        signatures.map(|signature| signature.parameters.iter().map(Parameter).collect()).collect()
+    }
+
+    /// Each generic constant, with the values that are listed for it.
+    #[getter]
+    fn constants<'py>(&self, py: Python<'py>) -> PyResult<Vec<(&'static str, Vec<Object<'py>>)>> {
+        let generics = self.0.signature().generics.iter().enumerate();
+        let constants = generics.filter(|(_, generic)| generic.value.is_some());
+        let listed = |position| {
+            self.0
+                .listed(position)
+                .into_iter()
+                .map(|it| keywords::to_python(py, it))
+                .collect::<PyResult<_>>()
         };
-        self.0
-            .iter()
-            .map(|instance| instance.signature().parameters.iter().map(describe).collect())
-            .collect()
+        constants.map(|(position, generic)| Ok((&*generic.name, listed(position)?))).collect()
     }
 
     /// For each instance: its registers and static shared bytes, if the default device is a GPU.
     fn resources(&self, py: Python<'_>) -> PyResult<Vec<(u32, u32)>> {
         let device = devices::default(py)?;
-        let each = self.0.iter().filter_map(|instance| instance.resources(device).transpose());
+        let each =
+            self.0.instances().iter().filter_map(|instance| instance.resources(device).transpose());
         detached(py, || each.map(|used| used.map(|it| (it.registers, it.shared_bytes))).collect())
     }
 
     /// `order` is for `sim`: 0 runs threads forward, 1 backward, and any other scatters them.
-    #[pyo3(signature = (arguments, *, grid=None, block=None, shared_bytes=None, stream=None, device=None, order=0))]
+    #[pyo3(signature = (arguments, keywords, /, grid=None, block=None, shared_bytes=None, stream=None, device=None, order=0))]
     #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn launch<'py>(
         &self,
         arguments: &Bound<'py, PyTuple>,
+        keywords: &Bound<'py, PyDict>,
         grid: Option<&Object<'py>>,
         block: Option<&Object<'py>>,
         shared_bytes: Option<&Object<'py>>,
@@ -121,7 +133,8 @@ impl Kernel {
         order: u64,
     ) -> PyResult<()> {
         let py = arguments.py();
-        self.0[0].check_count(arguments.len()).or_raise()?;
+        let choices = keywords::read(&self.0, keywords)?;
+        self.0.instances()[0].check_count(arguments.len()).or_raise()?;
         let mut config = LaunchConfig::new().order(match order {
             0 => Order::Forward,
             1 => Order::Backward,
@@ -137,7 +150,7 @@ impl Kernel {
             config = config.shared_bytes(self.count(bytes, "shared_bytes")? as usize);
         }
         let (stream, device) = self.placement(stream, devices::parse(device)?)?;
-        let (kernel, given) = arguments::read(&self.0, arguments, device)?;
+        let (kernel, given) = arguments::read(&self.0, &choices, arguments, device)?;
         arguments::check_swapped(kernel, &given)?;
         let chosen = call::choose_stream(py, given.iter().filter_map(Given::operand), device);
         let chosen = chosen.map_err(|error| arguments::about(py, kernel, error))?;
@@ -221,5 +234,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     crate::add_functions!(module, write_device_library);
     module.add_class::<Module>()?;
     module.add_class::<field::Field>()?;
+    module.add_class::<Parameter>()?;
     module.add_class::<Kernel>()
 }

@@ -173,6 +173,11 @@ impl Parameter {
         matches!(self.mode, Mode::Value | Mode::Constant)
     }
 
+    /// Whether the caller may pass no array at all, which the kernel gets as a null address.
+    pub fn takes_null(&self) -> bool {
+        matches!(self.mode, Mode::Pointer | Mode::PointerMut)
+    }
+
     /// Whether its element is no number: a struct, a tuple, an enum or a `char`.
     pub fn is_struct(&self) -> bool {
         matches!(self.element, Element::Struct | Element::Cell)

@@ -4,7 +4,7 @@ use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
-use crate::parameter::Parameter;
+use crate::{ConstValue, Generic, Parameter};
 
 /// The newest format. Every earlier one is still read.
 pub const FORMAT: u32 = 2;
@@ -21,8 +21,8 @@ pub struct Signature {
     pub symbol: String,
     /// The function's name, which the instances of a generic kernel share.
     pub name: String,
-    /// Each generic parameter, and a label for its value.
-    pub generics: Vec<(String, String)>,
+    /// Its generic arguments, in the order of their declaration.
+    pub generics: Vec<Generic>,
     /// The doc comment.
     pub doc: String,
     /// Whether the function is known not to be `unsafe`.
@@ -91,9 +91,19 @@ fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<
     match key {
         "name" => signature.name = name()?,
         "generic" => {
-            let (parameter, label) =
+            let (name, label) =
                 value.split_once(' ').ok_or("`generic` needs a name and a label")?;
-            signature.generics.push((parameter.into(), label.into()));
+            let value = ConstValue::from_label(label).filter(|_| format == 1);
+            signature.generics.push(Generic { name: name.into(), label: label.into(), value });
+        }
+        "const" => {
+            let &[name, ty, number] = &value.split_whitespace().collect::<Vec<_>>()[..] else {
+                return Err("`const` needs a name, a type and a number".into());
+            };
+            let generic = signature.generics.iter_mut().find(|generic| generic.name == name);
+            let value = ConstValue::from_header(ty, number);
+            generic.ok_or(format!("there is no generic parameter `{name}`"))?.value =
+                Some(value.ok_or(format!("`{number}` is not a value of `{ty}`"))?);
         }
         "doc" => signature.doc.extend([value, "\n"]),
         "max_block_threads" => signature.max_block_threads = Some(count()?),

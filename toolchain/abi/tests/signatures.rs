@@ -1,7 +1,7 @@
 //! The parser of signature headers, on good input and on mutations of it.
 
 use ferrokern_abi::signature::{header_for, parse};
-use ferrokern_abi::{DType, Element, FieldKind, Mode, Validity};
+use ferrokern_abi::{ConstValue, DType, Element, FieldKind, Mode, Validity};
 
 const FORMAT_1: &str = "\
 // ferrokern-ptx 1
@@ -92,6 +92,19 @@ fn a_kernel_may_read_its_position_unless_its_header_would_say_so() {
     assert!(reads_position(&header_for([("k", "a: f32")]).unwrap()));
     assert!(!reads_position(&format_2));
     assert!(reads_position(&format_2.replace("// end", "// reads_position\n// end")));
+}
+
+#[test]
+fn a_constant_has_a_value_in_either_format() {
+    let value = |header: &str| parse(header).map(|all| all.unwrap()[0].generics[0].value);
+    assert_eq!(value(FORMAT_1), Ok(None));
+    assert_eq!(value(&FORMAT_1.replace("T f32", "T 4")), Ok(Some(ConstValue::Int(4))));
+    let format_2 = |line| FORMAT_1.replace("ptx 1", "ptx 2").replace("min_arch sm_80", line);
+    assert_eq!(value(&format_2("const T i8 -4")), Ok(Some(ConstValue::Int(-4))));
+    assert_eq!(value(&format_2("const T bool 1")), Ok(Some(ConstValue::Bool(true))));
+    for line in ["const U i8 1", "const T char -1", "const T 1"] {
+        assert!(value(&format_2(line)).unwrap_err().contains("damaged"), "{line}");
+    }
 }
 
 #[test]

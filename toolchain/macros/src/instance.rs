@@ -43,7 +43,7 @@ pub fn instances(signature: &Signature, options: &Options) -> Result<Vec<Instanc
         let extend = |base: &Instance, value: &GenericArgument| {
             let mut instance = base.clone();
             instance.parameters.push(name.clone());
-            instance.labels.push(label(value));
+            instance.labels.push(distinct_label(value, values));
             instance.aliases.extend(quote!(#alias = #value;));
             instance
         };
@@ -58,6 +58,14 @@ pub fn instances(signature: &Signature, options: &Options) -> Result<Vec<Instanc
         }
         None => Ok(instances),
     }
+}
+
+/// A label has no sign, so where both `-1` and `1` are listed, the first is `minus_1`.
+fn distinct_label(argument: &GenericArgument, listed: &[GenericArgument]) -> String {
+    let plain = label(argument);
+    let is_shared = listed.iter().filter(|other| label(other) == plain).count() > 1;
+    let is_negative = argument.to_token_stream().to_string().starts_with('-');
+    if is_shared && is_negative { format!("minus_{plain}") } else { plain }
 }
 
 fn label(argument: &GenericArgument) -> String {

@@ -191,7 +191,13 @@ impl Kernel<'_> {
         // The link step takes the first line off, once it has sorted the instances by it.
         let head = format!("{} {position:06}\n{}", self.name, self.signature_head(instance));
         let lines = self.parameters.iter().map(|(name, _)| name.len() + 384);
+        let constants = || self.function.sig.generics.const_params();
+        let lines = lines.chain(constants().map(|constant| constant.ident.to_string().len() + 64));
         let capacity = head.len() + 256 + lines.sum::<usize>();
+        let constants = constants().map(|syn::ConstParam { ident, ty, .. }| {
+            let name = ident.to_string();
+            quote!(__text.constant::<#ty>(#name, #ident as i128);)
+        });
         let numbers = self.options.numbers.iter().map(|(name, value)| {
             let name = name.to_string();
             quote!(__text.number(#name, (#value) as u64);)
@@ -207,6 +213,7 @@ impl Kernel<'_> {
         quote! {
             const __SIGNATURE: #support::Text<#capacity> = {
                 let mut __text = #support::Text::new(#head);
+                #(#constants)*
                 #(#numbers)*
                 #(#parameters)*
                 __text

@@ -73,6 +73,7 @@ fn the_header_describes_the_kernel() {
         "min_arch sm_80",
         "doc Takes one of each.",
         r"doc Caf\u{e9} \u{5c} bar.",
+        "const N usize 3",
         "max_block_threads 64",
         "parameter count value 8 8 u64",
         "element usize",

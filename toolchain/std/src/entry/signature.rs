@@ -35,6 +35,12 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
         self.push(key).push(" ").push_number(value as usize).push("\n");
     }
 
+    /// Adds the line `const name type value`, for a generic constant of type `T`.
+    pub const fn constant<T>(&mut self, name: &str, value: i128) {
+        self.push("const ").push(name).push(" ").push(core::any::type_name::<T>());
+        self.push(if value < 0 { " -" } else { " " }).push_digits(value.unsigned_abs()).push("\n");
+    }
+
     /// Adds the line `parameter name mode size align type`, and those that say more of its element.
     pub const fn parameter<T>(&mut self, name: &str) {
         let (mode, data) = T::PASSING;
@@ -98,8 +104,12 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
     }
 
     const fn push_number(&mut self, number: usize) -> &mut Self {
+        self.push_digits(number as u128)
+    }
+
+    const fn push_digits(&mut self, number: u128) -> &mut Self {
         if number >= 10 {
-            self.push_number(number / 10);
+            self.push_digits(number / 10);
         }
         self.push_bytes(&[b'0' + (number % 10) as u8])
     }

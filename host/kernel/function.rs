@@ -1,0 +1,235 @@
+//! Chooses the instance of a `#[kernel]` function that a call runs.
+//!
+//! The constants that the call gives narrow the instances down, and the arguments' dtypes and
+//! shapes narrow them further. Among types that both leave open, the first listed is taken, which
+//! is how a Python float comes to be an `f32` or an `f64`. A constant is never guessed, since it
+//! changes what the kernel computes.
+
+use std::mem::discriminant;
+
+use super::{Argument, ConstValue, Generic, Kernel, Mode, Parameter, Signature};
+use crate::base::{Error, Result};
+
+/// A `#[kernel]` function with all of its instances. One that is not generic has exactly one.
+pub struct Function {
+    instances: Vec<Kernel>,
+    /// For each instance, the later ones that have the same types and may take the same arguments.
+    /// Finding them in advance spares a call the search when shapes always settle the constants.
+    rivals: Vec<Vec<Kernel>>,
+}
+
+/// A generic constant that a call gives: its position among the generic parameters, and its value.
+#[derive(Clone, Copy)]
+pub struct Choice(usize, ConstValue);
+
+/// The arguments of a call, of which some may not have a type yet. A Python list, for example,
+/// becomes an array of whichever dtype the instance takes.
+pub trait Call {
+    /// An argument that has been converted for one instance.
+    type Converted;
+    /// The caller's kind of error.
+    type Error;
+
+    /// The argument at `position`, unless it must be converted first.
+    fn argument(&self, position: usize) -> Option<Argument<'_>>;
+
+    /// Converts the argument at `position` for `instance`.
+    fn convert(
+        &self,
+        instance: Kernel,
+        position: usize,
+    ) -> std::result::Result<Self::Converted, Self::Error>;
+
+    /// A converted argument as a kernel takes it.
+    fn converted(converted: &Self::Converted) -> Argument<'_>;
+
+    /// One of our errors as one of the caller's.
+    fn error(error: Error) -> Self::Error;
+}
+
+impl Function {
+    pub(super) fn new(instances: &[Kernel]) -> Self {
+        let rivals = instances.iter().enumerate().map(|(position, instance)| {
+            let later = instances[position + 1..].iter().copied();
+            later.filter(|other| are_rivals(instance.signature(), other.signature())).collect()
+        });
+        Self { instances: instances.into(), rivals: rivals.collect() }
+    }
+
+    /// Its instances, in the order in which `#[kernel]` lists them. There is at least one.
+    pub fn instances(&self) -> &[Kernel] {
+        &self.instances
+    }
+
+    /// The first instance's signature. The doc comment and all names are the same in every one.
+    pub fn signature(&self) -> &'static Signature {
+        self.instances[0].signature()
+    }
+
+    /// The values that are listed for the generic parameter at `position`. A type has none.
+    pub fn listed(&self, position: usize) -> Vec<ConstValue> {
+        distinct(self.instances.iter().filter_map(|&instance| value_of(instance, position)))
+    }
+
+    /// Checks a keyword of a call. `value` is `None` for something that no constant can be, and
+    /// `shown` describes it in an error.
+    pub fn choice(
+        &self,
+        name: &str,
+        value: Option<ConstValue>,
+        shown: impl Fn() -> String,
+    ) -> Result<Choice> {
+        let (first, generics) = (self.instances[0], &self.signature().generics);
+        let Some(position) = generics.iter().position(|generic| generic.name == name) else {
+            return Err(Error::DType(first.says(format_args!("there is no keyword `{name}`"))));
+        };
+        let Some(example) = generics[position].value else {
+            return Err(Error::DType(first.says(format_args!(
+                "`{name}` is a type, so it follows from the arguments and cannot be given"
+            ))));
+        };
+        let is_listed = |&value: &ConstValue| {
+            self.instances.iter().any(|&instance| value_of(instance, position) == Some(value))
+        };
+        if let Some(value) = value.filter(is_listed) {
+            return Ok(Choice(position, value));
+        }
+        let message = first.says(format_args!(
+            "`{name}` is {}, but `#[kernel]` lists only {}",
+            shown(),
+            joined(self.listed(position), ", ")
+        ));
+        Err(match value.is_some_and(|value| discriminant(&value) == discriminant(&example)) {
+            true => Error::Invalid(message),
+            false => Error::DType(message),
+        })
+    }
+
+    /// The instance that has the constants `choices` and takes the arguments of `call`, which has
+    /// one for each parameter. With it come the arguments that were converted for it, in order.
+    pub fn choose<C: Call>(
+        &self,
+        choices: &[Choice],
+        call: &C,
+    ) -> std::result::Result<(Kernel, Vec<C::Converted>), C::Error> {
+        let is_chosen = |instance: Kernel| {
+            choices
+                .iter()
+                .all(|&Choice(position, value)| value_of(instance, position) == Some(value))
+        };
+        let chosen = || self.instances.iter().copied().filter(|&instance| is_chosen(instance));
+        // Where there is no choice, the launch says more exactly what is wrong with an argument.
+        let is_alone = chosen().nth(1).is_none();
+        let is_candidate =
+            |instance: Kernel| is_chosen(instance) && (is_alone || takes_typed(instance, call));
+
+        let mut refusal = None;
+        for (position, &instance) in self.instances.iter().enumerate() {
+            if !is_candidate(instance) {
+                continue;
+            }
+            match convert(instance, call) {
+                Ok((converted, true)) => {
+                    let rivals = self.rivals[position].iter().copied().filter(|&rival| {
+                        is_candidate(rival) && matches!(convert(rival, call), Ok((_, true)))
+                    });
+                    check_settled(instance, &rivals.collect::<Vec<_>>()).map_err(C::error)?;
+                    return Ok((instance, converted));
+                }
+                Ok(_) if self.instances[position + 1..].iter().any(|&it| is_candidate(it)) => {}
+                // No instance takes them, and the launch of this last one says why.
+                Ok((converted, false)) => return Ok((instance, converted)),
+                Err(error) => refusal = refusal.or(Some(error)),
+            }
+        }
+        Err(refusal.unwrap_or_else(|| C::error(self.no_instance(chosen(), call))))
+    }
+
+    fn no_instance(&self, chosen: impl Iterator<Item = Kernel>, call: &impl Call) -> Error {
+        let parameters = self.signature().parameters.iter().enumerate();
+        let found = parameters.filter_map(|(position, parameter)| {
+            Some(format!("`{}` is {}", parameter.name, call.argument(position)?))
+        });
+        let offered = distinct(chosen.map(|instance| format!("({})", instance.declared())));
+        Error::DType(self.instances[0].says(format_args!(
+            "{}, and no instance takes that; they take {}",
+            joined(found, ", "),
+            joined(offered, " or ")
+        )))
+    }
+}
+
+fn value_of(instance: Kernel, position: usize) -> Option<ConstValue> {
+    instance.signature().generics.get(position)?.value
+}
+
+/// Whether `instance` takes the arguments that need no conversion.
+fn takes_typed(instance: Kernel, call: &impl Call) -> bool {
+    instance.signature().parameters.iter().enumerate().all(|(position, parameter)| {
+        call.argument(position).is_none_or(|argument| argument.could_be(parameter))
+    })
+}
+
+/// The other arguments as converted for `instance`, and whether it takes them.
+fn convert<C: Call>(
+    instance: Kernel,
+    call: &C,
+) -> std::result::Result<(Vec<C::Converted>, bool), C::Error> {
+    let (mut all, mut is_taken) = (Vec::new(), true);
+    for (position, parameter) in instance.signature().parameters.iter().enumerate() {
+        if call.argument(position).is_none() {
+            let converted = call.convert(instance, position)?;
+            is_taken &= C::converted(&converted).could_be(parameter);
+            all.push(converted);
+        }
+    }
+    Ok((all, is_taken))
+}
+
+/// Fails, and names the constants in which they differ, if `rivals` take a call as `instance` does.
+fn check_settled(instance: Kernel, rivals: &[Kernel]) -> Result<()> {
+    if rivals.is_empty() {
+        return Ok(());
+    }
+    let generics = instance.signature().generics.iter().enumerate();
+    let open = generics.filter_map(|(position, Generic { name, .. })| {
+        let all = [instance].into_iter().chain(rivals.iter().copied());
+        let values = distinct(all.filter_map(|it| value_of(it, position)));
+        (values.len() > 1).then(|| format!("`{name}` (one of {})", joined(values, ", ")))
+    });
+    Err(Error::DType(instance.says(format_args!(
+        "the arguments do not settle {}, so the call must give that by keyword",
+        joined(open, " and ")
+    ))))
+}
+
+/// Whether two instances differ only in constants, and some arguments may suit both.
+fn are_rivals(a: &Signature, b: &Signature) -> bool {
+    let generics = || a.generics.iter().zip(&b.generics);
+    generics().all(|(a, b)| a.value.is_some() || a.label == b.label)
+        && generics().any(|(a, b)| a.value != b.value)
+        && !a.parameters.iter().zip(&b.parameters).any(|(a, b)| are_exclusive(a, b))
+}
+
+/// Whether it is certain that no argument suits both parameters.
+fn are_exclusive(a: &Parameter, b: &Parameter) -> bool {
+    let is_comparable = !a.takes_null()
+        && a.mode == b.mode
+        && a.element.dtype().is_some()
+        && a.lengths.len() == b.lengths.len();
+    is_comparable && (a.lengths != b.lengths || (a.mode == Mode::View && a.rank != b.rank))
+}
+
+fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut found = Vec::new();
+    for item in items {
+        if !found.contains(&item) {
+            found.push(item);
+        }
+    }
+    found
+}
+
+fn joined(items: impl IntoIterator<Item: ToString>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}

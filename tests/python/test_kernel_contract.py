@@ -1,0 +1,107 @@
+"""What a kernel's signature tells a caller, and how a call chooses an instance."""
+
+import inspect
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ferrokern as fk
+from support.kernels import KERNELS, ramp, refused, zeros
+
+
+@pytest.fixture(scope="module")
+def kernels():
+    return fk.load(KERNELS / "contract.rs")
+
+
+class TestConstants:
+    @pytest.mark.parametrize("shift", [1, 4, np.int8(4)])
+    def test_a_keyword_chooses_the_instance(self, kernels, device, shift):
+        out = zeros(6)
+        kernels.shift(ramp(6), out, R=shift, device=device)
+        assert out.tolist() == np.roll(ramp(6), -shift).tolist()
+
+    @pytest.mark.parametrize("x", [ramp(6), [1.0] * 6], ids=["array", "list"])
+    def test_one_that_is_not_settled_is_named(self, kernels, x):
+        out = zeros(6)
+        with refused(TypeError, "shift", "R", "1, 4", "keyword"):
+            kernels.shift(x, out)
+        assert not out.any()
+
+    def test_only_those_that_are_open_are_named(self, kernels):
+        out = np.zeros((1, 3), np.int64)
+        with pytest.raises(TypeError, match=r"settle `STEP` \(one of -1, 1, 1000\) and `TWICE`"):
+            kernels.fill(out)
+        with pytest.raises(TypeError, match=r"settle `TWICE` \(one of false, true\), so"):
+            kernels.fill(out, STEP=1)
+
+    @pytest.mark.parametrize("step", [-1, 1, 1000])
+    @pytest.mark.parametrize("twice", [False, True, np.True_])
+    def test_the_arrays_settle_some_and_keywords_the_rest(self, kernels, device, step, twice):
+        for out in np.zeros((1, 2), np.int32), np.zeros((2, 3), np.int64):
+            kernels.fill(out, TWICE=twice, STEP=step, device=device)
+            assert (out == step * (1 + int(twice))).all()
+
+    def test_a_list_settles_one(self, kernels, device):
+        out = np.zeros(1, np.uint64)
+        for count in 2, 3:
+            kernels.count_weights([0.5] * count, out, device=device)
+            assert out.item() == count
+
+    def test_a_character(self, kernels, device):
+        out = np.zeros(1, np.uint32)
+        kernels.spell(out, LETTER="z", device=device)
+        assert out.item() == ord("z")
+
+    def test_one_that_is_given_must_agree_with_the_arrays(self, kernels):
+        out = np.zeros((1, 3), np.int32)
+        with refused(TypeError, "fill", "out", "1, 3", "i32; 2"):
+            kernels.fill(out, D=2, STEP=1, TWICE=False)
+        kernels.fill(out, D=3, STEP=1, TWICE=False)
+        assert out.all()
+
+    @pytest.mark.parametrize(
+        ("value", "error"),
+        [(2, ValueError), (-4, ValueError), (4.0, TypeError), (True, TypeError), (None, TypeError)],
+    )
+    def test_a_value_that_is_not_listed(self, kernels, value, error):
+        with pytest.raises(error, match=f"`shift`: `R` is {value}, .* lists only 1, 4"):
+            kernels.shift(ramp(6), zeros(6), R=value)
+
+    def test_a_keyword_that_is_no_constant(self, kernels):
+        with refused(TypeError, "shift", "no keyword", "radius"):
+            kernels.shift(ramp(6), zeros(6), radius=4)
+        with refused(TypeError, "fill", "T", "is a type"):
+            kernels.fill(np.zeros((1, 2), np.int32), T=np.int32)
+
+    def test_inspect_shows_the_listed_values(self, kernels):
+        constant = inspect.signature(kernels.shift).parameters["R"]
+        assert (constant.kind, constant.annotation) == (constant.KEYWORD_ONLY, "1 | 4")
+
+    def test_a_graph_keeps_the_choice(self, kernels, device):
+        x, out = fk.asarray(ramp(6), device=device), fk.zeros(6, "float32", device=device)
+        with fk.Graph() as graph:
+            kernels.shift(x, out, R=4)
+        graph.replay()
+        assert out.numpy().tolist() == [5, 6, 1, 2, 3, 4]
+
+    def test_the_race_check_takes_them(self, kernels):
+        fk.testing.assert_race_free(kernels.shift, ramp(6), zeros(6), R=4, block=2)
+        with refused(ValueError, "R"):
+            fk.testing.assert_race_free(kernels.shift, ramp(6), zeros(6), R=3)
+
+    def test_a_pickle_has_every_instance(self, kernels, device):
+        out = zeros(6)
+        pickle.loads(pickle.dumps(kernels.shift))(ramp(6), out, R=4, device=device)
+        assert out[0] == 5
+
+    def test_a_stored_kernel_of_format_1_has_them(self, device):
+        stored = Path(__file__).with_name("stored") / "format_1_constants.pickle"
+        fill, out = pickle.loads(stored.read_bytes()).fill, np.zeros(1, np.int32)
+        assert fill.ptx.startswith("// ferrokern-ptx 1\n")
+        fill(out, R=4, NEGATE=True, device=device)
+        assert out.item() == -4
+        with refused(TypeError, "fill", "NEGATE"):
+            fill(out, R=4)

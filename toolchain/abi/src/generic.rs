@@ -1,0 +1,55 @@
+//! The generic arguments of one instance of a kernel.
+
+use alloc::string::String;
+use core::fmt;
+
+/// One generic parameter, and what an instance has for it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Generic {
+    /// The parameter's name, such as `T`.
+    pub name: String,
+    /// The argument as it appears in the instance's symbol, such as `f32`.
+    pub label: String,
+    /// The value of a `const` parameter. A type has none.
+    pub value: Option<ConstValue>,
+}
+
+/// The value of a `const` generic parameter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConstValue {
+    /// A `bool`.
+    Bool(bool),
+    /// An integer of any type.
+    Int(i128),
+    /// A `char`.
+    Char(char),
+}
+
+impl ConstValue {
+    /// From a header's `TYPE NUMBER`, where the number is the value cast to `i128`.
+    pub(crate) fn from_header(ty: &str, number: &str) -> Option<Self> {
+        let number: i128 = number.parse().ok()?;
+        Some(match ty {
+            "bool" => Self::Bool(number != 0),
+            "char" => Self::Char(char::from_u32(number.try_into().ok()?)?),
+            _ => Self::Int(number),
+        })
+    }
+
+    /// Format 1 has only labels. That of a literal is its value, and no type has such a name.
+    pub(crate) fn from_label(label: &str) -> Option<Self> {
+        label.parse().map(Self::Int).ok().or_else(|| label.parse().map(Self::Bool).ok())
+    }
+}
+
+/// The value as a Rust literal.
+impl fmt::Display for ConstValue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bool(value) => write!(f, "{value}"),
+            Self::Int(value) => write!(f, "{value}"),
+            Self::Char(value) => write!(f, "{value:?}"),
+        }
+    }
+}
