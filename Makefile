@@ -20,7 +20,7 @@ test: build $(VENV)/.has-test
 lint: build $(VENV)/.has-lint
 	cargo fmt --all --check
 	rustfmt --check --edition 2024 toolchain/builder/linker/main.rs toolchain/builder/libcuda/lib.rs \
-		$$(find examples tests python/ferrokern -name target -prune -o -name '*.rs' -print)
+		$$(find benches examples tests -name target -prune -o -name '*.rs' -print)
 	$(RUN) cargo clippy --release --workspace --all-targets --features ndarray -- -D warnings
 	clippy-driver --edition 2024 --emit metadata --out-dir target -D warnings \
 		-D clippy::undocumented_unsafe_blocks toolchain/builder/linker/main.rs
@@ -47,8 +47,9 @@ package:
 	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && \
 		cargo package --workspace --target-dir "$$folder"
 
-bench: build
-	$(RUN) ferrokern bench
+# The test group has the peers PyTorch and Triton. Pass flags as in ARGS="--only 'matmul-*'".
+bench: build $(VENV)/.has-test
+	$(RUN) python -m benches $(ARGS)
 
 dist: $(VENV)/.has-demo
 	rm -rf dist

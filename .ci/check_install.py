@@ -18,7 +18,7 @@ import numpy as np
 import ferrokern as fk
 
 assert fk.__file__.startswith(sys.prefix), fk.__file__
-for name in "py.typed", "_native.pyi", "_template/pyproject.toml.in", "_bench/examples/heat.rs":
+for name in "py.typed", "_native.pyi", "_template/pyproject.toml.in":
     assert (importlib.resources.files(fk) / name).is_file(), name
 
 kernels = fk.load(source='''
@@ -67,6 +67,7 @@ def check(installer: str, requirement: str) -> None:
             run(programs / "pip", "install", "--quiet", "--no-cache-dir", requirement)
         run(programs / "ferrokern", "setup")
         run(programs / "ferrokern", "doctor")
+        run(programs / "ferrokern", "bench", "--quick")
         # A kernel that is new to the cache proves that this installation can compile.
         run(programs / "python", "-c", USE.replace("NUMBER", str(int.from_bytes(os.urandom(2)))))
 

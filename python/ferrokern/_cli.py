@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import ferrokern as fk
-from ferrokern import _bench, _doctor, _native
+from ferrokern import _doctor, _native
 from ferrokern._new import write_project
 
 FAILED = 1
@@ -68,10 +68,16 @@ def build_parser() -> argparse.ArgumentParser:
     bench = commands.add_parser(
         "bench",
         help="time ferrokern against PyTorch, CuPy or NumPy",
-        description="Times ferrokern against PyTorch, CuPy or NumPy, and checks its results. "
-        "A wrong result gives status 1; a missed target is only shown.",
+        description="Times the built-in functions against PyTorch, CuPy or NumPy, and checks "
+        "their results. A wrong result gives status 1.",
         allow_abbrev=False,
     )
+    add_bench_flags(bench)
+    bench.set_defaults(run=run_bench)
+    return parser
+
+
+def add_bench_flags(bench: argparse.ArgumentParser) -> None:
     bench.add_argument("--device", metavar="D", help="cuda, cuda:N, cpu or sim")
     bench.add_argument(
         "--only",
@@ -81,7 +87,7 @@ def build_parser() -> argparse.ArgumentParser:
         default=[],
         help="run the rows whose id matches a pattern, as in 'matmul-*'",
     )
-    bench.add_argument("--quick", action="store_true", help="small sizes, no targets (sim: always)")
+    bench.add_argument("--quick", action="store_true", help="use small sizes, as sim always does")
     bench.add_argument("--json", metavar="FILE", type=Path, help="also write the results to FILE")
     bench.add_argument(
         "--plot", metavar="FILE", type=Path, help="also draw the ratios, as .svg or .png"
@@ -93,8 +99,6 @@ def build_parser() -> argparse.ArgumentParser:
         type=Path,
         help="measure nothing: take the results that --json wrote to FILE",
     )
-    bench.set_defaults(run=run_bench)
-    return parser
 
 
 def run_doctor(arguments: argparse.Namespace) -> int:
@@ -128,26 +132,25 @@ def run_new(arguments: argparse.Namespace) -> int:
 
 
 def run_bench(arguments: argparse.Namespace) -> int:
-    if arguments.saved is not None and (arguments.device is not None or arguments.quick):
-        raise ValueError("--from measures nothing, so it takes neither --device nor --quick")
-    _bench.check_outputs(arguments.json, arguments.plot)
-    if arguments.saved is None:
-        report = _bench.run(arguments.device, arguments.only, arguments.quick)
-    else:
-        report = _bench.read(arguments.saved, arguments.only)
-    _bench.publish(report, arguments.json, arguments.plot)
-    return 0 if report.passed else FAILED
+    from ferrokern import _bench  # The other commands should not pay for this import.
+
+    return 0 if _bench.run(arguments) else FAILED
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
+    return run_command(f"ferrokern {arguments.command}", arguments)
+
+
+def run_command(name: str, arguments: argparse.Namespace) -> int:
+    """Calls `arguments.run`, and turns an expected error into a message and an exit status."""
     try:
         status: int = arguments.run(arguments)
     except (ValueError, OSError, fk.CudaError) as error:
-        print(f"ferrokern {arguments.command}: error: {error}", file=sys.stderr)
+        print(f"{name}: error: {error}", file=sys.stderr)
         return BAD_INPUT
     except fk.CompileError as error:
-        print(f"ferrokern {arguments.command}: error: {error}", file=sys.stderr)
+        print(f"{name}: error: {error}", file=sys.stderr)
         return FAILED
     except KeyboardInterrupt:
         return INTERRUPTED

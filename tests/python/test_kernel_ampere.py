@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ferrokern as fk
-from ferrokern._bench.peaks import arch_in_use
+from benches.peaks import arch_in_use
 from support.compare import assert_same
 from support.dtypes import random_values
 

@@ -1,29 +1,88 @@
-"""The usual row: one call, checked, then timed against the peers on the same data."""
+"""Checks one call, and then times it against the peers on the same data."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import gc
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import ferrokern as fk
 from ferrokern._bench import timing
-from ferrokern._bench.checks import find_problem, poison_like
-from ferrokern._bench.libraries import Library, find_referee
-from ferrokern._bench.row import OURS, Bench, Result, Unit
-from ferrokern._bench.work import Work
+from ferrokern._bench.checks import find_problem
+from ferrokern._bench.peers import Peer
+from ferrokern._bench.result import OURS, Result, Unit, one_line, optional_peer
+from ferrokern._bench.work import Call, Work
 
 NO_BFLOAT16 = "left out: bfloat16 data needs the ml_dtypes package"
+
+
+class Row(Protocol):
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def title(self) -> str: ...
+
+    def measure(self, bench: "Bench", result: Result) -> None: ...
+
+
+@dataclass(frozen=True)
+class Bench:
+    """The state of one run, which every row is given."""
+
+    device: str
+    peers: Sequence[Peer]
+    quick: bool
+    rows: Sequence[Row] = ()
+    results: dict[str, Result] = field(default_factory=dict)
+
+    def measure(self, row: Row) -> Result:
+        result = Result(row.id, row.title)
+        try:
+            row.measure(self, result)
+        except Exception as error:  # The other rows are still worth having.
+            result.record_check(one_line(error))
+        self.results[row.id] = result
+        return result
+
+    def time(
+        self,
+        calls: Mapping[str, tuple[Call, Call]],
+        result: Result,
+        unit: Unit,
+        schedule: timing.Schedule = timing.FULL,
+    ) -> None:
+        """Times each library's call, which is paired with the function that waits for it."""
+        schedule = timing.QUICK if self.quick else schedule
+        on_cpu = not self.quick and not any(peer.on_gpu for peer in self.peers)
+        samplers = {
+            name: timing.samples(call, synchronize, schedule.batch_seconds, on_cpu).__next__
+            for name, (call, synchronize) in calls.items()
+        }
+        result.record_times(timing.interleave(samplers, schedule, result.notes), unit)
+
+    def synchronize(self) -> None:
+        fk.synchronize(self.device)
+
+    def release_memory(self) -> None:
+        gc.collect()
+        # After a fault on the device these calls fail too, and the row has already reported it.
+        with suppress(Exception):
+            fk.empty_cache(self.device)  # This goes first, since it may release a peer's array.
+            for peer in self.peers:
+                peer.release_memory()
 
 
 @dataclass(frozen=True)
 class Comparison:
     id: str
     work: Work
-    target: float | None = None
-    unit: Unit | None = None  # The work's throughput, unless given.
+    unit: Unit | None = None  # The default is the work's throughput.
     remark: str = ""
+    only_peer: str | None = None
     schedule: timing.Schedule = timing.FULL
-    has_hardware_limit: bool = True
 
     @property
     def title(self) -> str:
@@ -31,67 +90,47 @@ class Comparison:
 
     def measure(self, bench: Bench, result: Result) -> None:
         work = self.work
-        result.target = self.target if bench.has_intended_peers else None
-        referee = find_referee(bench.peers, work.dtype)
-        if referee is None:
+        # This library makes the data and the reference.
+        library = next((p for p in [*bench.peers, Peer()] if p.can_make(work.dtype)), None)
+        if library is None:
             result.notes.append(NO_BFLOAT16)
             return
-        trial = Trial(work, bench.device, referee)
-        result.record_check(trial.find_problem())
 
-        schedule = timing.QUICK if bench.quick else self.schedule
-        batches = partial(
-            timing.Batches,
-            batch_seconds=schedule.batch_seconds,
-            on_cpu=not bench.quick and not any(peer.on_gpu for peer in bench.peers),
-        )
-        samplers = {OURS: batches(trial.our_call(), partial(fk.synchronize, bench.device))}
+        def our_copy(array: Any) -> Any:
+            """A kernel that overwrote its operands must not change the reference too."""
+            if work.on_host:
+                return library.to_host(array).copy()
+            return fk.asarray(array, device=bench.device, copy=True)
+
+        stored = [library.random(shape, work.dtype) for shape in work.shapes]
+        operands = work.view([our_copy(x) for x in stored])
+        options = {**work.our_options, **({"device": bench.device} if work.on_host else {})}
+        call = work.bind(fk, operands, **options)
+        check = partial(find_problem, work, library, work.view(stored))
+        found = library.asarray(call())
+        if not (problem := check(found)):
+            # A new result may reuse memory that already holds right values. So run once more, into
+            # an output that is filled with a value that no right result has.
+            is_integer = work.dtype == "int32" or work.function == "argmax"
+            found = our_copy(library.module.full_like(found, -(2**31) if is_integer else math.nan))
+            work.bind(fk, operands, **options, out=found)()
+            problem = check(library.asarray(found))
+            problem = problem and f"with out=, {problem}"
+        del found
+        result.record_check(problem)
+
+        calls = {OURS: (call, bench.synchronize)}
         for peer in bench.peers:
-            try:
-                if work.is_for(peer.name) and peer.supports(work):
-                    samplers[peer.name] = batches(trial.peer_call(peer), peer.synchronize)
-            except Exception as error:
-                result.record_lost_peer(peer.name, error)
-        seconds = timing.interleave(samplers, schedule, result.record_lost_peer)
-        result.record_times(seconds, self.unit or work.throughput)
+            can_run = work.function != "matmul" or work.dtype in peer.matmul_dtypes
+            if can_run and self.only_peer in (None, peer.name):
+                with optional_peer(peer.name, result.notes):
+                    if work.on_host:
+                        call = partial(call_with_copies, work, peer, operands)
+                    else:
+                        call = work.bind(peer.module, work.view([peer.asarray(x) for x in stored]))
+                    calls[peer.name] = (call, peer.synchronize)
+        bench.time(calls, result, self.unit or work.throughput, self.schedule)
 
 
-class Trial:
-    """One draw of random operands, and each library's call on them."""
-
-    def __init__(self, work: Work, device: str, referee: Library) -> None:
-        self.work, self.device, self.referee = work, device, referee
-        self.stored = [referee.random(shape, work.dtype) for shape in work.shapes]
-        self.our_operands = work.view([self.to_ours(x) for x in self.stored])
-
-    def to_ours(self, array: Any) -> Any:
-        if self.work.on_host:
-            return self.referee.to_host(array).copy()
-        # A copy, so that a kernel which damages its operands cannot change the reference too.
-        return fk.asarray(array, device=self.device, copy=True)
-
-    def our_call(self, **options: Any) -> Callable[[], Any]:
-        if self.work.on_host:
-            options["device"] = self.device
-        return self.work.bind(fk, self.our_operands, **self.work.our_options, **options)
-
-    def peer_call(self, peer: Library) -> Callable[[], Any]:
-        if self.work.on_host:
-            return partial(call_through_device, self.work, peer, self.our_operands)
-        return self.work.bind(peer.module, self.work.view([peer.adopt(x) for x in self.stored]))
-
-    def find_problem(self) -> str | None:
-        """Checks the call as it is timed, then into a poisoned `out`, where a gap must show."""
-        check = partial(find_problem, self.work, self.referee, self.work.view(self.stored))
-        allocated = self.referee.adopt(self.our_call()())
-        if problem := check(allocated):
-            return problem
-        out = self.to_ours(poison_like(self.work, self.referee, allocated))
-        del allocated
-        self.our_call(out=out)()
-        problem = check(self.referee.adopt(out))
-        return problem and f"with out=, {problem}"
-
-
-def call_through_device(work: Work, peer: Library, operands: Sequence[Any]) -> Any:
-    return peer.to_host(work.bind(peer.module, [peer.adopt(x) for x in operands])())
+def call_with_copies(work: Work, peer: Peer, operands: Sequence[Any]) -> Any:
+    return peer.to_host(work.bind(peer.module, [peer.asarray(x) for x in operands])())

@@ -1,87 +1,107 @@
-"""All that a run has found, and its form as JSON."""
+"""The results of a run, as a table, a plot or JSON."""
 
 import json
 import math
-from dataclasses import asdict, dataclass
+import platform
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, is_dataclass
 from pathlib import Path
 from types import UnionType
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
 
-from ferrokern._bench.machine import Machine
-from ferrokern._bench.row import Result
+import ferrokern as fk
+from ferrokern import _native
+from ferrokern._bench import plot
+from ferrokern._bench.comparison import Bench
+from ferrokern._bench.result import Result
 
-T = TypeVar("T")
-
-JSON_FORMAT = 1
+JSON_FORMAT = 2  # Format 1 only has more keys, so the same code reads both.
 
 
 @dataclass(frozen=True)
 class Report:
-    machine: Machine
-    results: list[Result]
-    hardware_limits: dict[str, float]  # Bytes or operations per second.
+    version: str
+    python: str
+    device: str
+    description: str
+    peers: dict[str, str]
+    quick: bool
     notes: list[str]
+    rows: Sequence[Result]
 
-    @property
-    def passed(self) -> bool:
-        return all(result.check != "failed" for result in self.results)
+    @classmethod
+    def of(cls, bench: Bench, notes: list[str]) -> Self:
+        versions = {peer.name: str(peer.module.__version__) for peer in bench.peers}
+        machine = platform.python_version(), bench.device, _native.describe(bench.device)
+        rows = [bench.results[row.id] for row in bench.rows]
+        return cls(fk.__version__, *machine, versions, bench.quick, notes, rows)
 
-    @property
-    def float32_remark(self) -> str | None:
-        """Whoever sees these rows' figures should be told how they are reached."""
-        on_hopper = "(sm_90," in self.machine.description
-        if on_hopper and any(result.work.startswith("matmul float32") for result in self.results):
-            return "By default, a large float32 matmul is six bfloat16 products on tensor cores."
-        return None
+    def heading(self) -> list[str]:
+        peers = ", ".join(f"{name} {version}" for name, version in self.peers.items())
+        lines = [
+            f"ferrokern {self.version} on {self.device}: {self.description}",
+            f"Against {peers}. The ratio is the fastest peer's time over ours.",
+        ]
+        if any(" x " in row.work and "matmul" in row.work for row in self.rows):
+            lines.append("A matmul's sizes are M x N x K.")
+        if "(sm_90," in self.description and any("matmul float32" in r.work for r in self.rows):
+            lines.append(
+                "By default, a large float32 matmul is six bfloat16 products on tensor cores."
+            )
+        if self.quick:
+            lines.append("These are quick sizes: the figures say little about speed.")
+        return lines
+
+    def table(self) -> str:
+        peers = [name for row in self.rows for name in row.peers]
+        rows = [row.cells([*self.peers, *peers]) for row in self.rows]
+        columns = []
+        for name in filter(lambda name: any(row[name] for row in rows), rows[0]):
+            cells = [name, *(row[name] or "-" for row in rows)]
+            align = str.ljust if name in ("id", "work", "unit", "check") else str.rjust
+            columns.append([align(cell, max(map(len, cells))) for cell in cells])
+        lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
+        notes = [f"{row.id}: {note}" for row in self.rows for note in row.notes]
+        return "\n".join([*self.heading(), "", *lines, "", *self.notes, *notes]).rstrip()
+
+    def draw(self) -> Any:
+        return plot.draw("\n".join(self.heading()), self.rows)
+
+    def write(self, path: Path) -> None:
+        text = json.dumps({"format": JSON_FORMAT, **asdict(self)}, indent=2, ensure_ascii=False)
+        path.write_text(text + "\n", encoding="utf-8")
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            document = json.loads(path.read_text(encoding="utf-8-sig"))
+            if document["format"] not in (1, JSON_FORMAT):
+                raise ValueError(
+                    f"its format is {document['format']!r}; a later release may read it"
+                )
+            if not document["rows"]:
+                raise ValueError("it has no rows")
+            report: Self = parse(document, cls, "the file")
+        except (ValueError, TypeError, KeyError) as error:
+            why = f"it has no {error}" if isinstance(error, KeyError) else error
+            raise ValueError(f"{path} is not what `ferrokern bench --json` writes: {why}") from None
+        return report
 
 
-def as_json(report: Report) -> str:
-    document = {
-        "format": JSON_FORMAT,
-        **asdict(report.machine),
-        "hardware_limits": report.hardware_limits,
-        "notes": report.notes,
-        "rows": [{**asdict(result), "met": result.met} for result in report.results],
-    }
-    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
-
-
-def read_json(path: Path) -> Report:
-    try:
-        document = json.loads(path.read_text(encoding="utf-8-sig"))
-        if document["format"] != JSON_FORMAT:
-            raise ValueError(f"its format is {document['format']!r}, and not {JSON_FORMAT}")
-        if not document["rows"]:
-            raise ValueError("it has no rows")
-        parts = {
-            "machine": from_fields(Machine, document),
-            "results": [from_fields(Result, row) for row in document["rows"]],
-        }
-        return from_fields(Report, {"hardware_limits": {}, **document, **parts})
-    except (ValueError, TypeError, KeyError) as error:
-        why = f"it has no {error}" if isinstance(error, KeyError) else error
-        raise ValueError(f"{path} is not what `ferrokern bench --json` writes: {why}") from None
-
-
-def from_fields(kind: type[T], values: dict[str, Any]) -> T:
-    """Other keys are passed over, since a later release may add some."""
-    hints = {name: hint for name, hint in get_type_hints(kind).items() if name in values}
-    for name, hint in hints.items():
-        if not has_type(values[name], hint):
-            raise ValueError(f"{name!r} cannot be {values[name]!r}")
-    return kind(**{name: values[name] for name in hints})
-
-
-def has_type(value: Any, hint: Any) -> bool:
+def parse(value: Any, hint: Any, name: str) -> Any:
+    """Converts a JSON value to the type `hint`, and ignores keys that the type does not have."""
     origin, arguments = get_origin(hint), get_args(hint)
-    if origin is Literal:
-        return value in arguments
     if origin is UnionType:
-        return any(has_type(value, choice) for choice in arguments)
-    if origin is list:
-        return isinstance(value, list) and all(has_type(item, arguments[0]) for item in value)
-    if origin is dict:
-        return isinstance(value, dict) and all(has_type(v, arguments[1]) for v in value.values())
-    if hint is float:
-        return isinstance(value, int | float) and math.isfinite(value)
-    return isinstance(value, hint)
+        return None if value is None else parse(value, arguments[0], name)
+    if isinstance(hint, type) and is_dataclass(hint) and isinstance(value, dict):
+        hints = get_type_hints(hint)
+        return hint(**{key: parse(value[key], hints[key], key) for key in hints if key in value})
+    if origin in (list, Sequence) and isinstance(value, list):
+        return [parse(item, arguments[0], name) for item in value]
+    if origin is dict and isinstance(value, dict):
+        return {key: parse(item, arguments[1], name) for key, item in value.items()}
+    is_number = hint is float and isinstance(value, int | float) and math.isfinite(value)
+    is_listed = origin is Literal and value in arguments
+    if is_number or is_listed or (hint in (str, bool) and isinstance(value, hint)):
+        return value
+    raise ValueError(f"{name!r} cannot be {value!r}")

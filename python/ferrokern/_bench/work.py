@@ -9,36 +9,38 @@ from typing import Any
 
 import numpy as np
 
-from ferrokern._bench.row import Unit
+from ferrokern._bench.result import Unit
 
 Shape = tuple[int, ...]
+Call = Callable[[], Any]
 
 ITEM_SIZES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8, "int32": 4}
-REDUCTIONS = {"sum", "argmax"}
+EPSILONS = {"float16": 2**-10, "bfloat16": 2**-7, "float32": 2**-23, "float64": 2**-52, "int32": 0}
 
 
 @dataclass(frozen=True)
 class Work:
-    function: str  # Its name in ferrokern, NumPy, PyTorch and CuPy alike.
+    function: str  # It has this name in ferrokern, NumPy, PyTorch and CuPy alike.
     dtype: str
-    shapes: Sequence[Shape]
+    shapes: Sequence[Shape]  # As the operands are stored, before any is transposed.
     options: Mapping[str, Any] = field(default_factory=dict)
     our_options: Mapping[str, Any] = field(default_factory=dict)
-    transposed: int | None = None  # Which operand is passed as `.T`.
-    as_operator: bool = False  # `a + b` in place of `add(a, b)`.
-    on_host: bool = False  # Operands and result are NumPy arrays, so copies are timed too.
-    only_peer: str | None = None
-
-    def is_for(self, peer: str) -> bool:
-        return self.only_peer in (None, peer)
+    transposed: int | None = None  # The index of an operand that is passed as `.T`.
+    as_operator: bool = False  # Call `a + b` instead of `add(a, b)`.
+    on_host: bool = False  # Operands and result are NumPy arrays, so the copies are timed too.
 
     def view(self, stored: Sequence[Any]) -> list[Any]:
         return [x.T if index == self.transposed else x for index, x in enumerate(stored)]
 
-    def bind(self, module: Any, operands: Sequence[Any], **options: Any) -> Callable[[], Any]:
+    def bind(self, module: Any, operands: Sequence[Any], **options: Any) -> Call:
         if self.as_operator and "out" not in options:
             return partial(getattr(operator, self.function), *operands)
         return partial(getattr(module, self.function), *operands, **self.options, **options)
+
+    def elementwise_reference(self, xp: Any, *operands: Any) -> tuple[Any, Any]:
+        """The result for float64 operands, and the documented bound on each element's error."""
+        exact = getattr(xp, self.function)(*operands)
+        return exact, {"add": 0.5, "exp": 3}[self.function] * EPSILONS[self.dtype] * abs(exact)
 
     @property
     def viewed_shapes(self) -> list[Shape]:
@@ -46,64 +48,43 @@ class Work:
 
     @property
     def result_shape(self) -> Shape:
-        shapes = self.viewed_shapes
+        a, b = self.viewed_shapes[0], self.viewed_shapes[-1]
         if self.function == "matmul":
-            a, b = shapes
-            return (*np.broadcast_shapes(a[:-2], b[:-2]), a[-2], b[-1])
-        if self.function in REDUCTIONS:
+            return (*a[:-1], b[-1])
+        if self.function in ("sum", "argmax"):
             axis = self.options.get("axis")
-            return () if axis is None else shapes[0][:axis] + shapes[0][axis + 1 :]
-        return np.broadcast_shapes(*shapes)
+            return () if axis is None else a[:axis] + a[axis + 1 :]
+        return np.broadcast_shapes(*self.viewed_shapes)
+
+    def bytes_of(self, *shapes: Shape) -> int:
+        return sum(map(math.prod, shapes)) * ITEM_SIZES[self.dtype]
 
     @property
-    def operand_bytes(self) -> int:
-        return sum(math.prod(shape) for shape in self.shapes) * ITEM_SIZES[self.dtype]
-
-    @property
-    def result_bytes(self) -> int:
-        return math.prod(self.result_shape) * ITEM_SIZES[self.dtype]
-
-    @property
-    def operations(self) -> int:
-        """Of a matmul, where a multiply-add is two."""
+    def matmul_operations(self) -> int:
         return 2 * math.prod(self.result_shape) * self.viewed_shapes[0][-1]
 
     @property
     def throughput(self) -> Unit:
-        """Arithmetic for matmul; otherwise each operand read once and the result written once."""
-        if self.function == "matmul":
-            return Unit("TOP/s" if self.dtype == "int32" else "TFLOP/s", 1e12, self.operations)
-        return Unit("GB/s", 1e9, self.operand_bytes + self.result_bytes)
+        """Counts a matmul's arithmetic, or else one pass over each operand and the result."""
+        if self.function != "matmul":
+            return Unit("GB/s", 1e9, self.bytes_of(*self.shapes, self.result_shape))
+        return Unit("TOP/s" if self.dtype == "int32" else "TFLOP/s", 1e12, self.matmul_operations)
 
     @property
     def title(self) -> str:
-        sizes = self.sizes_title()
-        options = [
-            f"{name}={value}" for name, value in {**self.options, **self.our_options}.items()
-        ]
+        if self.function == "matmul":
+            *batch, m, n, k = *self.result_shape, self.viewed_shapes[0][-1]
+            sizes = f"{m}³" if m == n == k else f"{m} x {n} x {k}"
+            sizes += f", batch of {math.prod(batch)}" if batch else ""
+            sizes += "" if self.transposed is None else f", {'AB'[self.transposed]} transposed"
+        else:
+            each = [
+                shape_title(s) + ".T" * (i == self.transposed) for i, s in enumerate(self.shapes)
+            ]
+            sizes = " + ".join(dict.fromkeys(each))
+        options = [f"{key}={value}" for key, value in {**self.options, **self.our_options}.items()]
         words = " ".join([self.function, self.dtype, sizes, *options])
         return f"{words}, NumPy in and out" if self.on_host else words
-
-    def sizes_title(self) -> str:
-        if self.function == "matmul":
-            return self.product_title()
-        titles = [
-            shape_title(shape) + (".T" if index == self.transposed else "")
-            for index, shape in enumerate(self.shapes)
-        ]
-        if len(set(titles)) == 1:
-            return titles[0]
-        return (" + " if self.function == "add" else ", ").join(titles)
-
-    def product_title(self) -> str:
-        *batch, m, n = self.result_shape
-        k = self.viewed_shapes[0][-1]
-        parts = [f"{m}³" if m == n == k else f"{m} x {n} x {k}"]
-        if batch:
-            parts.append(f"batch of {math.prod(batch)}")
-        if self.transposed is not None:
-            parts.append(f"{'AB'[self.transposed]} transposed")
-        return ", ".join(parts)
 
 
 def shape_title(shape: Shape) -> str:

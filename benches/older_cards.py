@@ -1,0 +1,52 @@
+"""Rows that run the kernels for cards before Hopper, on whichever card there is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from benches.processes import call_in_new_process
+from ferrokern._bench.comparison import Bench, Comparison
+from ferrokern._bench.peers import find_peers
+from ferrokern._bench.result import Result
+
+ARCH = 80
+
+
+@dataclass(frozen=True)
+class OnOlderCard:
+    """Runs a comparison in a new process, because FERROKERN_ARCH is read only once."""
+
+    comparison: Comparison
+
+    @property
+    def id(self) -> str:
+        return self.comparison.id
+
+    @property
+    def title(self) -> str:
+        return f"{self.comparison.title} (FERROKERN_ARCH=sm_{ARCH})"
+
+    def measure(self, bench: Bench, result: Result) -> None:
+        if self.id not in bench.results:
+            # Importing the peers takes longer than a row, so one process runs all such rows.
+            pending = [
+                row.comparison
+                for row in bench.rows
+                if isinstance(row, OnOlderCard) and row.id not in bench.results
+            ]
+            peer_names = [peer.name for peer in bench.peers]
+            measure_pending = partial(measure_here, pending, bench.device, bench.quick, peer_names)
+            bench.results.update(call_in_new_process(measure_pending, FERROKERN_ARCH=f"sm_{ARCH}"))
+        vars(result).update(vars(bench.results[self.id]), work=self.title)
+
+
+def measure_here(
+    rows: Sequence[Comparison], device: str, quick: bool, expected_peers: Sequence[str]
+) -> dict[str, Result]:
+    peers, notes = find_peers(device)
+    lost_peers = [note for note in notes if note.startswith(tuple(expected_peers))]
+    bench = Bench(device, peers, quick)
+    for row in rows:
+        bench.measure(row).notes += lost_peers
+        bench.release_memory()
+    return bench.results

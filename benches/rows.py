@@ -1,0 +1,59 @@
+"""Every row, in the order of the table. The ids must stay as they are."""
+
+from collections.abc import Sequence
+
+from benches.compiling import CacheHit, Compile
+from benches.examples import example_rows
+from benches.leaks import MemoryGrowth
+from benches.older_cards import OnOlderCard
+from benches.startup import FirstCall, NewProcess
+from benches.sweep import Mean, sweep_rows
+from benches.tensor_calls import tensor_rows
+from benches.training import TrainingMemory, TrainingTime
+from benches.user_kernels import user_kernel_rows
+from ferrokern._bench.comparison import Comparison, Row
+from ferrokern._bench.peers import is_gpu
+from ferrokern._bench.rows import FLOATS, add, built_in_rows, matmul, select
+from ferrokern._bench.work import Work
+
+
+def all_rows(device: str, quick: bool) -> list[Row]:
+    rows: list[Row] = [*built_in_rows(device, quick)]
+    if device != "cpu":
+        rows += [*older_card_rows(quick), *sweep_rows(quick), *user_kernel_rows(quick)]
+        rows += [*example_rows(quick), NewProcess("new-process")]
+    if is_gpu(device):
+        rows += [*tensor_rows(quick), *training_rows(quick), *first_call_rows(quick)]
+    operations = 400 if quick else 100_000
+    return [*rows, Compile("compile"), CacheHit("cache-hit"), MemoryGrowth("memory", operations)]
+
+
+def older_card_rows(quick: bool) -> list[Row]:
+    return [
+        OnOlderCard(Comparison(f"sm80-{name}", matmul(FLOATS[name], 32 if quick else 4096)))
+        for name in ("bf16", "f16", "f32")
+    ]
+
+
+def training_rows(quick: bool) -> list[Row]:
+    size = 64 if quick else 4096
+    return [TrainingTime("train", size), TrainingMemory("train-memory", size)]
+
+
+def first_call_rows(quick: bool) -> list[Row]:
+    # The full sizes are large enough to get the same kernels as the largest arrays.
+    vector, n = ((2**12,), 64) if quick else ((2**22,), 2048)
+    return [
+        FirstCall("first-add", add(vector, vector)),
+        FirstCall("first-sum", Work("sum", "float32", [vector])),
+        FirstCall("first-matmul-bf16", matmul("bfloat16", n)),
+        FirstCall("first-matmul-f32", matmul("float32", n)),
+    ]
+
+
+def select_rows(device: str, quick: bool, patterns: Sequence[str]) -> list[Row]:
+    """Returns the rows that match, and for each mean among them, the rows that it averages."""
+    rows = all_rows(device, quick)
+    means = [row for row in select(rows, patterns, "this device") if isinstance(row, Mean)]
+    part_ids = [part_id for mean in means for part_id in mean.part_ids]
+    return select(rows, [*patterns, *part_ids], "this device") if patterns else rows

@@ -1,0 +1,95 @@
+"""Rows for small, odd, thin, batched and transposed products, and their geometric mean."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import geometric_mean
+from typing import NamedTuple
+
+from ferrokern._bench.comparison import Bench, Comparison, Row
+from ferrokern._bench.result import Result
+from ferrokern._bench.rows import FLOATS
+from ferrokern._bench.timing import FULL
+from ferrokern._bench.work import Shape, Work
+
+PEER = "PyTorch"
+BRIEF = FULL._replace(min_seconds=0.3)
+
+
+class Product(NamedTuple):
+    m: int
+    n: int
+    k: int
+    batch: Shape = ()
+    transposed: int | None = None
+
+    def work(self, dtype: str) -> Work:
+        viewed = [(*self.batch, self.m, self.k), (*self.batch, self.k, self.n)]
+        stored = [s[::-1] if index == self.transposed else s for index, s in enumerate(viewed)]
+        return Work("matmul", dtype, stored, transposed=self.transposed)
+
+
+# Each entry has the full size, and then the size for a quick run.
+PRODUCTS = {
+    "256": (Product(256, 256, 256), Product(4, 4, 4)),
+    "512": (Product(512, 512, 512), Product(8, 8, 8)),
+    "1024": (Product(1024, 1024, 1024), Product(16, 16, 16)),
+    "2048": (Product(2048, 2048, 2048), Product(24, 24, 24)),
+    "1000x776x520": (Product(1000, 776, 520), Product(20, 12, 10)),
+    "4097": (Product(4097, 4097, 4097), Product(17, 17, 17)),
+    "16x4096x4096": (Product(16, 4096, 4096), Product(2, 32, 32)),
+    "1x8192x8192": (Product(1, 8192, 8192), Product(1, 32, 32)),
+    "128x128x65536": (Product(128, 128, 65536), Product(4, 4, 64)),
+    "8192x3072x768": (Product(8192, 3072, 768), Product(32, 24, 8)),
+    "batch": (Product(128, 128, 128, batch=(256,)), Product(4, 4, 4, batch=(2,))),
+    "4096-at": (Product(4096, 4096, 4096, transposed=0), Product(16, 16, 16, transposed=0)),
+    "4096-bt": (Product(4096, 4096, 4096, transposed=1), Product(16, 16, 16, transposed=1)),
+}
+
+
+def sweep_rows(quick: bool) -> list[Row]:
+    rows: list[Row] = []
+    for short_dtype in ("bf16", "f32", "f64"):
+        dtype = FLOATS[short_dtype]
+        parts = [
+            Comparison(
+                f"sweep-{short_dtype}-{name}",
+                (small if quick else full).work(dtype),
+                only_peer=PEER,
+                schedule=BRIEF,
+            )
+            for name, (full, small) in PRODUCTS.items()
+        ]
+        title = f"matmul {dtype}, geometric mean of {len(parts)} shapes"
+        rows += [*parts, Mean(f"sweep-{short_dtype}-mean", title, [part.id for part in parts])]
+    return rows
+
+
+@dataclass(frozen=True)
+class Mean:
+    """The geometric mean of earlier rows. If any of them is missing, there is no mean."""
+
+    id: str
+    title: str
+    part_ids: Sequence[str]
+
+    def measure(self, bench: Bench, result: Result) -> None:
+        parts = [bench.results[part_id] for part_id in self.part_ids]
+        if failed := [part.id for part in parts if part.check == "failed"]:
+            result.record_check(f"there is no mean, since {', '.join(failed)} failed")
+            return
+        if any(part.ours is None for part in parts):
+            result.notes.append("left out: some of its rows were left out")
+            return
+        result.record_check(None)
+        result.unit = parts[0].unit
+        result.ours = mean_of_all([part.ours for part in parts])
+        result.ratio = mean_of_all([part.ratio for part in parts])
+        if peer_figure := mean_of_all([part.peers.get(PEER) for part in parts]):
+            result.peers = {PEER: peer_figure}
+        elif any(part.peers for part in parts):
+            result.notes.append(f"{PEER} is left out: it is missing from some of the rows")
+
+
+def mean_of_all(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return geometric_mean(known) if len(known) == len(values) else None

@@ -1,1 +1,0 @@
-../../../../examples/option_price.rs
