@@ -16,7 +16,7 @@ pub enum Argument<'a> {
     Bytes(&'a [u8]),
     /// For anything by value, from a launcher whose types have been checked.
     Typed(&'a Value),
-    /// For a raw pointer.
+    /// For a raw pointer, or an `Option` of a slice or a `View`.
     Null,
 }
 

@@ -61,7 +61,7 @@ impl Kernel {
     }
 
     /// Its parameters as Rust declares them: `x: &[f32], out: Output<f32>`.
-    fn declared(self) -> String {
+    pub fn declared(self) -> String {
         let parameters = self.signature().parameters.iter();
         let list: Vec<_> =
             parameters.map(|parameter| format!("{}: {parameter}", parameter.name)).collect();

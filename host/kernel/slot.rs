@@ -62,6 +62,7 @@ impl Slot {
             (1, _) => format!(", with at least 1 axis{before}"),
             (rank, _) => format!(", with {rank} axes{before}"),
         };
+        let or_none = if parameter.takes_null() { ", or None" } else { "" };
         let misfit = match argument {
             Argument::Array(array) => arrays::misfit(parameter, array.dtype()),
             _ => None,
@@ -72,7 +73,7 @@ impl Slot {
                  fields, or their bytes as rows of uint8"
             )),
             None => self.says(format_args!(
-                "is `{parameter}`, which takes {needs}{axes}, but got {argument}"
+                "is `{parameter}`, which takes {needs}{axes}{or_none}, but got {argument}"
             )),
         })
     }
@@ -95,7 +96,9 @@ impl Slot {
             }
             (Argument::Array(array), true) if array.is_host() => self.small_array(array, copier),
             (Argument::Array(array), false) => self.array(stream, array),
-            (Argument::Null, _) if parameter.takes_null() => Ok(value(&[0; 8])),
+            (Argument::Null, _) if parameter.takes_null() => {
+                Ok(value(&SmallVec::<[u8; 64]>::from_elem(0, parameter.launch_sizes().sum())))
+            }
             _ => Err(self.wrong_type(argument)),
         }
     }

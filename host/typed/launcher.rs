@@ -3,6 +3,7 @@
 use once_cell::race::OnceBox;
 use smallvec::SmallVec;
 
+use super::access::Writable;
 use super::between_replays;
 use crate::base::Result;
 use crate::kernel::launch::Value;
@@ -25,6 +26,7 @@ use crate::typed::array::Array;
 /// |---|---|
 /// | `&[T]`, `View<T, N>`, `&T`, `*const T` | `&Array<T>` |
 /// | `Output<T, N>`, `Rows<T>`, `PerRow<T>`, `*mut T`, a slice of atomics | `&mut Array<T>` |
+/// | `Option<&[T]>`, `Option<View<T, N>>` | `Some(&array)` or `None` |
 /// | a number, or an array of them | the same |
 /// | a struct | the type of that name beside the macro, which must be a [`KernelStruct`] |
 /// | a tuple or a generic struct | its bytes |
@@ -111,6 +113,36 @@ pub enum Passed<'a> {
     Value(Value),
     /// By its address.
     Array(&'a DynArray),
+    /// No array, for an `Option`.
+    Null,
+}
+
+/// An array of any type. Launchers take an optional array as a trait object, because with a generic
+/// parameter in its place, a plain `None` would need a type annotation.
+pub trait AnyArray: sealed::Sealed {}
+
+/// An `Array<T>` or a view of one.
+pub trait ArrayOf<T>: AnyArray {}
+
+/// An `Array<T>` or a view that can write one.
+pub trait WritableArrayOf<T>: AnyArray {}
+
+impl<T, A> AnyArray for Array<T, A> {}
+impl<T, A> ArrayOf<T> for Array<T, A> {}
+impl<T, A: Writable> WritableArrayOf<T> for Array<T, A> {}
+
+mod sealed {
+    use super::{Array, DynArray};
+
+    pub trait Sealed {
+        fn untyped(&self) -> &DynArray;
+    }
+
+    impl<T, A> Sealed for Array<T, A> {
+        fn untyped(&self) -> &DynArray {
+            &self.untyped
+        }
+    }
 }
 
 impl<'a> Passed<'a> {
@@ -130,10 +162,16 @@ impl<'a> Passed<'a> {
         Self::Array(&array.untyped)
     }
 
+    /// An array, or none.
+    pub fn optional(array: Option<&'a (impl AnyArray + ?Sized)>) -> Self {
+        array.map_or(Self::Null, |array| Self::Array(array.untyped()))
+    }
+
     fn argument(&self) -> Argument<'_> {
         match self {
             Self::Value(value) => Argument::Typed(value),
             Self::Array(array) => Argument::Array(array),
+            Self::Null => Argument::Null,
         }
     }
 }

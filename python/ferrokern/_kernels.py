@@ -100,8 +100,11 @@ def _signature(native: _native.Kernel) -> inspect.Signature:
         annotation = RustType(" | ".join(dict.fromkeys(it.type_name for it in choices)))
         annotation.parameter = choices[0]
         parameters[name] = inspect.Parameter(
-            name, inspect.Parameter.POSITIONAL_ONLY, annotation=annotation
+            name, inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=annotation
         )
+        if name != choices[0].name:
+            # It cannot go by that name, and so neither can any before it.
+            parameters = {n: p.replace(kind=p.POSITIONAL_ONLY) for n, p in parameters.items()}
     for name, values in native.constants:
         if _is_free(name) and name not in parameters:
             # The default is `...`, since a constant is left out where the arguments settle it.

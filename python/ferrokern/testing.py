@@ -46,7 +46,7 @@ def time(
     return float(np.median([end.seconds_since(start) for start, end in itertools.pairwise(stamps)]))
 
 
-def assert_race_free(kernel: Kernel, *arguments: Any, **launch: Any) -> None:
+def assert_race_free(kernel: Kernel, /, *arguments: Any, **launch: Any) -> None:
     """Raise AssertionError if the order of threads or blocks changes the kernel's results.
 
     The kernel runs on "sim" in several orders, on copies of the arguments. `launch` takes the
@@ -58,19 +58,26 @@ def assert_race_free(kernel: Kernel, *arguments: Any, **launch: Any) -> None:
     """
     if not isinstance(kernel, Kernel):
         raise TypeError(f"`kernel` must be a kernel from fk.load, not {type(kernel).__name__}")
-    parameters = kernel._native.instances[0]
-    written = {i: parameter.name for i, parameter in enumerate(parameters) if parameter.is_written}
-    on_host = [_on_host(argument) for argument in arguments]
-    keywords = {name: value for name, value in launch.items() if name not in LAUNCH_OPTIONS}
     options = {name: value for name, value in launch.items() if name in LAUNCH_OPTIONS}
     options |= {"device": "sim", "stream": None}
+    keywords = [name for name in launch if name not in LAUNCH_OPTIONS]
+    # An argument's key is its position or its name, whichever way it was given.
+    on_host: dict[int | str, Any] = {i: _on_host(argument) for i, argument in enumerate(arguments)}
+    on_host |= {name: _on_host(launch[name]) for name in keywords}
+    written: dict[int | str, str] = {
+        i if i < len(arguments) else parameter.name: parameter.name
+        for i, parameter in enumerate(kernel._native.instances[0])
+        if parameter.is_written
+    }
 
-    def run(order: int) -> list[Any]:
-        copies = [
-            value.copy() if i in written and isinstance(value, np.ndarray) else value
-            for i, value in enumerate(on_host)
-        ]
-        kernel._native.launch(tuple(copies), keywords, order=order, **options)
+    def run(order: int) -> dict[int | str, Any]:
+        copies = {
+            key: value.copy() if key in written and isinstance(value, np.ndarray) else value
+            for key, value in on_host.items()
+        }
+        by_position = tuple(copies[i] for i in range(len(arguments)))
+        by_name = {name: copies[name] for name in keywords}
+        kernel._native.launch(by_position, by_name, order=order, **options)
         return copies
 
     first = run(_ORDERS[0])
@@ -81,8 +88,8 @@ def assert_race_free(kernel: Kernel, *arguments: Any, **launch: Any) -> None:
             raise AssertionError(
                 f"kernel `{kernel.__name__}` has a race: in one order, {panic}"
             ) from panic
-        for i, name in written.items():
-            if first[i] is not None and (difference := _difference(first[i], other[i])):
+        for key, name in written.items():
+            if first[key] is not None and (difference := _difference(first[key], other[key])):
                 raise AssertionError(
                     f"kernel `{kernel.__name__}` has a race: `{name}` depends on the order of its "
                     f"threads. {difference}"

@@ -1,5 +1,8 @@
 //! What a signature tells a caller.
 
+use core::ops::{Add, Mul};
+
+use ferrokern_std::atomic::{AtomicU32, Ordering::Relaxed};
 use ferrokern_std::prelude::*;
 
 #[kernel(R = [1, 4])]
@@ -32,5 +35,52 @@ pub fn count_weights<const N: usize>(weights: [f32; N], out: Output<usize>) {
 pub fn spell<const LETTER: char>(out: Output<u32>) {
     for (_, slot) in out {
         *slot = LETTER.into();
+    }
+}
+
+#[kernel(T = [f32, f64])]
+pub fn affine<T: Plain + Add<Output = T> + Mul<Output = T>>(
+    x: &[T],
+    scale: Option<View<T, 1>>,
+    bias: Option<&[T]>,
+    out: Output<T>,
+) {
+    for (i, slot) in out {
+        let scaled = scale.map_or(x[i], |scale| x[i] * scale[[i]]);
+        *slot = bias.map_or(scaled, |bias| scaled + bias[i]);
+    }
+}
+
+#[repr(C)]
+pub struct Point {
+    x: f32,
+    y: f32,
+}
+
+/// Sums what is there, and counts the launch if it can.
+#[kernel]
+pub fn survey(
+    points: Option<&[Point]>,
+    grid_points: Option<View<Point, 2>>,
+    mask: Option<&[bool]>,
+    launches: Option<&[AtomicU32]>,
+    out: Output<[f32; 3]>,
+) {
+    for (_, slot) in out {
+        slot[0] = points.map_or(-1.0, |all| all.iter().map(|point| point.x).sum());
+        slot[1] = grid_points.map_or(-1.0, |all| all.get([0, 0]).map_or(0.0, |point| point.y));
+        slot[2] = mask.map_or(-1.0, |all| all.iter().map(|&is_set| f32::from(is_set)).sum());
+        if let Some(launches) = launches {
+            launches[0].fetch_add(1, Relaxed);
+        }
+    }
+}
+
+type Pixel = [u8; 3];
+
+#[kernel]
+pub fn count_pixels(block: usize, image: &[Pixel], out: Output<usize>) {
+    for (_, slot) in out {
+        *slot = image.len() / block;
     }
 }

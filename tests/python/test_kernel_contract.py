@@ -105,3 +105,83 @@ class TestConstants:
         assert out.item() == -4
         with refused(TypeError, "fill", "NEGATE"):
             fill(out, R=4)
+
+
+class TestNames:
+    def test_arguments_go_by_name_in_any_order(self, kernels, device):
+        first, second = zeros(6), zeros(6)
+        kernels.shift(ramp(6), R=4, out=first, device=device)
+        kernels.shift(out=second, R=4, x=ramp(6), device=device)
+        assert first.tolist() == second.tolist() == [5, 6, 1, 2, 3, 4]
+
+    def test_one_that_is_given_twice(self, kernels):
+        with refused(TypeError, "shift", "x", "by position and by name"):
+            kernels.shift(ramp(6), x=ramp(6), out=zeros(6), R=1)
+
+    def test_those_that_are_missing_are_named(self, kernels):
+        with pytest.raises(TypeError, match=r"`affine`.*got 2, and none for `scale`, `bias`$"):
+            kernels.affine(ramp(6), out=zeros(6))
+
+    def test_a_launch_keyword_is_never_an_argument(self, kernels, device):
+        image, out = np.zeros((8, 3), np.uint8), np.zeros(1, np.uint64)
+        kernels.count_pixels(2, image=image, out=out, block=32, device=device)
+        assert out.item() == 4
+        with refused(TypeError, "count_pixels", "block", "goes by position"):
+            kernels.count_pixels(block=2, image=image, out=out)
+        assert str(inspect.signature(kernels.count_pixels)).startswith("(block_: usize, /, image:")
+
+    def test_the_race_check_copies_an_output_that_goes_by_name(self, kernels):
+        out = zeros(6)
+        fk.testing.assert_race_free(kernels.shift, ramp(6), out=out, R=1)
+        assert not out.any()
+
+    def test_errors_have_types_as_they_were_written(self, kernels):
+        image, out = np.zeros((8, 3), np.uint8), np.zeros(1, np.uint64)
+        with pytest.raises(TypeError, match=r"`image` is `&\[Pixel\]`, .* uint8 .* \(3,\)"):
+            kernels.count_pixels(1, ramp(8, 3), out)
+        with pytest.raises(TypeError, match="`block` is `usize`, but got str"):
+            kernels.count_pixels("1", image, out)
+        with pytest.raises(OverflowError, match="`block` is `usize`"):
+            kernels.count_pixels(-1, image, out)
+
+
+class TestOptions:
+    @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+    @pytest.mark.parametrize("has_scale", [False, True])
+    @pytest.mark.parametrize("has_bias", [False, True])
+    def test_an_array_or_none(self, kernels, device, dtype, has_scale, has_bias):
+        x, out = ramp(5).astype(dtype), np.zeros(5, dtype)
+        scale = fk.asarray(x, device=device)[::-1] if has_scale else None
+        kernels.affine(x, scale, bias=10 * x if has_bias else None, out=out, device=device)
+        assert out.tolist() == (x * (x[::-1] if has_scale else 1) + 10 * x * has_bias).tolist()
+
+    def test_an_empty_array_is_not_none(self, kernels, device):
+        out = zeros(1, 3)
+        kernels.survey(None, None, None, None, out, device=device)
+        assert out.tolist() == [[-1, -1, -1]]
+        kernels.survey(zeros(0, 2), zeros(0, 0, 2), np.zeros(0, bool), None, out, device=device)
+        assert out.tolist() == [[0, 0, 0]]
+
+    def test_structs_bools_and_atomics(self, kernels, device):
+        points, mask = [{"y": 2, "x": 1}, {"y": 4, "x": 3}], np.uint8([255, 0, 2]).view(bool)
+        launches, out = np.zeros(1, np.uint32), zeros(1, 3)
+        kernels.survey(points, [points], mask, launches, out, device=device)
+        assert (out.tolist(), launches.item()) == ([[4, 2, 2]], 1)
+
+    def test_none_in_a_graph(self, kernels, device):
+        x, out = fk.asarray(ramp(3), device=device), fk.zeros(3, "float32", device=device)
+        with fk.Graph() as graph:
+            kernels.affine(x, None, x, out)
+        graph.replay()
+        assert out.numpy().tolist() == [2, 4, 6]
+
+    def test_an_array_is_checked_like_any_other(self, kernels):
+        out = zeros(1, 3)
+        with pytest.raises(TypeError, match=r"`mask` is `Option<&\[bool\]>`, .* bool, or None"):
+            kernels.survey(None, None, ramp(3), None, out)
+        with refused(ValueError, "out", "overlap", "bias"):
+            kernels.affine(ramp(3), None, out, out)
+
+    def test_none_is_refused_for_other_arrays(self, kernels):
+        with refused(TypeError, "affine", "x", "None"):
+            kernels.affine(None, None, None, zeros(3))

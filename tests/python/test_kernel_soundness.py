@@ -143,6 +143,8 @@ BODIES = {
 PARAMETERS = {
     "View<'static, f32, 2>": OUTLIVES,
     "Output<'static, f32, 2>": OUTLIVES,
+    "Option<&'static [f32]>": OUTLIVES,
+    "Option<View<'static, f32, 2>>": OUTLIVES,
     "Rows<'static, f32>": OUTLIVES,
     "PerRow<'static, f32>": OUTLIVES,
     "View<Cell<f32>, 1>": INSIDE,
@@ -153,6 +155,9 @@ PARAMETERS = {
     "Output<AtomicU32, 2>": INSIDE,
     "Rows<&f32>": INSIDE,
     "PerRow<&f32>": INSIDE,
+    "Option<Output<f32>>": INSIDE,
+    "Option<&[&f32]>": INSIDE,
+    "Option<View<AtomicU32, 1>>": INSIDE,
     "Row<f32>": INSIDE,
     "Zip<Output<f32>, Output<f32>, 1>": INSIDE,
     "Aligned<Output<f32>>": INSIDE,

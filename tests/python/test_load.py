@@ -266,9 +266,9 @@ def test_help_on_a_module_lists_its_kernels(affine):
     assert "count_up(" in text
 
 
-def test_inspect_sees_arguments_by_position_and_launch_keywords():
+def test_inspect_sees_arguments_and_launch_keywords():
     parameters = inspect.signature(fk.load(source=SAXPY).saxpy).parameters.values()
-    positional = [p.name for p in parameters if p.kind == p.POSITIONAL_ONLY]
+    positional = [p.name for p in parameters if p.kind == p.POSITIONAL_OR_KEYWORD]
     keywords = {p.name: p.default for p in parameters if p.kind == p.KEYWORD_ONLY}
     assert positional == ["a", "x", "y", "out"]
     assert keywords == dict.fromkeys(["grid", "block", "stream", "device"]) | {"shared_bytes": 0}

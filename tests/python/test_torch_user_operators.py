@@ -259,3 +259,11 @@ def test_a_kernels_constant_is_chosen_with_partial(place):
     kernel = fk.load(KERNELS / "contract.rs").shift
     shift = op(next(NAMES), partial(kernel, R=4), outputs=lambda x: torch.empty_like(x))
     assert shift(torch.arange(6.0, device=place)).tolist() == [4, 5, 0, 1, 2, 3]
+
+
+def test_a_kernels_option_is_an_optional_tensor(place):
+    kernel = fk.load(KERNELS / "contract.rs").affine
+    affine = op(next(NAMES), kernel, outputs=lambda x, scale, bias: torch.empty_like(x))
+    x = torch.arange(3.0, device=place)
+    assert affine(x, None, x).tolist() == [0, 2, 4]
+    assert affine(x, x, None).tolist() == [0, 1, 4]

@@ -86,6 +86,8 @@ def _hint(parameter: inspect.Parameter) -> object:
     if not isinstance(parameter.annotation, RustType):
         return parameter.annotation
     of_kernel = parameter.annotation.parameter
+    if of_kernel and of_kernel.is_optional:
+        return torch.Tensor | None
     return (of_kernel and of_kernel.number_type) or _EMPTY
 
 

@@ -133,8 +133,7 @@ impl Kernel {
         order: u64,
     ) -> PyResult<()> {
         let py = arguments.py();
-        let choices = keywords::read(&self.0, keywords)?;
-        self.0.instances()[0].check_count(arguments.len()).or_raise()?;
+        let (arguments, choices) = keywords::read(&self.0, arguments, keywords)?;
         let mut config = LaunchConfig::new().order(match order {
             0 => Order::Forward,
             1 => Order::Backward,
@@ -150,7 +149,7 @@ impl Kernel {
             config = config.shared_bytes(self.count(bytes, "shared_bytes")? as usize);
         }
         let (stream, device) = self.placement(stream, devices::parse(device)?)?;
-        let (kernel, given) = arguments::read(&self.0, &choices, arguments, device)?;
+        let (kernel, given) = arguments::read(&self.0, &choices, &arguments, device)?;
         arguments::check_swapped(kernel, &given)?;
         let chosen = call::choose_stream(py, given.iter().filter_map(Given::operand), device);
         let chosen = chosen.map_err(|error| arguments::about(py, kernel, error))?;

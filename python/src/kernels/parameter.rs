@@ -73,6 +73,11 @@ impl Parameter {
     }
 
     #[getter]
+    fn is_optional(&self) -> bool {
+        self.0.is_optional
+    }
+
+    #[getter]
     fn is_written(&self) -> bool {
         self.0.is_written()
     }

@@ -23,6 +23,18 @@ fn views_instances_and_structs() -> Result<()> {
 }
 
 #[test]
+fn an_option_takes_an_array_or_none() -> Result<()> {
+    let (stream, x, mut out) = arrays();
+    all_kinds::optional(&stream, None, None, None, &mut out)?;
+    assert_eq!(out.to_vec(&stream)?, [1.0, 1.0]);
+    let (mut count, points) = (Array::<u32>::zeros(&stream, &[1])?, Some(&x));
+    let points = points.map(|it| it as _);
+    all_kinds::optional(&stream, Some(&x.t()), points, Some(&mut count), &mut out)?;
+    assert_eq!((out.to_vec(&stream)?, count.item(&stream)?), (vec![2.0, 12.0], 2));
+    Ok(())
+}
+
+#[test]
 fn an_array_must_have_the_type_of_a_structs_fields() -> Result<()> {
     let (stream, x, mut out) = arrays();
     let error = all_kinds::areas(&stream, &x.cast::<i32>(&stream)?, &mut out).unwrap_err();

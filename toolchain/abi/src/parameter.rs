@@ -79,6 +79,11 @@ pub struct Parameter {
     pub name: String,
     /// How it is passed.
     pub mode: Mode,
+    /// Whether it is an `Option` of a slice or a `View`. `None` is passed as a null address.
+    pub is_optional: bool,
+    /// Its type as the kernel's source has it, with the instance's generic arguments filled in.
+    /// Format 1 does not have that.
+    pub written_type: Option<String>,
     /// The `N` of a `View` or an `Output`, and otherwise one.
     pub rank: usize,
     /// The size of an item.
@@ -175,7 +180,7 @@ impl Parameter {
 
     /// Whether the caller may pass no array at all, which the kernel gets as a null address.
     pub fn takes_null(&self) -> bool {
-        matches!(self.mode, Mode::Pointer | Mode::PointerMut)
+        self.is_optional || matches!(self.mode, Mode::Pointer | Mode::PointerMut)
     }
 
     /// Whether its element is no number: a struct, a tuple, an enum or a `char`.
@@ -251,6 +256,9 @@ impl Parameter {
         {
             return Err(format!("`{name}` is not a parameter's name"));
         }
+        let inside = ty.trim().strip_prefix("Option<").and_then(|rest| rest.strip_suffix('>'));
+        let written_type = Some(ty.split_whitespace().collect::<Vec<_>>().join(" "));
+        let ty = inside.unwrap_or(ty);
         // `&[u8; 3]` looks like a slice at first, so each mode gets its turn.
         for (mode, _, before, after) in MODES {
             let item = ty.trim().strip_prefix(before).and_then(|rest| rest.strip_suffix(after));
@@ -266,7 +274,22 @@ impl Parameter {
         let (size, align) = size_of_item(element, &lengths)
             .zip(element.size())
             .ok_or(format!("the size of `{name}` is not known; write a struct as `[u8; SIZE]`"))?;
-        Self::new(name, (mode, rank), (size, align), (element, lengths))
+        let mut parameter = Self::new(name, (mode, rank), (size, align), (element, lengths))?;
+        if inside.is_some() {
+            parameter.make_optional()?;
+        }
+        Ok(Self { written_type, ..parameter })
+    }
+
+    pub(crate) fn make_optional(&mut self) -> Result<(), String> {
+        if !matches!(self.mode, Mode::Slice | Mode::View) {
+            return Err(format!(
+                "`{}` is optional, but is neither a slice nor a `View`",
+                self.name
+            ));
+        }
+        self.is_optional = true;
+        Ok(())
     }
 
     fn new(
@@ -278,6 +301,8 @@ impl Parameter {
         let parameter = Self {
             name: name.into(),
             mode,
+            is_optional: false,
+            written_type: None,
             rank,
             size,
             align,
@@ -310,10 +335,15 @@ impl Parameter {
         }
     }
 
+    /// Its lines in a header.
     pub(crate) fn to_header(&self) -> String {
         let (Self { name, size, align, .. }, (_, mode, ..)) = (self, self.spelling());
         let rank = if self.rank > 1 { format!("{}", self.rank) } else { String::new() };
-        format!("{name} {mode}{rank} {size} {align} {}", self.item().replace(' ', ""))
+        let item = self.item().replace(' ', "");
+        let optional = if self.is_optional { "// optional\n" } else { "" };
+        format!(
+            "// parameter {name} {mode}{rank} {size} {align} {item}\n// written {self}\n{optional}"
+        )
     }
 
     fn spelling(&self) -> (Mode, &str, &str, &str) {
@@ -327,9 +357,12 @@ impl Parameter {
     }
 }
 
-/// The parameter's type, as Rust writes it.
+/// The parameter's type as it was written, or else as Rust would write it.
 impl fmt::Display for Parameter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(written) = &self.written_type {
+            return f.write_str(written);
+        }
         let (_, _, before, after) = self.spelling();
         match (self.mode, self.rank) {
             (Mode::View, rank) | (_, rank @ 2..) => {

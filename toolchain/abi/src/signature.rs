@@ -116,11 +116,13 @@ fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<
             let parameter = position.and_then(|position| signature.parameters.get_mut(position));
             parameter.ok_or(format!("there is no parameter {value}"))?.normalises_bools = true;
         }
-        "element" | "field" | "plain" => {
+        "element" | "field" | "optional" | "plain" | "written" => {
             let parameter = signature.parameters.last_mut().ok_or("`parameter` must come first")?;
             match key {
                 "element" => parameter.element_name = Some(name()?),
                 "field" => parameter.add_field(value.trim_end())?,
+                "optional" => parameter.make_optional()?,
+                "written" => parameter.written_type = Some(value.trim_end().into()),
                 _ => parameter.is_plain_struct = true,
             }
         }
@@ -170,7 +172,7 @@ pub fn header_for<'a>(
         {
             let parameter = Parameter::from_rust(parameter)
                 .map_err(|why| format!("in the signature of `{name}`, {why}"))?;
-            header += &format!("// parameter {}\n", parameter.to_header());
+            header += &parameter.to_header();
         }
     }
     Ok(header + "// end\n")

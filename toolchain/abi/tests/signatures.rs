@@ -125,6 +125,16 @@ fn rust_syntax_becomes_a_header() {
 }
 
 #[test]
+fn a_foreign_parameter_may_be_optional_and_keeps_its_spelling() {
+    let header = header_for([("k", "a: Option<View<f32,\n 2>>, n: usize")]).unwrap();
+    let [a, n] = &parse(&header).unwrap().unwrap()[0].parameters[..] else { panic!("two") };
+    assert_eq!((a.mode, a.rank, a.is_optional, n.is_optional), (Mode::View, 2, true, false));
+    assert_eq!([a.to_string(), n.to_string()], ["Option<View<f32, 2>>", "usize"]);
+    let error = header_for([("k", "out: Option<Output<f32>>")]).unwrap_err();
+    assert!(error.contains("neither a slice nor a `View`"), "{error}");
+}
+
+#[test]
 fn damage_is_named() {
     for (from, to, reason) in [
         ("ptx 1", "ptx 3", "format 3"),

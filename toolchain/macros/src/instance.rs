@@ -11,6 +11,8 @@ use crate::options::Options;
 pub struct Instance {
     /// The generic parameters, in the order of their declaration.
     pub parameters: Vec<Ident>,
+    /// The argument for each of them.
+    pub arguments: Vec<GenericArgument>,
     /// A short name for each argument, fit for a symbol.
     pub labels: Vec<String>,
     /// Items that give each parameter's name to its argument. In their scope the kernel's
@@ -43,6 +45,7 @@ pub fn instances(signature: &Signature, options: &Options) -> Result<Vec<Instanc
         let extend = |base: &Instance, value: &GenericArgument| {
             let mut instance = base.clone();
             instance.parameters.push(name.clone());
+            instance.arguments.push(value.clone());
             instance.labels.push(distinct_label(value, values));
             instance.aliases.extend(quote!(#alias = #value;));
             instance

@@ -190,7 +190,10 @@ impl Kernel<'_> {
         let support = &self.support;
         // The link step takes the first line off, once it has sorted the instances by it.
         let head = format!("{} {position:06}\n{}", self.name, self.signature_head(instance));
-        let lines = self.parameters.iter().map(|(name, _)| name.len() + 384);
+        let types: Vec<_> =
+            self.parameters.iter().map(|(_, ty)| crate::written::written(ty, instance)).collect();
+        let described = || self.parameters.iter().zip(&types);
+        let lines = described().map(|((name, _), written)| name.len() + written.len() + 400);
         let constants = || self.function.sig.generics.const_params();
         let lines = lines.chain(constants().map(|constant| constant.ident.to_string().len() + 64));
         let capacity = head.len() + 256 + lines.sum::<usize>();
@@ -204,10 +207,10 @@ impl Kernel<'_> {
         });
         let safe = self.function.sig.unsafety.is_none();
         // One constant each, so that a refusal points at its parameter.
-        let parameters = self.parameters.iter().map(|(name, ty)| {
+        let parameters = described().map(|((name, ty), written)| {
             quote_spanned! {ty.span()=>
                 const { #support::check_parameter::<#ty>(#safe) };
-                __text.parameter::<#ty>(#name);
+                __text.parameter::<#ty>(#name, #written);
             }
         });
         quote! {

@@ -4,6 +4,7 @@ mod address_space;
 mod instance;
 mod kernel;
 mod options;
+mod written;
 
 use proc_macro::TokenStream;
 use syn::parse_macro_input;

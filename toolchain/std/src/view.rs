@@ -69,6 +69,12 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
         Self { data: elements.as_ptr(), shape, strides, launch: PhantomData }
     }
 
+    /// A launch passes `None` as a view whose address is null.
+    #[inline(always)]
+    pub(crate) fn unless_null(self) -> Option<Self> {
+        (!self.data.is_null()).then_some(self)
+    }
+
     /// The length of each axis.
     #[inline(always)]
     pub fn shape(&self) -> [usize; N] {

@@ -76,3 +76,18 @@ pub fn pairs(letter: char, out: Output<(u8, u32)>) {
         *slot = (0, letter.into());
     }
 }
+
+#[kernel]
+pub fn optional(
+    scale: Option<View<f32, 2>>,
+    points: Option<&[Point]>,
+    count: Option<&[AtomicU32]>,
+    out: Output<f32>,
+) {
+    for (i, slot) in out {
+        *slot = scale.map_or(1.0, |it| it[[0, i]]) * points.map_or(1.0, |it| it[i].y);
+        if let Some(count) = count {
+            count[0].fetch_add(1, Relaxed);
+        }
+    }
+}

@@ -52,6 +52,7 @@ fn launchers(index: usize, signature: &Signature) -> String {
         ) {
             (true, true) => format!("structure::<_, {}>(r#{name}), ", parameter.size),
             (true, false) => format!("value(r#{name}), "),
+            (false, _) if parameter.is_optional => format!("optional(r#{name}.as_deref()), "),
             (false, _) => format!("array(r#{name}), "),
         };
     }
@@ -103,6 +104,15 @@ fn is_always_valid(parameter: &Parameter) -> bool {
 }
 
 fn host_type(parameter: &Parameter) -> String {
+    if parameter.is_optional {
+        let (borrow, array) = match (parameter.is_written(), parameter.element.dtype()) {
+            (false, Some(dtype)) => ("&", format!("ArrayOf<{}>", number(dtype))),
+            (true, Some(dtype)) => ("&mut ", format!("WritableArrayOf<{}>", number(dtype))),
+            (false, None) => ("&", "AnyArray".into()),
+            (true, None) => ("&mut ", "AnyArray".into()),
+        };
+        return format!("::core::option::Option<{borrow}dyn ::ferrokern::launcher::{array}>");
+    }
     if !parameter.is_by_value() {
         // An array holds a struct as numbers along its last axis.
         let element = parameter.element.dtype().map_or("impl ::ferrokern::Number".into(), number);

@@ -12,7 +12,7 @@ use super::linked::report_panics;
 use super::loaded::report_panics;
 use crate::ampere::PENDING_COPIES;
 use crate::platform::{RUNNING, Running};
-use crate::{Constant, Output, Rows};
+use crate::{Constant, Output, Rows, View};
 
 /// Defines an entry point. A library that ferrokern loads must also export it.
 #[cfg(ferrokern_loaded)]
@@ -100,6 +100,27 @@ impl<'a, T> Take<&'a [T]> {
             let data = <Take<*const T>>::take(arguments);
             core::slice::from_raw_parts(data, <Take<usize>>::take(arguments))
         }
+    }
+}
+
+impl<'a, T> Take<Option<&'a [T]>> {
+    /// # Safety
+    /// As for a slice, but the address may be null.
+    pub unsafe fn take(arguments: &mut Arguments<'_>) -> Option<&'a [T]> {
+        // SAFETY: the caller guarantees an address and a length, which are null or a valid slice's.
+        unsafe {
+            let (data, len) = (<Take<*const T>>::take(arguments), <Take<usize>>::take(arguments));
+            (!data.is_null()).then(|| core::slice::from_raw_parts(data, len))
+        }
+    }
+}
+
+impl<'a, T, const N: usize> Take<Option<View<'a, T, N>>> {
+    /// # Safety
+    /// The next launch parameter must be a valid `View`, or one whose address is null.
+    pub unsafe fn take(arguments: &mut Arguments<'_>) -> Option<View<'a, T, N>> {
+        // SAFETY: the caller guarantees a `View`, and one with a null address is never handed out.
+        unsafe { <Take<View<'a, T, N>>>::take(arguments) }.unless_null()
     }
 }
 

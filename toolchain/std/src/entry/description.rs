@@ -200,6 +200,8 @@ passed! {
     Constant<'_, T> => Constant,
     &[T] => Slice,
     View<'_, T, N> => View(N),
+    Option<&[T]> => Slice,
+    Option<View<'_, T, N>> => View(N),
     Output<'_, T, N> => Output(N),
     Rows<'_, T> => Rows,
     PerRow<'_, T> => PerRow,
@@ -208,6 +210,23 @@ passed! {
     *mut T => PointerMut,
     &mut [T] => Exclusive,
     &mut T => Exclusive,
+}
+
+/// Whether a null address stands for `None`.
+pub trait Optional {
+    const IS_OPTIONAL: bool;
+}
+
+impl<T> Optional for T {
+    default const IS_OPTIONAL: bool = false;
+}
+
+impl<T> Optional for Option<&[T]> {
+    const IS_OPTIONAL: bool = true;
+}
+
+impl<T, const N: usize> Optional for Option<View<'_, T, N>> {
+    const IS_OPTIONAL: bool = true;
 }
 
 /// Stops the build if a kernel cannot take a `T`.
@@ -236,7 +255,7 @@ pub const fn check_parameter<T>(safe: bool) {
         assert!(
             data.is_inert || (data.is_atomic() && matches!(mode, Mode::Slice | Mode::Reference)),
             "a safe kernel cannot take a pointer or reference inside another type, or a cell other \
-             than a slice of atomics"
+             than a slice of atomics. Of arrays, only `&[T]` and `View<T, N>` can be in an `Option`"
         );
     }
 }

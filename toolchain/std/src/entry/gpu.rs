@@ -2,6 +2,8 @@
 
 use core::intrinsics::transmute_unchecked;
 
+use crate::View;
+
 /// Defines a PTX entry point, without the kernel's crate having to enable a feature.
 #[doc(hidden)]
 #[macro_export]
@@ -57,6 +59,27 @@ impl<T> Parameter<false> for &[T] {
     unsafe fn join(data: *const T, len: usize) -> Self {
         // SAFETY: the caller's promise.
         unsafe { core::slice::from_raw_parts(data, len) }
+    }
+}
+
+impl<T> Parameter<false> for Option<&[T]> {
+    type First = *const T;
+    type Second = usize;
+
+    #[inline(always)]
+    unsafe fn join(data: *const T, len: usize) -> Self {
+        // SAFETY: the caller guarantees that an address other than null is that of a valid slice.
+        (!data.is_null()).then(|| unsafe { core::slice::from_raw_parts(data, len) })
+    }
+}
+
+impl<'launch, T, const N: usize> Parameter<false> for Option<View<'launch, T, N>> {
+    type First = View<'launch, T, N>;
+    type Second = ();
+
+    #[inline(always)]
+    unsafe fn join(view: View<'launch, T, N>, (): ()) -> Self {
+        view.unless_null()
     }
 }
 

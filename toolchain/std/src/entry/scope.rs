@@ -35,6 +35,8 @@ scoped! {
     [T: ?Sized] &'long T => &'launch T;
     [T] Constant<'long, T> => Constant<'launch, T>;
     [T, const N: usize] View<'long, T, N> => View<'launch, T, N>;
+    [T] Option<&'long [T]> => Option<&'launch [T]>;
+    [T, const N: usize] Option<View<'long, T, N>> => Option<View<'launch, T, N>>;
     [T, const N: usize] Output<'long, T, N> => Output<'launch, T, N>;
     [T] Rows<'long, T> => Rows<'launch, T>;
     [T] PerRow<'long, T> => PerRow<'launch, T>;

@@ -1,6 +1,6 @@
 //! Writes a kernel's signature as text, at compile time. docs/toolchain.md has the format.
 
-use super::description::{Data, Mode, Passed, Shape};
+use super::description::{Data, Mode, Optional, Passed, Shape};
 use super::gpu::MAX_ALIGN;
 
 /// The most bytes that a kernel's launch parameters can have in PTX 8.0, and from PTX 8.1 on.
@@ -41,12 +41,13 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
         self.push(if value < 0 { " -" } else { " " }).push_digits(value.unsigned_abs()).push("\n");
     }
 
-    /// Adds the line `parameter name mode size align type`, and those that say more of its element.
-    pub const fn parameter<T>(&mut self, name: &str) {
+    /// Adds the line `parameter name mode size align type`, and those that say more about it.
+    pub const fn parameter<T>(&mut self, name: &str, written: &str) {
         let (mode, data) = T::PASSING;
         self.reserve(match mode {
             Mode::Constant => (data.size, data.align),
             Mode::Value if data.align > MAX_ALIGN => (data.size, MAX_ALIGN),
+            Mode::View(rank) => (8 + 16 * rank, 8),
             _ => (size_of::<T>(), align_of::<T>()),
         });
         self.push("parameter ").push(name).push(match mode {
@@ -66,6 +67,10 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
         }
         self.push(" ").push_number(data.size).push(" ");
         self.push_number(data.align).push(" ").push_type(&data).push("\n");
+        self.push("written ").push(written).push("\n");
+        if T::IS_OPTIONAL {
+            self.push("optional\n");
+        }
         let element = data.element();
         let is_struct = matches!(element.shape, Shape::Struct);
         if let Some(name) = element.name()
