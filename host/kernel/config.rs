@@ -39,7 +39,7 @@ impl<X: TryInto<u32>, Y: TryInto<u32>, Z: TryInto<u32>> IntoDim3 for (X, Y, Z) {
     }
 }
 
-/// How to launch a kernel. What is left out is chosen.
+/// How to launch a kernel. What is left out comes from its signature, or else is chosen.
 ///
 /// ```
 /// let rows: usize = 1000;
@@ -50,7 +50,7 @@ impl<X: TryInto<u32>, Y: TryInto<u32>, Z: TryInto<u32>> IntoDim3 for (X, Y, Z) {
 pub struct LaunchConfig {
     pub(super) grid: Option<Dim3>,
     pub(super) block: Option<Dim3>,
-    pub(super) shared_bytes: usize,
+    pub(super) shared_bytes: Option<usize>,
     pub(super) order: Order,
 }
 
@@ -72,7 +72,7 @@ impl LaunchConfig {
 
     /// Sets the size of each block's dynamic shared memory.
     pub fn shared_bytes(self, shared_bytes: usize) -> Self {
-        Self { shared_bytes, ..self }
+        Self { shared_bytes: Some(shared_bytes), ..self }
     }
 
     /// Sets the order in which `sim` runs threads and blocks. A kernel without races gives the same

@@ -1,4 +1,6 @@
-//! Chooses and checks a launch's grid and block.
+//! Chooses and checks a launch's grid, block and dynamic shared memory.
+
+use std::fmt::Display;
 
 use ferrokern_std::warp::WARP_SIZE;
 
@@ -50,19 +52,40 @@ fn fits(extent: Dim3, largest: Dim3) -> bool {
         .all(|&(len, most)| (1..=most).contains(&len))
 }
 
+/// The value of `option`. Where the signature states one, a caller may only repeat it.
+fn agreed<T: Copy + PartialEq + Display>(
+    kernel: Kernel,
+    option: &str,
+    stated: Option<T>,
+    given: Option<T>,
+) -> Result<Option<T>> {
+    match (stated, given) {
+        (Some(stated), Some(given)) if stated != given => {
+            Err(Error::Invalid(kernel.says(format_args!(
+                "`{option}` is {given}, but `#[kernel]` states {stated}; leave it out of the call"
+            ))))
+        }
+        _ => Ok(stated.or(given)),
+    }
+}
+
 impl LaunchConfig {
-    /// The grid and the block. `output` is the kernel's first.
+    /// The grid, the block and the bytes of dynamic shared memory. `output` is the kernel's first.
     pub(super) fn resolve(
         &self,
         kernel: Kernel,
         device: Device,
         output: Option<Extent>,
-    ) -> Result<(Dim3, Dim3)> {
+    ) -> Result<(Dim3, Dim3, usize)> {
         let refuse = |why: String| Err(Error::Invalid(kernel.says(why)));
+        let signature = kernel.signature();
+        let block = agreed(kernel, "block", signature.block, self.block)?;
+        let shared_bytes =
+            agreed(kernel, "shared_bytes", signature.shared_bytes, self.shared_bytes)?.unwrap_or(0);
         let (most_threads, most_shared) = kernel.0.limits(device)?;
         // Such a kernel's result may depend on its launch, which must then be the same everywhere.
-        let must_cover = kernel.signature().reads_position;
-        let block = self.block.unwrap_or_else(|| match output {
+        let must_cover = signature.reads_position;
+        let block = block.unwrap_or_else(|| match output {
             Some(output) if must_cover => covering_block(output, most_threads),
             _ => block_for(output, most_threads, device.kind()),
         });
@@ -72,13 +95,12 @@ impl LaunchConfig {
                  and be within {LARGEST_BLOCK}"
             ));
         }
-        if self.shared_bytes > most_shared as usize {
+        if shared_bytes > most_shared as usize {
             return refuse(format!(
-                "`shared_bytes` is {}, but on {device} it can be at most {most_shared}",
-                self.shared_bytes
+                "`shared_bytes` is {shared_bytes}, but on {device} it can be at most {most_shared}"
             ));
         }
-        let cluster = kernel.signature().cluster_blocks.unwrap_or(1);
+        let cluster = signature.cluster_blocks.unwrap_or(1);
         let grid = match (self.grid, output) {
             (Some(grid), _) => grid,
             (None, Some(output)) if must_cover => covering_grid(output, block, cluster),
@@ -113,7 +135,7 @@ impl LaunchConfig {
                 "`grid` is {grid}, but its x must be a multiple of the {cluster} blocks of a cluster"
             ));
         }
-        Ok((grid, block))
+        Ok((grid, block, shared_bytes))
     }
 }
 

@@ -108,9 +108,10 @@ impl Kernel {
     ) -> Result<()> {
         self.check_count(arguments.len())?;
         let mut binding = Binding::check(self, stream, arguments, copier)?;
-        let (grid, block) = config.resolve(self, stream.device(), binding.first_output())?;
+        let (grid, block, shared_bytes) =
+            config.resolve(self, stream.device(), binding.first_output())?;
         binding.stage(stream)?;
-        let LaunchConfig { shared_bytes, order, .. } = *config;
+        let order = config.order;
         let launch = Launch { kernel: Code::User(self.0), grid, block, shared_bytes, order };
         // SAFETY: the binding has checked all that the signature says, and the caller the rest.
         binding.with_parameters(|parameters, reads, writes| unsafe {

@@ -42,7 +42,7 @@ class Kernel:
         *arguments: Any,
         grid: Extent = None,
         block: Extent = None,
-        shared_bytes: int = 0,
+        shared_bytes: int | None = None,
         stream: _native.Stream | None = None,
         device: str | None = None,
         **keywords: Any,

@@ -84,3 +84,28 @@ pub fn count_pixels(block: usize, image: &[Pixel], out: Output<usize>) {
         *slot = image.len() / block;
     }
 }
+
+/// Reverses each run of `N` elements, of which `x` must have a whole number.
+#[kernel(T = [u8, f64], N = [4, 96], block = N, shared_bytes = N * size_of::<T>())]
+pub fn reverse_runs<T: Plain, const N: usize>(x: &[T], out: Output<T>) {
+    let (run, lane) = (shared::dynamic_shared_mem::<T>(), thread::thread_idx_x() as usize);
+    for (i, slot) in out {
+        // SAFETY: the signature gives a block `N` threads and room for `N` values, and each
+        // thread reads only after the barrier that follows all writes.
+        *slot = unsafe {
+            run.add(lane).write(x[i]);
+            thread::sync_threads();
+            run.add(N - 1 - lane).read()
+        };
+    }
+}
+
+const HEIGHT: usize = 3;
+
+#[kernel(block = (8, HEIGHT), shared_bytes = 60 << 10)]
+pub fn describe_launch(out: Output<[u32; 4], 2>) {
+    let block = thread::block_dim();
+    for (_, slot) in out {
+        *slot = [block.x, block.y, block.z, shared::dynamic_shared_bytes()];
+    }
+}

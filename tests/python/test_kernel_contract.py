@@ -185,3 +185,41 @@ class TestOptions:
     def test_none_is_refused_for_other_arrays(self, kernels):
         with refused(TypeError, "affine", "x", "None"):
             kernels.affine(None, None, None, zeros(3))
+
+
+class TestStatedLaunch:
+    @pytest.mark.parametrize("dtype", [np.uint8, np.float64])
+    @pytest.mark.parametrize("run", [4, 96])
+    def test_each_instance_has_its_block_and_memory(self, kernels, device, dtype, run):
+        x, out = ramp(192).astype(dtype), np.zeros(192, dtype)
+        kernels.reverse_runs(x, out, N=run, device=device)
+        assert out.tolist() == x.reshape(-1, run)[:, ::-1].ravel().tolist()
+
+    @pytest.mark.parametrize(
+        "launch", [{}, {"grid": 1}, {"block": (8, 3), "shared_bytes": 60 << 10}], ids=str
+    )
+    def test_the_kernel_gets_what_it_states(self, kernels, device, launch):
+        out = np.zeros((7, 19, 4), np.uint32)
+        kernels.describe_launch(out, device=device, **launch)
+        assert (out == [8, 3, 1, 60 << 10]).all()
+
+    def test_a_graph_keeps_them(self, kernels, device):
+        out = fk.zeros((2, 2, 4), "uint32", device=device)
+        with fk.Graph() as graph:
+            kernels.describe_launch(out)
+        graph.replay()
+        assert (out.numpy() == [8, 3, 1, 60 << 10]).all()
+
+    @pytest.mark.parametrize(
+        ("option", "value", "stated"),
+        [("block", 24, "8, 3, 1"), ("shared_bytes", 0, "61440"), ("shared_bytes", 61441, "61440")],
+    )
+    def test_another_value_is_refused(self, kernels, device, option, value, stated):
+        out = np.zeros((2, 2, 4), np.uint32)
+        with refused(ValueError, "describe_launch", option, stated):
+            kernels.describe_launch(out, device=device, **{option: value})
+        assert not out.any()
+
+    def test_the_ptx_requires_the_block(self, kernels):
+        entry = kernels.describe_launch.ptx.partition(".entry describe_launch(")[2]
+        assert ".reqntid 8, 3, 1" in entry.partition("{")[0]

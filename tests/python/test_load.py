@@ -271,7 +271,7 @@ def test_inspect_sees_arguments_and_launch_keywords():
     positional = [p.name for p in parameters if p.kind == p.POSITIONAL_OR_KEYWORD]
     keywords = {p.name: p.default for p in parameters if p.kind == p.KEYWORD_ONLY}
     assert positional == ["a", "x", "y", "out"]
-    assert keywords == dict.fromkeys(["grid", "block", "stream", "device"]) | {"shared_bytes": 0}
+    assert keywords == dict.fromkeys(["grid", "block", "shared_bytes", "stream", "device"])
 
 
 def test_parameters_may_have_names_that_python_reserves():

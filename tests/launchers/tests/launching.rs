@@ -57,6 +57,17 @@ fn a_chosen_grid_in_a_graph() -> Result<()> {
 }
 
 #[test]
+fn the_signature_states_the_block_and_the_shared_memory() -> Result<()> {
+    let (stream, ..) = arrays();
+    let mut out = Array::zeros(&stream, &[2])?;
+    all_kinds::stated_64(&stream, &mut out)?;
+    assert_eq!(out.to_vec(&stream)?, [64, 256]);
+    let error = all_kinds::stated_8_with(&stream, LaunchConfig::new().block(64), &mut out);
+    assert!(error.unwrap_err().to_string().contains("states (8, 1, 1)"));
+    Ok(())
+}
+
+#[test]
 fn only_sim_checks_for_overflow() -> Result<()> {
     let (stream, ..) = arrays();
     let (mut out, one) = (Array::full(&stream, &[], 9)?, LaunchConfig::new().grid(1).block(1));

@@ -4,7 +4,7 @@ use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
-use crate::{ConstValue, Generic, Parameter};
+use crate::{ConstValue, Dim3, Generic, Parameter};
 
 /// The newest format. Every earlier one is still read.
 pub const FORMAT: u32 = 2;
@@ -29,6 +29,10 @@ pub struct Signature {
     pub is_safe: bool,
     /// Whether the kernel's own code may ask for its thread's position.
     pub reads_position: bool,
+    /// The only block that it may be launched with, if it states one.
+    pub block: Option<Dim3>,
+    /// The only size of dynamic shared memory that it may be launched with, if it states one.
+    pub shared_bytes: Option<usize>,
     /// The largest block, if it has a bound.
     pub max_block_threads: Option<u32>,
     /// Blocks per cluster, if it has clusters.
@@ -106,6 +110,17 @@ fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<
                 Some(value.ok_or(format!("`{number}` is not a value of `{ty}`"))?);
         }
         "doc" => signature.doc.extend([value, "\n"]),
+        "block" => {
+            let axes: Result<Vec<u32>, _> = value.split_whitespace().map(str::parse).collect();
+            let Ok(&[x @ (1..), y @ (1..), z @ (1..)]) = axes.as_deref() else {
+                return Err(format!("`{value}` is not a block"));
+            };
+            signature.block = Some(Dim3::new(x, y, z));
+        }
+        "shared_bytes" => {
+            let bytes = value.trim_end().parse().map_err(|_| format!("`{value}` is not a size"));
+            signature.shared_bytes = Some(bytes?);
+        }
         "max_block_threads" => signature.max_block_threads = Some(count()?),
         "cluster_blocks" => signature.cluster_blocks = Some(count()?),
         "parameter" => signature.parameters.push(Parameter::from_header(value)?),

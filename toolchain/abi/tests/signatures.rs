@@ -141,6 +141,8 @@ fn damage_is_named() {
         ("// end\n", "", "stops before `end`"),
         ("slice 6 1", "slice 7 1", "`image` do not fit"),
         ("output", "outlet", "line 11: `outlet` is not a mode"),
+        ("max_block_threads 384", "block 32 0 1", "is not a block"),
+        ("max_block_threads 384", "shared_bytes -1", "is not a size"),
         ("{e9}", "{d800}", "not a character"),
     ] {
         let error = parse(&FORMAT_1.replace(from, to)).unwrap_err();

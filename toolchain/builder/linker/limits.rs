@@ -17,6 +17,7 @@ const OPTIONS: [(&str, u32); 3] = [
 ];
 
 const KIB: u64 = 1024;
+const MOST_SHARED_BYTES: u64 = 227 * KIB;
 const MOST_LOCAL_BYTES: u64 = 512 * KIB;
 
 pub fn check_options(kernel: &Signature) -> Result<()> {
@@ -30,12 +31,32 @@ pub fn check_options(kernel: &Signature) -> Result<()> {
             ));
         }
     }
+    if let Some(block) = kernel.field("block") {
+        let axes: Vec<u64> = block.split(' ').flat_map(str::parse).collect();
+        if !matches!(axes[..], [x @ 1..=1024, y @ 1..=1024, z @ 1..=64] if x * y * z <= 1024) {
+            return Err(format!(
+                "the kernel `{}` has `block = ({})`, but a block has from 1 to 1024 threads, and at \
+                 most 64 along z",
+                kernel.symbol,
+                block.replace(' ', ", ")
+            ));
+        }
+    }
+    if let Some(bytes) = kernel.field("shared_bytes")
+        && !bytes.parse().is_ok_and(|bytes: u64| bytes <= MOST_SHARED_BYTES)
+    {
+        return Err(format!(
+            "the kernel `{}` has `shared_bytes = {bytes}`, but no GPU has more than \
+             {MOST_SHARED_BYTES} for a block",
+            kernel.symbol
+        ));
+    }
     Ok(())
 }
 
 /// `module` must be optimised, since a static that is never used takes no room.
 pub fn check_shared_memory(module: &Module, arch: &str) -> Result<()> {
-    let most = if arch == "sm_90a" { 227 * KIB } else { 48 * KIB };
+    let most = if arch == "sm_90a" { MOST_SHARED_BYTES } else { 48 * KIB };
     let statics = module.globals().filter(|global| global.is_in(Space::Shared));
     let statics: Vec<_> = statics
         .filter(|global| !global.is_declaration())
@@ -49,7 +70,7 @@ pub fn check_shared_memory(module: &Module, arch: &str) -> Result<()> {
         if bytes > most {
             return Err(format!(
                 "the kernel `{}` has {bytes} bytes of static shared memory, but the limit is {} KiB \
-                 ({most} bytes). For more, use `dynamic_shared_mem` and launch with `shared_bytes`",
+                 ({most} bytes). For more, use `dynamic_shared_mem` and `shared_bytes`",
                 kernel.name(),
                 most / KIB
             ));

@@ -104,8 +104,10 @@ fn define_wide_conversions(module: &Module) {
 }
 
 fn set_launch_bounds(function: Value, kernel: &Signature) {
-    if let Some(threads) = kernel.field("max_block_threads") {
-        function.set_text_attribute(FUNCTION, "nvvm.maxntid", threads);
+    let exact = kernel.field("block").map(|axes| ("nvvm.reqntid", axes));
+    let largest = kernel.field("max_block_threads").map(|threads| ("nvvm.maxntid", threads));
+    if let Some((attribute, threads)) = exact.or(largest) {
+        function.set_text_attribute(FUNCTION, attribute, &threads.replace(' ', ","));
         let blocks = kernel.field("min_blocks").unwrap_or("1");
         function.set_text_attribute(FUNCTION, "nvvm.minctasm", blocks);
     }

@@ -142,7 +142,7 @@ impl Kernel<'_> {
         let names: Vec<_> =
             (0..types.len()).map(|position| format_ident!("__p{position}")).collect();
         let call = self.call(instance, &names.iter().map(|name| quote!(#name)).collect::<Vec<_>>());
-        let numbers = self.options.numbers.iter().map(|(_, value)| value);
+        let numbers = self.options.numbers.iter().flat_map(|(_, values)| values);
         quote! {{
             #aliases
             // The options matter only on the GPU, but a mistake in one should show here too.
@@ -196,14 +196,14 @@ impl Kernel<'_> {
         let lines = described().map(|((name, _), written)| name.len() + written.len() + 400);
         let constants = || self.function.sig.generics.const_params();
         let lines = lines.chain(constants().map(|constant| constant.ident.to_string().len() + 64));
-        let capacity = head.len() + 256 + lines.sum::<usize>();
+        let capacity = head.len() + 320 + lines.sum::<usize>();
         let constants = constants().map(|syn::ConstParam { ident, ty, .. }| {
             let name = ident.to_string();
             quote!(__text.constant::<#ty>(#name, #ident as i128);)
         });
-        let numbers = self.options.numbers.iter().map(|(name, value)| {
+        let numbers = self.options.numbers.iter().map(|(name, values)| {
             let name = name.to_string();
-            quote!(__text.number(#name, (#value) as u64);)
+            quote!(__text.numbers(#name, &[#((#values) as u64),*]);)
         });
         let safe = self.function.sig.unsafety.is_none();
         // One constant each, so that a refusal points at its parameter.

@@ -14,10 +14,14 @@ use syn::parse_macro_input;
 /// | Option | Meaning |
 /// |---|---|
 /// | `T = [f32, bf16]` | the values of a generic parameter; each combination becomes a kernel |
+/// | `block = 128`, `block = (32, 8)` | the exact size of a block, which a caller then leaves out |
+/// | `shared_bytes = N * size_of::<T>()` | the exact size of the dynamic shared memory, likewise |
 /// | `max_block_threads = 384` | the largest block that may be launched, which frees registers |
 /// | `min_blocks = 2` | how many such blocks must fit on one multiprocessor (default 1) |
 /// | `cluster_blocks = 2` | blocks per cluster, along x |
 /// | `min_arch = "sm_90a"` | the architecture that the kernel's instructions need |
+///
+/// Each number is a constant expression, and may use the generic parameters.
 ///
 /// In PTX the kernel has the function's name, followed by the lower-case name of each generic
 /// argument: `scale_f32`. When compiled for the CPU, `fn scale` also defines the static

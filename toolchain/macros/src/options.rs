@@ -2,16 +2,18 @@
 
 use syn::parse::{Parse, ParseStream};
 use syn::punctuated::Punctuated;
-use syn::{Error, Expr, GenericArgument, Ident, LitStr, Result, Token, bracketed};
+use syn::{Error, Expr, GenericArgument, Ident, LitStr, Result, Token, bracketed, parse_quote};
 
-const NUMBERS: [&str; 3] = ["max_block_threads", "min_blocks", "cluster_blocks"];
+const NUMBERS: [&str; 5] =
+    ["block", "shared_bytes", "max_block_threads", "min_blocks", "cluster_blocks"];
 
 #[derive(Default)]
 pub struct Options {
     /// The values listed for each generic parameter.
     pub generics: Vec<(Ident, Vec<GenericArgument>)>,
-    /// The options in [`NUMBERS`]. They may be any constant expression.
-    pub numbers: Vec<(Ident, Expr)>,
+    /// The options in [`NUMBERS`]. `block` has three values, and each other has one. A value is any
+    /// constant expression, which may use the generic parameters.
+    pub numbers: Vec<(Ident, Vec<Expr>)>,
     pub min_arch: Option<LitStr>,
 }
 
@@ -26,8 +28,10 @@ impl Parse for Options {
             }
             seen.push(name.clone());
             input.parse::<Token![=]>()?;
-            if NUMBERS.iter().any(|number| name == number) {
-                options.numbers.push((name, input.parse()?));
+            if name == "block" {
+                options.numbers.push((name, block_axes(input.parse()?)?));
+            } else if NUMBERS.iter().any(|number| name == number) {
+                options.numbers.push((name, vec![input.parse()?]));
             } else if name == "min_arch" {
                 options.min_arch = Some(parse_arch(input)?);
             } else if input.peek(syn::token::Bracket) {
@@ -50,8 +54,33 @@ impl Parse for Options {
                 input.parse::<Token![,]>()?;
             }
         }
+        let find = |option: &str| seen.iter().find(|name| *name == option);
+        if let (Some(_), Some(bound)) = (find("block"), find("max_block_threads")) {
+            let message = "`block` is exact, so leave out `max_block_threads`";
+            return Err(Error::new_spanned(bound, message));
+        }
         Ok(options)
     }
+}
+
+/// The lengths along x, y and z.
+fn block_axes(block: Expr) -> Result<Vec<Expr>> {
+    let mut axes = match block {
+        Expr::Group(group) if matches!(*group.expr, Expr::Tuple(_)) => {
+            return block_axes(*group.expr);
+        }
+        Expr::Tuple(tuple) if (1..=3).contains(&tuple.elems.len()) => {
+            tuple.elems.into_iter().collect()
+        }
+        Expr::Tuple(_) | Expr::Array(_) => {
+            let message = "`block` is a number, or a tuple of up to three with x first. For a \
+                           choice of sizes, list a generic constant: `B = [128, 256], block = B`";
+            return Err(Error::new_spanned(block, message));
+        }
+        threads => vec![threads],
+    };
+    axes.resize(3, parse_quote!(1));
+    Ok(axes)
 }
 
 fn parse_arch(input: ParseStream<'_>) -> Result<LitStr> {

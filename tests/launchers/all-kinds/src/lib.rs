@@ -91,3 +91,10 @@ pub fn optional(
         }
     }
 }
+
+#[kernel(N = [8, 64], block = N, shared_bytes = 4 * N)]
+pub fn stated<const N: u32>(out: Output<u32>) {
+    for (i, slot) in out {
+        *slot = [thread::block_dim().x, shared::dynamic_shared_bytes()][i];
+    }
+}

@@ -102,6 +102,10 @@ fn options_that_no_gpu_can_meet() {
     for (options, phrase) in [
         ("max_block_threads = 0", "`max_block_threads = 0`, but it must be from 1"),
         ("max_block_threads = 32, min_blocks = 0", "`min_blocks = 0`, but it must be from 1"),
+        ("block = (32, 33)", "`block = (32, 33, 1)`, but a block has from 1 to 1024 threads"),
+        ("block = [32, 8]", "`block` is a number, or a tuple"),
+        ("block = 32, max_block_threads = 32", "leave out `max_block_threads`"),
+        ("shared_bytes = 228 << 10", "`shared_bytes = 233472`, but no GPU has more than 232448"),
         ("cluster_blocks = 9", "`cluster_blocks = 9`, but it must be from 1 to 8"),
         ("min_arch = \"sm_81\"", "`min_arch` is sm_81, but it must be one of sm_75, sm_80"),
     ] {

@@ -30,9 +30,14 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
         *self.bytes.first_chunk().expect("`SIZE` is the text's size")
     }
 
-    /// Adds the line `key value`.
-    pub const fn number(&mut self, key: &str, value: u64) {
-        self.push(key).push(" ").push_number(value as usize).push("\n");
+    /// Adds a line with `key` and then each of `values`.
+    pub const fn numbers(&mut self, key: &str, mut values: &[u64]) {
+        self.push(key);
+        while let [value, rest @ ..] = values {
+            self.push(" ").push_digits(*value as u128);
+            values = rest;
+        }
+        self.push("\n");
     }
 
     /// Adds the line `const name type value`, for a generic constant of type `T`.

@@ -19,7 +19,7 @@ pub unsafe fn sync(id: u32) {
 /// multiple of 8, from 24 to 256.
 ///
 /// # Safety
-/// All of the warpgroup must make this call, in a kernel with `max_block_threads`.
+/// All of the warpgroup must make this call, in a kernel with `block` or `max_block_threads`.
 #[inline(always)]
 pub unsafe fn release_registers<const REGISTERS: u32>() {
     const { check_register_count(REGISTERS) };
