@@ -5,6 +5,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
 
+use crate::mode::{Mode, ParameterLine};
 use crate::{DType, Field, Validity};
 
 /// The most axes that a `View` or an `Output` has.
@@ -12,46 +13,6 @@ pub const MAX_PARAMETER_RANK: usize = 32;
 
 /// The longest axis of a `View` or an `Output` that has more than one.
 pub const MAX_AXIS_LEN: usize = i32::MAX as usize;
-
-/// How a parameter reaches the kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Mode {
-    /// `T`.
-    Value,
-    /// `Constant<T>`.
-    Constant,
-    /// `&[T]`: an address and a length, as two launch parameters.
-    Slice,
-    /// `View<T, N>`: an address, `N` lengths and `N` strides in bytes, as one.
-    View,
-    /// `Output<T, N>`: an address and `N` lengths, as one.
-    Output,
-    /// `Rows<T>`: an address, the number of rows and their length, as one.
-    Rows,
-    /// `PerRow<T>`: an address and a length, as one.
-    PerRow,
-    /// `&T`.
-    Reference,
-    /// `*const T`.
-    Pointer,
-    /// `*mut T`.
-    PointerMut,
-}
-
-/// Each mode's word in a header, and what comes before and after `T` in Rust.
-const MODES: [(Mode, &str, &str, &str); 10] = [
-    (Mode::Constant, "constant", "Constant<", ">"),
-    (Mode::Output, "output", "Output<", ">"),
-    (Mode::View, "view", "View<", ">"),
-    (Mode::Rows, "rows", "Rows<", ">"),
-    (Mode::PerRow, "per_row", "PerRow<", ">"),
-    (Mode::Slice, "slice", "&[", "]"),
-    (Mode::Reference, "reference", "&", ""),
-    (Mode::Pointer, "pointer", "*const ", ""),
-    (Mode::PointerMut, "pointer_mut", "*mut ", ""),
-    (Mode::Value, "value", "", ""),
-];
 
 /// What is left of a type once its array lengths are taken off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -175,7 +136,7 @@ fn size_of_item(element: Element, lengths: &[usize]) -> Option<usize> {
 impl Parameter {
     /// Whether the kernel gets the item itself, rather than an address.
     pub fn is_by_value(&self) -> bool {
-        matches!(self.mode, Mode::Value | Mode::Constant)
+        self.mode.is_by_value()
     }
 
     /// Whether the caller may pass no array at all, which the kernel gets as a null address.
@@ -200,38 +161,19 @@ impl Parameter {
     /// Whether the kernel may change the array that is passed.
     pub fn is_written(&self) -> bool {
         let is_shared_mutable = matches!(self.element, Element::Atomic(_) | Element::Cell);
-        matches!(self.mode, Mode::Output | Mode::Rows | Mode::PerRow | Mode::PointerMut)
-            || (is_shared_mutable && !self.is_by_value())
+        self.mode.is_written() || (is_shared_mutable && !self.is_by_value())
     }
 
     /// The sizes of the launch parameters that it takes up.
     pub fn launch_sizes(&self) -> impl Iterator<Item = usize> {
-        let (size, count) = match self.mode {
-            Mode::Value | Mode::Constant => (self.size, 1),
-            Mode::Slice => (8, 2),
-            Mode::View => (8 + 16 * self.rank, 1),
-            Mode::Output | Mode::PerRow => (8 + 8 * self.rank, 1),
-            Mode::Rows => (24, 1),
-            Mode::Reference | Mode::Pointer | Mode::PointerMut => (8, 1),
-        };
-        core::iter::repeat_n(size, count)
+        let size = self.mode.launch_size(self.size, self.rank);
+        core::iter::repeat_n(size, self.mode.launch_count())
     }
 
     /// From `NAME MODE SIZE ALIGN TYPE`.
     pub(crate) fn from_header(line: &str) -> Result<Self, String> {
-        let &[name, mode, size, align, item] = &line.split_whitespace().collect::<Vec<_>>()[..]
-        else {
-            return Err("a parameter needs a name, a mode, a size, an alignment and a type".into());
-        };
-        let (word, rank) =
-            mode.split_at(mode.find(|c: char| c.is_ascii_digit()).unwrap_or(mode.len()));
-        let known = MODES.iter().find(|known| known.1 == word).map(|known| known.0);
-        let rank = if rank.is_empty() { Some(1) } else { rank.parse().ok() };
-        let (mode, rank) = known.zip(rank).ok_or(format!("`{mode}` is not a mode"))?;
-        let (element, lengths) = parse_item(item)?;
-        let (size, align) =
-            size.parse().ok().zip(align.parse().ok()).ok_or("a size is not a number")?;
-        Self::new(name, (mode, rank), (size, align), (element, lengths))
+        let ParameterLine { name, mode, rank, size, align, item } = ParameterLine::parse(line)?;
+        Self::new(name, (mode, rank), (size, align), parse_item(item)?)
     }
 
     /// Adds the field that a header's `field` line describes. The first is the element itself.
@@ -260,7 +202,8 @@ impl Parameter {
         let written_type = Some(ty.split_whitespace().collect::<Vec<_>>().join(" "));
         let ty = inside.unwrap_or(ty);
         // `&[u8; 3]` looks like a slice at first, so each mode gets its turn.
-        for (mode, _, before, after) in MODES {
+        for mode in Mode::all().rev() {
+            let (before, after) = mode.brackets();
             let item = ty.trim().strip_prefix(before).and_then(|rest| rest.strip_suffix(after));
             if let (Some(item), Err(_)) = (item, &outcome) {
                 let ranked = item
@@ -317,8 +260,7 @@ impl Parameter {
     }
 
     fn checked(self) -> Result<Self, String> {
-        let most =
-            if matches!(self.mode, Mode::View | Mode::Output) { MAX_PARAMETER_RANK } else { 1 };
+        let most = if self.mode.has_rank() { MAX_PARAMETER_RANK } else { 1 };
         if !(1..=most).contains(&self.rank) {
             return Err(format!("`{}` cannot have {} axes", self.name, self.rank));
         }
@@ -337,17 +279,13 @@ impl Parameter {
 
     /// Its lines in a header.
     pub(crate) fn to_header(&self) -> String {
-        let (Self { name, size, align, .. }, (_, mode, ..)) = (self, self.spelling());
+        let (Self { name, size, align, .. }, mode) = (self, self.mode.word());
         let rank = if self.rank > 1 { format!("{}", self.rank) } else { String::new() };
         let item = self.item().replace(' ', "");
         let optional = if self.is_optional { "// optional\n" } else { "" };
         format!(
             "// parameter {name} {mode}{rank} {size} {align} {item}\n// written {self}\n{optional}"
         )
-    }
-
-    fn spelling(&self) -> (Mode, &str, &str, &str) {
-        MODES.into_iter().find(|known| known.0 == self.mode).expect("every mode is listed")
     }
 
     fn item(&self) -> String {
@@ -363,7 +301,7 @@ impl fmt::Display for Parameter {
         if let Some(written) = &self.written_type {
             return f.write_str(written);
         }
-        let (_, _, before, after) = self.spelling();
+        let (before, after) = self.mode.brackets();
         match (self.mode, self.rank) {
             (Mode::View, rank) | (_, rank @ 2..) => {
                 write!(f, "{before}{}, {rank}{after}", self.item())

@@ -12,18 +12,15 @@ use crate::signature::Signature;
 /// Adds a line to the kernel's signature for each parameter for which it succeeded.
 pub fn normalise(module: &Module, kernel: &mut Signature) {
     let Some(function) = module.function(&kernel.symbol) else { return };
-    let (mut normalised, mut index) = (Vec::new(), 0);
-    for (position, parameter) in kernel.fields("parameter").enumerate() {
-        let words: Vec<_> = parameter.split(' ').collect();
-        let &[_, mode, _, _, ty] = &words[..] else { continue };
-        if ty.contains("bool")
-            && !matches!(mode, "value" | "constant")
+    let mut normalised = Vec::new();
+    for (position, (index, parameter)) in kernel.parameters().enumerate() {
+        if parameter.item.contains("bool")
+            && !parameter.mode.is_by_value()
             && let Some(loads) = loads_through(function.parameter(index))
         {
             loads.into_iter().for_each(|load| module.normalise_bytes(load));
             normalised.push(format!("normalises_bools {position}"));
         }
-        index += if mode == "slice" { 2 } else { 1 };
     }
     normalised.iter().for_each(|line| kernel.add_line(line));
 }

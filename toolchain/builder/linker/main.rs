@@ -6,6 +6,8 @@
 //! The builder compiles this program once, against the pinned compiler's own LLVM. It has no
 //! other dependency, so that plain `rustc` can.
 
+extern crate alloc;
+
 mod arch;
 mod bools;
 mod calls;
@@ -15,6 +17,9 @@ mod lines;
 mod llvm;
 mod local_atomics;
 mod memo;
+#[allow(dead_code, reason = "the host uses the rest of the table")]
+#[path = "../../abi/src/mode.rs"]
+mod mode;
 mod panics;
 mod position;
 mod prepare;

@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::llvm::{FUNCTION, Module, Opcode, Space, Value};
+use crate::mode::{Mode, ParameterLine};
 use crate::panics::{self, FAULT_RECORD};
 use crate::signature::Signature;
 
@@ -15,7 +16,7 @@ pub fn prepare(module: &Module, kernels: &[Signature]) -> Result<()> {
         let function = module.function(&kernel.symbol);
         let function = function.ok_or(format!("the kernel `{}` has no code", kernel.symbol))?;
         set_launch_bounds(function, kernel);
-        describe_parameters(module, function, kernel)?;
+        describe_parameters(module, function, kernel);
     }
     for function in module.definitions() {
         mark_convergent(function);
@@ -117,28 +118,22 @@ fn set_launch_bounds(function: Value, kernel: &Signature) {
 }
 
 /// rustc sees a `Constant<T>` as a pointer. This makes it a `T` among the launch parameters.
-fn describe_parameters(module: &Module, function: Value, kernel: &Signature) -> Result<()> {
-    let mut position = 1;
-    for parameter in kernel.fields("parameter") {
-        let words: Vec<_> = parameter.split(' ').collect();
-        if let [_, "constant", size, align, ..] = words[..] {
-            let number = |text: &str| text.parse::<u64>().map_err(|e| format!("{parameter}: {e}"));
-            function.set_type_attribute(position, "byval", module.bytes_type(number(size)?));
-            function.set_attribute(position, "align", number(align)?);
+fn describe_parameters(module: &Module, function: Value, kernel: &Signature) {
+    for (index, ParameterLine { mode, size, align, item, .. }) in kernel.parameters() {
+        // Among LLVM's attributes, position zero is the result.
+        let position = index + 1;
+        if mode == Mode::Constant {
+            function.set_type_attribute(position, "byval", module.bytes_type(size as u64));
+            function.set_attribute(position, "align", align as u64);
             function.set_attribute(position, "readonly", 0);
             function.set_text_attribute(position, "nvvm.grid_constant", "");
         }
         // Nothing changes a slice during the launch, which allows the read-only cache.
-        if let [_, "slice", _, _, ty] = words[..]
-            && !ty.contains("atomic")
-            && !ty.contains("cell")
-        {
+        if mode == Mode::Slice && !item.contains("atomic") && !item.contains("cell") {
             function.set_attribute(position, "noalias", 0);
             function.set_attribute(position, "readonly", 0);
         }
-        position += if words.get(1) == Some(&"slice") { 2 } else { 1 };
     }
-    Ok(())
 }
 
 /// Otherwise LLVM may copy a barrier into both arms of a branch. It drops the mark again from

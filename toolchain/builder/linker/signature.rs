@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::llvm::{Module, Opcode};
+use crate::mode::ParameterLine;
 
 const SECTION: &str = "ferrokern_signatures";
 const FORMAT: &str = "ferrokern-ptx 2";
@@ -20,6 +21,17 @@ impl Signature {
 
     pub fn field(&self, key: &str) -> Option<&str> {
         self.fields(key).next()
+    }
+
+    /// Each parameter, with the index of its first launch parameter.
+    pub fn parameters(&self) -> impl Iterator<Item = (u32, ParameterLine<'_>)> {
+        let mut next = 0;
+        self.fields("parameter").map(move |line| {
+            let parameter = ParameterLine::parse(line).expect("the device library wrote this line");
+            let index = next;
+            next += parameter.mode.launch_count() as u32;
+            (index, parameter)
+        })
     }
 
     pub fn add_line(&mut self, line: &str) {

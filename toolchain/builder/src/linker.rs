@@ -39,7 +39,7 @@ impl<'a> Linker<'a> {
             llvm.push(find_llvm(&libraries)?);
             let mut rustc = toolchain.command("rustc");
             rustc.args(["--edition=2024", "-Copt-level=1", "-Cstrip=symbols", "-o", "link"]);
-            rustc.arg(llvm).arg("main.rs").current_dir(folder);
+            rustc.arg(llvm).arg("builder/linker/main.rs").current_dir(folder);
             process::run("compiling the link step (it needs a C linker, `cc`)", &mut rustc)
                 .map(drop)
         })?;

@@ -5,7 +5,7 @@
 use core::cell::UnsafeCell;
 use core::marker::Freeze;
 
-use ferrokern_abi::MAX_PARAMETER_RANK;
+use ferrokern_abi::{MAX_PARAMETER_RANK, Mode};
 
 use crate::atomic::{AtomicF32, AtomicF64, AtomicI32, AtomicI64, AtomicU32, AtomicU64};
 use crate::{Aligned, Constant, Output, PerRow, Plain, Rows, View, bf16, f16};
@@ -166,32 +166,35 @@ const fn data<T>() -> Data {
 
 /// How a parameter reaches the kernel.
 #[derive(Clone, Copy)]
-pub enum Mode {
-    Value,
-    Constant,
-    Slice,
-    View(usize),
-    Output(usize),
-    Rows,
-    PerRow,
-    Reference,
-    Pointer,
-    PointerMut,
-    Exclusive,
+pub struct Passing {
+    pub mode: Mode,
+    /// The `N` of a `View` or an `Output`, and otherwise one.
+    pub rank: usize,
+    /// The item.
+    pub data: Data,
+    /// Whether a null address stands for `None`.
+    pub is_optional: bool,
+    /// Whether it is a `&mut`, which is always refused.
+    is_exclusive: bool,
+}
+
+const fn passing<T>(mode: Mode) -> Passing {
+    Passing { mode, rank: 1, data: data::<T>(), is_optional: false, is_exclusive: false }
 }
 
 pub trait Passed {
-    const PASSING: (Mode, Data);
+    const PASSING: Passing;
 }
 
 impl<T> Passed for T {
-    default const PASSING: (Mode, Data) = (Mode::Value, data::<T>());
+    default const PASSING: Passing = passing::<T>(Mode::Value);
 }
 
 macro_rules! passed {
-    ($($ty:ty => $mode:ident $(($rank:ident))?,)*) => {$(
+    ($($ty:ty => $mode:ident $(($rank:ident))? $(+ $flag:ident)?,)*) => {$(
         impl<T $(, const $rank: usize)?> Passed for $ty {
-            const PASSING: (Mode, Data) = (Mode::$mode $(($rank))?, data::<T>());
+            const PASSING: Passing =
+                Passing { $(rank: $rank,)? $($flag: true,)? ..passing::<T>(Mode::$mode) };
         }
     )*};
 }
@@ -200,53 +203,34 @@ passed! {
     Constant<'_, T> => Constant,
     &[T] => Slice,
     View<'_, T, N> => View(N),
-    Option<&[T]> => Slice,
-    Option<View<'_, T, N>> => View(N),
+    Option<&[T]> => Slice + is_optional,
+    Option<View<'_, T, N>> => View(N) + is_optional,
     Output<'_, T, N> => Output(N),
     Rows<'_, T> => Rows,
     PerRow<'_, T> => PerRow,
     &T => Reference,
     *const T => Pointer,
     *mut T => PointerMut,
-    &mut [T] => Exclusive,
-    &mut T => Exclusive,
-}
-
-/// Whether a null address stands for `None`.
-pub trait Optional {
-    const IS_OPTIONAL: bool;
-}
-
-impl<T> Optional for T {
-    default const IS_OPTIONAL: bool = false;
-}
-
-impl<T> Optional for Option<&[T]> {
-    const IS_OPTIONAL: bool = true;
-}
-
-impl<T, const N: usize> Optional for Option<View<'_, T, N>> {
-    const IS_OPTIONAL: bool = true;
+    &mut [T] => Slice + is_exclusive,
+    &mut T => Reference + is_exclusive,
 }
 
 /// Stops the build if a kernel cannot take a `T`.
 pub const fn check_parameter<T>(safe: bool) {
-    let (mode, data) = T::PASSING;
+    let Passing { mode, rank, data, is_exclusive, .. } = T::PASSING;
     assert!(data.size > 0, "a kernel parameter cannot have size zero");
     assert!(
-        !matches!(mode, Mode::Exclusive),
+        !is_exclusive,
         "a kernel cannot take `&mut`, because every thread would hold it; take an `Output<T>`"
     );
     assert!(
         !matches!(mode, Mode::Constant) || data.align <= 64,
         "what is in a `Constant` can be aligned to at most 64 bytes"
     );
-    if let Mode::View(rank) | Mode::Output(rank) = mode {
-        assert!(
-            rank >= 1 && rank <= MAX_PARAMETER_RANK,
-            "a `View` or an `Output` has from 1 to 32 axes"
-        );
-    }
+    assert!(
+        rank >= 1 && rank <= MAX_PARAMETER_RANK,
+        "a `View` or an `Output` has from 1 to 32 axes"
+    );
     if safe {
         assert!(
             !matches!(mode, Mode::Pointer | Mode::PointerMut),

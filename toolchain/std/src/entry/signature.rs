@@ -1,6 +1,8 @@
 //! Writes a kernel's signature as text, at compile time. docs/toolchain.md has the format.
 
-use super::description::{Data, Mode, Optional, Passed, Shape};
+use ferrokern_abi::Mode;
+
+use super::description::{Data, Passed, Passing, Shape};
 use super::gpu::MAX_ALIGN;
 
 /// The most bytes that a kernel's launch parameters can have in PTX 8.0, and from PTX 8.1 on.
@@ -48,32 +50,21 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
 
     /// Adds the line `parameter name mode size align type`, and those that say more about it.
     pub const fn parameter<T>(&mut self, name: &str, written: &str) {
-        let (mode, data) = T::PASSING;
-        self.reserve(match mode {
-            Mode::Constant => (data.size, data.align),
-            Mode::Value if data.align > MAX_ALIGN => (data.size, MAX_ALIGN),
-            Mode::View(rank) => (8 + 16 * rank, 8),
-            _ => (size_of::<T>(), align_of::<T>()),
-        });
-        self.push("parameter ").push(name).push(match mode {
-            Mode::Value => " value",
-            Mode::Constant => " constant",
-            Mode::Slice => " slice",
-            Mode::View(_) => " view",
-            Mode::Output(_) => " output",
-            Mode::Rows => " rows",
-            Mode::PerRow => " per_row",
-            Mode::Reference => " reference",
-            Mode::Pointer => " pointer",
-            Mode::PointerMut | Mode::Exclusive => " pointer_mut",
-        });
-        if let Mode::View(rank @ 2..) | Mode::Output(rank @ 2..) = mode {
+        let Passing { mode, rank, data, is_optional, .. } = T::PASSING;
+        let align = match mode {
+            Mode::Value if data.align > MAX_ALIGN => MAX_ALIGN,
+            _ if mode.is_by_value() => data.align,
+            _ => align_of::<usize>(),
+        };
+        self.reserve((mode.launch_count() * mode.launch_size(data.size, rank), align));
+        self.push("parameter ").push(name).push(" ").push(mode.word());
+        if rank > 1 {
             self.push_number(rank);
         }
         self.push(" ").push_number(data.size).push(" ");
         self.push_number(data.align).push(" ").push_type(&data).push("\n");
         self.push("written ").push(written).push("\n");
-        if T::IS_OPTIONAL {
+        if is_optional {
             self.push("optional\n");
         }
         let element = data.element();
