@@ -45,9 +45,10 @@ class TestCalls:
         with refused(TypeError, "scale", "3", str(count)):
             kernels.scale(*arguments, device=device)
 
-    def test_arguments_go_by_position(self, kernels, device):
-        with refused(TypeError, "scale", "target"):
-            kernels.scale(2.0, ramp(3), target=zeros(3), device=device)
+    def test_an_argument_may_go_by_name(self, kernels, device):
+        target = zeros(3)
+        kernels.scale(2.0, ramp(3), target=target, device=device)
+        assert target.tolist() == [2, 4, 6]
 
     def test_nothing_runs_when_the_last_argument_is_refused(self, kernels, device):
         total = fk.zeros(3, np.float32, device=device)

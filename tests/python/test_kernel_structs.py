@@ -209,7 +209,7 @@ class TestValuesByName:
         assert shown(kernels.reordered, [{"first": 1, "rest": [2, 3, 4, 5]}], count=2) == [1, 5]
 
     def test_the_signature_names_the_type(self, kernels):
-        assert "fn complexes(z: &[Complex<f32>], out: Output<f64>)" in kernels.complexes.__doc__
+        assert "fn complexes(z: &[Complex32], out: Output<f64>)" in kernels.complexes.__doc__
 
 
 class TestInvalidValues:
