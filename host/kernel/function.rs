@@ -112,6 +112,9 @@ impl Function {
         choices: &[Choice],
         call: &C,
     ) -> std::result::Result<(Kernel, Vec<C::Converted>), C::Error> {
+        if let [only] = self.instances[..] {
+            return convert(only, call).map(|(converted, _)| (only, converted));
+        }
         let is_chosen = |instance: Kernel| {
             choices
                 .iter()

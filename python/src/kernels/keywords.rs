@@ -19,6 +19,9 @@ pub fn read<'py>(
     keywords: &Bound<'py, PyDict>,
 ) -> PyResult<(Bound<'py, PyTuple>, Vec<Choice>)> {
     let parameters = &function.signature().parameters;
+    if keywords.is_empty() && arguments.len() == parameters.len() {
+        return Ok((arguments.clone(), Vec::new()));
+    }
     if arguments.len() > parameters.len() {
         function.instances()[0].check_count(arguments.len()).or_raise()?;
     }
@@ -37,9 +40,6 @@ pub fn read<'py>(
             )));
         };
         named[index] = Some(value);
-    }
-    if named.is_empty() {
-        return Ok((arguments.clone(), choices));
     }
     if named.iter().any(Option::is_none) {
         return Err(missing(function, &named));
