@@ -1,6 +1,6 @@
 use std::fmt;
 
-use ferrokern_abi::Dim3;
+use ferrokern_abi::{Dim3, UnknownArch};
 use ferrokern_sim::Location;
 
 use crate::base::device::Device;
@@ -88,6 +88,12 @@ impl From<ferrokern_builder::Error> for Error {
             Builder::Arch { .. } | Builder::Invalid(_) => Self::Invalid(error.to_string()),
             _ => Self::Compile(error.to_string()),
         }
+    }
+}
+
+impl From<UnknownArch> for Error {
+    fn from(error: UnknownArch) -> Self {
+        Self::Invalid(error.to_string())
     }
 }
 

@@ -1,5 +1,6 @@
 //! The environment variables that the library reads. An empty one counts as unset.
 
+use ferrokern_abi::Arch;
 use ferrokern_builder::DebugInfo;
 
 use crate::base::device::DeviceKind;
@@ -49,12 +50,12 @@ pub fn memory_limit() -> Result<Option<usize>> {
     read("FERROKERN_MEMORY_LIMIT").map(parse).transpose()
 }
 
-/// `FERROKERN_ARCH`: the newest architecture whose kernels may be used, as 80 for `sm_80`.
-pub fn arch_limit() -> Result<Option<u32>> {
+/// `FERROKERN_ARCH`: the newest architecture whose kernels may be used. It names a GPU to act like,
+/// so `sm_90a` means the same as `sm_90`.
+pub fn arch_limit() -> Result<Option<Arch>> {
     let parse = |text: String| {
-        let number = text.strip_prefix("sm_").map(|rest| rest.strip_suffix('a').unwrap_or(rest));
-        let number = number.and_then(|digits| digits.parse().ok());
-        number.filter(|&number| number >= crate::driver::OLDEST_ARCH).ok_or_else(|| {
+        let arch = Arch::from_name(&text).map(|arch| Arch::new(arch.number()));
+        arch.filter(|&arch| arch >= Arch::SM_75).ok_or_else(|| {
             Error::Invalid(format!(
                 "FERROKERN_ARCH must be sm_75 or later, such as sm_80, not `{text}`"
             ))

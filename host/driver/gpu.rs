@@ -6,19 +6,22 @@ use std::sync::{Mutex, MutexGuard};
 use cust::context::Context;
 use cust::device::{Device, DeviceAttribute};
 use cust::memory::DevicePointer;
+use ferrokern_abi::Arch;
 
 use super::loader::{self, Handle};
-use super::{OLDEST_ARCH, OUT_OF_MEMORY, check, check_not_forked, from_cust};
+use super::{OUT_OF_MEMORY, check, check_not_forked, from_cust};
 use crate::base::fork::lock;
 use crate::base::{Error, Result};
+
+/// The built-in kernels are compiled for this architecture.
+const OLDEST_ARCH: Arch = Arch::SM_75;
 
 /// It lives as long as the process: releasing the last hold on a context would destroy it.
 pub struct Gpu {
     /// The primary context, which PyTorch, CuPy and JAX use too.
     context: Context,
     pub name: String,
-    /// 90 for compute capability 9.0.
-    pub arch: u32,
+    pub arch: Arch,
     pub multiprocessors: u32,
     /// The most shared memory that a block can have.
     pub max_shared_bytes: u32,
@@ -81,19 +84,19 @@ fn max_shared_bytes(device: Device) -> Result<u32> {
 
 impl Gpu {
     /// Finds the GPU and its architecture, without creating a context.
-    pub fn probe(ordinal: u32) -> Result<(Device, u32)> {
+    pub fn probe(ordinal: u32) -> Result<(Device, Arch)> {
         let count = super::gpu_count()?;
         if ordinal >= count {
             let why = format!("cuda:{ordinal} is not available: this machine has {count} GPU(s)");
             return Err(Error::Unavailable(why));
         }
         let device = from_cust("finding the GPU", Device::get_device(ordinal))?;
-        let arch = 10 * attribute(device, DeviceAttribute::ComputeCapabilityMajor)?
-            + attribute(device, DeviceAttribute::ComputeCapabilityMinor)?;
+        let major = attribute(device, DeviceAttribute::ComputeCapabilityMajor)?;
+        let minor = attribute(device, DeviceAttribute::ComputeCapabilityMinor)?;
+        let arch = Arch::new(10 * major + minor);
         if arch < OLDEST_ARCH {
             return Err(Error::Unavailable(format!(
-                "cuda:{ordinal} is not available: it is sm_{arch}, and ferrokern needs \
-                 sm_{OLDEST_ARCH} or later"
+                "cuda:{ordinal} is not available: it is {arch}, and ferrokern needs {OLDEST_ARCH} or later"
             )));
         }
         Ok((device, arch))

@@ -23,9 +23,6 @@ pub use tensor_map::TensorShape;
 
 use crate::base::{Error, Result, fork};
 
-/// The built-in kernels are compiled for `sm_75`.
-pub const OLDEST_ARCH: u32 = 75;
-
 const OUT_OF_MEMORY: Status = 2;
 const NOT_INITIALISED: Status = 3;
 const NOT_READY: Status = 600;

@@ -1,17 +1,18 @@
 //! Finds and opens devices, and says what each one can do.
 
+use ferrokern_abi::Arch;
 use once_cell::race::OnceBox;
 
 use crate::base::{Device, DeviceKind, Error, PerDevice, Result, settings};
 use crate::driver::{self, Gpu};
 
 /// The newest architecture whose instructions the simulator runs.
-const SIMULATED_ARCH: u32 = 80;
+const SIMULATED_ARCH: Arch = Arch::SM_80;
 
 /// What was found out about a device when it was opened. None of it changes afterwards.
 struct Properties {
     gpu: Option<&'static Gpu>,
-    kernel_arch: u32,
+    kernel_arch: Arch,
     is_debugging: bool,
     memory_limit: Option<usize>,
 }
@@ -95,7 +96,7 @@ impl Device {
     pub fn description(self) -> Result<String> {
         Ok(match (self.gpu(), self.kind()) {
             (Some(gpu), _) => {
-                format!("{} (sm_{}, CUDA {})", gpu.name, gpu.arch, driver::version()?)
+                format!("{} ({}, CUDA {})", gpu.name, gpu.arch, driver::version()?)
             }
             (None, DeviceKind::Sim) => "the GPU kernels, simulated on the CPU".into(),
             (None, _) => "threaded host code".into(),
@@ -109,7 +110,7 @@ impl Device {
 
     /// The newest architecture whose kernels may be chosen: the device's own, unless
     /// `FERROKERN_ARCH` is lower.
-    pub(crate) fn kernel_arch(self) -> u32 {
+    pub(crate) fn kernel_arch(self) -> Arch {
         self.properties().kernel_arch
     }
 

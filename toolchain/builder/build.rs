@@ -14,10 +14,12 @@ fn main() -> io::Result<()> {
         }
     }
     code.push_str("];\npub const LINKER: &Files = &[\n");
-    // The link step includes the table of parameter kinds by its path, so both keep their places.
+    // The link step includes two files of ferrokern-abi by their paths, so all keep their places.
     embed(&path_from("CARGO_MANIFEST_DIR").join("linker"), Path::new("builder/linker"), &mut code)?;
-    let table = path_from("DEP_FERROKERN_ABI_ROOT").join("src/mode.rs");
-    embed(&table, Path::new("abi/src/mode.rs"), &mut code)?;
+    let abi = path_from("DEP_FERROKERN_ABI_ROOT");
+    for file in ["src/arch.rs", "src/mode.rs"] {
+        embed(&abi.join(file), &Path::new("abi").join(file), &mut code)?;
+    }
     code.push_str("];\n");
     fs::write(path_from("OUT_DIR").join("embedded.rs"), code)
 }

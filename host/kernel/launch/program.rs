@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use ferrokern_abi::FaultRecord;
 use ferrokern_abi::signature::{self, Signature};
+use ferrokern_abi::{Arch, FaultRecord};
 use ferrokern_builder::{Library, Sources, avoid_miscompilation};
 use once_cell::race::OnceBox;
 
@@ -45,7 +45,7 @@ pub struct Program {
     pub ptx: String,
     pub signatures: Vec<Signature>,
     pub origin: Origin,
-    target: ptx::Target,
+    target: Arch,
     prints: bool,
     on_gpus: ForkSafeMutex<Vec<(Device, &'static OnGpu)>>,
     /// Without checks, and with them.
@@ -122,14 +122,13 @@ impl Program {
     }
 
     fn load(&self, device: Device) -> Result<OnGpu> {
-        let (gpu, ptx::Target { arch, is_exact }) =
-            (device.gpu().expect("only a GPU loads PTX"), self.target);
+        let gpu = device.gpu().expect("only a GPU loads PTX");
         let name = self.signatures.first().map_or("", |signature| &signature.name);
-        if arch > device.kernel_arch() || (is_exact && arch != gpu.arch) {
-            let (suffix, limit) = (if is_exact { "a" } else { "" }, device.kernel_arch());
+        let (target, limit) = (self.target, device.kernel_arch());
+        if target.number() > limit.number() || !target.runs_on(gpu.arch) {
             let limited = if limit < gpu.arch { ", by FERROKERN_ARCH" } else { "" };
             return Err(Error::Invalid(format!(
-                "the kernel `{name}` needs sm_{arch}{suffix}, and {device} is sm_{limit}{limited}"
+                "the kernel `{name}` needs {target}, and {device} is {limit}{limited}"
             )));
         }
         let located = self.origin.folder().map(|folder| ptx::locate_sources(&self.ptx, folder));

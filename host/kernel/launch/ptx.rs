@@ -3,14 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-/// The architecture that PTX is for.
-#[derive(Clone, Copy)]
-pub struct Target {
-    /// 90 for `sm_90`.
-    pub arch: u32,
-    /// Whether it runs on no later one, as with `sm_90a`.
-    pub is_exact: bool,
-}
+use ferrokern_abi::Arch;
 
 /// The text without its comments, and without the names of its source files.
 pub fn code(ptx: &str) -> String {
@@ -20,10 +13,12 @@ pub fn code(ptx: &str) -> String {
         .collect()
 }
 
-pub fn target(code: &str) -> Option<Target> {
-    let name = code.split_once(".target")?.1.trim_start().strip_prefix("sm_")?;
-    let (digits, rest) = name.split_at(name.find(|c: char| !c.is_ascii_digit())?);
-    Some(Target { arch: digits.parse().ok()?, is_exact: rest.starts_with('a') })
+/// The architecture that the PTX is for.
+pub fn target(code: &str) -> Option<Arch> {
+    let rest = code.split_once(".target")?.1.trim_start();
+    let name = rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next()?;
+    // A family's code, as for `sm_100f`, runs on some later GPUs. The driver knows on which.
+    Arch::from_name(name.strip_suffix('f').unwrap_or(name))
 }
 
 /// Gives its source files their full paths, so that profilers can show them. They are relative to

@@ -6,6 +6,7 @@
 
 extern crate alloc;
 
+mod arch;
 mod dim3;
 mod dtype;
 mod fault;
@@ -16,6 +17,7 @@ mod parameter;
 pub mod signature;
 pub mod sim;
 
+pub use arch::{Arch, UnknownArch};
 pub use dim3::Dim3;
 pub use dtype::{DType, Kind};
 pub use fault::{FaultRecord, Mailbox, Report, Text, Ticket};

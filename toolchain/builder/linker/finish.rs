@@ -1,8 +1,9 @@
 //! Optimises a module for one architecture, and mends what the back end would get wrong.
 
+use crate::arch::Arch;
 use crate::llvm::{FUNCTION, Machine, Module, Opcode, Ordering, Space, Value};
 use crate::signature::Signature;
-use crate::{Result, arch, bools, panics, stack};
+use crate::{Result, bools, panics, stack};
 
 /// What the driver provides to every module.
 const DRIVER_FUNCTIONS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
@@ -13,7 +14,7 @@ const LARGEST_COPY: u64 = 1024;
 pub fn finish(
     module: &Module,
     machine: &Machine,
-    arch: &str,
+    arch: Arch,
     kernels: &mut [Signature],
 ) -> Result<()> {
     set_architecture(module, arch);
@@ -32,17 +33,17 @@ pub fn finish(
     check_resolved(module)
 }
 
-pub fn set_target(module: &Module, arch: &str) {
+pub fn set_target(module: &Module, arch: Arch) {
     for function in module.definitions() {
-        function.set_text_attribute(FUNCTION, "target-cpu", arch);
+        function.set_text_attribute(FUNCTION, "target-cpu", &arch.to_string());
         function.set_text_attribute(FUNCTION, "target-features", Machine::FEATURES);
     }
 }
 
-fn set_architecture(module: &Module, arch: &str) {
+fn set_architecture(module: &Module, arch: Arch) {
     set_target(module, arch);
     if let Some(global) = module.globals().find(|global| global.name() == "FERROKERN_ARCH") {
-        global.define(module.int_type(32).constant(arch::number(arch)));
+        global.define(module.int_type(32).constant(arch.number().into()));
     }
 }
 

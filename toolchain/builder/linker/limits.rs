@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 
 use crate::Result;
+use crate::arch::Arch;
 use crate::calls::{CallGraph, dependents};
 use crate::llvm::{Module, Space, Value};
 use crate::signature::Signature;
@@ -55,8 +56,8 @@ pub fn check_options(kernel: &Signature) -> Result<()> {
 }
 
 /// `module` must be optimised, since a static that is never used takes no room.
-pub fn check_shared_memory(module: &Module, arch: &str) -> Result<()> {
-    let most = if arch == "sm_90a" { MOST_SHARED_BYTES } else { 48 * KIB };
+pub fn check_shared_memory(module: &Module, arch: Arch) -> Result<()> {
+    let most = if arch == Arch::SM_90A { MOST_SHARED_BYTES } else { 48 * KIB };
     let statics = module.globals().filter(|global| global.is_in(Space::Shared));
     let statics: Vec<_> = statics
         .filter(|global| !global.is_declaration())

@@ -8,6 +8,8 @@
 
 extern crate alloc;
 
+#[path = "../../abi/src/arch.rs"]
+#[expect(dead_code, reason = "the host library uses the rest")]
 mod arch;
 mod bools;
 mod calls;
@@ -26,12 +28,14 @@ mod prepare;
 mod ptxas;
 mod signature;
 mod stack;
+mod target;
 
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{env, fs, thread};
 
+use arch::Arch;
 use llvm::{Machine, Module};
 use signature::Signature;
 
@@ -61,6 +65,7 @@ fn main() -> ExitCode {
 }
 
 fn run(bitcode: &Path, arch: &str, destination: &Path, memo: Option<&Path>) -> Result<()> {
+    let arch = arch.parse::<Arch>().map_err(|error| error.to_string())?;
     llvm::initialise(&[
         // Converting a 128-bit integer is otherwise a library call, which a GPU cannot make.
         c"-expand-fp-convert-bits=64",
@@ -84,7 +89,7 @@ fn run(bitcode: &Path, arch: &str, destination: &Path, memo: Option<&Path>) -> R
 }
 
 /// For each kernel: a line with its symbol, its PTX, and a NUL.
-fn generate_each(bitcode: &[u8], arch: &str, memo: &Path) -> Result<String> {
+fn generate_each(bitcode: &[u8], arch: Arch, memo: &Path) -> Result<String> {
     let next_group = AtomicUsize::new(0);
     let work = || -> Result<String> {
         let ((module, kernels), mut all) = (load(bitcode)?, String::new());
@@ -137,11 +142,11 @@ fn extract(module: &Module, kernels: &[Signature]) -> Result<Module> {
     Ok(part)
 }
 
-fn generate(module: Module, kernels: &[Signature], arch: &str) -> Result<String> {
-    let arch = arch::asked_for(kernels, arch)?;
+fn generate(module: Module, kernels: &[Signature], arch: Arch) -> Result<String> {
+    let arch = target::asked_for(kernels, arch)?;
     let kernels = &mut kernels.to_vec();
     finish::finish(&module, &Machine::new(arch)?, arch, kernels)?;
-    let arch = arch::needed_by(&module, arch);
+    let arch = target::needed_by(&module, arch);
     finish::set_target(&module, arch);
     limits::check_shared_memory(&module, arch)?;
     lines::point_at_callers(&module);

@@ -1,6 +1,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use ferrokern_abi::{Arch, UnknownArch};
+
 use crate::toolchain::VERSION;
 
 /// Why kernels could not be built.
@@ -80,6 +82,12 @@ pub enum Error {
         /// What the system said.
         source: io::Error,
     },
+}
+
+impl From<UnknownArch> for Error {
+    fn from(error: UnknownArch) -> Self {
+        Self::Arch { name: error.name, known: Arch::target_names() }
+    }
 }
 
 /// A build script's `unwrap` or `?` prints this form, so it is the readable one.

@@ -16,7 +16,6 @@
 //! It needs Rust 1.95.0 and a C linker, but no CUDA toolkit and no GPU. rustc compiles the crate
 //! for `nvptx64-nvidia-cuda`, and a link step finishes the job with that compiler's own LLVM.
 
-mod arch;
 mod build_script;
 mod cache;
 mod cargo;
@@ -47,9 +46,9 @@ mod embedded {
     include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
 }
 
-pub use arch::Arch;
 pub use cuda_builder::{CudaBuilder, Module};
 pub use error::Error;
+pub use ferrokern_abi::{Arch, UnknownArch};
 pub use launchers::build;
 pub use target::DebugInfo;
 // These serve the `ferrokern` crate, and may change in any release.

@@ -113,7 +113,7 @@ pub fn run_for_output(step: &str, command: &mut Command) -> Result<(String, Resu
     let text_of = |file: &mut File| {
         let mut bytes = Vec::new();
         file.rewind().and_then(|()| file.read_to_end(&mut bytes)).at(command.get_program())?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        Ok::<_, Error>(String::from_utf8_lossy(&bytes).into_owned())
     };
     let outcome = status.and_then(|status| {
         if status.success() {

@@ -1,5 +1,6 @@
 //! Parses the options of `#[kernel(...)]`.
 
+use ferrokern_abi::Arch;
 use syn::parse::{Parse, ParseStream};
 use syn::punctuated::Punctuated;
 use syn::{Error, Expr, GenericArgument, Ident, LitStr, Result, Token, bracketed, parse_quote};
@@ -85,10 +86,8 @@ fn block_axes(block: Expr) -> Result<Vec<Expr>> {
 
 fn parse_arch(input: ParseStream<'_>) -> Result<LitStr> {
     let arch: LitStr = input.parse()?;
-    let value = arch.value();
-    let number = value.strip_prefix("sm_").map(|rest| rest.strip_suffix('a').unwrap_or(rest));
-    match number.map(str::parse::<u32>) {
-        Some(Ok(_)) => Ok(arch),
-        _ => Err(Error::new_spanned(arch, "expected an architecture such as \"sm_80\"")),
+    match Arch::from_name(&arch.value()) {
+        Some(_) => Ok(arch),
+        None => Err(Error::new_spanned(arch, "expected an architecture such as \"sm_80\"")),
     }
 }

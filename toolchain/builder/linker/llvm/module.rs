@@ -4,6 +4,7 @@ use std::ptr::null_mut;
 
 use super::*;
 use crate::Result;
+use crate::arch::Arch;
 
 const TRIPLE: &CStr = c"nvptx64-nvidia-cuda";
 
@@ -108,12 +109,12 @@ impl Machine {
     /// Every CUDA 12 driver loads PTX 8.0, and Hopper's instructions need no more.
     pub const FEATURES: &str = "+ptx80";
 
-    pub fn new(arch: &str) -> Result<Self> {
+    pub fn new(arch: Arch) -> Result<Self> {
         let (triple, mut target, mut error) = (TRIPLE.as_ptr(), null_mut(), null());
         if llvm!(LLVMGetTargetFromTriple(triple, &mut target, &mut error)) != 0 {
             return Err(owned(error));
         }
-        let (cpu, features) = (c_string(arch), c_string(Self::FEATURES));
+        let (cpu, features) = (c_string(&arch.to_string()), c_string(Self::FEATURES));
         let (cpu, features, aggressive) = (cpu.as_ptr(), features.as_ptr(), 3);
         Ok(Self(llvm!(LLVMCreateTargetMachine(target, triple, cpu, features, aggressive, 0, 0))))
     }

@@ -1,5 +1,6 @@
 //! 16-bit floats on Hopper's tensor cores.
 
+use ferrokern_abi::Arch;
 use ferrokern_gpu::matmul::Operand;
 use ferrokern_gpu::matmul::hopper::half::{self, Large, Medium, Narrow, Small};
 use ferrokern_gpu::matmul::hopper::{self, Job, OUTPUT_ROWS, SLAB, Shape};
@@ -19,7 +20,7 @@ use crate::runtime::{DynArray, Stream};
 
 pub fn runs_on(device: Device) -> bool {
     // Code for sm_90a runs on no later card.
-    device.gpu().is_some_and(|gpu| gpu.arch == 90 && device.kernel_arch() == 90)
+    device.gpu().is_some_and(|gpu| gpu.arch == Arch::SM_90 && device.kernel_arch() == Arch::SM_90)
 }
 
 pub fn matmul(
@@ -154,5 +155,5 @@ fn map_results(stack: &Stack<'_>) -> Result<TensorMap> {
 }
 
 pub fn tensor_map(stack: &Stack<'_>, shape: &TensorShape) -> Result<TensorMap> {
-    stack.stream.device().gpu().expect("only a GPU has a copy engine").tensor_map(shape)
+    stack.stream.device().gpu().expect("only a GPU has TMA").tensor_map(shape)
 }

@@ -1,5 +1,6 @@
 //! 16-bit floats and `float64` on the tensor cores of Ampere and later cards.
 
+use ferrokern_abi::Arch;
 use ferrokern_gpu::matmul::mma::{self, Job, LINE, Large, Medium, Shape, Small, Tile, Tiny};
 
 use super::aligned::{ALIGNMENT, layout_labels};
@@ -9,7 +10,7 @@ use crate::base::{DType, Device, Result};
 use crate::kernel::launch::Launch;
 
 pub fn runs_on(device: Device) -> bool {
-    device.kernel_arch() >= 80
+    device.kernel_arch() >= Arch::SM_80
 }
 
 /// About how many nanoseconds [`multiply`] takes.
@@ -48,7 +49,7 @@ pub fn multiply(stack: &Stack<'_>) -> Result<()> {
 
     let [a_along_k, b_along_k] = layout_labels(stack);
     let kernel = match dtype {
-        DType::F64 if device.kernel_arch() >= 90 => {
+        DType::F64 if device.kernel_arch() >= Arch::SM_90 => {
             instance(&mma::MATMUL_MMA_F64_SM90_KERNEL, &[name])
         }
         DType::F64 => instance(&mma::MATMUL_MMA_F64_KERNEL, &[name]),
