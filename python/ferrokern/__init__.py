@@ -7,7 +7,7 @@
 [2, 3, 3, 3]
 """
 
-from ferrokern import testing
+from ferrokern import _callbacks, _native, testing
 from ferrokern._closures import elementwise, reduction
 from ferrokern._kernels import Kernel, Module, load
 from ferrokern._native import (
@@ -99,3 +99,5 @@ __all__ = [
     "testing",
     "zeros",
 ]
+
+_native.set_callbacks(_callbacks)

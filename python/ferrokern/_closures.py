@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ferrokern import _native, _pickling
+from ferrokern import _native
+from ferrokern._pickle_format import FORMAT, check_format, restorer
 
 
 class Elementwise:
@@ -18,7 +19,7 @@ class Elementwise:
         return self._native.apply(operands, out, device)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _pickling.restore_elementwise, (_pickling.FORMAT, self._closure)
+        return restore_elementwise, (FORMAT, self._closure)
 
     def __repr__(self) -> str:
         return f"ferrokern.elementwise({self._closure!r})"
@@ -47,7 +48,7 @@ class Reduction:
         return self._native.apply(x, axis, bool(keepdims), out, device)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _pickling.restore_reduction, (_pickling.FORMAT, *self._fields)
+        return restore_reduction, (FORMAT, *self._fields)
 
     def __repr__(self) -> str:
         template = "ferrokern.reduction(map={!r}, combine={!r}, identity={!r}, dtype={!r})"
@@ -73,3 +74,15 @@ def reduction(
     the values: it must be associative and commutative, and `identity` its neutral value.
     """
     return Reduction(map, combine, identity, dtype)
+
+
+@restorer
+def restore_elementwise(version: int, *fields: Any) -> Elementwise:
+    check_format(version)
+    return Elementwise(*fields)
+
+
+@restorer
+def restore_reduction(version: int, *fields: Any) -> Reduction:
+    check_format(version)
+    return Reduction(*fields)

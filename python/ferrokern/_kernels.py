@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from ferrokern import _native, _pickling
+from ferrokern import _native
+from ferrokern._pickle_format import FORMAT, check_format, restorer
 
 Extent = int | tuple[int, ...] | None
 
@@ -132,7 +133,7 @@ class Module(types.ModuleType):
 
     def __reduce__(self) -> tuple[Any, ...]:
         fields = (self.__name__, self.__native__.ptx, self.__native__.files)
-        return _pickling.restore_module, (_pickling.FORMAT, *fields)
+        return restore_module, (FORMAT, *fields)
 
     def __repr__(self) -> str:
         return f"<ferrokern.Module {self.__name__}: {', '.join(vars(self)['__all__'])}>"
@@ -194,3 +195,10 @@ def _load_ptx(file: Path, signatures: Mapping[str, str] | None) -> _native.Modul
         return _native.Module.from_foreign_ptx(ptx, list(signatures.items()))
     except ValueError as error:
         raise ValueError(f"{file}: {error}") from None
+
+
+@restorer
+def restore_module(version: int, *fields: Any) -> Module:
+    check_format(version)
+    name, ptx, files = fields
+    return Module(name, _native.Module.from_ptx(ptx, files))

@@ -7,6 +7,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyCFunction;
 
+use crate::callback;
 use crate::errors::kernel_panic;
 
 unsafe extern "C" {
@@ -27,13 +28,12 @@ pub fn register() {
 
 /// This runs on the monitor's thread.
 fn interrupt(py: Python<'_>, interruption: &Interruption) -> PyResult<()> {
-    let policy = py.import("ferrokern._interrupts")?;
     let error = kernel_panic(py, &interruption.panic)?.into_value(py);
     let on_landing = PyCFunction::new_closure(py, None, None, |arguments, _| {
         arguments.py().detach(panics::take_promised);
     })?;
-    let class = policy.call_method1("raising", (&error, on_landing))?;
-    let chosen = policy.call_method1("choose_thread", (&interruption.threads,))?;
+    let class = callback!(py, raising)?.call1((&error, on_landing))?;
+    let chosen = callback!(py, choose_thread)?.call1((&interruption.threads,))?;
     match chosen.extract::<Option<(c_ulong, i64)>>()? {
         // The GIL is held from the promise to the interruption. So a wait that takes the panic
         // after all finds the interruption there to withdraw.
@@ -41,9 +41,9 @@ fn interrupt(py: Python<'_>, interruption: &Interruption) -> PyResult<()> {
             // SAFETY: this thread holds the GIL, and `class` is an exception class.
             unsafe { PyThreadState_SetAsyncExc(ident, class.as_ptr()) };
         }
-        None if policy.call_method0("is_between_cells")?.is_truthy()? => {
+        None if callback!(py, is_between_cells)?.call0()?.is_truthy()? => {
             if interruption.take().is_some() {
-                policy.call_method1("show", (error,))?;
+                callback!(py, show)?.call1((error,))?;
             }
         }
         _ => {}

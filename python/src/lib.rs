@@ -2,6 +2,7 @@
 
 mod array;
 mod call;
+mod callbacks;
 mod closures;
 mod constructors;
 mod cuda_array_interface;
@@ -24,6 +25,7 @@ mod sharing;
 mod stream;
 mod timestamp;
 
+use callbacks::callback;
 use once::{imported, intern};
 use pyo3::prelude::*;
 
@@ -32,6 +34,7 @@ use pyo3::prelude::*;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     once::fill_locking_cells(module.py())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(callbacks::set_callbacks, module)?)?;
     array::register(module)?;
     module.add_class::<graph::Graph>()?;
     module.add_class::<stream::Stream>()?;

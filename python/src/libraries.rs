@@ -9,7 +9,7 @@ use pyo3::types::PyTuple;
 use crate::array::Array;
 use crate::errors::{OrRaise, interruption};
 use crate::sharing::Watched;
-use crate::{cuda_array_interface, dlpack, graph, imported, intern};
+use crate::{callback, cuda_array_interface, dlpack, graph, intern};
 
 /// What an array is borrowed for.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,8 +41,7 @@ pub struct Library<'py>(Bound<'py, PyAny>);
 impl<'py> Library<'py> {
     /// The library of `object`, if it offers an exchange protocol.
     pub fn of(object: &Bound<'py, PyAny>) -> PyResult<Option<Self>> {
-        let library =
-            imported!(object.py(), "ferrokern._libraries", "library_of")?.call1((object,))?;
+        let library = callback!(object.py(), library_of)?.call1((object,))?;
         Ok((!library.is_none()).then_some(Self(library)))
     }
 
@@ -152,9 +151,7 @@ impl<'py> Library<'py> {
 /// Has PyTorch and CuPy give back the memory that they cache on a GPU.
 pub fn free_caches(device: Device) -> ferrokern::Result<()> {
     let DeviceKind::Cuda(ordinal) = device.kind() else { return Ok(()) };
-    let free = |py: Python<'_>| {
-        imported!(py, "ferrokern._libraries", "free_caches")?.call1((ordinal,)).map(drop)
-    };
+    let free = |py: Python<'_>| callback!(py, free_caches)?.call1((ordinal,)).map(drop);
     Python::try_attach(|py| free(py).map_err(interruption)).unwrap_or(Ok(()))
 }
 

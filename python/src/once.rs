@@ -9,7 +9,7 @@ use pyo3::panic::PanicException;
 use pyo3::prelude::*;
 use pyo3::types::{PySequence, PyTuple};
 
-/// An attribute of a Python module.
+/// An attribute of another library's module. Our own package provides callbacks instead.
 macro_rules! imported {
     ($py:expr, $module:literal, $name:literal) => {{
         static FOUND: once_cell::race::OnceBox<Py<PyAny>> = once_cell::race::OnceBox::new();

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyTuple};
 
 use crate::array::Array;
-use crate::{imported, intern};
+use crate::{callback, imported, intern};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -36,7 +36,7 @@ pub fn has_own_rules(operand: &Object<'_>) -> PyResult<bool> {
     if is_plain(operand)? || is_exchanged()? {
         return Ok(false);
     }
-    imported!(py, "ferrokern._numpy.overrides", "has_own_rules")?.call1((operand,))?.is_truthy()
+    callback!(py, has_own_rules)?.call1((operand,))?.is_truthy()
 }
 
 /// The first of `operands` that [`has_own_rules`].

@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 
 use crate::errors::{OrRaise, detached};
 use crate::libraries::Library;
-use crate::{imported, stream};
+use crate::{callback, stream};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -136,7 +136,7 @@ pub fn copy(
 /// PyTorch's and CuPy's current streams, and whether each is sure to stay alive after this call.
 fn current_streams(py: Python<'_>, device: Device) -> PyResult<Vec<(Stream, bool)>> {
     let DeviceKind::Cuda(ordinal) = device.kind() else { return Ok(Vec::new()) };
-    let found = imported!(py, "ferrokern._libraries", "current_streams")?.call1((ordinal,))?;
+    let found = callback!(py, current_streams)?.call1((ordinal,))?;
     let borrow = |pair: PyResult<Object<'_>>| {
         let (handle, keeper): (usize, Option<Py<PyAny>>) = pair?.extract()?;
         let is_kept = keeper.is_some();

@@ -15,7 +15,7 @@ use pyo3::types::{PyBytes, PyCapsule, PyDict, PyTuple};
 
 use crate::errors::OrRaise;
 use crate::sharing;
-use crate::{cuda_array_interface, dlpack, dtypes, functions, imported, stream};
+use crate::{callback, cuda_array_interface, dlpack, dtypes, functions, imported, stream};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -343,7 +343,7 @@ impl Array {
 
     fn __repr__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
         let has_values = !stream::current(this.get().0.device()).is_recording();
-        imported!(this.py(), "ferrokern._printing", "array_repr")?.call1((this, has_values))
+        callback!(this.py(), array_repr)?.call1((this, has_values))
     }
 
     fn __copy__(&self, py: Python<'_>) -> PyResult<Self> {
@@ -355,7 +355,7 @@ impl Array {
     }
 
     fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        imported!(this.py(), "ferrokern._pickling", "reduce_array")?.call1((this,))
+        callback!(this.py(), reduce_array)?.call1((this,))
     }
 
     #[pyo3(signature = (dtype=None, copy=None))]
@@ -379,7 +379,7 @@ impl Array {
         arguments: &Bound<'py, PyTuple>,
         keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Object<'py>> {
-        imported!(arguments.py(), "ferrokern._numpy", "apply_ufunc")?.call(arguments, keywords)
+        callback!(arguments.py(), apply_ufunc)?.call(arguments, keywords)
     }
 
     #[pyo3(signature = (function, types, arguments, keywords, /))]
@@ -390,8 +390,7 @@ impl Array {
         arguments: &Object<'py>,
         keywords: &Object<'py>,
     ) -> PyResult<Object<'py>> {
-        imported!(this.py(), "ferrokern._numpy", "apply_function")?
-            .call1((this, function, types, arguments, keywords))
+        callback!(this.py(), apply_function)?.call1((this, function, types, arguments, keywords))
     }
 
     /// Of two chunks, Dask asks the one for which this is higher. NumPy's is zero.

@@ -6,7 +6,7 @@ use pyo3::types::PyType;
 
 use super::{Array, Object};
 use crate::operand::Kind;
-use crate::{functions, imported, intern, overrides};
+use crate::{callback, functions, intern, overrides};
 
 /// A binary operator.
 #[derive(Clone, Copy)]
@@ -56,7 +56,7 @@ impl Operator {
 
     pub fn forward<'py>(self, this: &Object<'py>, other: &Object<'py>) -> PyResult<Object<'py>> {
         if overrides::has_own_rules(other)? {
-            let offer = imported!(this.py(), "ferrokern._numpy.overrides", "offer_operator")?;
+            let offer = callback!(this.py(), offer_operator)?;
             return offer.call1((
                 self.operation().map_or("matmul", Elementwise::name),
                 this,

@@ -13,7 +13,7 @@ use crate::errors::{self, OrRaise};
 use crate::libraries::Purpose;
 use crate::operand::{Kind, Operand, Reading};
 use crate::sharing::Use;
-use crate::{imported, numpy_arrays};
+use crate::{callback, numpy_arrays};
 
 /// An argument that has been read.
 pub enum Given<'py> {
@@ -220,8 +220,8 @@ fn convert<'py>(
     device: Option<Device>,
 ) -> PyResult<Given<'py>> {
     numpy_arrays::refuse_masks(object, &parameter.name, 0)?;
-    let converted = imported!(object.py(), "ferrokern._arguments", "convert")?
-        .call1((object, super::parameter::Parameter(parameter)))?;
+    let converted =
+        callback!(object.py(), convert)?.call1((object, super::parameter::Parameter(parameter)))?;
     match converted.cast::<PyBytes>() {
         Ok(bytes) => Ok(Given::Bytes(bytes.clone())),
         Err(_) => operand(Kind::of(&converted)?, &converted, parameter, device),
