@@ -41,6 +41,7 @@ pub use typed::launcher;
 #[doc(inline)]
 pub use typed::launcher::KernelStruct;
 pub use typed::matmul::*;
+pub use typed::operand::Operand;
 pub use typed::reductions::*;
 
 /// What the Python package is built on. It does not keep threads from racing on an array, and may

@@ -5,11 +5,11 @@ use std::borrow::Cow;
 
 use ferrokern_gpu::with_element;
 
-use super::{Operand, assign, staging, streaming};
+use super::{Operand, staging, streaming};
 use crate::base::{DType, Device, Error, Layout, Result, scalar};
 use crate::ops::backend::{self, Mapper, Source};
 use crate::ops::plan::pieces::Pieces;
-use crate::runtime::{DynArray, ForeignMemory, Stream};
+use crate::runtime::{DynArray, ForeignMemory, Stream, transfer};
 
 /// An operand as one value of `dtype`, if it is a scalar or a single element in host memory. It
 /// then travels with the launch.
@@ -49,6 +49,35 @@ pub fn apply<const N: usize>(
         return application.whole(stream);
     }
     application.streamed(stream)
+}
+
+/// Copies `source`, which broadcasts to `target`, and converts it. Both have been checked.
+pub fn copy(stream: &Stream, source: &DynArray, target: &DynArray) -> Result<()> {
+    if target.layout().is_empty() {
+        return Ok(());
+    }
+    // These two cases copy straight from one memory to the other, with no temporary array.
+    let is_same_shape = source.shape() == target.shape();
+    let is_here = |array: &DynArray| array.device() == stream.device();
+    if is_same_shape && is_here(source) && !is_here(target) {
+        return staging::deliver(stream, staging::input(stream, source)?.as_ref(), target);
+    }
+    if is_same_shape
+        && !is_here(source)
+        && !stream.is_in_graph()
+        && is_here(target)
+        && source.dtype() == target.dtype()
+        && [source, target].iter().all(|array| array.layout().is_contiguous())
+    {
+        return transfer::upload(stream, source, target);
+    }
+    apply(
+        stream,
+        &Mapper::identity(target.dtype()),
+        [Operand::Array(source)],
+        target.dtype(),
+        target,
+    )
 }
 
 /// An operation with arrays that may lie anywhere.
@@ -131,11 +160,7 @@ impl<const N: usize> Application<'_, N> {
         if self.is_disturbed() {
             let (cpu, result) = (Device::cpu()?.default_stream(), host_array_like(self.out)?);
             Application { out: &result, ..*self }.in_pieces(stream, pieces)?;
-            return assign(
-                if self.out.is_host() { &cpu } else { stream },
-                self.out,
-                Operand::Array(&result),
-            );
+            return copy(if self.out.is_host() { &cpu } else { stream }, &result, self.out);
         }
         // The result may need a second buffer, to be converted in.
         streaming::for_each(stream, pieces, N + 2, |lane, number| {

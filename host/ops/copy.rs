@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::apply::apply;
+use super::apply::{self, apply};
 use super::{Operand, staging};
 use crate::base::{DType, Device, Error, Result, Scalar, Tuple, shape};
 use crate::kernel::Copier;
 use crate::ops::backend::Mapper;
-use crate::runtime::{DynArray, ForeignMemory, Stream, transfer};
+use crate::runtime::{DynArray, ForeignMemory, Stream};
 
 /// NumPy's `target[...] = value`: broadcasts, and converts between any two dtypes.
 pub fn assign(stream: &Stream, target: &DynArray, value: Operand<'_>) -> Result<()> {
@@ -37,31 +37,7 @@ pub fn assign(stream: &Stream, target: &DynArray, value: Operand<'_>) -> Result<
             "could not broadcast `value` from shape {from} into shape {to}"
         )));
     }
-    if target.layout().is_empty() {
-        return Ok(());
-    }
-    // These two go straight from one memory to the other, with no array in between.
-    let is_same_shape = trimmed.shape() == target.shape();
-    let is_here = |array: &DynArray| array.device() == stream.device();
-    if is_same_shape && is_here(&trimmed) && !is_here(target) {
-        return staging::deliver(stream, staging::input(stream, &trimmed)?.as_ref(), target);
-    }
-    if is_same_shape
-        && !is_here(&trimmed)
-        && !stream.is_in_graph()
-        && is_here(target)
-        && source.dtype() == target.dtype()
-        && [&trimmed, target].iter().all(|array| array.layout().is_contiguous())
-    {
-        return transfer::upload(stream, &trimmed, target);
-    }
-    apply(
-        stream,
-        &Mapper::identity(target.dtype()),
-        [Operand::Array(&trimmed)],
-        target.dtype(),
-        target,
-    )
+    apply::copy(stream, &trimmed, target)
 }
 
 /// Copies `source` to an `out` of the same shape, under the rules for any operation's output.

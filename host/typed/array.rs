@@ -1,17 +1,18 @@
 //! `Array<T>`: making one, asking about it, and copying it on a device.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 
 use super::between_replays;
-use super::elementwise::sealed::{Operand as _, Private};
+use super::operand::Operand;
+use super::operand::sealed::{self, Operand as _, Private};
 use crate::base::{Device, Result};
 use crate::ops;
 use crate::ops::Operand::Array as Untyped;
 use crate::runtime::{DynArray, Stream};
 use crate::typed::access::{Access, Exclusive, Owned, Shared, Writable};
 use crate::typed::element::Element;
-use crate::typed::elementwise::Operand;
 
 /// An n-dimensional array of `T` on one device. Dropping it never waits for the device.
 ///
@@ -128,6 +129,14 @@ impl<T: Element, A: Writable> Array<T, A> {
     pub fn assign(&mut self, stream: &Stream, value: impl Operand<T>) -> Result<()> {
         let value = value.to_untyped(Private)?;
         between_replays(|| ops::assign(stream, &self.untyped, Untyped(&value)))
+    }
+}
+
+impl<T: Element, A: Access> Operand<T> for &Array<T, A> {}
+
+impl<T: Element, A: Access> sealed::Operand<T> for &Array<T, A> {
+    fn to_untyped(&self, _: Private) -> Result<Cow<'_, DynArray>> {
+        Ok(Cow::Borrowed(&self.untyped))
     }
 }
 

@@ -1,64 +1,15 @@
 //! Operations on each element.
 
-use sealed::Private;
-
+use super::operand::Operand;
+use super::operand::sealed::Private;
 use super::{between_replays, run, run_into};
 use crate::base::Result;
 use crate::ops::Operand::Array as Untyped;
 use crate::ops::{self, Planned};
 use crate::runtime::Stream;
-use crate::typed::access::{Access, Writable};
+use crate::typed::access::Writable;
 use crate::typed::array::Array;
 use crate::typed::element::{Element, Float, Number};
-
-/// A `&Array<T>` of any access, or one `T` for every element.
-///
-/// ```
-/// # let stream = ferrokern::Device::preferred()?.default_stream();
-/// let mut x = ferrokern::Array::from_slice(&stream, &[1.0f32, 4.0], &[2])?;
-/// let inverse = ferrokern::divide(&stream, 1.0, &x)?;
-/// ferrokern::add_assign(&stream, &mut x, &inverse)?;
-/// assert_eq!(x.to_vec(&stream)?, [2.0, 4.25]);
-/// # Ok::<(), ferrokern::Error>(())
-/// ```
-pub trait Operand<T>: sealed::Operand<T> {}
-
-impl<T: Element> Operand<T> for T {}
-impl<T: Element, A: Access> Operand<T> for &Array<T, A> {}
-
-pub(super) mod sealed {
-    use std::borrow::Cow;
-
-    use crate::base::{Layout, Result};
-    use crate::runtime::DynArray;
-    use crate::typed::access::Access;
-    use crate::typed::array::Array;
-    use crate::typed::element::Element;
-    use crate::typed::host::lend;
-
-    /// Only this crate can make one, and so call the method.
-    pub struct Private;
-
-    pub trait Operand<T> {
-        /// The result must not be cloned into anything that outlives it.
-        fn to_untyped(&self, _: Private) -> Result<Cow<'_, DynArray>>;
-    }
-
-    impl<T: Element> Operand<T> for T {
-        /// A lone number in host memory travels with the launch.
-        fn to_untyped(&self, _: Private) -> Result<Cow<'_, DynArray>> {
-            let layout = Layout::contiguous(&[], size_of::<T>())?;
-            // SAFETY: it is only read, and the result borrows it.
-            unsafe { lend(self, layout, false) }.map(Cow::Owned)
-        }
-    }
-
-    impl<T: Element, A: Access> Operand<T> for &Array<T, A> {
-        fn to_untyped(&self, _: Private) -> Result<Cow<'_, DynArray>> {
-            Ok(Cow::Borrowed(&self.untyped))
-        }
-    }
-}
 
 macro_rules! functions {
     ($(

@@ -1,26 +1,13 @@
 //! Copies between an array and the host's own memory. Each is done with that when it returns.
 
 use super::between_replays;
+use super::operand::host_view;
 use crate::base::{Device, Error, Layout, Result, Tuple};
 use crate::ops::{self, Operand};
-use crate::runtime::{DynArray, ForeignMemory, Stream};
+use crate::runtime::Stream;
 use crate::typed::access::{Access, Writable};
 use crate::typed::array::Array;
 use crate::typed::element::Element;
-
-/// # Safety
-/// The elements must stay valid for as long as the result is used, and for writing if `writable`.
-pub(super) unsafe fn lend<T: Element>(
-    first: *const T,
-    layout: Layout,
-    writable: bool,
-) -> Result<DynArray> {
-    let address = first.expose_provenance();
-    // SAFETY: the caller's promise.
-    unsafe {
-        DynArray::borrowed(address, T::FERROKERN_DTYPE, layout, writable, ForeignMemory::Host, ())
-    }
-}
 
 fn layout_of<T>(values: &[T], shape: &[usize]) -> Result<Layout> {
     let layout = Layout::contiguous(shape, size_of::<T>())?;
@@ -34,8 +21,9 @@ fn layout_of<T>(values: &[T], shape: &[usize]) -> Result<Layout> {
 impl<T: Element> Array<T> {
     /// A new array on the stream's device, with a copy of `values`, which are in row-major order.
     pub fn from_slice(stream: &Stream, values: &[T], shape: &[usize]) -> Result<Self> {
-        // SAFETY: it is only read, and only in this call.
-        let host = unsafe { lend(values.as_ptr(), layout_of(values, shape)?, false) }?;
+        // SAFETY: `layout_of` has checked that the layout covers exactly `values`. The view is read-only,
+        // and the copy has finished with it when this function returns.
+        let host = unsafe { host_view(values.as_ptr(), layout_of(values, shape)?, false) }?;
         Self::filled_by(stream, shape, |new| ops::assign(stream, new, Operand::Array(&host)))
     }
 }
@@ -43,8 +31,9 @@ impl<T: Element> Array<T> {
 impl<T: Element, A: Writable> Array<T, A> {
     /// Overwrites the elements with as many `values`, in row-major order.
     pub fn copy_from_slice(&mut self, stream: &Stream, values: &[T]) -> Result<()> {
-        // SAFETY: it is only read, and only in this call.
-        let host = unsafe { lend(values.as_ptr(), layout_of(values, self.shape())?, false) }?;
+        // SAFETY: `layout_of` has checked that the layout covers exactly `values`. The view is read-only,
+        // and the copy has finished with it when this function returns.
+        let host = unsafe { host_view(values.as_ptr(), layout_of(values, self.shape())?, false) }?;
         between_replays(|| ops::assign(stream, &self.untyped, Operand::Array(&host)))
     }
 }
@@ -53,8 +42,9 @@ impl<T: Element, A: Access> Array<T, A> {
     /// Waits for the elements, and writes them to as many `values`, in row-major order.
     pub fn copy_to_slice(&self, stream: &Stream, values: &mut [T]) -> Result<()> {
         let layout = layout_of(values, self.shape())?;
-        // SAFETY: it is ours alone for this call, and used only in it.
-        let host = unsafe { lend(values.as_mut_ptr(), layout, true) }?;
+        // SAFETY: the layout covers exactly `values`, which is borrowed mutably, and the copy has
+        // finished with it when this function returns.
+        let host = unsafe { host_view(values.as_mut_ptr(), layout, true) }?;
         between_replays(|| ops::assign(stream, &host, Operand::Array(&self.untyped)))
     }
 

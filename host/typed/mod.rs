@@ -18,6 +18,7 @@ pub mod launcher;
 pub mod matmul;
 #[cfg(feature = "ndarray")]
 mod ndarray;
+pub mod operand;
 pub mod reductions;
 mod views;
 

@@ -2,7 +2,7 @@
 
 use ndarray::{ArrayD, ArrayRef, Dimension};
 
-use super::host::lend;
+use super::operand::host_view;
 use crate::base::{Error, Layout, Result};
 use crate::ops::{self, Operand};
 use crate::runtime::Stream;
@@ -26,8 +26,9 @@ impl<T: Element> Array<T> {
         let strides: Vec<_> =
             values.strides().iter().map(|n| n.wrapping_mul(size as isize)).collect();
         let layout = Layout::strided(values.shape(), &strides, size)?;
-        // SAFETY: these are its elements, which are only read, and only in this call.
-        let host = unsafe { lend(values.as_ptr(), layout, false) }?;
+        // SAFETY: the layout has the shape and strides of `values`. The view is read-only, and the
+        // copy has finished with it when this function returns.
+        let host = unsafe { host_view(values.as_ptr(), layout, false) }?;
         Self::filled_by(stream, values.shape(), |new| {
             ops::assign(stream, new, Operand::Array(&host))
         })
