@@ -1,3 +1,5 @@
+//! The error type of the whole crate.
+
 use std::fmt;
 
 use ferrokern_abi::{Dim3, UnknownArch};
@@ -41,21 +43,21 @@ pub enum Error {
     /// An operand that is not on the device where the work would run.
     #[error("`{name}` is on {found}, but this call runs on {expected}")]
     DeviceMismatch {
-        /// The argument.
+        /// The name of the argument.
         name: &'static str,
-        /// Where it is.
+        /// The device that the argument is on.
         found: Device,
-        /// Where the work would run.
+        /// The device that the work would run on.
         expected: Device,
     },
     /// Too little memory, even with the cache emptied.
     #[error("out of memory on {device}: could not allocate {bytes} bytes; {reason}")]
     OutOfMemory {
-        /// Whose memory.
+        /// The device whose memory ran out.
         device: Device,
         /// The size of the request.
         bytes: usize,
-        /// What stood in the way.
+        /// The limit that was reached.
         reason: String,
     },
     /// There is no GPU to use: no driver, no card, or a process that was forked.
@@ -72,7 +74,7 @@ pub enum Error {
     /// A kernel panicked, or the simulator found that it would hang.
     #[error("{0}")]
     KernelPanic(Box<Panic>),
-    /// Kernels could not be compiled. It holds the compiler's own words, or what to install.
+    /// Kernels could not be compiled. It holds the compiler's output, or says what to install.
     #[error("{0}")]
     Compile(String),
     /// The Python package has stopped the call, as for Ctrl-C.
@@ -103,7 +105,7 @@ impl From<UnknownArch> for Error {
 pub struct Panic {
     /// The name of the kernel, as the only item.
     pub kernels: Vec<String>,
-    /// The place in the source.
+    /// The file, line and column of the panic.
     pub place: Option<Location>,
     /// The block's position in the grid.
     pub block: Dim3,

@@ -1,7 +1,8 @@
-//! Surviving `fork`, which copies this process's locks and handles but only one of its threads.
+//! Locks and cells that survive `fork`, which copies all locks but only one thread.
 //!
-//! Whatever is made on first use goes in a cell of `once_cell::race`, which never locks. std's
-//! are locked while they are filled, and a child that was forked just then would wait for ever.
+//! Anything that is created on first use goes in a cell of `once_cell::race`, which never locks.
+//! The cells of std are locked while they are filled, so a child that was forked at that moment
+//! would wait for ever.
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
@@ -16,14 +17,15 @@ thread_local! {
     static FORKING: RefCell<Option<RwLockWriteGuard<'static, ()>>> = const { RefCell::new(None) };
 }
 
-/// A number that is larger in a child than in its parent.
+/// Counts the forks that led to this process, so it is larger in a child than in its parent.
 pub fn generation() -> u32 {
-    watch();
+    register_handlers();
     GENERATION.load(Ordering::Relaxed)
 }
 
-/// Threads that race here register the handlers twice, so running them twice must do no harm.
-fn watch() {
+/// Registers the `pthread_atfork` handlers. Threads that race here register them twice, so running
+/// them twice must do no harm.
+fn register_handlers() {
     extern "C" fn before() {
         let held = FORKING.take();
         FORKING.set(held.or_else(|| Some(NO_FORK.write().unwrap_or_else(PoisonError::into_inner))));
@@ -35,15 +37,15 @@ fn watch() {
         GENERATION.fetch_add(1, Ordering::Relaxed);
         FORKING.take();
     }
-    static WATCHING: AtomicBool = AtomicBool::new(false);
-    if !WATCHING.load(Ordering::Acquire) {
+    static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
+    if !IS_REGISTERED.load(Ordering::Acquire) {
         // SAFETY: the handlers are plain functions, and this library is never unloaded.
         unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
-        WATCHING.store(true, Ordering::Release);
+        IS_REGISTERED.store(true, Ordering::Release);
     }
 }
 
-/// A mutex that a child never finds locked.
+/// A mutex that a forked child never finds locked, because `fork` waits until it is free.
 #[derive(Default)]
 pub struct ForkSafeMutex<T>(Mutex<T>);
 
@@ -52,15 +54,17 @@ impl<T> ForkSafeMutex<T> {
         Self(Mutex::new(value))
     }
 
-    /// `action` must not lock another of these.
+    /// Calls `action` with the value locked. `action` must not lock another `ForkSafeMutex`, which
+    /// would deadlock with a waiting `fork`.
     pub fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
-        watch();
+        register_handlers();
         let _no_fork = NO_FORK.read().unwrap_or_else(PoisonError::into_inner);
         action(&mut lock(&self.0))
     }
 }
 
-/// Something that a child must make anew: the parent's may be locked, or have lost its threads.
+/// A value that a forked child creates again, because the parent's may be locked or have lost its
+/// threads.
 pub struct PerProcess<T: 'static>(ForkSafeMutex<Option<(u32, &'static T)>>);
 
 impl<T> PerProcess<T> {
@@ -68,17 +72,18 @@ impl<T> PerProcess<T> {
         Self(ForkSafeMutex::new(None))
     }
 
-    /// This process's, which is made if there is none yet. `None` if that fails.
-    pub fn get(&self, make: impl FnOnce() -> Option<T>) -> Option<&'static T> {
+    /// Returns this process's value, and creates it if there is none yet. Returns `None` if
+    /// `create` does.
+    pub fn get(&self, create: impl FnOnce() -> Option<T>) -> Option<&'static T> {
         let now = generation();
         self.0.with(|kept| match *kept {
-            Some((born, value)) if born == now => Some(value),
-            _ => Some(kept.insert((now, Box::leak(Box::new(make()?)))).1),
+            Some((created_in, value)) if created_in == now => Some(value),
+            _ => Some(kept.insert((now, Box::leak(Box::new(create()?)))).1),
         })
     }
 }
 
-/// Locks even after a panic elsewhere, since `Drop` must not panic in turn.
+/// Locks a mutex even if it is poisoned, because callers in `Drop` must not panic.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -13,14 +13,14 @@ pub const MAX_RANK: usize = 64;
 /// One value per axis.
 pub(crate) type PerAxis<T> = SmallVec<[T; 4]>;
 
-/// Where an array's elements lie, relative to the first.
+/// Says where an array's elements are, relative to the first one.
 ///
 /// Every array has one, and each was checked when it was made: no count or offset in it overflows
 /// a signed 64-bit number.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {
     pub(crate) shape: PerAxis<usize>,
-    /// In bytes.
+    /// The strides are in bytes, not in elements.
     pub(crate) strides: PerAxis<isize>,
     pub(crate) item_size: usize,
 }
@@ -96,7 +96,7 @@ impl Layout {
 
     /// Whether the elements lie in row-major order, without gaps.
     pub fn is_contiguous(&self) -> bool {
-        self.is_empty() || self.tiles(self.long_axes().rev())
+        self.is_empty() || self.is_packed(self.long_axes().rev())
     }
 
     /// Whether any axis runs backwards.
@@ -104,9 +104,9 @@ impl Layout {
         !self.is_empty() && self.long_axes().any(|(_, stride)| stride < 0)
     }
 
-    /// Whether the elements fill their span exactly once, in whatever order.
+    /// Whether the elements fill their span with no gap and no overlap, in any order of axes.
     pub(crate) fn is_dense(&self) -> bool {
-        self.tiles(self.fastest_first().into_iter())
+        self.is_packed(self.fastest_first().into_iter())
     }
 
     /// Whether two elements could share a byte.
@@ -120,7 +120,7 @@ impl Layout {
             })
     }
 
-    /// The offsets of the lowest byte and past the highest.
+    /// The range of byte offsets that the elements occupy, relative to the first element.
     pub(crate) fn span(&self) -> Range<isize> {
         if self.is_empty() {
             return 0..0;
@@ -135,7 +135,7 @@ impl Layout {
         self.shape.iter().copied().zip(self.strides.iter().copied())
     }
 
-    /// The axes whose strides matter.
+    /// The axes that are longer than one, which are the only ones whose strides matter.
     pub(crate) fn long_axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> {
         self.axes().filter(|&(len, _)| len > 1)
     }
@@ -147,7 +147,7 @@ impl Layout {
         axes
     }
 
-    fn tiles(&self, mut axes: impl Iterator<Item = (usize, isize)>) -> bool {
+    fn is_packed(&self, mut axes: impl Iterator<Item = (usize, isize)>) -> bool {
         let step = |bytes, (len, stride)| (stride == bytes).then(|| bytes * len as isize);
         axes.try_fold(self.item_size as isize, step).is_some()
     }
@@ -167,7 +167,8 @@ impl Layout {
         if self.is_contiguous() {
             return Ok(Some(layout));
         }
-        // Each new axis is cut from a run: old axes that are evenly spaced taken together.
+        // Neighbouring old axes whose strides continue each other merge into one run, and each new
+        // axis is split off such a run.
         let mut old = self.long_axes().rev();
         let (mut run, mut stride) = (1, 0);
         for axis in (0..shape.len()).rev().filter(|&axis| shape[axis] > 1) {

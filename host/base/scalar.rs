@@ -1,4 +1,4 @@
-//! Single numbers.
+//! Scalar operands, and their conversion to a dtype.
 
 use ferrokern_gpu::element::Element;
 use ferrokern_gpu::with_element;
@@ -6,8 +6,8 @@ use ferrokern_gpu::with_element;
 use crate::base::error::{Error, Result};
 use crate::base::{DType, Kind};
 
-/// A number without a dtype of its own, like Python's. Beside an array it takes the array's dtype,
-/// if that is of its kind or a later one.
+/// A number without a dtype of its own, like Python's. Combined with an array it takes the array's
+/// dtype, unless that is of an earlier kind in the order bool, integer, float.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scalar {
     /// True or false.
@@ -55,8 +55,9 @@ impl Scalar {
     }
 }
 
-/// `value` as an `f64` that a narrower float rounds as it would round `value` itself. The bits that
-/// do not fit are cut off, and the last one that does is set if any of them was.
+/// Converts `value` to `f64` by rounding to odd, which avoids double rounding when the result is
+/// narrowed again. The bits that do not fit are dropped, and the last bit is set if any of them
+/// was.
 fn rounded_to_odd(value: i128) -> f64 {
     let lost =
         (u128::MAX >> f64::MANTISSA_DIGITS >> (value.unsigned_abs() | 1).leading_zeros()) as i128;

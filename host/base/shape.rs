@@ -2,7 +2,7 @@
 
 use crate::base::layout::PerAxis;
 
-/// The shape that both stretch to, if there is one.
+/// The shape that both broadcast to, if there is one.
 pub fn broadcast(a: &[usize], b: &[usize]) -> Option<PerAxis<usize>> {
     let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
     let mut shape = PerAxis::from_slice(long);
@@ -16,7 +16,7 @@ pub fn broadcast(a: &[usize], b: &[usize]) -> Option<PerAxis<usize>> {
     Some(shape)
 }
 
-/// Whether `from` stretches to exactly `to`.
+/// Whether `from` broadcasts to exactly `to`.
 pub fn broadcasts_to(from: &[usize], to: &[usize]) -> bool {
     from.len() <= to.len() && from.iter().rev().zip(to.iter().rev()).all(|(a, b)| a == b || *a == 1)
 }

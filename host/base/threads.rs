@@ -1,4 +1,4 @@
-//! The worker threads.
+//! The thread pool of the `cpu` device, and ways to share work among its threads.
 
 use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
@@ -9,10 +9,10 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::base::fork::{PerProcess, lock};
 
-/// About this many elements are worth waking a thread for.
+/// A task should have about this many elements, to be worth the cost of waking a thread.
 pub const TASK_ELEMENTS: usize = 1 << 16;
 
-/// This process's workers, or `None` if it may not start threads.
+/// This process's thread pool, or `None` if the process may not start threads.
 ///
 /// rayon's global pool would hang a forked child, which has the pool but not its threads.
 pub fn pool() -> Option<&'static ThreadPool> {
@@ -20,8 +20,8 @@ pub fn pool() -> Option<&'static ThreadPool> {
     POOL.get(|| ThreadPoolBuilder::new().thread_name(|i| format!("ferrokern-{i}")).build().ok())
 }
 
-/// How to split `count` items, each `elements` of work: the items of one task, and the pool if
-/// there is enough work for it.
+/// Decides how to split `count` items, each of which is `elements` of work. Returns the number of
+/// items in a task, and the pool if there is enough work to use it.
 pub fn split(count: usize, elements: usize) -> (usize, Option<&'static ThreadPool>) {
     let per_task = TASK_ELEMENTS.div_ceil(elements.max(1));
     let is_large = count > per_task && count.saturating_mul(elements) > 2 * TASK_ELEMENTS;
@@ -52,13 +52,13 @@ pub fn with_helpers(
     lead: impl FnOnce(),
     poll: &dyn Fn(),
 ) {
-    // SAFETY: only the lifetime changes. `Dismissal` takes the reference away from the workers, and
+    // SAFETY: only the lifetime changes. `JoinGuard` takes the reference away from the workers, and
     // waits for those that use it, before this function returns or unwinds.
-    let help = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), Help>(help) };
-    let state = Mutex::new(TeamState { help: Some(help), working: 0 });
-    let team = Arc::new(Team { pool, state, idle: Condvar::new() });
-    let _dismissal = Dismissal { team: &team, poll };
-    team.recruit(helpers);
+    let help = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), Task>(help) };
+    let state = Mutex::new(HelperState { help: Some(help), working: 0 });
+    let shared = Arc::new(Helpers { pool, state, idle: Condvar::new() });
+    let _join = JoinGuard { shared: &shared, poll };
+    shared.spawn(helpers);
     lead();
 }
 
@@ -69,63 +69,64 @@ pub fn wait_until<T>(
     is_ready: impl Fn(&mut T) -> bool,
     poll: impl Fn() -> bool,
 ) -> bool {
-    const PATIENCE: Duration = Duration::from_millis(50);
+    const POLL_INTERVAL: Duration = Duration::from_millis(50);
     loop {
         let mut state = lock(state);
         if is_ready(&mut state) {
             return true;
         }
-        drop(changed.wait_timeout(state, PATIENCE).unwrap_or_else(PoisonError::into_inner));
+        drop(changed.wait_timeout(state, POLL_INTERVAL).unwrap_or_else(PoisonError::into_inner));
         if !poll() {
             return false;
         }
     }
 }
 
-type Help = &'static (dyn Fn() + Sync);
+type Task = &'static (dyn Fn() + Sync);
 
-struct Team {
+struct Helpers {
     pool: &'static ThreadPool,
-    state: Mutex<TeamState>,
+    state: Mutex<HelperState>,
     idle: Condvar,
 }
 
-struct TeamState {
-    /// `None` once it is too late to begin.
-    help: Option<Help>,
+struct HelperState {
+    /// It becomes `None` when the caller has finished, so that a helper that starts late does
+    /// nothing.
+    help: Option<Task>,
     working: usize,
 }
 
-impl Team {
-    /// Each helper recruits two more, so that no one thread has to wake hundreds.
-    fn recruit(self: &Arc<Self>, helpers: usize) {
+impl Helpers {
+    /// Each helper spawns two more, so that no single thread has to wake hundreds.
+    fn spawn(self: &Arc<Self>, helpers: usize) {
         let Some(others) = helpers.checked_sub(1) else { return };
-        let team = Arc::clone(self);
+        let shared = Arc::clone(self);
         self.pool.spawn(move || {
-            let mut state = lock(&team.state);
+            let mut state = lock(&shared.state);
             let Some(help) = state.help else { return };
             state.working += 1;
             drop(state);
-            team.recruit(others / 2);
-            team.recruit(others - others / 2);
+            shared.spawn(others / 2);
+            shared.spawn(others - others / 2);
             help();
-            let mut state = lock(&team.state);
+            let mut state = lock(&shared.state);
             state.working -= 1;
             if state.working == 0 {
-                team.idle.notify_one();
+                shared.idle.notify_one();
             }
         });
     }
 }
 
-struct Dismissal<'a> {
-    team: &'a Team,
+struct JoinGuard<'a> {
+    shared: &'a Helpers,
     poll: &'a dyn Fn(),
 }
 
-impl Drop for Dismissal<'_> {
+impl Drop for JoinGuard<'_> {
     fn drop(&mut self) {
-        let Team { state, idle, .. } = self.team;
+        let Helpers { state, idle, .. } = self.shared;
         lock(state).help = None;
         let poll = || {
             (self.poll)();

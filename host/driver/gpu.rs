@@ -16,7 +16,8 @@ use crate::base::{Error, Result};
 /// The built-in kernels are compiled for this architecture.
 const OLDEST_ARCH: Arch = Arch::SM_75;
 
-/// It lives as long as the process: releasing the last hold on a context would destroy it.
+/// An open GPU. It lives as long as the process, because releasing the last reference to the
+/// primary context would destroy that context.
 pub struct Gpu {
     /// The primary context, which PyTorch, CuPy and JAX use too.
     context: Context,
@@ -28,33 +29,34 @@ pub struct Gpu {
     loading: Mutex<()>,
 }
 
-/// Puts back the context that the thread had before.
-pub(super) struct Entered(Option<Handle>);
+/// Restores the context that was current on the thread before.
+pub(super) struct ContextGuard(Option<Handle>);
 
-impl Drop for Entered {
+impl Drop for ContextGuard {
     fn drop(&mut self) {
         if let Some(previous) = self.0 {
-            // SAFETY: it was current on this thread a moment ago, or is null.
+            // SAFETY: `previous` was current on this thread when the guard was created, or is null.
             unsafe { loader::cuCtxSetCurrent(previous) };
         }
     }
 }
 
-/// The right to load a module. Meanwhile the thread may make calls that a stream capture, by any
-/// library and on any thread, would otherwise forbid.
-pub struct Turn<'a> {
+/// Serialises the loading of modules. It also relaxes the thread's stream capture mode, so that the
+/// thread may make calls that a capture by any library, on any thread, would otherwise forbid.
+pub struct LoadingGuard<'a> {
     _lock: MutexGuard<'a, ()>,
     capture_mode: i32,
 }
 
-impl Turn<'_> {
+impl LoadingGuard<'_> {
     fn exchange_capture_mode(&mut self) {
-        // SAFETY: reads and writes one number. If it fails, it does so both times.
+        // SAFETY: the driver reads and writes only `capture_mode`. If the call fails, it fails
+        // again on drop, so the mode stays as it was.
         unsafe { loader::cuThreadExchangeStreamCaptureMode(&mut self.capture_mode) };
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for LoadingGuard<'_> {
     fn drop(&mut self) {
         self.exchange_capture_mode();
     }
@@ -62,7 +64,7 @@ impl Drop for Turn<'_> {
 
 fn current_context() -> Result<Handle> {
     let mut context = null_mut();
-    // SAFETY: writes one handle.
+    // SAFETY: the driver writes only to the local `context`.
     check("asking for the current context", unsafe { loader::cuCtxGetCurrent(&mut context) })?;
     Ok(context)
 }
@@ -75,7 +77,7 @@ fn attribute(device: Device, attribute: DeviceAttribute) -> Result<u32> {
 fn max_shared_bytes(device: Device) -> Result<u32> {
     const MAX_SHARED_BYTES_OPT_IN: i32 = 97;
     let mut bytes = 0;
-    // SAFETY: writes one number.
+    // SAFETY: cust has found this device, and the driver writes only to the local `bytes`.
     let status = unsafe {
         loader::cuDeviceGetAttribute(&mut bytes, MAX_SHARED_BYTES_OPT_IN, device.as_raw())
     };
@@ -107,7 +109,7 @@ impl Gpu {
         let name = from_cust("asking for the GPU's name", device.name())?;
         let multiprocessors = attribute(device, DeviceAttribute::MultiprocessorCount)?;
         // cust makes the new context current, which would move PyTorch to this GPU.
-        let _restore = Entered(Some(current_context()?));
+        let _restore = ContextGuard(Some(current_context()?));
         let context = from_cust("creating the GPU's context", Context::new(device))?;
         let (max_shared_bytes, loading) = (max_shared_bytes(device)?, Mutex::new(()));
         Ok(Box::leak(Box::new(Self {
@@ -120,56 +122,58 @@ impl Gpu {
         })))
     }
 
-    /// Held while a module is loaded, so that threads that need the same one compile it only once.
-    pub fn lock_for_loading(&self) -> Result<Turn<'_>> {
+    /// Hold the guard while loading a module, so that threads that need the same one compile it
+    /// only once.
+    pub fn lock_for_loading(&self) -> Result<LoadingGuard<'_>> {
         const RELAXED: i32 = 2;
         // A forked child may have inherited it locked.
         check_not_forked()?;
-        let mut turn = Turn { _lock: lock(&self.loading), capture_mode: RELAXED };
-        turn.exchange_capture_mode();
-        Ok(turn)
+        let mut guard = LoadingGuard { _lock: lock(&self.loading), capture_mode: RELAXED };
+        guard.exchange_capture_mode();
+        Ok(guard)
     }
 
     /// Makes the context current until the result is dropped. Every driver call needs this.
-    pub(super) fn enter(&self) -> Result<Entered> {
+    pub(super) fn enter(&self) -> Result<ContextGuard> {
         check_not_forked()?;
         let (previous, ours) = (current_context()?, self.context.as_raw().cast());
         if previous == ours {
-            return Ok(Entered(None));
+            return Ok(ContextGuard(None));
         }
-        // SAFETY: the context is never released.
+        // SAFETY: `self` retains the context, and is never dropped.
         check("entering the GPU's context", unsafe { loader::cuCtxSetCurrent(ours) })?;
-        Ok(Entered(Some(previous)))
+        Ok(ContextGuard(Some(previous)))
     }
 
-    /// Gives every thread at least this much stack from now on, and returns how much it has. It
-    /// takes memory for all the threads that the GPU can hold.
+    /// Raises the stack size of every GPU thread to at least `bytes`, and returns the size that is
+    /// then in force. The driver reserves that much for each thread that can be resident.
     pub fn reserve_stack(&self, bytes: usize) -> Result<usize> {
         const STACK_SIZE: i32 = 0;
-        let (_entered, mut current) = (self.enter()?, 0);
-        // SAFETY: writes one number.
+        let (_context, mut current) = (self.enter()?, 0);
+        // SAFETY: the context is current, and the driver writes only to the local `current`.
         check("asking about the stack", unsafe {
             loader::cuCtxGetLimit(&mut current, STACK_SIZE)
         })?;
         if current >= bytes {
             return Ok(current);
         }
-        // SAFETY: the context is current.
+        // SAFETY: the call takes no pointer, and `enter` has made the context current.
         check("reserving stacks", unsafe { loader::cuCtxSetLimit(STACK_SIZE, bytes) })?;
         Ok(bytes)
     }
 
     /// Waits for all work on the GPU, from every library.
     pub fn synchronize(&self) -> Result<()> {
-        let _entered = self.enter()?;
-        // SAFETY: the context is current.
+        let _context = self.enter()?;
+        // SAFETY: the call takes no pointer, and `enter` has made the context current.
         check("waiting for the GPU", unsafe { loader::cuCtxSynchronize() })
     }
 
     /// The address of `bytes` new bytes, or `None` if there is no room. `bytes` is not zero.
     pub fn allocate(&self, bytes: usize) -> Result<Option<usize>> {
-        let _entered = self.enter()?;
-        // SAFETY: the memory is handled as raw bytes.
+        let _context = self.enter()?;
+        // SAFETY: the new memory is uninitialised, but the host never reads it through this
+        // pointer.
         match from_cust("allocating", unsafe { cust::memory::cuda_malloc::<u8>(bytes) }) {
             Ok(pointer) => Ok(Some(pointer.as_raw() as usize)),
             Err(Error::Cuda { code: OUT_OF_MEMORY, .. }) => Ok(None),
@@ -177,28 +181,31 @@ impl Gpu {
         }
     }
 
+    /// Frees device memory. The driver waits for the GPU first.
+    ///
     /// # Safety
     /// `address` must come from [`allocate`](Self::allocate), and no work may still use it.
     pub unsafe fn free(&self, address: usize) -> Result<()> {
-        let _entered = self.enter()?;
+        let _context = self.enter()?;
         let pointer = DevicePointer::<u8>::from_raw(address as u64);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that `allocate` returned the address, and that it is idle.
         from_cust("freeing", unsafe { cust::memory::cuda_free(pointer) })
     }
 
     /// The address of `bytes` of pinned host memory, which is never freed.
     pub fn pin(&self, bytes: usize) -> Result<usize> {
-        let (_entered, mut address) = (self.enter()?, null_mut());
-        // SAFETY: writes one address.
+        let (_context, mut address) = (self.enter()?, null_mut());
+        // SAFETY: the context is current, and the driver writes only to the local `address`.
         check("pinning memory", unsafe { loader::cuMemHostAlloc(&mut address, bytes, 0) })?;
         Ok(address as usize)
     }
 
-    /// Whether the driver knows this host address. It knows no ordinary, pageable memory.
+    /// Whether this host address is in pinned memory. The driver has no attributes for pageable
+    /// memory, so the query fails for that.
     pub fn is_pinned(&self, address: usize) -> bool {
         const MEMORY_TYPE: i32 = 2;
-        let (_entered, mut kind) = (self.enter(), 0u32);
-        // SAFETY: this attribute is one 32-bit number.
+        let (_context, mut kind) = (self.enter(), 0u32);
+        // SAFETY: the driver writes this attribute as one 32-bit number, and `kind` is one.
         unsafe {
             loader::cuPointerGetAttribute((&raw mut kind).cast(), MEMORY_TYPE, address as u64) == 0
         }
@@ -206,7 +213,7 @@ impl Gpu {
 
     /// The free and the total bytes of the whole GPU.
     pub fn memory(&self) -> Result<(usize, usize)> {
-        let _entered = self.enter()?;
+        let _context = self.enter()?;
         from_cust("asking about memory", cust::memory::mem_get_info())
     }
 }

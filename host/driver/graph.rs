@@ -20,33 +20,35 @@ struct KernelNode {
     extra: Handle,
 }
 
-/// Launches that follow one another, ready to be queued as one.
+/// An instantiated CUDA graph (`CUgraphExec`), whose launches run one after another.
 pub struct RawGraph {
     gpu: &'static Gpu,
     handle: usize,
 }
 
-/// A graph that is being put together.
-struct Draft(Handle);
+/// A `CUgraph`, to which nodes are added before it is instantiated.
+struct GraphTemplate(Handle);
 
-impl Drop for Draft {
+impl Drop for GraphTemplate {
     fn drop(&mut self) {
-        // SAFETY: it is ours, and what was instantiated from it does not need it.
+        // SAFETY: only this value has the handle, and an instantiated graph does not need its
+        // template.
         unsafe { loader::cuGraphDestroy(self.0) };
     }
 }
 
 impl RawGraph {
-    /// `build` gives each launch to the function that it is passed. The driver copies a launch's
-    /// parameters at once, and they must be what its kernel takes.
+    /// Builds and instantiates a graph. `build` adds each launch by calling the function that it is
+    /// passed. The driver copies a launch's parameters at once, and they must be what its kernel
+    /// takes.
     pub fn new(
         gpu: &'static Gpu,
         build: impl FnOnce(&mut dyn FnMut(Node<'_>) -> Result<()>) -> Result<()>,
     ) -> Result<Self> {
-        let (_entered, mut handle) = (gpu.enter()?, null_mut());
-        // SAFETY: writes one handle.
+        let (_context, mut handle) = (gpu.enter()?, null_mut());
+        // SAFETY: the driver writes only to the local `handle`.
         check("creating a graph", unsafe { loader::cuGraphCreate(&mut handle, 0) })?;
-        let (draft, mut last) = (Draft(handle), None);
+        let (template, mut last) = (GraphTemplate(handle), None);
         build(&mut |Node { function, grid, block, shared_bytes, parameters }| {
             let [grid, block] = [grid, block].map(|Dim3 { x, y, z }| [x, y, z]);
             let (function, parameters) = (function.handle(), parameters.as_ptr());
@@ -54,12 +56,12 @@ impl RawGraph {
                 KernelNode { function, grid, block, shared_bytes, parameters, extra: null_mut() };
             let (after, count) =
                 last.as_ref().map_or((null(), 0), |last| (last as *const Handle, 1));
-            // SAFETY: the node follows at most one other of the same graph, and its parameters are
-            // still there.
+            // SAFETY: `after` points at `count` nodes of the same graph, and `node` and the
+            // parameters that it points at outlive the call.
             check("adding a launch to a graph", unsafe {
                 loader::cuGraphAddKernelNode(
                     &mut handle,
-                    draft.0,
+                    template.0,
                     after,
                     count,
                     (&raw const node).cast(),
@@ -68,34 +70,40 @@ impl RawGraph {
             last = Some(handle);
             Ok(())
         })?;
-        // SAFETY: writes one handle.
+        // SAFETY: the template is alive, and the driver writes only to the local `handle`.
         check("preparing a graph", unsafe {
-            loader::cuGraphInstantiateWithFlags(&mut handle, draft.0, 0)
+            loader::cuGraphInstantiateWithFlags(&mut handle, template.0, 0)
         })?;
         Ok(Self { gpu, handle: handle as usize })
     }
 
+    /// Queues all launches of the graph on `stream`.
+    ///
     /// # Safety
     /// The memory that the launches use must stay valid until they have run.
     pub unsafe fn launch(&mut self, stream: RawStream) -> Result<()> {
-        // SAFETY: the caller's promise, and both handles are alive.
+        // SAFETY: the caller guarantees that the memory stays valid, and both the graph and the
+        // stream are alive.
         let launch = |stream| unsafe { loader::cuGraphLaunch(self.handle as Handle, stream) };
         check("replaying a graph", stream.call(launch)?)
     }
 }
 
 impl RawStream {
-    /// Has the graph that is being captured on this stream hold `token`. The driver drops it when
-    /// that graph and all that was instantiated from it are gone, and their launches are done.
+    /// Makes the graph that is being captured on this stream own `token`, as a CUDA user object.
+    /// The driver drops it when that graph and all of its instances are gone, and their launches
+    /// have ended.
     pub fn give_to_captured_graph(self, token: Arc<()>) -> Result<()> {
         const NO_DESTRUCTOR_SYNC: u32 = 1;
         const MOVE: u32 = 1;
         const DOING: &str = "keeping an array alive for a captured graph";
+        /// # Safety
+        /// `token` must come from `Arc::into_raw`, and be released only once.
         unsafe extern "C" fn release(token: Handle) {
             // SAFETY: the pointer came from `Arc::into_raw` below, and the driver calls this once.
             drop(unsafe { Arc::from_raw(token.cast::<()>()) });
         }
-        let _entered = self.gpu.enter()?;
+        let _context = self.gpu.enter()?;
         let (mut status, mut graph, mut object) = (0, null_mut(), null_mut());
         // SAFETY: the stream is alive, each call writes only to these locals, and null is allowed
         // for what we do not ask. `release` makes no CUDA call, as the driver demands.
@@ -121,8 +129,9 @@ impl RawStream {
 
 impl Drop for RawGraph {
     fn drop(&mut self) {
-        if let Ok(_entered) = self.gpu.enter() {
-            // SAFETY: it is ours, and the driver keeps it for launches that are still queued.
+        if let Ok(_context) = self.gpu.enter() {
+            // SAFETY: only this value has the handle, and the driver defers freeing the graph until
+            // its queued launches have run.
             unsafe { loader::cuGraphExecDestroy(self.handle as Handle) };
         }
     }

@@ -57,7 +57,7 @@ fn to_cust(status: Status) -> CUresult {
 macro_rules! driver_functions {
     ($($name:ident($($argument:ident: $ty:ty),*);)*) => {$(
         /// # Safety
-        /// As NVIDIA documents this function.
+        /// The arguments must meet the conditions in NVIDIA's documentation of this function.
         pub unsafe fn $name($($argument: $ty),*) -> Status {
             type Function = unsafe extern "C" fn($($ty),*) -> Status;
             static FUNCTION: OnceBox<Result<Function, Status>> = OnceBox::new();
@@ -67,7 +67,8 @@ macro_rules! driver_functions {
                 unsafe { library.get(stringify!($name)).map(|symbol| *symbol).map_err(|_| NOT_FOUND) }
             };
             let found = FUNCTION.get_or_init(|| Box::new(find()));
-            // SAFETY: the caller's promise.
+            // SAFETY: `function` is the driver's symbol of this name, and the caller guarantees
+            // that the arguments meet its conditions.
             found.map_or_else(|status| status, |function| unsafe { function($($argument),*) })
         }
     )*};
@@ -83,7 +84,8 @@ macro_rules! also_for_cust {
             $(
                 #[unsafe(no_mangle)]
                 unsafe extern "C" fn $name($($argument: $ty),*) -> CUresult {
-                    // SAFETY: cust calls this as it would call the driver.
+                    // SAFETY: cust takes this for the driver's own function, and so meets its
+                    // conditions.
                     to_cust(unsafe { super::$name($($argument),*) })
                 }
 

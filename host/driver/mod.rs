@@ -27,9 +27,9 @@ const OUT_OF_MEMORY: Status = 2;
 const NOT_INITIALISED: Status = 3;
 const NOT_READY: Status = 600;
 
-/// The fork generation that began to start the driver.
+/// The fork generation of the process that began to initialise the driver.
 static STARTER: OnceBox<u32> = OnceBox::new();
-/// How that ended.
+/// The outcome of initialising the driver.
 static STARTED: OnceBox<Result<()>> = OnceBox::new();
 
 /// Starts the driver if need be, and counts its GPUs.
@@ -60,7 +60,7 @@ fn start() -> Result<()> {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Driver {
-    /// There is none. It holds the system's own words.
+    /// No driver is installed. It holds the dynamic loader's message.
     Missing(String),
     /// There is one, but it does not start.
     Broken(Error),
@@ -74,14 +74,14 @@ pub enum Driver {
 }
 
 impl Driver {
-    /// Starts it, if there is one.
+    /// Initialises the driver, if there is one.
     pub fn probe() -> Self {
-        /// A toolkit's stand-in, which is only for linking against.
+        /// The status from a CUDA toolkit's stub library, which exists only to be linked against.
         const STUB: Status = 34;
         if let Err(why) = loader::open() {
             return Self::Missing(why.into());
         }
-        // SAFETY: it may be called any number of times.
+        // SAFETY: `cuInit` takes no pointer, and may be called any number of times.
         let gpus = match unsafe { loader::cuInit(0) } {
             STUB => return Self::Missing("libcuda.so.1 is only a stub".into()),
             loader::NO_DEVICE => Ok(0),
@@ -117,7 +117,7 @@ pub fn gpu_of(address: usize) -> Result<u32> {
     const DEVICE_ORDINAL: i32 = 9;
     gpu_count()?;
     let mut ordinal = 0u32;
-    // SAFETY: this attribute is one 32-bit number.
+    // SAFETY: the driver writes this attribute as one 32-bit number, and `ordinal` is one.
     let status = unsafe {
         loader::cuPointerGetAttribute((&raw mut ordinal).cast(), DEVICE_ORDINAL, address as u64)
     };
@@ -128,7 +128,8 @@ fn check(doing: &str, status: Status) -> Result<()> {
     if status == 0 { Ok(()) } else { Err(describe(doing, status)) }
 }
 
-/// cust's own error has lost the status, and printing it can panic.
+/// Converts a result of cust's. Its error has lost the driver's status, and printing it can panic,
+/// so this uses the status that `loader` has kept.
 fn from_cust<T>(doing: &str, result: cust::error::CudaResult<T>) -> Result<T> {
     result.map_err(|_| describe(doing, loader::last_failure()))
 }

@@ -14,13 +14,13 @@ use crate::base::{Error, Result};
 #[derive(Clone, Copy)]
 pub struct Function(usize);
 
-/// What a kernel takes of a GPU, as the driver has compiled it.
+/// The resources that a kernel uses on a GPU, as the driver has compiled it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Resources {
-    /// For each thread.
+    /// The registers of each thread.
     pub registers: u32,
-    /// For each block: its shared statics, without the `shared_bytes` of a launch.
+    /// The static shared memory of each block, without the dynamic `shared_bytes` of a launch.
     pub shared_bytes: u32,
     /// The most threads that a block can have.
     pub max_threads: u32,
@@ -33,9 +33,10 @@ pub struct LoadedModule {
 }
 
 impl Gpu {
-    /// `kernel` is one of the PTX's, for an error's sake.
+    /// Compiles and loads PTX. `kernel` names one of its kernels, and is used only in error
+    /// messages.
     pub fn load(&'static self, ptx: &str, kernel: &str) -> Result<LoadedModule> {
-        let _entered = self.enter()?;
+        let _context = self.enter()?;
         let (doing, options) = (format!("loading the kernel `{kernel}`"), debug_options(ptx));
         let ptx = CString::new(ptx)
             .map_err(|_| Error::Invalid(format!("{doing}: its PTX holds a NUL")))?;
@@ -47,7 +48,7 @@ impl Gpu {
     }
 }
 
-/// Has the driver keep whatever debug information the PTX has.
+/// The JIT options that make the driver keep the debug information that the PTX has.
 fn debug_options(ptx: &str) -> &'static [ModuleJitOption] {
     let directive = |name| ptx.lines().map(str::trim_start).find(|line| line.starts_with(name));
     if directive(".target").is_some_and(|target| target.contains("debug")) {
@@ -59,7 +60,7 @@ fn debug_options(ptx: &str) -> &'static [ModuleJitOption] {
 
 impl LoadedModule {
     pub fn function(&self, symbol: &str) -> Result<Function> {
-        let _entered = self.gpu.enter()?;
+        let _context = self.gpu.enter()?;
         let function =
             from_cust(&format!("finding the kernel `{symbol}`"), self.module.get_function(symbol))?;
         Ok(Function(function.to_raw() as usize))
@@ -67,11 +68,12 @@ impl LoadedModule {
 
     /// The address of the global `symbol`, if the module has one of this size.
     pub fn global(&self, symbol: &str, size: usize) -> Result<Option<usize>> {
-        let (_entered, symbol) = (self.gpu.enter()?, CString::new(symbol).unwrap_or_default());
+        let (_context, symbol) = (self.gpu.enter()?, CString::new(symbol).unwrap_or_default());
         let (mut address, mut found) = (0, 0);
         // cust hides both a module's handle and a global's address, but a module is only its handle.
         const { assert!(size_of::<Module>() == size_of::<Handle>()) };
-        // SAFETY: see above; and the call writes two numbers.
+        // SAFETY: the assertion shows that a `Module` is nothing but its handle, and modules are
+        // never unloaded. The driver writes only to `address` and `found`.
         let status = unsafe {
             let handle = std::ptr::from_ref(self.module).cast::<Handle>().read();
             loader::cuModuleGetGlobal_v2(&mut address, &mut found, handle, symbol.as_ptr())
@@ -97,7 +99,8 @@ fn explain(error: Error, ptx: &CStr) -> Error {
     let (mut log, mut module) = (vec![0u8; 16 << 10], null_mut());
     let mut options = [ERROR_LOG, ERROR_LOG_BYTES];
     let mut values = [log.as_mut_ptr().cast(), (log.len() - 1) as Handle];
-    // SAFETY: each option has its value, and the log stays terminated.
+    // SAFETY: `options` and `values` both have two entries, `ptx` ends in a NUL, and the size that
+    // we give leaves the last byte of `log` zero.
     unsafe {
         let image = ptx.as_ptr() as Handle;
         if loader::cuModuleLoadDataEx(
@@ -134,15 +137,16 @@ impl Function {
         })
     }
 
-    /// The stack of each thread, as far as the driver could work it out.
+    /// The local memory of each thread, which is its stack as far as the driver could work that
+    /// out.
     pub fn local_bytes(self, gpu: &Gpu) -> Result<usize> {
         const LOCAL_BYTES: i32 = 3;
         Ok(self.attribute(gpu, LOCAL_BYTES)? as usize)
     }
 
     fn attribute(self, gpu: &Gpu, which: i32) -> Result<u32> {
-        let (_entered, mut value) = (gpu.enter()?, 0);
-        // SAFETY: writes one number.
+        let (_context, mut value) = (gpu.enter()?, 0);
+        // SAFETY: the function's module is never unloaded, and the driver writes only to `value`.
         let status = unsafe { loader::cuFuncGetAttribute(&mut value, which, self.0 as Handle) };
         check("asking about a kernel", status).map(|()| value as u32)
     }
@@ -150,7 +154,7 @@ impl Function {
     /// Lets launches have this much dynamic shared memory. Without it, the most is 48 KiB.
     pub fn allow_shared(self, gpu: &Gpu, bytes: u32) -> Result<()> {
         const MAX_DYNAMIC_SHARED_BYTES: i32 = 8;
-        let _entered = gpu.enter()?;
+        let _context = gpu.enter()?;
         // SAFETY: the function's module is never unloaded.
         let status = unsafe {
             loader::cuFuncSetAttribute(self.0 as Handle, MAX_DYNAMIC_SHARED_BYTES, bytes as i32)
@@ -177,7 +181,8 @@ impl Node<'_> {
     pub unsafe fn launch(self, stream: RawStream) -> Result<()> {
         let Self { function, grid, block, shared_bytes, parameters } = self;
         let (function, parameters) = (function.handle(), parameters.as_ptr());
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that the parameters match the kernel, and that their memory
+        // stays valid.
         let status = stream.call(|stream| unsafe {
             let (Dim3 { x, y, z }, Dim3 { x: width, y: height, z: depth }) = (grid, block);
             loader::cuLaunchKernel(

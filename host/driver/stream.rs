@@ -6,7 +6,8 @@ use super::loader::{self, Handle, Status};
 use super::{Gpu, NOT_READY, check};
 use crate::base::Result;
 
-/// A stream that somebody else keeps alive. Handle 0 is the legacy default stream.
+/// A `CUstream` that this value does not own: whoever holds the value keeps the stream alive.
+/// Handle 0 is the legacy default stream.
 #[derive(Clone, Copy)]
 pub struct RawStream {
     pub gpu: &'static Gpu,
@@ -21,49 +22,50 @@ impl RawStream {
     /// A new stream that does not wait for the default one.
     pub fn create(gpu: &'static Gpu) -> Result<Self> {
         const NON_BLOCKING: u32 = 1;
-        let (_entered, mut handle) = (gpu.enter()?, null_mut());
-        // SAFETY: writes one handle.
+        let (_context, mut handle) = (gpu.enter()?, null_mut());
+        // SAFETY: the driver writes only to the local `handle`.
         check("creating a stream", unsafe { loader::cuStreamCreate(&mut handle, NON_BLOCKING) })?;
         Ok(Self { gpu, handle: handle as usize })
     }
 
-    /// Queued work still runs.
+    /// Destroys the stream. Work that is already queued still runs.
     ///
     /// # Safety
     /// The stream must come from [`create`](Self::create), and not be used again.
     pub unsafe fn destroy(self) {
-        // SAFETY: the caller's promise. If this fails, the context is gone and the stream with it.
+        // If this fails, the context is gone, and the stream with it.
+        // SAFETY: the caller guarantees that the stream is ours, and is not used again.
         let _ = self.call(|stream| unsafe { loader::cuStreamDestroy_v2(stream) });
     }
 
     pub(super) fn call(self, function: impl FnOnce(Handle) -> Status) -> Result<Status> {
-        let _entered = self.gpu.enter()?;
+        let _context = self.gpu.enter()?;
         Ok(function(self.handle as Handle))
     }
 
     pub fn synchronize(self) -> Result<()> {
-        // SAFETY: the stream is alive.
+        // SAFETY: the stream's owner keeps it alive.
         let status = self.call(|stream| unsafe { loader::cuStreamSynchronize(stream) })?;
         check("waiting for a stream", status)
     }
 
     pub fn is_idle(self) -> Result<bool> {
-        // SAFETY: the stream is alive.
+        // SAFETY: the stream's owner keeps it alive.
         is_done(
             "asking about a stream",
             self.call(|stream| unsafe { loader::cuStreamQuery(stream) })?,
         )
     }
 
-    /// Whether its work goes into a CUDA graph. The default stream's never can.
+    /// Whether the stream is being captured into a CUDA graph. The default stream never can be.
     pub fn is_captured(self) -> bool {
         let mut state = 0;
-        // SAFETY: writes one number, and the stream is alive.
+        // SAFETY: the stream's owner keeps it alive, and the driver writes only to `state`.
         let ask = |stream| unsafe { loader::cuStreamIsCapturing(stream, &mut state) };
         self.handle != 0 && self.call(ask).is_ok() && state != 0
     }
 
-    /// An event that is done when all that is queued now is.
+    /// Records an event, which completes when all work that is queued now has.
     pub fn record(self) -> Result<Event> {
         const DISABLE_TIMING: u32 = 2;
         self.record_with(DISABLE_TIMING)
@@ -75,21 +77,21 @@ impl RawStream {
     }
 
     fn record_with(self, flags: u32) -> Result<Event> {
-        let (_entered, mut handle) = (self.gpu.enter()?, null_mut());
-        // SAFETY: writes one handle.
+        let (_context, mut handle) = (self.gpu.enter()?, null_mut());
+        // SAFETY: the driver writes only to the local `handle`.
         check("creating an event", unsafe { loader::cuEventCreate(&mut handle, flags) })?;
         let event = Event { gpu: self.gpu, handle: handle as usize };
-        // SAFETY: both are alive.
+        // SAFETY: `event` has just been created, and the stream's owner keeps the stream alive.
         check("recording an event", unsafe {
             loader::cuEventRecord(handle, self.handle as Handle)
         })?;
         Ok(event)
     }
 
-    /// Holds back later work on this stream until `event` is done.
+    /// Makes later work on this stream wait until `event` is complete.
     pub fn wait(self, event: &Event) -> Result<()> {
         let event = event.handle as Handle;
-        // SAFETY: both are alive.
+        // SAFETY: the event is borrowed, and the stream's owner keeps the stream alive.
         let status = self.call(|stream| unsafe { loader::cuStreamWaitEvent(stream, event, 0) })?;
         check("ordering two streams", status)
     }
@@ -99,7 +101,7 @@ impl RawStream {
     /// # Safety
     /// Both ranges must be valid until the stream has done the copy.
     pub unsafe fn upload(self, source: *const u8, target: usize, bytes: usize) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that both ranges stay valid until the copy is complete.
         let copy =
             |stream| unsafe { loader::cuMemcpyHtoDAsync_v2(target as u64, source, bytes, stream) };
         check("copying to the GPU", self.call(copy)?)
@@ -120,14 +122,14 @@ impl RawStream {
     /// # Safety
     /// Both ranges must be valid until the stream has done the copy.
     pub unsafe fn download(self, source: usize, target: *mut u8, bytes: usize) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that both ranges stay valid until the copy is complete.
         let copy =
             |stream| unsafe { loader::cuMemcpyDtoHAsync_v2(target, source as u64, bytes, stream) };
         check("copying from the GPU", self.call(copy)?)
     }
 }
 
-/// A point in a stream.
+/// A CUDA event that has been recorded on a stream.
 pub struct Event {
     gpu: &'static Gpu,
     handle: usize,
@@ -135,22 +137,23 @@ pub struct Event {
 
 impl Event {
     pub fn is_done(&self) -> Result<bool> {
-        let _entered = self.gpu.enter()?;
-        // SAFETY: the event is alive.
+        let _context = self.gpu.enter()?;
+        // SAFETY: the handle is valid until `self` is dropped.
         is_done("asking about an event", unsafe { loader::cuEventQuery(self.handle as Handle) })
     }
 
     pub fn synchronize(&self) -> Result<()> {
-        let _entered = self.gpu.enter()?;
-        // SAFETY: the event is alive.
+        let _context = self.gpu.enter()?;
+        // SAFETY: the handle is valid until `self` is dropped.
         check("waiting for an event", unsafe { loader::cuEventSynchronize(self.handle as Handle) })
     }
 
-    /// Both must come from [`RawStream::record_time`] on one GPU, and be done.
+    /// The time between two events. Both must come from [`RawStream::record_time`] on one GPU, and
+    /// be complete.
     pub fn milliseconds_since(&self, earlier: &Self) -> Result<f32> {
-        let (_entered, mut milliseconds) = (self.gpu.enter()?, 0.0);
+        let (_context, mut milliseconds) = (self.gpu.enter()?, 0.0);
         let [start, end] = [earlier, self].map(|event| event.handle as Handle);
-        // SAFETY: writes one number, and both events are alive.
+        // SAFETY: both events are borrowed, and the driver writes only to `milliseconds`.
         let status = unsafe { loader::cuEventElapsedTime(&mut milliseconds, start, end) };
         check("timing two events", status).map(|()| milliseconds)
     }
@@ -158,8 +161,9 @@ impl Event {
 
 impl Drop for Event {
     fn drop(&mut self) {
-        if let Ok(_entered) = self.gpu.enter() {
-            // SAFETY: the event is ours, and the driver keeps it for streams that wait on it.
+        if let Ok(_context) = self.gpu.enter() {
+            // SAFETY: only this value has the handle, and the driver defers freeing the event while
+            // a stream waits for it.
             unsafe { loader::cuEventDestroy_v2(self.handle as Handle) };
         }
     }

@@ -8,7 +8,7 @@ use ferrokern_gpu::with_element;
 use super::{Operand, staging, streaming};
 use crate::base::{DType, Device, Error, Layout, Result, scalar};
 use crate::ops::backend::{self, Mapper, Source};
-use crate::ops::plan::pieces::Pieces;
+use crate::ops::plan::chunks::Chunks;
 use crate::runtime::{DynArray, ForeignMemory, Stream, transfer};
 
 /// An operand as one value of `dtype`, if it is a scalar or a single element in host memory. It
@@ -18,7 +18,7 @@ pub fn constant(operand: Operand<'_>, dtype: DType) -> Result<Option<u64>> {
         Operand::Scalar(scalar) => scalar.to_word(dtype).map(Some),
         Operand::Array(array) if array.is_host() && array.layout().len() == 1 => {
             Ok(Some(with_element!(array.dtype(), T => {
-                // SAFETY: the array's only element, in host memory.
+                // SAFETY: the array is in host memory and has one element, of the type `T`.
                 scalar::convert(unsafe { (array.address() as *const T).read_unaligned() }, dtype)
             })))
         }
@@ -117,37 +117,37 @@ impl<const N: usize> Application<'_, N> {
             |input| staging::input(stream, input),
             self.out,
             |staged| {
-                staging::output(stream, self.out, self.dtype, staged.is_disturbed(), |out| {
+                staging::output(stream, self.out, self.dtype, staged.has_hazard(), |out| {
                     backend::map(stream, self.mapper, staged.sources, out)
                 })
             },
         )
     }
 
-    fn is_disturbed(&self) -> bool {
-        self.inputs().any(|input| disturbs(self.out, input))
+    fn has_hazard(&self) -> bool {
+        self.inputs().any(|input| is_hazard(self.out, input))
     }
 
-    /// Goes piece by piece where that is faster, or where the arrays do not fit the device.
+    /// Goes chunk by chunk where that is faster, or where the arrays do not fit the device.
     fn streamed(&self, stream: &Stream) -> Result<()> {
         let order = streaming::memory_order(self.out);
         let arrange =
             |array: &DynArray| array.broadcast(self.out.shape()).permuted(order.iter().copied());
         let sizes = self.arrays().map(|array| array.dtype().size());
         let out = arrange(self.out);
-        let pieces =
-            streaming::pieces(stream, out.shape(), sizes.fold(self.dtype.size(), usize::max));
+        let chunks =
+            streaming::chunks(stream, out.shape(), sizes.fold(self.dtype.size(), usize::max));
         self.with_arrays(
             |input| Ok(Cow::Owned(arrange(input))),
             &out,
             |arranged| {
-                let mut prefers_whole = !out.is_host() || self.is_disturbed();
+                let mut prefers_whole = !out.is_host() || self.has_hazard();
                 for input in arranged.inputs() {
-                    prefers_whole |= streaming::scatters(&pieces, input)?;
+                    prefers_whole |= streaming::scatters(&chunks, input)?;
                 }
                 match prefers_whole.then(|| self.whole(stream)) {
                     None | Some(Err(Error::OutOfMemory { .. })) => {
-                        arranged.in_pieces(stream, &pieces)
+                        arranged.in_chunks(stream, &chunks)
                     }
                     Some(outcome) => outcome,
                 }
@@ -155,17 +155,17 @@ impl<const N: usize> Application<'_, N> {
         )
     }
 
-    /// All arrays must have the shape that `pieces` is for.
-    fn in_pieces(&self, stream: &Stream, pieces: &Pieces) -> Result<()> {
-        if self.is_disturbed() {
+    /// All arrays must have the shape that `chunks` is for.
+    fn in_chunks(&self, stream: &Stream, chunks: &Chunks) -> Result<()> {
+        if self.has_hazard() {
             let (cpu, result) = (Device::cpu()?.default_stream(), host_array_like(self.out)?);
-            Application { out: &result, ..*self }.in_pieces(stream, pieces)?;
+            Application { out: &result, ..*self }.in_chunks(stream, chunks)?;
             return copy(if self.out.is_host() { &cpu } else { stream }, &result, self.out);
         }
         // The result may need a second buffer, to be converted in.
-        streaming::for_each(stream, pieces, N + 2, |lane, number| {
-            let cut = |array| pieces.cut(array, number).map(Cow::Owned);
-            self.with_arrays(cut, &pieces.cut(self.out, number)?, |piece| piece.whole(lane))
+        streaming::for_each(stream, chunks, N + 2, |worker, number| {
+            let view = |array| chunks.view(array, number).map(Cow::Owned);
+            self.with_arrays(view, &chunks.view(self.out, number)?, |chunk| chunk.whole(worker))
         })
     }
 }
@@ -182,12 +182,13 @@ fn host_array_like(array: &DynArray) -> Result<DynArray> {
         });
     }
     let address = words.as_mut_ptr().expose_provenance();
-    // SAFETY: the vector has room for the elements, and does not move it.
+    // SAFETY: the vector has reserved room for all elements, and moving it into the array does not
+    // move its buffer.
     unsafe { DynArray::borrowed(address, array.dtype(), layout, true, ForeignMemory::Host, words) }
 }
 
 /// Whether writing one element of `out` could change what `input` gives for another.
-fn disturbs(out: &DynArray, input: &DynArray) -> bool {
+fn is_hazard(out: &DynArray, input: &DynArray) -> bool {
     let is_same_place = || {
         let mut axes = out.layout().axes().enumerate();
         (out.address(), out.dtype().size()) == (input.address(), input.dtype().size())

@@ -93,7 +93,8 @@ impl DynArray {
     /// An array on `cpu` as a host array, which other devices accept.
     fn as_host(&self) -> Result<Self> {
         let (layout, owner) = (self.layout().clone(), self.clone());
-        // SAFETY: the same elements, kept alive by a clone.
+        // SAFETY: this is the address and the layout of `self`, which `cpu` keeps in host memory,
+        // and `owner` keeps it alive.
         unsafe {
             Self::borrowed(
                 self.address(),

@@ -8,8 +8,8 @@ use ferrokern_gpu::with_element;
 use super::{Operand, Planned, ReduceClosure, assign, staging, streaming};
 use crate::base::{DType, Error, Kind, PerAxis, Result, Scalar, Tuple};
 use crate::ops::backend::{self, Partials, Reducer};
+use crate::ops::plan::chunks::Chunks;
 use crate::ops::plan::dtype::accumulating;
-use crate::ops::plan::pieces::Pieces;
 use crate::ops::plan::reduce::{AxisSet, Walk};
 use crate::runtime::{DynArray, Stream};
 
@@ -208,11 +208,11 @@ impl Method<'_> {
         } else {
             x.permuted(streaming::memory_order(x).into_iter())
         };
-        let pieces =
-            streaming::pieces(stream, arranged.shape(), x.dtype().size().max(self.input.size()));
-        match streaming::scatters(&pieces, &arranged)?.then(|| self.whole(stream, x, axes, out)) {
+        let chunks =
+            streaming::chunks(stream, arranged.shape(), x.dtype().size().max(self.input.size()));
+        match streaming::scatters(&chunks, &arranged)?.then(|| self.whole(stream, x, axes, out)) {
             None | Some(Err(Error::OutOfMemory { .. })) => {
-                self.in_pieces(stream, &arranged, &pieces, out)
+                self.in_chunks(stream, &arranged, &chunks, out)
             }
             Some(outcome) => outcome,
         }
@@ -234,20 +234,20 @@ impl Method<'_> {
     }
 
     /// Reduces all axes of a host array.
-    fn in_pieces(
+    fn in_chunks(
         &self,
         stream: &Stream,
         x: &DynArray,
-        pieces: &Pieces,
+        chunks: &Chunks,
         out: &DynArray,
     ) -> Result<()> {
-        let partials = Partials::new(stream, self.reducer, pieces.count())?;
-        // A piece may need a second buffer, to be converted in.
-        streaming::for_each(stream, pieces, 2, |lane, number| {
-            let piece = pieces.cut(x, number)?;
-            let piece = self.stage(lane, &piece)?;
-            let walk = Walk::new(piece.layout(), AxisSet::ALL, out.layout(), self.is_search);
-            partials.add(lane, (number, pieces.start(number)), &walk, &piece)
+        let partials = Partials::new(stream, self.reducer, chunks.count())?;
+        // A chunk may need a second buffer, to be converted in.
+        streaming::for_each(stream, chunks, 2, |worker, number| {
+            let chunk = chunks.view(x, number)?;
+            let chunk = self.stage(worker, &chunk)?;
+            let walk = Walk::new(chunk.layout(), AxisSet::ALL, out.layout(), self.is_search);
+            partials.add(worker, (number, chunks.start(number)), &walk, &chunk)
         })?;
         staging::output(stream, out, self.output, false, |out| {
             partials.finish(stream, x.layout().len(), out)

@@ -102,7 +102,7 @@ impl Embedded {
         let kernels = self.kernels.get_or_init(|| Box::new(load()));
         let kernel = kernels.as_ref().map_err(Clone::clone)?[index];
         let arguments: SmallVec<[_; 8]> = passed.iter().map(Passed::argument).collect();
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees the conditions of `Kernel::launch`.
         between_replays(|| unsafe { kernel.launch(stream, &config, &arguments, &BuiltinCopier) })
     }
 }

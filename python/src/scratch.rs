@@ -12,7 +12,7 @@ use crate::intern;
 use crate::libraries::{self, Library};
 use crate::operand::Operand;
 
-/// A `_libraries.Library` that lends scratch, and one of its arrays to say where.
+/// A `_libraries.Library` that allocates scratch memory, and one of its arrays to say where.
 struct Lending {
     library: Py<PyAny>,
     like: Py<PyAny>,
@@ -41,17 +41,17 @@ unsafe impl Allocator for Lending {
     }
 }
 
-/// `stream`, with its temporary arrays from the library of an operand that is at home on it.
+/// `stream`, with its temporary arrays from the library of an operand that is used on that stream.
 pub fn beside<'a, 'py: 'a>(
     operands: impl IntoIterator<Item = &'a Operand<'py>>,
     stream: Stream,
 ) -> Stream {
-    let lends = |operand: &&Operand<'py>| {
+    let can_allocate = |operand: &&Operand<'py>| {
         operand.library.as_ref().is_some_and(Library::lends_scratch)
             && operand.device() == Some(stream.device())
-            && operand.array().producer_stream().is_none_or(|home| *home == stream)
+            && operand.array().producer_stream().is_none_or(|producer| *producer == stream)
     };
-    match operands.into_iter().find(lends) {
+    match operands.into_iter().find(can_allocate) {
         // A graph replays on any stream, so it keeps to our own memory.
         Some(Operand { object, library: Some(library), .. }) if !stream.is_recording() => stream
             .with_allocator(Lending { library: library.unbind(), like: object.clone().unbind() }),

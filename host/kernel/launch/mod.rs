@@ -86,7 +86,7 @@ impl Launch {
         reads: &[&DynArray],
         writes: &[&DynArray],
     ) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that `job` is the kernel's only parameter, and valid for it.
         unsafe { self.run_with(stream, &[Argument::of(job)], reads, writes) }
     }
 
@@ -102,14 +102,15 @@ impl Launch {
         if u64::from(self.grid.x) > MAX_BLOCKS {
             return Err(Error::Shape(format!("one launch can have at most {MAX_BLOCKS} blocks")));
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that the arguments are valid, so their bytes are readable.
         let step = || Step::Launch(Box::new(unsafe { StoredLaunch::new(*self, arguments) }));
         if stream.record_step(step, reads, writes) {
             return Ok(());
         }
         let device = stream.device();
         let Some(raw) = stream.raw() else {
-            // SAFETY: the caller's promise, and these devices keep their arrays in host memory.
+            // SAFETY: the caller guarantees that the arguments are valid for the kernel, and `cpu`
+            // and `sim` keep their arrays in host memory.
             return unsafe { on_cpu::run(self, device, arguments) };
         };
         let entry = self.entry(device)?;

@@ -24,12 +24,12 @@ pub struct Value {
 
 impl Value {
     pub fn new(bytes: &[u8]) -> Self {
-        // SAFETY: the slice's own bytes.
+        // SAFETY: all bytes of a slice are readable.
         unsafe { Self::copy_of(Argument { data: bytes.as_ptr(), size: bytes.len() }) }
     }
 
     pub fn of<T>(value: &T) -> Self {
-        // SAFETY: the value's own bytes.
+        // SAFETY: `value` is borrowed, so all of its bytes are readable.
         unsafe { Self::copy_of(Argument::of(value)) }
     }
 
@@ -43,7 +43,8 @@ impl Value {
         let blank = Chunk([std::mem::MaybeUninit::uninit(); _]);
         let mut chunks =
             SmallVec::<[Chunk; 1]>::from_elem(blank, size.div_ceil(size_of::<Chunk>()));
-        // SAFETY: the caller's promise, and the chunks have room.
+        // SAFETY: the caller guarantees that `size` bytes are readable, and the new chunks have
+        // room for them.
         unsafe { data.copy_to_nonoverlapping(chunks.as_mut_ptr().cast(), size) };
         Self { chunks, size }
     }
@@ -63,7 +64,7 @@ impl StoredLaunch {
     /// # Safety
     /// The arguments' bytes must be readable.
     pub(super) unsafe fn new(launch: Launch, arguments: &[Argument]) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that each argument's bytes are readable.
         let parameters = arguments.iter().map(|&argument| unsafe { Value::copy_of(argument) });
         Self { launch, parameters: parameters.collect() }
     }
@@ -96,7 +97,8 @@ impl RecordedLaunch for StoredLaunch {
     unsafe fn run_on_cpu(&self, device: Device) -> Result<()> {
         let argument = |value: &Value| Argument { data: value.as_ptr(), size: value.size };
         let arguments: SmallVec<[_; 16]> = self.parameters.iter().map(argument).collect();
-        // SAFETY: the caller's promise, and that of whoever asked for the launch.
+        // SAFETY: the parameters were checked when the launch was recorded, and the caller
+        // guarantees that their arrays are alive.
         unsafe { on_cpu::run(&self.launch, device, &arguments) }
     }
 }

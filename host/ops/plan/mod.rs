@@ -2,8 +2,8 @@
 //!
 //! Everything here is pure: shapes, dtypes and strides go in, and a loop nest or an error comes out.
 
+pub mod chunks;
 pub mod dtype;
 pub mod matmul;
 pub mod nest;
-pub mod pieces;
 pub mod reduce;

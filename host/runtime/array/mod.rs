@@ -11,10 +11,10 @@ use crate::runtime::ordering::ordered;
 use crate::runtime::panics::PanicTracker;
 use crate::runtime::stream::Stream;
 
-/// What is said of a host array on a stream whose work goes into a graph.
+/// The end of the error message for a host array on a stream whose work goes into a graph.
 pub const NOT_IN_A_GRAPH: &str = "is in host memory, which a graph cannot use; copy to the device before recording, and back after a replay";
 
-/// What is said of an output that is the copy of an element.
+/// The end of the error message for an output that is the copy of an element.
 pub const ELEMENT_COPY: &str = "is a single element such as `x[0]`, which is a read-only copy; write to the view `x[0, ...]` instead";
 
 /// An n-dimensional array on one device.
@@ -24,7 +24,7 @@ pub const ELEMENT_COPY: &str = "is a single element such as `x[0]`, which is a r
 #[derive(Clone)]
 pub struct DynArray {
     storage: Arc<Storage>,
-    /// Of the first element. It may be misaligned, if the memory is borrowed.
+    /// The address of the first element. It may be misaligned if the memory is foreign.
     address: usize,
     dtype: DType,
     layout: Layout,
@@ -32,14 +32,14 @@ pub struct DynArray {
     is_element_copy: bool,
 }
 
-/// Whose memory an array borrows.
+/// The kind of memory behind an array that ferrokern did not allocate.
 #[derive(Clone, Debug)]
 pub enum ForeignMemory {
     /// Ordinary host memory. An operation on any device takes it, and copies it as needed.
     Host,
     /// Another library's array on a device.
     Device {
-        /// Where it is.
+        /// The device that the memory is on.
         device: Device,
         /// The stream on which that library uses it, if it has one. Work on the array is ordered
         /// with that stream, before and after.
@@ -72,7 +72,8 @@ impl DynArray {
             return Ok(());
         }
         let bytes = self.bytes();
-        // SAFETY: the span is a new array's own, and `ordered` keeps it until the fill has run.
+        // SAFETY: `bytes` is the span of a new array, which nothing else uses, and `ordered` keeps
+        // the memory from being reused until the fill has run.
         ordered(stream, [(self.storage(), Access::Write)].into_iter(), || unsafe {
             let Some(raw) = stream.raw() else {
                 (bytes.start as *mut u8).write_bytes(0, bytes.len());
@@ -85,7 +86,7 @@ impl DynArray {
     /// An array over memory that `owner` keeps alive.
     ///
     /// # Safety
-    /// The elements that `layout` reaches from `address` must be valid where `lender` says, for as
+    /// The elements that `layout` reaches from `address` must be valid where `memory` says, for as
     /// long as `owner` lives: for reading, and for writing if `writable`.
     ///
     /// # Panics
@@ -172,7 +173,7 @@ impl DynArray {
         self.storage.is_host()
     }
 
-    /// The stream on which the library that lent it uses it.
+    /// The stream on which the library that owns the memory uses it.
     pub fn producer_stream(&self) -> Option<&Stream> {
         self.storage.producer()
     }
@@ -192,8 +193,8 @@ impl DynArray {
     /// Prepares for another library to use the memory on `stream`, which is made to wait for our
     /// queued work on it. With no stream, the caller waits.
     ///
-    /// That library's work is out of our sight, so the memory is not used again until after a wait
-    /// for the whole device.
+    /// We cannot see that library's work, so the memory is not reused until after a wait for the
+    /// whole device.
     pub fn export(&self, stream: Option<&Stream>) -> Result<()> {
         self.export_unordered()?;
         stream.map_or(Ok(()), |stream| self.storage.note_capture(stream))?;
@@ -219,20 +220,22 @@ impl DynArray {
         self.storage.sharing.is_shared()
     }
 
-    /// Orders all later work on the memory with `stream`, which it was exported for, both ways.
+    /// Notes the stream that the array was exported for. From now on our work on the memory waits
+    /// for that stream, and that stream for our work.
     pub fn set_consumer(&self, stream: &Stream) -> Result<()> {
         self.storage.note_capture(stream)?;
         self.storage.sharing.set_consumer(stream)
     }
 
-    /// Whether `stream` is its lender's or its consumer's, with which all work on it is ordered.
+    /// Whether `stream` is that of its producer or of its consumer, so that all work on the array
+    /// is already ordered with it.
     pub fn is_ordered_with(&self, stream: &Stream) -> bool {
         // The consumer's stream is left out while it is being captured.
         self.producer_stream() == Some(stream)
             || (self.storage.sharing.consumer().as_ref() == Some(stream) && !stream.is_captured())
     }
 
-    /// What keeps another library's array alive, if that is a `T`.
+    /// The object that keeps foreign memory alive, if it is a `T`.
     pub fn owner<T: 'static>(&self) -> Option<&T> {
         self.storage.owner()?.downcast_ref()
     }
@@ -241,7 +244,7 @@ impl DynArray {
         &self.storage
     }
 
-    /// The addresses from the lowest byte to past the highest.
+    /// The range of addresses that the elements occupy.
     pub(crate) fn bytes(&self) -> Range<usize> {
         let span = self.layout.span();
         self.address.wrapping_add_signed(span.start)..self.address.wrapping_add_signed(span.end)

@@ -15,7 +15,7 @@ impl DynArray {
         view
     }
 
-    /// Its length and its stride.
+    /// The length and the stride of an axis.
     pub(crate) fn axis(&self, axis: usize) -> Result<(usize, isize)> {
         self.layout.axes().nth(axis).ok_or(Error::Axis { axis: axis as isize, rank: self.rank() })
     }
@@ -107,7 +107,7 @@ impl DynArray {
         })
     }
 
-    /// `order` must name each axis once.
+    /// Like [`permute`](Self::permute), for an `order` that is known to name each axis once.
     pub(crate) fn permuted(&self, order: impl Iterator<Item = usize>) -> Self {
         let Layout { shape, strides, .. } = &self.layout;
         self.view(0, |new| (new.shape, new.strides) = order.map(|i| (shape[i], strides[i])).unzip())
@@ -143,10 +143,10 @@ impl DynArray {
         Self { dtype, ..self.clone() }
     }
 
-    /// Any arrangement of the same memory.
+    /// A view that starts `offset` bytes from the first element, and has these lengths and strides.
     ///
     /// # Safety
-    /// It must reach only elements of this array.
+    /// Every element of the view must be an element of this array.
     pub(crate) unsafe fn rearranged(&self, offset: isize, axes: &[(usize, isize)]) -> Self {
         let (shape, strides): (PerAxis<_>, PerAxis<_>) = axes.iter().copied().unzip();
         self.view(offset, |layout| (layout.shape, layout.strides) = (shape, strides))

@@ -1,8 +1,8 @@
-//! Copies ordinary host memory to and from a GPU, through a ring of pinned slots.
+//! Copies pageable host memory to and from a GPU, through a ring of pinned staging buffers.
 //!
-//! The copy engine reaches only pinned memory. Left to itself, the driver stages other memory on one
-//! thread, at an eighth of the link's speed, and pinning the user's array would be slower still. Here
-//! several threads each fill or drain a slot while the engine moves the others.
+//! DMA reaches only pinned memory. The driver stages pageable memory on one thread, at an eighth of
+//! the link's speed, and pinning the user's array would be slower still. Here several threads each
+//! fill or drain one slot of the ring while DMA transfers the others.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -18,14 +18,14 @@ const MAX_SLOTS: usize = 32;
 
 struct Slot {
     address: usize,
-    /// The end of the last copy that reads it.
+    /// It completes with the last copy that reads the slot.
     busy_until: Option<Event>,
 }
 
-/// One GPU's slots.
+/// The staging buffers of one GPU.
 #[derive(Default)]
 pub struct StagingBuffers {
-    /// Those that no thread has, with the longest idle first.
+    /// The slots that no thread is using, with the one that has been idle longest first.
     idle: ForkSafeMutex<VecDeque<Slot>>,
     count: AtomicUsize,
 }
@@ -55,7 +55,8 @@ impl StagingBuffers {
     ) -> Result<()> {
         self.in_parts(stream, bytes, |part, slot| {
             let (source, target) = ((source + part.start) as *const u8, target + part.start);
-            // SAFETY: the caller's promise, and the slot stays busy until the engine has read it.
+            // SAFETY: the caller guarantees both ranges, and `part` lies inside them and fits a
+            // slot. The event keeps the slot from being reused until the GPU has read it.
             unsafe {
                 let Some(slot) = slot else { return stream.upload(source, target, part.len()) };
                 source.copy_to_nonoverlapping(slot.address as *mut u8, part.len());
@@ -77,11 +78,12 @@ impl StagingBuffers {
         target: usize,
         bytes: usize,
     ) -> Result<()> {
-        // Otherwise every thread would sit on a slot for as long as earlier kernels run.
+        // Without this wait, every thread would occupy a slot for as long as earlier kernels run.
         stream.synchronize()?;
         self.in_parts(stream, bytes, |part, slot| {
             let (source, target) = (source + part.start, (target + part.start) as *mut u8);
-            // SAFETY: the caller's promise, and the slot is read only once the engine has filled it.
+            // SAFETY: the caller guarantees both ranges, and `part` lies inside them and fits a
+            // slot. The slot is read only after the wait for the copy that fills it.
             unsafe {
                 let Some(slot) = slot else { return stream.download(source, target, part.len()) };
                 stream.download(source, slot.address as *mut u8, part.len())?;
@@ -92,7 +94,8 @@ impl StagingBuffers {
         })
     }
 
-    /// Has several threads call `copy` with parts of `0..bytes`. Without a slot, the driver must stage.
+    /// Calls `copy` from several threads, with parts that together cover `0..bytes`. Where it gets
+    /// no slot, it must leave the staging to the driver.
     fn in_parts(
         &self,
         stream: RawStream,
@@ -140,7 +143,8 @@ impl StagingBuffers {
     }
 
     fn grow(&self, stream: RawStream) -> Option<Slot> {
-        // A failure uses up a place too, so that a host that cannot pin is not asked for ever.
+        // A failure counts towards the limit too, so that a host that cannot pin memory is not
+        // asked again and again.
         let one_more = |count| (count < MAX_SLOTS).then_some(count + 1);
         self.count.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more).ok()?;
         stream.gpu.pin(Self::SLOT_BYTES).ok().map(|address| Slot { address, busy_until: None })

@@ -1,8 +1,8 @@
 //! A caching allocator that respects stream order.
 //!
-//! The driver's allocation is slow, and its release waits for the GPU. So a released block is
-//! kept, with the record of the work that may still use it. The same stream can have it again at
-//! once, and another when that work is done.
+//! `cuMemAlloc` is slow, and `cuMemFree` waits for the GPU. So a released block is cached, together
+//! with the work that may still use it. The same stream can reuse it at once, and another stream
+//! when that work is complete.
 
 use std::collections::BTreeMap;
 
@@ -17,17 +17,18 @@ use crate::base::{Device, DeviceKind, Error, PerDevice, Result};
 use crate::runtime::stream::Stream;
 
 /// Sizes are rounded up to this.
-const GRAIN: usize = 512;
+const GRANULARITY: usize = 512;
 /// The cache may grow to the most that was ever in use, or to this if that is more.
 const SMALL_CACHE: usize = 64 << 20;
-/// Exported blocks become usable by a wait for the whole GPU, once this many bytes or blocks have
-/// gathered.
+/// A block that another library had is quarantined, because that library may still have work on it.
+/// When the quarantine holds this many bytes or blocks, one wait for the whole GPU frees them all
+/// for reuse.
 const QUARANTINE: (usize, usize) = (64 << 20, 256);
 
 static FREE_OTHER_CACHES: OnceBox<fn(Device) -> Result<()>> = OnceBox::new();
 
-/// Has `free_other_caches` called when a GPU is full, before a last try. It should make other
-/// libraries give back the memory that they cache. Only the first such function counts.
+/// Registers a function to call when a GPU is out of memory, before a last attempt. It should make
+/// other libraries free the memory that they cache. Only the first registration counts.
 pub fn on_out_of_memory(free_other_caches: fn(Device) -> Result<()>) {
     let _ = FREE_OTHER_CACHES.set(Box::new(free_other_caches));
 }
@@ -48,7 +49,7 @@ pub struct MemoryInfo {
     pub limit: Option<usize>,
 }
 
-/// Sorted by size, so that the best fit comes first.
+/// Blocks compare by size first, so that a search finds the best fit.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Block {
     bytes: usize,
@@ -69,7 +70,7 @@ struct PoolState {
     captured: Vec<(Block, CapturedGraphs)>,
     used: usize,
     peak: usize,
-    /// The bytes of both kinds of idle block.
+    /// The bytes in `reusable` and `quarantined` together.
     cached: usize,
 }
 
@@ -131,16 +132,17 @@ impl Pool {
         POOLS.get_or_init(device, create)
     }
 
-    /// A block of at least `bytes`, which is not zero, and the work that may still use it.
+    /// Returns a block of at least `bytes`, which is not zero, and the earlier work that may still
+    /// use it.
     pub fn allocate(&self, stream: &Stream, bytes: usize) -> Result<(Block, Usage)> {
-        let (device, rounded) = (stream.device(), bytes.next_multiple_of(GRAIN));
+        let (device, rounded) = (stream.device(), bytes.next_multiple_of(GRANULARITY));
         let take = || self.state.with(|state| state.take(stream, rounded));
         let mut found = take();
         let is_full = |state: &mut PoolState| {
             state.collect_captured();
             state.quarantine_is_full()
         };
-        // Ending the quarantine waits for the GPU, which would spoil a graph that is being captured.
+        // Ending the quarantine waits for the GPU, which would invalidate a stream capture.
         if found.is_none() && self.state.with(is_full) && !stream.is_captured() {
             self.end_quarantine(device)?;
             found = take();
@@ -148,19 +150,19 @@ impl Pool {
         let (block, usage) = match found {
             Some(found) => found,
             None => (
-                self.grow(device, rounded)?.ok_or_else(|| self.refusal(device, bytes))?,
+                self.grow(device, rounded)?.ok_or_else(|| self.out_of_memory(device, bytes))?,
                 Usage::default(),
             ),
         };
         if device.kind() == DeviceKind::Sim {
-            // SAFETY: the block is host memory, and ours alone. As floats these bytes are NaN, so
-            // an element that no kernel wrote shows.
+            // As floats these bytes are NaN, so an element that no kernel wrote is easy to see.
+            // SAFETY: on `sim` the block is host memory, and no array has it yet.
             unsafe { (block.address as *mut u8).write_bytes(0xff, block.bytes) };
         }
         Ok((block, usage))
     }
 
-    /// Takes a block back.
+    /// Returns a block to the cache. `usage` is the work that may still use it.
     pub fn release(&self, block: Block, usage: Usage) {
         self.state.with(|state| {
             state.used -= block.bytes;
@@ -184,7 +186,8 @@ impl Pool {
 
     /// Frees every idle block.
     fn trim(&self, device: Device) -> Result<()> {
-        // Returning a loan can release a block: the lender may have had it from us.
+        // The wait drops foreign memory, which can release more blocks: its library may have
+        // imported them from us.
         device.wait_ignoring_panics()?;
         let (reusable, mut blocks) = self.state.with(|state| {
             state.collect_captured();
@@ -193,7 +196,8 @@ impl Pool {
         });
         blocks.extend(reusable.into_keys());
         device.wait_ignoring_panics()?;
-        // SAFETY: no array has these blocks, and all work from when one had is done.
+        // SAFETY: the blocks came from `system::allocate`, no array has them, and the wait above
+        // has ended all work that used them.
         blocks
             .iter()
             .try_for_each(|block| unsafe { system::free(device, block.address, block.bytes) })
@@ -221,8 +225,8 @@ impl Pool {
     }
 
     fn grow(&self, device: Device, bytes: usize) -> Result<Option<Block>> {
-        let is_bloated = self.state.with(|state| state.cached > state.peak.max(SMALL_CACHE));
-        if !is_bloated && let Some(block) = self.try_grow(device, bytes)? {
+        let is_too_large = self.state.with(|state| state.cached > state.peak.max(SMALL_CACHE));
+        if !is_too_large && let Some(block) = self.try_grow(device, bytes)? {
             return Ok(Some(block));
         }
         self.trim(device)?;
@@ -243,15 +247,15 @@ impl Pool {
     }
 
     fn try_grow(&self, device: Device, bytes: usize) -> Result<Option<Block>> {
-        // The bytes are booked first, so that threads cannot pass the limit together.
-        let booked = self.state.with(|state| {
+        // The bytes are reserved first, so that several threads cannot exceed the limit together.
+        let reserved = self.state.with(|state| {
             let total = (state.used + state.cached).checked_add(bytes);
             let fits =
                 total.is_some_and(|total| total <= self.limit.unwrap_or(isize::MAX as usize));
             state.used += if fits { bytes } else { 0 };
             fits
         });
-        if !booked {
+        if !reserved {
             return Ok(None);
         }
         let address = system::allocate(device, bytes);
@@ -265,10 +269,10 @@ impl Pool {
     }
 
     #[cold]
-    fn refusal(&self, device: Device, bytes: usize) -> Error {
+    fn out_of_memory(&self, device: Device, bytes: usize) -> Error {
         let reason = match self.info(device) {
             Ok(MemoryInfo { used, limit: Some(limit), .. })
-                if used.saturating_add(bytes) + GRAIN > limit =>
+                if used.saturating_add(bytes) + GRANULARITY > limit =>
             {
                 format!("arrays hold {used} bytes, and FERROKERN_MEMORY_LIMIT is {limit}")
             }

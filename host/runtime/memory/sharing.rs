@@ -7,7 +7,8 @@ use crate::base::fork::lock;
 use crate::base::{Error, Result};
 use crate::runtime::stream::Stream;
 
-/// Each of these can be upgraded for as long as a captured CUDA graph may still be replayed.
+/// One weak reference for each captured CUDA graph. It is alive for as long as the graph may be
+/// replayed.
 pub type CapturedGraphs = Vec<Weak<()>>;
 
 /// What is known about other libraries' use of one piece of memory.
@@ -15,7 +16,8 @@ pub type CapturedGraphs = Vec<Weak<()>>;
 pub struct Sharing {
     /// Whether another library has the address, and so may use it on streams that we never see.
     is_shared: AtomicBool,
-    /// The stream that it was last exported for. Our work is ordered with that both ways.
+    /// The stream that it was last exported for. Our work waits for that stream, and that stream
+    /// for our work.
     consumer: Mutex<Option<Stream>>,
     graphs: Mutex<CapturedGraphs>,
 }
@@ -40,7 +42,8 @@ impl Sharing {
             .filter(|other| other != stream && other.is_captured() == stream.is_captured())
     }
 
-    /// The new consumer follows the old one, so that only one has to be remembered.
+    /// Sets the consumer. It is made to wait for the previous one, so that only one has to be
+    /// remembered.
     pub fn set_consumer(&self, stream: &Stream) -> Result<()> {
         self.consumer_beside(stream).map_or(Ok(()), |earlier| stream.order_after(&earlier))?;
         // Dropping another library's stream must not happen under the lock.
@@ -67,7 +70,8 @@ impl Sharing {
     }
 }
 
-/// Has `stream` wait for `other`, unless that would spoil a CUDA graph that is being captured.
+/// Makes `stream` wait for `other`. It fails if the dependency would cross the boundary of a stream
+/// capture, which would invalidate the capture.
 pub fn order_unless_captured(stream: &Stream, other: &Stream) -> Result<()> {
     // Any stream but the default one joins a capture by waiting for it.
     let crosses = match stream.handle() {
@@ -85,8 +89,8 @@ pub fn order_unless_captured(stream: &Stream, other: &Stream) -> Result<()> {
 }
 
 impl Stream {
-    /// Has `queue` put work on this stream, after all that `others` have queued so far and before
-    /// all that they queue later.
+    /// Calls `queue`, which puts work on this stream. That work runs after all that `others` have
+    /// queued so far, and before all that they queue later.
     #[doc(hidden)]
     pub fn ordered_with<T>(&self, others: &[Self], queue: impl FnOnce() -> Result<T>) -> Result<T> {
         // What a captured graph does at a replay cannot be ordered with other streams now.

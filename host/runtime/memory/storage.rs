@@ -21,16 +21,18 @@ pub struct Storage {
 }
 
 pub enum Origin {
-    /// No bytes.
+    /// An array without elements, which has no memory.
     Empty,
     Pool(Block),
-    /// Ordinary host memory, which any device may take a copy of.
+    /// Host memory that is not ours. An operation on any device accepts it, and copies it as
+    /// needed.
     Host(#[expect(dead_code, reason = "only keeps the memory alive")] Owner),
     /// Another library's array.
     Borrowed {
         owner: Owner,
         bytes: usize,
-        /// The stream on which that library uses it. Our work is ordered with it both ways.
+        /// The stream on which that library uses it. Our work waits for that stream, and that
+        /// stream for our work.
         producer: Option<Stream>,
         /// Whether the owner must be kept until our work on the memory is done.
         defer_drop: bool,
@@ -38,7 +40,8 @@ pub enum Origin {
 }
 
 impl Storage {
-    /// New memory, and its address.
+    /// Allocates from the stream's allocator, or else from the device's pool. Returns the address
+    /// too.
     pub fn allocate(stream: &Stream, bytes: usize) -> Result<(Self, usize)> {
         let device = stream.device();
         if bytes == 0 {
@@ -102,7 +105,8 @@ impl Storage {
         self.sharing.consumer_beside(stream).filter(|consumer| Some(consumer) != self.producer())
     }
 
-    /// The streams that an access from `stream` must follow.
+    /// The streams that an access from `stream` must wait for. With no `stream`, the access is from
+    /// the host.
     pub fn blockers(&self, stream: Option<&Stream>, access: Access) -> Streams {
         let mut streams = match self.device.gpu() {
             Some(_) => lock(&self.usage).blockers(stream, access),
@@ -129,7 +133,7 @@ impl Storage {
     }
 }
 
-/// This never waits and makes no call that could disturb a stream capture: it only queues.
+/// Dropping never waits, and makes no driver call that could invalidate a stream capture.
 impl Drop for Storage {
     fn drop(&mut self) {
         let usage = std::mem::take(&mut *lock(&self.usage));

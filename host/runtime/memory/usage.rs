@@ -1,4 +1,4 @@
-//! The streams that have work on one piece of memory.
+//! Tracks the queued reads and writes of one allocation, to find the hazards between streams.
 
 use smallvec::SmallVec;
 
@@ -13,7 +13,8 @@ pub enum Access {
     Write,
 }
 
-/// No event is recorded until a second stream comes along, so one stream pays nothing.
+/// The last accesses to an allocation. No event is recorded until a second stream uses it, so a
+/// program with one stream pays for none.
 #[derive(Default)]
 pub struct Usage {
     /// The last write. It follows every earlier access.
@@ -28,7 +29,8 @@ impl Usage {
         self.write.iter().chain(&self.reads).filter(|position| !position.is_complete())
     }
 
-    /// The streams that a new access must follow, if it comes from `stream` or from the host.
+    /// The streams that a new access must wait for. It comes from `stream`, or from the host if
+    /// that is `None`.
     pub fn blockers(&self, stream: Option<&Stream>, access: Access) -> Streams {
         let is_ours = |position: &StreamPosition| Some(&position.stream) == stream;
         // A stream that has read since the write has already waited for it.
@@ -43,7 +45,8 @@ impl Usage {
         streams
     }
 
-    /// Notes an access that has followed its blockers, and returns the positions that it supersedes.
+    /// Notes an access that has waited for its blockers, and returns the accesses that it
+    /// supersedes.
     pub fn record(&mut self, position: &StreamPosition, access: Access) -> Self {
         if access == Access::Write {
             return std::mem::replace(

@@ -9,7 +9,8 @@ use super::inbox::{Inbox, TrackedKernel};
 use crate::base::Panic;
 use crate::runtime::stream::{Stream, StreamPosition};
 
-/// The system's number for a thread. Unlike a `pthread_t`, it does not go straight to the next one.
+/// The operating system's id for a thread. Unlike a `pthread_t`, it is not reused as soon as the
+/// thread ends.
 pub type ThreadId = i64;
 
 pub fn current_thread() -> ThreadId {
@@ -68,7 +69,7 @@ pub struct Channel {
     pub stream: Option<usize>,
     /// The kernels that may still report, by the numbers on their tickets.
     pub kernels: Vec<TrackedKernel>,
-    /// The point after the last launch.
+    /// The position in the stream after the last launch.
     pub last: Option<StreamPosition>,
     /// The number of the last launch.
     pub launch: u64,
@@ -109,7 +110,7 @@ impl Channel {
         self.purpose == Purpose::Captured || self.last.as_ref().is_some_and(|it| !it.is_complete())
     }
 
-    /// Whether it has nothing more to tell, so that other launches may have it.
+    /// Whether its launches have ended and it holds no panic, so that it can be reused.
     pub fn is_free(&self) -> bool {
         !self.is_reserved && !self.may_be_running() && !self.inbox.is_full()
     }

@@ -53,8 +53,9 @@ impl PanicTracker {
         if self.is_active() { self.expose_sources(&storage.lineage.launches()) } else { Ok(()) }
     }
 
-    /// A panic that is still to come will interrupt. One whose kernel has not waited for that is
-    /// the error, since nothing would hold the other library back.
+    /// Makes a future panic in these launches wait for the monitor, which will interrupt a thread.
+    /// A panic that has already happened without waiting is returned as the error, since nothing
+    /// would stop the other library from reading the result.
     fn expose_sources(&self, sources: &LaunchSet) -> Result<()> {
         if sources.is_empty() || !monitor::start() {
             return Ok(());

@@ -1,4 +1,4 @@
-//! Keeps a process from ending well with a panic that nobody has heard of.
+//! Makes the process exit with an error if a kernel panicked and no call has reported it.
 
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -23,7 +23,8 @@ extern "C" fn report_undelivered() {
             table.channels.iter_mut().for_each(|channel| channel.waiter = Some(current_thread()));
             table.channels.iter().any(Channel::may_be_running)
         });
-        // `Device::wait` would also return borrowed arrays, to an interpreter that is gone.
+        // Our usual wait would also drop foreign memory, which would call into an interpreter that
+        // is gone.
         if is_busy && gpu.synchronize().is_err() {
             continue;
         }
@@ -33,7 +34,8 @@ extern "C" fn report_undelivered() {
         let _ = writeln!(std::io::stderr(), "ferrokern: no call has raised this panic: {panic}");
     }
     if !panics.is_empty() {
-        // SAFETY: both may be called from an exit handler, where `exit` may not.
+        // SAFETY: a null stream tells `fflush` to flush all streams. Both functions may be called
+        // from an exit handler, unlike `exit`.
         unsafe {
             libc::fflush(std::ptr::null_mut());
             libc::_exit(1);

@@ -56,7 +56,8 @@ impl Inbox {
         self.posted() != self.0.taken.load(Ordering::Relaxed)
     }
 
-    /// Has a thread that panics in a launch up to this one wait for [`answer`](Self::answer).
+    /// Makes a GPU thread that panics in this launch, or in an earlier one, wait for
+    /// [`answer`](Self::answer).
     pub fn hold_until_answered(&self, launch: u64) {
         self.0.wait_until.fetch_max(launch, Ordering::SeqCst);
     }
@@ -65,7 +66,7 @@ impl Inbox {
         self.0.wait_until.load(Ordering::Relaxed)
     }
 
-    /// Lets the thread that has reported exit.
+    /// Lets the GPU thread that has reported a panic exit.
     pub fn answer(&self) {
         self.0.answered.store(self.posted(), Ordering::Release);
     }

@@ -31,10 +31,11 @@ use crate::driver;
 use crate::runtime::memory::Storage;
 use crate::runtime::stream::Stream;
 
-/// With this many channels, the driver is asked which are idle before any more are made.
-const CROWDED: usize = 64;
+/// Once there are this many channels, the driver is asked which are idle before more are allocated.
+const QUERY_THRESHOLD: usize = 64;
 
-/// The launches of users' kernels on one GPU. Built-in kernels cannot panic.
+/// Tracks the launches of users' kernels on one GPU. Built-in kernels cannot panic, and are not
+/// tracked.
 #[derive(Default)]
 pub struct PanicTracker {
     has_channels: AtomicBool,
@@ -43,7 +44,7 @@ pub struct PanicTracker {
 
 #[derive(Default)]
 struct Table {
-    /// They are reused but never removed, so a position names one for good.
+    /// Channels are reused but never removed, so an index always names the same one.
     channels: Vec<Channel>,
     last_launch: u64,
 }
@@ -72,7 +73,8 @@ impl PanicTracker {
         self.has_channels.load(Ordering::Acquire) && driver::check_not_forked().is_ok()
     }
 
-    /// Has `submit` queue `kernel` on `stream`, with the ticket that it is given.
+    /// Tracks a launch of `kernel` on `stream`. `submit` must queue it with the ticket that it is
+    /// given.
     pub fn launch<'a>(
         &self,
         stream: &Stream,
@@ -135,8 +137,8 @@ impl PanicTracker {
         let busy: Vec<_> = self.table.with(|table| {
             table.channels.iter().filter_map(|channel| channel.last.clone()).collect()
         });
-        if busy.len() >= CROWDED {
-            // A stream's own positions are passed once it is seen to be idle.
+        if busy.len() >= QUERY_THRESHOLD {
+            // Finding a stream idle marks its positions as complete, which frees their channels.
             let streams =
                 busy.iter().map(|position| &position.stream).filter(|it| !it.is_captured());
             streams.for_each(|stream| drop(stream.is_idle()));
@@ -157,7 +159,7 @@ impl Reservation {
         Ticket { kernel: kernel as u64, ..self.ticket }
     }
 
-    /// Has `submit` queue replays of the graph on `stream`.
+    /// Tracks replays of the graph on `stream`, which `submit` must queue.
     pub fn replay<'a>(
         &self,
         stream: &Stream,
@@ -175,7 +177,7 @@ impl Reservation {
 
     fn end<'a>(&self, stream: &Stream, writes: impl Iterator<Item = &'a Storage>) {
         let position = stream.position();
-        // The old position is dropped outside the lock: it may be the last hold on a stream.
+        // The old position is dropped outside the lock, because that can destroy its stream.
         let _old = self.with_channel(|channel| channel.last.replace(position));
         writes.for_each(|storage| storage.lineage.add(self.channel, self.ticket.launch));
     }

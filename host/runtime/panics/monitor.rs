@@ -14,15 +14,15 @@ use super::channel::{Channel, Delivery, ThreadId, current_thread};
 use crate::base::{Device, Panic};
 
 /// How long the launching thread has to get to one of our own waits, which raise in the ordinary way.
-const GRACE: Duration = Duration::from_millis(50);
-/// The time between two looks at the mailboxes. It grows while nothing is launched.
+const GRACE_PERIOD: Duration = Duration::from_millis(50);
+/// The interval at which the mailboxes are polled. It grows while nothing is launched.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 static INTERRUPT: OnceBox<fn(&Interruption)> = OnceBox::new();
 
-/// Has the monitor call `interrupt` for each urgent panic. Without this there is no monitor, and no
-/// GPU thread waits.
+/// Registers the function that the monitor calls for each urgent panic. Until one is registered
+/// there is no monitor, and no GPU thread waits for it.
 pub fn interrupt_with(interrupt: fn(&Interruption)) {
     INTERRUPT.get_or_init(|| Box::new(interrupt));
 }
@@ -105,7 +105,8 @@ pub(super) fn start() -> bool {
     true
 }
 
-/// It makes no driver call, since another thread may hold the driver's locks while it waits.
+/// The monitor's loop. It makes no driver call, since another thread may hold the driver's locks
+/// while it waits.
 fn monitor(interrupt: fn(&Interruption)) {
     let (mut pause, mut last_activity) = (SHORTEST_PAUSE, 0);
     loop {
@@ -115,7 +116,8 @@ fn monitor(interrupt: fn(&Interruption)) {
             let due = table.with(|table| {
                 activity += table.last_launch;
                 is_needed |= table.channels.iter_mut().any(is_urgent);
-                (0..table.channels.len()).find_map(|at| look(device, &mut table.channels, at))
+                (0..table.channels.len())
+                    .find_map(|at| due_interruption(device, &mut table.channels, at))
             });
             if let Some(interruption) = due {
                 interrupt(&interruption);
@@ -134,7 +136,11 @@ fn is_urgent(channel: &mut Channel) -> bool {
 }
 
 /// The interruption that the channel at `position` is due for.
-fn look(device: Device, channels: &mut [Channel], position: usize) -> Option<Interruption> {
+fn due_interruption(
+    device: Device,
+    channels: &mut [Channel],
+    position: usize,
+) -> Option<Interruption> {
     let channel = &mut channels[position];
     if !is_urgent(channel) {
         return None;
@@ -144,7 +150,7 @@ fn look(device: Device, channels: &mut [Channel], position: usize) -> Option<Int
         return None;
     }
     let (launcher, stream) = (channel.thread, channel.stream);
-    let pending = channel.pending().filter(|pending| pending.age() >= GRACE)?;
+    let pending = channel.pending().filter(|pending| pending.age() >= GRACE_PERIOD)?;
     let (panic, launch) = (pending.panic.clone(), pending.launch);
     let mut neighbours: Vec<_> = channels.iter().filter(|other| other.stream == stream).collect();
     neighbours.sort_by_key(|other| Reverse(other.launch));

@@ -10,7 +10,7 @@ use crate::runtime::memory::Storage;
 use crate::runtime::stream::Stream;
 
 /// How long a wait leaves another thread's panic to that thread, which may be just about to wait.
-const COURTESY: Duration = Duration::from_millis(100);
+const OWNER_GRACE_PERIOD: Duration = Duration::from_millis(100);
 
 /// What a wait is for.
 #[derive(Clone, Copy)]
@@ -69,7 +69,7 @@ impl Scope<'_> {
             Claim::Now
         } else if is_for_array || !(covers || is_source) || pending.delivery != Delivery::ByWait {
             Claim::No
-        } else if pending.age() < COURTESY {
+        } else if pending.age() < OWNER_GRACE_PERIOD {
             Claim::Later
         } else {
             Claim::Now
@@ -91,7 +91,8 @@ impl PanicTracker {
         });
         let outcome = wait();
         if prints {
-            // SAFETY: flushes C's output streams, to which the driver has printed.
+            // The driver has written the kernels' output to C's `stdout`.
+            // SAFETY: a null stream tells `fflush` to flush all streams.
             unsafe { libc::fflush(std::ptr::null_mut()) };
         }
         let sources = scope.sources();

@@ -147,7 +147,7 @@ unsafe extern "C" fn delete<M>(managed: *mut M) {
 }
 
 /// Without the GIL, PyO3 only notes the Python objects that are dropped. This has the interpreter
-/// give it the GIL at its next chance, so that a lender need not wait for our next call.
+/// give it the GIL at its next chance, so that the producer need not wait for our next call.
 fn release_references_soon() {
     extern "C" fn release(_: *mut c_void) -> c_int {
         Python::try_attach(|_| ());

@@ -28,6 +28,9 @@ type Strided = (usize, i64);
 type Mover = unsafe fn(from: Strided, to: Strided, len: usize);
 
 fn mover(from: DType, to: DType) -> Mover {
+    /// # Safety
+    /// `from` and `to` must each give `len` aligned elements of their types, and those of `to` must
+    /// be writable.
     unsafe fn cast<From: Element, To: Element>(from: Strided, to: Strided, len: usize) {
         let at = |(address, stride): Strided, i: usize| {
             address.wrapping_add_signed(i as isize * stride as isize)

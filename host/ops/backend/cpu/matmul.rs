@@ -60,7 +60,8 @@ fn multiply_floats<T: From<f32> + 'static>(product: &Product, origins: [usize; 3
     let elements = |bytes: i64| bytes as isize / size_of::<T>() as isize;
     let multiply = |index: usize, parallelism: Parallelism| {
         let [a_first, b_first, c_first] = matrices(product, origins, index);
-        // SAFETY: three valid matrices, and C overlaps neither the others nor another task's.
+        // SAFETY: `product` has the sizes and strides of all three matrices. C overlaps neither A
+        // nor B, nor the C of another task.
         #[rustfmt::skip]
         unsafe {
             gemm::gemm(
@@ -92,11 +93,11 @@ fn multiply_integers<T: Factor<Accumulator = T>>(product: &Product, origins: [us
     let at = |first: usize, index: usize, stride: i64| {
         first.wrapping_add_signed(index as isize * stride as isize)
     };
-    let bands = m.div_ceil(ROWS);
-    share_out(batch.len() * bands, (ROWS * n).saturating_mul(k), &|tasks| {
+    let row_groups = m.div_ceil(ROWS);
+    share_out(batch.len() * row_groups, (ROWS * n).saturating_mul(k), &|tasks| {
         for task in tasks {
-            let [a_first, b_first, c_first] = matrices(product, origins, task / bands);
-            let rows = task % bands * ROWS..m.min((task % bands + 1) * ROWS);
+            let [a_first, b_first, c_first] = matrices(product, origins, task / row_groups);
+            let rows = task % row_groups * ROWS..m.min((task % row_groups + 1) * ROWS);
             // SAFETY: B and C have contiguous rows of `n`, and only this task has these rows of C.
             unsafe {
                 let c_row = |i| std::slice::from_raw_parts_mut(at(c_first, i, c.row) as *mut T, n);

@@ -1,6 +1,7 @@
 //! Reductions.
 //!
-//! How the work is cut depends on the shape alone, so the number of threads never changes a result.
+//! How the work is split depends on the shape alone, so the number of threads never changes a
+//! result.
 
 use std::ops::Range;
 
@@ -29,7 +30,8 @@ pub fn reduce<R: Reduction<T>, T: Element>(walk: &Walk, input: &DynArray, output
     let write = |result: usize, state: R::State| {
         let address =
             output.address().wrapping_add_signed(walk.kept.locate(result).output as isize);
-        // SAFETY: an element of the output, which only this call writes.
+        // SAFETY: `walk.kept` locates an element of the output, and each result is written only
+        // once.
         unsafe { (address as *mut R::Output).write(R::finish(state, count as u64)) };
     };
     let mut partials = vec![R::identity(); if splits > 1 { results * splits } else { 0 }];
@@ -45,7 +47,8 @@ pub fn reduce<R: Reduction<T>, T: Element>(walk: &Walk, input: &DynArray, output
             let origin =
                 input.address().wrapping_add_signed(walk.kept.locate(first).inputs[0] as isize);
             let elements = split * share..count.min((split + 1) * share);
-            // SAFETY: these results and elements are inside the walk.
+            // SAFETY: `origin` is the first input of the result `first`, `states` ends with its row
+            // of results, and `elements` ends at `count` or before.
             unsafe {
                 match states {
                     [state] => *state = fold_along::<R, T>(walk, origin, elements),
@@ -55,7 +58,8 @@ pub fn reduce<R: Reduction<T>, T: Element>(walk: &Walk, input: &DynArray, output
             for (result, &state) in (first..).zip(&*states) {
                 match splits {
                     1 => write(result, state),
-                    // SAFETY: a slot of `partials` that only this task has.
+                    // SAFETY: `partials` has a slot for each result and split, and no other task
+                    // has this pair.
                     _ => unsafe {
                         (slots as *mut R::State).add(result * splits + split).write(state)
                     },
@@ -73,13 +77,17 @@ fn counting_from(first: usize) -> impl Fn(u32) -> u64 {
 }
 
 /// # Safety
-/// An aligned `T` must lie there.
+/// There must be an aligned `T` at `index * stride` bytes from the address `first`.
 unsafe fn read<T: Element>(first: usize, stride: i64, index: usize) -> T {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that there is an aligned `T` at this address.
     unsafe { (first.wrapping_add_signed(index as isize * stride as isize) as *const T).read() }
 }
 
-/// Folds `elements` of the result whose first is at `origin`.
+/// Folds `elements` of one result.
+///
+/// # Safety
+/// `origin` must be the address of that result's first input, in an aligned array of `T` that
+/// `walk` was made for. `elements` must lie within `0..walk.reduced.len()`.
 unsafe fn fold_along<R: Reduction<T>, T: Element>(
     walk: &Walk,
     origin: usize,
@@ -95,14 +103,16 @@ unsafe fn fold_along<R: Reduction<T>, T: Element>(
             let (batch, index) =
                 (MAX_BATCH.min(len - start), counting_from(elements.start + start));
             if stride == size_of::<T>() as i64 {
-                // SAFETY: the caller's promise.
+                // SAFETY: the caller guarantees that `elements` lie in the input, and the batch
+                // ends within one row, which is contiguous.
                 let values =
                     unsafe { std::slice::from_raw_parts((row as *const T).add(start), batch) };
                 state = R::fold(state, values, index);
             } else {
                 let mut values = [T::ZERO; MAX_BATCH];
                 for (i, value) in values[..batch].iter_mut().enumerate() {
-                    // SAFETY: the caller's promise.
+                    // SAFETY: the caller guarantees that `elements` lie in the input, and the
+                    // batch ends within one row.
                     *value = unsafe { read(row, stride, start + i) };
                 }
                 state = R::fold(state, &values[..batch], index);
@@ -113,7 +123,11 @@ unsafe fn fold_along<R: Reduction<T>, T: Element>(
     state
 }
 
-/// Folds `elements` of neighbouring results, the first of which begins at `origin`.
+/// Folds `elements` of neighbouring results, one for each of `states`.
+///
+/// # Safety
+/// The conditions of [`fold_along`] must hold for the first result, and the others must follow it
+/// in the same row of `walk.kept`.
 unsafe fn fold_across<R: Reduction<T>, T: Element>(
     walk: &Walk,
     origin: usize,
@@ -128,7 +142,7 @@ unsafe fn fold_across<R: Reduction<T>, T: Element>(
     for index in (elements.start..rest).step_by(DEPTH) {
         let rows: [usize; DEPTH] = std::array::from_fn(|i| row(index + i));
         for (column, state) in states.iter_mut().enumerate() {
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller guarantees that the input has this element for each state.
             let values = rows.map(|row| unsafe { read(row, stride, column) });
             *state = R::fold(*state, &values, counting_from(index));
         }
@@ -136,7 +150,7 @@ unsafe fn fold_across<R: Reduction<T>, T: Element>(
     for index in rest..elements.end {
         let row = row(index);
         for (column, state) in states.iter_mut().enumerate() {
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller guarantees that the input has this element for each state.
             *state = R::fold(*state, &[unsafe { read(row, stride, column) }], counting_from(index));
         }
     }

@@ -1,6 +1,6 @@
 //! Launches reduction kernels.
 //!
-//! The cut depends on the shape and strides alone, never on the card, so that every GPU and the
+//! The split depends on the shape and strides alone, never on the card, so that every GPU and the
 //! simulator round alike.
 
 use std::ptr::{null, null_mut};
@@ -72,7 +72,7 @@ pub fn reduce(
     let walk = Walk { kept, reduced: walk.reduced.clone() };
     let method = Method::of(&walk, input.dtype());
     outer.places().try_for_each(|place| {
-        let mut job = cut(
+        let mut job = plan_job(
             &walk,
             method,
             input.dtype(),
@@ -87,7 +87,7 @@ pub fn reduce(
 fn gather_reduced_axes(stream: &Stream, walk: &Walk, input: &DynArray) -> Result<(Walk, DynArray)> {
     let loops = walk.reduced.loops().iter().chain(walk.kept.loops()).rev();
     let axes: PerAxis<_> = loops.map(|each| (each.len, each.strides.inputs[0] as isize)).collect();
-    // SAFETY: the walk's own loops, which visit the input.
+    // SAFETY: the axes are the loops of `walk`, which reach only elements of the input.
     let source = unsafe { input.rearranged(0, &axes) };
     let copy = DynArray::empty(stream, source.shape(), input.dtype())?;
     backend::copy(stream, Source::Array(&source), &copy)?;
@@ -110,7 +110,7 @@ fn threads_log2(items: u64, each: u64) -> u32 {
 }
 
 /// Shares the work out among threads and blocks.
-fn cut(walk: &Walk, method: Method, dtype: DType, input: *const u8, output: *mut u8) -> Job {
+fn plan_job(walk: &Walk, method: Method, dtype: DType, input: *const u8, output: *mut u8) -> Job {
     let (results, count) = (walk.kept.len() as u64, walk.reduced.len() as u64);
     let (packed, lanes) = match method {
         Method::Rows => (&walk.reduced, 16 / dtype.size()),
@@ -191,13 +191,14 @@ fn launch(
         }
     };
     if splits == 1 {
-        // SAFETY: `cut` made the job from a walk over these arrays.
+        // SAFETY: `plan_job` made the job from a walk over these arrays.
         return unsafe { first.run(stream, job, &[input], &[output]) };
     }
     let partials =
         DynArray::empty(stream, &[(job.results * splits) as usize, state_size], DType::U8)?;
     job.partials = address(&partials, 0);
-    // SAFETY: likewise, and `partials` has a state for each result and split.
+    // SAFETY: `plan_job` made the job from a walk over the input, and `partials` has a state for
+    // each result and split.
     unsafe { first.run(stream, job, &[input], &[&partials]) }?;
 
     // SAFETY: the first launch writes every partial.
@@ -205,7 +206,8 @@ fn launch(
 }
 
 /// # Safety
-/// The job must be for these arrays, and queued work write every partial.
+/// The job must point at `partials` and `output`, and work that is already queued must write every
+/// partial result.
 unsafe fn merge(
     stream: &Stream,
     reducer: &Reducer,
@@ -216,14 +218,15 @@ unsafe fn merge(
     job.group_log2 = threads_log2(job.splits.get(), 8);
     let launch = Launch::covering(reducer.merge, job.results << job.group_log2)
         .with_shared(group_shared_bytes(reducer.state_size));
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that the job is for these arrays, and that the partial results
+    // are written before this kernel runs.
     unsafe { launch.run(stream, job, &[partials], &[output]) }
 }
 
-/// One result in the making, from an input that comes in pieces.
+/// The partial results of a reduction over all axes, whose input arrives in chunks.
 pub struct Partials<'a> {
     reducer: &'a Reducer,
-    /// For each piece, a state for each split.
+    /// For each chunk, a state for each split.
     states: DynArray,
 }
 
@@ -231,25 +234,25 @@ impl<'a> Partials<'a> {
     /// Enough blocks to keep up with any link to the host.
     const SPLITS: usize = 16;
 
-    pub fn new(stream: &Stream, reducer: &'a Reducer, pieces: usize) -> Result<Self> {
-        let shape = [pieces, Self::SPLITS, reducer.state_size];
+    pub fn new(stream: &Stream, reducer: &'a Reducer, chunks: usize) -> Result<Self> {
+        let shape = [chunks, Self::SPLITS, reducer.state_size];
         Ok(Self { reducer, states: DynArray::empty(stream, &shape, DType::U8)? })
     }
 
-    /// Takes in piece `number`, whose first element has this index. `walk` must keep no axis.
+    /// Takes in chunk `number`, whose first element has this index. `walk` must keep no axis.
     pub fn add(
         &self,
         stream: &Stream,
         (number, first_index): (usize, usize),
         walk: &Walk,
-        piece: &DynArray,
+        chunk: &DynArray,
     ) -> Result<()> {
         if walk.reduced.loops().len() > MAX_AXES {
-            let (walk, piece) = gather_reduced_axes(stream, walk, piece)?;
-            return self.add(stream, (number, first_index), &walk, &piece);
+            let (walk, chunk) = gather_reduced_axes(stream, walk, chunk)?;
+            return self.add(stream, (number, first_index), &walk, &chunk);
         }
         let states = self.states.select(0, number as isize)?;
-        let job = cut(walk, Method::Rows, piece.dtype(), address(piece, 0), null_mut());
+        let job = plan_job(walk, Method::Rows, chunk.dtype(), address(chunk, 0), null_mut());
         let job = Job {
             partials: address(&states, 0),
             first_index: first_index as u64,
@@ -259,20 +262,20 @@ impl<'a> Partials<'a> {
         };
         let launch = Launch::new(self.reducer.rows, Self::SPLITS as u64)
             .with_shared(group_shared_bytes(self.reducer.state_size));
-        // SAFETY: the job is from a walk over the piece, and there is a state for each split.
-        unsafe { launch.run(stream, &job, &[piece], &[&states]) }
+        // SAFETY: the job is from a walk over the chunk, and there is a state for each split.
+        unsafe { launch.run(stream, &job, &[chunk], &[&states]) }
     }
 
-    /// Writes the result over `count` elements, once every piece has been added.
+    /// Writes the result over `count` elements, once every chunk has been added.
     pub fn finish(&self, stream: &Stream, count: usize, output: &DynArray) -> Result<()> {
         let once = Walk { kept: Nest::in_order([]), reduced: Nest::in_order([]) };
         let mut job = Job {
             partials: address(&self.states, 0),
             count: count as u64,
             splits: Divisor::new((self.states.shape()[0] * Self::SPLITS) as u64),
-            ..cut(&once, Method::Rows, DType::U8, null(), address(output, 0))
+            ..plan_job(&once, Method::Rows, DType::U8, null(), address(output, 0))
         };
-        // SAFETY: the job has one result, and the pieces have each written their states.
+        // SAFETY: the job has one result, and the chunks have each written their states.
         unsafe { merge(stream, self.reducer, &mut job, &self.states, output) }
     }
 }

@@ -1,4 +1,4 @@
-//! `float64` through Hopper's copy engine, for operands that are aligned.
+//! `float64` through Hopper's TMA, for operands that are aligned.
 
 use ferrokern_gpu::matmul::hopper::double::{self, Job, Large, Small};
 use ferrokern_gpu::matmul::hopper::{self, Shape};

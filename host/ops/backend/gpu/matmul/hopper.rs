@@ -78,7 +78,7 @@ fn multiply(stack: &Stack<'_>) -> Result<()> {
     })
 }
 
-/// The multiplications in a nanosecond that a cluster's copy engines can supply.
+/// The multiplications in a nanosecond that a cluster's TMA units can supply.
 fn loading_rate(stack: &Stack<'_>, tile: hopper::Tile) -> f64 {
     /// Nanoseconds for a row of a box that the engine has to pad.
     const PADDING_COST: f64 = 4.5;

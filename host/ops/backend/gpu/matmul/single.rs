@@ -22,8 +22,8 @@ use crate::runtime::DynArray;
 const LAUNCHES_COST: f64 = 8000.0;
 /// Nanoseconds that the host takes to queue them all, however little they do.
 const QUEUEING_COST: f64 = 35_000.0;
-/// Elements that are cut into planes in a nanosecond.
-const CUTTING_RATE: f64 = 300.0;
+/// Elements that are split into planes in a nanosecond.
+const SPLITTING_RATE: f64 = 300.0;
 
 /// Multiplies by planes where that is faster and their memory is free, and plainly otherwise.
 pub fn multiply(stack: &Stack<'_>) -> Result<()> {
@@ -35,7 +35,7 @@ pub fn multiply(stack: &Stack<'_>) -> Result<()> {
         .iter()
         .map(|operand| shape_of_planes(stack, operand).iter().product::<usize>() / PLANES)
         .sum();
-    let time = QUEUEING_COST.max(time + LAUNCHES_COST + elements as f64 / CUTTING_RATE);
+    let time = QUEUEING_COST.max(time + LAUNCHES_COST + elements as f64 / SPLITTING_RATE);
     if time >= portable::estimate(stack) {
         return portable::multiply(stack);
     }
@@ -70,7 +70,7 @@ fn multiply_planes(
     [a_planes, b_planes, ranges]: &[DynArray; 3],
 ) -> Result<()> {
     let &Stack { stream, arrays: [_, _, c_array], a, b, c, .. } = stack;
-    cut(stack, [a_planes, b_planes], ranges)?;
+    split_operands(stack, [a_planes, b_planes], ranges)?;
     let product = hopper::Job {
         a: map_planes(stack, &a, a_planes, tile)?,
         b: map_planes(stack, &b, b_planes, tile)?,
@@ -94,8 +94,8 @@ fn multiply_planes(
     portable::multiply_unless_suited(stack, ranges)
 }
 
-/// Queues the cutting of both operands.
-fn cut(stack: &Stack<'_>, planes: [&DynArray; 2], ranges: &DynArray) -> Result<()> {
+/// Queues the split of both float32 operands into their bfloat16 planes.
+fn split_operands(stack: &Stack<'_>, planes: [&DynArray; 2], ranges: &DynArray) -> Result<()> {
     let job = |side: usize, operand: &Operand| {
         let ([lines, len], [across, along]) = lines(stack, operand);
         let packs_per_line = (planes[side].shape()[3] / WIDTH) as u64;
