@@ -5,40 +5,17 @@ use ferrokern::untyped::{DType, DynArray, ForeignMemory, Layout, Scalar, ops};
 use numpy::PyUntypedArray;
 use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyBytes};
+use pyo3::types::PyBytes;
 
 use crate::array::Array;
 use crate::devices::{self, DeviceArgument};
 use crate::errors::{OrRaise, detached, type_name};
 use crate::libraries::Purpose;
 use crate::operand::{Operand, Reading, Value};
+use crate::shapes::parse_shape;
 use crate::{call, dtypes, numpy_arrays, sharing, stream};
 
 type Object<'py> = Bound<'py, PyAny>;
-
-/// An integer or a sequence of them. Negative ones are left to the caller.
-pub fn parse_lengths(shape: &Object<'_>) -> PyResult<Vec<isize>> {
-    let one = |len: &Object<'_>| {
-        if len.is_instance_of::<PyBool>() || !len.hasattr("__index__")? {
-            return Err(PyTypeError::new_err(format!(
-                "`shape` must be made of integers, not {}",
-                type_name(len)
-            )));
-        }
-        len.call_method0("__index__")?.extract().map_err(|_| {
-            PyValueError::new_err(format!("`shape` is too big: the length {len} overflows"))
-        })
-    };
-    match shape.try_iter() {
-        Ok(lengths) => lengths.map(|len| one(&len?)).collect(),
-        Err(_) => Ok(vec![one(shape)?]),
-    }
-}
-
-pub fn parse_shape(shape: &Object<'_>) -> PyResult<Vec<usize>> {
-    let lengths = parse_lengths(shape)?.into_iter().map(usize::try_from).collect::<Result<_, _>>();
-    lengths.map_err(|_| PyValueError::new_err(format!("`shape` has negative dimensions: {shape}")))
-}
 
 /// `source` as `dtype` on `device`: itself if it is that already and `copy` allows, or a copy.
 /// `None` if that would take a copy and `copy` forbids it.

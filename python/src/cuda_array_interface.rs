@@ -9,7 +9,7 @@ use pyo3::types::{PyDict, PyTuple};
 
 use crate::errors::{OrRaise, detached};
 use crate::libraries::Foreign;
-use crate::{constructors, devices, dtypes, sharing};
+use crate::{devices, dtypes, shapes, sharing};
 
 pub fn import(object: &Bound<'_, PyAny>, name: &str) -> PyResult<Foreign> {
     let (py, interface) = (object.py(), object.getattr("__cuda_array_interface__")?);
@@ -33,7 +33,7 @@ pub fn import(object: &Bound<'_, PyAny>, name: &str) -> PyResult<Foreign> {
         return Err(dtypes::unsupported(name, descr));
     }
     let (dtype, shape) =
-        (dtypes::from_numpy(&descr, name)?, constructors::parse_shape(&required("shape")?)?);
+        (dtypes::from_numpy(&descr, name)?, shapes::parse_shape(&required("shape")?)?);
     let layout = match optional("strides")? {
         Some(strides) => Layout::strided(&shape, &strides.extract::<Vec<isize>>()?, dtype.size()),
         None => Layout::contiguous(&shape, dtype.size()),

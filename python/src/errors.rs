@@ -72,7 +72,7 @@ pub fn exception(error: Error) -> PyErr {
         Error::Unavailable(_) | Error::Cuda { .. } => CudaError::new_err(message),
         Error::KernelPanic(panic) => Python::attach(|py| {
             if panic.is_promised {
-                crate::interrupt::withdraw(py);
+                crate::async_exception::withdraw(py);
             }
             kernel_panic(py, &panic).unwrap_or_else(|error| error)
         }),

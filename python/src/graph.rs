@@ -1,72 +1,20 @@
-//! `fk.Graph`, and the one that each thread is recording.
+//! `fk.Graph`.
 
-use std::cell::RefCell;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ferrokern::Stream;
-use ferrokern::untyped::{DynArray, Recording};
+use ferrokern::untyped::Recording;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::errors::detached;
+use crate::recording::{ENTERED, Recorded, Shared, State, is_recording};
 use crate::sharing::{self, Use};
 use crate::stream;
 
 /// A long replay stops this often, to notice Ctrl-C.
-const PATIENCE: Duration = Duration::from_millis(50);
-
-#[derive(Default)]
-enum State {
-    #[default]
-    New,
-    /// One for each device that was asked for. Work may go to only one of them.
-    Recording(Vec<Recording>),
-    /// `None` if nothing was recorded.
-    Ready(Option<Arc<Recorded>>),
-    Failed,
-}
-
-struct Recorded {
-    graph: ferrokern::Graph,
-    /// Its arrays, and whether it writes each.
-    arrays: Vec<(DynArray, bool)>,
-}
-
-#[derive(Clone, Default)]
-struct Shared(Arc<Mutex<State>>);
-
-impl Shared {
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-thread_local! {
-    /// The graph whose `with` block this thread entered last. A generator can leave the block on
-    /// another thread, so its state decides.
-    static ENTERED: RefCell<Option<Shared>> = const { RefCell::new(None) };
-}
-
-/// Whether this thread is recording a graph.
-pub fn is_recording() -> bool {
-    let is_recording = |graph: &Shared| matches!(*graph.lock(), State::Recording(_));
-    ENTERED.with_borrow(|entered| entered.as_ref().is_some_and(is_recording))
-}
-
-/// The stream that records this thread's work in place of `stream`, if there is one.
-pub fn recorder_for(stream: &Stream) -> Option<Stream> {
-    ENTERED.with_borrow(|entered| {
-        let State::Recording(recordings) = &mut *entered.as_ref()?.lock() else { return None };
-        let known = recordings.iter().position(|each| each.stream().device() == stream.device());
-        let position = known.unwrap_or_else(|| {
-            recordings.push(Recording::new(stream));
-            recordings.len() - 1
-        });
-        Some(recordings[position].stream().clone())
-    })
-}
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Work that is recorded once, and replayed cheaply.
 ///
@@ -141,7 +89,7 @@ impl Graph {
             sharing::run(py, &stream, uses.clone(), || graph.replay_unguarded(&stream, count))?;
             py.check_signals()?;
             (left, batch) =
-                (left - count, if start.elapsed() < PATIENCE { 2 * count } else { count });
+                (left - count, if start.elapsed() < POLL_INTERVAL { 2 * count } else { count });
         }
         Ok(())
     }

@@ -1,19 +1,13 @@
 //! Raises a kernel's panic in a thread that may be inside another library's wait.
 
-use std::ffi::{c_int, c_ulong};
+use std::ffi::c_ulong;
 
 use ferrokern::untyped::panics::{self, Interruption};
-use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyCFunction;
 
-use crate::callback;
 use crate::errors::kernel_panic;
-
-unsafe extern "C" {
-    fn PyThreadState_SetAsyncExc(thread: c_ulong, class: *mut ffi::PyObject) -> c_int;
-    safe fn PyThread_get_thread_ident() -> c_ulong;
-}
+use crate::{async_exception, callback};
 
 pub fn register() {
     panics::interrupt_with(|interruption| {
@@ -38,8 +32,7 @@ fn interrupt(py: Python<'_>, interruption: &Interruption) -> PyResult<()> {
         // The GIL is held from the promise to the interruption. So a wait that takes the panic
         // after all finds the interruption there to withdraw.
         Some((ident, native_id)) if interruption.promise_to(native_id) => {
-            // SAFETY: this thread holds the GIL, and `class` is an exception class.
-            unsafe { PyThreadState_SetAsyncExc(ident, class.as_ptr()) };
+            async_exception::raise_in(ident, class.cast()?);
         }
         None if callback!(py, is_between_cells)?.call0()?.is_truthy()? => {
             if interruption.take().is_some() {
@@ -49,11 +42,4 @@ fn interrupt(py: Python<'_>, interruption: &Interruption) -> PyResult<()> {
         _ => {}
     }
     Ok(())
-}
-
-/// Takes back this thread's interruption, since its panic is about to be raised in the ordinary way.
-pub fn withdraw(py: Python<'_>) {
-    // SAFETY: this thread holds the GIL, and a null class clears what is pending.
-    unsafe { PyThreadState_SetAsyncExc(PyThread_get_thread_ident(), std::ptr::null_mut()) };
-    py.detach(panics::take_promised);
 }

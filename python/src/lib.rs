@@ -1,6 +1,8 @@
 //! The native module of the Python package: converts arguments, and calls the host library.
 
 mod array;
+mod async_exception;
+mod borrow;
 mod call;
 mod callbacks;
 mod closures;
@@ -16,11 +18,14 @@ mod interrupt;
 mod kernels;
 mod libraries;
 mod machine;
+mod methods;
 mod numpy_arrays;
 mod once;
 mod operand;
 mod overrides;
+mod recording;
 mod scratch;
+mod shapes;
 mod sharing;
 mod stream;
 mod timestamp;
@@ -35,7 +40,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     once::fill_locking_cells(module.py())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(callbacks::set_callbacks, module)?)?;
-    array::register(module)?;
+    methods::register(module)?;
     module.add_class::<graph::Graph>()?;
     module.add_class::<stream::Stream>()?;
     module.add_class::<timestamp::Timestamp>()?;

@@ -1,15 +1,14 @@
 //! Other libraries' arrays. What differs from one library to the next is in `_libraries.py`.
 
-use ferrokern::untyped::{DType, DynArray, ForeignMemory, Layout};
+use ferrokern::untyped::{DType, DynArray, Layout};
 use ferrokern::{Device, DeviceKind, Stream};
 use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::array::Array;
-use crate::errors::{OrRaise, interruption};
-use crate::sharing::Watched;
-use crate::{callback, cuda_array_interface, dlpack, graph, intern};
+use crate::errors::interruption;
+use crate::{callback, intern};
 
 /// What an array is borrowed for.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,7 +35,7 @@ pub struct Foreign {
 
 /// A `_libraries.Library`.
 #[derive(Clone)]
-pub struct Library<'py>(Bound<'py, PyAny>);
+pub struct Library<'py>(pub Bound<'py, PyAny>);
 
 impl<'py> Library<'py> {
     /// The library of `object`, if it offers an exchange protocol.
@@ -59,67 +58,8 @@ impl<'py> Library<'py> {
         self.0.clone().unbind()
     }
 
-    fn flag(&self, name: &Bound<'py, pyo3::types::PyString>) -> PyResult<bool> {
+    pub fn flag(&self, name: &Bound<'py, pyo3::types::PyString>) -> PyResult<bool> {
         self.0.getattr(name)?.extract()
-    }
-
-    /// A view of `object`. With `as_host`, CPU memory may be copied to any device.
-    pub fn borrow(
-        &self,
-        object: &Bound<'py, PyAny>,
-        name: &str,
-        purpose: Purpose,
-        as_host: bool,
-    ) -> PyResult<DynArray> {
-        let py = object.py();
-        let object = self
-            .0
-            .call_method1(intern!(py, "checked"), (object, name, purpose != Purpose::Input))?;
-        let has_streams = self.has_current_stream();
-        let use_dlpack = self.flag(intern!(py, "speaks_dlpack"))?;
-        let foreign = match use_dlpack {
-            true => dlpack::import(&object, name, has_streams)?,
-            false => cuda_array_interface::import(&object, name)?,
-        };
-        let Foreign { address, dtype, layout, writable, device, stream, owner } = foreign;
-        let foreign = match device.kind() {
-            DeviceKind::Cuda(ordinal) if has_streams => {
-                let arguments = (&object, ordinal, purpose == Purpose::Result);
-                let current = self.0.call_method1(intern!(py, "current_stream"), arguments)?;
-                let (handle, keeper, is_guarded): (usize, Py<PyAny>, bool) = current.extract()?;
-                // SAFETY: the library's stream on this device, which `keeper` keeps alive.
-                let stream = Some(unsafe { Stream::borrowed(device, handle, keeper) });
-                ForeignMemory::Device {
-                    device,
-                    stream,
-                    defer_drop: !is_guarded || purpose == Purpose::View,
-                }
-            }
-            DeviceKind::Cpu if as_host => ForeignMemory::Host,
-            _ => ForeignMemory::Device { device, stream, defer_drop: true },
-        };
-        let writable = writable && self.flag(intern!(py, "is_mutable"))?;
-        let outlives_call = purpose == Purpose::View || graph::is_recording();
-        let watch = match outlives_call {
-            true => Some(self.0.call_method1(intern!(py, "watch"), (&object,))?),
-            false => None,
-        };
-        // SAFETY: the protocol promises the memory for as long as `owner` lives. PyTorch can move
-        // it all the same, so `sharing::run` checks for that before each later use.
-        let array = unsafe {
-            match watch.filter(|functions| !functions.is_none()) {
-                Some(functions) => {
-                    let owner = Watched::new(&object, &functions, owner)?;
-                    DynArray::borrowed(address, dtype, layout, writable, foreign, owner)
-                }
-                None => DynArray::borrowed(address, dtype, layout, writable, foreign, owner),
-            }
-        };
-        let array = array.or_raise()?;
-        if outlives_call {
-            array.mark_shared();
-        }
-        Ok(array)
     }
 
     /// A new array of this library beside `like`, if it can make one for us to fill.

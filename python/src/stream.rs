@@ -8,6 +8,7 @@ use pyo3::types::PyTuple;
 
 use crate::devices::{self, DeviceArgument};
 use crate::errors::detached;
+use crate::recording::recorder_for;
 
 thread_local! {
     /// The streams whose `with` blocks this thread is in, innermost last.
@@ -23,7 +24,7 @@ pub fn current(device: Device) -> ferrokern::Stream {
 
 /// `stream`, unless this thread is recording a graph, which takes the work of every stream.
 pub fn or_recorder(stream: ferrokern::Stream) -> ferrokern::Stream {
-    crate::graph::recorder_for(&stream).unwrap_or(stream)
+    recorder_for(&stream).unwrap_or(stream)
 }
 
 /// A queue of work on one device, which runs beside other streams.

@@ -1,11 +1,11 @@
-//! `fk.Array`.
+//! The methods and operators of `fk.Array`.
 
 mod host;
 mod index;
 mod operators;
 
+use ferrokern::untyped::DType;
 use ferrokern::untyped::ops;
-use ferrokern::untyped::{DType, DynArray};
 use numpy::PyArrayDescr;
 use operators::Operator;
 use pyo3::basic::CompareOp;
@@ -13,18 +13,12 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule, PyDict, PyTuple};
 
+use crate::array::Array;
 use crate::errors::OrRaise;
 use crate::sharing;
 use crate::{callback, cuda_array_interface, dlpack, dtypes, functions, imported, stream};
 
 type Object<'py> = Bound<'py, PyAny>;
-
-/// An n-dimensional array that lives on a device.
-///
-/// Make one with `asarray`, `zeros` and the like. Operations on it stay on its device and are
-/// queued; `numpy()`, `item()` and `tolist()` wait, and copy the values back.
-#[pyclass(module = "ferrokern", frozen, weakref)]
-pub struct Array(pub DynArray);
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Array>()?;

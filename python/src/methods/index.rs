@@ -6,9 +6,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyEllipsis, PySlice, PyTuple};
 
 use super::{Array, Object};
-use crate::constructors::parse_lengths;
 use crate::errors::{OrRaise, type_name};
 use crate::operand::Reading;
+use crate::shapes::parse_lengths;
 use crate::sharing::{self, Use};
 use crate::{call, imported, numpy_arrays, overrides};
 
