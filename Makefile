@@ -18,6 +18,7 @@ test: build $(VENV)/.has-test
 
 # The link step and the code for the GPU are not part of any ordinary Cargo build.
 lint: build $(VENV)/.has-lint
+	$(RUN) python .ci/check_layers.py
 	cargo fmt --all --check
 	rustfmt --check --edition 2024 toolchain/builder/linker/main.rs toolchain/builder/libcuda/lib.rs \
 		$$(find benches examples tests -name target -prune -o -name '*.rs' -print)
