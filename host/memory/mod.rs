@@ -137,7 +137,6 @@ impl Storage {
         // Dropping a mark can drop another library's stream, which must not happen under a lock.
         let superseded = lock(&self.usage).record(mark, access);
         drop(superseded);
-        self.note_capture(&mark.stream)?;
         if let Some(consumer) = self.consumer_beside(&mark.stream) {
             consumer.order_after(&mark.stream)?;
         }
@@ -165,13 +164,23 @@ pub fn ordered<'a>(
     }
     let mut outcome = submit();
     let mark = stream.mark();
+    let is_captured = stream.is_captured();
     for (storage, access) in uses {
         outcome = outcome.and(storage.record(&mark, access));
+        if is_captured {
+            outcome = outcome.and(storage.note_capture(stream));
+        }
     }
+<<<<<<< HEAD
     if state.is_debugging && outcome.is_ok() && !stream.is_captured() {
         return stream.finish_own(None);
+=======
+    let state = stream.device().0;
+    if state.is_debugging && outcome.is_ok() && !is_captured {
+        return stream.synchronize();
+>>>>>>> 634f4f7 (Make calls on shared arrays cheaper)
     }
-    if state.loans.are_due() && !stream.is_captured() {
+    if state.loans.are_due() && !is_captured {
         state.loans.return_finished();
     }
     outcome

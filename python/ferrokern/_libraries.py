@@ -7,7 +7,7 @@ been seen.
 import functools
 import importlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -83,7 +83,7 @@ class Torch(Library):
         # out their side effects. This has it skip them and all that they call, at no cost per call.
         frames = self.core._dynamo.eval_frame
         skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
-        for function in (library_of, current_streams, free_caches, *vars(Torch).values()):
+        for function in (library_of, side_streams, free_caches, *vars(Torch).values()):
             if hasattr(function, "__code__"):
                 frames.set_code_exec_strategy(function.__code__, skip)
 
@@ -238,17 +238,17 @@ class Numba(CudaArrayInterface):
         return cuda.device_array(shape, numpy_dtype(dtype), stream=like.stream)
 
 
-def current_streams(ordinal: int) -> Sequence[tuple[int, object]]:
-    """The streams on which PyTorch and CuPy would now queue work for that GPU.
+def side_streams(ordinal: int) -> list[tuple[int, object]] | None:
+    """The current streams of PyTorch and CuPy on that GPU, apart from the default stream.
 
-    Each comes with what keeps it alive, or with None if its library has only borrowed it. The
-    default stream, whose handle is 0, is listed only if neither is on another. This runs in every
-    call on a shared array, so it takes the quickest way to each handle.
+    Each handle comes with what keeps it alive, or with None if its library has only borrowed it.
+    The result is None if neither library is loaded. This runs in every call on a shared array, so
+    it takes the quickest way to each handle.
     """
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if torch is None and cupy is None:
-        return ()
-    streams = []
+        return None
+    streams: list[tuple[int, object]] = []
     try:
         if torch and torch.cuda._initialized:
             handle = torch._C._cuda_getCurrentRawStream(ordinal)
@@ -260,15 +260,16 @@ def current_streams(ordinal: int) -> Sequence[tuple[int, object]]:
             streams.append((stream.ptr, stream if type(stream) is cupy.cuda.Stream else None))
     except AttributeError:
         # Another thread is still importing the library, which therefore has no work yet.
-        if not any(module and module.__spec__._initializing for module in (torch, cupy)):
+        specs = [module.__spec__ for module in (torch, cupy) if module]
+        if not any(getattr(spec, "_initializing", False) for spec in specs):
             raise
-    return streams or ((0, None),)
+    return streams
 
 
 def foreign_stream(device: str) -> int:
     """The current stream of PyTorch or else CuPy, on the device of that name. 0 is the default."""
     kind, _, ordinal = device.partition(":")
-    streams = current_streams(int(ordinal)) if kind == "cuda" else ()
+    streams = side_streams(int(ordinal)) if kind == "cuda" else None
     return streams[0][0] if streams else 0
 
 
@@ -279,7 +280,7 @@ def free_caches(ordinal: int) -> None:
         torch.cuda.empty_cache()
     if cupy is not None:
         # A pool that the user has installed is known only by its `malloc` method.
-        installed = getattr(cupy.cuda.get_allocator(), "__self__", None)
+        installed: Any = getattr(cupy.cuda.get_allocator(), "__self__", None)
         with cupy.cuda.Device(ordinal):
             for pool in cupy.get_default_memory_pool(), installed:
                 if hasattr(pool, "free_all_blocks"):

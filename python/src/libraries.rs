@@ -82,12 +82,17 @@ impl<'py> Library<'py> {
             true => dlpack::import(&object, name, has_streams)?,
             false => cuda_array_interface::import(&object, name)?,
         };
-        let Foreign { address, dtype, layout, writable, device, stream, owner } = foreign;
+        let Foreign { address, dtype, layout, writable, device, stream, mut owner } = foreign;
         let lender = match device.kind() {
             DeviceKind::Cuda(ordinal) if has_streams => {
                 let arguments = (&object, ordinal, purpose == Purpose::Result);
                 let current = self.0.call_method1(intern!(py, "current_stream"), arguments)?;
                 let (handle, keeper, is_guarded): (usize, Py<PyAny>, bool) = current.extract()?;
+                if !is_guarded {
+                    // This is dropped later, in a batch and without the GIL. A DLPack deleter would
+                    // take the GIL each time, where PyO3 only notes the reference.
+                    owner = Box::new(object.clone().unbind());
+                }
                 // SAFETY: the library's stream on this device, which `keeper` keeps alive.
                 let stream = Some(unsafe { Stream::borrowed(device, handle, keeper) });
                 Lender::Device { device, stream, hold: !is_guarded || purpose == Purpose::View }

@@ -6,10 +6,11 @@
 
 use std::collections::HashMap;
 
-use ferrokern::untyped::DynArray;
-use ferrokern::{Device, DeviceKind, Error, Stream};
+use ferrokern::untyped::{DType, DynArray};
+use ferrokern::{DeviceKind, Error, Stream};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyList;
 
 use crate::errors::{OrRaise, detached};
 use crate::libraries::Library;
@@ -99,15 +100,21 @@ pub fn run<'a, 'py: 'a, T: Send>(
     work: impl FnOnce() -> ferrokern::Result<T> + Send,
 ) -> PyResult<T> {
     let uses = uses.into_iter();
-    let shared = uses.clone().map(|each| each.array).filter(|array| array.is_shared());
+    let shared = || uses.clone().map(|each| each.array).filter(|array| array.is_shared());
     let mut others = Vec::new();
-    if shared.clone().next().is_some() {
-        shared.clone().try_for_each(|array| check(py, array))?;
+    if shared().next().is_some() {
+        let mut last = std::ptr::null();
+        for watched in shared().filter_map(DynArray::owner::<Watched>) {
+            if std::mem::replace(&mut last, watched) != watched {
+                watched.check(py)?;
+            }
+        }
         if !stream.is_recording() {
-            others = current_streams(py, stream.device())?.into_iter().map(|it| it.0).collect();
-            others.retain(|other| {
-                other != stream && !shared.clone().all(|array| array.is_ordered_with(other))
-            });
+            for Current { stream: other, .. } in current_streams(py, stream)? {
+                if other != *stream && !shared().all(|array| array.is_ordered_with(&other)) {
+                    others.push(other);
+                }
+            }
         }
     }
     let outcome = py.detach(|| stream.ordered_with(&others, work));
@@ -121,56 +128,61 @@ pub fn run<'a, 'py: 'a, T: Send>(
 }
 
 /// A row-major copy of `array` as `dtype`, on the device of `stream`.
-pub fn copy(
-    py: Python<'_>,
-    stream: &Stream,
-    array: &DynArray,
-    dtype: ferrokern::untyped::DType,
-) -> PyResult<DynArray> {
+pub fn copy(py: Python<'_>, stream: &Stream, array: &DynArray, dtype: DType) -> PyResult<DynArray> {
     // From another device it goes through the host, on that device's default stream.
     let is_here = array.device() == stream.device();
     let reader = if is_here { stream.clone() } else { array.device().default_stream() };
     run(py, &reader, [Use::read(array)], || array.copy_to(stream, dtype))
 }
 
-/// PyTorch's and CuPy's current streams, and whether each is sure to stay alive after this call.
-fn current_streams(py: Python<'_>, device: Device) -> PyResult<Vec<(Stream, bool)>> {
+/// A stream on which PyTorch or CuPy would now queue its work.
+struct Current {
+    stream: Stream,
+    /// Whether it is sure to stay alive after this call.
+    is_kept: bool,
+}
+
+/// Their current streams on the device of `ours`. The default stream counts only if neither library
+/// is on another, and `ours` is not the default one itself.
+fn current_streams(py: Python<'_>, ours: &Stream) -> PyResult<Vec<Current>> {
+    let device = ours.device();
     let DeviceKind::Cuda(ordinal) = device.kind() else { return Ok(Vec::new()) };
-    let found = imported!(py, "ferrokern._libraries", "current_streams")?.call1((ordinal,))?;
-    let borrow = |pair: PyResult<Object<'_>>| {
-        let (handle, keeper): (usize, Option<Py<PyAny>>) = pair?.extract()?;
+    let found = imported!(py, "ferrokern._libraries", "side_streams")?.call1((ordinal,))?;
+    let Ok(found) = found.cast::<PyList>() else { return Ok(Vec::new()) };
+    if found.is_empty() && ours.handle() != 0 {
+        return Ok(vec![Current { stream: device.default_stream(), is_kept: true }]);
+    }
+    let borrow = |pair: Object<'_>| {
+        let (handle, keeper): (usize, Option<Py<PyAny>>) = pair.extract()?;
         let is_kept = keeper.is_some();
         // SAFETY: it is a library's current stream on this device, which lives at least for this
         // call. Callers keep it for longer only where `keeper` keeps it alive.
-        let stream = unsafe { Stream::borrowed(device, handle, keeper) };
-        let is_default = stream.handle() == 0;
-        Ok((stream, is_kept || is_default))
+        Ok(Current { stream: unsafe { Stream::borrowed(device, handle, keeper) }, is_kept })
     };
-    found.try_iter()?.map(borrow).collect()
+    found.iter().map(borrow).collect()
 }
 
 /// Prepares `array` for a consumer that uses it on the stream `consumer`. Without one, this waits
 /// for our work on the array.
 pub fn export(py: Python<'_>, array: &DynArray, consumer: Option<&Stream>) -> PyResult<()> {
-    let device = array.device();
-    let theirs = current_streams(py, device)?.into_iter();
+    check(py, array)?;
+    let default = array.device().default_stream();
+    let theirs = current_streams(py, consumer.unwrap_or(&default))?;
     // An exchange protocol does not keep the consumer's stream alive, so it can be remembered only
     // if it is one that we can keep alive ourselves.
-    let mut kept = theirs.filter_map(|(stream, is_kept)| is_kept.then_some(stream));
-    let remembered = match consumer {
-        Some(consumer) => kept
-            .chain([stream::current(device), device.default_stream()])
-            .find(|stream| stream == consumer),
-        None => Some(kept.next().unwrap_or_else(|| device.default_stream())),
+    let mut kept = theirs.iter().filter(|each| each.is_kept).map(|each| each.stream.clone());
+    let Some(consumer) = consumer else {
+        let likely = kept.next().unwrap_or(default);
+        return detached(py, || array.export(None).and_then(|()| array.set_consumer(&likely)));
     };
-    let export = || {
-        array.export(consumer)?;
-        remembered.as_ref().map_or(Ok(()), |stream| array.set_consumer(stream))
-    };
-    match consumer {
-        Some(consumer) => run(py, consumer, [Use::read(array)], export),
-        None => check(py, array).and_then(|()| detached(py, export)),
-    }
+    let ours = std::iter::once_with(|| stream::current(consumer.device()));
+    let remembered = [default].into_iter().chain(kept).chain(ours).find(|each| each == consumer);
+    let others = theirs.into_iter().map(|each| each.stream);
+    let others: Vec<_> = others.filter(|other| array.is_shared() && other != consumer).collect();
+    detached(py, || {
+        consumer.ordered_with(&others, || array.export(Some(consumer)))?;
+        remembered.map_or(Ok(()), |stream| array.set_consumer(&stream))
+    })
 }
 
 /// The arrays of a graph, and whether it writes each. A tensor that many of its steps have borrowed

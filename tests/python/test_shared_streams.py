@@ -83,6 +83,16 @@ class TestRaces:
                 t += lap.value
                 assert distinct(x) == {lap.value}
 
+    @pytest.mark.filterwarnings("ignore:Dynamo does not know")
+    def test_a_compiled_function_follows_the_stream_of_each_run(self):
+        x, t = exported()
+        compiled = torch.compile(lambda t, step: (t.copy_(step), fk.sum(x))[1], backend="aot_eager")
+        for lap in laps():
+            side, step = torch.cuda.Stream(), torch.full_like(t, lap.value)
+            with lap.stalled(side.cuda_stream), torch.cuda.stream(side):
+                total = compiled(t, step)
+            assert total.item() == SIZE * lap.value
+
     def test_a_replay_follows_the_stream_that_is_current_then(self):
         side = torch.cuda.Stream()
         t, out = torch.zeros(SIZE, device="cuda"), torch.zeros(SIZE, device="cuda")
@@ -192,18 +202,20 @@ class TestTorchsGraphs:
 @pytest.mark.gpu
 @pytest.mark.parametrize("hoarder", ["torch", "cupy", "ferrokern"])
 def test_one_librarys_cache_makes_room_for_the_others(cupy, hoarder):
-    size = fk.memory_info("cuda").free * 6 // 10
-    one = {"torch": torch.ones(1, dtype=torch.uint8, device="cuda"), "cupy": cupy.ones(1, np.uint8)}
+    # Two of these never fit. What stays free is for tests in other processes.
+    size = fk.memory_info("cuda").free * 55 // 100
+    count = size // 8
+    one = {"torch": torch.ones(1, dtype=torch.float64, device="cuda"), "cupy": cupy.ones(1)}
     allocate = {
-        "torch": lambda: fk.negative(one["torch"].expand(size)),
-        "cupy": lambda: fk.negative(cupy.broadcast_to(one["cupy"], (size,))),
-        "ferrokern": lambda: fk.full(size, 255, np.uint8, device="cuda"),
+        "torch": lambda: fk.negative(one["torch"].expand(count)),
+        "cupy": lambda: fk.negative(cupy.broadcast_to(one["cupy"], (count,))),
+        "ferrokern": lambda: fk.full(count, -1.0, device="cuda"),
     }
     try:
         with collector_paused():
             for other in sorted(allocate.keys() - {hoarder}):
                 allocate[hoarder]()
-                assert fk.min(allocate[other]()[-4:]).item() == 255
+                assert fk.min(allocate[other]()[-4:]).item() == -1
     finally:
         fk.empty_cache("cuda")
         torch.cuda.empty_cache()

@@ -16,7 +16,7 @@ VIEWS = {
     "offset": lambda t: t[1:, 1:],
     "stepped": lambda t: t[::2, 1::3],
     "transposed": lambda t: t.T,
-    "0-d": lambda t: t[2, 3],
+    "0-d": lambda t: t[2, 3, ...],
     "empty": lambda t: t[2:2],
 }
 every_view = pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)

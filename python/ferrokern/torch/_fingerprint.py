@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 
-# Their code counts by name alone, like the standard library, since their versions are hashed too.
+# Their code counts by name alone, like the standard library, as it changes only with a release.
 _LIBRARIES = {"ferrokern", "numpy", "torch"}
 _PLAIN = (types.NoneType, bool, int, float, complex, str, bytes, types.EllipsisType, torch.dtype)
 # These change with the place of a class in its file, or as the class is used.
@@ -146,6 +146,10 @@ def _named_globals(code: types.CodeType, namespace: dict[str, Any]) -> Iterator[
         if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
             yield namespace.get(step.argval)
         elif step.opname == "IMPORT_NAME":
+            # An installed package may have many optional imports, such as whole frameworks.
+            if "site-packages" in code.co_filename or "dist-packages" in code.co_filename:
+                yield sys.modules.get(step.argval)
+                continue
             level, names = (earlier.argval for earlier in steps[position - 2 : position])
             with contextlib.suppress(ImportError):
                 yield __import__(step.argval, namespace, None, names, level)
