@@ -171,14 +171,8 @@ pub fn ordered<'a>(
             outcome = outcome.and(storage.note_capture(stream));
         }
     }
-<<<<<<< HEAD
-    if state.is_debugging && outcome.is_ok() && !stream.is_captured() {
-        return stream.finish_own(None);
-=======
-    let state = stream.device().0;
     if state.is_debugging && outcome.is_ok() && !is_captured {
-        return stream.synchronize();
->>>>>>> 634f4f7 (Make calls on shared arrays cheaper)
+        return stream.finish_own(None);
     }
     if state.loans.are_due() && !is_captured {
         state.loans.return_finished();
