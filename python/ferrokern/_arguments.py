@@ -77,10 +77,7 @@ def _contents(value: Any, parameter: _Parameter) -> Any:
     """A buffer as a NumPy array, so that its type is checked; or as bytes, if it has none."""
     if parameter.takes_any_bytes or not parameter.is_by_value:
         return bytes(value)
-    if isinstance(value, memoryview):
-        array = np.asarray(value)
-    else:
-        array = np.frombuffer(value, _records.dtype_of(type(value)))[0]
+    array = np.asarray(value) if isinstance(value, memoryview) else _records.from_ctypes(value)
     return bytes(value) if array.dtype in (np.uint8, "S1") else array
 
 

@@ -115,7 +115,7 @@ def run_build(arguments: argparse.Namespace) -> int:
     output = arguments.output or Path(arguments.source.resolve().stem + ".ptx")
     if output.suffix != ".ptx":
         raise ValueError(f"the output's name must end in .ptx, and is {output}")
-    ptx = fk.load(arguments.source, min_arch=arguments.min_arch)._native.ptx
+    ptx = fk.load(arguments.source, min_arch=arguments.min_arch).__native__.ptx
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(ptx, encoding="utf-8")
     return 0

@@ -109,7 +109,8 @@ def dtype_of(ctype: Any) -> np.dtype[Any]:
         array: Any = ctype
         return np.dtype((dtype_of(array._type_), (array._length_,)))
     if not issubclass(ctype, ctypes.Structure | ctypes.Union):
-        return np.dtype(ctype)
+        simple: np.dtype[Any] = np.dtype(ctype)
+        return simple
     fields = [field for base in ctype.__mro__[::-1] for field in vars(base).get("_fields_", ())]
     if any(len(field) > 2 for field in fields):
         raise TypeError(f"{ctype.__name__} has bit fields, which Rust lacks; pass its bytes")
@@ -121,3 +122,9 @@ def dtype_of(ctype: Any) -> np.dtype[Any]:
             "itemsize": ctypes.sizeof(ctype),
         }
     )
+
+
+def from_ctypes(value: Any) -> Any:
+    """A ctypes structure as a NumPy record, or a ctypes array as a NumPy array."""
+    ctype: Any = type(value)
+    return np.frombuffer(value, dtype_of(ctype))[0]

@@ -18,11 +18,11 @@ from ferrokern._native import Field
 def pack(value: Any, field: Field, path: str) -> bytes:
     """`value` as the bytes of `field`. Errors call it `path`."""
     if isinstance(value, ctypes.Structure | ctypes.Union):
-        value = np.frombuffer(value, _records.dtype_of(type(value)))[0]
+        value = _records.from_ctypes(value)
     if isinstance(value, np.ndarray | np.generic):
         if value.dtype.names is not None and value.ndim == 0:
             return _record(value, field, path)
-        value = list(value) if value.ndim else value.item()
+        value = list(np.asarray(value)) if value.ndim else value.item()
     if isinstance(value, bytes | bytearray):
         if len(value) != field.size:
             raise TypeError(_refusal(field, path, f"{len(value)} bytes, not {field.size}"))
