@@ -14,13 +14,13 @@
 //!
 //! The builder's library includes this file too, for PTX that was built earlier or elsewhere.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 /// `ptx` without those instructions. Each line keeps its number.
 pub fn avoid_miscompilation(ptx: &str) -> String {
     let mut mended = String::with_capacity(ptx.len());
     for function in ptx.split_inclusive("\n}\n") {
-        let read_as_bits = function.lines().flat_map(inputs_read_as_bits).collect();
+        let read_as_bits = registers_read_as_bits(function);
         for line in function.lines() {
             mended.push_str(replacement(line, &read_as_bits).as_deref().unwrap_or(line));
             mended.push('\n');
@@ -37,21 +37,42 @@ fn parse(line: &str) -> Option<[&str; 4]> {
     Some([opcode, result.trim(), inputs.trim(), rest])
 }
 
-fn inputs_read_as_bits(line: &str) -> impl Iterator<Item = &str> {
-    const ARITHMETIC: [&str; 16] = [
+/// The registers of `function` whose values can reach anything but float arithmetic.
+fn registers_read_as_bits(function: &str) -> HashSet<&str> {
+    let (mut pending, mut sources) = (Vec::new(), HashMap::<_, Vec<_>>::new());
+    for line in function.lines() {
+        match parse(line) {
+            Some([opcode, ..]) if is_float_arithmetic(opcode) => {}
+            Some([opcode, result, inputs, ""]) if is_copy(opcode) && !line.contains('{') => {
+                sources.entry(result).or_default().extend(registers(inputs));
+            }
+            Some([_, _, inputs, ""]) => pending.extend(registers(inputs)),
+            _ => pending.extend(registers(line)),
+        }
+    }
+    let mut found = HashSet::new();
+    while let Some(register) = pending.pop() {
+        found.insert(register);
+        pending.extend(sources.remove(register).into_iter().flatten());
+    }
+    found
+}
+
+fn registers(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| c != '%' && !c.is_ascii_alphanumeric()).filter(|it| it.starts_with('%'))
+}
+
+fn is_copy(opcode: &str) -> bool {
+    opcode.starts_with("mov.") || opcode.starts_with("selp.")
+}
+
+fn is_float_arithmetic(opcode: &str) -> bool {
+    const NAMES: [&str; 16] = [
         "add", "sub", "mul", "fma", "div", "rcp", "sqrt", "rsqrt", "min", "max", "setp", "cvt",
         "ex2", "lg2", "sin", "cos",
     ];
-    let is_arithmetic = |opcode: &str| {
-        (opcode.ends_with(".f32") || opcode.ends_with(".f64"))
-            && opcode.split_once('.').is_some_and(|(name, _)| ARITHMETIC.contains(&name))
-    };
-    let inputs = match parse(line) {
-        Some([opcode, ..]) if is_arithmetic(opcode) => "",
-        Some([_, _, inputs, ""]) => inputs,
-        _ => line,
-    };
-    inputs.split(|c: char| c != '%' && !c.is_ascii_alphanumeric()).filter(|it| it.starts_with('%'))
+    (opcode.ends_with(".f32") || opcode.ends_with(".f64"))
+        && opcode.split_once('.').is_some_and(|(name, _)| NAMES.contains(&name))
 }
 
 fn replacement(line: &str, read_as_bits: &HashSet<&str>) -> Option<String> {
@@ -59,7 +80,12 @@ fn replacement(line: &str, read_as_bits: &HashSet<&str>) -> Option<String> {
     let instructions = match opcode {
         "neg.s16" => format!("sub.u16 {result}, 0, {inputs};"),
         "sub.s16" => format!("sub.u16 {result}, {inputs};"),
-        "abs.s16" | "abs.s32" | "abs.s64" => {
+        // The wider `abs` cannot wrap.
+        "abs.s16" => format!(
+            "{{ .reg .b32 %wide; cvt.s32.s16 %wide, {inputs}; abs.s32 %wide, %wide; \
+             cvt.u16.u32 {result}, %wide; }}"
+        ),
+        "abs.s32" | "abs.s64" => {
             let bits = &opcode["abs.s".len()..];
             format!(
                 "{{ .reg .pred %is_negative; .reg .b{bits} %negated; \
@@ -95,9 +121,12 @@ mod tests {
 
     #[test]
     fn a_float_keeps_its_bits_unless_only_arithmetic_reads_them() {
-        let before = |reader| avoid_miscompilation(&format!("\tneg.f32 %r1, %r2;\n\t{reader};\n"));
-        assert!(before("fma.rn.f32 %r3, %r1, %r1, %r2").starts_with("\tneg.f32"));
-        for reader in ["copysign.f32 %r3, %r1, %r2", "st.global.v2.b32 [%rd1], {%r2, %r1}"] {
+        let before =
+            |reader: &str| avoid_miscompilation(&format!("\tneg.f32 %r1, %r2;\n\t{reader};\n"));
+        let choice = "selp.f32 %r3, %r1, %r2, %p1";
+        assert!(before(&format!("{choice};\nadd.rn.f32 %r4, %r3, %r1")).starts_with("\tneg.f32"));
+        let chosen = format!("{choice};\ncopysign.f32 %r4, %r3, %r2");
+        for reader in [&chosen, "st.global.v2.b32 [%rd1], {%r2, %r1}"] {
             assert!(before(reader).starts_with("\txor.b32 %r1, %r2, 0x80000000;"));
         }
     }
