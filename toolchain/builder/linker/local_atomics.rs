@@ -55,7 +55,7 @@ fn replacement(line: &str, has_generic_locals: bool) -> Option<String> {
     let (base, offset) = address.split_once('+').unwrap_or((address, "0"));
     Some(format!(
         "\t{{ {registers} .reg .b64 %address; add.s64 %address, {base}, {offset}; \
-         isspacep.local %is_local, %address; {} @!%is_local {atomic}; }}",
+         isspacep.local %is_local, %address; {}\n\t@!%is_local {atomic}; }}",
         plain("@%is_local ", "")
     ))
 }

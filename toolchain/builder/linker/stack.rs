@@ -32,7 +32,8 @@ pub fn guard(module: &Module, machine: &Machine) -> Result<()> {
     check.make_internal();
     if guarded.is_empty() {
         set_floor.make_internal();
-        return module.run_passes(c"globaldce", None);
+        // The second round drops the constants through which the check used the fault record.
+        return module.run_passes(c"globaldce,globaldce", None);
     }
     set_floor.make_kernel();
     define_floor(module);

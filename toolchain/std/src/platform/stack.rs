@@ -34,19 +34,12 @@ unsafe extern "C" fn ferrokern_stack_set_floor(floor: *mut u32, usable_bytes: u3
     unsafe { floor.write(stack_pointer().saturating_sub(usable_bytes)) };
 }
 
+/// The stack pointer may be far below the floor by now, so the panic must need no stack. It is
+/// one call of the reporter, which has no frame.
 #[unsafe(no_mangle)]
 #[track_caller]
 fn ferrokern_stack_check() {
     if stack_pointer() < FERROKERN_STACK_FLOOR {
-        overflow();
+        panic!("stack overflow: the recursion is too deep for a GPU thread's stack");
     }
-}
-
-/// Inlined, this would make recursive functions save more registers. It needs no stack itself,
-/// since it never returns. With `-> !` the link step would inline it regardless.
-#[cold]
-#[inline(never)]
-#[track_caller]
-fn overflow() {
-    panic!("stack overflow: the recursion is too deep for a GPU thread's stack");
 }
