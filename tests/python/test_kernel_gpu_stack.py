@@ -8,6 +8,7 @@ import pytest
 
 import ferrokern as fk
 from support.kernels import KERNELS, SAXPY, panic_of
+from support.ptxas import ptxas_report
 
 SOURCE = KERNELS / "gpu_stack.rs"
 
@@ -78,6 +79,13 @@ def test_each_function_checks_the_stack_before_it_calls_another(kernels):
     callers = [body for body in functions if re.search(r"\bcall\b", body)]
     assert len(callers) >= len(KINDS)
     assert all(re.search(r"stacksave|\bcall\b", body)[0] == "stacksave" for body in callers)
+
+
+def test_an_overflow_is_reported_without_a_stack(kernels, tmp_path):
+    path = tmp_path / "kernels.ptx"
+    path.write_text(kernels.recurse.ptx)
+    frames = re.findall(r"for (ferrokern_\w+)\s+(\d+) bytes stack", ptxas_report(path, "sm_90"))
+    assert set(frames) == {("ferrokern_report_panic", "0"), ("ferrokern_stack_set_floor", "0")}
 
 
 def test_a_kernel_without_recursion_has_no_check():

@@ -1,13 +1,9 @@
 """Panics say where they happened, cost little, and leave the device usable."""
 
-import os
 import pickle
 import re
-import shutil
 import subprocess
 import sys
-import sysconfig
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +12,7 @@ import ferrokern as fk
 from support import run_python
 from support.compare import assert_same
 from support.kernels import KERNELS, assert_message, assert_place, panic_of
+from support.ptxas import ptxas_report
 
 MAIN, CHECKS = KERNELS / "panics" / "main.rs", KERNELS / "panics" / "checks.rs"
 
@@ -191,18 +188,13 @@ class TestChecksOfSim:
 
 
 def test_a_bounds_checked_saxpy_has_no_stack_and_few_registers(tmp_path):
-    in_wheel = Path(sysconfig.get_path("purelib")).glob("nvidia/*/bin/ptxas")
-    ptxas = next(in_wheel, None) or shutil.which("ptxas")
-    if ptxas is None:
-        pytest.skip("ptxas was not found: pip install nvidia-cuda-nvcc")
     ptx = tmp_path / "saxpy.ptx"
     build = [sys.executable, "-m", "ferrokern", "build", KERNELS / "saxpy.rs", "-o", ptx]
     subprocess.run(build, check=True)
     assert "FERROKERN_FAULT" in ptx.read_text(), "the bounds checks are gone"
 
     for arch in "sm_75", "sm_90":
-        command = [ptxas, "--verbose", f"--gpu-name={arch}", "--output-file", os.devnull, ptx]
-        report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        report = ptxas_report(ptx, arch)
         assert set(re.findall(r"(\d+) bytes stack frame", report)) == {"0"}, report
         (registers,) = re.findall(r"Used (\d+) registers", report)
         assert int(registers) <= 32, report

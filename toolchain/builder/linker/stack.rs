@@ -37,6 +37,11 @@ pub fn guard(module: &Module, machine: &Machine) -> Result<()> {
     }
     set_floor.make_kernel();
     define_floor(module);
+    // ptxas lets the call of a `.noreturn` function fall through, and so makes each caller save
+    // more registers. Without the mark it sees the `exit` after the call, and frames do not grow.
+    if let Some(reporter) = module.function(panics::REPORTER) {
+        reporter.remove_attribute(FUNCTION, "noreturn");
+    }
     check.set_attribute(FUNCTION, "alwaysinline", 0);
     for (function, place) in guarded {
         // LLVM gives a fixed place in the frame only to the locals of a function's first block.
