@@ -132,3 +132,11 @@ pub fn local_atomics(i: usize, global: &[AtomicU32], out: Output<[[i64; 8]; 3]>)
         }
     }
 }
+
+/// `core` sorts with a buffer on the stack, steps pointers by a comparison's result, and recurses.
+#[kernel]
+pub fn sort(out: Output<[u32; 50]>) {
+    for (_, row) in out {
+        row.sort();
+    }
+}

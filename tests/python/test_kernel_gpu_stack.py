@@ -65,6 +65,14 @@ def test_atomics_work_on_a_threads_own_variables(kernels, device):
     assert (~counters == 12).all()
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_sorting(kernels, device):
+    rows = np.random.default_rng(0).integers(100, size=(500, 50), dtype=np.uint32)
+    expected = np.sort(rows)
+    kernels.sort(rows, device=device)
+    assert (rows == expected).all()
+
+
 def test_no_atomic_instruction_can_reach_local_memory(kernels):
     lines = [line for line in kernels.local_atomics.ptx.splitlines() if "atom." in line]
     generic = [line for line in lines if not re.search(r"atom\S*\.(global|shared)", line)]

@@ -10,6 +10,7 @@ mod arch;
 mod bools;
 mod calls;
 mod finish;
+mod indices;
 mod limits;
 mod lines;
 mod llvm;
@@ -139,6 +140,7 @@ fn generate(module: Module, kernels: &[Signature], arch: &str) -> Result<String>
     let arch = arch::needed_by(&module, arch);
     finish::set_target(&module, arch);
     limits::check_shared_memory(&module, arch)?;
+    indices::hide_sign_extensions(&module);
     lines::point_at_callers(&module);
     let ptx = signature::raise_version(Machine::new(arch)?.emit(&module)?, kernels);
     limits::check_local_memory(&module, &ptx)?;

@@ -69,6 +69,10 @@ impl Builder<'_> {
         llvm!(LLVMBuildStore(self.0, value.0, pointer.0));
     }
 
+    pub fn freeze(&self, value: Value) -> Value {
+        Value(llvm!(LLVMBuildFreeze(self.0, value.0, UNNAMED)))
+    }
+
     pub fn fence(&self, ordering: Ordering) {
         llvm!(LLVMBuildFence(self.0, ordering.0, 0, UNNAMED));
     }

@@ -111,6 +111,7 @@ unsafe extern "C" {
 
     pub fn LLVMGetInstructionOpcode(value: Ref) -> c_int;
     pub fn LLVMGetOperand(instruction: Ref, index: c_uint) -> Ref;
+    pub fn LLVMSetOperand(instruction: Ref, index: c_uint, value: Ref);
     pub fn LLVMGetCalledValue(call: Ref) -> Ref;
     pub fn LLVMGetOrdering(instruction: Ref) -> c_int;
     pub fn LLVMSetOrdering(instruction: Ref, ordering: c_int);
@@ -183,6 +184,7 @@ unsafe extern "C" {
     pub fn LLVMPositionBuilderBefore(builder: Ref, instruction: Ref);
     pub fn LLVMPositionBuilderAtEnd(builder: Ref, block: Ref);
     pub fn LLVMBuildRet(builder: Ref, value: Ref) -> Ref;
+    pub fn LLVMBuildFreeze(builder: Ref, value: Ref, name: Text) -> Ref;
     pub fn LLVMBuildAddrSpaceCast(builder: Ref, value: Ref, ty: Ref, name: Text) -> Ref;
     pub fn LLVMBuildIntToPtr(builder: Ref, value: Ref, ty: Ref, name: Text) -> Ref;
     pub fn LLVMBuildPtrToInt(builder: Ref, value: Ref, ty: Ref, name: Text) -> Ref;

@@ -51,9 +51,14 @@ pub enum Space {
 pub struct Opcode(i32);
 
 impl Opcode {
+    pub const ADD: Self = Self(8);
+    pub const SUB: Self = Self(10);
     pub const FREM: Self = Self(19);
+    pub const OR: Self = Self(24);
+    pub const XOR: Self = Self(25);
     pub const ALLOCA: Self = Self(26);
     pub const LOAD: Self = Self(27);
+    pub const SIGN_EXTEND: Self = Self(32);
     pub const INT_TO_POINTER: Self = Self(40);
     pub const CALL: Self = Self(45);
     pub const EXTRACT_VALUE: Self = Self(53);

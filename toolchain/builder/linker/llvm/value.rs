@@ -155,6 +155,10 @@ impl Value {
         Self(llvm!(LLVMGetOperand(self.0, index)))
     }
 
+    pub fn set_operand(self, index: u32, value: Self) {
+        llvm!(LLVMSetOperand(self.0, index, value.0));
+    }
+
     pub fn callee(self) -> Self {
         Self(llvm!(LLVMGetCalledValue(self.0)))
     }

@@ -41,3 +41,9 @@ fn bf16_narrows_with_an_instruction_only_from_sm_80() {
     kernel("narrow_on_ampere").assert_has(".target sm_80");
     kernel("narrow_on_ampere").assert_count("cvt.rn.bf16.f32", 1);
 }
+
+#[test]
+fn an_addition_that_may_wrap_is_not_folded_into_an_address() {
+    kernel("wrapped_index").assert_has("add.s16");
+    kernel("wrapped_index").assert_lacks("400]");
+}
