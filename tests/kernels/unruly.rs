@@ -118,7 +118,8 @@ pub fn recurse(depth: u64, how: u32, out: Output<u64>) {
 
 #[kernel]
 pub fn keep_a_huge_array(index: usize, out: Output<u8>) {
-    let mut bytes = [0u8; 3 << 20];
+    // For a GPU, an array of this size would not compile.
+    let mut bytes = [0u8; if cfg!(target_os = "cuda") { 8 } else { 3 << 20 }];
     for (_, slot) in out {
         *slot = black_box(&mut bytes)[index];
     }

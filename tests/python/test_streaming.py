@@ -252,7 +252,9 @@ class TestReductions:
     def test_out_on_the_device_or_inside_the_input(self, device):
         x = small_integers(9001, "float64")
         total = x.sum()
-        assert_same(fk.sum(x, out=fk.zeros(3, np.float32, device=device)[1]), np.float32(total))
+        assert_same(
+            fk.sum(x, out=fk.zeros(3, np.float32, device=device)[1, ...]), np.float32(total)
+        )
         fk.sum(x, keepdims=True, out=x[5:6], device=device)
         assert x[5] == total
 
