@@ -25,14 +25,18 @@ pub fn ordered<'a>(
     }
     let mut outcome = submit();
     let position = stream.position();
+    let is_captured = stream.is_captured();
     for (storage, access) in uses {
         outcome = outcome.and(storage.record(&position, access));
+        if is_captured {
+            outcome = outcome.and(storage.note_capture(stream));
+        }
     }
-    if device.is_debugging() && outcome.is_ok() && !stream.is_captured() {
+    if device.is_debugging() && outcome.is_ok() && !is_captured {
         return stream.finish_own(None);
     }
     let deferred = DeferredDrops::of(device);
-    if deferred.are_due() && !stream.is_captured() {
+    if deferred.are_due() && !is_captured {
         deferred.drop_finished();
     }
     outcome

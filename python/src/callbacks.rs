@@ -28,7 +28,7 @@ callbacks! {
     array_repr,
     choose_thread,
     convert,
-    current_streams,
+    side_streams,
     free_caches,
     has_own_rules,
     is_between_cells,

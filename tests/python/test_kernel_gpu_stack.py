@@ -8,6 +8,7 @@ import pytest
 
 import ferrokern as fk
 from support.kernels import KERNELS, SAXPY, panic_of
+from support.ptxas import ptxas_report
 
 SOURCE = KERNELS / "gpu_stack.rs"
 
@@ -64,6 +65,14 @@ def test_atomics_work_on_a_threads_own_variables(kernels, device):
     assert (~counters == 12).all()
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_sorting(kernels, device):
+    rows = np.random.default_rng(0).integers(100, size=(500, 50), dtype=np.uint32)
+    expected = np.sort(rows)
+    kernels.sort(rows, device=device)
+    assert (rows == expected).all()
+
+
 def test_no_atomic_instruction_can_reach_local_memory(kernels):
     lines = [line for line in kernels.local_atomics.ptx.splitlines() if "atom." in line]
     generic = [line for line in lines if not re.search(r"atom\S*\.(global|shared)", line)]
@@ -78,6 +87,13 @@ def test_each_function_checks_the_stack_before_it_calls_another(kernels):
     callers = [body for body in functions if re.search(r"\bcall\b", body)]
     assert len(callers) >= len(KINDS)
     assert all(re.search(r"stacksave|\bcall\b", body)[0] == "stacksave" for body in callers)
+
+
+def test_an_overflow_is_reported_without_a_stack(kernels, tmp_path):
+    path = tmp_path / "kernels.ptx"
+    path.write_text(kernels.recurse.ptx)
+    frames = re.findall(r"for (ferrokern_\w+)\s+(\d+) bytes stack", ptxas_report(path, "sm_90"))
+    assert set(frames) == {("ferrokern_report_panic", "0"), ("ferrokern_stack_set_floor", "0")}
 
 
 def test_a_kernel_without_recursion_has_no_check():

@@ -125,7 +125,6 @@ impl Storage {
         // Dropping a position can drop another library's stream, which must not happen under a lock.
         let superseded = lock(&self.usage).record(position, access);
         drop(superseded);
-        self.note_capture(&position.stream)?;
         if let Some(consumer) = self.consumer_beside(&position.stream) {
             consumer.order_after(&position.stream)?;
         }
