@@ -11,8 +11,8 @@ use crate::ops::backend::{self, Mapper, Source};
 use crate::ops::plan::chunks::Chunks;
 use crate::runtime::{DynArray, ForeignMemory, Stream, transfer};
 
-/// An operand as one value of `dtype`, if it is a scalar or a single element in host memory. It
-/// then travels with the launch.
+/// The bits of an operand as one value of `dtype`, if it is a scalar or a single element in host
+/// memory. Such a value is passed to the kernel by value, with no copy to the device.
 pub fn constant(operand: Operand<'_>, dtype: DType) -> Result<Option<u64>> {
     match operand {
         Operand::Scalar(scalar) => scalar.to_word(dtype).map(Some),
@@ -97,7 +97,8 @@ impl<const N: usize> Application<'_, N> {
         self.inputs().chain([self.out])
     }
 
-    /// Calls `then` with the same operation, on what `change` makes of each input, and on `out`.
+    /// Calls `then` with the same operation, but with each input replaced by `change(input)`, and
+    /// with `out` as its output.
     fn with_arrays<'a>(
         &'a self,
         change: impl Fn(&'a DynArray) -> Result<Cow<'a, DynArray>>,
@@ -170,7 +171,8 @@ impl<const N: usize> Application<'_, N> {
     }
 }
 
-/// Room in ordinary host memory, where no device's limit applies.
+/// Allocates an array of the same shape and dtype in plain host memory, which does not count
+/// towards `FERROKERN_MEMORY_LIMIT`.
 fn host_array_like(array: &DynArray) -> Result<DynArray> {
     let layout = Layout::contiguous(array.shape(), array.dtype().size())?;
     let (bytes, mut words) = (layout.span().len(), Vec::<u64>::new());
@@ -187,7 +189,8 @@ fn host_array_like(array: &DynArray) -> Result<DynArray> {
     unsafe { DynArray::borrowed(address, array.dtype(), layout, true, ForeignMemory::Host, words) }
 }
 
-/// Whether writing one element of `out` could change what `input` gives for another.
+/// Whether there is a write-after-read hazard: writing one element of `out` could change the
+/// element of `input` that another result needs.
 fn is_hazard(out: &DynArray, input: &DynArray) -> bool {
     let is_same_place = || {
         let mut axes = out.layout().axes().enumerate();

@@ -77,7 +77,7 @@ impl Reduction {
         }
     }
 
-    /// Whether it gives positions.
+    /// Whether the result is an index, as for `argmax`.
     pub fn is_search(self) -> bool {
         matches!(self, Self::ArgMin | Self::ArgMax)
     }

@@ -73,7 +73,7 @@ pub fn input<'a>(stream: &Stream, array: &'a DynArray) -> Result<Cow<'a, DynArra
 }
 
 /// Has `compute` write a result of `dtype`: straight to `out` if it can, and otherwise to a new
-/// array that is then copied there. `overlaps` says that `out` would disturb an operand.
+/// array that is then copied there. `overlaps` says that `out` overlaps an operand in a way that would change the result.
 pub fn output(
     stream: &Stream,
     out: &DynArray,
@@ -117,8 +117,8 @@ pub fn deliver(stream: &Stream, result: &DynArray, out: &DynArray) -> Result<()>
     copy_exactly(&cpu, &landed, out)
 }
 
-/// Copies a host array to the stream's device. A permuted, reversed or broadcast array travels as
-/// it lies, and keeps its strides.
+/// Copies a host array to the stream's device. A permuted, reversed or broadcast array is copied
+/// as one span, and keeps its strides.
 fn upload(stream: &Stream, host: &DynArray) -> Result<DynArray> {
     let mut distinct = host.distinct();
     if !distinct.layout().is_dense() {

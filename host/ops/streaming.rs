@@ -25,7 +25,8 @@ fn chunk_bytes(stream: &Stream) -> usize {
     share.clamp(SMALLEST_CHUNK, StagingBuffers::SLOT_BYTES)
 }
 
-/// Whether the array must travel between the host and the stream's device, and is several chunks.
+/// Whether the array must be copied between the host and the stream's device, and is large enough
+/// to be worth splitting into chunks.
 pub fn is_large(stream: &Stream, array: &DynArray) -> bool {
     array.is_host()
         && stream.device().kind() != DeviceKind::Cpu
@@ -45,7 +46,8 @@ pub fn memory_order(array: &DynArray) -> PerAxis<usize> {
     order
 }
 
-/// Whether the host would have to gather chunks of an array that could travel whole as it lies.
+/// Whether chunking would cost a gather on the host: the whole array is one dense span, but its
+/// chunks are not.
 pub fn scatters(chunks: &Chunks, array: &DynArray) -> Result<bool> {
     let is_dense = |array: &DynArray| array.distinct().layout().is_dense();
     Ok(array.is_host() && is_dense(array) && !is_dense(&chunks.view(array, 0)?))

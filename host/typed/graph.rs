@@ -9,8 +9,8 @@ use crate::runtime::{Graph, Stream};
 /// Held for writing by a replay, and for reading by all other work.
 static ELEMENTS: RwLock<()> = RwLock::new(());
 
-/// Runs `work`, which may touch arrays' elements or queue what does, while no graph does either. It
-/// must not call this again.
+/// Runs `work`, which reads or writes arrays or queues work that does, while no graph is being
+/// replayed. `work` must not call this function again, which could deadlock.
 pub(super) fn between_replays<T>(work: impl FnOnce() -> T) -> T {
     let _reading = ELEMENTS.read().unwrap_or_else(PoisonError::into_inner);
     work()

@@ -34,10 +34,10 @@ fn interrupt(py: Python<'_>, interruption: &Interruption) -> PyResult<()> {
         Some((ident, native_id)) if interruption.promise_to(native_id) => {
             async_exception::raise_in(ident, class.cast()?);
         }
-        None if callback!(py, is_between_cells)?.call0()?.is_truthy()? => {
-            if interruption.take().is_some() {
-                callback!(py, show)?.call1((error,))?;
-            }
+        None if callback!(py, is_between_cells)?.call0()?.is_truthy()?
+            && interruption.take().is_some() =>
+        {
+            callback!(py, show)?.call1((error,))?;
         }
         _ => {}
     }

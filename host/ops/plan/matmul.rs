@@ -69,7 +69,7 @@ pub struct Product {
     pub a: Strides,
     pub b: Strides,
     pub c: Strides,
-    /// Over the matrices. Its inputs are A and B.
+    /// The loops over the batch axes. Their inputs are A and B.
     pub batch: Nest<2>,
 }
 

@@ -19,7 +19,8 @@ impl<const N: usize> Loop<N> {
         axes::Axis { len: Divisor::new(self.len as u64), strides: self.strides }
     }
 
-    /// Whether `outer` takes up exactly where this loop ends, in every array.
+    /// Whether `outer` continues exactly where this loop ends in every array, so that the two can
+    /// merge.
     fn continues_as(&self, outer: &Self) -> bool {
         let continues = |inner: i64, outer| inner.checked_mul(self.len as i64) == Some(outer);
         continues(self.strides.output, outer.strides.output)
@@ -86,7 +87,7 @@ impl<const N: usize> Nest<N> {
         self.0[1..].iter().map(|each| each.len).product()
     }
 
-    /// Where iteration `index` is.
+    /// The byte offsets of iteration `index` in each array.
     pub fn locate(&self, mut index: usize) -> Offsets<N> {
         let mut offsets = Offsets::ZERO;
         for each in &self.0 {
@@ -96,7 +97,7 @@ impl<const N: usize> Nest<N> {
         offsets
     }
 
-    /// Where each iteration is.
+    /// The byte offsets of every iteration, in order.
     pub fn places(&self) -> impl Iterator<Item = Offsets<N>> {
         (0..self.len()).map(|index| self.locate(index))
     }
@@ -128,7 +129,8 @@ impl<const N: usize> Nest<N> {
             && all_bits.is_multiple_of(ferrokern_std::vector::alignment(size * lanes))
     }
 
-    /// The form that kernels take. There must be at most [`axes::MAX_AXES`] loops.
+    /// Converts the nest to the form that kernels take. There must be at most [`axes::MAX_AXES`]
+    /// loops.
     pub fn to_axes(&self) -> axes::Axes<N> {
         assert!(self.0.len() <= axes::MAX_AXES, "too many axes for one launch");
         axes::Axes::new(self.0.iter().copied().map(Loop::to_axis))

@@ -38,7 +38,7 @@ impl AxisSet {
         shape.iter().enumerate().filter_map(len).collect()
     }
 
-    /// The number of elements behind each result.
+    /// The number of inputs that each result combines.
     pub fn count(self, shape: &[usize]) -> usize {
         (0..shape.len()).filter(|&axis| self.contains(axis)).map(|axis| shape[axis]).product()
     }
@@ -47,9 +47,9 @@ impl AxisSet {
 /// The loops of a reduction over an input that is not empty.
 #[derive(Clone)]
 pub struct Walk {
-    /// Over the results, in the input's memory order.
+    /// The loops over the results, in the memory order of the input.
     pub kept: Nest<1>,
-    /// Over the elements behind one result.
+    /// The loops over the inputs of one result.
     pub reduced: Nest<1>,
 }
 
