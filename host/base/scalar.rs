@@ -53,6 +53,24 @@ impl Scalar {
             Self::HugeInt(value) | Self::Float(value) => overflow(&value),
         }
     }
+
+    /// As [`Self::to_word`], but it also fails where a finite number would round to infinity.
+    pub(crate) fn to_word_in_range(self, dtype: DType) -> Result<u64> {
+        let word = self.to_word(dtype)?;
+        let number = match self {
+            Self::Bool(_) => return Ok(word),
+            Self::Int(value) => value as f64,
+            Self::HugeInt(value) | Self::Float(value) => value,
+        };
+        let is_infinite =
+            dtype.kind() == Kind::Float && word == convert(f64::INFINITY.copysign(number), dtype);
+        if is_infinite && number.is_finite() {
+            return Err(Error::Overflow(format!(
+                "the number {number:?} is out of bounds for {dtype}"
+            )));
+        }
+        Ok(word)
+    }
 }
 
 /// Converts `value` to `f64` by rounding to odd, which avoids double rounding when the result is

@@ -29,7 +29,7 @@ pub fn item_axis(parameter: &Parameter, array: &DynArray) -> Option<usize> {
         Some(dtype) => array.dtype() == dtype && lengths == parameter.lengths,
         None => lengths.iter().product::<usize>() * array.dtype().size() == parameter.size,
     };
-    // A last axis of length one belongs to a struct that it could defer_drop: the bytes of one come so.
+    // A last axis of length one belongs to a struct that it could hold: the bytes of one come so.
     let mut axes = (0..array.rank()).rev().chain([array.rank()]);
     axes.find(|axis| ranks(parameter).contains(axis) && is_item(&array.shape()[*axis..]))
 }
@@ -57,6 +57,11 @@ fn misfit_in(field: &Field, dtype: DType) -> Option<(String, String)> {
             format!("is an enum whose tag is `{}`", tag.type_name)
         });
         return Some((String::new(), ty));
+    }
+    // Rust promises no tag for an `Option`, so a number that would be read as one is a mistake.
+    let some = field.fields.iter().find(|it| field.kind == FieldKind::Enum && it.name == "Some");
+    if some.and_then(|it| it.fields.first()).is_some_and(|payload| payload.size < field.size) {
+        return Some((String::new(), "is an `Option`, whose tag is not a field".into()));
     }
     let parts = &field.fields[usize::from(field.tag().is_some())..];
     if !parts.is_sorted_by_key(|part| part.offset) {

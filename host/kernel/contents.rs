@@ -46,7 +46,7 @@ pub fn prepare(
             let mut bytes = download(stream, &distinct, copier)?;
             let shape = &distinct.shape()[..arrays::item_axis(parameter, array).unwrap_or(0)];
             let has_changed = validity::check_all(parameter, shape, &mut bytes)
-                .map_err(|why| Error::Invalid(kernel.says(why)))?;
+                .map_err(|why| Error::Invalid(kernel.says(why + advice(parameter))))?;
             if has_changed {
                 make_writable(parameter, stream, array, copier)?;
                 let target = array.distinct().as_bytes();
@@ -54,6 +54,18 @@ pub fn prepare(
             }
             Ok(())
         }
+    }
+}
+
+/// The end of the message about an array with an invalid item.
+fn advice(parameter: &Parameter) -> &'static str {
+    let takes_zeros = || validity::check_all(parameter, &[], &mut vec![0; parameter.size]).is_ok();
+    match parameter.is_written() {
+        true if takes_zeros() => {
+            "; a kernel can read an output's old contents, so start from zeros"
+        }
+        true => "; a kernel can read an output's old contents, so fill it with a valid value first",
+        false => "",
     }
 }
 

@@ -3,7 +3,7 @@
 //! The constants that the call gives narrow the instances down, and the arguments' dtypes and
 //! shapes narrow them further. Among types that both leave open, the first listed is taken, which
 //! is how a Python float comes to be an `f32` or an `f64`. A constant is never guessed, since it
-//! changes what the kernel computes.
+//! changes what the kernel computes, and neither is a type that only absent arrays would settle.
 
 use std::mem::discriminant;
 
@@ -13,7 +13,7 @@ use crate::base::{Error, Result};
 /// A `#[kernel]` function with all of its instances. One that is not generic has exactly one.
 pub struct Function {
     instances: Vec<Kernel>,
-    /// For each instance, the later ones that have the same types and may take the same arguments.
+    /// For each instance, the later ones that a call may fail to tell from it.
     /// Finding them in advance spares a call the search when shapes always settle the constants.
     rivals: Vec<Vec<Kernel>>,
 }
@@ -72,16 +72,23 @@ impl Function {
     }
 
     /// Checks a keyword of a call. `value` is `None` for something that no constant can be, and
-    /// `shown` describes it in an error.
+    /// `shown` describes it in an error. `launch_options` are the caller's own keywords.
     pub fn choice(
         &self,
         name: &str,
         value: Option<ConstValue>,
         shown: impl Fn() -> String,
+        launch_options: &[&str],
     ) -> Result<Choice> {
         let (first, generics) = (self.instances[0], &self.signature().generics);
         let Some(position) = generics.iter().position(|generic| generic.name == name) else {
-            return Err(Error::DType(first.says(format_args!("there is no keyword `{name}`"))));
+            let parameters = self.signature().parameters.iter().map(|it| &*it.name);
+            let constants = generics.iter().filter(|it| it.value.is_some()).map(|it| &*it.name);
+            let valid = distinct(parameters.chain(constants).chain(launch_options.iter().copied()));
+            return Err(Error::DType(first.says(format_args!(
+                "there is no keyword `{name}`, only: {}",
+                joined(valid, ", ")
+            ))));
         };
         let Some(example) = generics[position].value else {
             return Err(Error::DType(first.says(format_args!(
@@ -134,7 +141,9 @@ impl Function {
             match convert(instance, call) {
                 Ok((converted, true)) => {
                     let rivals = self.rivals[position].iter().copied().filter(|&rival| {
-                        is_candidate(rival) && matches!(convert(rival, call), Ok((_, true)))
+                        is_candidate(rival)
+                            && !has_argument_for_type(instance, rival, call)
+                            && matches!(convert(rival, call), Ok((_, true)))
                     });
                     check_settled(instance, &rivals.collect::<Vec<_>>()).map_err(C::error)?;
                     return Ok((instance, converted));
@@ -189,12 +198,39 @@ fn convert<C: Call>(
     Ok((all, is_taken))
 }
 
-/// Fails, and names the constants in which they differ, if `rivals` take a call as `instance` does.
+/// Whether the instances differ in a type, and `call` has more than `None` where that shows.
+fn has_argument_for_type(instance: Kernel, rival: Kernel, call: &impl Call) -> bool {
+    let (a, b) = (instance.signature(), rival.signature());
+    differing_type(a, b).is_some()
+        && differing_parameters(a, b).any(|at| !matches!(call.argument(at), Some(Argument::Null)))
+}
+
+fn differing_type<'a>(a: &'a Signature, b: &Signature) -> Option<&'a Generic> {
+    let mut pairs = a.generics.iter().zip(&b.generics);
+    pairs.find(|(a, b)| a.value.is_none() && a.label != b.label).map(|(a, _)| a)
+}
+
+fn differing_parameters(a: &Signature, b: &Signature) -> impl Iterator<Item = usize> {
+    let pairs = a.parameters.iter().zip(&b.parameters).enumerate();
+    pairs.filter(|(_, (a, b))| a != b).map(|(position, _)| position)
+}
+
+/// Fails, and names the generics in which they differ, if `rivals` take a call as `instance` does.
 fn check_settled(instance: Kernel, rivals: &[Kernel]) -> Result<()> {
     if rivals.is_empty() {
         return Ok(());
     }
-    let generics = instance.signature().generics.iter().enumerate();
+    let signature = instance.signature();
+    for rival in rivals.iter().map(|rival| rival.signature()) {
+        let Some(Generic { name, .. }) = differing_type(signature, rival) else { continue };
+        let absent = differing_parameters(signature, rival);
+        return Err(Error::DType(instance.says(format_args!(
+            "only {} could settle the type `{name}`, and None does not; pass an array there, or \
+             use `{name}` in another of the kernel's parameters",
+            joined(absent.map(|at| format!("`{}`", signature.parameters[at].name)), " or ")
+        ))));
+    }
+    let generics = signature.generics.iter().enumerate();
     let open = generics.filter_map(|(position, Generic { name, .. })| {
         let all = [instance].into_iter().chain(rivals.iter().copied());
         let values = distinct(all.filter_map(|it| value_of(it, position)));
@@ -206,12 +242,17 @@ fn check_settled(instance: Kernel, rivals: &[Kernel]) -> Result<()> {
     ))))
 }
 
-/// Whether two instances differ only in constants, and some arguments may suit both.
+/// Whether two instances differ only in constants, and some arguments may suit both; or only in
+/// types that show in nothing but `Option`s of arrays.
 fn are_rivals(a: &Signature, b: &Signature) -> bool {
     let generics = || a.generics.iter().zip(&b.generics);
-    generics().all(|(a, b)| a.value.is_some() || a.label == b.label)
-        && generics().any(|(a, b)| a.value != b.value)
-        && !a.parameters.iter().zip(&b.parameters).any(|(a, b)| are_exclusive(a, b))
+    let has_other_constants = generics().any(|(a, b)| a.value != b.value);
+    if differing_type(a, b).is_some() {
+        return !has_other_constants
+            && differing_parameters(a, b).next().is_some()
+            && differing_parameters(a, b).all(|position| a.parameters[position].is_optional);
+    }
+    has_other_constants && !a.parameters.iter().zip(&b.parameters).any(|(a, b)| are_exclusive(a, b))
 }
 
 /// Whether it is certain that no argument suits both parameters.

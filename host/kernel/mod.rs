@@ -53,8 +53,14 @@ impl Kernel {
         if parameters.len() == count {
             return Ok(());
         }
+        let constants = self.signature().generics.iter().filter(|it| it.value.is_some());
+        let constants: Vec<_> = constants.map(|it| format!("`{}`", it.name)).collect();
+        let advice = match count > parameters.len() && !constants.is_empty() {
+            true => format!(". Its constants ({}) go by keyword", constants.join(", ")),
+            false => String::new(),
+        };
         Err(Error::DType(self.says(format_args!(
-            "it takes {} arguments ({}), but got {count}",
+            "it takes {} arguments ({}), but got {count}{advice}",
             parameters.len(),
             self.declared()
         ))))

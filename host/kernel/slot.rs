@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::arrays::{self, Words};
 use super::{Argument, Copier, Element, Kernel, Mode, Parameter, contents, validity};
-use crate::base::{Device, Error, Result, Scalar, Tuple};
+use crate::base::{DType, Device, Error, Result, Scalar, Tuple};
 use crate::kernel::launch::Value;
 use crate::runtime::{DynArray, ELEMENT_COPY, NOT_IN_A_GRAPH, Stream};
 
@@ -38,6 +38,7 @@ impl Slot {
         let parameter = self.parameter;
         let needs =
             match (parameter.element.dtype(), parameter.is_by_value(), &parameter.lengths[..]) {
+                (Some(DType::Bool), true, []) => "True or False".into(),
                 (Some(dtype), true, []) => format!("a number for {dtype}"),
                 (Some(dtype), true, lengths) => {
                     format!("a list or host array of {dtype} with shape {}", Tuple(lengths))
@@ -111,8 +112,9 @@ impl Slot {
 
         match (element, scalar) {
             (Element::Number(dtype), _) if Argument::Scalar(scalar).could_be(self.parameter) => {
-                let word =
-                    scalar.to_word(dtype).map_err(|error| out_of_range(error.to_string()))?;
+                let word = scalar
+                    .to_word_in_range(dtype)
+                    .map_err(|error| out_of_range(error.to_string()))?;
                 Ok(value(&word.to_le_bytes()[..size]))
             }
             (Element::I128, Scalar::Int(number)) | (Element::U128, Scalar::Int(number @ 0..)) => {

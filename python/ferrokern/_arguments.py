@@ -37,6 +37,11 @@ def _refusal(parameter: Parameter, found: str) -> str:
 def convert(value: Any, parameter: Parameter) -> Any:
     if isinstance(value, _BYTES):
         return bytes(value)
+    layout = parameter.layout
+    if isinstance(value, _BUFFERS):
+        return convert(_contents(value, parameter), parameter)
+    if layout is not None and parameter.is_by_value and _structs.is_option(layout):
+        return _structs.pack_array(value, layout, parameter.lengths, parameter.name)
     if isinstance(value, _STRUCTURES):
         _check_structure(parameter, type(value))
         return bytes(value)
@@ -45,9 +50,6 @@ def convert(value: Any, parameter: Parameter) -> Any:
         if parameter.is_by_value:
             return value.tobytes()
         return np.asarray(value)[..., None].view(np.uint8)
-    layout = parameter.layout
-    if isinstance(value, _BUFFERS):
-        return convert(_contents(value, parameter), parameter)
     if isinstance(value, _NUMPY):
         if layout is not None and value.dtype.kind == "c":
             return convert(
@@ -102,10 +104,12 @@ def _check_records(parameter: Parameter, dtype: np.dtype[Any]) -> None:
     is_whole = size == parameter.size or (
         parameter.dtype is None and size in range(element_size, parameter.size, element_size)
     )
-    why = parameter.layout and _records.mismatch(parameter.layout, dtype)
+    layout = parameter.layout
+    why = _records.mismatch(layout, dtype) if layout else None
     if why or not is_whole:
         found = "that do not match" if is_whole else f"of {size} bytes, not {element_size}"
-        raise TypeError(_refusal(parameter, f"records {found}" + (f": {why}" if why else "")))
+        found += (f": {why}" if why else "") + (_records.advice(layout, dtype) if layout else "")
+        raise TypeError(_refusal(parameter, f"records {found}"))
 
 
 def _rows(values: Any, layout: Field, name: str) -> NDArray[np.uint8]:
@@ -133,7 +137,10 @@ def _array(values: Any, found: str, parameter: Parameter) -> NDArray[Any]:
         if any(_KINDS.get(kind, 3) > _KINDS[dtype.kind] for kind in kinds):
             raise TypeError(_refusal(parameter, f"{found} of {np.asarray(values).dtype}"))
         with np.errstate(over="ignore"):
-            return natural.astype(dtype)
+            array = natural.astype(dtype)
+        for number in filter(math.isfinite, natural[np.isinf(array)]):
+            raise OverflowError(f"{number} is out of range for {dtype}")
+        return array
     except OverflowError as error:
         raise OverflowError(_refusal(parameter, f"{found} that does not fit: {error}")) from None
     except ValueError as error:

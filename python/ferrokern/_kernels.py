@@ -4,7 +4,7 @@ import inspect
 import keyword
 import os
 import types
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -35,7 +35,7 @@ class Kernel:
             f"fn {native.name}({', '.join(f'{it.name}: {it.type_name}' for it in parameters)})"
             for parameters in native.instances
         )
-        self.__doc__ = f"{native.doc}\n".lstrip() + "\n".join(declarations)
+        self.__doc__ = f"{native.doc}\n".lstrip() + "\n".join([*declarations, *_notes(native)])
 
     def __call__(
         self,
@@ -90,6 +90,21 @@ LAUNCH_OPTIONS = {
 def _is_free(name: str) -> bool:
     """Whether a call can have the keyword `name` for something of the kernel's own."""
     return name.isidentifier() and not keyword.iskeyword(name) and name not in LAUNCH_OPTIONS
+
+
+def _notes(native: _native.Kernel) -> Iterator[str]:
+    """Lines for `help`, about the generic constants and the launch that the kernel states."""
+    for name, values in native.constants:
+        yield f"The constant {name} is one of {', '.join(map(repr, values))}."
+    instances: dict[str, list[str]] = {}
+    for generics, block, shared_bytes in native.launches:
+        options = {"block": block, "shared_bytes": shared_bytes}
+        stated = " and ".join(f"{name}={it}" for name, it in options.items() if it is not None)
+        instances.setdefault(stated, []).append(generics)
+    for stated, each in instances.items():
+        if stated:
+            which = f" for {' or '.join(each)}" if len(instances) > 1 else ""
+            yield f"It runs with {stated}{which}."
 
 
 def _signature(native: _native.Kernel) -> inspect.Signature:

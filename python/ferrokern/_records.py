@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,11 @@ import numpy as np
 from ferrokern._native import Field
 
 _POINTERS = (ctypes._Pointer, ctypes._CFuncPtr, ctypes.c_char_p, ctypes.c_wchar_p)  # type: ignore[attr-defined]
+
+
+# A part of a struct, with its offset and its path; and one of a record, with its offset and name.
+_Part = tuple[int, str, Field]
+_RecordPart = tuple[int, str, np.dtype[Any]]
 
 
 @functools.lru_cache(maxsize=256)
@@ -21,29 +26,127 @@ def mismatch(layout: Field, dtype: np.dtype[Any]) -> str | None:
     """
     starts = range(0, dtype.itemsize, layout.size)
     expected = [part for start in starts for part in _parts(layout, start, layout.type_name)]
-    found = list(_record_parts(dtype, 0, ""))
+    return _compare(layout, expected, list(_record_parts(dtype, 0, "")))
 
-    numbers = {at: (name, it) for at, name, it in found if not (it.names or it.subdtype)}
+
+def _compare(layout: Field, expected: list[_Part], found: list[_RecordPart]) -> str | None:
+    return (
+        _wrong_type(expected, found)
+        or _wrong_name(layout, expected, found)
+        or _wrong_order(expected, found)
+    )
+
+
+def advice(layout: Field, dtype: np.dtype[Any]) -> str:
+    """The end of an error's message, if all that `dtype` lacks is the padding of a C struct."""
+    padded = _padded(dtype)
+    would_match = padded.itemsize == layout.size and not mismatch(layout, padded)
+    return "; make the dtype with `align=True`" if would_match else ""
+
+
+def _padded(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    if dtype.subdtype is not None:
+        return np.dtype((_padded(dtype.base), dtype.shape))
+    if dtype.names is None:
+        return dtype
+    return np.dtype([(name, _padded(dtype[name])) for name in dtype.names], align=True)
+
+
+def _wrong_type(expected: Iterable[_Part], found: list[_RecordPart]) -> str | None:
+    # The members of a union share an offset.
+    numbers: dict[int, dict[str, str]] = {}
+    for offset, name, dtype in found:
+        if not (dtype.names or dtype.subdtype):
+            shown = f"`{name}` of {dtype}" if name else str(dtype)
+            numbers.setdefault(offset, {})[dtype.name] = shown
     for offset, path, field in expected:
-        accepted, has = _dtypes(field), "no field"
-        if offset in numbers:
-            name, number = numbers[offset]
-            has = f"`{name}` of {number}" if name else str(number)
-        if accepted and (offset not in numbers or numbers[offset][1].name not in accepted):
-            return f"`{path}` is `{field.type_name}` at offset {offset}, where the record has {has}"
+        accepted, there = _dtypes(field), numbers.get(offset, {})
+        where = f"`{path}` is `{field.type_name}` at offset {offset}"
+        if accepted and there.keys().isdisjoint(accepted):
+            return f"{where}, where the record has {' or '.join(there.values()) or 'no field'}"
+        if field.kind == "enum" and not accepted:
+            is_bytes = all("uint8" in numbers.get(offset + i, ()) for i in range(field.size))
+            if not is_bytes and not _spells_out(field, offset, found):
+                return f"{where}, and the record must have its {field.size} bytes there as uint8"
+    return None
 
+
+def _spells_out(enum: Field, offset: int, found: list[_RecordPart]) -> bool:
+    """Whether a record has an enum's tag and the fields of a variant, as a tagged union does."""
+    variants = [part for part in enum.fields if part.kind == "variant" and part.fields]
+    tags = [part for part in enum.fields if part.kind != "variant"]
+    if (some := payload(enum)) is not None:
+        # Rust promises no tag for an `Option`, so a record that seems to have one is a mistake.
+        inside = [part for part in found if offset <= part[0] < offset + enum.size]
+        return some.size == enum.size and not _compare(some, [*_parts(some, offset, "")], inside)
+    integers = {(at, dtype.itemsize) for at, _, dtype in found if dtype.kind in "biu"}
+    if any((offset + tag.offset, tag.size) not in integers for tag in tags):
+        return False
+    return not variants or any(
+        not _wrong_type(_parts(variant, offset + variant.offset, ""), found) for variant in variants
+    )
+
+
+def _wrong_name(layout: Field, expected: list[_Part], found: list[_RecordPart]) -> str | None:
     places: dict[str, dict[int, str]] = {}
+    in_any_case: dict[str, dict[int, str]] = {}
     for offset, path, field in expected:
         if path.endswith(f".{field.name}"):
             places.setdefault(field.name, {})[offset] = path
+            in_any_case.setdefault(field.name.casefold(), {})[offset] = path
     # NumPy numbers unnamed fields f0, f1 and so on, and Rust may reorder those of a tuple.
-    if (offsets := [part.offset for part in layout.fields]) != sorted(offsets):
+    if _is_reordered(layout):
         places |= {f"f{name}": at for name, at in places.items() if name.isdigit()}
     for offset, name, _ in found:
-        if name in places and offset not in places[name]:
-            right, path = next(iter(places[name].items()))
+        allowed = places.get(name) or in_any_case.get(name.casefold())
+        if allowed and offset not in allowed:
+            right, path = next(iter(allowed.items()))
             return f"`{path}` is at offset {right}, and the record has it at offset {offset}"
     return None
+
+
+def _wrong_order(expected: list[_Part], found: list[_RecordPart]) -> str | None:
+    """Refuses a record that may list a struct's fields as declared, where Rust has reordered them.
+
+    A field that the record does not name must be one whole field of the record, and must not have
+    changed places with another that it could be mistaken for.
+    """
+    names = {(offset, name.casefold()) for offset, name, _ in found}
+    spans = {(offset, dtype.itemsize) for offset, _, dtype in found}
+    for start, path, struct in expected:
+        if struct.kind != "struct" or not _is_reordered(struct):
+            continue
+        unnamed = [
+            part
+            for part in struct.fields
+            if part.size and (start + part.offset, part.name.casefold()) not in names
+        ]
+        for position, part in enumerate(unnamed):
+            passed = (other for other in unnamed[position:] if other.offset < part.offset)
+            offset = start + part.offset
+            if (offset, part.size) not in spans or any(_are_alike(part, it) for it in passed):
+                return (
+                    f"`{struct.type_name}` is not `repr(C)`, and Rust has reordered its fields, so "
+                    f"the record must have `{path}.{part.name}` by that name at offset {offset}"
+                )
+    return None
+
+
+def _is_reordered(struct: Field) -> bool:
+    offsets = [part.offset for part in struct.fields if part.size]
+    return offsets != sorted(offsets)
+
+
+def _are_alike(a: Field, b: Field) -> bool:
+    of_a, of_b = _dtypes(a), _dtypes(b)
+    return a.size == b.size and not (of_a and of_b and set(of_a).isdisjoint(of_b))
+
+
+def payload(field: Field) -> Field | None:
+    """The `T` of an `Option<T>`, or None for any other type."""
+    variants = {part.name: part.fields for part in field.fields if part.kind == "variant"}
+    is_option = variants.keys() == {"None", "Some"} and len(variants["Some"]) == 1
+    return variants["Some"][0] if is_option and not variants["None"] else None
 
 
 def _dtypes(field: Field) -> tuple[str, ...] | None:
@@ -53,25 +156,23 @@ def _dtypes(field: Field) -> tuple[str, ...] | None:
         return f"int{8 * field.size}", f"uint{8 * field.size}"
     if field.kind == "bool":
         return "bool", "uint8"
-    if field.kind in ("struct", "array", "enum", "bytes", "int128", "uint128"):
+    if field.kind in ("struct", "variant", "array", "enum", "bytes", "int128", "uint128"):
         return None
     return (field.kind,)
 
 
-def _parts(field: Field, offset: int, path: str) -> Iterator[tuple[int, str, Field]]:
+def _parts(field: Field, offset: int, path: str) -> Iterator[_Part]:
     """A field and all that it holds, each with its offset and path. Enums are not opened."""
     yield offset, path, field
     for part in field.fields:
-        if field.kind == "struct":
+        if field.kind in ("struct", "variant"):
             yield from _parts(part, offset + part.offset, f"{path}.{part.name}")
         elif field.kind == "array":
             for index in range(field.size // part.size):
                 yield from _parts(part, offset + index * part.size, f"{path}[{index}]")
 
 
-def _record_parts(
-    dtype: np.dtype[Any], offset: int, name: str
-) -> Iterator[tuple[int, str, np.dtype[Any]]]:
+def _record_parts(dtype: np.dtype[Any], offset: int, name: str) -> Iterator[_RecordPart]:
     """A dtype and all that it holds, each with its offset and its name, if it has one."""
     if dtype.kind == "c":
         dtype = complex_as_record(dtype)

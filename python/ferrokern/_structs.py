@@ -5,10 +5,13 @@ The native module then checks that the bytes are valid, for example that a `NonZ
 
 import ctypes
 import dataclasses
+import functools
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ferrokern import _records
 from ferrokern._libraries import numpy_dtype
@@ -17,18 +20,22 @@ from ferrokern._native import Field
 
 def pack(value: Any, field: Field, path: str) -> bytes:
     """`value` as the bytes of `field`. Errors call it `path`."""
-    if isinstance(value, ctypes.Structure | ctypes.Union):
+    if is_option(field) and not isinstance(value, bytes | bytearray):
+        return _enum(value, field, path)
+    if isinstance(value, ctypes.Structure | ctypes.Union | ctypes.Array):
         value = _records.from_ctypes(value)
     if isinstance(value, np.ndarray | np.generic):
         if value.dtype.names is not None and value.ndim == 0:
             return _record(value, field, path)
+        if value.ndim and field.kind == "struct" and not _is_tuple(field):
+            return _row(np.asarray(value), field, path)
         value = list(np.asarray(value)) if value.ndim else value.item()
     if isinstance(value, bytes | bytearray):
         if len(value) != field.size:
             raise TypeError(_refusal(field, path, f"{len(value)} bytes, not {field.size}"))
         return bytes(value)
     match field.kind:
-        case "struct" | "variant":
+        case "struct":
             return _struct(value, field, path)
         case "array":
             (element,) = field.fields
@@ -54,6 +61,31 @@ def pack_array(value: Any, element: Field, shape: tuple[int, ...], path: str) ->
     )
 
 
+@functools.lru_cache(maxsize=256)
+def is_option(field: Field) -> bool:
+    return _records.payload(field) is not None
+
+
+def number_type(field: Field) -> Any:
+    """The Python type that stands for `field`, such as `float | None`, if it is a single number."""
+    if (some := _records.payload(field)) is not None:
+        inner = number_type(some)
+        return inner and inner | None
+    match field.kind:
+        case "struct":
+            is_wrapper = len(field.fields) == 1 and _is_tuple(field)
+            return number_type(field.fields[0]) if is_wrapper else None
+        case "enum":
+            return None if any(variant.fields for variant in field.fields) else int
+        case "array" | "bytes":
+            return None
+    return bool if field.kind == "bool" else float if "float" in field.kind else int
+
+
+def _is_tuple(field: Field) -> bool:
+    return all(part.name.isdigit() for part in field.fields)
+
+
 def _refusal(field: Field, path: str, found: str) -> str:
     return f"`{path}` is `{field.type_name}`, but got {found}"
 
@@ -61,10 +93,24 @@ def _refusal(field: Field, path: str, found: str) -> str:
 def _record(record: Any, field: Field, path: str) -> bytes:
     dtype = record.dtype
     if dtype.itemsize != field.size or dtype.hasobject or not _records.is_native(dtype):
-        raise TypeError(_refusal(field, path, f"a record of {dtype}"))
-    if why := _records.mismatch(field, dtype):
-        raise TypeError(_refusal(field, path, f"a record that does not match: {why}"))
-    return bytes(record.tobytes())
+        found = f"a record of {dtype}"
+    elif why := _records.mismatch(field, dtype):
+        found = f"a record that does not match: {why}"
+    else:
+        return bytes(record.tobytes())
+    raise TypeError(_refusal(field, path, found + _records.advice(field, dtype)))
+
+
+def _row(row: NDArray[Any], field: Field, path: str) -> bytes:
+    """A struct from an array of its fields, or of its bytes."""
+    found = f"an array of {row.dtype} with shape {row.shape}"
+    if row.nbytes != field.size or row.dtype.hasobject or not _records.is_native(row.dtype):
+        raise TypeError(_refusal(field, path, found))
+    if row.dtype != np.uint8 and (
+        why := _records.mismatch(field, np.dtype((row.dtype, row.shape)))
+    ):
+        raise TypeError(_refusal(field, path, f"{found} that does not match: {why}"))
+    return row.tobytes()
 
 
 def _by_name(value: Any) -> Mapping[Any, Any] | None:
@@ -81,7 +127,7 @@ def _by_name(value: Any) -> Mapping[Any, Any] | None:
 
 def _struct(value: Any, field: Field, path: str) -> bytes:
     parts = {part.name: part for part in field.fields}
-    if all(name.isdigit() for name in parts):
+    if _is_tuple(field):
         # A wrapper such as `Metres(f32)` takes what its one field takes.
         if len(parts) == 1 and not (type(value) is tuple and len(value) == 1):
             value = (value,)
@@ -99,7 +145,9 @@ def _struct(value: Any, field: Field, path: str) -> bytes:
         problems = [f"has no field `{name}`" for name in given if name not in parts]
         problems += [f"needs the field `{name}`" for name in parts if name not in given]
         found = f"a {type(value).__name__} with other fields"
-        raise TypeError(_refusal(field, path, f"{found}: it {', and '.join(problems)}"))
+        raise TypeError(
+            _refusal(field, path, f"{found}: `{field.type_name}` {', and '.join(problems)}")
+        )
     packed = bytearray(field.size)
     for name, part in parts.items():
         try:
@@ -114,11 +162,11 @@ def _struct(value: Any, field: Field, path: str) -> bytes:
 def _enum(value: Any, field: Field, path: str) -> bytes:
     variants = {part.name: part for part in field.fields if part.kind == "variant"}
     tag = field.fields[0]
-    if variants.keys() == {"None", "Some"}:
+    if is_option(field):
         variant = variants["None" if value is None else "Some"]
     else:
         variant = _variant_without_fields(value, field, path)
-    packed = bytearray(pack(value, variant, path) if variant.fields else field.size)
+    packed = bytearray(_struct(value, variant, path) if variant.fields else field.size)
     if variant.tag is not None:
         packed[tag.offset : tag.offset + tag.size] = variant.tag.to_bytes(tag.size, "little")
     return bytes(packed)
@@ -129,7 +177,7 @@ def _variant_without_fields(value: Any, field: Field, path: str) -> Field:
     if not variants or any(variant.fields for variant in variants):
         found = f"{type(value).__name__}; pass the bytes of an enum whose variants have fields"
         raise TypeError(_refusal(field, path, found))
-    if not isinstance(value, int):
+    if not isinstance(value, int) or isinstance(value, bool):
         raise TypeError(_refusal(field, path, f"{type(value).__name__}; pass an int"))
     is_signed = tag.kind.startswith("int")
     by_number = {
@@ -156,6 +204,9 @@ def _number(value: Any, field: Field, path: str) -> bytes:
         if isinstance(value, int) and "float" not in kind:
             return value.to_bytes(field.size, "little", signed=kind.startswith("int"))
         with np.errstate(over="ignore"):
-            return np.array(float(value)).astype(numpy_dtype(kind)).tobytes()
+            rounded = np.array(float(value)).astype(numpy_dtype(kind))
+        if math.isinf(rounded) and math.isfinite(value):
+            raise OverflowError
+        return rounded.tobytes()
     except OverflowError:
         raise OverflowError(_refusal(field, path, f"{value}, which does not fit")) from None

@@ -109,3 +109,10 @@ pub fn describe_launch(out: Output<[u32; 4], 2>) {
         *slot = [block.x, block.y, block.z, shared::dynamic_shared_bytes()];
     }
 }
+
+#[kernel(T = [f32, f64])]
+pub fn count_bytes<T: Plain>(x: Option<&[T]>, out: Output<usize>) {
+    for (_, slot) in out {
+        *slot = x.map_or(0, size_of_val);
+    }
+}

@@ -62,6 +62,39 @@ pub struct Reordered {
     rest: Aligned<[f32; 4]>,
 }
 
+/// Rust puts `b` first, as its size is a multiple of a larger power of two.
+#[derive(Clone, Copy)]
+pub struct Mix {
+    a: [f32; 3],
+    b: [f32; 4],
+    c: f32,
+}
+
+/// Rust puts `divisor` first, as it has a value to spare for an enum's tag.
+#[derive(Clone, Copy)]
+pub struct Fraction {
+    dividend: u32,
+    divisor: NonZeroU32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Clip {
+    lo: f32,
+    hi: f32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Layer {
+    gain: f32,
+    clip: Option<Clip>,
+}
+
+fn hi(clip: Option<Clip>) -> f32 {
+    clip.map_or(-1.0, |clip| clip.hi)
+}
+
 #[repr(C, align(32))]
 #[derive(Clone, Copy)]
 pub struct Wide {
@@ -125,6 +158,16 @@ shows! {
     scene(s: Scene) => [s.visible as u8, s.größe.to_f32(), s.corners[1].y, s.depth.0, s.seed];
     pair(pair: (u8, f32)) => [pair.0, pair.1];
     reordered(r: &[Reordered]) => [r[0].first, r[0].rest[3]];
+    mix(m: Mix) => [m.a[0], m.b[0], m.c];
+    mixes(m: &[Mix]) => [m[0].a[0], m[0].b[0], m[0].c];
+    fraction(f: Fraction) => [f.dividend / f.divisor];
+    maybe_clip(clip: Option<Clip>) => [hi(clip)];
+    two_maybe_clips(clips: [Option<Clip>; 2]) => [hi(clips[0]), hi(clips[1])];
+    maybe_clips(clips: &[Option<Clip>]) => [hi(clips[0]), hi(clips[1])];
+    maybe_counts(counts: &[Option<u32>]) => [counts[0].unwrap_or(99)];
+    maybe_gain(gain: Option<f32>) => [gain.unwrap_or(-1.0)];
+    layer(layer: Layer) => [layer.gain, hi(layer.clip)];
+    layer_as_tuple(layer: (f32, Option<Clip>)) => [layer.0, hi(layer.1)];
     mode(mode: Mode) => [mode as i32];
     modes(modes: &[Mode]) => [modes[0] as i32, modes[1] as i32];
     mode_view(modes: View<Mode, 2>) => [modes[[1, 0]] as i32];
@@ -166,6 +209,20 @@ pub fn size_of_complex<T>(_z: &[Complex<T>], out: Output<f64>) {
 pub fn raise(modes: Output<Mode>) {
     for (_, mode) in modes {
         *mode = if let Mode::Off = mode { Mode::Low } else { Mode::High };
+    }
+}
+
+#[kernel]
+pub fn clamp(x: &[f32], clip: Clip, out: Output<f32>) {
+    for (i, slot) in out {
+        *slot = x[i].max(clip.lo).min(clip.hi);
+    }
+}
+
+#[kernel]
+pub fn clear(shapes: Output<Shape>) {
+    for (_, shape) in shapes {
+        *shape = Shape::Empty;
     }
 }
 

@@ -196,6 +196,26 @@ class TestScalars:
             kernels.fill(value, target, device=device)
             assert_same(target, np.array([value]).astype(dtype))
 
+    @pytest.mark.parametrize(
+        ("dtype", "largest", "too_large"),
+        [("f4", 3.4028235e38, 1e300), ("f4", 2**127, 2**128), ("f2", 65519, 65520)],
+    )
+    @pytest.mark.parametrize("sign", [1, -1])
+    def test_a_float_out_of_range(self, kernels, device, dtype, largest, too_large, sign):
+        target = np.zeros(1, dtype)
+        kernels.fill(sign * largest, target, device=device)
+        with refused(OverflowError, "fill", "filler"):
+            kernels.fill(sign * too_large, target, device=device)
+        with refused(OverflowError, "reverse"):
+            kernels.reverse([sign * too_large], target, device=device)
+        assert target.item() == np.array(float(sign * largest)).astype(dtype)
+        kernels.reverse([sign * np.inf], target, device=device)
+        assert target.item() == sign * np.inf
+
+    def test_an_int_is_no_bool(self, kernels):
+        with refused(TypeError, "toggle", "flip", "takes True or False"):
+            kernels.toggle(2, [True], np.zeros(1, bool))
+
     @pytest.mark.parametrize("value", [2.0, np.float32(2), np.float64(2)], ids=repr)
     def test_a_float_is_no_integer(self, kernels, device, value):
         with refused(TypeError, "fill", "filler", "i32|int32", r"float\d*"):

@@ -71,10 +71,17 @@ class TestConstants:
             kernels.shift(ramp(6), zeros(6), R=value)
 
     def test_a_keyword_that_is_no_constant(self, kernels):
-        with refused(TypeError, "shift", "no keyword", "radius"):
+        with refused(TypeError, "shift", "no keyword", "radius", "only: x, out, R, grid, block"):
             kernels.shift(ramp(6), zeros(6), radius=4)
         with refused(TypeError, "fill", "T", "is a type"):
             kernels.fill(np.zeros((1, 2), np.int32), T=np.int32)
+
+    def test_one_that_is_given_by_position(self, kernels):
+        with refused(TypeError, "shift", "got 3", "R", "go by keyword"):
+            kernels.shift(ramp(6), zeros(6), 4)
+
+    def test_help_has_the_listed_values(self, kernels):
+        assert kernels.shift.__doc__.endswith("\nThe constant R is one of 1, 4.")
 
     def test_inspect_shows_the_listed_values(self, kernels):
         constant = inspect.signature(kernels.shift).parameters["R"]
@@ -182,6 +189,14 @@ class TestOptions:
         with refused(ValueError, "out", "overlap", "bias"):
             kernels.affine(ramp(3), None, out, out)
 
+    def test_none_does_not_settle_a_type(self, kernels, device):
+        out = np.zeros(1, np.uint64)
+        with refused(TypeError, "count_bytes", "x", "T", "None"):
+            kernels.count_bytes(None, out, device=device)
+        for x, size in ([1.0], 4), (np.ones(1, np.float32), 4), (np.ones(1), 8):
+            kernels.count_bytes(x, out, device=device)
+            assert out.item() == size
+
     def test_none_is_refused_for_other_arrays(self, kernels):
         with refused(TypeError, "affine", "x", "None"):
             kernels.affine(None, None, None, zeros(3))
@@ -219,6 +234,12 @@ class TestStatedLaunch:
         with refused(ValueError, "describe_launch", option, stated):
             kernels.describe_launch(out, device=device, **{option: value})
         assert not out.any()
+
+    def test_help_has_them(self, kernels):
+        assert "with block=(8, 3, 1) and shared_bytes=61440." in kernels.describe_launch.__doc__
+        assert (
+            "block=(96, 1, 1) and shared_bytes=768 for T=f64, N=96." in kernels.reverse_runs.__doc__
+        )
 
     def test_the_ptx_requires_the_block(self, kernels):
         entry = kernels.describe_launch.ptx.partition(".entry describe_launch(")[2]

@@ -15,6 +15,7 @@ from support.kernels import KERNELS, refused
 
 P = np.dtype([("dt", "f4"), ("steps", "i4")])
 POINT = np.dtype([("x", "f4"), ("y", "f4"), ("z", "f4")])
+CLIP = np.dtype([("lo", "f4"), ("hi", "f4")])
 JOB = np.dtype([("modes", "i4", 2), ("divisor", "u4")])
 
 
@@ -86,6 +87,19 @@ class TestRecords:
         with refused(TypeError, r"Point\.y", "offset"):
             shown(kernels.points, np.zeros(2, [("y", "f4"), ("x", "f4"), ("z", "f4")]))
 
+    def test_names_in_another_case(self, kernels, shown):
+        right = np.array([(0, 1, 2)] * 2, [("X", "f4"), ("Y", "f4"), ("Z", "f4")])
+        assert shown(kernels.points, right, count=3) == [0, 1, 2]
+        with refused(TypeError, r"Point\.y", "offset"):
+            shown(kernels.points, np.zeros(2, [("Y", "f4"), ("X", "f4"), ("Z", "f4")]))
+
+    def test_a_packed_dtype_is_told_to_align(self, kernels, shown):
+        fields = [("visible", "?"), ("größe", "f2"), ("corners", POINT, 2), ("depth", "f8")]
+        fields += [("padding", "V8"), ("seed", "V16")]
+        assert shown(kernels.scene, np.zeros((), np.dtype(fields, align=True))) == [0]
+        with refused(TypeError, "scene", "align=True"):
+            shown(kernels.scene, np.zeros((), fields))
+
     def test_swapped_bytes_inside_an_array_field(self, kernels, shown):
         with refused(TypeError, "points", "swapped"):
             shown(kernels.points, np.zeros(2, [("xyz", ">f4", 3)]))
@@ -128,6 +142,85 @@ class TestRecords:
         restored = pickle.loads(pickle.dumps(kernels))
         with refused(TypeError, r"P\.dt"):
             shown(restored.p_by_value, np.zeros((), "i4,f4"))
+
+
+class TestReorderedFields:
+    @pytest.mark.parametrize("dtype", ["3f4,4f4,f4", [("all", "f4", 8)], "f4," * 8], ids=str)
+    def test_a_record_in_the_order_of_the_declaration(self, kernels, shown, dtype):
+        records = np.zeros(1, dtype)
+        for kernel, given in (kernels.mix, records[0]), (kernels.mixes, records):
+            with refused(TypeError, "Mix", "reordered"):
+                shown(kernel, given)
+
+    def test_ctypes_in_the_order_of_the_declaration(self, kernels, shown):
+        number = ctypes.c_float
+        with refused(TypeError, "Mix", "reordered"):
+            shown(kernels.mix, structure(("x", number * 3), ("y", number * 4), ("z", number))())
+
+    @pytest.mark.parametrize("names", ["bac", "xyz"])
+    def test_the_same_types_at_the_same_offsets(self, kernels, shown, names):
+        dtype = {"names": list(names), "formats": ["4f4", "3f4", "f4"]}
+        records = np.array([([4, 5, 6, 7], [1, 2, 3], 8)], dtype)
+        assert shown(kernels.mix, records[0], count=3) == [1, 4, 8]
+        assert shown(kernels.mixes, records, count=3) == [1, 4, 8]
+
+    def test_only_names_tell_fields_of_one_type_apart(self, kernels, shown):
+        named = np.array((3, 12), [("divisor", "u4"), ("dividend", "u4")])
+        assert shown(kernels.fraction, named) == [4]
+        with refused(TypeError, "Fraction", "reordered"):
+            shown(kernels.fraction, np.array((12, 3), "u4,u4"))
+
+
+class TestEnumsWithFields:
+    @pytest.mark.parametrize(
+        "clip",
+        [
+            {"lo": 1, "hi": 2},
+            np.array((1, 2), CLIP),
+            np.float32([1, 2]),
+            structure(("lo", ctypes.c_float), ("hi", ctypes.c_float))(1, 2),
+            (ctypes.c_float * 2)(1, 2),
+        ],
+        ids=["dict", "record", "row", "structure", "buffer"],
+    )
+    def test_an_option_takes_what_it_holds(self, kernels, shown, clip):
+        assert shown(kernels.maybe_clip, clip) == [2]
+        assert shown(kernels.two_maybe_clips, [None, clip], count=2) == [-1, 2]
+        assert shown(kernels.maybe_clips, [None, clip], count=2) == [-1, 2]
+        assert shown(kernels.layer, {"gain": 3, "clip": clip}, count=2) == [3, 2]
+        assert shown(kernels.layer_as_tuple, (3, clip), count=2) == [3, 2]
+
+    @pytest.mark.parametrize(
+        ("kernel", "value"),
+        [
+            ("maybe_clip", np.array((0, 1, 2), POINT)),
+            ("maybe_clip", np.array((0, 1, 2), "u4,f4,f4")),
+            ("maybe_clip", np.array((1, 2), [("hi", "f4"), ("lo", "f4")])),
+            ("maybe_clip", np.int32([1, 2])),
+            ("maybe_clip", np.zeros(12, np.uint8)),
+            ("two_maybe_clips", np.zeros(2, POINT)),
+            ("maybe_clips", np.zeros(2, POINT)),
+            ("maybe_counts", np.uint32([0, 7])),
+            ("layer", np.zeros((), [("gain", "f4"), ("clip", POINT)])),
+            ("layer_as_tuple", np.zeros((), "f4,f4,f4,f4")),
+            ("shape", np.zeros((), "u1,f2")),
+            ("shapes", np.zeros(2, "f2,u1")),
+        ],
+    )
+    def test_other_data_is_not_taken_for_its_bytes(self, kernels, shown, kernel, value):
+        with refused(TypeError, kernel, "Clip|Option|Shape"):
+            shown(getattr(kernels, kernel), value)
+
+    def test_bytes_are_raw(self, kernels, shown):
+        some = struct.pack("Iff", 1, 1, 2)
+        assert shown(kernels.maybe_clip, some) == [2]
+        rows = np.frombuffer(bytes(12) + some, np.uint8).reshape(2, 12)
+        assert shown(kernels.maybe_clips, rows, count=2) == [-1, 2]
+        record = np.array((3, some), [("gain", "f4"), ("clip", "V12")])
+        assert shown(kernels.layer, record, count=2) == [3, 2]
+
+    def test_a_tag_with_the_fields_of_a_variant(self, kernels, shown):
+        assert shown(kernels.shape, np.array((1, True, 3), "u1,?,i1")) == [3]
 
 
 class TestRowsOfNumbers:
@@ -183,7 +276,8 @@ class TestValuesByName:
         ("value", "error", "words"),
         [
             ({"dt": 0.5}, TypeError, ["needs the field `steps"]),
-            ({"dt": 0.5, "steps": 7, "step": 7}, TypeError, ["no field `step"]),
+            ({"dt": 0.5, "steps": 7, "step": 7}, TypeError, ["P` has no field `step"]),
+            ({"dt": 1e300, "steps": 7}, OverflowError, [r"p\.dt", "f32"]),
             ({"dt": 0.5, "steps": 7.0}, TypeError, [r"p\.steps", "i32", "float"]),
             ({"dt": "0.5", "steps": 7}, TypeError, [r"p\.dt", "f32", "str"]),
             ({"dt": 0.5, "steps": 2**31}, OverflowError, [r"p\.steps", "i32"]),
@@ -261,6 +355,10 @@ class TestInvalidValues:
         with refused(ValueError, kernel, *words):
             shown(getattr(kernels, kernel), value)
 
+    def test_a_bool_is_no_variant(self, kernels, shown):
+        with refused(TypeError, "Mode", "bool", "pass an int"):
+            shown(kernels.mode, True)
+
     @pytest.fixture(params=["numpy", "device"])
     def place(self, request, device):
         return np.asarray if request.param == "numpy" else lambda x: fk.asarray(x, device=device)
@@ -287,9 +385,13 @@ class TestInvalidValues:
     def test_the_old_contents_of_an_output_are_checked(self, kernels, device, place):
         modes, invalid = place(np.int32([-1, 2])), place(np.int32([-1, 0]))
         getattr(kernels, "raise")(modes, device=device)
-        with refused(ValueError, r"modes\[1\]` is 0"):
+        with refused(ValueError, r"modes\[1\]` is 0", "a valid value first"):
             getattr(kernels, "raise")(invalid, device=device)
         assert (modes.tolist(), invalid.tolist()) == ([2, 10], [-1, 0])
+
+    def test_zeros_are_advised_where_they_are_valid(self, kernels):
+        with refused(ValueError, "clear", "start from zeros"):
+            kernels.clear(np.full((1, 3), 9, np.uint8))
 
     def test_a_graph_cannot_check_an_array(self, kernels, device):
         modes, out = fk.asarray(np.int32([2, 2]), device=device), fk.zeros(1, device=device)

@@ -267,3 +267,38 @@ def test_a_kernels_option_is_an_optional_tensor(place):
     x = torch.arange(3.0, device=place)
     assert affine(x, None, x).tolist() == [0, 2, 4]
     assert affine(x, x, None).tolist() == [0, 1, 4]
+
+
+def test_partial_binds_a_parameter_by_name(saxpy, place):
+    x = torch.arange(3.0, device=place)
+    twice = op(next(NAMES), partial(saxpy, a=2.0, block=3), outputs=lambda x, y: x.clone())
+    assert twice(x, x).tolist() == [0, 3, 6]
+    middle = op(next(NAMES), partial(saxpy, x=[1, 1, 1]), outputs=lambda a, y: y.clone())
+    assert middle(2, x).tolist() == [2, 3, 4]
+
+
+def test_partial_binds_a_struct(place):
+    kernel = partial(fk.load(KERNELS / "types.rs").clamp, clip={"lo": 1, "hi": 2})
+    clamp = torch.compile(op(next(NAMES), kernel, outputs=like_x), backend="aot_eager")
+    assert clamp(torch.arange(4.0, device=place)).tolist() == [1, 1, 2, 2]
+
+
+def test_an_unknown_keyword_of_a_partial_is_named(saxpy):
+    with pytest.raises(TypeError, match=r"gives `alpha`, .* only: a, x, y, out, grid"):
+        op(next(NAMES), partial(saxpy, alpha=2.0), outputs=like_x)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "schema", "results"),
+    [
+        ("mode", "SymInt value", {10: 10}),
+        ("divide", "SymInt value", {7: 14}),
+        ("maybe_mode", "SymInt? value", {2: 2, None: 99}),
+        ("maybe_gain", "float? value", {0.5: 0.5, None: -1}),
+    ],
+)
+def test_an_enum_or_an_option_is_a_number(kernel, schema, results):
+    fn = getattr(fk.load(KERNELS / "types.rs"), kernel)
+    operator = op(next(NAMES), fn, outputs=lambda value: torch.empty(1, dtype=torch.float64))
+    assert f"({schema})" in operator._schema
+    assert {value: operator(value).item() for value in results} == results

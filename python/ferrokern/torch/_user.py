@@ -1,5 +1,6 @@
 """A user's kernels as an operator, whose schema comes from the user's functions."""
 
+import functools
 import inspect
 import math
 import re
@@ -12,6 +13,7 @@ import torch
 from torch.library import CustomOpDef
 
 from ferrokern._kernels import RustType
+from ferrokern._structs import number_type
 from ferrokern.torch._operator import Definition, Parameter, register
 
 _EMPTY = inspect.Parameter.empty
@@ -49,7 +51,8 @@ def op(
         raise ValueError(f"`name` is {name!r}, but the namespace 'ferrokern' is ferrokern's own")
     if setup_context is not None and backward is None:
         raise ValueError(f"{name}: there is a `setup_context`, but no `backward`")
-    allocating, launching = _signature(name, "outputs", outputs), _signature(name, "fn", fn)
+    allocating = _signature(name, "outputs", outputs)
+    fn, launching = _by_position(name, fn)
     if not allocating.parameters or _positional(allocating) != [*allocating.parameters.values()]:
         raise TypeError(
             f"{name}: `outputs` must name each of the operator's parameters, with no `*` or `**`"
@@ -82,13 +85,46 @@ def _signature(name: str, role: str, function: Callable[..., object]) -> inspect
         ) from None
 
 
+def _by_position(
+    name: str, fn: Callable[..., object]
+) -> tuple[Callable[..., object], inspect.Signature]:
+    """`fn` as a function that takes its remaining arguments by position, with its signature.
+
+    Once a `partial` binds a parameter by name, all later ones can go only by name.
+    """
+    if not isinstance(fn, functools.partial) or not fn.keywords:
+        return fn, _signature(name, "fn", fn)
+    whole = _signature(name, "fn", functools.partial(fn.func, *fn.args))
+    parameters = whole.parameters.values()
+    keywords = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    unknown = [keyword for keyword in fn.keywords if keyword not in keywords]
+    if unknown and not any(p.kind == p.VAR_KEYWORD for p in parameters):
+        raise TypeError(
+            f"{name}: the partial gives `{unknown[0]}`, but `fn` has no such keyword, only: "
+            f"{', '.join(keywords)}"
+        )
+    remaining = whole.replace(parameters=[p for p in parameters if p.name not in fn.keywords])
+    count = len(_positional(_signature(name, "fn", fn)))
+    later = [parameter.name for parameter in _positional(remaining)[count:]]
+
+    def launch(*arguments: object) -> object:
+        rest = arguments[count:]
+        return fn(*arguments[:count], **dict(zip(later[: len(rest)], rest, strict=True)))
+
+    return launch if later else fn, remaining
+
+
 def _hint(parameter: inspect.Parameter) -> object:
     if not isinstance(parameter.annotation, RustType):
         return parameter.annotation
     of_kernel = parameter.annotation.parameter
-    if of_kernel and of_kernel.is_optional:
+    if of_kernel is None:
+        return _EMPTY
+    if of_kernel.is_optional:
         return torch.Tensor | None
-    return (of_kernel and of_kernel.number_type) or _EMPTY
+    if of_kernel.layout and of_kernel.is_by_value and not of_kernel.lengths:
+        return number_type(of_kernel.layout) or _EMPTY
+    return of_kernel.number_type or _EMPTY
 
 
 def _positional(signature: inspect.Signature) -> list[inspect.Parameter]:

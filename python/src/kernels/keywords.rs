@@ -30,7 +30,8 @@ pub fn read<'py>(
         let name = name.cast::<PyString>()?.to_cow()?;
         let Some(position) = parameters.iter().position(|parameter| parameter.name == name) else {
             let shown = || format!("{value:?}");
-            choices.push(function.choice(&name, const_value(&value), shown).or_raise()?);
+            let choice = function.choice(&name, const_value(&value), shown, &LAUNCH_OPTIONS);
+            choices.push(choice.or_raise()?);
             continue;
         };
         let Some(index) = position.checked_sub(arguments.len()) else {

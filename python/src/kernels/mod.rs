@@ -21,6 +21,9 @@ use crate::{call, sharing, stream};
 
 type Object<'py> = Bound<'py, PyAny>;
 
+/// An instance's generic arguments as text, and the block and shared bytes that it states.
+type StatedLaunch = (String, Option<(u32, u32, u32)>, Option<usize>);
+
 #[pyclass(module = "ferrokern._native", frozen)]
 struct Module(kernel::Module);
 
@@ -108,6 +111,20 @@ impl Kernel {
                 .collect::<PyResult<_>>()
         };
         constants.map(|(position, generic)| Ok((&*generic.name, listed(position)?))).collect()
+    }
+
+    /// What each instance states about its launch.
+    #[getter]
+    fn launches(&self) -> Vec<StatedLaunch> {
+        let stated = |signature: &kernel::Signature| {
+            let generics = signature.generics.iter().map(|it| match it.value {
+                Some(value) => format!("{}={value}", it.name),
+                None => format!("{}={}", it.name, it.label),
+            });
+            let block = signature.block.map(|Dim3 { x, y, z }| (x, y, z));
+            (generics.collect::<Vec<_>>().join(", "), block, signature.shared_bytes)
+        };
+        self.0.instances().iter().map(|instance| stated(instance.signature())).collect()
     }
 
     /// For each instance: its registers and static shared bytes, if the default device is a GPU.
