@@ -1,13 +1,14 @@
 //! NumPy's arrays as host arrays.
 
-use ferrokern::untyped::{DType, DynArray, ForeignMemory, Layout, MAX_RANK};
+use ferrokern::Device;
+use ferrokern::untyped::{DType, DynArray, ForeignMemory, Layout, MAX_RANK, ops};
 use numpy::npyffi::{NPY_ARRAY_WRITEABLE, PY_ARRAY_API};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyMemoryView, PySequence, PyString, PyWeakrefReference};
 
-use crate::errors::OrRaise;
+use crate::errors::{OrRaise, detached};
 use crate::{dtypes, imported, intern};
 
 /// `numpy.asarray(object, dtype)`, unless that would drop a mask.
@@ -21,8 +22,18 @@ pub fn convert<'py>(
     if let Ok(array) = object.cast::<PyUntypedArray>() {
         return Ok(array.clone());
     }
+    let asarray = imported!(py, "numpy", "asarray")?;
+    // ml_dtypes may round twice on the way to bfloat16, so numbers get there by our own conversion.
+    if dtype == Some(DType::BF16)
+        && let Ok(numbers) = read(asarray.call1((object,))?.cast()?, name, ForeignMemory::Host)
+    {
+        let (rounded, target) = empty(py, numbers.shape(), DType::BF16)?;
+        let cpu = Device::cpu().or_raise()?.default_stream();
+        detached(py, || ops::assign(&cpu, &target, ops::Operand::Array(&numbers)))?;
+        return Ok(rounded);
+    }
     let dtype = dtype.map(|dtype| dtypes::to_numpy(py, dtype)).transpose()?;
-    Ok(imported!(py, "numpy", "asarray")?.call1((object, dtype))?.cast_into()?)
+    Ok(asarray.call1((object, dtype))?.cast_into()?)
 }
 
 pub fn refuse_masks(object: &Bound<'_, PyAny>, name: &str, depth: usize) -> PyResult<()> {

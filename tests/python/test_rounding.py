@@ -42,6 +42,7 @@ class TestConversions:
         x = fk.zeros(2, BFLOAT16, device=device)
         x[0], x[1] = np.int32(2**24 + 2**16 + 1), 1 + 2**-8 + 2**-40
         assert x.tolist() == [2**24 + 2**17, 1 + 2**-7]
+        assert fk.asarray([2**24 + 2**16 + 1], BFLOAT16, device=device).item() == 2**24 + 2**17
 
 
 class TestReductions:

@@ -4,7 +4,16 @@ use core::ffi::{c_char, c_int};
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memcmp(a: *const u8, b: *const u8, len: usize) -> c_int {
-    for i in 0..len {
+    // Arrays of integers are compared with this, such as two shapes. Once it is inlined, whole words
+    // of them are compared in their registers.
+    for word in 0..len / 8 {
+        // SAFETY: the caller passes `len` bytes on each side.
+        let [a, b] = [a, b].map(|side| unsafe { side.cast::<u64>().add(word).read_unaligned() });
+        if a != b {
+            return if a.to_be() < b.to_be() { -1 } else { 1 };
+        }
+    }
+    for i in len / 8 * 8..len {
         // SAFETY: the caller passes `len` bytes on each side.
         let (a, b) = unsafe { (a.add(i).read(), b.add(i).read()) };
         if a != b {
