@@ -14,7 +14,7 @@ demo: build
 test: build $(VENV)/.has-test
 	$(RUN) cargo test --release --workspace --features ndarray
 	target/release/examples/reduce
-	$(RUN) pytest
+	$(RUN) pytest --numprocesses auto --dist loadfile
 
 # The link step and the code for the GPU are not part of any ordinary Cargo build.
 lint: build $(VENV)/.has-lint

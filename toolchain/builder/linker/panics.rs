@@ -57,6 +57,7 @@ pub fn pass_tickets(module: &Module, machine: &Machine) -> Result<()> {
         callers.filter(|caller| !caller.is_declaration()).for_each(force_inlining);
         module.run_passes(c"always-inline", Some(machine))?;
     }
+    inline_rare_reports(module, machine)?;
     let place = module.add_global("ticket_address", pointer, Space::Shared, 8);
     place.define(pointer.undefined());
     for function in module.definitions() {
@@ -78,6 +79,20 @@ pub fn pass_tickets(module: &Module, machine: &Machine) -> Result<()> {
         builder.store(builder.assembly(READ_TICKET, pointer), place);
     }
     Ok(())
+}
+
+/// ptxas gives a kernel that makes a call, even one that never runs, fewer uniform registers. A
+/// stencil then loses about 4%. So where the copies stay few, the reporter is inlined too.
+fn inline_rare_reports(module: &Module, machine: &Machine) -> Result<()> {
+    const MOST_COPIES: usize = 3;
+    for kernel in module.definitions().filter(|function| function.is_kernel()) {
+        let calls: Vec<_> = kernel.calls().filter(|it| it.callee().name() == REPORTER).collect();
+        for call in calls.iter().filter(|_| calls.len() <= MOST_COPIES) {
+            call.remove_attribute(FUNCTION, "noinline");
+            call.set_attribute(FUNCTION, "alwaysinline", 0);
+        }
+    }
+    module.run_passes(c"always-inline", Some(machine))
 }
 
 /// Whether a kernel may want every byte of shared memory for itself.

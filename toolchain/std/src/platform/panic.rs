@@ -3,8 +3,8 @@
 //! A `trap` would end all CUDA work in the process, other libraries' too. So the first thread to
 //! panic reports to the host, and each one that panics simply exits.
 //!
-//! The link step inlines everything here but [`ferrokern_report_panic`]. A message that needs
-//! formatting is then dead code, and so is `core::fmt`.
+//! The link step inlines every panic up to its call of [`ferrokern_report_panic`]. A message that
+//! needs formatting is then dead code, and so is `core::fmt`.
 
 use core::panic::{Location, PanicInfo};
 use core::sync::atomic::{AtomicU32, Ordering};
@@ -50,7 +50,7 @@ pub fn panic_at<const N: usize>(location: &Location<'_>, text: &str, numbers: [u
     }
 }
 
-/// One copy of this serves a whole module. It takes few scalars, and makes no calls, so that it
+/// One copy of this serves any number of panics. It takes few scalars, and makes no calls, so that it
 /// gives a kernel no stack and needs fewer registers than a small kernel has anyway.
 ///
 /// # Safety
