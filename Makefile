@@ -6,7 +6,7 @@ VENV := .venv
 RUN := . $(VENV)/bin/activate &&
 KERNELS := cargo run --release --quiet -p ferrokern-builder --example kernels --
 
-.PHONY: demo test lint check-ptx check-install check-dependents package bench dist build
+.PHONY: demo test lint check-ptx check-install check-dependents package release-check bench dist build
 
 demo: build
 	$(RUN) python examples/demo.py
@@ -38,6 +38,10 @@ check-ptx: $(VENV)/.has-lint
 
 check-install: dist $(VENV)/.has-packaging
 	$(RUN) python .ci/check_install.py dist
+
+# Each of these builds everything again from cold, and only a change to packaging can break one.
+release-check: package dist $(VENV)/.has-packaging
+	$(RUN) python .ci/check_install.py dist --sources
 
 check-dependents:
 	$(PYTHON) .ci/check_dependents.py

@@ -1,6 +1,7 @@
 """Installs each distribution into a new environment outside the checkout, and uses it there.
 
-usage: check_install.py DIST    DIST has the wheel and the sdist. Git's is the last commit.
+usage: check_install.py DIST              the wheel in DIST
+       check_install.py DIST --sources    the sdist in DIST, and the last commit by its git URL
 """
 
 import os
@@ -77,11 +78,13 @@ def main() -> None:
     (wheel,), (sdist,) = dist.glob("*.whl"), dist.glob("*.tar.gz")
     if not re.search(r"-cp311-abi3-manylinux", wheel.name):
         sys.exit(f"{wheel.name} is not a manylinux abi3 wheel")
-    check("pip", str(wheel))
-    check("uv", str(wheel))
-    # Each of these compiles everything, so the installers share them out.
-    check("uv", str(sdist))
-    check("pip", f"git+{ROOT.as_uri()}")
+    if "--sources" in sys.argv[2:]:
+        # Each of these compiles everything, so the installers share them out.
+        check("uv", str(sdist))
+        check("pip", f"git+{ROOT.as_uri()}")
+    else:
+        check("pip", str(wheel))
+        check("uv", str(wheel))
 
 
 if __name__ == "__main__":

@@ -11,8 +11,8 @@ import ferrokern as fk
 
 pytest.register_assert_rewrite("support")
 
+from support.mock_driver import build_in, simulated  # noqa: E402
 from support.process import Child  # noqa: E402
-from support.stand_in import build_in, simulated  # noqa: E402
 
 GPU_IS_REQUIRED = os.environ.get("FERROKERN_DEVICE", "").strip().startswith("cuda")
 
@@ -38,13 +38,13 @@ def device(request):
 
 
 @pytest.fixture(scope="session")
-def stand_in(tmp_path_factory):
+def mock_driver(tmp_path_factory):
     return build_in(tmp_path_factory.mktemp("driver"))
 
 
 @pytest.fixture
-def simulate(stand_in):
-    return functools.partial(simulated, stand_in)
+def simulate(mock_driver):
+    return functools.partial(simulated, mock_driver)
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

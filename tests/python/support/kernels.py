@@ -9,7 +9,7 @@ import pytest
 
 import ferrokern as fk
 
-KERNELS = Path(__file__).parents[2] / "kernels"
+KERNELS = Path(__file__).parents[2] / "fixtures" / "kernels"
 SAXPY = KERNELS / "saxpy.rs"
 
 SHAPES = [

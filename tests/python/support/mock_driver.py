@@ -11,7 +11,7 @@ from support.driver import lines_of, searching
 
 # Two GPUs with host memory, whose kernels do nothing. A variable named after a function gives the
 # status that it fails with. As in the real driver, most calls fail without a current context.
-STAND_IN_DRIVER = r"""
+MOCK_DRIVER = r"""
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -158,6 +158,6 @@ def build_in(folder):
     if not shutil.which("cc"):
         pytest.skip("there is no C compiler for the stand-in driver")
     command = ["cc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", "libcuda.so.1"]
-    source = STAND_IN_DRIVER + mock_panics.SOURCE
+    source = MOCK_DRIVER + mock_panics.SOURCE
     subprocess.run([*command, "-xc", "-"], input=source, text=True, cwd=folder, check=True)
     return searching(folder)

@@ -105,7 +105,7 @@ class TestConstants:
         assert out[0] == 5
 
     def test_a_stored_kernel_of_format_1_has_them(self, device):
-        stored = Path(__file__).with_name("stored") / "format_1_constants.pickle"
+        stored = Path(__file__).parents[1] / "stored" / "format_1_constants.pickle"
         fill, out = pickle.loads(stored.read_bytes()).fill, np.zeros(1, np.int32)
         assert fill.ptx.startswith("// ferrokern-ptx 1\n")
         fill(out, R=4, NEGATE=True, device=device)

@@ -27,22 +27,22 @@ def test_only_a_call_that_needs_a_gpu_opens_the_driver(simulate):
 
 # 46 and 999999 are not in cust's list of statuses, and it has no name for 803.
 @pytest.mark.parametrize("status", [46, 100, 803, 999999])
-def test_a_failure_to_start_keeps_its_number(stand_in, status):
-    reason = why_cuda_is_refused(LD_LIBRARY_PATH=stand_in, cuInit=status)
+def test_a_failure_to_start_keeps_its_number(mock_driver, status):
+    reason = why_cuda_is_refused(LD_LIBRARY_PATH=mock_driver, cuInit=status)
     assert f"stand-in meaning (STAND_IN_NAME, {status})" in reason
 
 
-def test_a_status_that_the_driver_cannot_describe(stand_in):
+def test_a_status_that_the_driver_cannot_describe(mock_driver):
     silent = {"cuGetErrorName": 1, "cuGetErrorString": 1}
-    assert "803" in why_cuda_is_refused(LD_LIBRARY_PATH=stand_in, cuInit=803, **silent)
+    assert "803" in why_cuda_is_refused(LD_LIBRARY_PATH=mock_driver, cuInit=803, **silent)
 
 
-def test_a_driver_without_gpus(stand_in):
-    assert "0 GPU" in why_cuda_is_refused(LD_LIBRARY_PATH=stand_in, GPUS=0)
+def test_a_driver_without_gpus(mock_driver):
+    assert "0 GPU" in why_cuda_is_refused(LD_LIBRARY_PATH=mock_driver, GPUS=0)
 
 
-def test_a_gpu_that_is_too_old(stand_in):
-    reason = why_cuda_is_refused(LD_LIBRARY_PATH=stand_in, ARCH=61)
+def test_a_gpu_that_is_too_old(mock_driver):
+    reason = why_cuda_is_refused(LD_LIBRARY_PATH=mock_driver, ARCH=61)
     assert "sm_61" in reason
     assert "sm_75" in reason
 

@@ -2,7 +2,6 @@
 
 import math
 import random
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,10 +10,8 @@ import ferrokern as fk
 from support import run_python
 from support.compare import assert_same, assert_within, widened
 from support.dtypes import BFLOAT16, FLOATS, random_values, small_integers, special_values
-from support.kernels import refused
+from support.kernels import KERNELS, refused
 from support.rounding import doubles_around_ties, integers_around_ties
-
-KERNELS = Path(__file__).parents[1] / "kernels"
 
 every_precision = pytest.mark.parametrize("dtype", [np.dtype("f4"), np.dtype("f8")], ids=str)
 every_half = pytest.mark.parametrize("dtype", [np.dtype("f2"), BFLOAT16], ids=str)

@@ -18,7 +18,7 @@ import pytest
 import ferrokern as fk
 from support.compare import assert_same, full_name
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 
 # For each layout: the stored rows and columns, given those that are wanted, and the view of them.
 LAYOUTS = {

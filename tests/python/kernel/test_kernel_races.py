@@ -1,15 +1,14 @@
 """The mistakes that running without a GPU brings to light."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import ferrokern as fk
 from support.compare import assert_same
 from support.dtypes import FLOATS, random_values
+from support.kernels import KERNELS
 
-SOURCE = Path(__file__).parents[1] / "kernels" / "races.rs"
+SOURCE = KERNELS / "races.rs"
 
 
 @pytest.fixture(scope="module")

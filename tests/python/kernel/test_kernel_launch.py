@@ -2,14 +2,13 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import ferrokern as fk
 from support.compare import assert_same
-from support.kernels import every_shape
+from support.kernels import KERNELS, every_shape
 from support.races import SIZE, laps
 
 KIB = 1024
@@ -17,7 +16,7 @@ KIB = 1024
 
 @pytest.fixture(scope="module")
 def kernels():
-    return fk.load(Path(__file__).parents[1] / "kernels" / "launch.rs")
+    return fk.load(KERNELS / "launch.rs")
 
 
 def triple(extent):

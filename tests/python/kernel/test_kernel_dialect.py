@@ -1,7 +1,6 @@
 """Kernels written for rust-cuda's `cuda_std` load and run unchanged."""
 
 import struct
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,11 +8,12 @@ import pytest
 import ferrokern as fk
 from support.compare import assert_same
 from support.dtypes import random_values
+from support.kernels import KERNELS
 
 
 @pytest.fixture(scope="module")
 def kernels():
-    return fk.load(Path(__file__).parents[1] / "kernels" / "dialect.rs")
+    return fk.load(KERNELS / "dialect.rs")
 
 
 def test_slices_and_a_pointer_through_an_alias(kernels, device):

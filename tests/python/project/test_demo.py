@@ -9,7 +9,7 @@ import pytest
 import ferrokern as fk
 from support.bench import damage
 
-DEMO = Path(__file__).parents[2] / "examples" / "demo.py"
+DEMO = Path(__file__).parents[3] / "examples" / "demo.py"
 
 
 def test_the_demo_passes_and_names_its_device(capsys):

@@ -14,7 +14,7 @@ import pytest
 import ferrokern as fk
 from support.compare import full_name
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 LADDER = ROOT / "examples" / "ladder"
 STEPS = sorted(path.stem for path in LADDER.glob("[0-9]*.py"))
 ADDS, SUMS, PRODUCTS = STEPS[:3], STEPS[3:7], STEPS[7:]

@@ -43,7 +43,7 @@ def _same_start():
 
 @pytest.fixture(scope="module")
 def example():
-    script = Path(__file__).parents[2] / "examples" / "rms_norm.py"
+    script = Path(__file__).parents[3] / "examples" / "rms_norm.py"
     return SimpleNamespace(**runpy.run_path(str(script)))
 
 

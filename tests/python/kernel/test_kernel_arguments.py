@@ -1,7 +1,6 @@
 """What each kind of kernel parameter takes, and what it refuses."""
 
 import ctypes
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ import torch
 import ferrokern as fk
 from support.compare import assert_same, to_host
 from support.dtypes import FLOATS, INTEGERS, random_values
-from support.kernels import ramp, refused, zeros
+from support.kernels import KERNELS, ramp, refused, zeros
 from support.layouts import LAYOUTS
 from support.races import SIZE, distinct, laps
 
@@ -30,7 +29,7 @@ class Particle(ctypes.Structure):
 
 @pytest.fixture(scope="module")
 def kernels():
-    return fk.load(Path(__file__).parents[1] / "kernels" / "arguments.rs")
+    return fk.load(KERNELS / "arguments.rs")
 
 
 class TestCalls:

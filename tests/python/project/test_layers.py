@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-REPOSITORY = Path(__file__).parents[2]
+REPOSITORY = Path(__file__).parents[3]
 SCRIPT = REPOSITORY / ".ci/check_layers.py"
 
 pytestmark = pytest.mark.skipif(not SCRIPT.exists(), reason="needs a checkout of the repository")

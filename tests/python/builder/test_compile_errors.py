@@ -112,7 +112,7 @@ def message_in_a_new_process(**env):
     return run_python(code, **env).stdout
 
 
-def stand_in(folder, script, version="1.95.0"):
+def mock_driver(folder, script, version="1.95.0"):
     """Makes a toolchain whose compiler runs `script`, and returns a `PATH` with only that."""
     rustc = folder / "bin" / "rustc"
     rustc.parent.mkdir()
@@ -134,7 +134,7 @@ def test_no_toolchain_names_the_command_that_installs_it(tmp_path):
 
 
 def test_another_version_of_rust_is_not_used(tmp_path):
-    path = stand_in(tmp_path, "exit 1", version="1.80.0")
+    path = mock_driver(tmp_path, "exit 1", version="1.80.0")
     assert "rustup toolchain install 1.95.0" in message_in_a_new_process(PATH=path)
 
 
@@ -158,7 +158,7 @@ def set_up():
     ids=["segfault", "killed", "silent", "binary-output", "long-output"],
 )
 def test_a_compiler_that_crashes(script, shown, tmp_path):
-    assert shown in message_in_a_new_process(PATH=stand_in(tmp_path, script))
+    assert shown in message_in_a_new_process(PATH=mock_driver(tmp_path, script))
 
 
 def parents():
@@ -200,7 +200,7 @@ def survivors(pids, seconds=5):
 def start_endless_compile(request, set_up, tmp_path):
     """Gives Python's process, and the ids of those under it."""
     sleep = f"{shutil.which('sleep')} 600"
-    path = {} if request.param == "rustc" else {"PATH": stand_in(tmp_path, f"{sleep} & {sleep}")}
+    path = {} if request.param == "rustc" else {"PATH": mock_driver(tmp_path, f"{sleep} & {sleep}")}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
     def kill(pids):

@@ -1,7 +1,5 @@
 """`ferrokern_std::ampere` in a user's kernel, against NumPy."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -9,8 +7,9 @@ import ferrokern as fk
 from benches.peaks import arch_in_use
 from support.compare import assert_same
 from support.dtypes import random_values
+from support.kernels import KERNELS
 
-SOURCE = Path(__file__).parents[1] / "kernels" / "ampere.rs"
+SOURCE = KERNELS / "ampere.rs"
 WARP = {"grid": 1, "block": 32, "shared_bytes": 1024}
 
 LANES = np.arange(32)

@@ -43,18 +43,18 @@ class TestDoctor:
         assert report.keys() >= {"ferrokern", "driver", "GPU", "Rust", "C linker", "cache"}
         assert report["built-in"].startswith(f"ok fk.add ran on {device}")
 
-    def test_a_driver_without_gpus_is_no_fault(self, stand_in):
-        status, report = doctor(LD_LIBRARY_PATH=stand_in, cuInit=100)
+    def test_a_driver_without_gpus_is_no_fault(self, mock_driver):
+        status, report = doctor(LD_LIBRARY_PATH=mock_driver, cuInit=100)
         assert (status, report["driver"]) == (0, "ok for CUDA 11.8")
         assert re.match(r"missing none.*\n.*fix: .*CUDA_VISIBLE_DEVICES", report["GPU"])
 
-    def test_nor_is_a_toolkits_stub(self, stand_in):
-        status, report = doctor(LD_LIBRARY_PATH=stand_in, cuInit=34)
+    def test_nor_is_a_toolkits_stub(self, mock_driver):
+        status, report = doctor(LD_LIBRARY_PATH=mock_driver, cuInit=34)
         assert status == 0
         assert re.match(r"missing .*stub.*\n.*fix: .*install NVIDIA's driver", report["driver"])
 
-    def test_nor_is_an_old_gpu(self, stand_in):
-        status, report = doctor(LD_LIBRARY_PATH=stand_in, CUDA=12040, ARCH=61)
+    def test_nor_is_an_old_gpu(self, mock_driver):
+        status, report = doctor(LD_LIBRARY_PATH=mock_driver, CUDA=12040, ARCH=61)
         assert status == 0
         assert re.match(r"missing .*sm_61.*sm_75", report["GPU"])
 
@@ -82,14 +82,14 @@ class TestDoctor:
         ],
         ids=str,
     )
-    def test_a_fault_has_its_fix(self, stand_in, setting, subject, words):
-        status, report = doctor(**{"LD_LIBRARY_PATH": stand_in, "CUDA": 12040, **setting})
+    def test_a_fault_has_its_fix(self, mock_driver, setting, subject, words):
+        status, report = doctor(**{"LD_LIBRARY_PATH": mock_driver, "CUDA": 12040, **setting})
         assert status == 1
         assert report[subject].startswith("FAULT")
         assert re.search(words, report[subject])
 
-    def test_it_describes_each_gpu(self, stand_in):
-        output = ferrokern("doctor", LD_LIBRARY_PATH=stand_in, CUDA=13000).stdout
+    def test_it_describes_each_gpu(self, mock_driver):
+        output = ferrokern("doctor", LD_LIBRARY_PATH=mock_driver, CUDA=13000).stdout
         assert re.findall(r"(cuda:\d), Stand-in \(sm_90, CUDA 13.0\)", output) == [
             "cuda:0",
             "cuda:1",
