@@ -25,11 +25,11 @@ impl<'a> Binding<'a> {
         arguments: &[Argument<'a>],
         copier: &'a dyn Copier,
     ) -> Result<Self> {
-        let pairs = kernel.signature().parameters.iter().zip(arguments);
-        let bind = |(parameter, &argument)| {
-            Ok((parameter, Slot { kernel, parameter }.bind(stream, argument, copier)?))
-        };
-        let binding = Self { kernel, copier, bound: pairs.map(bind).collect::<Result<_>>()? };
+        let mut bound = Vec::with_capacity(arguments.len());
+        for (parameter, &argument) in kernel.signature().parameters.iter().zip(arguments) {
+            bound.push((parameter, Slot { kernel, parameter }.bind(stream, argument, copier)?));
+        }
+        let binding = Self { kernel, copier, bound };
         kernel.check_overlap(&binding.arrays())?;
         Ok(binding)
     }

@@ -4,6 +4,7 @@
 //! a result still depends on a launch long after that launch has ended.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use smallvec::SmallVec;
 
@@ -44,22 +45,36 @@ impl LaunchSet {
 
 /// The launches that an array, or the work on a stream, depends on.
 #[derive(Default)]
-pub struct Lineage(Mutex<LaunchSet>);
+pub struct Lineage {
+    /// Most arrays depend on no launch, and are then read without a lock.
+    has_launches: AtomicBool,
+    launches: Mutex<LaunchSet>,
+}
 
 impl Lineage {
     pub fn add(&self, channel: usize, launch: u64) {
-        lock(&self.0).add(channel, launch);
+        self.change(|launches| launches.add(channel, launch));
     }
 
-    pub fn extend(&self, launches: &LaunchSet) {
-        lock(&self.0).merge(launches);
+    pub fn extend(&self, others: &LaunchSet) {
+        self.change(|launches| launches.merge(others));
+    }
+
+    fn change(&self, action: impl FnOnce(&mut LaunchSet)) {
+        let mut launches = lock(&self.launches);
+        self.has_launches.store(true, Ordering::Release);
+        action(&mut launches);
     }
 
     pub fn add_to(&self, launches: &mut LaunchSet) {
-        launches.merge(&lock(&self.0));
+        if self.has_launches.load(Ordering::Acquire) {
+            launches.merge(&lock(&self.launches));
+        }
     }
 
     pub fn launches(&self) -> LaunchSet {
-        lock(&self.0).clone()
+        let mut launches = LaunchSet::default();
+        self.add_to(&mut launches);
+        launches
     }
 }

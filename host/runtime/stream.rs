@@ -85,6 +85,16 @@ pub(crate) struct StreamPosition {
 }
 
 impl StreamPosition {
+    /// Becomes `later`, and returns the old position if that held another handle. Staying on one
+    /// stream, as most work does, thus changes no reference count.
+    pub fn move_to(&mut self, later: &Self) -> Option<Self> {
+        if Arc::ptr_eq(&self.stream.queue, &later.stream.queue) {
+            self.tick = later.tick;
+            return None;
+        }
+        Some(std::mem::replace(self, later.clone()))
+    }
+
     /// Whether an earlier wait or query has shown that the work up to here is complete.
     pub fn is_complete(&self) -> bool {
         let queue = &self.stream.queue;

@@ -6,7 +6,7 @@ this module instead, and python/src/callbacks.rs reads each function by its name
 
 from ferrokern._arguments import convert
 from ferrokern._interrupts import choose_thread, is_between_cells, raising, show
-from ferrokern._libraries import free_caches, library_of, side_streams
+from ferrokern._libraries import free_caches, library_of
 from ferrokern._numpy import apply_function, apply_ufunc
 from ferrokern._numpy.overrides import has_own_rules, offer_operator
 from ferrokern._pickling import reduce_array
@@ -26,5 +26,4 @@ __all__ = [
     "raising",
     "reduce_array",
     "show",
-    "side_streams",
 ]

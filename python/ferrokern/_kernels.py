@@ -11,8 +11,6 @@ from typing import Any, Self
 from ferrokern import _native
 from ferrokern._pickle_format import FORMAT, check_format, restorer
 
-Extent = int | tuple[int, ...] | None
-
 
 class RustType(str):
     """An annotation that prints without quotes. That of a parameter also says what it takes."""
@@ -23,8 +21,11 @@ class RustType(str):
         return str(self)
 
 
-class Kernel:
+class Kernel(_native.Launcher):
     """A Rust kernel. Calling it checks the arguments and queues it; see `fk.load`."""
+
+    def __new__(cls, module: "Module", native: _native.Kernel) -> Self:
+        return super().__new__(cls, native)
 
     def __init__(self, module: "Module", native: _native.Kernel) -> None:
         self._module, self._native = module, native
@@ -36,19 +37,6 @@ class Kernel:
             for parameters in native.instances
         )
         self.__doc__ = f"{native.doc}\n".lstrip() + "\n".join([*declarations, *_notes(native)])
-
-    def __call__(
-        self,
-        /,
-        *arguments: Any,
-        grid: Extent = None,
-        block: Extent = None,
-        shared_bytes: int | None = None,
-        stream: _native.Stream | None = None,
-        device: str | None = None,
-        **keywords: Any,
-    ) -> None:
-        self._native.launch(arguments, keywords, grid, block, shared_bytes, stream, device)
 
     @property
     def ptx(self) -> str:
@@ -81,9 +69,8 @@ class Kernel:
 
 # The keywords of a call that belong to the launch rather than to the kernel.
 LAUNCH_OPTIONS = {
-    name: option.replace(annotation=option.empty)
-    for name, option in inspect.signature(Kernel.__call__).parameters.items()
-    if option.kind == option.KEYWORD_ONLY
+    name: inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None)
+    for name in ("grid", "block", "shared_bytes", "stream", "device")
 }
 
 

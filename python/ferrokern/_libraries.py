@@ -24,6 +24,8 @@ class Library:
     has_current_stream = False
     is_mutable = True
     lends_scratch = False
+    # DLPack's table of C functions, if the array's type offers one.
+    exchange_api: object = None
 
     def checked(self, array: Any, name: str, must_alias: bool) -> Any:
         """The object to exchange. Unless `must_alias`, that may be a copy."""
@@ -79,11 +81,16 @@ class Torch(Library):
     def __init__(self) -> None:
         self.torch = sys.modules["torch"]
         self.core = self.torch._C
+        self.forward_ad = self.torch.autograd.forward_ad
+        # `torch.cuda.current_stream` takes microseconds, so it is asked once for each handle.
+        self._current_stream = functools.lru_cache(maxsize=256)(
+            lambda ordinal, handle: self.torch.cuda.current_stream(ordinal)
+        )
         # Inside a compiled function, `torch.compile` would compile these methods too, and leave
         # out their side effects. This has it skip them and all that they call, at no cost per call.
         frames = self.core._dynamo.eval_frame
         skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
-        for function in (library_of, side_streams, free_caches, *vars(Torch).values()):
+        for function in (library_of, free_caches, *vars(Torch).values()):
             if hasattr(function, "__code__"):
                 frames.set_code_exec_strategy(function.__code__, skip)
 
@@ -105,7 +112,7 @@ class Torch(Library):
             )
         if not (array.is_cuda or array.is_cpu):
             raise TypeError(f"`{name}` is on {array.device}; only CPU and CUDA are supported")
-        if self.torch.autograd.forward_ad._current_level >= 0 and self._has_tangent(array):
+        if self.forward_ad._current_level >= 0 and self._has_tangent(array):
             raise TypeError(f"`{name}` has a forward-mode gradient, which this call would drop")
         if not self._has_memory(array):
             kind = type(array).__name__
@@ -132,7 +139,7 @@ class Torch(Library):
         )
 
     def _has_tangent(self, array: Any) -> bool:
-        return self.torch.autograd.forward_ad.unpack_dual(array).tangent is not None
+        return self.forward_ad.unpack_dual(array).tangent is not None
 
     def _has_memory(self, array: Any) -> bool:
         """False for masked, fake and other wrapping tensors, and once the storage was freed."""
@@ -149,16 +156,17 @@ class Torch(Library):
         return bool(self.torch.cuda.get_allocator_backend() == "native")
 
     def current_stream(self, array: Any, ordinal: int, is_new: bool) -> tuple[int, object, bool]:
-        stream = self.torch.cuda.current_stream(ordinal)
+        handle = self.core._cuda_getCurrentRawStream(ordinal)
+        stream = self._current_stream(ordinal, handle)
         if is_new:
-            return stream.cuda_stream, stream, True
+            return handle, stream, True
         # The tensor may have been allocated on another stream, which would reuse it too soon.
         if self._has_native_allocator:
             array.record_stream(stream)
-            return stream.cuda_stream, stream, True
+            return handle, stream, True
         # cudaMallocAsync's `record_stream` fails on memory from elsewhere, and a plugged-in
         # allocator may ignore it. A capture cannot tell when to let go, so it holds nothing.
-        return stream.cuda_stream, stream, self.torch.cuda.is_current_stream_capturing()
+        return handle, stream, self.torch.cuda.is_current_stream_capturing()
 
     def watch(self, array: Any) -> Watch:
         storage = array.untyped_storage()
@@ -238,41 +246,6 @@ class Numba(CudaArrayInterface):
         return cuda.device_array(shape, numpy_dtype(dtype), stream=like.stream)
 
 
-def side_streams(ordinal: int) -> list[tuple[int, object]] | None:
-    """The current streams of PyTorch and CuPy on that GPU, apart from the default stream.
-
-    Each handle comes with what keeps it alive, or with None if its library has only borrowed it.
-    The result is None if neither library is loaded. This runs in every call on a shared array, so
-    it takes the quickest way to each handle.
-    """
-    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-    if torch is None and cupy is None:
-        return None
-    streams: list[tuple[int, object]] = []
-    try:
-        if torch and torch.cuda._initialized:
-            handle = torch._C._cuda_getCurrentRawStream(ordinal)
-            if handle:
-                # PyTorch never destroys its own streams. An external one has its handle as its id.
-                is_external = torch._C._cuda_getCurrentStream(ordinal)[0] == handle
-                streams.append((handle, None if is_external else torch))
-        if cupy and (stream := cupy.cuda.get_current_stream(ordinal)).ptr:
-            streams.append((stream.ptr, stream if type(stream) is cupy.cuda.Stream else None))
-    except AttributeError:
-        # Another thread is still importing the library, which therefore has no work yet.
-        specs = [module.__spec__ for module in (torch, cupy) if module]
-        if not any(getattr(spec, "_initializing", False) for spec in specs):
-            raise
-    return streams
-
-
-def foreign_stream(device: str) -> int:
-    """The current stream of PyTorch or else CuPy, on the device of that name. 0 is the default."""
-    kind, _, ordinal = device.partition(":")
-    streams = side_streams(int(ordinal)) if kind == "cuda" else None
-    return streams[0][0] if streams else 0
-
-
 def free_caches(ordinal: int) -> None:
     """Has PyTorch and CuPy give back the memory that they cache on that GPU, if they are loaded."""
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
@@ -313,7 +286,9 @@ def library_of(array: object) -> Library | None:
         for ancestor in kind.__mro__:
             library = _BY_PACKAGE.get(ancestor.__module__.partition(".")[0])
             if library is not None:
-                return _by_type.setdefault(kind, library())
+                found = library()
+                found.exchange_api = getattr(kind, "__dlpack_c_exchange_api__", None)
+                return _by_type.setdefault(kind, found)
     if hasattr(array, "__dlpack__"):
         return Library()
     return CudaArrayInterface() if hasattr(array, "__cuda_array_interface__") else None

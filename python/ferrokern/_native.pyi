@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal, Self, SupportsIndex, TypeAlias, final
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+from typing_extensions import disjoint_base
 
 _Axes: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | None
 _Device: TypeAlias = str | None
@@ -60,7 +61,7 @@ class Kernel:
     def launch(
         self,
         arguments: tuple[Any, ...],
-        keywords: dict[str, Any],
+        keywords: dict[str, Any] | None,
         /,
         grid: Any = None,
         block: Any = None,
@@ -68,6 +69,21 @@ class Kernel:
         stream: Any = None,
         device: _Device = None,
         order: int = 0,
+    ) -> None: ...
+
+@disjoint_base
+class Launcher:
+    def __new__(cls, kernel: Kernel) -> Self: ...
+    def __call__(
+        self,
+        /,
+        *arguments: Any,
+        grid: int | tuple[int, ...] | None = None,
+        block: int | tuple[int, ...] | None = None,
+        shared_bytes: int | None = None,
+        stream: Stream | None = None,
+        device: str | None = None,
+        **keywords: Any,
     ) -> None: ...
 
 @final
@@ -130,7 +146,7 @@ class ReduceClosure:
 
 @final
 class Timestamp:
-    def __new__(cls, device: _Device, foreign: int) -> Self: ...
+    def __new__(cls, device: _Device) -> Self: ...
     def seconds_since(self, earlier: Timestamp) -> float: ...
 
 @final

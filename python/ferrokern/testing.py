@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ferrokern import _native
 from ferrokern._kernels import LAUNCH_OPTIONS, Kernel
-from ferrokern._libraries import foreign_stream, library_of
+from ferrokern._libraries import library_of
 
 __all__ = ["assert_race_free", "time"]
 
@@ -37,11 +37,10 @@ def time(
     device = _native.empty(0, device=device).device
     for _ in range(warmup):
         fn()
-    stream = foreign_stream(device)
-    stamps = [_native.Timestamp(device, stream)]
+    stamps = [_native.Timestamp(device)]
     for _ in range(repeat):
         fn()
-        stamps.append(_native.Timestamp(device, stream))
+        stamps.append(_native.Timestamp(device))
     _native.synchronize(device)  # The time of a kernel that panicked would mean nothing.
     return float(np.median([end.seconds_since(start) for start, end in itertools.pairwise(stamps)]))
 

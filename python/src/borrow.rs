@@ -25,7 +25,7 @@ impl<'py> Library<'py> {
         let has_streams = self.has_current_stream();
         let use_dlpack = self.flag(intern!(py, "speaks_dlpack"))?;
         let foreign = match use_dlpack {
-            true => dlpack::import(&object, name, has_streams)?,
+            true => dlpack::import(self, &object, name, has_streams)?,
             false => cuda_array_interface::import(&object, name)?,
         };
         let Foreign { address, dtype, layout, writable, device, stream, mut owner } = foreign;

@@ -28,7 +28,6 @@ callbacks! {
     array_repr,
     choose_thread,
     convert,
-    side_streams,
     free_caches,
     has_own_rules,
     is_between_cells,

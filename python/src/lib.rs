@@ -27,6 +27,7 @@ mod recording;
 mod scratch;
 mod shapes;
 mod sharing;
+mod side_streams;
 mod stream;
 mod timestamp;
 

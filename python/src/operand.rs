@@ -18,7 +18,7 @@ pub enum Kind<'py> {
     Number(Scalar),
     /// A NumPy array or scalar, a list or a tuple.
     NumPy,
-    Ours(DynArray),
+    Ours(Bound<'py, Array>),
     Foreign(Library<'py>),
     /// Anything else. NumPy may still make an array of it.
     Unknown,
@@ -27,9 +27,12 @@ pub enum Kind<'py> {
 impl<'py> Kind<'py> {
     pub fn of(object: &Bound<'py, PyAny>) -> PyResult<Self> {
         if let Ok(array) = object.cast::<Array>() {
-            return Ok(Self::Ours(array.get().0.clone()));
+            return Ok(Self::Ours(array.clone()));
         }
-        // NumPy's scalars come before Python's, because `numpy.float64` is a `float` too.
+        if let Ok(number) = object.cast_exact::<PyFloat>() {
+            return Ok(Self::Number(Scalar::Float(number.value())));
+        }
+        // NumPy's scalars come before other subclasses, because `numpy.float64` is a `float` too.
         let is_numpy = object.is_instance_of::<PyUntypedArray>()
             || object.is_instance_of::<PyList>()
             || object.is_instance_of::<PyTuple>()
@@ -59,11 +62,13 @@ pub struct Operand<'py> {
     pub name: &'static str,
     /// Whose array it is, unless it counts as NumPy's or is ours.
     pub library: Option<Library<'py>>,
-    pub value: Value,
+    pub value: Value<'py>,
 }
 
-pub enum Value {
+pub enum Value<'py> {
     Number(Scalar),
+    /// An `fk.Array` is read where it is, which is cheaper than a clone.
+    Ours(Bound<'py, Array>),
     Array(DynArray),
 }
 
@@ -109,7 +114,7 @@ impl Reading {
     ) -> PyResult<Operand<'py>> {
         let (library, value) = match kind {
             Kind::Number(number) if self.keeps_numbers => (None, Value::Number(number)),
-            Kind::Ours(array) => (None, Value::Array(array)),
+            Kind::Ours(array) => (None, Value::Ours(array)),
             Kind::Foreign(library) => {
                 let array = library.borrow(object, name, self.purpose, self.has_device)?;
                 (Some(library), Value::Array(array))
@@ -133,6 +138,7 @@ impl<'py> Operand<'py> {
     pub fn get(&self) -> ops::Operand<'_> {
         match &self.value {
             Value::Number(number) => ops::Operand::Scalar(*number),
+            Value::Ours(array) => ops::Operand::Array(&array.get().0),
             Value::Array(array) => ops::Operand::Array(array),
         }
     }

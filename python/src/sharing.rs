@@ -7,14 +7,14 @@
 use std::collections::HashMap;
 
 use ferrokern::untyped::{DType, DynArray};
-use ferrokern::{DeviceKind, Error, Stream};
+use ferrokern::{Error, Stream};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyList;
 
 use crate::errors::{OrRaise, detached};
 use crate::libraries::Library;
-use crate::{callback, stream};
+use crate::side_streams::{self, Current};
+use crate::stream;
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -135,31 +135,16 @@ pub fn copy(py: Python<'_>, stream: &Stream, array: &DynArray, dtype: DType) -> 
     run(py, &reader, [Use::read(array)], || array.copy_to(stream, dtype))
 }
 
-/// A stream on which PyTorch or CuPy would now queue its work.
-struct Current {
-    stream: Stream,
-    /// Whether it is sure to stay alive after this call.
-    is_kept: bool,
-}
-
-/// Their current streams on the device of `ours`. The default stream counts only if neither library
-/// is on another, and `ours` is not the default one itself.
+/// The current streams of PyTorch and CuPy on the device of `ours`. The default stream counts only if
+/// neither library is on another, and `ours` is not the default one itself.
 fn current_streams(py: Python<'_>, ours: &Stream) -> PyResult<Vec<Current>> {
     let device = ours.device();
-    let DeviceKind::Cuda(ordinal) = device.kind() else { return Ok(Vec::new()) };
-    let found = callback!(py, side_streams)?.call1((ordinal,))?;
-    let Ok(found) = found.cast::<PyList>() else { return Ok(Vec::new()) };
-    if found.is_empty() && ours.handle() != 0 {
-        return Ok(vec![Current { stream: device.default_stream(), is_kept: true }]);
-    }
-    let borrow = |pair: Object<'_>| {
-        let (handle, keeper): (usize, Option<Py<PyAny>>) = pair.extract()?;
-        let is_kept = keeper.is_some();
-        // SAFETY: it is a library's current stream on this device, which lives at least for this
-        // call. Callers keep it for longer only where `keeper` keeps it alive.
-        Ok(Current { stream: unsafe { Stream::borrowed(device, handle, keeper) }, is_kept })
-    };
-    found.iter().map(borrow).collect()
+    Ok(match side_streams::on(py, device)? {
+        Some(found) if found.is_empty() && ours.handle() != 0 => {
+            vec![Current { stream: device.default_stream(), is_kept: true }]
+        }
+        found => found.unwrap_or_default(),
+    })
 }
 
 /// Prepares `array` for a consumer that uses it on the stream `consumer`. Without one, this waits

@@ -1,11 +1,10 @@
 //! The device's clock, for `fk.testing.time`.
 
-use ferrokern::Stream;
 use pyo3::prelude::*;
 
 use crate::devices::{self, DeviceArgument};
 use crate::errors::detached;
-use crate::stream;
+use crate::{side_streams, stream};
 
 /// The time at which a stream has done the work that it has now.
 #[pyclass(module = "ferrokern._native", frozen)]
@@ -13,12 +12,11 @@ pub struct Timestamp(ferrokern::Timestamp);
 
 #[pymethods]
 impl Timestamp {
-    /// `foreign` is the handle of another library's stream, to use in place of our current one.
+    /// If PyTorch or else CuPy is on a side stream, that is used in place of our current one.
     #[new]
-    fn new(py: Python<'_>, device: DeviceArgument<'_, '_>, foreign: usize) -> PyResult<Self> {
+    fn new(py: Python<'_>, device: DeviceArgument<'_, '_>) -> PyResult<Self> {
         let device = devices::parse_or_default(py, device)?;
-        // SAFETY: it is that library's current stream, and is used only during this call.
-        let theirs = (foreign != 0).then(|| unsafe { Stream::borrowed(device, foreign, ()) });
+        let theirs = side_streams::on(py, device)?.into_iter().flatten().next().map(|it| it.stream);
         let stream = theirs.map_or_else(|| stream::current(device), stream::or_recorder);
         detached(py, || stream.timestamp()).map(Self)
     }

@@ -1,6 +1,6 @@
 //! The PTX of the built-in kernels.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{PoisonError, RwLock};
 
 use ferrokern_std::entry::Instance;
@@ -14,7 +14,7 @@ static PTX: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
 /// The kernels that one GPU has loaded, by the address of their [`Instance`]. Each is a module of
 /// its own, so a first call has the driver compile only what it needs.
 #[derive(Default)]
-pub struct Loaded(RwLock<HashMap<usize, Function>>);
+pub struct Loaded(RwLock<BTreeMap<usize, Function>>);
 
 impl Loaded {
     pub fn of(device: Device) -> &'static Self {

@@ -10,7 +10,7 @@ use once_cell::race::OnceBox;
 use super::cpu_library::CpuLibrary;
 use super::{Entry, ptx, stack, ticket};
 use crate::base::fork::ForkSafeMutex;
-use crate::base::{Device, Error, Result};
+use crate::base::{Device, Error, PerDevice, Result};
 use crate::driver::Resources;
 use crate::runtime::panics::TrackedKernel;
 
@@ -47,7 +47,7 @@ pub struct Program {
     pub origin: Origin,
     target: Arch,
     prints: bool,
-    on_gpus: ForkSafeMutex<Vec<(Device, &'static OnGpu)>>,
+    on_gpus: PerDevice<OnGpu>,
     /// Without checks, and with them.
     pub(super) on_cpu: [OnceBox<CpuLibrary>; 2],
 }
@@ -86,16 +86,14 @@ impl Program {
             .iter()
             .try_for_each(|signature| check_against(&code, signature))
             .map_err(refuse)?;
-        let (prints, on_gpus, on_cpu) =
-            (code.contains("vprintf"), Default::default(), Default::default());
         let program = &*Box::leak(Box::new(Self {
             ptx,
             signatures,
             origin,
             target,
-            prints,
-            on_gpus,
-            on_cpu,
+            prints: code.contains("vprintf"),
+            on_gpus: PerDevice::new(),
+            on_cpu: Default::default(),
         }));
         ALL.with(|all| all.push(program));
         Ok(program)
@@ -105,20 +103,12 @@ impl Program {
         (0..self.signatures.len()).map(move |index| UserKernel { program: self, index })
     }
 
-    pub(super) fn on_gpu(&self, device: Device) -> Result<&'static OnGpu> {
-        let find = |all: &mut Vec<(Device, &'static OnGpu)>| {
-            all.iter().find(|known| known.0 == device).map(|known| known.1)
-        };
-        if let Some(known) = self.on_gpus.with(find) {
+    pub(super) fn on_gpu(&self, device: Device) -> Result<&OnGpu> {
+        if let Some(known) = self.on_gpus.get(device) {
             return Ok(known);
         }
         let _loading = device.gpu().expect("only a GPU loads PTX").lock_for_loading()?;
-        if let Some(known) = self.on_gpus.with(find) {
-            return Ok(known);
-        }
-        let loaded = &*Box::leak(Box::new(self.load(device)?));
-        self.on_gpus.with(|all| all.push((device, loaded)));
-        Ok(loaded)
+        self.on_gpus.get_or_try_init(device, || self.load(device))
     }
 
     fn load(&self, device: Device) -> Result<OnGpu> {

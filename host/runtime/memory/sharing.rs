@@ -19,6 +19,8 @@ pub struct Sharing {
     /// The stream that it was last exported for. Our work waits for that stream, and that stream
     /// for our work.
     consumer: Mutex<Option<Stream>>,
+    /// Whether there is a consumer, so that work on other memory need not lock it.
+    has_consumer: AtomicBool,
     graphs: Mutex<CapturedGraphs>,
 }
 
@@ -32,7 +34,7 @@ impl Sharing {
     }
 
     pub fn consumer(&self) -> Option<Stream> {
-        self.is_shared().then(|| lock(&self.consumer).clone()).flatten()
+        self.has_consumer.load(Ordering::Acquire).then(|| lock(&self.consumer).clone()).flatten()
     }
 
     /// The consumer's stream, if work on `stream` has to be ordered with it.
@@ -48,6 +50,7 @@ impl Sharing {
         self.consumer_beside(stream).map_or(Ok(()), |earlier| stream.order_after(&earlier))?;
         // Dropping another library's stream must not happen under the lock.
         let earlier = lock(&self.consumer).replace(stream.without_allocator());
+        self.has_consumer.store(true, Ordering::Release);
         drop(earlier);
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! The allocation behind an array and all of its views.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 
 use super::deferred::{DeferredDrops, Owner};
 use super::pool::{Block, Pool};
@@ -135,7 +135,7 @@ impl Storage {
 /// Dropping never waits, and makes no driver call that could invalidate a stream capture.
 impl Drop for Storage {
     fn drop(&mut self) {
-        let usage = std::mem::take(&mut *lock(&self.usage));
+        let usage = std::mem::take(self.usage.get_mut().unwrap_or_else(PoisonError::into_inner));
         match std::mem::replace(&mut self.origin, Origin::Empty) {
             Origin::Pool(block) => {
                 let pool = Pool::of(self.device);

@@ -49,15 +49,19 @@ impl Usage {
     /// supersedes.
     pub fn record(&mut self, position: &StreamPosition, access: Access) -> Self {
         if access == Access::Write {
-            return std::mem::replace(
-                self,
-                Self { write: Some(position.clone()), reads: SmallVec::new() },
-            );
+            let write = match &mut self.write {
+                Some(write) => write.move_to(position),
+                None => self.write.replace(position.clone()),
+            };
+            return Self { write, reads: std::mem::take(&mut self.reads) };
         }
         if let [only] = &mut self.reads[..]
             && only.stream == position.stream
         {
-            return Self { write: None, reads: [std::mem::replace(only, position.clone())].into() };
+            return Self {
+                write: None,
+                reads: only.move_to(position).map_or_else(SmallVec::new, |old| [old].into()),
+            };
         }
         // Unless the driver is asked, every short-lived stream that ever read stays listed.
         let crowded = self.reads.len() >= 16;

@@ -16,6 +16,7 @@ mod inbox;
 mod monitor;
 mod waits;
 
+use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use channel::{Channel, Purpose};
@@ -92,7 +93,8 @@ impl PanicTracker {
             channel.begin(stream, (is_exposed && monitor::start()).then_some(ticket.launch));
         })?;
         let outcome = submit(reservation.ticket);
-        reservation.end(stream, writes);
+        // One lock serves both to end the launch and to release the channel.
+        ManuallyDrop::new(reservation).end(stream, writes, Channel::release);
         outcome
     }
 
@@ -171,14 +173,24 @@ impl Reservation {
         let exposed = (is_exposed && monitor::start()).then_some(self.ticket.launch);
         self.with_channel(|channel| channel.begin(stream, exposed));
         let outcome = submit();
-        self.end(stream, writes);
+        self.end(stream, writes, |_| ());
         outcome
     }
 
-    fn end<'a>(&self, stream: &Stream, writes: impl Iterator<Item = &'a Storage>) {
+    /// Notes that the launch has been queued, and calls `then` under the same lock.
+    fn end<'a>(
+        &self,
+        stream: &Stream,
+        writes: impl Iterator<Item = &'a Storage>,
+        then: impl FnOnce(&mut Channel),
+    ) {
         let position = stream.position();
         // The old position is dropped outside the lock, because that can destroy its stream.
-        let _old = self.with_channel(|channel| channel.last.replace(position));
+        let _old = self.with_channel(|channel| {
+            let old = channel.last.replace(position);
+            then(channel);
+            old
+        });
         writes.for_each(|storage| storage.lineage.add(self.channel, self.ticket.launch));
     }
 

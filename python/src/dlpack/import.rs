@@ -12,7 +12,7 @@ use pyo3::types::{PyCapsule, PyDict};
 
 use super::*;
 use crate::errors::{OrRaise, detached};
-use crate::libraries::Foreign;
+use crate::libraries::{Foreign, Library};
 use crate::{devices, dtypes, intern, stream};
 
 /// The start of the table of C functions that a library may offer instead of `__dlpack__`.
@@ -25,9 +25,14 @@ struct ExchangeApi {
 }
 
 /// If the caller `orders_itself`, with the library's current stream, the library is not asked to.
-pub fn import(object: &Bound<'_, PyAny>, name: &str, orders_itself: bool) -> PyResult<Foreign> {
+pub fn import(
+    library: &Library<'_>,
+    object: &Bound<'_, PyAny>,
+    name: &str,
+    orders_itself: bool,
+) -> PyResult<Foreign> {
     let py = object.py();
-    if orders_itself && let Some(tensor) = through_exchange_api(object)? {
+    if orders_itself && let Some(tensor) = through_exchange_api(library, object)? {
         return from_versioned(py, tensor, name, None);
     }
     let (device_type, device_id): (i32, i32) =
@@ -72,12 +77,15 @@ pub fn import(object: &Bound<'_, PyAny>, name: &str, orders_itself: bool) -> PyR
     })
 }
 
-fn through_exchange_api(object: &Bound<'_, PyAny>) -> PyResult<Option<Owned<Versioned>>> {
+fn through_exchange_api(
+    library: &Library<'_>,
+    object: &Bound<'_, PyAny>,
+) -> PyResult<Option<Owned<Versioned>>> {
     let py = object.py();
-    let Some(capsule) = object.get_type().getattr_opt(intern!(py, "__dlpack_c_exchange_api__"))?
-    else {
+    let capsule = library.0.getattr(intern!(py, "exchange_api"))?;
+    if capsule.is_none() {
         return Ok(None);
-    };
+    }
     let table = capsule.cast::<PyCapsule>()?.pointer_checked(Some(c"dlpack_exchange_api"))?;
     let table = table.cast::<ExchangeApi>().as_ptr();
     let mut tensor = null_mut();

@@ -108,13 +108,14 @@ pub fn read<'py>(
     device: Option<Device>,
 ) -> PyResult<(Kernel, Vec<Given<'py>>)> {
     let (py, instances) = (arguments.py(), function.instances());
-    let pairs = arguments.iter().zip(&function.signature().parameters);
+    let pairs = arguments.iter_borrowed().zip(&function.signature().parameters);
     // What does not depend on the instance is read once: an exchange with another library is slow.
-    let direct = pairs.enumerate().map(|(position, (object, parameter))| {
+    let mut direct = Vec::with_capacity(pairs.len());
+    for (position, (object, parameter)) in pairs.enumerate() {
         let has_fields = |it: &Kernel| it.signature().parameters[position].layout.is_some();
-        read_directly(&object, parameter, instances.iter().any(has_fields), device)
-    });
-    let direct = direct.collect::<PyResult<_>>().map_err(|error| about(py, instances[0], error))?;
+        let given = read_directly(&object, parameter, instances.iter().any(has_fields), device);
+        direct.push(given.map_err(|error| about(py, instances[0], error))?);
+    }
 
     let call = Arguments { objects: arguments, direct, device };
     let (instance, converted) = function.choose(choices, &call)?;
@@ -196,8 +197,9 @@ fn operand<'py>(
         purpose: if is_written { Purpose::Output } else { Purpose::Input },
         ..Reading::input(device).or_number()
     };
+    let in_numpy = if matches!(kind, Kind::NumPy) { object.cast().ok() } else { None };
     let operand = reading.read_as(kind, object, &parameter.name)?;
-    let Some(swapped) = object.cast().ok().filter(|array| numpy_arrays::is_swapped(array)) else {
+    let Some(swapped) = in_numpy.filter(|array| numpy_arrays::is_swapped(array)) else {
         return Ok(Given::Operand { operand, is_written, swapped: None });
     };
     let dtype = operand.array().dtype();

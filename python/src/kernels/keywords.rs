@@ -16,17 +16,17 @@ const LAUNCH_OPTIONS: [&str; 5] = ["grid", "block", "shared_bytes", "stream", "d
 pub fn read<'py>(
     function: &Function,
     arguments: &Bound<'py, PyTuple>,
-    keywords: &Bound<'py, PyDict>,
+    keywords: Option<&Bound<'py, PyDict>>,
 ) -> PyResult<(Bound<'py, PyTuple>, Vec<Choice>)> {
     let parameters = &function.signature().parameters;
-    if keywords.is_empty() && arguments.len() == parameters.len() {
+    if keywords.is_none() && arguments.len() == parameters.len() {
         return Ok((arguments.clone(), Vec::new()));
     }
     if arguments.len() > parameters.len() {
         function.instances()[0].check_count(arguments.len()).or_raise()?;
     }
     let (mut named, mut choices) = (vec![None; parameters.len() - arguments.len()], Vec::new());
-    for (name, value) in keywords {
+    for (name, value) in keywords.into_iter().flatten() {
         let name = name.cast::<PyString>()?.to_cow()?;
         let Some(position) = parameters.iter().position(|parameter| parameter.name == name) else {
             let shown = || format!("{value:?}");

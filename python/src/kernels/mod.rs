@@ -141,7 +141,7 @@ impl Kernel {
     fn launch<'py>(
         &self,
         arguments: &Bound<'py, PyTuple>,
-        keywords: &Bound<'py, PyDict>,
+        keywords: Option<&Bound<'py, PyDict>>,
         grid: Option<&Object<'py>>,
         block: Option<&Object<'py>>,
         shared_bytes: Option<&Object<'py>>,
@@ -239,6 +239,33 @@ impl Kernel {
     }
 }
 
+/// The base class of `fk.Kernel`, which makes it callable without a Python frame.
+#[pyclass(module = "ferrokern._native", frozen, subclass)]
+struct Launcher(Py<Kernel>);
+
+#[pymethods]
+impl Launcher {
+    #[new]
+    fn new(kernel: Py<Kernel>) -> Self {
+        Self(kernel)
+    }
+
+    #[pyo3(signature = (*arguments, grid=None, block=None, shared_bytes=None, stream=None, device=None, **keywords))]
+    #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
+    fn __call__<'py>(
+        &self,
+        arguments: &Bound<'py, PyTuple>,
+        grid: Option<&Object<'py>>,
+        block: Option<&Object<'py>>,
+        shared_bytes: Option<&Object<'py>>,
+        stream: Option<&Object<'py>>,
+        device: DeviceArgument<'_, 'py>,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<()> {
+        self.0.get().launch(arguments, keywords, grid, block, shared_bytes, stream, device, 0)
+    }
+}
+
 /// Writes the sources of the device library to a folder.
 #[pyfunction]
 fn write_device_library(folder: PathBuf) -> PyResult<()> {
@@ -251,5 +278,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Module>()?;
     module.add_class::<field::Field>()?;
     module.add_class::<Parameter>()?;
+    module.add_class::<Launcher>()?;
     module.add_class::<Kernel>()
 }

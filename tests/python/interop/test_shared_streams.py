@@ -268,6 +268,20 @@ class TestWithAMockDriver:
         )
         assert lines == ["0 0 0", "0 2 2", "0 0 2"]
 
+    def test_a_library_that_is_still_being_imported_is_asked_again_later(self, beside_cupy):
+        lines = beside_cupy(
+            """
+            cuda, current.ptr = vars(cupy).pop("cuda"), 77
+            cupy.__spec__ = types.SimpleNamespace(_initializing=True)
+            x = fk.empty(3)
+            x.__dlpack__()
+            print(waits_of(lambda: x + 1))
+            cupy.cuda = cuda
+            print(waits_of(lambda: x + 1))
+            """
+        )
+        assert lines == ["0", "2"]
+
     def test_a_stream_that_may_be_destroyed_is_not_remembered(self, beside_cupy):
         code = "x = fk.empty(3); x.__dlpack__(stream=77); print(waits_of(lambda: x + 1))"
         assert beside_cupy(code) == ["0"]
