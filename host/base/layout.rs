@@ -111,13 +111,15 @@ impl Layout {
 
     /// Whether two elements could share a byte.
     pub fn may_overlap_itself(&self) -> bool {
+        if self.is_contiguous() {
+            return false;
+        }
         let mut span = self.item_size as isize;
-        !self.is_empty()
-            && self.fastest_first().into_iter().any(|(len, stride)| {
-                let overlaps = stride < span;
-                span += stride * (len as isize - 1);
-                overlaps
-            })
+        self.fastest_first().into_iter().any(|(len, stride)| {
+            let overlaps = stride < span;
+            span += stride * (len as isize - 1);
+            overlaps
+        })
     }
 
     /// The range of byte offsets that the elements occupy, relative to the first element.

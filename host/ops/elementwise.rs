@@ -98,6 +98,8 @@ impl<'code, const N: usize> Elementwise<'code, N> {
         for operand in operands {
             match operand {
                 Operand::Scalar(scalar) => common = promote_scalar(common, scalar),
+                Operand::Array(array) if shape.is_empty() => shape.extend_from_slice(array.shape()),
+                Operand::Array(array) if shape[..] == *array.shape() => {}
                 Operand::Array(array) => {
                     shape = shape::broadcast(&shape, array.shape())
                         .ok_or_else(|| self.mismatch(operands))?;

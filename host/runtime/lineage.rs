@@ -4,7 +4,7 @@
 //! a result still depends on a launch long after that launch has ended.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use smallvec::SmallVec;
 
@@ -46,9 +46,26 @@ impl LaunchSet {
 /// The launches that an array, or the work on a stream, depends on.
 #[derive(Default)]
 pub struct Lineage {
-    /// Most arrays depend on no launch, and are then read without a lock.
-    has_launches: AtomicBool,
     launches: Mutex<LaunchSet>,
+    /// A copy of the set that is read without the lock, since most sets have at most one entry. It is
+    /// zero for the empty set, `launch << CHANNEL_BITS | channel` for one entry, or else `TOO_LARGE`.
+    /// Launch numbers start at one.
+    packed: AtomicU64,
+}
+
+const CHANNEL_BITS: u32 = 16;
+const TOO_LARGE: u64 = u64::MAX;
+
+fn pack(launches: &LaunchSet) -> u64 {
+    match launches.0[..] {
+        [] => 0,
+        [(channel, launch)]
+            if channel < 1 << CHANNEL_BITS && launch < TOO_LARGE >> CHANNEL_BITS =>
+        {
+            launch << CHANNEL_BITS | channel as u64
+        }
+        _ => TOO_LARGE,
+    }
 }
 
 impl Lineage {
@@ -57,18 +74,23 @@ impl Lineage {
     }
 
     pub fn extend(&self, others: &LaunchSet) {
-        self.change(|launches| launches.merge(others));
+        let packed = pack(others);
+        if packed == TOO_LARGE || packed != self.packed.load(Ordering::Acquire) {
+            self.change(|launches| launches.merge(others));
+        }
     }
 
     fn change(&self, action: impl FnOnce(&mut LaunchSet)) {
         let mut launches = lock(&self.launches);
-        self.has_launches.store(true, Ordering::Release);
         action(&mut launches);
+        self.packed.store(pack(&launches), Ordering::Release);
     }
 
     pub fn add_to(&self, launches: &mut LaunchSet) {
-        if self.has_launches.load(Ordering::Acquire) {
-            launches.merge(&lock(&self.launches));
+        match self.packed.load(Ordering::Acquire) {
+            0 => {}
+            TOO_LARGE => launches.merge(&lock(&self.launches)),
+            one => launches.add((one % (1 << CHANNEL_BITS)) as usize, one >> CHANNEL_BITS),
         }
     }
 
@@ -76,5 +98,22 @@ impl Lineage {
         let mut launches = LaunchSet::default();
         self.add_to(&mut launches);
         launches
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Lineage;
+
+    #[test]
+    fn entries_read_back_whether_or_not_they_can_be_packed() {
+        let cases: [&[(usize, u64)]; 6] =
+            [&[], &[(0, 1)], &[(65535, 7)], &[(65536, 7)], &[(3, 1 << 48)], &[(1, 5), (2, 4)]];
+        for entries in cases {
+            let (lineage, heir) = (Lineage::default(), Lineage::default());
+            entries.iter().for_each(|&(channel, launch)| lineage.add(channel, launch));
+            heir.extend(&lineage.launches());
+            assert_eq!(heir.launches().iter().collect::<Vec<_>>(), entries);
+        }
     }
 }

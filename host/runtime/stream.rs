@@ -3,7 +3,7 @@
 //! Waits that also release memory are in `memory`, and those that report a panic in `ordering`.
 
 use std::any::Any;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use super::lineage::Lineage;
@@ -291,6 +291,31 @@ impl Drop for Queue {
             // could use it is gone.
             unsafe { raw.destroy() }
         }
+    }
+}
+
+/// Remembers which stream a locked value holds, so that it can be recognised without the lock.
+///
+/// It compares addresses, so it must be set under that lock and before the earlier stream is dropped.
+/// Two wrappers of one `CUstream` differ, which only sends their caller to the lock.
+#[derive(Default)]
+pub(crate) struct StreamHint(AtomicUsize);
+
+impl StreamHint {
+    pub fn set(&self, stream: Option<&Stream>) {
+        self.0.store(stream.map_or(0, Self::address), Ordering::Release);
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.0.load(Ordering::Acquire) != 0
+    }
+
+    pub fn is(&self, stream: &Stream) -> bool {
+        self.0.load(Ordering::Acquire) == Self::address(stream)
+    }
+
+    fn address(stream: &Stream) -> usize {
+        Arc::as_ptr(&stream.queue).addr()
     }
 }
 

@@ -85,11 +85,13 @@ impl Graph {
             .map(|(array, is_written)| Use { is_written: *is_written, ..Use::read(array) });
         let (stream, mut batch) = (stream::current(graph.device()), 1);
         while left > 0 {
-            let (start, count) = (Instant::now(), left.min(batch));
+            let count = left.min(batch);
+            // Only a batch that another follows is timed.
+            let start = (count < left).then(Instant::now);
             sharing::run(py, &stream, uses.clone(), || graph.replay_unguarded(&stream, count))?;
             py.check_signals()?;
-            (left, batch) =
-                (left - count, if start.elapsed() < POLL_INTERVAL { 2 * count } else { count });
+            let was_quick = start.is_some_and(|start| start.elapsed() < POLL_INTERVAL);
+            (left, batch) = (left - count, if was_quick { 2 * count } else { count });
         }
         Ok(())
     }

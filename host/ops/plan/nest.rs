@@ -66,7 +66,12 @@ impl<const N: usize> Nest<N> {
             let inputs = inputs.map(|input| input.map_or(0, |input| stride(input, axis)));
             Loop { len, strides: Offsets { output: output as i64, inputs } }
         });
-        Self::by_stride(loops, |strides| strides.output)
+        // One loop needs no sorting.
+        if rank == 1 {
+            Self::in_order(loops)
+        } else {
+            Self::by_stride(loops, |strides| strides.output)
+        }
     }
 
     pub fn loops(&self) -> &[Loop<N>] {

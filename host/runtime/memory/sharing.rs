@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use crate::base::fork::lock;
 use crate::base::{Error, Result};
-use crate::runtime::stream::Stream;
+use crate::runtime::stream::{Stream, StreamHint};
 
 /// One weak reference for each captured CUDA graph. It is alive for as long as the graph may be
 /// replayed.
@@ -19,8 +19,7 @@ pub struct Sharing {
     /// The stream that it was last exported for. Our work waits for that stream, and that stream
     /// for our work.
     consumer: Mutex<Option<Stream>>,
-    /// Whether there is a consumer, so that work on other memory need not lock it.
-    has_consumer: AtomicBool,
+    consumer_hint: StreamHint,
     graphs: Mutex<CapturedGraphs>,
 }
 
@@ -34,11 +33,14 @@ impl Sharing {
     }
 
     pub fn consumer(&self) -> Option<Stream> {
-        self.has_consumer.load(Ordering::Acquire).then(|| lock(&self.consumer).clone()).flatten()
+        self.consumer_hint.is_set().then(|| lock(&self.consumer).clone()).flatten()
     }
 
     /// The consumer's stream, if work on `stream` has to be ordered with it.
     pub fn consumer_beside(&self, stream: &Stream) -> Option<Stream> {
+        if self.consumer_hint.is(stream) {
+            return None;
+        }
         // A CUDA graph cannot depend on work outside it, nor the reverse.
         self.consumer()
             .filter(|other| other != stream && other.is_captured() == stream.is_captured())
@@ -47,10 +49,16 @@ impl Sharing {
     /// Sets the consumer. It is made to wait for the previous one, so that only one has to be
     /// remembered.
     pub fn set_consumer(&self, stream: &Stream) -> Result<()> {
+        if self.consumer_hint.is(stream) {
+            return Ok(());
+        }
         self.consumer_beside(stream).map_or(Ok(()), |earlier| stream.order_after(&earlier))?;
         // Dropping another library's stream must not happen under the lock.
-        let earlier = lock(&self.consumer).replace(stream.without_allocator());
-        self.has_consumer.store(true, Ordering::Release);
+        let earlier = {
+            let mut consumer = lock(&self.consumer);
+            self.consumer_hint.set(Some(stream));
+            consumer.replace(stream.without_allocator())
+        };
         drop(earlier);
         Ok(())
     }

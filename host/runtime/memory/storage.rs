@@ -9,13 +9,15 @@ use super::usage::{Access, Streams, Usage};
 use crate::base::fork::lock;
 use crate::base::{Device, Result};
 use crate::runtime::lineage::Lineage;
-use crate::runtime::stream::{Stream, StreamPosition};
+use crate::runtime::stream::{Stream, StreamHint, StreamPosition};
 
 /// The bytes behind an array and all of its views.
 pub struct Storage {
     pub device: Device,
     origin: Origin,
     usage: Mutex<Usage>,
+    /// The only stream in `usage`. More work on that stream has nothing to wait for.
+    only_stream: StreamHint,
     pub sharing: Sharing,
     pub lineage: Lineage,
 }
@@ -61,8 +63,8 @@ impl Storage {
     }
 
     pub fn new(device: Device, origin: Origin) -> Self {
-        let (usage, sharing, lineage) = Default::default();
-        Self { device, origin, usage, sharing, lineage }
+        let (usage, only_stream, sharing, lineage) = Default::default();
+        Self { device, origin, usage, only_stream, sharing, lineage }
     }
 
     pub fn is_borrowed(&self) -> bool {
@@ -108,22 +110,30 @@ impl Storage {
     /// The streams that an access from `stream` must wait for. With no `stream`, the access is from
     /// the host.
     pub fn blockers(&self, stream: Option<&Stream>, access: Access) -> Streams {
-        let mut streams = match self.device.gpu() {
-            Some(_) => lock(&self.usage).blockers(stream, access),
-            None => Streams::new(),
+        let is_alone = stream.is_some_and(|stream| self.only_stream.is(stream));
+        let mut streams = match is_alone || self.device.gpu().is_none() {
+            true => Streams::new(),
+            false => lock(&self.usage).blockers(stream, access),
         };
         if let Some(producer) = self.producer().filter(|&producer| Some(producer) != stream) {
             streams.push(producer.clone());
         }
         let consumer = stream.and_then(|stream| self.consumer_beside(stream));
-        streams.extend(consumer.filter(|consumer| !streams.contains(consumer)));
+        if let Some(consumer) = consumer.filter(|consumer| !streams.contains(consumer)) {
+            streams.push(consumer);
+        }
         streams
     }
 
     /// Notes an access that was just queued, and orders the other libraries' streams after it.
     pub fn record(&self, position: &StreamPosition, access: Access) -> Result<()> {
         // Dropping a position can drop another library's stream, which must not happen under a lock.
-        let superseded = lock(&self.usage).record(position, access);
+        let superseded = {
+            let mut usage = lock(&self.usage);
+            let superseded = usage.record(position, access);
+            self.only_stream.set(usage.only_stream());
+            superseded
+        };
         drop(superseded);
         if let Some(consumer) = self.consumer_beside(&position.stream) {
             consumer.order_after(&position.stream)?;

@@ -29,6 +29,15 @@ impl Usage {
         self.write.iter().chain(&self.reads).filter(|position| !position.is_complete())
     }
 
+    /// The stream of all its accesses, if there is exactly one.
+    pub fn only_stream(&self) -> Option<&Stream> {
+        match (&self.write, &self.reads[..]) {
+            (Some(only), []) | (None, [only]) => Some(&only.stream),
+            (Some(write), [read]) if write.stream == read.stream => Some(&read.stream),
+            _ => None,
+        }
+    }
+
     /// The streams that a new access must wait for. It comes from `stream`, or from the host if
     /// that is `None`.
     pub fn blockers(&self, stream: Option<&Stream>, access: Access) -> Streams {

@@ -59,7 +59,9 @@ impl Inbox {
     /// Makes a GPU thread that panics in this launch, or in an earlier one, wait for
     /// [`answer`](Self::answer).
     pub fn hold_until_answered(&self, launch: u64) {
-        self.0.wait_until.fetch_max(launch, Ordering::SeqCst);
+        if launch > self.held_until() {
+            self.0.wait_until.fetch_max(launch, Ordering::SeqCst);
+        }
     }
 
     pub fn held_until(&self) -> u64 {

@@ -59,15 +59,16 @@ pub fn export<'py>(
             "the array {why}, so it can be exported only as a copy, and copy=False"
         )));
     }
-    let (is_copy, current) =
-        (obstacle.is_some() || request.copy == Some(true), stream::current(device));
-    if is_copy && current.is_recording() {
-        return Err(PyBufferError::new_err(
-            "the export needs a copy, which would be empty until the graph is replayed",
-        ));
-    }
-    let array =
-        if is_copy { sharing::copy(py, &current, array, array.dtype())? } else { array.clone() };
+    let is_copy = obstacle.is_some() || request.copy == Some(true);
+    let array = match is_copy.then(|| stream::current(device)) {
+        Some(current) if current.is_recording() => {
+            return Err(PyBufferError::new_err(
+                "the export needs a copy, which would be empty until the graph is replayed",
+            ));
+        }
+        Some(current) => sharing::copy(py, &current, array, array.dtype())?,
+        None => array.clone(),
+    };
     match &consumer {
         Some(stream) => sharing::export(py, &array, Some(stream))?,
         None => sharing::check(py, &array).and_then(|()| array.export_unordered().or_raise())?,

@@ -1,5 +1,7 @@
 //! Basic indexing, and `reshape`'s argument.
 
+use std::borrow::Cow;
+
 use ferrokern::untyped::{DynArray, Kind, ops};
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
@@ -55,9 +57,8 @@ fn is_element(view: &DynArray, index: &Object<'_>) -> bool {
 
 /// The view that `array[index]` reads or writes.
 fn view(array: &DynArray, index: &Bound<'_, PyAny>) -> PyResult<DynArray> {
-    let parts: Vec<_> = index
-        .cast::<PyTuple>()
-        .map_or_else(|_| vec![index.clone()], |parts| parts.iter().collect());
+    let tuple: Option<Vec<_>> = index.cast::<PyTuple>().ok().map(|parts| parts.iter().collect());
+    let parts = tuple.as_deref().unwrap_or(std::slice::from_ref(index));
     let ellipses = parts.iter().filter(|part| part.is_instance_of::<PyEllipsis>()).count();
     let indexed = parts.iter().filter(|part| !part.is_none()).count() - ellipses;
     if ellipses > 1 {
@@ -71,9 +72,9 @@ fn view(array: &DynArray, index: &Bound<'_, PyAny>) -> PyResult<DynArray> {
     };
 
     // New axes go in last, so that the rank never passes its limit on the way.
-    let (mut view, mut new_axes) = (array.clone(), Vec::new());
+    let (mut view, mut new_axes) = (Cow::Borrowed(array), Vec::new());
     let (mut axis, mut removed) = (0, 0);
-    for part in &parts {
+    for part in parts {
         if part.is_none() {
             new_axes.push(axis + new_axes.len());
         } else if part.is_instance_of::<PyEllipsis>() {
@@ -82,11 +83,12 @@ fn view(array: &DynArray, index: &Bound<'_, PyAny>) -> PyResult<DynArray> {
             let range = slice.indices(view.shape()[axis] as isize)?;
             view = view
                 .slice(axis, range.start.max(0) as usize, range.step, range.slicelength)
+                .map(Cow::Owned)
                 .or_raise()?;
             axis += 1;
         } else {
             let (position, len) = (integer(part)?, view.shape()[axis]);
-            view = view.select(axis, position).map_err(|_| {
+            view = view.select(axis, position).map(Cow::Owned).map_err(|_| {
                 let axis = axis + removed;
                 PyIndexError::new_err(format!(
                     "index {position} is out of bounds for axis {axis} with size {len}"
@@ -95,7 +97,7 @@ fn view(array: &DynArray, index: &Bound<'_, PyAny>) -> PyResult<DynArray> {
             removed += 1;
         }
     }
-    new_axes.into_iter().try_fold(view, |view, axis| view.insert_axis(axis)).or_raise()
+    new_axes.into_iter().try_fold(view.into_owned(), |view, axis| view.insert_axis(axis)).or_raise()
 }
 
 fn integer(part: &Bound<'_, PyAny>) -> PyResult<isize> {
