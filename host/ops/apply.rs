@@ -13,6 +13,7 @@ use crate::runtime::{DynArray, ForeignMemory, Stream, transfer};
 
 /// The bits of an operand as one value of `dtype`, if it is a scalar or a single element in host
 /// memory. Such a value is passed to the kernel by value, with no copy to the device.
+#[inline]
 pub fn constant(operand: Operand<'_>, dtype: DType) -> Result<Option<u64>> {
     match operand {
         Operand::Scalar(scalar) => scalar.to_word(dtype).map(Some),
@@ -45,6 +46,9 @@ pub fn apply<const N: usize>(
         };
     }
     let application = Application { mapper, sources, dtype, out };
+    if application.needs_no_staging(stream) {
+        return backend::map(stream, mapper, sources, out);
+    }
     if !application.arrays().any(|array| streaming::is_large(stream, array)) {
         return application.whole(stream);
     }
@@ -123,6 +127,13 @@ impl<const N: usize> Application<'_, N> {
                 })
             },
         )
+    }
+
+    /// Whether a backend can take the arrays as they are, as it can in most calls.
+    fn needs_no_staging(&self, stream: &Stream) -> bool {
+        self.arrays().all(|array| staging::is_usable(stream, array))
+            && self.out.dtype() == self.dtype
+            && !self.has_hazard()
     }
 
     fn has_hazard(&self) -> bool {

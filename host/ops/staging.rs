@@ -61,6 +61,11 @@ pub fn check_output(
     )))
 }
 
+/// Whether the array is aligned and on the stream's device.
+pub fn is_usable(stream: &Stream, array: &DynArray) -> bool {
+    array.device() == stream.device() && array.is_aligned()
+}
+
 /// The array itself if it is aligned and on the stream's device, or else a copy that is.
 pub fn input<'a>(stream: &Stream, array: &'a DynArray) -> Result<Cow<'a, DynArray>> {
     if array.device() != stream.device() {
@@ -81,7 +86,7 @@ pub fn output(
     overlaps: bool,
     compute: impl FnOnce(&DynArray) -> Result<()>,
 ) -> Result<()> {
-    if out.device() == stream.device() && out.dtype() == dtype && out.is_aligned() && !overlaps {
+    if is_usable(stream, out) && out.dtype() == dtype && !overlaps {
         return compute(out);
     }
     let result = DynArray::empty(stream, out.shape(), dtype)?;

@@ -109,7 +109,8 @@ pub fn write_to<'py>(
 ) -> PyResult<()> {
     let (kind, reading) =
         (Kind::of(out)?, Reading { purpose: Purpose::Output, ..Reading::input(device) });
-    let in_numpy = out.cast::<PyUntypedArray>().ok();
+    let in_numpy =
+        if matches!(kind, Kind::NumPy) { out.cast::<PyUntypedArray>().ok() } else { None };
     if in_numpy.is_none() && !matches!(kind, Kind::Ours(_) | Kind::Foreign(_)) {
         return Err(PyTypeError::new_err(format!(
             "`out` must be an array, not {}",

@@ -4,6 +4,7 @@ use ferrokern::untyped::ops::{self, Elementwise, Matmul, Precision, Reduction};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyTuple};
+use smallvec::SmallVec;
 
 use crate::devices::{self, DeviceArgument};
 use crate::errors::{OrRaise, type_name};
@@ -32,7 +33,7 @@ pub fn elementwise<'py, const N: usize>(
     device: DeviceArgument<'_, 'py>,
 ) -> PyResult<Object<'py>> {
     let device = devices::parse(device)?;
-    let mut operands = Vec::with_capacity(N);
+    let mut operands = SmallVec::<[_; N]>::new();
     for (argument, name) in arguments.iter().zip(operation.parameters()) {
         operands.push(Reading::input(device).or_number().read(argument, name)?);
     }

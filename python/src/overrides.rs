@@ -44,7 +44,7 @@ pub fn find<'a, 'py: 'a>(
     operands: impl IntoIterator<Item = &'a Object<'py>>,
 ) -> PyResult<Option<&'a Object<'py>>> {
     for operand in operands {
-        if has_own_rules(operand)? {
+        if !operand.is_exact_instance_of::<Array>() && has_own_rules(operand)? {
             return Ok(Some(operand));
         }
     }

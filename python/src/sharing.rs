@@ -44,7 +44,7 @@ impl Watched {
     }
 
     fn current_extent(&self, py: Python<'_>) -> PyResult<(usize, usize)> {
-        Ok((self.address.call0(py)?.extract(py)?, self.size.call0(py)?.extract(py)?))
+        Ok((self.address.bind(py).call0()?.extract()?, self.size.bind(py).call0()?.extract()?))
     }
 
     fn check(&self, py: Python<'_>) -> PyResult<()> {
@@ -80,7 +80,7 @@ impl<'a> Use<'a, '_> {
     fn note_write(self, py: Python<'_>) -> PyResult<()> {
         match (self.source, self.array.owner::<Watched>()) {
             (Some((library, object)), _) => library.note_write(object),
-            (None, Some(watched)) => watched.note_write.call0(py).map(drop),
+            (None, Some(watched)) => watched.note_write.bind(py).call0().map(drop),
             (None, None) => Ok(()),
         }
     }

@@ -7,7 +7,7 @@ use ferrokern::{Device, DeviceKind, Stream};
 use once_cell::race::OnceBox;
 use pyo3::exceptions::PyAttributeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString};
+use pyo3::types::{PyDict, PyString, PyTuple};
 
 use crate::{imported, intern};
 
@@ -31,12 +31,14 @@ pub fn on(py: Python<'_>, device: Device) -> PyResult<Option<Vec<Current>>> {
     if matches!((&torch, &cupy), (Found::NotLoaded, Found::NotLoaded)) {
         return Ok(None);
     }
+    // Both libraries' functions take this as their only argument.
+    let ordinal = (ordinal,).into_pyobject(py)?;
     let mut streams = Vec::new();
     if let Found::Ready(torch) = torch {
-        streams.extend(torch.side_stream(py, device, ordinal)?);
+        streams.extend(torch.side_stream(device, &ordinal)?);
     }
     if let Found::Ready(cupy) = cupy {
-        streams.extend(cupy.side_stream(py, device, ordinal)?);
+        streams.extend(cupy.side_stream(device, &ordinal)?);
     }
     Ok(Some(streams))
 }
@@ -100,16 +102,16 @@ impl Torch {
 
     fn side_stream(
         &self,
-        py: Python<'_>,
         device: Device,
-        ordinal: u32,
+        ordinal: &Bound<'_, PyTuple>,
     ) -> PyResult<Option<Current>> {
-        let handle: usize = self.handle.bind(py).call1((ordinal,))?.extract()?;
+        let py = ordinal.py();
+        let handle: usize = self.handle.bind(py).call1(ordinal)?.extract()?;
         if handle == 0 {
             return Ok(None);
         }
         // PyTorch never destroys its own streams. An external one has its handle as its id.
-        let is_kept = self.identity.bind(py).call1((ordinal,))?.get_item(0)?.ne(handle)?;
+        let is_kept = self.identity.bind(py).call1(ordinal)?.get_item(0)?.ne(handle)?;
         // SAFETY: it is PyTorch's current stream on this device, which lives at least for this call.
         // Callers keep it for longer only if it `is_kept`.
         Ok(Some(Current { stream: unsafe { Stream::borrowed(device, handle, ()) }, is_kept }))
@@ -133,11 +135,11 @@ impl CuPy {
 
     fn side_stream(
         &self,
-        py: Python<'_>,
         device: Device,
-        ordinal: u32,
+        ordinal: &Bound<'_, PyTuple>,
     ) -> PyResult<Option<Current>> {
-        let stream = self.current_stream.bind(py).call1((ordinal,))?;
+        let py = ordinal.py();
+        let stream = self.current_stream.bind(py).call1(ordinal)?;
         let handle: usize = stream.getattr(intern!(py, "ptr"))?.extract()?;
         if handle == 0 {
             return Ok(None);

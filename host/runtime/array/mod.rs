@@ -133,16 +133,19 @@ impl DynArray {
     }
 
     /// The length of each axis.
+    #[inline]
     pub fn shape(&self) -> &[usize] {
         self.layout.shape()
     }
 
     /// The number of axes.
+    #[inline]
     pub fn rank(&self) -> usize {
         self.shape().len()
     }
 
     /// Where the memory is.
+    #[inline]
     pub fn device(&self) -> Device {
         self.storage.device
     }
@@ -169,6 +172,7 @@ impl DynArray {
     }
 
     /// Whether it borrows from [`ForeignMemory::Host`].
+    #[inline]
     pub fn is_host(&self) -> bool {
         self.storage.is_host()
     }
@@ -216,6 +220,7 @@ impl DynArray {
     }
 
     /// Whether it was exported, or [marked](Self::mark_shared) so.
+    #[inline]
     pub fn is_shared(&self) -> bool {
         self.storage.sharing.is_shared()
     }

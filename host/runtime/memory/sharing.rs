@@ -37,8 +37,9 @@ impl Sharing {
     }
 
     /// The consumer's stream, if work on `stream` has to be ordered with it.
+    #[inline]
     pub fn consumer_beside(&self, stream: &Stream) -> Option<Stream> {
-        if self.consumer_hint.is(stream) {
+        if !self.consumer_hint.is_set() || self.consumer_hint.is(stream) {
             return None;
         }
         // A CUDA graph cannot depend on work outside it, nor the reverse.

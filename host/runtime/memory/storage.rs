@@ -103,12 +103,14 @@ impl Storage {
     }
 
     /// The stream that the memory was exported for, unless that is `stream` or its producer.
+    #[inline]
     fn consumer_beside(&self, stream: &Stream) -> Option<Stream> {
         self.sharing.consumer_beside(stream).filter(|consumer| Some(consumer) != self.producer())
     }
 
     /// The streams that an access from `stream` must wait for. With no `stream`, the access is from
     /// the host.
+    #[inline]
     pub fn blockers(&self, stream: Option<&Stream>, access: Access) -> Streams {
         let is_alone = stream.is_some_and(|stream| self.only_stream.is(stream));
         let mut streams = match is_alone || self.device.gpu().is_none() {
