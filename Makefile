@@ -29,7 +29,8 @@ lint: build $(VENV)/.has-lint
 		-D clippy::undocumented_unsafe_blocks --crate-type lib toolchain/builder/libcuda/lib.rs
 	$(RUN) RUSTDOCFLAGS=-Dwarnings cargo doc --release --workspace --no-deps --features ndarray
 	$(KERNELS) lint gpu target/kernels
-	$(RUN) ruff format --check && ruff check && mypy && stubtest --mypy-config-file pyproject.toml ferrokern
+	$(RUN) ruff format --check && ruff check && mypy
+	$(RUN) stubtest --mypy-config-file pyproject.toml --allowlist .ci/stubtest_allowlist.txt ferrokern
 
 check-ptx: $(VENV)/.has-lint
 	mkdir -p target

@@ -19,6 +19,7 @@ import torch
 
 # Their code counts by name alone, like the standard library, as it changes only with a release.
 _LIBRARIES = {"ferrokern", "numpy", "torch"}
+_PLAIN: tuple[type, ...]
 _PLAIN = (types.NoneType, bool, int, float, complex, str, bytes, types.EllipsisType, torch.dtype)
 # These change with the place of a class in its file, or as the class is used.
 _BOOKKEEPING = {"__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl"}
