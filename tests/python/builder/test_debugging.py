@@ -142,7 +142,7 @@ class TestDebugBuilds:
     @debugging
     @pytest.mark.parametrize("device", ["sim"])
     def test_unoptimised_code_has_enough_stack_and_the_same_places(self, device):
-        softmax = fk.load(KERNELS.parents[1] / "examples" / "softmax.rs").softmax
+        softmax = fk.load(KERNELS.parents[2] / "examples" / "softmax.rs").softmax
         out = np.zeros((2, 512), np.float32)
         softmax(np.ones_like(out), out, device=device)
         assert set(out.flat) == {1 / 512}
