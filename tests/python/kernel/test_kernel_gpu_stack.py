@@ -98,3 +98,9 @@ def test_an_overflow_is_reported_without_a_stack(kernels, tmp_path):
 
 def test_a_kernel_without_recursion_has_no_check():
     assert not re.search(r"stack", fk.load(SAXPY).saxpy.ptx, re.IGNORECASE)
+
+
+def test_reporting_an_overflow_passes_no_argument_on_the_stack(kernels):
+    parameters = re.search(r"\.func ferrokern_report_panic\(([^)]*)\)", kernels.recurse.ptx)[1]
+    # ptxas passes twelve 32-bit registers.
+    assert 0 < sum(map(int, re.findall(r"\.param \.[bu](\d+)", parameters))) <= 12 * 32

@@ -70,7 +70,7 @@ class TestReport:
                 4,
                 "[1..case + 5]",
                 "range end index 9 out of range for slice of length 3",
-                "the range from 1 to 9 is not in a slice of length 3",
+                ...,
             ),
             (5, "values[index]", "index out of bounds: the len is 3 but the index is 5", ...),
         ],

@@ -35,7 +35,8 @@ every_cut = pytest.mark.parametrize("cut", CUTS.values(), ids=CUTS)
 
 def assert_outside(panic, device, index, shape):
     axis = np.greater_equal(np.uint64(index), np.uint64(shape)).argmax()
-    on_gpu = f"the index {index[axis]} is out of bounds for axis {axis} of length {shape[axis]}"
+    number, length = index[axis], shape[axis]
+    on_gpu = f"the index {number} is out of bounds for the length {length} of axis {axis}"
     message = f"the index {index} is out of bounds for the shape {shape}"
     assert_message(panic, device, message, on_gpu)
 
@@ -251,8 +252,8 @@ class TestMethods:
         panic = panic_of(kernels.load, zeros(2, width), [start], zeros(1, 4), device=device)
         assert_place(panic, SOURCE, "load(starts[i])")
         message = f"4 elements from {start} on are not all inside the shape [2, {width}]"
-        axis, length = (0, 2) if start[0] else (1, width)
-        on_gpu = f"a load from index {start[axis]} on does not fit axis {axis} of length {length}"
+        axis, size = (0, 2) if start[0] else (1, width)
+        on_gpu = f"a load from index {start[axis]} on does not fit the length {size} of axis {axis}"
         assert_message(panic, device, message, on_gpu)
 
     @every_layout

@@ -245,7 +245,7 @@ impl<T, const N: usize> Index<[usize; N]> for View<'_, T, N> {
 #[track_caller]
 fn out_of_bounds<const N: usize>(index: &[usize; N], shape: &[usize; N]) -> ! {
     #[cfg(target_os = "cuda")]
-    panic_on_axis("the index {} is out of bounds for axis {} of length {}", index, shape);
+    panic_on_axis("the index {} is out of bounds for the length {} of axis {}", index, shape);
     #[cfg(not(target_os = "cuda"))]
     panic!("the index {index:?} is out of bounds for the shape {shape:?}");
 }
@@ -254,7 +254,7 @@ fn out_of_bounds<const N: usize>(index: &[usize; N], shape: &[usize; N]) -> ! {
 #[track_caller]
 fn load_out_of_bounds<const N: usize, const L: usize>(index: &[usize; N], shape: &[usize; N]) -> ! {
     #[cfg(target_os = "cuda")]
-    panic_on_axis("a load from index {} on does not fit axis {} of length {}", index, shape);
+    panic_on_axis("a load from index {} on does not fit the length {} of axis {}", index, shape);
     #[cfg(not(target_os = "cuda"))]
     panic!("{L} elements from {index:?} on are not all inside the shape {shape:?}");
 }
@@ -263,7 +263,7 @@ fn load_out_of_bounds<const N: usize, const L: usize>(index: &[usize; N], shape:
 #[cfg(target_os = "cuda")]
 #[track_caller]
 fn panic_on_axis<const N: usize>(text: &str, index: &[usize; N], shape: &[usize; N]) -> ! {
-    let numbers = |axis: usize| [index[axis], axis, shape[axis]];
+    let numbers = |axis: usize| [index[axis], shape[axis], axis];
     let earlier = (0..N - 1).rev();
     let numbers = earlier.fold(numbers(N - 1), |later, axis| {
         if index[axis] >= shape[axis] { numbers(axis) } else { later }

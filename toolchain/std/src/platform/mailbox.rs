@@ -3,7 +3,7 @@
 use core::arch::asm;
 use core::sync::atomic::{Ordering, fence};
 
-use ferrokern_abi::{FaultRecord, Mailbox, Text, Ticket};
+use ferrokern_abi::{Dim3, FaultRecord, Mailbox, Text, Ticket};
 
 /// The longest that a thread waits for the host. It is well below the few seconds after which the
 /// watchdog of a GPU with a display ends a kernel.
@@ -71,7 +71,11 @@ pub unsafe fn forward(record: *mut FaultRecord, ticket: &Ticket) {
     // SAFETY: a claimed record holds the address and length of a name in its module.
     unsafe {
         // A launch on another stream may have claimed it, and not yet written it.
-        let place = *record;
+        // Copying a position as a whole would give the kernel a stack.
+        let scalars = |at: &Dim3| Dim3::new(at.x, at.y, at.z);
+        let FaultRecord { claimed, line, column, file_len, file, ref block, ref thread } = *record;
+        let (block, thread) = (scalars(block), scalars(thread));
+        let place = FaultRecord { claimed, line, column, file_len, file, block, thread };
         if place.claimed != 0 && place.file != 0 {
             (*record).claimed = 0;
             post(ticket, || place, message);

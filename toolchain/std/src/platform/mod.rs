@@ -13,7 +13,7 @@ macro_rules! ptx {
     };
 }
 
-/// As `assert!`, for a message with up to three `{}` for `usize` values. A GPU reports those too.
+/// As `assert!`, for a message with one or two `{}` for `usize` values. A GPU reports those too.
 macro_rules! check {
     ($condition:expr, $text:literal, $($number:expr),*) => {
         if !$condition {

@@ -36,25 +36,25 @@ fn on_panic(info: &PanicInfo<'_>) -> ! {
     panic_at(location, info.message().as_str().unwrap_or(""), [])
 }
 
-/// Panics with a message in which the host replaces each `{}` by one of the `numbers`.
+/// Panics with a message in which the host replaces each `{}` by one of the `numbers`. A third
+/// number must be below 256, as an axis is.
 #[inline(always)]
 pub fn panic_at<const N: usize>(location: &Location<'_>, text: &str, numbers: [usize; N]) -> ! {
     const { assert!(N <= 3) };
     let number = |i: usize| numbers.get(i).map_or(0, |&number| number as u64);
-    // The message is cut short anyway, so its length leaves room for the count.
-    let lengths = (text.len().min(0xffff) | N << 16) as u32;
+    // The message is cut short anyway, so its length leaves room for the count and the third number.
+    let packed = text.len().min(0xffff) as u32 | (N as u32) << 16 | (number(2) as u32) << 24;
     let (text, ticket) = (text.as_ptr(), ferrokern_ticket());
-    // SAFETY: `lengths` holds no more than the length of `text`.
-    unsafe {
-        ferrokern_report_panic(ticket, location, text, lengths, number(0), number(1), number(2))
-    }
+    // SAFETY: the low half of `packed` is no more than the length of `text`.
+    unsafe { ferrokern_report_panic(ticket, location, text, number(0), number(1), packed) }
 }
 
-/// One copy of this serves any number of panics. It takes few scalars, and makes no calls, so that it
-/// gives a kernel no stack and needs fewer registers than a small kernel has anyway.
+/// One copy of this serves any number of panics. It must work when the stack has overflowed, so it
+/// makes no calls, and its parameters fit the twelve registers in which ptxas passes them. Any more
+/// would go through the stack.
 ///
 /// # Safety
-/// `text` must point at as many bytes as the low half of `lengths` says.
+/// `text` must point at as many bytes as the low half of `packed` says.
 #[unsafe(no_mangle)]
 #[inline(never)]
 #[cold]
@@ -62,10 +62,9 @@ unsafe extern "C" fn ferrokern_report_panic(
     ticket: Option<&Ticket>,
     location: &Location<'_>,
     text: *const u8,
-    lengths: u32,
     first: u64,
     second: u64,
-    third: u64,
+    packed: u32,
 ) -> ! {
     let place = || FaultRecord {
         claimed: 1,
@@ -78,8 +77,8 @@ unsafe extern "C" fn ferrokern_report_panic(
     };
     // All lanes that are here report to the same place, so one competes for them all.
     if super::lane_id() == super::active_lanes().trailing_zeros() {
-        let (len, number_count) = (lengths & 0xffff, lengths >> 16);
-        let message = Message { text, len, numbers: [first, second, third], number_count };
+        let (len, number_count, third) = (packed & 0xffff, packed >> 16 & 0xff, packed >> 24);
+        let message = Message { text, len, numbers: [first, second, third.into()], number_count };
         match ticket {
             // SAFETY: only the host makes tickets, the location gives its file's own length, and
             // the caller vouches for the text.
@@ -118,7 +117,14 @@ fn ferrokern_panic_bounds_check(index: usize, len: usize, location: &Location<'_
 
 #[unsafe(no_mangle)]
 fn ferrokern_slice_index_fail(start: usize, end: usize, len: usize, location: &Location<'_>) -> ! {
-    panic_at(location, "the range from {} to {} is not in a slice of length {}", [start, end, len])
+    let (text, numbers) = if start > len {
+        ("range start index {} out of range for slice of length {}", [start, len])
+    } else if start > end && end <= len {
+        ("slice index starts at {} but ends at {}", [start, end])
+    } else {
+        ("range end index {} out of range for slice of length {}", [end, len])
+    };
+    panic_at(location, text, numbers)
 }
 
 #[unsafe(no_mangle)]
