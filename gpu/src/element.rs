@@ -239,17 +239,6 @@ impl Element for Bool {
     }
 }
 
-/// A 32-bit integer as an `f32` from which a `bf16` is rounded as the integer itself would be: the
-/// low byte of a large one only decides whether the next bit is set. This needs no branch, where
-/// `Float::narrow_i64` does.
-#[inline(always)]
-fn round_to_odd(bits: u32, is_signed: bool) -> f32 {
-    const EXACT: u32 = 1 << f32::MANTISSA_DIGITS;
-    let is_exact = if is_signed { bits.wrapping_add(EXACT) < 2 * EXACT } else { bits < EXACT };
-    let bits = if is_exact { bits } else { (bits | ((bits & 0xff) + 0xff)) & !0xff };
-    if is_signed { bits as i32 as f32 } else { bits as f32 }
-}
-
 macro_rules! integers {
     ($($ty:ident $dtype:ident $from:ident),*) => {$(
         impl Element for $ty {
@@ -258,8 +247,9 @@ macro_rules! integers {
             methods! {
                 to_word(self) -> u64 = self as u64;
                 from_word(word: u64) -> Self = word as Self;
-                convert<U>(self) -> U = if size_of::<Self>() <= 4 && U::DTYPE == DType::BF16 {
-                    U::from_f32(round_to_odd(self as u32, Self::MIN != 0))
+                convert<U>(self) -> U = if size_of::<Self>() <= 2 && U::DTYPE == DType::BF16 {
+                    // These are exact as `f32`, so they are spared the check for a false tie.
+                    U::from_f32(self as f32)
                 } else {
                     U::$from(self.into())
                 };

@@ -101,14 +101,6 @@ impl Input {
             let words: [u64; WIDTH] = match self.dtype.size() {
                 1 => gather::<u8, WIDTH>(first, stride, count).map(u64::from),
                 2 => gather::<u16, WIDTH>(first, stride, count).map(u64::from),
-                // Narrowing to 16 bits is limited by instructions, and a wide load saves several.
-                4 if size_of::<T>() == 2
-                    && stride == 4
-                    && count == WIDTH as u32
-                    && first.addr().is_multiple_of(4 * WIDTH) =>
-                {
-                    vector::load::<u32, WIDTH>(first.cast()).map(u64::from)
-                }
                 4 => gather::<u32, WIDTH>(first, stride, count).map(u64::from),
                 _ => gather::<u64, WIDTH>(first, stride, count),
             };

@@ -44,7 +44,10 @@ pub unsafe fn post(ticket: &Ticket, place: impl FnOnce() -> FaultRecord, message
     let place = place();
     (report.launch, report.kernel) = (ticket.launch, ticket.kernel);
     (report.line, report.column) = (place.line, place.column);
-    (report.block, report.thread) = (place.block, place.thread);
+    // Copying a position as a whole can give the kernel a stack.
+    let copy = |to: &mut Dim3, from: &Dim3| (to.x, to.y, to.z) = (from.x, from.y, from.z);
+    copy(&mut report.block, &place.block);
+    copy(&mut report.thread, &place.thread);
     // SAFETY: the caller guarantees the name's length.
     unsafe { copy_text(place.file as *const u8, place.file_len, &mut report.file) };
     fence(Ordering::SeqCst);
@@ -71,14 +74,9 @@ pub unsafe fn forward(record: *mut FaultRecord, ticket: &Ticket) {
     // SAFETY: a claimed record holds the address and length of a name in its module.
     unsafe {
         // A launch on another stream may have claimed it, and not yet written it.
-        // Copying a position as a whole would give the kernel a stack.
-        let scalars = |at: &Dim3| Dim3::new(at.x, at.y, at.z);
-        let FaultRecord { claimed, line, column, file_len, file, ref block, ref thread } = *record;
-        let (block, thread) = (scalars(block), scalars(thread));
-        let place = FaultRecord { claimed, line, column, file_len, file, block, thread };
-        if place.claimed != 0 && place.file != 0 {
+        if (*record).claimed != 0 && (*record).file != 0 {
             (*record).claimed = 0;
-            post(ticket, || place, message);
+            post(ticket, || *record, message);
         }
     }
 }
