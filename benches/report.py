@@ -83,6 +83,8 @@ class FullReport(Report):
         first, *lines = super().heading()
         first += f", driver {self.driver_version}" if self.driver_version else ""
         first += f", commit {self.commit[:10]}" if self.commit else ""
+        if any(" x " in row.work and "matmul" in row.work for row in self.rows):
+            lines.append("A matmul's sizes are M x N x K.")
         peaks = [
             f"{name} {three_digits(self.hardware_limits[name] / unit.scale)} {unit.name}"
             for name, unit in UNITS.items()

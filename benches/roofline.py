@@ -1,5 +1,7 @@
 """Each row's share of the roofline: the shortest time that the hardware allows, over our time."""
 
+import math
+
 from benches import older_cards
 from benches.examples.job import Example
 from benches.peaks import HOPPER, UNITS, arch_in_use, measure_peaks
@@ -7,7 +9,7 @@ from benches.sweep import Mean, mean_of_all
 from ferrokern._bench.comparison import Bench, Comparison, Row
 from ferrokern._bench.peers import is_gpu
 from ferrokern._bench.result import MICROSECONDS, OURS
-from ferrokern._bench.work import Work
+from ferrokern._bench.work import ITEM_SIZES, Work
 
 # On Hopper's tensor cores, a float32 product is made of this many bfloat16 products.
 PRODUCTS_PER_FLOAT32 = 6
@@ -48,7 +50,8 @@ def needs_of_row(row: Row, arch: int) -> Needs:
 
 
 def needs_of_work(work: Work, arch: int) -> Needs:
-    read, written = work.bytes_of(*work.shapes), work.bytes_of(work.result_shape)
+    read = sum(map(math.prod, work.shapes)) * ITEM_SIZES[work.dtype]
+    written = math.prod(work.result_shape) * ITEM_SIZES[work.dtype]
     needs = {"memory": read + written}
     if work.function == "matmul":
         needs |= arithmetic(work, arch)
@@ -58,9 +61,10 @@ def needs_of_work(work: Work, arch: int) -> Needs:
 
 
 def arithmetic(product: Work, arch: int) -> Needs:
+    operations = 2 * math.prod(product.result_shape) * product.shapes[0][-1]
     if product.dtype in ("float16", "bfloat16"):
-        return {"wgmma" if arch == HOPPER else "mma": product.matmul_operations}
+        return {"wgmma" if arch == HOPPER else "mma": operations}
     is_ieee = product.our_options.get("precision") == "ieee"
     if product.dtype == "float32" and arch == HOPPER and not is_ieee:
-        return {"wgmma": PRODUCTS_PER_FLOAT32 * product.matmul_operations}
-    return {product.dtype: product.matmul_operations}
+        return {"wgmma": PRODUCTS_PER_FLOAT32 * operations}
+    return {product.dtype: operations}

@@ -1,5 +1,6 @@
 """Rows for small, odd, thin, batched and transposed products, and their geometric mean."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
@@ -15,6 +16,21 @@ PEER = "PyTorch"
 BRIEF = FULL._replace(min_seconds=0.3)
 
 
+class Matmul(Work):
+    """A product of any shape, whose title gives M, N and K."""
+
+    @property
+    def sizes(self) -> str:
+        *batch, m, n = self.result_shape
+        k = self.shapes[0][-1]
+        sizes = f"{m}³" if m == n == k else f"{m} x {n} x {k}"
+        if batch:
+            sizes += f", batch of {math.prod(batch)}"
+        if self.transposed is not None:
+            sizes += f", {'AB'[self.transposed]} transposed"
+        return sizes
+
+
 class Product(NamedTuple):
     m: int
     n: int
@@ -23,9 +39,8 @@ class Product(NamedTuple):
     transposed: int | None = None
 
     def work(self, dtype: str) -> Work:
-        viewed = [(*self.batch, self.m, self.k), (*self.batch, self.k, self.n)]
-        stored = [s[::-1] if index == self.transposed else s for index, s in enumerate(viewed)]
-        return Work("matmul", dtype, stored, transposed=self.transposed)
+        shapes = [(*self.batch, self.m, self.k), (*self.batch, self.k, self.n)]
+        return Matmul("matmul", dtype, shapes, transposed=self.transposed)
 
 
 # Each entry has the full size, and then the size for a quick run.

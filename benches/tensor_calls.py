@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import ferrokern as fk
+from benches.sweep import Product
 from benches.user_kernels import SAXPY, SAXPY_FACTOR, Saxpy, returning
 from benches.without_rust import needs_rust
 from ferrokern._bench.checks import find_problem
@@ -96,7 +97,7 @@ def built_in_call(row_id: str, work: Work) -> TensorCall:
 def tensor_rows(quick: bool) -> list[TensorCall]:
     vector, width = (1024,), 64 if quick else 4096
     saxpy = Saxpy(vector)
-    products = {m: Work("matmul", "bfloat16", [(m, width), (width, width)]) for m in (16, 32)}
+    products = {m: Product(m, width, width).work("bfloat16") for m in (16, 32)}
     return [
         TensorCall("tensor-kernel", saxpy, "a user's kernel", our_kernel, TRITON, triton_kernel),
         built_in_call("tensor-add", add(vector, vector)),

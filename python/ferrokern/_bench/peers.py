@@ -43,7 +43,7 @@ class Peer:
         return array
 
     def to_float64(self, array: Any) -> Any:
-        return array.astype(np.float64)
+        return self.module.asarray(array, dtype=self.module.float64)
 
     def synchronize(self) -> None:
         pass
@@ -81,9 +81,6 @@ class PyTorch(Peer):
 
     def to_host(self, array: Any) -> Any:
         return array.cpu().numpy()
-
-    def to_float64(self, array: Any) -> Any:
-        return array.double()
 
     def synchronize(self) -> None:
         if self.on_gpu:

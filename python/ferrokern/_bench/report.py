@@ -42,8 +42,6 @@ class Report:
             f"ferrokern {self.version} on {self.device}: {self.description}",
             f"Against {peers}. The ratio is the fastest peer's time over ours.",
         ]
-        if any(" x " in row.work and "matmul" in row.work for row in self.rows):
-            lines.append("A matmul's sizes are M x N x K.")
         if "(sm_90," in self.description and any("matmul float32" in r.work for r in self.rows):
             lines.append(
                 "By default, a large float32 matmul is six bfloat16 products on tensor cores."

@@ -22,10 +22,10 @@ EPSILONS = {"float16": 2**-10, "bfloat16": 2**-7, "float32": 2**-23, "float64": 
 class Work:
     function: str  # It has this name in ferrokern, NumPy, PyTorch and CuPy alike.
     dtype: str
-    shapes: Sequence[Shape]  # As the operands are stored, before any is transposed.
+    shapes: Sequence[Shape]
     options: Mapping[str, Any] = field(default_factory=dict)
     our_options: Mapping[str, Any] = field(default_factory=dict)
-    transposed: int | None = None  # The index of an operand that is passed as `.T`.
+    transposed: int | None = None  # The index of a square operand that is passed as `.T`.
     as_operator: bool = False  # Call `a + b` instead of `add(a, b)`.
     on_host: bool = False  # Operands and result are NumPy arrays, so the copies are timed too.
 
@@ -43,47 +43,35 @@ class Work:
         return exact, {"add": 0.5, "exp": 3}[self.function] * EPSILONS[self.dtype] * abs(exact)
 
     @property
-    def viewed_shapes(self) -> list[Shape]:
-        return [s[::-1] if index == self.transposed else s for index, s in enumerate(self.shapes)]
-
-    @property
     def result_shape(self) -> Shape:
-        a, b = self.viewed_shapes[0], self.viewed_shapes[-1]
+        a, b = self.shapes[0], self.shapes[-1]
         if self.function == "matmul":
             return (*a[:-1], b[-1])
         if self.function in ("sum", "argmax"):
             axis = self.options.get("axis")
             return () if axis is None else a[:axis] + a[axis + 1 :]
-        return np.broadcast_shapes(*self.viewed_shapes)
-
-    def bytes_of(self, *shapes: Shape) -> int:
-        return sum(map(math.prod, shapes)) * ITEM_SIZES[self.dtype]
-
-    @property
-    def matmul_operations(self) -> int:
-        return 2 * math.prod(self.result_shape) * self.viewed_shapes[0][-1]
+        return np.broadcast_shapes(*self.shapes)
 
     @property
     def throughput(self) -> Unit:
         """Counts a matmul's arithmetic, or else one pass over each operand and the result."""
-        if self.function != "matmul":
-            return Unit("GB/s", 1e9, self.bytes_of(*self.shapes, self.result_shape))
-        return Unit("TOP/s" if self.dtype == "int32" else "TFLOP/s", 1e12, self.matmul_operations)
+        if self.function == "matmul":
+            operations = 2 * math.prod(self.result_shape) * self.shapes[0][-1]
+            return Unit("TOP/s" if self.dtype == "int32" else "TFLOP/s", 1e12, operations)
+        elements = sum(map(math.prod, [*self.shapes, self.result_shape]))
+        return Unit("GB/s", 1e9, elements * ITEM_SIZES[self.dtype])
+
+    @property
+    def sizes(self) -> str:
+        if self.function == "matmul":
+            return f"{self.shapes[0][0]}³"  # The built-in rows multiply only square matrices.
+        each = [shape_title(s) + ".T" * (i == self.transposed) for i, s in enumerate(self.shapes)]
+        return " + ".join(dict.fromkeys(each))
 
     @property
     def title(self) -> str:
-        if self.function == "matmul":
-            *batch, m, n, k = *self.result_shape, self.viewed_shapes[0][-1]
-            sizes = f"{m}³" if m == n == k else f"{m} x {n} x {k}"
-            sizes += f", batch of {math.prod(batch)}" if batch else ""
-            sizes += "" if self.transposed is None else f", {'AB'[self.transposed]} transposed"
-        else:
-            each = [
-                shape_title(s) + ".T" * (i == self.transposed) for i, s in enumerate(self.shapes)
-            ]
-            sizes = " + ".join(dict.fromkeys(each))
         options = [f"{key}={value}" for key, value in {**self.options, **self.our_options}.items()]
-        words = " ".join([self.function, self.dtype, sizes, *options])
+        words = " ".join([self.function, self.dtype, self.sizes, *options])
         return f"{words}, NumPy in and out" if self.on_host else words
 
 

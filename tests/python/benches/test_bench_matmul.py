@@ -39,7 +39,7 @@ def run_quickly(pattern, peer):
 )
 def test_a_sweep_row_is_named_for_its_shapes(name, title, shapes):
     row = FULL_ROWS[f"sweep-f32-{name}"]
-    assert (row.title, row.work.viewed_shapes) == (f"matmul float32 {title}", shapes)
+    assert (row.title, row.work.shapes) == (f"matmul float32 {title}", shapes)
 
 
 @pytest.mark.parametrize("dtype", ["bf16", "f32", "f64"])
