@@ -172,7 +172,8 @@ impl Layout {
         // Neighbouring old axes whose strides continue each other merge into one run, and each new
         // axis is split off such a run.
         let mut old = self.long_axes().rev();
-        let (mut run, mut stride) = (1, 0);
+        let mut run = 1;
+        let mut stride = 0;
         for axis in (0..shape.len()).rev().filter(|&axis| shape[axis] > 1) {
             while run % shape[axis] != 0 {
                 match old.next() {

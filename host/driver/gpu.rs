@@ -111,7 +111,8 @@ impl Gpu {
         // cust makes the new context current, which would move PyTorch to this GPU.
         let _restore = ContextGuard(Some(current_context()?));
         let context = from_cust("creating the GPU's context", Context::new(device))?;
-        let (max_shared_bytes, loading) = (max_shared_bytes(device)?, Mutex::new(()));
+        let max_shared_bytes = max_shared_bytes(device)?;
+        let loading = Mutex::new(());
         Ok(Box::leak(Box::new(Self {
             context,
             name,
@@ -136,7 +137,8 @@ impl Gpu {
     /// Makes the context current until the result is dropped. Every driver call needs this.
     pub(super) fn enter(&self) -> Result<ContextGuard> {
         check_not_forked()?;
-        let (previous, ours) = (current_context()?, self.context.as_raw().cast());
+        let previous = current_context()?;
+        let ours = self.context.as_raw().cast();
         if previous == ours {
             return Ok(ContextGuard(None));
         }
@@ -149,7 +151,8 @@ impl Gpu {
     /// then in force. The driver reserves that much for each thread that can be resident.
     pub fn reserve_stack(&self, bytes: usize) -> Result<usize> {
         const STACK_SIZE: i32 = 0;
-        let (_context, mut current) = (self.enter()?, 0);
+        let _context = self.enter()?;
+        let mut current = 0;
         // SAFETY: the context is current, and the driver writes only to the local `current`.
         check("asking about the stack", unsafe {
             loader::cuCtxGetLimit(&mut current, STACK_SIZE)
@@ -194,7 +197,8 @@ impl Gpu {
 
     /// The address of `bytes` of pinned host memory, which is never freed.
     pub fn pin(&self, bytes: usize) -> Result<usize> {
-        let (_context, mut address) = (self.enter()?, null_mut());
+        let _context = self.enter()?;
+        let mut address = null_mut();
         // SAFETY: the context is current, and the driver writes only to the local `address`.
         check("pinning memory", unsafe { loader::cuMemHostAlloc(&mut address, bytes, 0) })?;
         Ok(address as usize)
@@ -204,7 +208,8 @@ impl Gpu {
     /// memory, so the query fails for that.
     pub fn is_pinned(&self, address: usize) -> bool {
         const MEMORY_TYPE: i32 = 2;
-        let (_context, mut kind) = (self.enter(), 0u32);
+        let _context = self.enter();
+        let mut kind = 0u32;
         // SAFETY: the driver writes this attribute as one 32-bit number, and `kind` is one.
         unsafe {
             loader::cuPointerGetAttribute((&raw mut kind).cast(), MEMORY_TYPE, address as u64) == 0

@@ -45,13 +45,16 @@ impl RawGraph {
         gpu: &'static Gpu,
         build: impl FnOnce(&mut dyn FnMut(Node<'_>) -> Result<()>) -> Result<()>,
     ) -> Result<Self> {
-        let (_context, mut handle) = (gpu.enter()?, null_mut());
+        let _context = gpu.enter()?;
+        let mut handle = null_mut();
         // SAFETY: the driver writes only to the local `handle`.
         check("creating a graph", unsafe { loader::cuGraphCreate(&mut handle, 0) })?;
-        let (template, mut last) = (GraphTemplate(handle), None);
+        let template = GraphTemplate(handle);
+        let mut last = None;
         build(&mut |Node { function, grid, block, shared_bytes, parameters }| {
             let [grid, block] = [grid, block].map(|Dim3 { x, y, z }| [x, y, z]);
-            let (function, parameters) = (function.handle(), parameters.as_ptr());
+            let function = function.handle();
+            let parameters = parameters.as_ptr();
             let node =
                 KernelNode { function, grid, block, shared_bytes, parameters, extra: null_mut() };
             let (after, count) =
@@ -104,11 +107,14 @@ impl RawStream {
             drop(unsafe { Arc::from_raw(token.cast::<()>()) });
         }
         let _context = self.gpu.enter()?;
-        let (mut status, mut graph, mut object) = (0, null_mut(), null_mut());
+        let mut status = 0;
+        let mut graph = null_mut();
+        let mut object = null_mut();
         // SAFETY: the stream is alive, each call writes only to these locals, and null is allowed
         // for what we do not ask. `release` makes no CUDA call, as the driver demands.
         unsafe {
-            let (stream, unasked) = (self.handle as Handle, null_mut());
+            let stream = self.handle as Handle;
+            let unasked = null_mut();
             let asked = loader::cuStreamGetCaptureInfo_v2(
                 stream,
                 &mut status,

@@ -37,7 +37,8 @@ impl Gpu {
     /// messages.
     pub fn load(&'static self, ptx: &str, kernel: &str) -> Result<LoadedModule> {
         let _context = self.enter()?;
-        let (doing, options) = (format!("loading the kernel `{kernel}`"), debug_options(ptx));
+        let doing = format!("loading the kernel `{kernel}`");
+        let options = debug_options(ptx);
         let ptx = CString::new(ptx)
             .map_err(|_| Error::Invalid(format!("{doing}: its PTX holds a NUL")))?;
         let module = from_cust(&doing, Module::from_ptx_cstr(&ptx, options));
@@ -68,7 +69,8 @@ impl LoadedModule {
 
     /// The address of the global `symbol`, if the module has one of this size.
     pub fn global(&self, symbol: &str, size: usize) -> Result<Option<usize>> {
-        let (_context, symbol) = (self.gpu.enter()?, CString::new(symbol).unwrap_or_default());
+        let _context = self.gpu.enter()?;
+        let symbol = CString::new(symbol).unwrap_or_default();
         let (mut address, mut found) = (0, 0);
         // cust hides both a module's handle and a global's address, but a module is only its handle.
         const { assert!(size_of::<Module>() == size_of::<Handle>()) };
@@ -145,7 +147,8 @@ impl Function {
     }
 
     fn attribute(self, gpu: &Gpu, which: i32) -> Result<u32> {
-        let (_context, mut value) = (gpu.enter()?, 0);
+        let _context = gpu.enter()?;
+        let mut value = 0;
         // SAFETY: the function's module is never unloaded, and the driver writes only to `value`.
         let status = unsafe { loader::cuFuncGetAttribute(&mut value, which, self.0 as Handle) };
         check("asking about a kernel", status).map(|()| value as u32)
@@ -180,7 +183,8 @@ impl Node<'_> {
     /// valid until it has run.
     pub unsafe fn launch(self, stream: RawStream) -> Result<()> {
         let Self { function, grid, block, shared_bytes, parameters } = self;
-        let (function, parameters) = (function.handle(), parameters.as_ptr());
+        let function = function.handle();
+        let parameters = parameters.as_ptr();
         // SAFETY: the caller guarantees that the parameters match the kernel, and that their memory
         // stays valid.
         let status = stream.call(|stream| unsafe {

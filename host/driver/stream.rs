@@ -22,7 +22,8 @@ impl RawStream {
     /// A new stream that does not wait for the default one.
     pub fn create(gpu: &'static Gpu) -> Result<Self> {
         const NON_BLOCKING: u32 = 1;
-        let (_context, mut handle) = (gpu.enter()?, null_mut());
+        let _context = gpu.enter()?;
+        let mut handle = null_mut();
         // SAFETY: the driver writes only to the local `handle`.
         check("creating a stream", unsafe { loader::cuStreamCreate(&mut handle, NON_BLOCKING) })?;
         Ok(Self { gpu, handle: handle as usize })
@@ -77,7 +78,8 @@ impl RawStream {
     }
 
     fn record_with(self, flags: u32) -> Result<Event> {
-        let (_context, mut handle) = (self.gpu.enter()?, null_mut());
+        let _context = self.gpu.enter()?;
+        let mut handle = null_mut();
         // SAFETY: the driver writes only to the local `handle`.
         check("creating an event", unsafe { loader::cuEventCreate(&mut handle, flags) })?;
         let event = Event { gpu: self.gpu, handle: handle as usize };
@@ -151,7 +153,8 @@ impl Event {
     /// The time between two events. Both must come from [`RawStream::record_time`] on one GPU, and
     /// be complete.
     pub fn milliseconds_since(&self, earlier: &Self) -> Result<f32> {
-        let (_context, mut milliseconds) = (self.gpu.enter()?, 0.0);
+        let _context = self.gpu.enter()?;
+        let mut milliseconds = 0.0;
         let [start, end] = [earlier, self].map(|event| event.handle as Handle);
         // SAFETY: both events are borrowed, and the driver writes only to `milliseconds`.
         let status = unsafe { loader::cuEventElapsedTime(&mut milliseconds, start, end) };

@@ -4,7 +4,7 @@ use super::{Dim3, Order};
 
 /// The size of a grid or a block: an integer, a tuple of two or three with x first, or a [`Dim3`].
 pub trait IntoDim3 {
-    /// A length that does not fit becomes zero, which a launch refuses.
+    /// Converts the size. A length that does not fit `u32` becomes zero, which a launch refuses.
     fn into_dim3(self) -> Dim3;
 }
 
@@ -39,7 +39,8 @@ impl<X: TryInto<u32>, Y: TryInto<u32>, Z: TryInto<u32>> IntoDim3 for (X, Y, Z) {
     }
 }
 
-/// How to launch a kernel. What is left out comes from its signature, or else is chosen.
+/// A launch's grid, block and dynamic shared memory. Whatever is left out comes from the kernel's
+/// signature, or else gets a default.
 ///
 /// ```
 /// let rows: usize = 1000;
@@ -65,7 +66,7 @@ impl LaunchConfig {
         Self { grid: Some(blocks.into_dim3()), ..self }
     }
 
-    /// Sets the number of threads in each block, in the same way.
+    /// Sets the number of threads in each block: a number, or a tuple with x first.
     pub fn block(self, threads: impl IntoDim3) -> Self {
         Self { block: Some(threads.into_dim3()), ..self }
     }
@@ -76,7 +77,7 @@ impl LaunchConfig {
     }
 
     /// Sets the order in which `sim` runs threads and blocks. A kernel without races gives the same
-    /// result in all.
+    /// result in every order.
     pub fn order(self, order: Order) -> Self {
         Self { order, ..self }
     }

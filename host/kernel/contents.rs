@@ -1,8 +1,8 @@
 //! Makes sure that each item of an array is valid for the kernel's type.
 //!
-//! NumPy and PyTorch take any nonzero byte for true, but a Rust `bool` must be 0 or 1. Where the
-//! PTX does not see to that itself, the kernel gets an array in which it holds. An input is copied
-//! for that, since its memory may also be someone's array of uint8.
+//! NumPy and PyTorch treat any nonzero byte as true, but a Rust `bool` must be 0 or 1. Unless the
+//! PTX normalises each `bool` as it loads it, the host normalises the array. An input is copied
+//! first, since its memory may also be in use as an array of uint8.
 //!
 //! Enums and other types with invalid values are checked on the host.
 
@@ -14,8 +14,8 @@ use super::{Copier, Kernel, Mode, Parameter, arrays, validity};
 use crate::base::{DType, DeviceKind, Error, Layout, Result};
 use crate::runtime::{DynArray, ForeignMemory, Stream};
 
-/// Checks `array`, and mends its bools or replaces it with a mended copy. It must be usable as it
-/// is laid out, on the stream's device, and not empty.
+/// Checks `array`, and normalises its bools, in place or in a copy that replaces it. The array must
+/// be on the stream's device, in a layout that the kernel takes, and not empty.
 pub fn prepare(
     kernel: Kernel,
     parameter: &Parameter,
@@ -57,7 +57,7 @@ pub fn prepare(
     }
 }
 
-/// The end of the message about an array with an invalid item.
+/// The hint that ends the error message for an array with an invalid item.
 fn advice(parameter: &Parameter) -> &'static str {
     let takes_zeros = || validity::check_all(parameter, &[], &mut vec![0; parameter.size]).is_ok();
     match parameter.is_written() {
@@ -85,7 +85,8 @@ fn with_view(
     let layout = Layout::contiguous(like.shape(), like.dtype().size())?;
     assert_eq!(layout.span().len(), bytes.len());
     let address = bytes.as_mut_ptr().expose_provenance();
-    // SAFETY: the view covers exactly `bytes`, and a copy is done with host memory when it returns.
+    // SAFETY: the view covers exactly `bytes`, and a copy has finished with host memory when it
+    // returns.
     copy(&unsafe {
         DynArray::borrowed(address, like.dtype(), layout, true, ForeignMemory::Host, ())
     }?)
@@ -97,7 +98,8 @@ fn is_normal(parameter: &Parameter, array: &DynArray) -> bool {
     if !array.layout().is_dense() {
         return false;
     }
-    let (span, (size, runs)) = (array.bytes(), validity::bools(parameter));
+    let span = array.bytes();
+    let (size, runs) = validity::bools(parameter);
     // SAFETY: the elements of a dense array fill its span, and `cpu` and `sim` keep them in host
     // memory and have no queued work.
     let bytes = unsafe { std::slice::from_raw_parts(span.start as *const u8, span.len()) };
@@ -124,7 +126,8 @@ fn normalise(
     }
     make_writable(parameter, stream, array, copier)?;
     let (size, runs) = validity::bools(parameter);
-    let (distinct, rank) = (array.distinct(), arrays::item_axis(parameter, array).unwrap_or(0));
+    let distinct = array.distinct();
+    let rank = arrays::item_axis(parameter, array).unwrap_or(0);
     for run in runs {
         let item = [(parameter.size / size, size as isize), (run.len(), 1)];
         let axes: Vec<_> = distinct.layout().axes().take(rank).chain(item).collect();

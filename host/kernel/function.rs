@@ -1,9 +1,9 @@
 //! Chooses the instance of a `#[kernel]` function that a call runs.
 //!
 //! The constants that the call gives narrow the instances down, and the arguments' dtypes and
-//! shapes narrow them further. Among types that both leave open, the first listed is taken, which
-//! is how a Python float comes to be an `f32` or an `f64`. A constant is never guessed, since it
-//! changes what the kernel computes, and neither is a type that only absent arrays would settle.
+//! shapes narrow them further. If several types still fit, the first listed is taken; that decides
+//! whether a Python float is an `f32` or an `f64`. A constant is never guessed, since it changes
+//! what the kernel computes. Neither is a type that occurs only in optional arrays that are `None`.
 
 use std::mem::discriminant;
 
@@ -13,8 +13,8 @@ use crate::base::{Error, Result};
 /// A `#[kernel]` function with all of its instances. One that is not generic has exactly one.
 pub struct Function {
     instances: Vec<Kernel>,
-    /// For each instance, the later ones that a call may fail to tell from it.
-    /// Finding them in advance spares a call the search when shapes always settle the constants.
+    /// For each instance, the later instances that the same arguments might also fit. They are
+    /// found in advance, so that a call needs no search when shapes always settle the constants.
     rivals: Vec<Vec<Kernel>>,
 }
 
@@ -43,7 +43,7 @@ pub trait Call {
     /// A converted argument as a kernel takes it.
     fn converted(converted: &Self::Converted) -> Argument<'_>;
 
-    /// One of our errors as one of the caller's.
+    /// Converts one of our errors to the caller's kind.
     fn error(error: Error) -> Self::Error;
 }
 
@@ -71,8 +71,9 @@ impl Function {
         distinct(self.instances.iter().filter_map(|&instance| value_of(instance, position)))
     }
 
-    /// Checks a keyword of a call. `value` is `None` for something that no constant can be, and
-    /// `shown` describes it in an error. `launch_options` are the caller's own keywords.
+    /// Checks a keyword argument of a call. `value` is `None` if it is of a type that no constant
+    /// can have, and `shown` describes it in an error. `launch_options` are the caller's own
+    /// keywords, which an error lists too.
     pub fn choice(
         &self,
         name: &str,
@@ -80,7 +81,8 @@ impl Function {
         shown: impl Fn() -> String,
         launch_options: &[&str],
     ) -> Result<Choice> {
-        let (first, generics) = (self.instances[0], &self.signature().generics);
+        let first = self.instances[0];
+        let generics = &self.signature().generics;
         let Some(position) = generics.iter().position(|generic| generic.name == name) else {
             let parameters = self.signature().parameters.iter().map(|it| &*it.name);
             let constants = generics.iter().filter(|it| it.value.is_some()).map(|it| &*it.name);
@@ -112,8 +114,9 @@ impl Function {
         })
     }
 
-    /// The instance that has the constants `choices` and takes the arguments of `call`, which has
-    /// one for each parameter. With it come the arguments that were converted for it, in order.
+    /// Finds the instance that has the constants `choices` and takes the arguments of `call`. The
+    /// call must have one argument for each parameter. The arguments that were converted for the
+    /// instance are returned with it, in order.
     pub fn choose<C: Call>(
         &self,
         choices: &[Choice],
@@ -128,7 +131,8 @@ impl Function {
                 .all(|&Choice(position, value)| value_of(instance, position) == Some(value))
         };
         let chosen = || self.instances.iter().copied().filter(|&instance| is_chosen(instance));
-        // Where there is no choice, the launch says more exactly what is wrong with an argument.
+        // If the constants leave only one instance, take it, because its launch gives a more
+        // precise error about a wrong argument.
         let is_alone = chosen().nth(1).is_none();
         let is_candidate =
             |instance: Kernel| is_chosen(instance) && (is_alone || takes_typed(instance, call));
@@ -149,7 +153,7 @@ impl Function {
                     return Ok((instance, converted));
                 }
                 Ok(_) if self.instances[position + 1..].iter().any(|&it| is_candidate(it)) => {}
-                // No instance takes them, and the launch of this last one says why.
+                // No instance takes the arguments. Return this last one, whose launch will say why.
                 Ok((converted, false)) => return Ok((instance, converted)),
                 Err(error) => refusal = refusal.or(Some(error)),
             }
@@ -182,12 +186,13 @@ fn takes_typed(instance: Kernel, call: &impl Call) -> bool {
     })
 }
 
-/// The other arguments as converted for `instance`, and whether it takes them.
+/// Converts the remaining arguments for `instance`, and returns them with whether it takes them.
 fn convert<C: Call>(
     instance: Kernel,
     call: &C,
 ) -> std::result::Result<(Vec<C::Converted>, bool), C::Error> {
-    let (mut all, mut is_taken) = (Vec::new(), true);
+    let mut all = Vec::new();
+    let mut is_taken = true;
     for (position, parameter) in instance.signature().parameters.iter().enumerate() {
         if call.argument(position).is_none() {
             let converted = call.convert(instance, position)?;
@@ -198,7 +203,8 @@ fn convert<C: Call>(
     Ok((all, is_taken))
 }
 
-/// Whether the instances differ in a type, and `call` has more than `None` where that shows.
+/// Whether the instances differ in a type, and `call` passes something other than `None` for a
+/// parameter that depends on it.
 fn has_argument_for_type(instance: Kernel, rival: Kernel, call: &impl Call) -> bool {
     let (a, b) = (instance.signature(), rival.signature());
     differing_type(a, b).is_some()
@@ -215,7 +221,8 @@ fn differing_parameters(a: &Signature, b: &Signature) -> impl Iterator<Item = us
     pairs.filter(|(_, (a, b))| a != b).map(|(position, _)| position)
 }
 
-/// Fails, and names the generics in which they differ, if `rivals` take a call as `instance` does.
+/// Fails if there are `rivals`, which fit the call as well as `instance` does. The error names the
+/// generic parameters in which they differ.
 fn check_settled(instance: Kernel, rivals: &[Kernel]) -> Result<()> {
     if rivals.is_empty() {
         return Ok(());
@@ -242,8 +249,9 @@ fn check_settled(instance: Kernel, rivals: &[Kernel]) -> Result<()> {
     ))))
 }
 
-/// Whether two instances differ only in constants, and some arguments may suit both; or only in
-/// types that show in nothing but `Option`s of arrays.
+/// Whether one call could be ambiguous between two instances. That is so if they differ only in
+/// constants and some arguments may suit both. It is also so if they differ only in types that
+/// occur in nothing but `Option`s of arrays.
 fn are_rivals(a: &Signature, b: &Signature) -> bool {
     let generics = || a.generics.iter().zip(&b.generics);
     let has_other_constants = generics().any(|(a, b)| a.value != b.value);

@@ -11,14 +11,14 @@ use super::Parameter;
 
 /// A part of a value whose bytes are not valid for its type.
 pub struct Invalid<'a> {
-    /// The way to it from the value, such as `.cells[2].mode`.
+    /// The path to it from the whole value, such as `.cells[2].mode`.
     path: String,
     field: &'a Field,
     number: String,
 }
 
 impl Invalid<'_> {
-    /// A sentence about it. `value` is what the whole value is called.
+    /// An error message about it. `value` is the name of the whole value.
     pub fn describe(&self, value: &str) -> String {
         let Self { path, field, number } = self;
         let name = &field.type_name;
@@ -47,8 +47,8 @@ impl Invalid<'_> {
     }
 }
 
-/// Checks that `bytes` are a `field`, and makes each `bool` in them 0 or 1. Returns whether that
-/// changed anything.
+/// Checks that `bytes` are a valid value of `field`, and makes each `bool` in them 0 or 1. Returns
+/// whether that changed anything.
 pub fn check<'a>(field: &'a Field, bytes: &mut [u8]) -> Result<bool, Invalid<'a>> {
     let invalid = |number: &Field, bits| Invalid {
         path: String::new(),
@@ -98,7 +98,8 @@ pub fn check_all(parameter: &Parameter, shape: &[usize], bytes: &mut [u8]) -> Re
     let mut changed = false;
     for (position, element) in bytes.chunks_exact_mut(layout.size).enumerate() {
         changed |= check(layout, element).map_err(|invalid| {
-            let (mut index, mut rest) = (String::new(), position);
+            let mut index = String::new();
+            let mut rest = position;
             for len in shape.iter().chain(&parameter.lengths).rev() {
                 index.insert_str(0, &format!("[{}]", rest % len));
                 rest /= len;
@@ -138,7 +139,7 @@ fn bits(bytes: &[u8]) -> u128 {
     bytes.iter().rfold(0, |bits, &byte| bits << 8 | u128::from(byte))
 }
 
-/// The integer `number`, given its bits.
+/// Formats `bits` as a value of the integer field `number`, which may be signed.
 fn written(number: &Field, bits: u128) -> String {
     let unused = 8 * size_of::<u128>().saturating_sub(number.size) as u32;
     match number.type_name.starts_with('i') {

@@ -32,7 +32,8 @@ pub fn assign(stream: &Stream, target: &DynArray, value: Operand<'_>) -> Result<
         trimmed = trimmed.select(0, 0)?;
     }
     if !shape::broadcasts_to(trimmed.shape(), target.shape()) {
-        let (from, to) = (Tuple(source.shape()), Tuple(target.shape()));
+        let from = Tuple(source.shape());
+        let to = Tuple(target.shape());
         return Err(Error::Shape(format!(
             "could not broadcast `value` from shape {from} into shape {to}"
         )));
@@ -40,7 +41,8 @@ pub fn assign(stream: &Stream, target: &DynArray, value: Operand<'_>) -> Result<
     apply::copy(stream, &trimmed, target)
 }
 
-/// Copies `source` to an `out` of the same shape, under the rules for any operation's output.
+/// Copies `source` to an `out` of the same shape, with the checks that apply to any operation's
+/// output.
 pub fn copy_into(stream: &Stream, source: &DynArray, out: &DynArray) -> Result<()> {
     let result = (source.shape(), source.dtype());
     staging::check_output(stream, "copying", result, out, out.shape() == source.shape())?;
@@ -67,7 +69,8 @@ impl DynArray {
         assign(stream, &array, Operand::Scalar(value)).map(|()| array)
     }
 
-    /// A new row-major copy as `dtype`, on the stream's device, wherever this array is.
+    /// A new row-major copy with this `dtype` on the stream's device. This array may be on any
+    /// device.
     pub fn copy_to(&self, stream: &Stream, dtype: DType) -> Result<Self> {
         let copy = Self::empty(stream, self.shape(), dtype)?;
         if self.is_host() || self.device() == stream.device() {
@@ -92,7 +95,8 @@ impl DynArray {
 
     /// An array on `cpu` as a host array, which other devices accept.
     fn as_host(&self) -> Result<Self> {
-        let (layout, owner) = (self.layout().clone(), self.clone());
+        let layout = self.layout().clone();
+        let owner = self.clone();
         // SAFETY: this is the address and the layout of `self`, which `cpu` keeps in host memory,
         // and `owner` keeps it alive.
         unsafe {

@@ -8,7 +8,7 @@ use crate::ops::plan::matmul::Precision;
 use crate::ops::{backend, plan};
 use crate::runtime::{DynArray, Stream};
 
-/// NumPy's `matmul`, with its operands.
+/// A planned matrix product, with the semantics of NumPy's `matmul`.
 pub struct Matmul<'a> {
     a: &'a DynArray,
     b: &'a DynArray,
@@ -27,11 +27,12 @@ impl<'a> Matmul<'a> {
         Ok(Self { a, b, bias: None, shape, dtype, precision })
     }
 
-    /// Adds `bias` to the product before that is rounded, as a linear layer does. It must have the
-    /// product's dtype, and broadcast to its shape.
+    /// Adds `bias` to the product before the product is rounded, as a linear layer does. The bias
+    /// must have the product's dtype, and broadcast to its shape.
     pub fn with_bias(self, bias: &'a DynArray) -> Result<Self> {
         if bias.dtype() != self.dtype {
-            let (found, dtype) = (bias.dtype(), self.dtype);
+            let found = bias.dtype();
+            let dtype = self.dtype;
             return Err(Error::DType(format!(
                 "matmul: `bias` is {found}, but the product is {dtype}"
             )));
@@ -45,16 +46,19 @@ impl<'a> Matmul<'a> {
         Ok(Self { bias: Some(bias), ..self })
     }
 
-    /// The dtype in which the operands are multiplied, and the one in which the product is written,
-    /// so that it is rounded only to `out`.
+    /// Returns the dtype in which the operands are multiplied, and the dtype in which the product
+    /// is written. They are chosen so that an `out` that is wider than the operands gets an
+    /// unrounded product.
     fn dtypes(&self, out: DType) -> (DType, DType) {
         let product = accumulating(self.dtype, out);
-        // The kernels for 16-bit floats have float32 sums, so their operands need no wider copies.
+        // The kernels for 16-bit floats accumulate in float32, so their operands need not be
+        // converted.
         let keeps_sums = is_half(self.dtype) && product == DType::F32;
         (if keeps_sums { self.dtype } else { product }, product)
     }
 
-    /// Writes the product to `out`. A `bias` must be one that the backend takes.
+    /// Writes the product to `out`. A `bias` must be one that [`backend::matmul_takes_bias`]
+    /// accepts.
     fn multiply(&self, stream: &Stream, bias: Option<&DynArray>, out: &DynArray) -> Result<()> {
         if self.a.layout().is_empty() || self.b.layout().is_empty() {
             return assign(
@@ -64,7 +68,8 @@ impl<'a> Matmul<'a> {
             );
         }
         let (factors, product) = self.dtypes(out.dtype());
-        let (a, b) = (operand(stream, self.a, factors, 0)?, operand(stream, self.b, factors, 1)?);
+        let a = operand(stream, self.a, factors, 0)?;
+        let b = operand(stream, self.b, factors, 1)?;
         let overlaps = [&a, &b].into_iter().chain(bias).any(|input| out.may_overlap(input));
         staging::output(stream, out, product, overlaps, |out| {
             let mut c = out.clone();
@@ -99,7 +104,8 @@ impl<'a> Matmul<'a> {
     }
 }
 
-/// `array` as a stack of matrices of `dtype` on the stream's device.
+/// Converts `array` to a stack of matrices of `dtype` on the stream's device. A vector gets a new
+/// axis of length one at `vector_axis`.
 fn operand(
     stream: &Stream,
     array: &DynArray,

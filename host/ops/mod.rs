@@ -1,7 +1,8 @@
 //! Operations on arrays.
 //!
-//! Each is planned first, which checks the operands and gives the result's shape and dtype. The
-//! caller then supplies the stream and the output, so the output can be another library's array.
+//! Each operation is planned first, which checks the operands and gives the result's shape and
+//! dtype. The caller then supplies the stream and the output, so the output can be another
+//! library's array.
 
 mod apply;
 mod backend;
@@ -30,7 +31,7 @@ pub use plan::matmul::Precision;
 pub enum Operand<'a> {
     /// An array, which is broadcast.
     Array(&'a DynArray),
-    /// A number, which takes the dtype of the arrays beside it.
+    /// A number, which takes the dtype of the other operands.
     Scalar(Scalar),
 }
 
@@ -56,13 +57,14 @@ pub trait Planned {
     /// The result's dtype.
     fn dtype(&self) -> DType;
 
-    /// Queues the work on `stream`, to write to `out`.
+    /// Queues the work on `stream`, with `out` as its output.
     ///
-    /// `out` may overlap the operands, and have any dtype of the result's kind or a later one.
-    /// Host arrays are copied to the stream's device and back; the call then waits for that.
+    /// `out` may overlap the operands, and may have any dtype that the result can be cast to under
+    /// NumPy's `same_kind` rule. Host arrays are copied to the stream's device and back, and the
+    /// call then waits for those copies.
     fn run(&self, stream: &Stream, out: &DynArray) -> Result<()>;
 
-    /// Queues the work, to write to a new array.
+    /// Queues the work, with a new array as its output.
     fn run_new(&self, stream: &Stream) -> Result<DynArray> {
         let out = DynArray::empty(stream, self.shape(), self.dtype())?;
         self.run(stream, &out).map(|()| out)

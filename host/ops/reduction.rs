@@ -1,4 +1,4 @@
-//! Operations that remove axes.
+//! Reductions: operations that combine the elements along some axes.
 
 use std::borrow::Cow;
 
@@ -13,7 +13,7 @@ use crate::ops::plan::dtype::accumulating;
 use crate::ops::plan::reduce::{AxisSet, Walk};
 use crate::runtime::{DynArray, Stream};
 
-/// A way to make one value of many. Each gives the dtype that NumPy's function of that name gives.
+/// A built-in reduction. Its result has the dtype that NumPy's function of the same name returns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reduction {
@@ -36,7 +36,7 @@ enum Code<'a> {
     Closure(&'a ReduceClosure),
 }
 
-/// A reduction with its operand.
+/// A planned reduction, with its operand.
 pub struct Reduce<'a> {
     code: Code<'a>,
     input: &'a DynArray,
@@ -46,14 +46,15 @@ pub struct Reduce<'a> {
 }
 
 impl ReduceClosure {
-    /// As [`Reduction::plan`].
+    /// Checks the operand, like [`Reduction::plan`].
     pub fn plan<'a>(
         &'a self,
         x: &'a DynArray,
         axes: Option<&[isize]>,
         keep_dims: bool,
     ) -> Result<Reduce<'a>> {
-        let (axes, dtype) = (AxisSet::new(axes, x.rank())?, self.output(x.dtype())?);
+        let axes = AxisSet::new(axes, x.rank())?;
+        let dtype = self.output(x.dtype())?;
         Ok(Reduce {
             code: Code::Closure(self),
             input: x,
@@ -82,8 +83,8 @@ impl Reduction {
         matches!(self, Self::ArgMin | Self::ArgMax)
     }
 
-    /// Checks the operand. `axes` may be negative, and `None` is all of them. With `keep_dims`
-    /// they stay in the result, with length one.
+    /// Checks the operand. `axes` may be negative, and `None` means all of them. With `keep_dims`,
+    /// the reduced axes stay in the result, with length one.
     pub fn plan<'a>(
         self,
         x: &'a DynArray,
@@ -91,8 +92,9 @@ impl Reduction {
         keep_dims: bool,
     ) -> Result<Reduce<'a>> {
         let axes = AxisSet::new(axes, x.rank())?;
-        if axes.count(x.shape()) == 0 && self.of_nothing().is_none() {
-            let (name, shape) = (self.name(), Tuple(x.shape()));
+        if axes.count(x.shape()) == 0 && self.empty_result().is_none() {
+            let name = self.name();
+            let shape = Tuple(x.shape());
             return Err(Error::Shape(format!(
                 "{name} of an empty sequence: `x` has shape {shape}, and a zero-size axis is reduced"
             )));
@@ -118,8 +120,8 @@ impl Reduction {
         })
     }
 
-    /// The dtype to convert the elements to. As in NumPy, a wider `out` gets a wider sum, and not a
-    /// narrow one that was rounded or has wrapped.
+    /// The dtype to convert the elements to. As in NumPy, a wider `out` gets a sum that was
+    /// computed in the wider type, and not a narrow one that was rounded or has wrapped.
     fn input_for(self, input: DType, out: DType) -> DType {
         let is_float = input.kind() == Kind::Float;
         match self {
@@ -130,8 +132,8 @@ impl Reduction {
         }
     }
 
-    /// The result over no elements, if there is one.
-    fn of_nothing(self) -> Option<Scalar> {
+    /// The result for an empty input, if the reduction has one.
+    fn empty_result(self) -> Option<Scalar> {
         match self {
             Self::Sum => Some(Scalar::Int(0)),
             Self::Mean => Some(Scalar::Float(f64::NAN)),
@@ -150,9 +152,9 @@ impl Planned for Reduce<'_> {
     }
 
     fn run(&self, stream: &Stream, out: &DynArray) -> Result<()> {
-        let (name, of_nothing, is_search) = match self.code {
+        let (name, empty_result, is_search) = match self.code {
             Code::Builtin(reduction, _) => {
-                (reduction.name(), reduction.of_nothing(), reduction.is_search())
+                (reduction.name(), reduction.empty_result(), reduction.is_search())
             }
             Code::Closure(closure) => ("reduction", Some(closure.identity), false),
         };
@@ -182,14 +184,16 @@ impl Planned for Reduce<'_> {
             }
         };
         if self.input.layout().is_empty() {
-            // Where there is no such value, the plan has made sure that `out` is empty too.
-            return of_nothing.map_or(Ok(()), |value| assign(stream, out, Operand::Scalar(value)));
+            // If the reduction has no result for an empty input, the plan has made sure that `out`
+            // is empty too.
+            return empty_result
+                .map_or(Ok(()), |value| assign(stream, out, Operand::Scalar(value)));
         }
         Method { reducer, input, output, is_search }.run(stream, self.input, self.axes, out)
     }
 }
 
-/// A reduction's code, and the dtypes that it takes and gives.
+/// A reduction's kernels, with the dtypes of their input and output.
 struct Method<'a> {
     reducer: &'a Reducer,
     input: DType,
@@ -202,7 +206,8 @@ impl Method<'_> {
         if out.layout().len() > 1 || !streaming::is_large(stream, x) {
             return self.whole(stream, x, axes, out);
         }
-        // Positions count in row-major order.
+        // An index counts in row-major order, so `argmin` and `argmax` must keep the order of the
+        // axes.
         let arranged = if self.is_search {
             x.clone()
         } else {
@@ -233,7 +238,7 @@ impl Method<'_> {
         })
     }
 
-    /// Reduces all axes of a host array.
+    /// Reduces all axes of a large host array, by streaming it through the device in chunks.
     fn in_chunks(
         &self,
         stream: &Stream,
@@ -242,7 +247,7 @@ impl Method<'_> {
         out: &DynArray,
     ) -> Result<()> {
         let partials = Partials::new(stream, self.reducer, chunks.count())?;
-        // A chunk may need a second buffer, to be converted in.
+        // A chunk may need a second buffer, for its conversion to another dtype.
         streaming::for_each(stream, chunks, 2, |worker, number| {
             let chunk = chunks.view(x, number)?;
             let chunk = self.stage(worker, &chunk)?;

@@ -1,4 +1,4 @@
-//! Brings any operand and any output into the form that backends take.
+//! Checks operands and outputs, and copies them where a backend cannot use them in place.
 
 use std::borrow::Cow;
 
@@ -8,8 +8,8 @@ use crate::ops::plan;
 use crate::runtime::{DynArray, Stream, transfer};
 use crate::runtime::{ELEMENT_COPY, NOT_IN_A_GRAPH};
 
-/// Fails, with its `name`, if work on `stream` cannot take the array as an elementwise operand. A
-/// graph takes no host array but a lone number, which it keeps.
+/// Fails, with the argument's `name`, if work on `stream` cannot take the array as an elementwise
+/// operand. A graph takes no host array except a zero-dimensional one, whose value it stores.
 pub fn check_operand(stream: &Stream, name: &'static str, array: &DynArray) -> Result<()> {
     if array.is_host() && array.rank() == 0 { Ok(()) } else { check_device(stream, name, array) }
 }
@@ -41,7 +41,8 @@ pub fn check_writable(name: &str, array: &DynArray) -> Result<()> {
     Ok(())
 }
 
-/// Checks `out` for a result of this dtype and shape. Whether the shapes agree is `fits`.
+/// Checks that `out` can hold a result of this dtype and shape. The caller passes in `fits` whether
+/// the shapes agree.
 pub fn check_output(
     stream: &Stream,
     operation: &str,
@@ -77,8 +78,9 @@ pub fn input<'a>(stream: &Stream, array: &'a DynArray) -> Result<Cow<'a, DynArra
     Ok(Cow::Owned(packed(stream, &array.distinct())?.broadcast(array.shape())))
 }
 
-/// Has `compute` write a result of `dtype`: straight to `out` if it can, and otherwise to a new
-/// array that is then copied there. `overlaps` says that `out` overlaps an operand in a way that would change the result.
+/// Has `compute` write a result of `dtype`. It writes straight to `out` if it can, and otherwise to
+/// a temporary that is then copied to `out`. `overlaps` says that `out` overlaps an operand in a
+/// way that would change the result.
 pub fn output(
     stream: &Stream,
     out: &DynArray,
@@ -94,8 +96,9 @@ pub fn output(
     deliver(stream, &result, out)
 }
 
-/// Copies `result`, which is aligned and on the stream's device, to an `out` of the same shape
-/// that it does not overlap. Nothing is allocated once `out` has been touched.
+/// Copies `result`, which is aligned and on the stream's device, to an `out` of the same shape that
+/// it does not overlap. All allocations come before the first write, so running out of memory
+/// leaves `out` unchanged.
 pub fn deliver(stream: &Stream, result: &DynArray, out: &DynArray) -> Result<()> {
     let is_here = out.device() == stream.device();
     if is_here && out.is_aligned() {
@@ -117,13 +120,13 @@ pub fn deliver(stream: &Stream, result: &DynArray, out: &DynArray) -> Result<()>
         return transfer::download(stream, &result, out);
     }
     let cpu = Device::cpu()?.default_stream();
-    let landed = DynArray::empty(&cpu, out.shape(), out.dtype())?;
-    transfer::download(stream, &result, &landed)?;
-    copy_exactly(&cpu, &landed, out)
+    let on_host = DynArray::empty(&cpu, out.shape(), out.dtype())?;
+    transfer::download(stream, &result, &on_host)?;
+    copy_exactly(&cpu, &on_host, out)
 }
 
-/// Copies a host array to the stream's device. A permuted, reversed or broadcast array is copied
-/// as one span, and keeps its strides.
+/// Copies a host array to the stream's device. A permuted, reversed or broadcast array is copied as
+/// one contiguous range of bytes, and keeps its strides.
 fn upload(stream: &Stream, host: &DynArray) -> Result<DynArray> {
     let mut distinct = host.distinct();
     if !distinct.layout().is_dense() {

@@ -1,4 +1,4 @@
-//! Works on large host arrays chunk by chunk.
+//! Streams large host arrays through the device in chunks.
 //!
 //! Several worker threads, each with its own stream, take a chunk through the whole pipeline:
 //! staging in pinned memory, upload, kernel, download and copy out. These steps therefore overlap,
@@ -16,7 +16,7 @@ use crate::runtime::{DynArray, Stream};
 
 /// With fewer chunks than this, there is little to overlap.
 const FEWEST_CHUNKS: usize = 4;
-/// Under a memory limit, a chunk of one array takes at most one part in this many.
+/// Under a memory limit, one array's chunk takes at most the limit divided by this.
 const CHUNKS_IN_LIMIT: usize = 32;
 const SMALLEST_CHUNK: usize = 4096;
 
@@ -34,44 +34,48 @@ pub fn is_large(stream: &Stream, array: &DynArray) -> bool {
             >= FEWEST_CHUNKS * chunk_bytes(stream)
 }
 
-/// Chunks for arrays of this shape, whose largest elements have this size.
+/// Splits arrays of this shape into chunks. `element_size` is that of the widest dtype among them.
 pub fn chunks(stream: &Stream, shape: &[usize], element_size: usize) -> Chunks {
     Chunks::new(shape, chunk_bytes(stream) / element_size)
 }
 
-/// The array's axes, with the slowest in memory first.
+/// The array's axes, ordered from the largest stride to the smallest.
 pub fn memory_order(array: &DynArray) -> PerAxis<usize> {
     let mut order: PerAxis<_> = (0..array.rank()).collect();
     order.sort_by_key(|&axis| Reverse(array.layout().strides()[axis].unsigned_abs()));
     order
 }
 
-/// Whether chunking would cost a gather on the host: the whole array is one dense span, but its
-/// chunks are not.
+/// Whether chunking would need a gather on the host, because the whole array is dense in memory but
+/// its chunks are not.
 pub fn scatters(chunks: &Chunks, array: &DynArray) -> Result<bool> {
     let is_dense = |array: &DynArray| array.distinct().layout().is_dense();
     Ok(array.is_host() && is_dense(array) && !is_dense(&chunks.view(array, 0)?))
 }
 
-/// Calls `work` with a stream and the number of each chunk. It may hold `buffers` chunks on the
-/// device at once. Where it runs out of memory, it must have changed nothing.
+/// Calls `work` with a stream and the index of each chunk. One call may hold `buffers` chunks on
+/// the device at once. A call that runs out of memory must have changed nothing, because it is
+/// retried.
 pub fn for_each(
     stream: &Stream,
     chunks: &Chunks,
     buffers: usize,
     work: impl Fn(&Stream, usize) -> Result<()> + Sync,
 ) -> Result<()> {
-    // If there is no room for even one worker, that must show before any chunk has been written.
+    // If there is no memory for even one worker, fail before any chunk has been written.
     DynArray::empty(stream, &[buffers, chunk_bytes(stream)], DType::U8)?;
-    let (device, count) = (stream.device(), chunks.count());
-    let (next, postponed, failure) =
-        (AtomicUsize::new(0), Mutex::new(Vec::new()), Mutex::new(None));
+    let device = stream.device();
+    let count = chunks.count();
+    let next = AtomicUsize::new(0);
+    let postponed = Mutex::new(Vec::new());
+    let failure = Mutex::new(None);
     let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&number| number < count);
     let run_worker = |worker: &Stream| {
         worker.order_after(stream)?;
         while let Some(number) = take() {
             match work(worker, number) {
-                // There is room for fewer workers, so this one ends.
+                // There is not enough memory for this many workers, so this one stops and leaves
+                // its chunk for later.
                 Err(Error::OutOfMemory { .. }) => {
                     lock(&postponed).push(number);
                     break;

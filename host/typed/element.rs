@@ -23,7 +23,7 @@ pub trait Float: Number + Element<Sum = Self, Mean = Self> {}
 
 pub(super) mod sealed {
     pub trait Sealed {
-        /// A bound brings this into scope, so its name must be no user's.
+        /// A trait bound brings this constant into scope, so its name must not clash with a user's.
         const FERROKERN_DTYPE: super::DType;
     }
 }

@@ -19,8 +19,8 @@ pub(super) fn between_replays<T>(work: impl FnOnce() -> T) -> T {
 impl Stream {
     /// Records the work that `record` queues on the stream that it is given. None of it runs.
     ///
-    /// Arrays that are made meanwhile hold zeros until the first replay. Copies from and to the host
-    /// are errors, but for a lone number without axes, which the graph keeps.
+    /// Arrays that are made meanwhile hold zeros until the first replay. Copies from and to the
+    /// host are errors, except for a zero-dimensional operand, whose value the graph stores.
     ///
     /// ```
     /// use ferrokern::{Array, Device};
@@ -40,7 +40,7 @@ impl Stream {
 }
 
 impl Graph {
-    /// Queues the work so many `times`, behind all other work on its arrays.
+    /// Queues the work `times` times, after all other work on its arrays.
     pub fn replay(&self, stream: &Stream, times: u64) -> Result<()> {
         let _alone = ELEMENTS.write().unwrap_or_else(PoisonError::into_inner);
         self.replay_unguarded(stream, times)

@@ -1,4 +1,5 @@
-//! Copies between an array and the host's own memory. Each is done with that when it returns.
+//! Copies between an array and host memory. Each copy has finished with the host memory when it
+//! returns.
 
 use super::between_replays;
 use super::operand::host_view;
@@ -12,7 +13,8 @@ use crate::typed::element::Element;
 fn layout_of<T>(values: &[T], shape: &[usize]) -> Result<Layout> {
     let layout = Layout::contiguous(shape, size_of::<T>())?;
     if layout.len() != values.len() {
-        let (len, shape) = (values.len(), Tuple(shape));
+        let len = values.len();
+        let shape = Tuple(shape);
         return Err(Error::Shape(format!("a slice of {len} values cannot have the shape {shape}")));
     }
     Ok(layout)
@@ -52,7 +54,8 @@ impl<T: Element, A: Access> Array<T, A> {
     pub fn to_vec(&self, stream: &Stream) -> Result<Vec<T>> {
         let mut values = Vec::new();
         if let Err(error) = values.try_reserve_exact(self.len()) {
-            let (device, bytes) = (Device::cpu()?, self.len() * size_of::<T>());
+            let device = Device::cpu()?;
+            let bytes = self.len() * size_of::<T>();
             return Err(Error::OutOfMemory { device, bytes, reason: error.to_string() });
         }
         values.resize(self.len(), T::default());

@@ -58,12 +58,12 @@ pub unsafe trait KernelStruct: Copy {}
 
 // SAFETY: kernels have the very same types.
 unsafe impl KernelStruct for Dim3 {}
-// SAFETY: as above.
+// SAFETY: `char` is the same built-in type in a kernel and on the host.
 unsafe impl KernelStruct for char {}
 // SAFETY: an array is its elements and nothing else.
 unsafe impl<T: KernelStruct, const N: usize> KernelStruct for [T; N] {}
 
-/// As another crate's macro, this works in a crate that forbids `unsafe`.
+/// The `unsafe` block is in this macro, so that launchers compile in a crate that forbids `unsafe`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __launch {

@@ -53,7 +53,8 @@ pub(super) unsafe fn host_view<T: Element>(
     layout: Layout,
     writable: bool,
 ) -> Result<DynArray> {
-    let (address, dtype) = (first.expose_provenance(), T::FERROKERN_DTYPE);
+    let address = first.expose_provenance();
+    let dtype = T::FERROKERN_DTYPE;
     // SAFETY: the caller guarantees that the elements outlive every use, so no owner is needed.
     unsafe { DynArray::borrowed(address, dtype, layout, writable, ForeignMemory::Host, ()) }
 }

@@ -1,4 +1,4 @@
-"""Makes a number, an array or bytes of a kernel argument that is none of those yet.
+"""Converts a kernel argument, such as a list or a record, to a number, an array or bytes.
 
 The native module checks the result against the parameter, so a wrong size or shape may pass here.
 """
@@ -15,7 +15,7 @@ from ferrokern import _records, _structs
 from ferrokern._libraries import numpy_dtype
 from ferrokern._native import Field, Parameter
 
-# A value may go to a parameter of its own kind, or of a later one.
+# NumPy's kinds, ranked. A value may go to a parameter of the same rank or a higher one.
 _KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "V": 2}
 _BYTES = (bytes, bytearray)
 _STRUCTURES = (ctypes.Structure, ctypes.Union)
@@ -24,7 +24,10 @@ _NUMPY = (np.ndarray, np.generic)
 
 
 def _takes_any_bytes(parameter: Parameter) -> bool:
-    """Whether only its size is known. A foreign signature has `[u8; N]` for a struct."""
+    """Whether only the parameter's size is known.
+
+    A signature that was written for PTX from another compiler has `[u8; N]` for a struct.
+    """
     if parameter.dtype is None:
         return parameter.layout is None
     return parameter.is_by_value and parameter.dtype == "uint8" and len(parameter.lengths) == 1
@@ -69,7 +72,7 @@ def convert(value: Any, parameter: Parameter) -> Any:
 
 
 def _contents(value: Any, parameter: Parameter) -> Any:
-    """A buffer as a NumPy array, so that its type is checked; or as bytes, if it has none."""
+    """Converts a buffer to a NumPy array, whose dtype can be checked, or to bytes if untyped."""
     if _takes_any_bytes(parameter) or not parameter.is_by_value:
         return bytes(value)
     array = np.asarray(value) if isinstance(value, memoryview) else _records.from_ctypes(value)
@@ -79,7 +82,7 @@ def _contents(value: Any, parameter: Parameter) -> Any:
 def _number(value: object, parameter: Parameter) -> Any:
     if not isinstance(value, int | float):
         raise TypeError(_refusal(parameter, type(value).__name__))
-    # The native module's own integers end at 2^127.
+    # The native module takes integers only below 2^127, so a u128 is passed as bytes.
     if parameter.is_u128 and isinstance(value, int) and 0 <= value < 2**128:
         return value.to_bytes(16, "little")
     return value
@@ -93,13 +96,13 @@ def _check_structure(parameter: Parameter, ctype: Any) -> None:
 
 @functools.lru_cache(maxsize=256)
 def _check_records(parameter: Parameter, dtype: np.dtype[Any]) -> None:
-    """Fails unless the parameter takes records of `dtype`. Only the first call pays for that."""
+    """Fails unless the parameter takes records of `dtype`. A successful check is cached."""
     size = dtype.itemsize
     if dtype.hasobject or not _records.is_native(dtype):
         raise TypeError(_refusal(parameter, f"records with objects or swapped bytes: {dtype}"))
     if parameter.dtype is not None and not _takes_any_bytes(parameter):
         raise TypeError(_refusal(parameter, f"records of {dtype}"))
-    # A record is one element, or a whole array of them.
+    # A record may hold one element of the parameter, or a whole array of them.
     element_size = parameter.size // math.prod(parameter.lengths)
     is_whole = size == parameter.size or (
         parameter.dtype is None and size in range(element_size, parameter.size, element_size)
@@ -113,7 +116,7 @@ def _check_records(parameter: Parameter, dtype: np.dtype[Any]) -> None:
 
 
 def _rows(values: Any, layout: Field, name: str) -> NDArray[np.uint8]:
-    """Nested lists of structs, as an array with each struct's bytes along its last axis."""
+    """Packs nested lists of structs into an array, with each struct's bytes along the last axis."""
     shape, first = [len(values)], values
     while first and isinstance(first := first[0], list):
         shape.append(len(first))

@@ -10,10 +10,11 @@ from ferrokern._pickle_format import FORMAT, check_format, restorer
 
 
 class Elementwise:
-    """What `fk.elementwise` gives."""
+    """The callable that `fk.elementwise` returns."""
 
     def __init__(self, closure: str) -> None:
-        self._closure, self._native = closure, _native.MapClosure(closure)
+        self._closure = closure
+        self._native = _native.MapClosure(closure)
 
     def __call__(self, *operands: Any, out: Any = None, device: str | None = None) -> Any:
         return self._native.apply(operands, out, device)
@@ -26,7 +27,7 @@ class Elementwise:
 
 
 class Reduction:
-    """What `fk.reduction` gives."""
+    """The callable that `fk.reduction` returns."""
 
     def __init__(
         self, map: str | None, combine: str, identity: float, dtype: DTypeLike | None

@@ -31,7 +31,7 @@ pub fn double(x: &[f32], out: Output<f32>) {
 
 
 class Finding(NamedTuple):
-    """What is "missing" only limits what can be done here. A "FAULT" is something broken."""
+    """One line of the report. "missing" only limits what works here; "FAULT" means broken."""
 
     state: Literal["ok", "missing", "FAULT"]
     subject: str
@@ -132,7 +132,7 @@ def _cache(folder: Path | None) -> Finding:
 def _size_of(folder: Path) -> int:
     try:
         return sum(path.lstat().st_size for path in folder.rglob("*") if path.is_file())
-    except OSError:  # Another process is tidying up, or it is not ours to read.
+    except OSError:  # Another process is removing entries, or we may not read the folder.
         return 0
 
 
@@ -163,8 +163,9 @@ def _run_built_in() -> str:
 
 
 def _run_own() -> str:
-    x, out = fk.asarray(np.arange(1000, dtype=np.float32)), fk.zeros(1000, "float32")
-    # A text that the cache has seen would say nothing about the compiler.
+    x = fk.asarray(np.arange(1000, dtype=np.float32))
+    out = fk.zeros(1000, "float32")
+    # The source is unique, because a cache hit would say nothing about the compiler.
     fk.load(source=f"{KERNEL}// {uuid.uuid4()}").double(x, out)
     return _checked("a kernel from Rust source", x, out)
 

@@ -5,7 +5,7 @@ from types import ModuleType
 
 
 def require(module: str, *, extra: str, feature: str) -> ModuleType:
-    """Imports `module`, or says which extra of ferrokern has it."""
+    """Imports `module`. If it is missing, the error names the extra that installs it."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:

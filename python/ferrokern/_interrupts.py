@@ -1,4 +1,4 @@
-"""Chooses the thread to interrupt for a panic that another library's wait would hide."""
+"""Chooses the thread in which to raise a panic that another library's wait would hide."""
 
 import sys
 import threading
@@ -6,15 +6,19 @@ import traceback
 from collections.abc import Callable
 from types import FrameType
 
-# A pool's idle worker has handed its result on. An exception in its loop would only hang the pool.
+# A thread pool's idle worker has already delivered its result. An exception in its loop would only
+# hang the pool.
 _POOLS = ("concurrent.futures.thread", "multiprocessing.pool")
 
 
-def raising(error: BaseException, on_landing: Callable[[], None]) -> type[BaseException]:
-    """A class whose instance is `error`, since Python interrupts a thread only with a class."""
+def raising(error: BaseException, on_raise: Callable[[], None]) -> type[BaseException]:
+    """Returns an exception class whose constructor returns `error`.
+
+    Python's asynchronous exceptions take only a class, and not an instance.
+    """
 
     def new(*_: object) -> BaseException:
-        on_landing()
+        on_raise()
         return error
 
     return type(type(error).__name__, (type(error),), {"__new__": new})
@@ -38,7 +42,7 @@ def choose_thread(native_ids: list[int]) -> tuple[int, int] | None:
         threading.main_thread(),
     ]:
         ident, native_id = thread.ident, thread.native_id
-        if ident and native_id and thread.is_alive() and _can_take_it(thread, frames.get(ident)):
+        if ident and native_id and thread.is_alive() and _can_raise_in(thread, frames.get(ident)):
             return ident, native_id
     return None
 
@@ -56,14 +60,14 @@ def show(error: BaseException) -> None:
     traceback.print_exception(error)
 
 
-def _can_take_it(thread: threading.Thread, frame: FrameType | None) -> bool:
+def _can_raise_in(thread: threading.Thread, frame: FrameType | None) -> bool:
     if thread is threading.main_thread() and is_between_cells():
         return False
     calls = _calls(frame)
     if not calls:
-        # At the prompt it lands in the next statement. Otherwise the program has ended.
+        # At the interactive prompt, the next statement raises it. Otherwise the program has ended.
         return hasattr(sys, "ps1")
-    # During the shutdown an exception would be ignored, and the exit status be zero.
+    # During shutdown, an exception would be ignored, and the exit status would be zero.
     return calls[0][0] not in _POOLS and ("threading", "_shutdown") not in calls
 
 

@@ -10,7 +10,7 @@ from ferrokern import _native
 
 
 def array_repr(array: _native.Array, has_values: bool) -> str:
-    """While a graph is recorded, there are no values to show."""
+    """Formats an array. `has_values` is false while a graph is recorded, when nothing has run."""
     place = f"dtype={array._dtype_name}, device='{array.device}'"
     if not has_values:
         return f"Array(..., shape={array.shape}, {place})"
@@ -31,7 +31,10 @@ def _download(array: _native.Array) -> NDArray[Any]:
 
 
 def _edges(array: _native.Array, count: int) -> NDArray[Any]:
-    """Only what a summary shows, and one more element per long axis for NumPy to leave out."""
+    """Downloads only the elements that NumPy's summary of a large array shows.
+
+    Each long axis gets one more element, which NumPy replaces with `...`.
+    """
     shape = tuple(min(length, 2 * count + 1) for length in array.shape)
     parts = [
         [slice(None)] if kept == length else [slice(count + 1), slice(-count, None)][: count + 1]

@@ -12,17 +12,18 @@ from ferrokern._native import Field
 _POINTERS = (ctypes._Pointer, ctypes._CFuncPtr, ctypes.c_char_p, ctypes.c_wchar_p)  # type: ignore[attr-defined]
 
 
-# A part of a struct, with its offset and its path; and one of a record, with its offset and name.
+# A part of a Rust struct, with its offset and its path.
 _Part = tuple[int, str, Field]
+# A part of a NumPy record, with its offset and its name.
 _RecordPart = tuple[int, str, np.dtype[Any]]
 
 
 @functools.lru_cache(maxsize=256)
 def mismatch(layout: Field, dtype: np.dtype[Any]) -> str | None:
-    """Why a record of `dtype` is not one or more of the struct `layout`, or None if it is.
+    """Says why a record of `dtype` does not match one or more structs of `layout`, if it doesn't.
 
-    Each of the struct's numbers must have its type and its offset in the record. A field may have
-    another name there, but not the name of one of the struct's other fields.
+    Each number in the struct must have the same type and offset in the record. A field may have
+    another name in the record, but not the name of one of the struct's other fields.
     """
     starts = range(0, dtype.itemsize, layout.size)
     expected = [part for start in starts for part in _parts(layout, start, layout.type_name)]
@@ -38,7 +39,7 @@ def _compare(layout: Field, expected: list[_Part], found: list[_RecordPart]) -> 
 
 
 def advice(layout: Field, dtype: np.dtype[Any]) -> str:
-    """The end of an error's message, if all that `dtype` lacks is the padding of a C struct."""
+    """A hint to append to an error's message, if `dtype` lacks only the padding of a C struct."""
     padded = _padded(dtype)
     would_match = padded.itemsize == layout.size and not mismatch(layout, padded)
     return "; make the dtype with `align=True`" if would_match else ""
@@ -60,23 +61,24 @@ def _wrong_type(expected: Iterable[_Part], found: list[_RecordPart]) -> str | No
             shown = f"`{name}` of {dtype}" if name else str(dtype)
             numbers.setdefault(offset, {})[dtype.name] = shown
     for offset, path, field in expected:
-        accepted, there = _dtypes(field), numbers.get(offset, {})
+        accepted = _dtypes(field)
+        there = numbers.get(offset, {})
         where = f"`{path}` is `{field.type_name}` at offset {offset}"
         if accepted and there.keys().isdisjoint(accepted):
             return f"{where}, where the record has {' or '.join(there.values()) or 'no field'}"
         if field.kind == "enum" and not accepted:
             is_bytes = all("uint8" in numbers.get(offset + i, ()) for i in range(field.size))
-            if not is_bytes and not _spells_out(field, offset, found):
+            if not is_bytes and not _is_tagged_union(field, offset, found):
                 return f"{where}, and the record must have its {field.size} bytes there as uint8"
     return None
 
 
-def _spells_out(enum: Field, offset: int, found: list[_RecordPart]) -> bool:
+def _is_tagged_union(enum: Field, offset: int, found: list[_RecordPart]) -> bool:
     """Whether a record has an enum's tag and the fields of a variant, as a tagged union does."""
     variants = [part for part in enum.fields if part.kind == "variant" and part.fields]
     tags = [part for part in enum.fields if part.kind != "variant"]
     if (some := payload(enum)) is not None:
-        # Rust promises no tag for an `Option`, so a record that seems to have one is a mistake.
+        # Rust does not guarantee a tag for an `Option`, so a record that has one is a mistake.
         inside = [part for part in found if offset <= part[0] < offset + enum.size]
         return some.size == enum.size and not _compare(some, [*_parts(some, offset, "")], inside)
     integers = {(at, dtype.itemsize) for at, _, dtype in found if dtype.kind in "biu"}
@@ -108,8 +110,8 @@ def _wrong_name(layout: Field, expected: list[_Part], found: list[_RecordPart]) 
 def _wrong_order(expected: list[_Part], found: list[_RecordPart]) -> str | None:
     """Refuses a record that may list a struct's fields as declared, where Rust has reordered them.
 
-    A field that the record does not name must be one whole field of the record, and must not have
-    changed places with another that it could be mistaken for.
+    A field that the record does not name must line up with one whole field of the record. It must
+    also not have been swapped with another field that it could be mistaken for.
     """
     names = {(offset, name.casefold()) for offset, name, _ in found}
     spans = {(offset, dtype.itemsize) for offset, _, dtype in found}
@@ -150,7 +152,7 @@ def payload(field: Field) -> Field | None:
 
 
 def _dtypes(field: Field) -> tuple[str, ...] | None:
-    """The dtypes that can hold a field, or None if it is no single number that NumPy knows."""
+    """The dtypes that can hold a field, or None if it is not a single number that NumPy has."""
     is_tag = field.kind == "enum" and field.fields[0].kind != "variant"
     if field.kind == "pointer" or (is_tag and field.fields[0].size == field.size < 16):
         return f"int{8 * field.size}", f"uint{8 * field.size}"
@@ -162,7 +164,7 @@ def _dtypes(field: Field) -> tuple[str, ...] | None:
 
 
 def _parts(field: Field, offset: int, path: str) -> Iterator[_Part]:
-    """A field and all that it holds, each with its offset and path. Enums are not opened."""
+    """Yields a field and its nested parts with their offsets and paths, but not enums' parts."""
     yield offset, path, field
     for part in field.fields:
         if field.kind in ("struct", "variant"):
@@ -173,7 +175,7 @@ def _parts(field: Field, offset: int, path: str) -> Iterator[_Part]:
 
 
 def _record_parts(dtype: np.dtype[Any], offset: int, name: str) -> Iterator[_RecordPart]:
-    """A dtype and all that it holds, each with its offset and its name, if it has one."""
+    """Yields a dtype and its nested parts, each with its offset and its name, if it has one."""
     if dtype.kind == "c":
         dtype = complex_as_record(dtype)
     elif dtype.kind == "U":
@@ -197,7 +199,7 @@ def complex_as_record(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 @functools.lru_cache(maxsize=256)
 def is_native(dtype: np.dtype[Any]) -> bool:
-    """As `dtype.isnative`, which does not look into a field that is an array."""
+    """Like `dtype.isnative`, but it also checks the elements of a field that is an array."""
     return dtype.base.isnative and all(is_native(f[0]) for f in (dtype.base.fields or {}).values())
 
 

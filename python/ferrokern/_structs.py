@@ -19,7 +19,7 @@ from ferrokern._native import Field
 
 
 def pack(value: Any, field: Field, path: str) -> bytes:
-    """`value` as the bytes of `field`. Errors call it `path`."""
+    """Packs `value` into the bytes of `field`. `path` is the value's name in error messages."""
     if is_option(field) and not isinstance(value, bytes | bytearray):
         return _enum(value, field, path)
     if isinstance(value, ctypes.Structure | ctypes.Union | ctypes.Array):
@@ -49,7 +49,7 @@ def pack(value: Any, field: Field, path: str) -> bytes:
 
 
 def pack_array(value: Any, element: Field, shape: tuple[int, ...], path: str) -> bytes:
-    """Nested sequences of this shape as the bytes of their elements, in row-major order."""
+    """Packs nested sequences of this shape into the bytes of their elements, in row-major order."""
     if not shape:
         return pack(value, element, path)
     is_sequence = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim)
@@ -102,7 +102,7 @@ def _record(record: Any, field: Field, path: str) -> bytes:
 
 
 def _row(row: NDArray[Any], field: Field, path: str) -> bytes:
-    """A struct from an array of its fields, or of its bytes."""
+    """Packs a struct from a NumPy array that holds its fields, or its bytes."""
     found = f"an array of {row.dtype} with shape {row.shape}"
     if row.nbytes != field.size or row.dtype.hasobject or not _records.is_native(row.dtype):
         raise TypeError(_refusal(field, path, found))
@@ -195,7 +195,7 @@ def _number(value: Any, field: Field, path: str) -> bytes:
     if field.type_name == "char" and isinstance(value, str) and len(value) == 1:
         value = ord(value)
     elif field.type_name == "char" and isinstance(value, int) and not 0 <= value <= 0x10FFFF:
-        # In an `Option<char>`, the next number would mean `None`.
+        # In an `Option<char>`, 0x110000 would mean `None`.
         raise ValueError(f"`{path}` is {value}, which is not a valid `char`")
     accepted = bool if kind == "bool" else int | float if "float" in kind else int
     if not isinstance(value, accepted):

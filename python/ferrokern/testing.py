@@ -14,7 +14,7 @@ from ferrokern._libraries import library_of
 
 __all__ = ["assert_race_free", "time"]
 
-# Forward, backward, and six scattered ones.
+# The simulator's scheduling orders: forward, backward, and six pseudo-random ones.
 _ORDERS = range(8)
 
 
@@ -23,9 +23,10 @@ def time(
 ) -> float:
     """The median time of `fn()` in seconds, over `repeat` calls that follow `warmup` others.
 
-    On a GPU the time is that between two events on the current stream, which is PyTorch's or
-    CuPy's where one of them has chosen any but the default. So it counts the work that `fn` queues
-    there, and any time that the GPU has to wait for it. `device` is where that work runs.
+    On a GPU, the time is measured between two events on the current stream. That is PyTorch's or
+    CuPy's stream if one of them is not on the default stream. So the time counts the work that `fn`
+    queues there, and any time that the GPU is idle while it waits for that work. `device` is where
+    the work runs.
     """
     if not callable(fn):
         raise TypeError(f"`fn` must be a function, as in `lambda: x + x`, not {type(fn).__name__}")
@@ -51,9 +52,9 @@ def assert_race_free(kernel: Kernel, /, *arguments: Any, **launch: Any) -> None:
     The kernel runs on "sim" in several orders, on copies of the arguments. `launch` takes the
     keywords of a call, of which `device` and `stream` are ignored.
 
-    Threads change turns only at barriers and warp operations. So this cannot catch a race whose
-    result is the same in every such order, such as a plain `*p += 1`, or a missing fence. Sums by
-    float atomics do depend on the order, and fail.
+    The simulator switches threads only at barriers and warp operations. So this cannot catch a race
+    whose result is the same in every such order, such as a plain `*p += 1`, or a missing fence. A
+    sum by float atomics does depend on the order, so it fails this check.
     """
     if not isinstance(kernel, Kernel):
         raise TypeError(f"`kernel` must be a kernel from fk.load, not {type(kernel).__name__}")
@@ -101,7 +102,7 @@ def _on_host(argument: Any) -> Any:
 
 
 def _difference(a: NDArray[Any], b: NDArray[Any]) -> str | None:
-    """Where two arrays differ in their bits, so that a NaN equals itself."""
+    """Describes where two arrays differ. It compares their bits, so that a NaN equals itself."""
     a, b = a.reshape(-1), b.reshape(-1)
     differs = np.flatnonzero((a[:, None].view(np.uint8) != b[:, None].view(np.uint8)).any(axis=1))
     if not differs.size:

@@ -1,4 +1,5 @@
-//! The class `fk.Array`. Its methods are in `methods`, above the functions that they call.
+//! The class `fk.Array`. Its methods are in `methods`, which is a higher layer than the functions
+//! that they call.
 
 use ferrokern::untyped::DynArray;
 use pyo3::prelude::*;

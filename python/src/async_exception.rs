@@ -18,7 +18,8 @@ pub fn raise_in(ident: c_ulong, class: &Bound<'_, PyType>) {
     unsafe { PyThreadState_SetAsyncExc(ident, class.as_ptr()) };
 }
 
-/// Takes back this thread's interruption, since its panic is about to be raised in the ordinary way.
+/// Cancels this thread's pending asynchronous exception, because the same panic is about to be
+/// raised in the ordinary way.
 pub fn withdraw(py: Python<'_>) {
     // SAFETY: `py` shows that this thread has the GIL, and a null class clears what is pending.
     unsafe { PyThreadState_SetAsyncExc(PyThread_get_thread_ident(), std::ptr::null_mut()) };

@@ -1,4 +1,4 @@
-//! Rust closures as operations. `_closures.py` has their public faces.
+//! Rust closures as operations. `_closures.py` has the public classes that wrap these.
 
 use ferrokern::untyped::ops::{self, Elementwise};
 use pyo3::exceptions::PyTypeError;
@@ -12,7 +12,8 @@ use crate::{dtypes, functions, overrides};
 
 type Object<'py> = Bound<'py, PyAny>;
 
-/// A closure is none of NumPy's functions, so no operand can say what it does to units or a mask.
+/// Refuses an operand that overrides NumPy's operations. A closure is not a NumPy function, so such
+/// an operand cannot say what should happen to its units or its mask.
 fn refuse_own_rules<'py>(operands: &[Object<'py>], out: Option<&Object<'py>>) -> PyResult<()> {
     let Some(found) = overrides::find(operands.iter().chain(out))? else { return Ok(()) };
     Err(PyTypeError::new_err(format!(

@@ -17,15 +17,17 @@ use crate::{call, dtypes, numpy_arrays, sharing, stream};
 
 type Object<'py> = Bound<'py, PyAny>;
 
-/// `source` as `dtype` on `device`: itself if it is that already and `copy` allows, or a copy.
-/// `None` if that would take a copy and `copy` forbids it.
+/// Returns `source` with this `dtype` on `device`. That is `source` itself if it needs no change
+/// and `copy` allows, and otherwise a copy. The result is `None` if a copy is needed and `copy`
+/// forbids it.
 fn place(
     source: &Operand<'_>,
     dtype: DType,
     device: Device,
     copy: Option<bool>,
 ) -> PyResult<Option<Py<Array>>> {
-    let (py, array) = (source.object.py(), source.array());
+    let py = source.object.py();
+    let array = source.array();
     if copy != Some(true) && source.device() == Some(device) && array.dtype() == dtype {
         let same = source.object.cast::<Array>().map(|same| same.clone().unbind());
         return same.or_else(|_| Py::new(py, Array(array.clone()))).map(Some);
@@ -40,7 +42,7 @@ fn place(
     Py::new(py, Array(sharing::copy(py, &stream, array, dtype)?)).map(Some)
 }
 
-/// A NumPy array as an array on `cpu` that shares its memory, if it can be.
+/// Turns a NumPy array into an array on `cpu` that shares its memory, if that is possible.
 fn share<'py>(mut source: Operand<'py>) -> PyResult<Operand<'py>> {
     if let Ok(array) = source.object.cast::<PyUntypedArray>()
         && !numpy_arrays::is_swapped(array)
@@ -68,7 +70,8 @@ fn asarray(
     device: DeviceArgument<'_, '_>,
     copy: Option<bool>,
 ) -> PyResult<Py<Array>> {
-    let (dtype, device) = (dtype.map(dtypes::parse).transpose()?, devices::parse(device)?);
+    let dtype = dtype.map(dtypes::parse).transpose()?;
+    let device = devices::parse(device)?;
     let purpose = if copy == Some(true) { Purpose::Input } else { Purpose::View };
     let mut source = Reading { purpose, dtype, ..Reading::input(None) }.read(data, "data")?;
     let device = device.or(source.device()).map_or_else(|| devices::default(data.py()), Ok)?;
@@ -83,9 +86,10 @@ fn asarray(
     })
 }
 
-/// A view of any array that speaks DLPack, on the device where it is.
+/// A view of any array that supports DLPack, on the device where it is.
 ///
-/// Another `device` takes a copy. `copy=True` always copies, and `copy=False` raises instead.
+/// Choosing another `device` makes a copy. `copy=True` always copies, and `copy=False` raises
+/// instead of copying.
 #[pyfunction]
 #[pyo3(signature = (x, /, *, device=None, copy=None))]
 fn from_dlpack(
@@ -115,9 +119,10 @@ fn filled(
     device: DeviceArgument<'_, '_>,
     value: Option<Scalar>,
 ) -> PyResult<Array> {
-    let (py, dtype) = (shape.py(), dtype.map_or(Ok(DType::F64), dtypes::parse)?);
-    let (shape, stream) =
-        (parse_shape(shape)?, stream::current(devices::parse_or_default(py, device)?));
+    let py = shape.py();
+    let dtype = dtype.map_or(Ok(DType::F64), dtypes::parse)?;
+    let shape = parse_shape(shape)?;
+    let stream = stream::current(devices::parse_or_default(py, device)?);
     let make = || match value {
         Some(value) => DynArray::full(&stream, &shape, value, dtype),
         None => DynArray::empty(&stream, &shape, dtype),
@@ -154,12 +159,15 @@ fn full(
     dtype: Option<&Object<'_>>,
     device: DeviceArgument<'_, '_>,
 ) -> PyResult<Array> {
-    let (py, shape) = (shape.py(), parse_shape(shape)?);
-    let (dtype, device) = (dtype.map(dtypes::parse).transpose()?, devices::parse(device)?);
+    let py = shape.py();
+    let shape = parse_shape(shape)?;
+    let dtype = dtype.map(dtypes::parse).transpose()?;
+    let device = devices::parse(device)?;
     let reading = Reading { dtype, keeps_numbers: dtype.is_some(), ..Reading::input(device) };
     let operand = reading.read(fill_value, "fill_value")?;
     let stream = call::choose_stream(py, [&operand].into_iter(), device)?;
-    let (dtype, value) = (dtype.unwrap_or_else(|| operand.array().dtype()), operand.get());
+    let dtype = dtype.unwrap_or_else(|| operand.array().dtype());
+    let value = operand.get();
     sharing::run(py, &stream, operand.used(false), || {
         value.array().map_or(Ok(()), |value| ops::check_operand(&stream, "fill_value", value))?;
         let array = DynArray::empty(&stream, &shape, dtype)?;
@@ -175,7 +183,9 @@ fn from_bytes(
     dtype: &Object<'_>,
     device: DeviceArgument<'_, '_>,
 ) -> PyResult<Array> {
-    let (py, bytes, dtype) = (data.py(), data.as_bytes(), dtypes::parse(dtype)?);
+    let py = data.py();
+    let bytes = data.as_bytes();
+    let dtype = dtypes::parse(dtype)?;
     let layout = Layout::contiguous(&parse_shape(shape)?, dtype.size()).or_raise()?;
     if layout.len() * dtype.size() != bytes.len() {
         return Err(PyValueError::new_err(format!(
@@ -183,8 +193,10 @@ fn from_bytes(
             bytes.len()
         )));
     }
-    let (address, owner) = (bytes.as_ptr().expose_provenance(), data.clone().unbind());
-    // SAFETY: the size was just checked, and `bytes` objects never change.
+    let address = bytes.as_ptr().expose_provenance();
+    let owner = data.clone().unbind();
+    // SAFETY: the size was just checked, `owner` keeps the bytes alive, and a `bytes` object never
+    // changes.
     let host =
         unsafe { DynArray::borrowed(address, dtype, layout, false, ForeignMemory::Host, owner) }
             .or_raise()?;

@@ -12,7 +12,8 @@ use crate::libraries::Foreign;
 use crate::{devices, dtypes, shapes, sharing};
 
 pub fn import(object: &Bound<'_, PyAny>, name: &str) -> PyResult<Foreign> {
-    let (py, interface) = (object.py(), object.getattr("__cuda_array_interface__")?);
+    let py = object.py();
+    let interface = object.getattr("__cuda_array_interface__")?;
     let optional = |key: &str| {
         interface.call_method1("get", (key,)).map(|value| Some(value).filter(|v| !v.is_none()))
     };
@@ -32,8 +33,8 @@ pub fn import(object: &Bound<'_, PyAny>, name: &str) -> PyResult<Foreign> {
     if descr.is_native_byteorder() == Some(false) {
         return Err(dtypes::unsupported(name, descr));
     }
-    let (dtype, shape) =
-        (dtypes::from_numpy(&descr, name)?, shapes::parse_shape(&required("shape")?)?);
+    let dtype = dtypes::from_numpy(&descr, name)?;
+    let shape = shapes::parse_shape(&required("shape")?)?;
     let layout = match optional("strides")? {
         Some(strides) => Layout::strided(&shape, &strides.extract::<Vec<isize>>()?, dtype.size()),
         None => Layout::contiguous(&shape, dtype.size()),
@@ -47,7 +48,8 @@ pub fn import(object: &Bound<'_, PyAny>, name: &str) -> PyResult<Foreign> {
     };
     // A producer that names no stream may still have work on the default one.
     let handle = optional("stream")?.map_or(Ok(1), |stream| stream.extract())?;
-    // SAFETY: the interface obliges the array to keep its stream alive.
+    // SAFETY: the protocol requires the array to keep its stream alive, and the `Stream` keeps the
+    // array alive.
     let stream = Some(unsafe { Stream::borrowed(device, handle, object.clone().unbind()) });
     Ok(Foreign {
         address,
@@ -62,7 +64,7 @@ pub fn import(object: &Bound<'_, PyAny>, name: &str) -> PyResult<Foreign> {
 
 pub fn export<'py>(py: Python<'py>, array: &DynArray) -> PyResult<Bound<'py, PyDict>> {
     let (device, dtype, layout) = (array.device(), array.dtype(), array.layout());
-    // Only an AttributeError lets a consumer go on to another protocol.
+    // Only an AttributeError lets a consumer fall back to another protocol.
     if !matches!(device.kind(), DeviceKind::Cuda(_)) {
         return Err(PyAttributeError::new_err(format!(
             "an array on {device} has no __cuda_array_interface__"

@@ -9,7 +9,8 @@ use crate::errors::{OrRaise, detached};
 pub type DeviceArgument<'a, 'py> = Option<&'a Bound<'py, PyAny>>;
 
 pub fn open(py: Python<'_>, kind: DeviceKind) -> PyResult<Device> {
-    // Creating a context takes long, but happens once; releasing the GIL is not free.
+    // Creating a context is slow, so it runs without the GIL. Releasing the GIL has a cost, so it
+    // is kept for a device that is already open.
     match Device::opened().find(|device| device.kind() == kind) {
         Some(device) => Ok(device),
         None => detached(py, || Device::new(kind)),
@@ -63,7 +64,7 @@ fn synchronize(py: Python<'_>, device: DeviceArgument<'_, '_>) -> PyResult<()> {
     for_one_or_all(py, device, Device::synchronize)
 }
 
-/// Give cached memory back, on a device or on every device in use. This waits for the device.
+/// Release cached memory, on a device or on every device in use. This waits for the device.
 #[pyfunction]
 #[pyo3(signature = (device=None))]
 fn empty_cache(py: Python<'_>, device: DeviceArgument<'_, '_>) -> PyResult<()> {
@@ -76,11 +77,11 @@ fn empty_cache(py: Python<'_>, device: DeviceArgument<'_, '_>) -> PyResult<()> {
 struct MemoryInfo {
     /// Held by live arrays that ferrokern allocated.
     used: usize,
-    /// Kept for later arrays.
+    /// Freed, but kept for reuse by later arrays.
     cached: usize,
     /// What the device has left, for any program.
     free: usize,
-    /// What the device has in all.
+    /// The device's total memory.
     total: usize,
     /// FERROKERN_MEMORY_LIMIT, or None.
     limit: Option<usize>,
@@ -107,7 +108,7 @@ fn memory_info(py: Python<'_>, device: DeviceArgument<'_, '_>) -> PyResult<Memor
     Ok(MemoryInfo { used, cached, free, total, limit })
 }
 
-/// What a device is, in words.
+/// A one-line description of a device.
 #[pyfunction]
 #[pyo3(signature = (device=None))]
 fn describe(py: Python<'_>, device: DeviceArgument<'_, '_>) -> PyResult<String> {

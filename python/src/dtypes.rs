@@ -1,4 +1,4 @@
-//! Between NumPy's dtypes and ours.
+//! Converts between NumPy's dtypes and ours.
 
 use ferrokern::untyped::{DType, Kind};
 use numpy::{PyArrayDescr, PyArrayDescrMethods};
@@ -6,7 +6,7 @@ use once_cell::race::OnceBox;
 use pyo3::exceptions::{PyImportError, PyTypeError};
 use pyo3::prelude::*;
 
-/// The dtype of this family and size, taking two bytes of float for `float16`.
+/// The dtype of this kind and size. A float of two bytes is `float16`.
 fn of_kind(kind: Kind, size: usize) -> Option<DType> {
     DType::ALL.iter().copied().find(|dtype| (dtype.kind(), dtype.size()) == (kind, size))
 }
@@ -19,7 +19,7 @@ pub fn unsupported(name: &str, dtype: impl std::fmt::Display) -> PyErr {
     ))
 }
 
-/// The byte order is ignored. `name` is the argument that has this dtype.
+/// Converts a NumPy dtype, and ignores its byte order. `name` is the argument that has this dtype.
 pub fn from_numpy(descr: &Bound<'_, PyArrayDescr>, name: &str) -> PyResult<DType> {
     let is_builtin = descr.num() < numpy::npyffi::NPY_TYPES::NPY_USERDEF as i32;
     let dtype = match descr.kind() {

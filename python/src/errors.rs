@@ -25,7 +25,8 @@ pyo3::create_exception!(
 pyo3::create_exception!(ferrokern, CompileError, PyRuntimeError, "Kernels could not be compiled.");
 
 thread_local! {
-    /// What Python raised while the host library was at work, such as Ctrl-C during a compile.
+    /// The exception that Python raised while the host library was running, such as
+    /// `KeyboardInterrupt` during a compile.
     static INTERRUPTION: Cell<Option<PyErr>> = const { Cell::new(None) };
 }
 
@@ -34,7 +35,8 @@ fn is_interrupted() -> bool {
     raised.map(interruption).is_some()
 }
 
-/// Carries an exception through the host library, to be raised again on the other side.
+/// Stores an exception while its `Error` passes through the host library, so that [`exception`] can
+/// raise it again afterwards.
 pub fn interruption(error: PyErr) -> Error {
     INTERRUPTION.set(Some(error));
     Error::Interrupted
@@ -89,7 +91,8 @@ pub fn exception(error: Error) -> PyErr {
 }
 
 pub fn kernel_panic(py: Python<'_>, panic: &Panic) -> PyResult<PyErr> {
-    let (error, place) = (KernelPanic::new_err(panic.to_string()), panic.place.as_ref());
+    let error = KernelPanic::new_err(panic.to_string());
+    let place = panic.place.as_ref();
     let value = error.value(py);
     value.setattr("file", place.map(|place| &place.file))?;
     value.setattr("line", place.map(|place| place.line))?;
@@ -100,7 +103,7 @@ pub fn kernel_panic(py: Python<'_>, panic: &Panic) -> PyResult<PyErr> {
     Ok(error)
 }
 
-/// Runs `work` without the GIL, as everything that can wait must.
+/// Runs `work` without the GIL. Anything that can block must run in this way.
 pub fn detached<T: Send>(
     py: Python<'_>,
     work: impl FnOnce() -> ferrokern::Result<T> + Send,

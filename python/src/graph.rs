@@ -13,7 +13,7 @@ use crate::recording::{ENTERED, Recorded, Shared, State, is_recording};
 use crate::sharing::{self, Use};
 use crate::stream;
 
-/// A long replay stops this often, to notice Ctrl-C.
+/// A long replay pauses about this often, to check for Ctrl-C.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Work that is recorded once, and replayed cheaply.
@@ -51,7 +51,7 @@ impl Graph {
 
     #[pyo3(signature = (kind, *_rest))]
     fn __exit__(&self, kind: &Bound<'_, PyAny>, _rest: &Bound<'_, PyTuple>) -> PyResult<()> {
-        // This must not keep the graph's arrays alive.
+        // The thread forgets the graph, so that it does not keep the graph's arrays alive.
         let _left = ENTERED
             .with_borrow_mut(|entered| entered.take_if(|other| Arc::ptr_eq(&other.0, &self.0.0)));
         let state = std::mem::replace(&mut *self.0.lock(), State::Failed);
@@ -72,7 +72,7 @@ impl Graph {
         Ok(())
     }
 
-    /// Queue the recorded work on the current stream, so many `times`.
+    /// Queue the recorded work on the current stream, `times` times.
     #[pyo3(signature = (times=1))]
     fn replay(&self, py: Python<'_>, times: i64) -> PyResult<()> {
         let mut left = u64::try_from(times).map_err(|_| {
@@ -83,15 +83,17 @@ impl Graph {
         let uses = arrays
             .iter()
             .map(|(array, is_written)| Use { is_written: *is_written, ..Use::read(array) });
-        let (stream, mut batch) = (stream::current(graph.device()), 1);
+        let stream = stream::current(graph.device());
+        let mut batch = 1;
         while left > 0 {
             let count = left.min(batch);
-            // Only a batch that another follows is timed.
+            // The time decides the size of the next batch, so the last batch is not timed.
             let start = (count < left).then(Instant::now);
             sharing::run(py, &stream, uses.clone(), || graph.replay_unguarded(&stream, count))?;
             py.check_signals()?;
             let was_quick = start.is_some_and(|start| start.elapsed() < POLL_INTERVAL);
-            (left, batch) = (left - count, if was_quick { 2 * count } else { count });
+            left -= count;
+            batch = if was_quick { 2 * count } else { count };
         }
         Ok(())
     }

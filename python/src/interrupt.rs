@@ -1,4 +1,5 @@
-//! Raises a kernel's panic in a thread that may be inside another library's wait.
+//! Raises a kernel's panic in a Python thread that may be blocked in another library's
+//! synchronisation.
 
 use std::ffi::c_ulong;
 
@@ -11,7 +12,7 @@ use crate::{async_exception, callback};
 
 pub fn register() {
     panics::interrupt_with(|interruption| {
-        // Once the interpreter is shutting down, the panic is left for the exit to report.
+        // Once the interpreter is shutting down, the exit handler reports the panic instead.
         Python::try_attach(|py| {
             if let Err(error) = interrupt(py, interruption) {
                 error.write_unraisable(py, None);
@@ -20,17 +21,17 @@ pub fn register() {
     });
 }
 
-/// This runs on the monitor's thread.
+/// Chooses a Python thread and raises the panic in it. This runs on the panic monitor's thread.
 fn interrupt(py: Python<'_>, interruption: &Interruption) -> PyResult<()> {
     let error = kernel_panic(py, &interruption.panic)?.into_value(py);
-    let on_landing = PyCFunction::new_closure(py, None, None, |arguments, _| {
+    let on_raise = PyCFunction::new_closure(py, None, None, |arguments, _| {
         arguments.py().detach(panics::take_promised);
     })?;
-    let class = callback!(py, raising)?.call1((&error, on_landing))?;
+    let class = callback!(py, raising)?.call1((&error, on_raise))?;
     let chosen = callback!(py, choose_thread)?.call1((&interruption.threads,))?;
     match chosen.extract::<Option<(c_ulong, i64)>>()? {
-        // The GIL is held from the promise to the interruption. So a wait that takes the panic
-        // after all finds the interruption there to withdraw.
+        // The GIL is held from `promise_to` until the exception is pending. So if one of our own
+        // waits takes the panic first, there is always a pending exception for it to cancel.
         Some((ident, native_id)) if interruption.promise_to(native_id) => {
             async_exception::raise_in(ident, class.cast()?);
         }

@@ -8,7 +8,8 @@ use pyo3::prelude::*;
 
 use crate::errors::{CudaError, detached};
 
-/// The driver's CUDA version and its number of GPUs, or why there is no driver. A broken one raises.
+/// Returns the driver's CUDA version and its number of GPUs, or else the reason that there is no
+/// driver. A broken driver raises an exception.
 #[pyfunction]
 fn probe_driver(py: Python<'_>) -> PyResult<(Option<String>, u32, Option<String>)> {
     match py.detach(Driver::probe) {
@@ -19,7 +20,7 @@ fn probe_driver(py: Python<'_>) -> PyResult<(Option<String>, u32, Option<String>
     }
 }
 
-/// What there is for compiling kernels.
+/// The tools that this machine has for compiling kernels.
 #[pyclass(module = "ferrokern._native", frozen, get_all)]
 struct Tools {
     rust_version: &'static str,

@@ -23,7 +23,7 @@ pub fn convert<'py>(
         return Ok(array.clone());
     }
     let asarray = imported!(py, "numpy", "asarray")?;
-    // ml_dtypes may round twice on the way to bfloat16, so numbers get there by our own conversion.
+    // ml_dtypes may round twice when it converts to bfloat16, so our own conversion is used.
     if dtype == Some(DType::BF16)
         && let Ok(numbers) = read(asarray.call1((object,))?.cast()?, name, ForeignMemory::Host)
     {
@@ -66,7 +66,7 @@ pub fn is_swapped(array: &Bound<'_, PyUntypedArray>) -> bool {
     array.dtype().is_native_byteorder() == Some(false)
 }
 
-/// A view of the array; or of a copy, if its bytes must be swapped.
+/// A view of the array. If the array is byte-swapped, it is a view of a copy in native byte order.
 pub fn read(
     array: &Bound<'_, PyUntypedArray>,
     name: &str,
@@ -80,7 +80,8 @@ pub fn read(
     view(array, dtype, memory)
 }
 
-/// A byte-swapped output is written through a native copy, which would pass every check.
+/// Checks a byte-swapped output. It is written through a copy in native byte order, and the usual
+/// checks would see only that copy.
 pub fn check_swapped_output(
     array: &Bound<'_, PyUntypedArray>,
     dtype: DType,
@@ -100,13 +101,13 @@ fn is_writable(array: &Bound<'_, PyUntypedArray>) -> bool {
     unsafe { (*array.as_array_ptr()).fields.flags & NPY_ARRAY_WRITEABLE != 0 }
 }
 
-/// rust-numpy's typed views divide strides by the item size and stop at 32 axes, so this takes the
-/// strides as they are.
+/// The array's layout, from its raw byte strides. rust-numpy's typed views would divide the strides
+/// by the item size, and support only 32 axes.
 fn layout(array: &Bound<'_, PyUntypedArray>, dtype: DType) -> PyResult<Layout> {
     Layout::strided(array.shape(), array.strides(), dtype.size()).or_raise()
 }
 
-/// A view of the array, whose bytes are taken as they lie.
+/// A view of the array's bytes as `dtype`, without any conversion.
 pub fn view(
     array: &Bound<'_, PyUntypedArray>,
     dtype: DType,
@@ -114,8 +115,8 @@ pub fn view(
 ) -> PyResult<DynArray> {
     let layout = layout(array, dtype)?;
     let outlives_call = matches!(memory, ForeignMemory::Device { .. });
-    let owner =
-        (array.clone().unbind(), outlives_call.then(|| forbid_resizing(array)).transpose()?);
+    let resize_guard = outlives_call.then(|| forbid_resizing(array)).transpose()?;
+    let owner = (array.clone().unbind(), resize_guard);
     // SAFETY: the object is an ndarray with this layout, and NumPy does not move the memory of an
     // array that has other references.
     unsafe {

@@ -1,7 +1,8 @@
 //! Python objects that are looked up once.
 //!
-//! PyO3's own cells let go of the GIL while they are locked. If another thread forks just then, the
-//! child waits for ever. So threads race to fill these, and PyO3's are filled before any can fork.
+//! PyO3's own once-cells release the GIL while they are locked. If another thread forks at that
+//! moment, the child deadlocks. So our cells have no lock, and threads race to fill them. PyO3's
+//! cells are filled on import, before any thread can fork.
 
 use std::path::Path;
 
@@ -9,7 +10,8 @@ use pyo3::panic::PanicException;
 use pyo3::prelude::*;
 use pyo3::types::{PySequence, PyTuple};
 
-/// An attribute of another library's module. Our own package provides callbacks instead.
+/// A cached attribute of another library's module. For our own package's functions, use callbacks
+/// instead.
 macro_rules! imported {
     ($py:expr, $module:literal, $name:literal) => {{
         static FOUND: once_cell::race::OnceBox<Py<PyAny>> = once_cell::race::OnceBox::new();
@@ -29,7 +31,8 @@ macro_rules! intern {
 }
 pub(crate) use intern;
 
-/// Uses each part of PyO3 and the numpy crate that our calls rely on, and that has such a cell.
+/// Fills the locking cells of PyO3 and the numpy crate, by using each feature that has one and that
+/// our calls rely on.
 pub fn fill_locking_cells(py: Python<'_>) -> PyResult<()> {
     py.get_type::<PanicException>();
     py.get_type::<PySequence>().module()?;

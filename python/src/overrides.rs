@@ -1,7 +1,7 @@
 //! Operands that define NumPy's operations for themselves, such as quantities with units.
 //!
-//! Their values alone would give a wrong result, so a call that has one is handed to NumPy, which
-//! asks the operand. `_numpy/overrides.py` is the other half.
+//! Computing on their plain values would give a wrong result. So a call with such an operand is
+//! passed to NumPy, which dispatches to the operand. `_numpy/overrides.py` has the Python side.
 
 use numpy::PyUntypedArray;
 use pyo3::prelude::*;
@@ -12,7 +12,7 @@ use crate::{callback, imported, intern};
 
 type Object<'py> = Bound<'py, PyAny>;
 
-/// Whether it is an array of ours or of NumPy's, a number, a list or a tuple.
+/// Whether the operand is an array of ours or of NumPy's, a number, a list or a tuple.
 pub fn is_plain(operand: &Object<'_>) -> PyResult<bool> {
     Ok(operand.is_instance_of::<Array>()
         || operand.is_exact_instance_of::<PyUntypedArray>()
@@ -28,7 +28,7 @@ pub fn is_plain(operand: &Object<'_>) -> PyResult<bool> {
 /// an array whose memory we exchange, like CuPy's.
 pub fn has_own_rules(operand: &Object<'_>) -> PyResult<bool> {
     let py = operand.py();
-    // The usual operands are settled here, because a call into Python would slow every operation.
+    // The usual operands are handled here, because a call into Python would slow every operation.
     let is_exchanged = || {
         let is_numpy = operand.is_instance_of::<PyUntypedArray>();
         PyResult::Ok(!is_numpy && operand.get_type().hasattr(intern!(py, "__dlpack__"))?)

@@ -10,7 +10,8 @@ use ferrokern::untyped::{DynArray, Recording};
 pub enum State {
     #[default]
     New,
-    /// One for each device that was asked for. Work may go to only one of them.
+    /// One recording for each device whose stream was requested. Only one of them may end up with
+    /// work.
     Recording(Vec<Recording>),
     /// `None` if nothing was recorded.
     Ready(Option<Arc<Recorded>>),
@@ -19,7 +20,7 @@ pub enum State {
 
 pub struct Recorded {
     pub graph: ferrokern::Graph,
-    /// Its arrays, and whether it writes each.
+    /// The arrays that the graph uses, and whether it writes each.
     pub arrays: Vec<(DynArray, bool)>,
 }
 
@@ -34,7 +35,7 @@ impl Shared {
 
 thread_local! {
     /// The graph whose `with` block this thread entered last. A generator can leave the block on
-    /// another thread, so its state decides.
+    /// another thread, so only the graph's state says whether it is still recording.
     pub static ENTERED: RefCell<Option<Shared>> = const { RefCell::new(None) };
 }
 

@@ -8,7 +8,7 @@ use crate::errors::type_name;
 
 type Object<'py> = Bound<'py, PyAny>;
 
-/// An integer or a sequence of them. Negative ones are left to the caller.
+/// Parses an integer or a sequence of integers. The caller checks for negative ones.
 pub fn parse_lengths(shape: &Object<'_>) -> PyResult<Vec<isize>> {
     let one = |len: &Object<'_>| {
         if len.is_instance_of::<PyBool>() || !len.hasattr("__index__")? {

@@ -22,15 +22,16 @@ pub fn current(device: Device) -> ferrokern::Stream {
     or_recorder(entered.unwrap_or_else(|| device.default_stream()))
 }
 
-/// `stream`, unless this thread is recording a graph, which takes the work of every stream.
+/// Returns `stream`, or the recording stream if this thread is recording a graph. A graph captures
+/// the work of every stream.
 pub fn or_recorder(stream: ferrokern::Stream) -> ferrokern::Stream {
     recorder_for(&stream).unwrap_or(stream)
 }
 
-/// A queue of work on one device, which runs beside other streams.
+/// A queue of work on one device, which runs concurrently with other streams.
 ///
 /// Inside `with stream:`, this thread's work for that device is queued on it. Arrays remember the
-/// streams that use them, so passing one from a stream to another needs no synchronisation.
+/// streams that use them, so passing an array from one stream to another needs no synchronisation.
 #[pyclass(module = "ferrokern", frozen)]
 pub struct Stream(pub ferrokern::Stream);
 
@@ -65,7 +66,7 @@ impl Stream {
         detached(py, || self.0.is_idle())
     }
 
-    /// Hold back later work on this stream until all that `other` has queued so far is done.
+    /// Make later work on this stream wait until all that `other` has queued so far is done.
     fn wait_for(&self, py: Python<'_>, other: &Self) -> PyResult<()> {
         detached(py, || self.0.wait_for(&other.0))
     }

@@ -6,13 +6,14 @@ use crate::devices::{self, DeviceArgument};
 use crate::errors::detached;
 use crate::{side_streams, stream};
 
-/// The time at which a stream has done the work that it has now.
+/// The time at which a stream finishes the work that is queued on it now, like a CUDA event.
 #[pyclass(module = "ferrokern._native", frozen)]
 pub struct Timestamp(ferrokern::Timestamp);
 
 #[pymethods]
 impl Timestamp {
-    /// If PyTorch or else CuPy is on a side stream, that is used in place of our current one.
+    /// If PyTorch, or else CuPy, is on a side stream, the timestamp is recorded there and not on
+    /// our current stream.
     #[new]
     fn new(py: Python<'_>, device: DeviceArgument<'_, '_>) -> PyResult<Self> {
         let device = devices::parse_or_default(py, device)?;

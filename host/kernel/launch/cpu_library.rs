@@ -11,7 +11,7 @@ use super::interrupt::is_interrupted;
 use crate::base::fork::{PerProcess, lock};
 use crate::base::{Error, Result, threads};
 
-/// A program as a shared library. It is never unloaded: it has set a panic hook.
+/// A program as a shared library. It is never unloaded, because it has installed a panic hook.
 pub struct CpuLibrary {
     pub entries: Vec<Entry>,
     pub library: ferrokern_sim::Library,
@@ -27,13 +27,13 @@ impl CpuLibrary {
         code: &[u8],
         keep: bool,
     ) -> std::result::Result<Self, Box<dyn std::error::Error>> {
-        // The system knows a library by its path, so each needs a new one.
+        // The dynamic loader identifies a library by its path, so each library needs a new path.
         let mut file = tempfile::Builder::new()
             .prefix("kernels-")
             .suffix(".so")
             .tempfile_in(ferrokern_builder::loadable_folder())?;
         file.write_all(code)?;
-        // A debugger reads it whenever it likes.
+        // A debugger may read the file at any time.
         file.disable_cleanup(keep);
         // SAFETY: it was compiled from the program's sources, and ferrokern-std gives these symbols
         // these types.

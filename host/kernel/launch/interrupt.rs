@@ -1,4 +1,4 @@
-//! Lets the user stop a compiler, or a kernel on the CPU.
+//! Lets the user stop a compiler, or a kernel that runs on the CPU.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -7,9 +7,9 @@ use once_cell::race::OnceBox;
 
 static INTERRUPTED: OnceBox<fn() -> bool> = OnceBox::new();
 
-/// Has `interrupted` asked several times a second while a compiler runs, or a kernel on the CPU. If
-/// it says yes, that is stopped and the call fails with [`Interrupted`](crate::Error::Interrupted).
-/// Only the first such function counts.
+/// Registers `interrupted`, which is polled several times a second while a compiler runs, or while
+/// a kernel runs on the CPU. If it returns true, that work is stopped and the call fails with
+/// [`Interrupted`](crate::Error::Interrupted). Only the first registration takes effect.
 pub fn on_interrupt(interrupted: fn() -> bool) {
     let _ = INTERRUPTED.set(Box::new(interrupted));
 }
@@ -20,13 +20,14 @@ pub(super) fn interrupted() -> bool {
 
 /// Whether the user wants this thread's launch stopped, as by Ctrl-C.
 pub(super) fn is_interrupted() -> bool {
-    /// Asking takes Python's lock, which a busy Python thread gives up only after 5 ms.
+    /// Polling takes Python's GIL, which a busy Python thread releases only after 5 ms.
     const INTERVAL: Duration = Duration::from_millis(200);
     thread_local! {
         static LAST_ASKED: Cell<Option<Instant>> = const { Cell::new(None) };
     }
     let is_due = LAST_ASKED.get().is_none_or(|last| last.elapsed() >= INTERVAL);
-    // A worker must not wait for that lock, since the thread that holds it may wait for the worker.
+    // A worker must not wait for the GIL, since the thread that holds it may be waiting for the
+    // worker.
     if !is_due || rayon::current_thread_index().is_some() {
         return false;
     }

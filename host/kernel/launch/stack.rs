@@ -9,9 +9,11 @@ use super::ptx;
 use crate::base::Result;
 use crate::driver::{Gpu, LoadedModule, Node, RawStream};
 
-/// The driver's own 1 KiB is too little to format a float, which takes about 4.
+/// The stack that a thread can use. The driver's default of 1 KiB is too little to format a float,
+/// which takes about 4 KiB.
 const USABLE_BYTES: usize = 8 << 10;
-/// Below the floor, for the at most 255 registers that a function saves before its check.
+/// The room below the stack's floor for the registers, at most 255, that a function saves before
+/// its check.
 const SAVED_REGISTER_BYTES: usize = 1 << 10;
 /// The driver refuses a larger limit.
 const MAX_BYTES: usize = 511 << 10;
@@ -19,7 +21,8 @@ const MAX_BYTES: usize = 511 << 10;
 const FLOOR: &str = "FERROKERN_STACK_FLOOR";
 const SET_FLOOR: &str = "ferrokern_stack_set_floor";
 
-/// `module` has just been loaded from `code`, and none of its `kernels` has been launched.
+/// Reserves the stacks and arms the overflow check. `module` must have just been loaded from
+/// `code`, and none of its `kernels` launched yet.
 pub fn provide(
     gpu: &'static Gpu,
     module: &LoadedModule,
@@ -41,7 +44,8 @@ pub fn provide(
     let reserved = gpu.reserve_stack((USABLE_BYTES + known_bytes + frame_bytes).min(MAX_BYTES))?;
     let usable = reserved.saturating_sub(SAVED_REGISTER_BYTES + frame_bytes) as u32;
 
-    let (set_floor, stream) = (module.function(SET_FLOOR)?, RawStream::create(gpu)?);
+    let set_floor = module.function(SET_FLOOR)?;
+    let stream = RawStream::create(gpu)?;
     // Like every kernel of the module it takes a ticket, but it cannot panic.
     let ticket = Ticket::default();
     let parameters =
@@ -50,7 +54,7 @@ pub fn provide(
         Node { function: set_floor, grid: 1.into(), block: 1.into(), shared_bytes: 0, parameters };
     // SAFETY: these are the kernel's parameters, and nothing else of the module is running.
     let outcome = unsafe { node.launch(stream) }.and_then(|()| stream.synchronize());
-    // SAFETY: the stream was created above, and goes no further.
+    // SAFETY: the stream was created above, and is not used again.
     unsafe { stream.destroy() };
     outcome
 }

@@ -8,7 +8,8 @@ pub fn add_parameter(ptx: &str) -> Option<String> {
     ptx.lines().find_map(enabled)?;
     let (align, name, size) = (align_of::<Ticket>(), Ticket::PARAMETER, size_of::<Ticket>());
     let parameter = format!(".param .align {align} .b8 {name}[{size}])");
-    let (mut rewritten, mut is_in_parameters) = (String::with_capacity(ptx.len()), false);
+    let mut rewritten = String::with_capacity(ptx.len());
+    let mut is_in_parameters = false;
     for line in ptx.lines() {
         is_in_parameters |= line.trim_start().starts_with(".visible .entry");
         match line.split_once(')').filter(|_| is_in_parameters) {

@@ -1,20 +1,23 @@
-//! Splits a shape into chunks: boxes that follow each other in row-major order.
+//! Splits a shape into chunks that are consecutive in row-major order.
 
 use crate::base::{PerAxis, Result};
 use crate::runtime::DynArray;
 
-/// Each chunk is one place on the axes before `axis`, a range of that, and all of the later ones.
+/// A chunk has one index on each axis before `axis`, a range of `axis`, and the whole of each later
+/// axis.
 pub struct Chunks {
     shape: PerAxis<usize>,
     axis: usize,
-    /// The length of that range, in all but the last chunk along the axis.
+    /// The length of a chunk's range of `axis`. The last chunk along the axis may be shorter.
     step: usize,
 }
 
 impl Chunks {
-    /// Chunks of at most `elements`, which is not zero. `shape` has axes, and is not empty.
+    /// Makes chunks of at most `elements` elements, which must not be zero. `shape` must have at
+    /// least one axis and one element.
     pub fn new(shape: &[usize], elements: usize) -> Self {
-        let (mut axis, mut inner) = (shape.len() - 1, 1);
+        let mut axis = shape.len() - 1;
+        let mut inner = 1;
         while axis > 0 && inner * shape[axis] <= elements {
             inner *= shape[axis];
             axis -= 1;
@@ -33,9 +36,10 @@ impl Chunks {
         (outer * self.shape[self.axis] + part * self.step) * inner
     }
 
-    /// A chunk of an array of this shape. It keeps all axes.
+    /// A view of one chunk of `array`, which has this shape. The view keeps all axes.
     pub fn view(&self, array: &DynArray, number: usize) -> Result<DynArray> {
-        let (mut outer, first) = (number / self.per_axis(), number % self.per_axis() * self.step);
+        let mut outer = number / self.per_axis();
+        let first = number % self.per_axis() * self.step;
         let len = self.step.min(self.shape[self.axis] - first);
         let mut chunk = array.slice(self.axis, first, 1, len)?;
         for axis in (0..self.axis).rev() {

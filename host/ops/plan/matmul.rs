@@ -61,7 +61,7 @@ pub struct Strides {
     pub column: i64,
 }
 
-/// The loops of a product in which nothing is empty.
+/// The sizes and strides of a batched product `C = A B`. None of its sizes is zero.
 pub struct Product {
     pub m: usize,
     pub n: usize,
@@ -74,7 +74,7 @@ pub struct Product {
 }
 
 impl Product {
-    /// Each layout has at least two axes.
+    /// Each layout must have at least two axes.
     pub fn new(a: &Layout, b: &Layout, c: &Layout) -> Self {
         let matrix = |layout: &Layout| {
             let at = layout.shape.len() - 2;
@@ -83,16 +83,20 @@ impl Product {
             (layout.shape[at], layout.shape[at + 1], strides)
         };
         let batch = Nest::broadcasting(c, [Some(a), Some(b)], c.shape.len() - 2);
-        let ((m, k, a), (_, n, b), (.., c)) = (matrix(a), matrix(b), matrix(c));
+        let (m, k, a) = matrix(a);
+        let (_, n, b) = matrix(b);
+        let (.., c) = matrix(c);
         let mut product = Self { m, n, k, a, b, c, batch };
         product.fold_batch_into_rows();
         product
     }
 
-    /// A stack times one matrix is a single, taller product, if the rows are evenly spaced.
+    /// Turns a stack of matrices times one matrix into a single, taller product, if the stack's
+    /// rows are evenly spaced.
     fn fold_batch_into_rows(&mut self) {
         let (Loop { len, strides }, rest) = self.batch.remove(0);
-        // Rows that are all the same one would pass for a matrix that kernels can read.
+        // A broadcast A is not folded. Its row stride would be zero, which passes the alignment
+        // checks but which the kernels cannot read.
         if len == 1 || strides.inputs[0] == 0 || strides.inputs[1] != 0 {
             return;
         }
@@ -101,7 +105,8 @@ impl Product {
         }
         let follows = |row: i64, next: i64| row.checked_mul(self.m as i64) == Some(next);
         if follows(self.a.row, strides.inputs[0]) && follows(self.c.row, strides.output) {
-            (self.m, self.batch) = (self.m * len, rest);
+            self.m *= len;
+            self.batch = rest;
         }
     }
 }

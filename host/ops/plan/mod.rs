@@ -1,4 +1,4 @@
-//! What an operation will do, settled once for every backend.
+//! Plans an operation, in the same way for every backend.
 //!
 //! Everything here is pure: shapes, dtypes and strides go in, and a loop nest or an error comes out.
 

@@ -1,4 +1,5 @@
-//! Loop nests: the fewest axes that visit the same elements of several arrays together.
+//! Loop nests that visit the corresponding elements of several arrays, with as few loops as
+//! possible.
 
 use ferrokern_gpu::axes::{self, Divisor, Offsets};
 
@@ -14,7 +15,7 @@ pub struct Loop<const N: usize> {
 impl<const N: usize> Loop<N> {
     pub const ONCE: Self = Self { len: 1, strides: Offsets::ZERO };
 
-    /// The form that kernels take.
+    /// Converts the loop to the form that kernels take.
     pub fn to_axis(self) -> axes::Axis<N> {
         axes::Axis { len: Divisor::new(self.len as u64), strides: self.strides }
     }
@@ -28,12 +29,12 @@ impl<const N: usize> Loop<N> {
     }
 }
 
-/// At least one loop, innermost first. No loop is empty.
+/// A nest of at least one loop, innermost first. No loop has a length of zero.
 #[derive(Clone, Debug)]
 pub struct Nest<const N: usize>(PerAxis<Loop<N>>);
 
 impl<const N: usize> Nest<N> {
-    /// Keeps the order of `loops`, innermost first, and merges those that it can.
+    /// Keeps the order of `loops`, innermost first, and merges adjacent loops where it can.
     pub fn in_order(loops: impl IntoIterator<Item = Loop<N>>) -> Self {
         let mut merged = PerAxis::<Loop<N>>::new();
         for next in loops.into_iter().filter(|next| next.len > 1) {
@@ -48,7 +49,8 @@ impl<const N: usize> Nest<N> {
         Self(merged)
     }
 
-    /// Orders `loops` by the size of one of their strides. Those where it is zero go last.
+    /// Sorts `loops` by the magnitude of the stride that `stride` selects. Loops where it is zero
+    /// go last.
     pub fn by_stride(
         loops: impl IntoIterator<Item = Loop<N>>,
         stride: fn(&Offsets<N>) -> i64,
@@ -59,7 +61,8 @@ impl<const N: usize> Nest<N> {
     }
 
     /// The loops over the first `rank` axes of `output`, in its memory order. Each input, without
-    /// its last `output.rank() - rank` axes, is broadcast. An absent one does not move.
+    /// its last `output.rank() - rank` axes, is broadcast. An input that is `None` gets strides of
+    /// zero.
     pub fn broadcasting(output: &Layout, inputs: [Option<&Layout>; N], rank: usize) -> Self {
         let stride = |input: &Layout, axis| input.broadcast_stride(axis, output.shape.len()) as i64;
         let loops = output.axes().take(rank).enumerate().map(|(axis, (len, output))| {
@@ -113,14 +116,14 @@ impl<const N: usize> Nest<N> {
         (Self(inner.into()), Self::in_order(outer.iter().copied()))
     }
 
-    /// Loop number `position`, and the nest without it.
+    /// Returns the loop at `position`, and the nest without it.
     pub fn remove(&self, position: usize) -> (Loop<N>, Self) {
         let mut rest = self.0.clone();
         (rest.remove(position), Self::in_order(rest))
     }
 
-    /// Whether the array at `address` that `stride` picks consists of rows of aligned vectors:
-    /// `lanes` neighbours of `size` bytes each.
+    /// Whether an array's rows can be accessed as aligned vectors of `lanes` elements of `size`
+    /// bytes. The array starts at `address`, and `stride` selects its strides.
     pub fn has_vectors(
         &self,
         address: usize,

@@ -1,4 +1,4 @@
-//! Which axes a reduction keeps, and in which order it walks them.
+//! Which axes a reduction keeps, and the order in which it visits the elements.
 
 use ferrokern_gpu::axes::Offsets;
 
@@ -54,8 +54,9 @@ pub struct Walk {
 }
 
 impl Walk {
-    /// `output` may have the reduced axes, with length one, or lack them. If `indexed`, the
-    /// elements are visited in row-major order, so that their positions mean something.
+    /// `output` may have the reduced axes, with length one, or lack them. If `indexed` is set, the
+    /// elements are visited in row-major order, so that an iteration's number is the element's
+    /// index.
     pub fn new(input: &Layout, axes: AxisSet, output: &Layout, indexed: bool) -> Self {
         let (mut kept, mut reduced) = (PerAxis::new(), PerAxis::new());
         let mut output_strides = output.long_axes().rev().map(|(_, stride)| stride);
@@ -72,9 +73,10 @@ impl Walk {
         Self { kept: in_memory_order(kept), reduced }
     }
 
-    /// Whether neighbours in memory belong to different results, rather than to the same.
+    /// Whether elements that are adjacent in memory belong to different results, as in the column
+    /// sums of a row-major matrix.
     pub fn is_across(&self) -> bool {
-        // A stride of zero, which is also that of a loop of one, counts as the largest.
+        // A stride of zero counts as the largest. A loop of length one has that stride too.
         let step = |nest: &Nest<1>| nest.inner().strides.inputs[0].unsigned_abs().wrapping_sub(1);
         step(&self.kept) < step(&self.reduced)
     }

@@ -102,7 +102,8 @@ impl StagingBuffers {
         bytes: usize,
         copy: impl Fn(Range<usize>, Option<&mut Slot>) -> Result<()> + Sync,
     ) -> Result<()> {
-        let (next, outcome) = (AtomicUsize::new(0), Mutex::new(Ok(())));
+        let next = AtomicUsize::new(0);
+        let outcome = Mutex::new(Ok(()));
         let work = || loop {
             let start = next.fetch_add(Self::SLOT_BYTES, Ordering::Relaxed);
             if start >= bytes {

@@ -135,7 +135,8 @@ impl Pool {
     /// Returns a block of at least `bytes`, which is not zero, and the earlier work that may still
     /// use it.
     pub fn allocate(&self, stream: &Stream, bytes: usize) -> Result<(Block, Usage)> {
-        let (device, rounded) = (stream.device(), bytes.next_multiple_of(GRANULARITY));
+        let device = stream.device();
+        let rounded = bytes.next_multiple_of(GRANULARITY);
         let take = || self.state.with(|state| state.take(stream, rounded));
         let mut found = take();
         let is_full = |state: &mut PoolState| {

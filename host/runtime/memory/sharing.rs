@@ -11,7 +11,7 @@ use crate::runtime::stream::{Stream, StreamHint};
 /// replayed.
 pub type CapturedGraphs = Vec<Weak<()>>;
 
-/// What is known about other libraries' use of one piece of memory.
+/// What is known about other libraries' use of one allocation.
 #[derive(Default)]
 pub struct Sharing {
     /// Whether another library has the address, and so may use it on streams that we never see.

@@ -56,7 +56,8 @@ impl Storage {
             return Ok((Self::new(device, origin), address));
         }
         let (block, usage) = Pool::of(device).allocate(stream, bytes)?;
-        let (address, mut storage) = (block.address, Self::new(device, Origin::Pool(block)));
+        let address = block.address;
+        let mut storage = Self::new(device, Origin::Pool(block));
         // The block's last owner may have work in flight, which the new one's must follow.
         storage.usage = Mutex::new(usage);
         Ok((storage, address))

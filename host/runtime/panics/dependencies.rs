@@ -1,4 +1,5 @@
-//! Propagates lineage from a launch's inputs to its outputs, and from one stream to another.
+//! Propagates lineage, the set of launches that data depends on, from a launch's inputs to its
+//! outputs and from one stream to another.
 
 use super::channel::Delivery;
 use super::{PanicTracker, monitor};
@@ -8,7 +9,8 @@ use crate::runtime::memory::{Access, Storage};
 use crate::runtime::stream::Stream;
 
 impl PanicTracker {
-    /// Notes that work on `stream` is about to compute the written arrays from all of them.
+    /// Notes that work on `stream` is about to compute the written arrays from all the arrays that
+    /// it uses.
     pub fn inherit<'a>(
         &self,
         stream: &Stream,

@@ -57,7 +57,8 @@ impl Interruption {
         })
     }
 
-    /// Lets the GPU thread go, and says whether the panic was still waiting for a decision.
+    /// Releases the waiting GPU thread, and returns whether the panic was still waiting for a
+    /// decision.
     fn decide(&self, channels: &mut [Channel], delivery: Delivery) -> bool {
         let pending = channels[self.channel].pending();
         let pending =
@@ -108,10 +109,12 @@ pub(super) fn start() -> bool {
 /// The monitor's loop. It makes no driver call, since another thread may hold the driver's locks
 /// while it waits.
 fn monitor(interrupt: fn(&Interruption)) {
-    let (mut pause, mut last_activity) = (SHORTEST_PAUSE, 0);
+    let mut pause = SHORTEST_PAUSE;
+    let mut last_activity = 0;
     loop {
         std::thread::sleep(pause);
-        let (mut activity, mut is_needed) = (0, false);
+        let mut activity = 0;
+        let mut is_needed = false;
         for (device, PanicTracker { table, .. }) in PanicTracker::active() {
             let due = table.with(|table| {
                 activity += table.last_launch;
@@ -149,7 +152,8 @@ fn due_interruption(
         channel.inbox.answer();
         return None;
     }
-    let (launcher, stream) = (channel.thread, channel.stream);
+    let launcher = channel.thread;
+    let stream = channel.stream;
     let pending = channel.pending().filter(|pending| pending.age() >= GRACE_PERIOD)?;
     let (panic, launch) = (pending.panic.clone(), pending.launch);
     let mut neighbours: Vec<_> = channels.iter().filter(|other| other.stream == stream).collect();

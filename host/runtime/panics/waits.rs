@@ -51,7 +51,7 @@ impl Scope<'_> {
         }
     }
 
-    /// Whether it raises any panic of the channel's. Nobody is known to own a captured launch.
+    /// Whether the wait raises every panic of this channel. A captured launch has no known owner.
     fn owns(self, channel: &Channel) -> bool {
         self.covers(channel)
             && (channel.thread == current_thread() || channel.purpose == Purpose::Captured)
@@ -63,7 +63,8 @@ impl Scope<'_> {
         let Some(pending) = channel.pending() else { return Claim::No };
         let is_source = sources.contains(position, pending.launch);
         let is_for_array = matches!(self, Self::Own(..));
-        // The interruption would land as this wait returns, so raising it here is no different.
+        // The asynchronous exception would arrive as this wait returns, so raising the panic here
+        // makes no difference.
         let is_promised = pending.delivery == Delivery::Promised(current_thread());
         if owns || is_promised || (is_source && (is_for_array || is_launcher)) {
             Claim::Now
@@ -135,7 +136,8 @@ fn take_first(
     scope: Scope<'_>,
     sources: &LaunchSet,
 ) -> (Option<Panic>, bool) {
-    let (mut claimed, mut must_look_again) = (Vec::new(), false);
+    let mut claimed = Vec::new();
+    let mut must_look_again = false;
     for (position, channel) in channels.iter_mut().enumerate() {
         match scope.claim(sources, position, channel) {
             Claim::Now => claimed.push(channel),
@@ -146,7 +148,8 @@ fn take_first(
     claimed.sort_by_cached_key(|channel| channel.launch_that_panicked());
     let mut claimed = claimed.into_iter();
     let mut first = claimed.next().and_then(Channel::take);
-    // The others stay for later waits, but for those that would interrupt the handling of this one.
+    // The other panics stay for later waits, except those that would interrupt the handling of this
+    // one.
     for channel in claimed {
         if channel.pending().is_some_and(|pending| pending.delivery != Delivery::ByWait)
             && let Some((first, other)) = first.as_mut().zip(channel.take())

@@ -1,6 +1,6 @@
-"""NumPy's own functions on an `fk.Array`. Dask reaches its chunks through them.
+"""NumPy's own functions on an `fk.Array`. Dask operates on its chunks through them.
 
-Those that ferrokern has run on the array's device, and the rest on a copy on the host.
+A function that ferrokern implements runs on the array's device. The rest run on a host copy.
 """
 
 from ferrokern._numpy.functions import apply_function

@@ -25,7 +25,7 @@ def reduce(
     dtype = np.dtype(dtype)
     kind = "f" if dtype.name == "bfloat16" else dtype.kind
     is_native = kind in "biuf" and dtype.itemsize <= 8 and dtype.isnative
-    # NumPy's mean of integers rounds along the way.
+    # NumPy's mean with an integer dtype rounds its intermediate values, and ours does not.
     if not is_native or (ours is _native.mean and kind != "f"):
         raise HostOnlyError
     (a,) = on_one_device([a])
@@ -44,7 +44,7 @@ def reduce(
 def select(
     ours: Callable[..., Any], a: Any, axis: Any = None, out: Any = None, keepdims: bool = False
 ) -> Any:
-    """A reduction without a dtype, as are those that pick an element."""
+    """Runs a reduction that has no `dtype` argument, such as `max` or `argmax`."""
     return ours(a, axis, keepdims=keepdims, out=out)
 
 
@@ -70,7 +70,10 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
 
 
 def _as_matrix(x: Array, summed: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
-    """`x` with the `summed` axes as its columns, and the lengths of those that became its rows."""
+    """Reshapes `x` to a matrix whose columns are the `summed` axes.
+
+    It also returns the lengths of the other axes, which became the rows.
+    """
     kept = [axis for axis in range(x.ndim) if axis not in summed]
     x = x._permuted([*kept, *summed])
     rows, columns = x.shape[: len(kept)], x.shape[len(kept) :]

@@ -1,6 +1,6 @@
 """Views, joins and new arrays, under NumPy's signatures.
 
-NumPy works out each shape, on a stand-in without memory, so the rules and errors are its own.
+NumPy computes each shape on a dummy array without memory, so the rules and errors are NumPy's own.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,14 +15,15 @@ from ferrokern._native import Array
 from ferrokern._numpy.operands import HostOnlyError, on_one_device
 
 
-def outline(a: Array) -> NDArray[Any]:
-    """A stand-in with the shape of `a`."""
+def dummy_like(a: Array) -> NDArray[Any]:
+    """A NumPy array with the shape of `a`, which takes no memory."""
     return np.broadcast_to(np.False_, a.shape)
 
 
 def reshape(a: Array, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Array:
-    """A copy on the host would not do, since `order` and `copy` depend on the strides."""
-    shape, letter = outline(a).reshape(shape, order=order).shape, (order or "C").upper()
+    """Never falls back to a host copy, because `order` and `copy` depend on the strides."""
+    shape = dummy_like(a).reshape(shape, order=order).shape
+    letter = (order or "C").upper()
     if letter == "F" or (letter == "A" and a.T._is_contiguous and not a._is_contiguous):
         return reshape(a.T, shape[::-1], copy=copy).T
     result = (a.copy() if copy else a).reshape(shape)
@@ -34,25 +35,27 @@ def reshape(a: Array, shape: Any, order: Any = "C", *, copy: bool | None = None)
 def ravel(a: Array, order: Any = "C") -> Array:
     if order not in ("K", "k"):
         return reshape(a, -1, order)
-    # NumPy's iterator lays an output out in the order of its walk, which only compares strides.
+    # NumPy's iterator allocates an output in its own order of iteration, which depends only on how
+    # the strides compare. So a small array whose strides compare in the same way reveals that
+    # order.
     sizes = sorted({0, *map(abs, a.strides)})
     ranks = [sizes.index(abs(stride)) for stride in a.strides]
     shape = [2 if n > 1 else 1 for n in a.shape]
-    stand_in = np.ndarray(shape, bool, bytes(sum(ranks) + 1), strides=ranks)
-    walk = np.nditer([stand_in, None]).operands[1].strides
+    dummy = np.ndarray(shape, bool, bytes(sum(ranks) + 1), strides=ranks)
+    walk = np.nditer([dummy, None]).operands[1].strides
     return a._permuted(sorted(range(a.ndim), key=lambda axis: -walk[axis])).reshape(-1)
 
 
 def squeeze(a: Array, axis: Any = None) -> Array:
-    return a.reshape(outline(a).squeeze(axis).shape)
+    return a.reshape(dummy_like(a).squeeze(axis).shape)
 
 
 def expand_dims(a: Array, axis: Any) -> Array:
-    return a.reshape(np.expand_dims(outline(a), axis).shape)
+    return a.reshape(np.expand_dims(dummy_like(a), axis).shape)
 
 
 def broadcast_to(array: Array, shape: Any) -> Array:
-    return array._broadcast(np.broadcast_to(outline(array), shape).shape)
+    return array._broadcast(np.broadcast_to(dummy_like(array), shape).shape)
 
 
 def transpose(a: Array, axes: Sequence[int] | None = None) -> Array:
@@ -60,7 +63,11 @@ def transpose(a: Array, axes: Sequence[int] | None = None) -> Array:
 
 
 def rearrange(function: Callable[..., NDArray[Any]], a: Array, *axes: Any, **named: Any) -> Array:
-    """For a `function` that only reorders axes. The stand-in has their numbers as its strides."""
+    """Applies a `function` that only permutes axes, such as `np.moveaxis`.
+
+    It runs on a dummy array whose strides are the axes' numbers, so its result's strides are the
+    permutation.
+    """
     numbered = np.lib.stride_tricks.as_strided(np.False_, [1] * a.ndim, range(a.ndim))
     return a._permuted(function(numbered, *axes, **named).strides)
 
@@ -82,7 +89,8 @@ def concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Array:
             )
     shape = (*before, sum(part.shape[axis] for part in parts), *after)
     dtype = np.result_type(*(part.dtype for part in parts))
-    result, start = _native.empty(shape, dtype, device=first.device), 0
+    result = _native.empty(shape, dtype, device=first.device)
+    start = 0
     for part in parts:
         result[(*[slice(None)] * axis, slice(start, start + part.shape[axis]))] = part
         start += part.shape[axis]
@@ -111,7 +119,8 @@ def empty_like(
 ) -> Array:
     if order == "F":
         raise HostOnlyError
-    shape, dtype = a.shape if shape is None else shape, a.dtype if dtype is None else dtype
+    shape = a.shape if shape is None else shape
+    dtype = a.dtype if dtype is None else dtype
     try:
         return _native.empty(shape, dtype, device=a.device)
     except TypeError as error:

@@ -1,4 +1,4 @@
-"""`__array_function__`."""
+"""Implements `__array_function__`, through which `np.sum` and the like reach an `fk.Array`."""
 
 import inspect
 from collections.abc import Callable, Collection
@@ -55,13 +55,13 @@ _COUNTERPARTS: dict[Function, Function] = {
     np.full_like: arranging.full_like,
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
-    np.size: lambda a, axis=None: np.size(arranging.outline(a), axis),
+    np.size: lambda a, axis=None: np.size(arranging.dummy_like(a), axis),
     np.result_type: _result_type,
 }
 
 _signature = cache(inspect.signature)
 
-# Wrappers of NumPy's functions pass this on.
+# NumPy's marker for an omitted argument. Wrappers of NumPy's functions forward it.
 _NOT_GIVEN = _signature(np.sum).parameters["keepdims"].default
 
 
@@ -75,13 +75,13 @@ def apply_function(
     if not all(issubclass(kind, Array | np.ndarray) for kind in types):
         return NotImplemented  # Such as Dask's array, which handles the call itself.
     if function in (np.shares_memory, np.may_share_memory):
-        return NotImplemented  # Copies on the host never do.
+        return NotImplemented  # Host copies never share memory, so the answer could be wrong.
     on_numpy = getattr(function, "_implementation", None)
     if on_numpy is None:
         return _create_like(array, function, arguments, keywords)
     subclasses = [kind for kind in types if kind is not Array and kind is not np.ndarray]
     if any(overrides(kind, protocol) for kind in subclasses for protocol in PROTOCOLS):
-        # Such a subclass ends in NumPy's own method, which refuses to run beside our arrays.
+        # Such a subclass ends up in NumPy's own method, which refuses our arrays as operands.
         return function(*on_host(arguments), **on_host(keywords))
     ours = _COUNTERPARTS.get(function)
     keywords = {name: value for name, value in keywords.items() if value is not _NOT_GIVEN}
@@ -102,7 +102,7 @@ def _accepts(ours: Function, arguments: tuple[Any, ...], keywords: dict[str, Any
 def _create_like(
     like: Array, function: Function, arguments: tuple[Any, ...], keywords: dict[str, Any]
 ) -> Any:
-    """A call with `like=`. Only those come with a function that wraps no implementation."""
+    """Handles a call with `like=`. Only those pass a function without an `_implementation`."""
     is_conversion = function in (np.asarray, np.asanyarray) and keywords.keys() <= {"dtype"}
     if is_conversion and arguments and isinstance(arguments[0], Array):
         return _native.asarray(*arguments, **keywords, device=like.device)

@@ -11,7 +11,7 @@ class HostOnlyError(Exception):
 
 
 def on_one_device(operands: Iterable[Any]) -> list[Array]:
-    """As elsewhere, NumPy's arrays go where ours are, and ours stay."""
+    """Copies the other operands to the device of the first `fk.Array`. Our arrays do not move."""
     operands = list(operands)
     device = next((x.device for x in operands if isinstance(x, Array)), None)
     try:
@@ -21,7 +21,10 @@ def on_one_device(operands: Iterable[Any]) -> list[Array]:
 
 
 def on_host(value: Any) -> Any:
-    """The copies are read-only, since a write to one would be lost."""
+    """Replaces each `fk.Array` in `value` with a host copy.
+
+    The copies are read-only, since a write to one would be lost.
+    """
     if isinstance(value, Array):
         copy = value.numpy()
         copy.flags.writeable = False

@@ -18,9 +18,9 @@ def overrides(kind: type, protocol: str) -> bool:
 
 
 def has_own_rules(operand: object) -> bool:
-    """Whether computing on its values alone could lose their meaning.
+    """Whether the operand overrides NumPy's operations, so that its plain values are not enough.
 
-    Only the type is asked, since a wrapper may forward the attributes of the array inside it.
+    Only the type is examined, since a wrapper may forward the attributes of the array inside it.
     """
     kind = type(operand)
     is_exchanged = not issubclass(kind, np.ndarray) and any(hasattr(kind, x) for x in _EXCHANGES)
@@ -28,10 +28,10 @@ def has_own_rules(operand: object) -> bool:
 
 
 def offer_operator(name: str, array: Array, other: object) -> Any:
-    """The operator for NumPy's ufunc of that name, between our array and one with its own rules.
+    """Lets `other`, which overrides NumPy's operations, handle the operator for the ufunc `name`.
 
-    After `NotImplemented`, Python tries the reflected operator of `other`. As in NumPy, that comes
-    first for a subclass of `ndarray`.
+    After `NotImplemented`, Python tries the reflected operator of `other`. As in NumPy, that takes
+    precedence for a subclass of `ndarray`.
     """
     method = getattr(type(other), "__array_ufunc__", None)
     if method is None or isinstance(other, np.ndarray):
@@ -44,7 +44,7 @@ def with_host_copies(
 ) -> Any:
     """Calls the ufunc with NumPy arrays in place of ours, and copies the outputs back.
 
-    This is how a subclass of `ndarray` gets its turn. It usually ends in NumPy's own
+    This lets a subclass of `ndarray` handle the call. Its override usually ends up in NumPy's own
     `__array_ufunc__`, which refuses to run while one of our arrays is among the operands.
     """
     outputs = keywords.pop("out", ())
@@ -54,7 +54,8 @@ def with_host_copies(
     originals = {}
     for out, copy in zip(outputs, copies, strict=True):
         if copy is not out:
-            out[...], originals[id(copy)] = copy, out
+            out[...] = copy
+            originals[id(copy)] = out
     if type(results) is tuple:
         return tuple(originals.get(id(result), result) for result in results)
     return originals.get(id(results), results)

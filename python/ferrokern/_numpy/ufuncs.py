@@ -1,4 +1,4 @@
-"""`__array_ufunc__`, which is also how `ndarray + Array` arrives."""
+"""Implements `__array_ufunc__`, through which ufuncs and `ndarray + Array` reach our arrays."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -51,7 +51,7 @@ def _call(ufunc: np.ufunc, inputs: tuple[Any, ...], out: Any, dtype: Any = None)
 
 
 def _converted(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: Any) -> list[Any]:
-    """The inputs as NumPy would convert them for a result of `dtype`, or NumPy's own refusal."""
+    """Converts the inputs as NumPy would for a result of `dtype`, or raises NumPy's own error."""
     is_number = [type(x) in (int, float) for x in inputs]
     arrays = iter(on_one_device(x for x, skip in zip(inputs, is_number, strict=True) if not skip))
     operands = [x if skip else next(arrays) for x, skip in zip(inputs, is_number, strict=True)]

@@ -53,7 +53,8 @@ pub fn into_numpy(array: &DynArray, out: &Bound<'_, PyAny>) -> PyResult<()> {
         )));
     }
     call::write_to(out, None, |target| {
-        let (stream, target) = (stream_for_reading(array)?, target.array());
+        let stream = stream_for_reading(array)?;
+        let target = target.array();
         sharing::run(py, &stream, [Use::read(array)], || ops::copy_into(&stream, array, target))
     })
 }
@@ -69,8 +70,8 @@ pub fn item<'py>(py: Python<'py>, array: &DynArray) -> PyResult<Bound<'py, PyAny
     to_plain_numpy(py, array)?.call_method0("item")
 }
 
-/// Compares an array without axes as NumPy compares its scalars: a Python float is first rounded to
-/// the array's dtype.
+/// Compares a zero-dimensional array as NumPy compares its scalars: a Python float is first rounded
+/// to the array's dtype.
 pub fn compare<'py>(
     array: &DynArray,
     other: &Bound<'py, PyAny>,
@@ -89,7 +90,8 @@ pub fn compare<'py>(
     }
 }
 
-/// As [`item`], for Python's conversions, which NumPy allows only without axes.
+/// Like [`item`], for conversions such as `float(x)`. NumPy allows those only for a
+/// zero-dimensional array.
 pub fn number<'py>(py: Python<'py>, array: &DynArray) -> PyResult<Bound<'py, PyAny>> {
     if array.rank() > 0 {
         let shape = PyTuple::new(py, array.shape())?;
@@ -103,11 +105,12 @@ pub fn number<'py>(py: Python<'py>, array: &DynArray) -> PyResult<Bound<'py, PyA
 
 /// The elements' bytes, in row-major order.
 pub fn to_bytes<'py>(py: Python<'py>, array: &DynArray) -> PyResult<Bound<'py, PyBytes>> {
-    let (dtype, layout) =
-        (array.dtype(), Layout::contiguous(array.shape(), array.dtype().size()).or_raise()?);
+    let dtype = array.dtype();
+    let layout = Layout::contiguous(array.shape(), dtype.size()).or_raise()?;
     PyBytes::new_with(py, layout.len() * dtype.size(), |bytes| {
         let address = bytes.as_mut_ptr().expose_provenance();
-        // SAFETY: the view has the size of `bytes`, and is gone before they are used.
+        // SAFETY: the view has the size of `bytes`, and is dropped before this closure returns
+        // them.
         let target =
             unsafe { DynArray::borrowed(address, dtype, layout, true, ForeignMemory::Host, ()) };
         download(py, array, &target.or_raise()?)

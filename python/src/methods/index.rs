@@ -17,7 +17,8 @@ use crate::{call, imported, numpy_arrays, overrides};
 /// `array[index]`.
 pub fn get(array: &DynArray, index: &Object<'_>) -> PyResult<Array> {
     let view = Array(view(array, index)?);
-    // A view of one element would follow later writes, and so spoil `x[0], x[1] = x[1], x[0]`.
+    // A single element is copied. A view would see later writes, and so break
+    // `x[0], x[1] = x[1], x[0]`.
     if is_element(&view.0, index) {
         return Ok(Array(view.copy(index.py())?.0.into_element_copy()));
     }
@@ -26,14 +27,16 @@ pub fn get(array: &DynArray, index: &Object<'_>) -> PyResult<Array> {
 
 /// `array[index] = value`.
 pub fn set<'py>(array: &DynArray, index: &Object<'py>, value: &Object<'py>) -> PyResult<()> {
-    let (py, target) = (index.py(), view(array, index)?);
+    let py = index.py();
+    let target = view(array, index)?;
     let value = if target.dtype().kind() == Kind::Signed
         && value.get_type().is_subclass(imported!(py, "numpy", "number")?)?
     {
         // NumPy checks that its scalars fit a signed dtype, as we check Python's numbers.
         value.call_method0("item")?
     } else if is_element(&target, index) && overrides::has_own_rules(value)? {
-        // NumPy asks such a value to become a number, so that 50 percent is a half.
+        // NumPy lets such a value convert itself to a number, so that a quantity of 50 percent
+        // becomes 0.5.
         let (element, _) = numpy_arrays::empty(py, &[], target.dtype())?;
         element.set_item((), value)?;
         element.into_any()
@@ -43,12 +46,13 @@ pub fn set<'py>(array: &DynArray, index: &Object<'py>, value: &Object<'py>) -> P
     let operand = Reading { dtype: Some(target.dtype()), ..Reading::input(None).or_number() }
         .read(&value, "value")?;
     let stream = call::choose_stream(py, [&operand].into_iter(), Some(target.device()))?;
-    let (uses, value) =
-        (operand.used(false).into_iter().chain([Use::write(&target)]), operand.get());
+    let uses = operand.used(false).into_iter().chain([Use::write(&target)]);
+    let value = operand.get();
     sharing::run(py, &stream, uses, || ops::assign(&stream, &target, value))
 }
 
-/// Whether `index`, which gave `view`, names a single element. A `...` asks for a view even of that.
+/// Whether `index`, which gave `view`, selects a single element. An index with `...` always gives a
+/// view, even of one element.
 fn is_element(view: &DynArray, index: &Object<'_>) -> bool {
     let is_ellipsis = |part: &Object<'_>| part.is_instance_of::<PyEllipsis>();
     let has_ellipsis = |parts: &Bound<'_, PyTuple>| parts.iter().any(|part| is_ellipsis(&part));
@@ -71,9 +75,11 @@ fn view(array: &DynArray, index: &Bound<'_, PyAny>) -> PyResult<DynArray> {
         )));
     };
 
-    // New axes go in last, so that the rank never passes its limit on the way.
-    let (mut view, mut new_axes) = (Cow::Borrowed(array), Vec::new());
-    let (mut axis, mut removed) = (0, 0);
+    // New axes are inserted last, so that no intermediate view exceeds the maximum rank.
+    let mut view = Cow::Borrowed(array);
+    let mut new_axes = Vec::new();
+    let mut axis = 0;
+    let mut removed = 0;
     for part in parts {
         if part.is_none() {
             new_axes.push(axis + new_axes.len());
@@ -87,7 +93,8 @@ fn view(array: &DynArray, index: &Bound<'_, PyAny>) -> PyResult<DynArray> {
                 .or_raise()?;
             axis += 1;
         } else {
-            let (position, len) = (integer(part)?, view.shape()[axis]);
+            let position = integer(part)?;
+            let len = view.shape()[axis];
             view = view.select(axis, position).map(Cow::Owned).map_err(|_| {
                 let axis = axis + removed;
                 PyIndexError::new_err(format!(
@@ -110,7 +117,7 @@ fn integer(part: &Bound<'_, PyAny>) -> PyResult<isize> {
     })
 }
 
-/// The shape that `reshape(*arguments)` asks for, with a -1 worked out from `size`.
+/// The shape that `reshape(*arguments)` asks for. A length of -1 is inferred from `size`.
 pub fn new_shape(arguments: &Bound<'_, PyTuple>, size: usize) -> PyResult<Vec<usize>> {
     let shape =
         if arguments.len() == 1 { arguments.get_item(0)? } else { arguments.clone().into_any() };

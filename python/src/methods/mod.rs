@@ -295,7 +295,7 @@ impl Array {
         self.copy(py)
     }
 
-    /// Python's own `==` would compare identities, and quietly answer False.
+    /// Without this, Python's `==` would compare identities, and silently return False.
     fn __richcmp__<'py>(
         &self,
         other: &Object<'py>,
@@ -387,13 +387,14 @@ impl Array {
         callback!(this.py(), apply_function)?.call1((this, function, types, arguments, keywords))
     }
 
-    /// Of two chunks, Dask asks the one for which this is higher. NumPy's is zero.
+    /// When Dask combines two chunks, it dispatches on the one with the higher priority. NumPy's is
+    /// zero.
     #[classattr]
     fn __array_priority__() -> f64 {
         1.0
     }
 
-    /// Dask weighs chunks by this, when it decides which to move or spill.
+    /// Dask measures chunks by this, when it decides which to move or spill.
     fn __sizeof__(&self) -> usize {
         size_of::<Self>() + self.nbytes()
     }

@@ -1,4 +1,4 @@
-//! What the arithmetic operators share.
+//! The implementation of `fk.Array`'s binary operators.
 
 use ferrokern::untyped::ops::{self, Elementwise};
 use pyo3::prelude::*;
@@ -81,7 +81,8 @@ impl Operator {
         this: &Bound<'py, Array>,
         other: &Object<'py>,
     ) -> PyResult<Object<'py>> {
-        // Like a NumPy scalar, an element never changes. Python stores the new value in its place.
+        // Like a NumPy scalar, an element that indexing returned is immutable. For `x[i] += y`,
+        // Python then assigns the new value to `x[i]`.
         if this.get().0.is_element_copy() && this.get().0.rank() == 0 {
             return self.forward(this, other);
         }
@@ -89,15 +90,16 @@ impl Operator {
     }
 }
 
-/// Makes `_iadd` and its kin the in-place operators. PyO3's own `__iadd__` always returns the left
-/// operand, but that of an element, or one that the right operand handles, has another result.
+/// Installs `_iadd`, `_isub` and the others as the in-place operators. PyO3's own `__iadd__` always
+/// returns the left operand. That is wrong if the left operand is an immutable element, or if the
+/// right operand handles the operation.
 pub fn define_in_place(class: &Bound<'_, PyType>) -> PyResult<()> {
     Operator::ALL.map(Operator::method).into_iter().try_for_each(|name| {
         class.setattr(format!("__i{name}__"), class.getattr(format!("_i{name}"))?)
     })
 }
 
-/// Runs a comparison, unless `other` is of a type that should get its own turn.
+/// Runs a comparison, or returns `NotImplemented` if the type of `other` should handle it.
 pub fn comparison<'py>(
     other: &Object<'py>,
     run: impl FnOnce() -> PyResult<Object<'py>>,
@@ -114,7 +116,7 @@ fn is_unknown(other: &Object<'_>) -> PyResult<bool> {
 
 /// With `__array_ufunc__ = None`, a type asks that arrays leave all operators to it.
 fn refuses_ufuncs(other: &Object<'_>) -> PyResult<bool> {
-    // Looking for an attribute that is not there is slow, so the usual operands are spared it.
+    // Looking up a missing attribute is slow, so skip that for the usual operands.
     if overrides::is_plain(other)? {
         return Ok(false);
     }

@@ -1,8 +1,8 @@
-//! A static `libcuda` whose functions open the real one when they are first called.
+//! A static shim for `libcuda`. Each function loads its real counterpart when it is first called.
 //!
-//! The builder appends a `forward!` with the names in functions.txt, which are all that cust binds.
-//! Each is weak, so that a program can define its own, and hidden, so that other libraries in the
-//! process keep finding the real one.
+//! The builder appends a `forward!` with the names in functions.txt, which are all the functions
+//! that cust binds. Each symbol is weak, so that a program can define its own. It is also hidden,
+//! so that other libraries in the process keep finding the real one.
 #![no_std]
 #![cfg(target_arch = "x86_64")]
 
@@ -14,15 +14,20 @@ unsafe extern "C" {
     fn dlsym(library: *mut c_void, name: *const c_char) -> *const c_void;
 }
 
+/// Returns `CUDA_ERROR_NO_DEVICE`.
 extern "C" fn no_device() -> c_int {
     100
 }
 
+/// Returns `CUDA_ERROR_NOT_FOUND`.
 extern "C" fn not_found() -> c_int {
     500
 }
 
-/// The driver's function of this name, or else one that fails.
+/// The driver's function of this name, or else a function that returns an error.
+///
+/// # Safety
+/// `name` must point at a NUL-terminated string.
 unsafe extern "C" fn find(name: *const c_char) -> *const c_void {
     const NOW: c_int = 2;
     // SAFETY: both names end with a NUL, and NVIDIA's driver may be opened at any time.
@@ -36,8 +41,11 @@ unsafe extern "C" fn find(name: *const c_char) -> *const c_void {
     }
 }
 
-/// Finds the function whose name r10 points at, keeps it where r11 points, and jumps to it with the
-/// caller's arguments. Threads that race here store the same address.
+/// Resolves the function whose name r10 points at, caches its address where r11 points, and jumps
+/// to it with the caller's arguments. Threads that race here store the same address.
+///
+/// # Safety
+/// Only the stubs that `forward!` generates may jump here, with r10 and r11 set.
 #[unsafe(naked)]
 unsafe extern "C" fn first_call() {
     naked_asm!(

@@ -1,4 +1,4 @@
-//! Tells Cargo when to run the build script that is compiling kernels again.
+//! Tells Cargo when to rerun a build script that compiles kernels.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -11,16 +11,17 @@ pub fn is_running() -> bool {
     ["OUT_DIR", "NUM_JOBS"].iter().all(|name| env::var_os(name).is_some())
 }
 
-/// Has Cargo watch the `inputs` of the sources in `folder`, and the configuration `files`. The script
-/// itself writes to `outputs`.
+/// Tells Cargo to rerun the script when the `inputs` of the sources in `folder` change, or the
+/// configuration `files` do. `outputs` are the paths that the script itself writes, which must not
+/// trigger a rerun.
 ///
-/// Cargo goes by times, and a file that is moved into place keeps its own. But the move changes the
-/// time of the folder, and so does a new file, so the folders of the inputs are watched too.
+/// Cargo compares modification times, and a file that is moved into place keeps its old time. But a
+/// move or a new file changes the time of its folder, so the inputs' folders are watched too.
 pub fn watch(folder: &Path, inputs: &Inputs, files: &[PathBuf], outputs: &[&Path]) {
     if !is_running() {
         return;
     }
-    // An output may not be there yet.
+    // Resolves links in a path that may not exist yet, as an output may not.
     let real = |path: &Path| {
         let path = std::path::absolute(path).ok()?;
         path.ancestors()
@@ -29,7 +30,8 @@ pub fn watch(folder: &Path, inputs: &Inputs, files: &[PathBuf], outputs: &[&Path
     let outputs: Vec<_> = outputs.iter().filter_map(|path| real(path)).collect();
     let own = ["OUT_DIR", "CARGO_MANIFEST_DIR"].map(env::var_os).into_iter().flatten();
     let busy: Vec<_> = own.filter_map(|path| real(path.as_ref())).chain(outputs.clone()).collect();
-    // Cargo looks at all that is below a folder, so it must be one that only has sources.
+    // Cargo scans a watched folder recursively, so watch only a folder that holds nothing but
+    // sources.
     let has_only_sources = |folder: &Path| {
         folder.ancestors().any(|above| above.join("Cargo.toml").is_file())
             && !folder.join("target").exists()
@@ -54,7 +56,7 @@ pub fn watch(folder: &Path, inputs: &Inputs, files: &[PathBuf], outputs: &[&Path
         }
     }
     for path in paths {
-        // What followed a line break would be taken for another instruction.
+        // Cargo would read anything after a line break as another instruction.
         let path = path.to_string_lossy();
         println!("cargo::rerun-if-changed={}", path.lines().next().unwrap_or_default());
     }

@@ -1,4 +1,4 @@
-//! Reads the Makefile rule in which rustc lists what it read.
+//! Parses rustc's dep-info file, the Makefile rule that lists what a compilation read.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,7 +7,8 @@ use crate::Result;
 use crate::error::At;
 
 pub struct DepInfo {
-    /// The crate's root comes first. A relative path starts at the folder that rustc ran in.
+    /// The source files, with the crate's root first. A relative path is relative to the folder
+    /// that rustc ran in.
     pub files: Vec<PathBuf>,
     /// The names of the environment variables that `env!` read.
     pub variables: Vec<String>,

@@ -7,26 +7,28 @@ use std::path::{Path, PathBuf};
 use crate::Error;
 use crate::cache::Cache;
 
-/// A compiler removes its unfinished files when it fails, so a disk that was full then has some room.
+/// A disk with less than this counts as full. It is not zero, because a compiler that fails removes
+/// its unfinished files, which frees some space.
 const LEAST_FREE_BYTES: u64 = 16 << 20;
 
-/// The free bytes in `folder`, or where it would be, if they may be too few for a compiler.
+/// The free bytes on the disk that holds `folder`, if they may be too few for a compiler. The
+/// folder need not exist.
 pub fn shortage(folder: &Path) -> Option<u64> {
     let existing = folder.ancestors().find(|folder| folder.exists())?;
     let name = CString::new(existing.as_os_str().as_encoded_bytes()).ok()?;
-    let mut about = MaybeUninit::<libc::statvfs>::uninit();
-    // SAFETY: `name` ends in a NUL, and `statvfs` has filled `about` if it returns 0.
-    let about = unsafe {
-        (libc::statvfs(name.as_ptr(), about.as_mut_ptr()) == 0).then(|| about.assume_init())?
+    let mut stats = MaybeUninit::<libc::statvfs>::uninit();
+    // SAFETY: `name` ends in a NUL, and `statvfs` has filled `stats` if it returns 0.
+    let stats = unsafe {
+        (libc::statvfs(name.as_ptr(), stats.as_mut_ptr()) == 0).then(|| stats.assume_init())?
     };
     // Some file systems report no totals, and then their zeros mean nothing.
-    let has_no_inodes = about.f_files > 0 && about.f_favail < 16;
-    let free = if has_no_inodes { 0 } else { about.f_bavail.saturating_mul(about.f_frsize) };
-    (about.f_blocks > 0 && free < LEAST_FREE_BYTES).then_some(free)
+    let has_no_inodes = stats.f_files > 0 && stats.f_favail < 16;
+    let free = if has_no_inodes { 0 } else { stats.f_bavail.saturating_mul(stats.f_frsize) };
+    (stats.f_blocks > 0 && free < LEAST_FREE_BYTES).then_some(free)
 }
 
 /// Adds to `error` that a folder which builds write to is full, if one is. A compiler that cannot
-/// write may well end with only a signal.
+/// write often dies from a signal, with no message of its own.
 pub fn explain(error: Error, target_dir: Option<&Path>) -> Error {
     if !matches!(error, Error::Compile { .. } | Error::Io { .. }) {
         return error;

@@ -38,7 +38,7 @@ pub enum Error {
     Compile {
         /// What was being done.
         step: String,
-        /// The compiler's own words.
+        /// The compiler's output.
         output: String,
     },
     /// A compiler took too long, and was stopped.
@@ -63,7 +63,7 @@ pub enum Error {
         folder: PathBuf,
         /// The bytes that are free in it.
         free: u64,
-        /// What chooses the folder.
+        /// The name of the setting that chooses the folder.
         setting: &'static str,
         /// How the build failed.
         cause: Box<Error>,
@@ -71,7 +71,7 @@ pub enum Error {
     /// The caller asked to stop.
     #[error("compiling was interrupted")]
     Interrupted,
-    /// An argument or a setting makes no sense.
+    /// An argument or a setting is invalid.
     #[error("{0}")]
     Invalid(String),
     /// A file could not be used, or a program not started.
@@ -79,7 +79,7 @@ pub enum Error {
     Io {
         /// The file or program.
         path: PathBuf,
-        /// What the system said.
+        /// The operating system's error.
         source: io::Error,
     },
 }

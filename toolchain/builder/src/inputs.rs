@@ -1,7 +1,7 @@
 //! What a build reads, and how to read it again without a compiler.
 //!
-//! Everything here goes by contents. A file's time says nothing, because `mv`, `rsync` and `tar`
-//! put older files in the place of newer ones.
+//! Inputs are compared by their contents. A modification time proves nothing, because `mv`, `rsync`
+//! and `tar` can replace a newer file with an older one.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,10 +16,10 @@ use std::time::{Duration, SystemTime};
 use crate::cache::{Cache, digest};
 use crate::cargo::Config;
 
-/// A file of a folder is a [`Input::LargeFile`] above this size.
+/// A file in a folder or package that is larger than this becomes an [`Input::LargeFile`].
 const LARGE_FILE_BYTES: u64 = 16 << 20;
 
-/// Something that the compiled code depends on. A relative path starts at the sources' folder.
+/// Something that the compiled code depends on. A relative path is relative to the sources' folder.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Input {
     /// A file's contents.
@@ -93,24 +93,25 @@ impl Input {
         })
     }
 
-    /// This folder or package, whose path is absolute, and each file in it.
+    /// Returns this input, which is a folder or a package with an absolute path, together with an
+    /// input for each file in it.
     pub fn with_its_files(self) -> Vec<Self> {
         let folder = self.path().unwrap_or(Path::new(""));
         let files = files_below(folder, matches!(self, Self::Package(_))).into_iter().map(|name| {
             let path = folder.join(name);
-            let is_large = path.metadata().is_ok_and(|about| about.len() > LARGE_FILE_BYTES);
+            let is_large = path.metadata().is_ok_and(|metadata| metadata.len() > LARGE_FILE_BYTES);
             if is_large { Self::LargeFile(path) } else { Self::File(path) }
         });
         files.chain([self.clone()]).collect()
     }
 }
 
-/// All that one build read.
+/// Everything that one build read.
 #[derive(Default)]
 pub struct Inputs {
     pub read: BTreeSet<Input>,
-    /// Paths that it names but that are not there. Cargo runs a build script that names such a path
-    /// every time, and some scripts count on that.
+    /// Paths that the build names but that do not exist. Cargo reruns a build script that names
+    /// such a path every time, and some scripts rely on that.
     pub missing: BTreeSet<PathBuf>,
 }
 
@@ -135,7 +136,7 @@ pub fn digest_of_value(value: &Value) -> Option<String> {
     value.as_ref().map(|bytes| digest([bytes]))
 }
 
-/// Gives inputs the values that a compiler would see now.
+/// Reads the values that a compiler would see now for each input.
 pub struct Reader<'a> {
     folder: Option<&'a Path>,
     config: OnceCell<Config>,
@@ -169,19 +170,20 @@ impl<'a> Reader<'a> {
         text.map(String::into_bytes)
     }
 
-    /// Whether `input` was saved, moved into place or added to between `start` and now.
+    /// Whether `input` was written, moved into place or given a new file between `start` and now.
     pub fn has_changed_since(&self, input: &Input, start: SystemTime) -> bool {
-        let about =
+        let metadata =
             self.folder.zip(input.path()).map(|(folder, path)| folder.join(path).metadata());
-        about.and_then(Result::ok).is_some_and(|about| {
-            let changed = Duration::new(about.ctime() as u64, about.ctime_nsec() as u32);
+        metadata.and_then(Result::ok).is_some_and(|metadata| {
+            let changed = Duration::new(metadata.ctime() as u64, metadata.ctime_nsec() as u32);
             (start..SystemTime::now()).contains(&(SystemTime::UNIX_EPOCH + changed))
         })
     }
 }
 
 fn digest_of_file(path: &Path) -> Option<String> {
-    let (mut file, mut so_far) = (File::open(path).ok()?, String::new());
+    let mut file = File::open(path).ok()?;
+    let mut so_far = String::new();
     loop {
         let mut part = Vec::new();
         if file.by_ref().take(1 << 20).read_to_end(&mut part).ok()? == 0 {
@@ -191,8 +193,8 @@ fn digest_of_file(path: &Path) -> Option<String> {
     }
 }
 
-/// The relative paths of the files below `root`, in order, without what tools write there. As for
-/// Cargo, a package has neither hidden files nor the packages inside it.
+/// The sorted relative paths of the files below `root`, without the folders that tools generate. As
+/// in Cargo, a package excludes hidden files and nested packages.
 fn files_below(root: &Path, is_package: bool) -> Vec<PathBuf> {
     let cache = Cache::locate().ok().and_then(|cache| cache.root().canonicalize().ok());
     let is_left_out = |folder: &Path| {
@@ -201,11 +203,13 @@ fn files_below(root: &Path, is_package: bool) -> Vec<PathBuf> {
             || [".git", "__pycache__"].iter().any(|name| folder.ends_with(name))
             || is_package && (folder.join("Cargo.toml").exists() || folder == root.join("target"))
     };
-    // Each folder comes with the real paths of those above it, so that a link cannot make a loop.
-    let (mut files, mut pending) = (Vec::new(), vec![(PathBuf::new(), Vec::from_iter(cache))]);
-    while let Some((folder, mut closed)) = pending.pop() {
+    // Each pending folder comes with the canonical paths of its ancestors, so that a symbolic link
+    // cannot cause a loop. The cache is excluded in the same way.
+    let mut files = Vec::new();
+    let mut pending = vec![(PathBuf::new(), Vec::from_iter(cache))];
+    while let Some((folder, mut excluded)) = pending.pop() {
         match root.join(&folder).canonicalize() {
-            Ok(real) if !closed.contains(&real) => closed.push(real),
+            Ok(real) if !excluded.contains(&real) => excluded.push(real),
             _ => continue,
         }
         for entry in fs::read_dir(root.join(&folder)).into_iter().flatten().flatten() {
@@ -216,7 +220,7 @@ fn files_below(root: &Path, is_package: bool) -> Vec<PathBuf> {
             if path.is_file() {
                 files.push(folder.join(name));
             } else if path.is_dir() && !is_left_out(&path) {
-                pending.push((folder.join(name), closed.clone()));
+                pending.push((folder.join(name), excluded.clone()));
             }
         }
     }
@@ -224,7 +228,7 @@ fn files_below(root: &Path, is_package: bool) -> Vec<PathBuf> {
     files
 }
 
-/// The way from `folder` to `path`. Both are absolute.
+/// The relative path from `folder` to `path`. Both must be absolute.
 pub fn relative(path: &Path, folder: &Path) -> PathBuf {
     let common = path.components().zip(folder.components()).take_while(|(a, b)| a == b).count();
     let up = folder.components().skip(common).map(|_| Component::ParentDir);

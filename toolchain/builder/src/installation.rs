@@ -1,4 +1,4 @@
-//! The tools that compiling needs: which are there, and getting the rest.
+//! Finds out which of the tools for compiling kernels are installed, and installs the rest.
 
 use std::path::PathBuf;
 
@@ -24,7 +24,7 @@ impl Installation {
     /// The only version of Rust that compiles kernels.
     pub const RUST_VERSION: &str = VERSION;
 
-    /// Looks, and changes nothing.
+    /// Examines the machine, without changing anything.
     pub fn inspect() -> Self {
         let cache = Cache::locate().ok();
         let needed = [sysroot::entry_name(), linker::entry_name(), device_library::entry_name()];
@@ -38,8 +38,9 @@ impl Installation {
     }
 }
 
-/// Does all that a first compile would, so that later ones need no network. Unlike a compile, it
-/// also has rustup install the pinned compiler. `interrupted` is as for [`Jit`](crate::Jit).
+/// Does all the one-time work of a first compile, so that later compiles need no network. Unlike a
+/// compile, it also has rustup install the pinned compiler. `interrupted` is polled, and stops the
+/// work when it returns true.
 pub fn set_up(interrupted: fn() -> bool) -> Result<()> {
     process::supervised(Supervision::new(interrupted)?, || {
         let toolchain = match Toolchain::find() {

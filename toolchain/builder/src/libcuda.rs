@@ -1,6 +1,7 @@
 //! Lets a program that uses cust link and start where there is no driver.
 //!
-//! cust asks the linker for `libcuda`. The source of the one that it gets is in `libcuda/`.
+//! cust asks the linker for `libcuda`. It gets a shim that loads the real driver at run time, whose
+//! source is in `libcuda/`.
 
 use std::path::Path;
 
@@ -11,7 +12,7 @@ use crate::{Result, process};
 const SOURCE: &str = include_str!("../libcuda/lib.rs");
 const FUNCTIONS: &str = include_str!("../libcuda/functions.txt");
 
-/// Builds it in `folder`, and has Cargo tell the linker.
+/// Builds the shim in `folder`, and has Cargo add that folder to the linker's search path.
 pub fn provide(toolchain: &Toolchain, folder: &Path) -> Result<()> {
     unpack(&[("lib.rs", &format!("{SOURCE}\nforward! {{\n{FUNCTIONS}}}\n"))], folder)?;
     let mut rustc = toolchain.command("rustc");
@@ -19,7 +20,7 @@ pub fn provide(toolchain: &Toolchain, folder: &Path) -> Result<()> {
     rustc.args(["--edition=2024", "--crate-type=rlib", "--crate-name=libcuda", "-olibcuda.a"]);
     rustc.args(["-Copt-level=2", "-Cpanic=abort", "-Ccodegen-units=1", "-Cembed-bitcode=no"]);
     rustc.args(["-Zdefault-visibility=hidden", "lib.rs"]).current_dir(folder);
-    process::run("compiling the stand-in for libcuda", &mut rustc)?;
+    process::run("compiling the libcuda shim", &mut rustc)?;
     println!("cargo::rustc-link-search=native={}", folder.display());
     Ok(())
 }

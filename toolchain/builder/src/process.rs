@@ -13,7 +13,7 @@ use crate::{Error, Result, build_script};
 
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(600);
 
-/// When to stop a child.
+/// When to stop a child process: at a time limit, or when the caller is interrupted.
 #[derive(Clone, Copy)]
 pub struct Supervision {
     time_limit: Duration,
@@ -46,8 +46,8 @@ thread_local! {
     static WATCHDOG: RefCell<Option<PipeWriter>> = const { RefCell::new(None) };
 }
 
-/// Applies `supervision` to every child that `work` starts. A build script has none: Cargo, and
-/// the person who ran it, stop its children with it.
+/// Applies `supervision` to every child that `work` starts. A build script needs no supervision,
+/// because whoever stops Cargo also stops the script's children.
 pub fn supervised<T>(supervision: Supervision, work: impl FnOnce() -> T) -> T {
     let outer = SUPERVISION.replace(Some(supervision));
     let result = work();
@@ -55,7 +55,8 @@ pub fn supervised<T>(supervision: Supervision, work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Tells `watchdog` of every child that `work` starts, so that it can stop one that outlives us.
+/// Sends the id of every child that `work` starts to `watchdog`, which kills the child if this
+/// process dies first.
 pub fn reporting_to<T>(watchdog: Option<&PipeWriter>, work: impl FnOnce() -> T) -> T {
     let outer = WATCHDOG.replace(watchdog.and_then(|pipe| pipe.try_clone().ok()));
     let result = work();
@@ -68,7 +69,7 @@ fn tell_watchdog(line: &str) {
         .with_borrow_mut(|pipe| drop(pipe.as_mut().map(|pipe| pipe.write_all(line.as_bytes()))));
 }
 
-/// Asks `attempt` until it has an answer, or the caller is interrupted.
+/// Polls `attempt` until it returns a value, or the caller is interrupted.
 pub fn wait_until<T>(mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
     let mut round = 0u32;
     loop {
@@ -99,7 +100,7 @@ pub fn run(step: &str, command: &mut Command) -> Result<String> {
     outcome.map(|()| output)
 }
 
-/// As [`run`], but it has the standard output of a command that failed or was stopped too.
+/// Like [`run`], but it also returns the standard output of a command that failed or was stopped.
 pub fn run_for_output(step: &str, command: &mut Command) -> Result<(String, Result<()>)> {
     let (mut out, mut err) = (file_in_memory().at("stdout")?, file_in_memory().at("stderr")?);
     command
@@ -128,8 +129,8 @@ pub fn run_for_output(step: &str, command: &mut Command) -> Result<(String, Resu
     Ok((text_of(&mut out)?, outcome))
 }
 
-/// Unlike a pipe, it needs no reader while the child runs. Unlike a file on disk, it has room for the
-/// message that the disk is full.
+/// An anonymous file for a child's output. Unlike a pipe, it needs no reader while the child runs.
+/// Unlike a file on disk, it can hold the message that the disk is full.
 fn file_in_memory() -> io::Result<File> {
     // SAFETY: the name ends in a NUL.
     match unsafe { libc::memfd_create(c"ferrokern".as_ptr(), libc::MFD_CLOEXEC) } {
@@ -155,16 +156,19 @@ fn finish(step: &str, child: &mut Child) -> Result<ExitStatus> {
         let _ = child.wait();
     }
     match outcome {
-        // A terminal's Ctrl-C reaches the compiler too, and may end it before we have looked.
+        // A terminal's Ctrl-C reaches the compiler too, and may end it before `interrupted` is next
+        // polled.
         Ok(status) if !status.success() && interrupted() => Err(Error::Interrupted),
         outcome => outcome,
     }
 }
 
-/// Children stay in our process group, so that whatever ends this program's group ends them too.
-/// That leaves no group to signal here, and they are found by their parents.
+/// Kills a process and all of its descendants. Children stay in our process group, so that a signal
+/// to this program's group reaches them too. They therefore have no group of their own to signal,
+/// and are found by their parent ids in /proc.
 fn kill_with_descendants(process: u32) {
-    // SAFETY: signals touch no memory. A stopped process starts no children, and reaps none.
+    // Each process is stopped first, so that it starts and reaps no children during the search.
+    // SAFETY: `kill` accesses no memory of this process.
     let signal = |signal| unsafe { libc::kill(process as libc::pid_t, signal) };
     signal(libc::SIGSTOP);
     for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
@@ -180,7 +184,7 @@ fn kill_with_descendants(process: u32) {
     signal(libc::SIGKILL);
 }
 
-/// Says what a slow one-time step is doing.
+/// Tells the user that a slow one-time step is starting.
 pub fn announce(step: &str) {
     if build_script::is_running() {
         println!("cargo::warning=one-time set-up: {step}");

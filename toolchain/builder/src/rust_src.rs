@@ -1,4 +1,4 @@
-//! Finds the sources of `core`, and installs them if it must.
+//! Finds the sources of `core`, and installs them if they are missing.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! A compilation's temporary folder, which goes even if this process is killed.
+//! A compilation's temporary folder, which is removed even if this process is killed.
 
 use std::fs::{self, File};
 use std::io::PipeWriter;
@@ -15,8 +15,9 @@ use crate::{Result, process};
 const PREFIX: &str = "ferrokern-compile-";
 const LOCK: &str = "lock";
 
-/// It reads the ID of each compiler as that starts, and an empty line as it ends. If its input ends,
-/// this process has died: it kills the compiler with all below it, and removes the folder `$1`.
+/// A shell script that cleans up after this process. It reads each compiler's process id when that
+/// compiler starts, and an empty line when it ends. The end of its input means that this process
+/// has died. It then kills the compiler and its descendants, and removes the folder `$1`.
 const WATCHDOG: &str = r#"
 stop() {
     kill -STOP "$1" || return
@@ -40,7 +41,8 @@ impl Scratch {
     pub fn with<T>(work: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
         let parent = std::env::temp_dir();
         let folder = tempfile::Builder::new().prefix(PREFIX).tempdir().at(&parent)?;
-        // The file gets its name only once it is locked, so nobody can take the folder for abandoned.
+        // The lock file gets its final name only once it is locked, so that no other process
+        // mistakes the folder for an abandoned one.
         let draft = folder.path().join("draft");
         let lock = File::create(&draft).at(&draft)?;
         if lock.try_lock().is_ok() {
@@ -69,7 +71,7 @@ fn start_watchdog(folder: &Path) -> std::io::Result<(Child, PipeWriter)> {
     let mut shell = Command::new("/bin/sh");
     shell.args(["-c", WATCHDOG, "ferrokern-watchdog"]).arg(folder);
     shell.env_clear().env("PATH", "/usr/bin:/bin");
-    // In a group of its own, it outlives a signal to ours.
+    // The watchdog has its own process group, so that it survives a signal to ours.
     shell.process_group(0).stdin(input).stdout(Stdio::null()).stderr(Stdio::null());
     Ok((shell.spawn()?, pipe))
 }
@@ -79,7 +81,7 @@ fn start_watchdog(folder: &Path) -> std::io::Result<(Child, PipeWriter)> {
 fn remove_abandoned(parent: &Path, user: u32) {
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
         if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
-            && entry.metadata().is_ok_and(|about| about.is_dir() && about.uid() == user)
+            && entry.metadata().is_ok_and(|metadata| metadata.is_dir() && metadata.uid() == user)
             && let Ok(lock) = File::options().write(true).open(entry.path().join(LOCK))
             && lock.try_lock().is_ok()
         {

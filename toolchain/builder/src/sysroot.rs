@@ -17,7 +17,7 @@ const FLAGS: [&str; 6] = [
     "-Zforce-unstable-if-unmarked",
 ];
 
-/// Each crate's name, its folder, and its own flags, in the order in which they need each other.
+/// Each crate's name, folder and extra flags, in dependency order.
 const CRATES: [(&str, &str, &[&str]); 3] = [
     ("core", "core", &[]),
     (

@@ -26,7 +26,8 @@ pub enum DebugInfo {
     /// Nothing.
     #[default]
     None,
-    /// Which line of the kernel's own source each GPU instruction is for. It stays optimised.
+    /// The source line of each GPU instruction, in the kernel's own source. The code stays
+    /// optimised.
     LineTables,
     /// All that a debugger needs, with overflow checks and debug assertions. The code is slow.
     Full,
@@ -44,8 +45,9 @@ impl DebugInfo {
     }
 }
 
-/// The kernel crate is `no_std` whether it says so or not. The lints are those that rust-cuda's
-/// dialect, and a float's `maximum`, would trip.
+/// rustc's flags for the kernel crate on every target. The crate is `no_std` whether it says so or
+/// not. The allowed lints are those that kernels written for rust-cuda, or a call of a float's
+/// `maximum`, would trigger.
 const ROOT: [&str; 6] = [
     "-Zcrate-attr=no_std",
     "-Aunused_attributes",
@@ -60,12 +62,13 @@ impl Target {
         matches!(self, Self::Gpu(_))
     }
 
-    /// For the names of folders. All targets of one name can share compiled dependencies.
+    /// The target's name in folder names. Targets with the same name can share compiled
+    /// dependencies.
     pub(crate) fn name(self) -> &'static str {
         if self.is_gpu() { "gpu" } else { "cpu" }
     }
 
-    /// For Cargo's `--target`.
+    /// The value for Cargo's `--target`.
     pub(crate) fn tuple(self) -> &'static str {
         if self.is_gpu() { GPU_TARGET } else { "host-tuple" }
     }
@@ -93,8 +96,9 @@ impl Target {
             .collect())
     }
 
-    /// The settings that differ, as Cargo's profiles and rustc's `-C` both name them. On the GPU,
-    /// link-time optimisation is what puts the dependencies and `core` into one file.
+    /// The settings that differ between the targets, under names that both Cargo's profiles and
+    /// rustc's `-C` accept. On the GPU, link-time optimisation is what merges the dependencies and
+    /// `core` into one file.
     pub(crate) fn settings(self) -> [(&'static str, &'static str); 2] {
         if self.is_gpu() {
             [("lto", "fat"), ("panic", "abort")]
@@ -115,8 +119,8 @@ impl Target {
             false => &[],
         };
         let information: &[_] = match (debug, self.is_gpu()) {
-            // Any more, and the PTX is marked `debug`, which turns the driver's optimiser off.
-            // Relative names keep it the same wherever the sources are.
+            // With any more debug information, the PTX is marked `debug`, which turns the driver's
+            // optimiser off. Relative file names keep the PTX the same wherever the sources are.
             (DebugInfo::LineTables, true) => {
                 &["-Cdebuginfo=line-directives-only", "-Zremap-cwd-prefix=."]
             }

@@ -1,4 +1,4 @@
-//! Finds the pinned compiler, whichever one builds the user's project.
+//! Finds the pinned compiler, which need not be the one that builds the user's project.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,9 +9,9 @@ use crate::{Error, Result, process};
 pub const VERSION: &str = "1.95.0";
 pub const GPU_TARGET: &str = "nvptx64-nvidia-cuda";
 
-/// The beginnings of the variables that compilers do not inherit. Most are what an outer build leaves
-/// in the environment: with them, a child would run clippy, take flags meant for the CPU, or wait for
-/// ever on the outer build's lock.
+/// The prefixes of the environment variables that compilers do not inherit. An outer Cargo build
+/// sets most of them. With them, a child would run clippy, take flags meant for the CPU, or
+/// deadlock on the outer build's lock.
 const WITHHELD: [&str; 13] = [
     "CARGO_BUILD_",
     "CARGO_CFG_",
@@ -32,7 +32,7 @@ pub fn is_withheld(variable: &str) -> bool {
     WITHHELD.iter().any(|prefix| variable.starts_with(prefix))
 }
 
-/// `program`, such that rustup installs no toolchain for it or for its children.
+/// A command for `program`, under which rustup does not install toolchains automatically.
 pub fn without_installing(program: impl AsRef<Path>) -> Command {
     let mut command = Command::new(program.as_ref());
     command.env("RUSTUP_AUTO_INSTALL", "0");
@@ -45,7 +45,7 @@ pub fn on_path(name: &str) -> Vec<PathBuf> {
     std::env::split_paths(&path).map(|it| it.join(name)).filter(|it| it.is_file()).collect()
 }
 
-/// What `command` prints, or `None` if it is not there or fails.
+/// The output of `command`, or `None` if the program is missing or fails.
 fn ask(command: &mut Command) -> Result<Option<String>> {
     match process::run("looking for Rust", command) {
         Err(Error::Io { .. } | Error::Compile { .. }) => Ok(None),

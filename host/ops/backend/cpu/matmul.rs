@@ -10,7 +10,7 @@ use crate::ops::backend::{Source, converted, copy, has_contiguous_rows, write_th
 use crate::ops::plan::matmul::{Product, accumulator};
 use crate::runtime::{DynArray, Stream};
 
-/// A product with this many multiplications is worth sharing among threads by itself.
+/// A single product with this many multiplications is worth splitting among threads.
 const LARGE: usize = 1 << 21;
 
 pub fn matmul(stream: &Stream, a: &DynArray, b: &DynArray, c: &DynArray) -> Result<()> {
@@ -23,7 +23,8 @@ pub fn matmul(stream: &Stream, a: &DynArray, b: &DynArray, c: &DynArray) -> Resu
         let wide = converted(stream, array, wide)?;
         if needs_rows && !has_contiguous_rows(&wide) { expanded(stream, &wide) } else { Ok(wide) }
     };
-    let (a, b) = (widened(a, false)?, widened(b, wide.kind() != Kind::Float)?);
+    let a = widened(a, false)?;
+    let b = widened(b, wide.kind() != Kind::Float)?;
     let suits = c.dtype() == wide && has_contiguous_rows(c);
     let temporary = (!suits).then(|| DynArray::empty(stream, c.shape(), wide)).transpose()?;
     write_through(stream, c, temporary, |c| {
@@ -45,7 +46,7 @@ fn expanded(stream: &Stream, array: &DynArray) -> Result<DynArray> {
     copy(stream, Source::Array(array), &result).map(|()| result)
 }
 
-/// The first elements of matrix `index` of A, B and C.
+/// The addresses of matrix `index` in each of the stacks A, B and C.
 fn matrices(product: &Product, [a, b, c]: [usize; 3], index: usize) -> [usize; 3] {
     let place = product.batch.locate(index);
     [(a, place.inputs[0]), (b, place.inputs[1]), (c, place.output)]
@@ -53,7 +54,8 @@ fn matrices(product: &Product, [a, b, c]: [usize; 3], index: usize) -> [usize; 3
 }
 
 fn multiply_floats<T: From<f32> + 'static>(product: &Product, origins: [usize; 3]) {
-    // gemm holds a lock while it first reads the caches' sizes, so no fork may come in between.
+    // gemm holds a lock while it first reads the cache sizes. A fork at that moment would leave the
+    // child with a lock that is never released.
     static FIRST_READING: ForkSafeMutex<()> = ForkSafeMutex::new(());
     FIRST_READING.with(|()| *gemm_common::cache::CACHE_INFO);
     let Product { m, n, k, a, b, c, batch } = product;
@@ -87,7 +89,7 @@ fn multiply_floats<T: From<f32> + 'static>(product: &Product, origins: [usize; 3
 }
 
 fn multiply_integers<T: Factor<Accumulator = T>>(product: &Product, origins: [usize; 3]) {
-    /// Rows of C that share each row of B while it is in the cache.
+    /// The number of rows of C that reuse each row of B while it is in the cache.
     const ROWS: usize = 8;
     let &Product { m, n, k, a, b, c, ref batch } = product;
     let at = |first: usize, index: usize, stride: i64| {

@@ -1,4 +1,4 @@
-//! The `cpu` device: threaded host code, with the same element operations as the kernels.
+//! The `cpu` device: multithreaded host code, with the same element operations as the kernels.
 //!
 //! Each function here does its work at once, unless the stream is recording it for a graph.
 
@@ -32,7 +32,8 @@ pub fn map<const N: usize>(
             Source::Array(array) => (Some(array.clone()), 0),
             Source::Constant(word) => (None, word),
         });
-        let (nest, output) = (nest.clone(), output.clone());
+        let nest = nest.clone();
+        let output = output.clone();
         Step::Call(Box::new(move || {
             let inputs = kept
                 .each_ref()
@@ -62,8 +63,8 @@ pub fn reduce(stream: &Stream, reduce: Reduce, walk: &Walk, input: &DynArray, ou
 
 pub fn matmul(stream: &Stream, a: &DynArray, b: &DynArray, c: &DynArray) -> Result<()> {
     let step = || {
-        let (stream, [a, b, c]) =
-            (stream.device().default_stream(), [a, b, c].map(DynArray::clone));
+        let stream = stream.device().default_stream();
+        let [a, b, c] = [a, b, c].map(DynArray::clone);
         Step::Call(Box::new(move || matmul::matmul(&stream, &a, &b, &c)))
     };
     if stream.record_step(step, &[a, b], &[c]) { Ok(()) } else { matmul::matmul(stream, a, b, c) }

@@ -1,4 +1,4 @@
-//! Reductions.
+//! Reductions on the `cpu` device.
 //!
 //! How the work is split depends on the shape alone, so the number of threads never changes a
 //! result.
@@ -12,15 +12,18 @@ use crate::base::threads::{TASK_ELEMENTS, share_out};
 use crate::ops::plan::reduce::Walk;
 use crate::runtime::DynArray;
 
-/// The neighbouring results that are computed together, where neighbours in memory belong to
-/// different ones.
+/// How many adjacent results are computed together, as a strip, when adjacent inputs belong to
+/// different results.
 const STRIP: usize = 512;
 
-/// With fewer strips than this, each is split so that threads have enough tasks.
+/// With fewer strips than this, the reduced axes are split too, so that the threads have enough
+/// tasks.
 const ENOUGH_TASKS: usize = 256;
 
 pub fn reduce<R: Reduction<T>, T: Element>(walk: &Walk, input: &DynArray, output: &DynArray) {
-    let (results, count, row_len) = (walk.kept.len(), walk.reduced.len(), walk.kept.inner().len);
+    let results = walk.kept.len();
+    let count = walk.reduced.len();
+    let row_len = walk.kept.inner().len;
     let width = if walk.is_across() { STRIP.min(row_len) } else { 1 };
     let strips_per_row = row_len.div_ceil(width);
     let strips = walk.kept.rows() * strips_per_row;
@@ -93,15 +96,16 @@ unsafe fn fold_along<R: Reduction<T>, T: Element>(
     origin: usize,
     mut elements: Range<usize>,
 ) -> R::State {
-    let (row_len, stride) = (walk.reduced.inner().len, walk.reduced.inner().strides.inputs[0]);
+    let row_len = walk.reduced.inner().len;
+    let stride = walk.reduced.inner().strides.inputs[0];
     let mut state = R::identity();
     while !elements.is_empty() {
         let len = elements.len().min(row_len - elements.start % row_len);
         let row =
             origin.wrapping_add_signed(walk.reduced.locate(elements.start).inputs[0] as isize);
         for start in (0..len).step_by(MAX_BATCH) {
-            let (batch, index) =
-                (MAX_BATCH.min(len - start), counting_from(elements.start + start));
+            let batch = MAX_BATCH.min(len - start);
+            let index = counting_from(elements.start + start);
             if stride == size_of::<T>() as i64 {
                 // SAFETY: the caller guarantees that `elements` lie in the input, and the batch
                 // ends within one row, which is contiguous.
@@ -123,7 +127,7 @@ unsafe fn fold_along<R: Reduction<T>, T: Element>(
     state
 }
 
-/// Folds `elements` of neighbouring results, one for each of `states`.
+/// Folds `elements` of adjacent results, one for each of `states`.
 ///
 /// # Safety
 /// The conditions of [`fold_along`] must hold for the first result, and the others must follow it
