@@ -19,7 +19,7 @@ pub use graph::RawGraph;
 use loader::Status;
 pub use module::{Function, LoadedModule, Node, Resources};
 pub use stream::{Event, RawStream};
-pub use tensor_map::TensorShape;
+pub use tensor_map::{TensorAxis, TensorShape};
 
 use crate::base::{Error, Result, fork};
 

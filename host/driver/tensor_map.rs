@@ -1,5 +1,6 @@
 //! Encodes tensor maps, which describe arrays to Hopper's Tensor Memory Accelerator (TMA).
 
+use ferrokern_abi::MAX_TENSOR_MAP_RANK;
 use ferrokern_std::hopper::tma::TensorMap;
 
 use super::{Gpu, check, loader};
@@ -18,32 +19,66 @@ pub struct TensorShape {
     pub box_sizes: [u32; 2],
 }
 
+/// One axis of the array that a tensor map describes.
+#[derive(Clone, Copy, Default)]
+pub struct TensorAxis {
+    pub len: u64,
+    /// In bytes. It is ignored for the contiguous axis.
+    pub stride: u64,
+    /// The length of the box that one TMA copy moves.
+    pub box_len: u32,
+}
+
 impl Gpu {
     /// Encodes a tensor map whose boxes use the 128-byte swizzle in shared memory.
     pub fn tensor_map(&self, shape: &TensorShape) -> Result<TensorMap> {
-        /// The unsigned integer types, by the logarithm of their size.
+        let axes = [0, 1, 2].map(|axis| TensorAxis {
+            len: shape.sizes[axis],
+            stride: shape.strides[axis.saturating_sub(1)],
+            box_len: shape.box_sizes.get(axis).copied().unwrap_or(1),
+        });
+        self.encode_tensor_map(shape.address, shape.element_size, &axes, 128)
+    }
+
+    /// Encodes the tensor map of an array whose elements have 1, 2, 4 or 8 bytes. `axes` start with
+    /// the contiguous one. `swizzle` is a width in bytes, or zero for none.
+    pub fn encode_tensor_map(
+        &self,
+        address: usize,
+        element_size: usize,
+        axes: &[TensorAxis],
+        swizzle: usize,
+    ) -> Result<TensorMap> {
+        /// The unsigned integer types, by the logarithm of their size. A copy only moves bits.
         const TYPES: [i32; 4] = [0, 1, 2, 4];
         const NO_INTERLEAVE: i32 = 0;
-        const SWIZZLE_128: i32 = 3;
         /// A larger L2 promotion gains nothing, and slows the loads of rows that are not aligned.
         const PROMOTE_128_BYTES: i32 = 2;
         const FILL_WITH_ZEROS: i32 = 0;
+        // The driver numbers the widths 32, 64 and 128 from one.
+        let swizzle = (swizzle / 16).checked_ilog2().unwrap_or(0) as i32;
+        let mut lengths = [0; MAX_TENSOR_MAP_RANK];
+        let mut strides = [0; MAX_TENSOR_MAP_RANK];
+        let mut box_lengths = [0; MAX_TENSOR_MAP_RANK];
+        for (i, axis) in axes.iter().enumerate() {
+            (lengths[i], strides[i], box_lengths[i]) = (axis.len, axis.stride, axis.box_len);
+        }
         let _context = self.enter()?;
         let mut map = TensorMap::default();
-        let box_sizes = [shape.box_sizes[0], shape.box_sizes[1], 1];
-        // SAFETY: each array has the length that rank 3 asks for, and `map` is 128 aligned bytes.
+        // SAFETY: the driver reads a number for each axis from each array, but no stride for the
+        // first axis, and the loop has indexed them all. `map` is 128 bytes, aligned to 64.
         let status = unsafe {
             loader::cuTensorMapEncodeTiled(
                 (&raw mut map).cast(),
-                TYPES[shape.element_size.ilog2() as usize],
-                3,
-                shape.address as u64,
-                shape.sizes.as_ptr(),
-                shape.strides.as_ptr(),
-                box_sizes.as_ptr(),
-                [1; 3].as_ptr(),
+                TYPES[element_size.ilog2() as usize],
+                axes.len() as u32,
+                address as u64,
+                lengths.as_ptr(),
+                strides[1..].as_ptr(),
+                box_lengths.as_ptr(),
+                [1; MAX_TENSOR_MAP_RANK].as_ptr(),
                 NO_INTERLEAVE,
-                SWIZZLE_128,
+                swizzle,
                 PROMOTE_128_BYTES,
                 FILL_WITH_ZEROS,
             )

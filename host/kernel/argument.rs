@@ -8,7 +8,7 @@ use crate::runtime::DynArray;
 /// What is passed for one of a kernel's parameters.
 #[derive(Clone, Copy, Debug)]
 pub enum Argument<'a> {
-    /// For a slice, an output, a reference or a pointer; or a host array, for an array by value.
+    /// For a slice, an output, a tensor map, a reference or a pointer; or a host array, for an array by value.
     Array(&'a DynArray),
     /// For a number.
     Scalar(Scalar),
@@ -16,7 +16,7 @@ pub enum Argument<'a> {
     Bytes(&'a [u8]),
     /// For anything by value, from a launcher whose types have been checked.
     Typed(&'a Value),
-    /// For a raw pointer, or an `Option` of a slice or a `View`.
+    /// For a raw pointer, or an `Option` of a slice, a `View` or a tensor map.
     Null,
 }
 

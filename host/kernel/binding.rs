@@ -2,17 +2,26 @@
 
 use std::borrow::Cow;
 
-use ferrokern_abi::sim;
+use ferrokern_abi::{MAX_PARAMETER_RANK, Mode, sim};
 use smallvec::SmallVec;
 
 use super::grid::Extent;
 use super::slot::{Bound, Slot};
-use super::{Argument, Copier, Kernel, Mode, Parameter, arrays, contents};
-use crate::base::Result;
+use super::{Argument, Copier, Kernel, Parameter, arrays, contents, tensor_map};
+use crate::base::{Device, Result};
 use crate::runtime::{DynArray, Stream};
 
+/// The launch parameters of an absent array. They are as long as those of the largest `View`, and as
+/// aligned as a tensor map.
+#[repr(C, align(64))]
+struct Zeros([u8; Mode::View.launch_size(0, 0, MAX_PARAMETER_RANK)]);
+
+static ZEROS: Zeros = Zeros([0; _]);
+
+/// A call's arguments, each of which has been checked against its parameter.
 pub struct Binding<'a> {
     kernel: Kernel,
+    device: Device,
     copier: &'a dyn Copier,
     bound: Vec<(&'static Parameter, Bound<'a>)>,
 }
@@ -29,7 +38,7 @@ impl<'a> Binding<'a> {
         for (parameter, &argument) in kernel.signature().parameters.iter().zip(arguments) {
             bound.push((parameter, Slot { kernel, parameter }.bind(stream, argument, copier)?));
         }
-        let binding = Self { kernel, copier, bound };
+        let binding = Self { kernel, device: stream.device(), copier, bound };
         kernel.check_overlap(&binding.arrays())?;
         Ok(binding)
     }
@@ -37,7 +46,7 @@ impl<'a> Binding<'a> {
     fn arrays(&self) -> impl Iterator<Item = (&'static Parameter, &'a DynArray)> + Clone {
         self.bound.iter().filter_map(|(parameter, bound)| match bound {
             Bound::Array { given, .. } => Some((*parameter, *given)),
-            Bound::Value(_) => None,
+            Bound::Value(_) | Bound::Null => None,
         })
     }
 
@@ -66,17 +75,24 @@ impl<'a> Binding<'a> {
         outputs.min_by_key(|extent| matches!(extent, Extent::Rows { bytes: None, .. }))
     }
 
-    /// Copies the host arrays that the kernel cannot use where they are, and checks the items of
-    /// arrays whose type has invalid values.
+    /// Copies the arrays that the kernel cannot use where they are, and checks the items of arrays
+    /// whose type has invalid values.
     pub fn stage(&mut self, stream: &Stream) -> Result<()> {
         for (parameter, bound) in &mut self.bound {
             let Bound::Array { given, used, words } = bound else { continue };
+            if parameter.mode.is_tensor_map() {
+                let is_addressable = tensor_map::is_addressable(given, parameter.is_written());
+                if given.device() != stream.device() || !is_addressable {
+                    *used = Cow::Owned(tensor_map::padded_copy(stream, given, self.copier)?);
+                }
+                continue;
+            }
             if given.layout().is_empty() {
                 continue;
             }
             let is_usable = arrays::is_usable(parameter, given);
             if given.device() != stream.device() || !is_usable {
-                // A view travels as it lies, unless that leaves its items in pieces.
+                // The copy for a `View` keeps its strides, unless its items are not contiguous.
                 *used = match parameter.mode == Mode::View && is_usable {
                     true => self.copier.stage(stream, given)?,
                     false => Cow::Owned(self.copier.copy(stream, given, given.dtype())?),
@@ -95,17 +111,30 @@ impl<'a> Binding<'a> {
     /// Calls `launch` with the launch parameters, the arrays that are read, and those that are written.
     pub fn with_parameters<T>(
         &self,
-        launch: impl FnOnce(&[sim::Argument], &[&DynArray], &[&DynArray]) -> T,
-    ) -> T {
+        launch: impl FnOnce(&[sim::Argument], &[&DynArray], &[&DynArray]) -> Result<T>,
+    ) -> Result<T> {
+        let mut maps = SmallVec::<[_; 8]>::new();
+        for (parameter, bound) in &self.bound {
+            if let (Some(tensor_box), Bound::Array { given, used, .. }) =
+                (&parameter.tensor_box, bound)
+            {
+                maps.push(tensor_map::encode(self.device, tensor_box, given.shape(), used)?);
+            }
+        }
+        let mut maps = maps.iter();
         let mut parameters = SmallVec::<[_; 16]>::new();
         let mut uses: [SmallVec<[&DynArray; 8]>; 2] = Default::default();
         for (parameter, bound) in &self.bound {
             let mut data = match bound {
                 Bound::Value(value) => value.as_ptr(),
+                Bound::Null => ZEROS.0.as_ptr(),
                 Bound::Array { used, words, .. } => {
                     uses[usize::from(parameter.is_written())]
                         .extend((!used.layout().is_empty()).then_some(&**used));
-                    words.as_ptr().cast()
+                    match parameter.tensor_box.as_ref().and_then(|_| maps.next()) {
+                        Some(map) => std::ptr::from_ref(map).cast(),
+                        None => words.as_ptr().cast(),
+                    }
                 }
             };
             for size in parameter.launch_sizes() {
@@ -113,24 +142,29 @@ impl<'a> Binding<'a> {
                 data = data.wrapping_add(size);
             }
         }
+        // A panic must reach whoever reads the caller's array, though the kernel writes only a copy.
+        uses[1].extend(self.written_copies().map(|(given, _)| given).filter(|it| !it.is_host()));
         launch(&parameters, &uses[0], &uses[1])
     }
 
-    /// Brings back the copies that the kernel may have written, unless it panicked.
+    /// Each of the caller's arrays in whose place the kernel may write a copy, and that copy.
+    fn written_copies(&self) -> impl Iterator<Item = (&DynArray, &DynArray)> {
+        self.bound.iter().filter_map(|(parameter, bound)| match bound {
+            Bound::Array { given, used: Cow::Owned(copy), .. }
+                if parameter.is_written() && !given.layout().is_empty() =>
+            {
+                Some((*given, copy))
+            }
+            _ => None,
+        })
+    }
+
+    /// Copies results back to the caller's arrays. If one is a host array, this first waits for the
+    /// kernel, and copies nothing if it panicked. Otherwise the copies are only queued.
     pub fn copy_back(&self, stream: &Stream) -> Result<()> {
-        let mut copies = self
-            .bound
-            .iter()
-            .filter_map(|(parameter, bound)| match bound {
-                Bound::Array { given, used: Cow::Owned(copy), .. } if parameter.is_written() => {
-                    Some((given, copy))
-                }
-                _ => None,
-            })
-            .peekable();
-        if let Some((_, copy)) = copies.peek() {
+        if let Some((_, copy)) = self.written_copies().find(|(given, _)| given.is_host()) {
             stream.finish_own(Some(copy.storage()))?;
         }
-        copies.try_for_each(|(given, copy)| self.copier.assign(stream, given, copy))
+        self.written_copies().try_for_each(|(given, copy)| self.copier.assign(stream, given, copy))
     }
 }

@@ -269,7 +269,8 @@ fn are_exclusive(a: &Parameter, b: &Parameter) -> bool {
         && a.mode == b.mode
         && a.element.dtype().is_some()
         && a.lengths.len() == b.lengths.len();
-    is_comparable && (a.lengths != b.lengths || (a.mode == Mode::View && a.rank != b.rank))
+    let has_exact_rank = a.mode == Mode::View || a.mode.is_tensor_map();
+    is_comparable && (a.lengths != b.lengths || (has_exact_rank && a.rank != b.rank))
 }
 
 fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {

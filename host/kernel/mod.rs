@@ -11,6 +11,7 @@ mod grid;
 pub(crate) mod launch;
 mod module;
 mod slot;
+mod tensor_map;
 mod validity;
 
 use std::fmt::Display;

@@ -14,11 +14,13 @@ use crate::runtime::{DynArray, ELEMENT_COPY, NOT_IN_A_GRAPH, Stream};
 /// An argument that suits its parameter.
 pub enum Bound<'a> {
     Value(Value),
+    /// No array, for a parameter that may have none. Its launch parameters are all zeros.
+    Null,
     Array {
         given: &'a DynArray,
         /// What the kernel gets: `given`, or a copy of it.
         used: Cow<'a, DynArray>,
-        /// Its launch parameters.
+        /// Its launch parameters. A tensor map is encoded from `used` instead.
         words: Words,
     },
 }
@@ -97,9 +99,7 @@ impl Slot {
             }
             (Argument::Array(array), true) if array.is_host() => self.small_array(array, copier),
             (Argument::Array(array), false) => self.array(stream, array),
-            (Argument::Null, _) if parameter.takes_null() => {
-                Ok(value(&SmallVec::<[u8; 64]>::from_elem(0, parameter.launch_sizes().sum())))
-            }
+            (Argument::Null, _) if parameter.takes_null() => Ok(Bound::Null),
             _ => Err(self.wrong_type(argument)),
         }
     }
@@ -188,7 +188,8 @@ impl Slot {
         if parameter.is_written() && array.layout().may_overlap_itself() {
             return refuse("overlaps itself, but the kernel may write it".into());
         }
-        if !array.is_host() && !array.layout().is_empty() {
+        // A host array, and any array for a tensor map, is copied if its layout does not suit.
+        if !array.is_host() && !parameter.mode.is_tensor_map() && !array.layout().is_empty() {
             self.check_layout(array)?;
         }
         Ok(Bound::Array { given: array, used: Cow::Borrowed(array), words })

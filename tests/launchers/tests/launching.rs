@@ -35,6 +35,17 @@ fn an_option_takes_an_array_or_none() -> Result<()> {
 }
 
 #[test]
+fn a_tensor_map_takes_an_array_of_any_strides() -> Result<()> {
+    let (stream, x, _) = arrays();
+    let (mut y, mut out) = (Array::full(&stream, &[3, 5], 7.0)?, Array::zeros(&stream, &[2, 2])?);
+    all_kinds::map_shapes(&stream, &x.t(), Some(&mut y), &mut out)?;
+    assert_eq!((out.to_vec(&stream)?, y.to_vec(&stream)?), (vec![2, 2, 3, 5], vec![7.0; 15]));
+    all_kinds::map_shapes(&stream, &y, None, &mut out)?;
+    assert_eq!(out.to_vec(&stream)?, [3, 5, 0, 0]);
+    Ok(())
+}
+
+#[test]
 fn an_array_must_have_the_type_of_a_structs_fields() -> Result<()> {
     let (stream, x, mut out) = arrays();
     let error = all_kinds::areas(&stream, &x.cast::<i32>(&stream)?, &mut out).unwrap_err();

@@ -1,4 +1,4 @@
-"""A stand-in for NVIDIA's driver."""
+"""A mock of NVIDIA's driver."""
 
 import shutil
 import subprocess
@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 
-from support import mock_panics
+from support import mock_panics, mock_tensor_maps
 from support.driver import lines_of, searching
 
 # Two GPUs with host memory, whose kernels do nothing. A variable named after a function gives the
@@ -28,6 +28,7 @@ struct { unsigned claimed, rest[11]; } fault;
 
 void launch_may_panic(word stream, void **parameters), node_may_panic(void *node);
 void replay_may_panic(word stream), wait_for_kernels(word stream);
+void watch_parameters(char *kernel, void **parameters);
 
 static int setting(const char *name, int otherwise) {
     return getenv(name) ? atoi(getenv(name)) : otherwise;
@@ -76,18 +77,18 @@ IN_CONTEXT(cuFuncGetAttribute, (int *value, int which),
            *value = which == 0 ? 1024 : which == 4 ? 37 : setting("STATIC_SHARED", 0))
 IN_CONTEXT(cuFuncSetAttribute, (word function, int which, int value),
            if (which == 8 && value > most_shared_bytes()) return 1)
-IN_CONTEXT(cuTensorMapEncodeTiled, ())
 IN_CONTEXT(cuLaunchKernel,
            (char *name, int x, int y, int z, int width, int height, int depth, int shared_bytes,
             word stream, void **parameters),
            launches++; launch_context = current; launch_may_panic(stream, parameters);
+           watch_parameters(name, parameters);
            word end = strlen(launched);
            snprintf(launched + end, sizeof launched - end, " %s", name))
 IN_CONTEXT(cuGraphCreate, (word *draft), drafts++; nodes = 0; *draft = 1)
 IN_CONTEXT(cuGraphDestroy, (), drafts--)
 /* Each launch must follow the one before it. */
 IN_CONTEXT(cuGraphAddKernelNode, (word *node, word draft, word *after, word count, void *launch),
-           node_may_panic(launch);
+           node_may_panic(launch); watch_parameters(*(char **)launch, ((void ***)launch)[5]);
            if (count != (nodes > 0) || (count && *after != nodes)) return 1; *node = ++nodes)
 IN_CONTEXT(cuGraphInstantiateWithFlags, (word *graph), graphs++; *graph = 1)
 IN_CONTEXT(cuGraphExecDestroy, (), graphs--)
@@ -150,7 +151,8 @@ def kernels_of(call):
 
 
 def simulated(library_path, code, **env):
-    return lines_of(LOOK_INSIDE + textwrap.dedent(code), LD_LIBRARY_PATH=library_path, **env)
+    helpers = LOOK_INSIDE + mock_tensor_maps.LOOK_INSIDE
+    return lines_of(helpers + textwrap.dedent(code), LD_LIBRARY_PATH=library_path, **env)
 
 
 def build_in(folder):
@@ -158,6 +160,6 @@ def build_in(folder):
     if not shutil.which("cc"):
         pytest.skip("there is no C compiler for the stand-in driver")
     command = ["cc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", "libcuda.so.1"]
-    source = MOCK_DRIVER + mock_panics.SOURCE
+    source = MOCK_DRIVER + mock_panics.SOURCE + mock_tensor_maps.SOURCE
     subprocess.run([*command, "-xc", "-"], input=source, text=True, cwd=folder, check=True)
     return searching(folder)

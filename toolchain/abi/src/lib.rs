@@ -16,6 +16,7 @@ mod mode;
 mod parameter;
 pub mod signature;
 pub mod sim;
+mod tensor_box;
 
 pub use arch::{Arch, UnknownArch};
 pub use dim3::Dim3;
@@ -23,5 +24,6 @@ pub use dtype::{DType, Kind};
 pub use fault::{FaultRecord, Mailbox, Report, Text, Ticket};
 pub use field::{Field, FieldKind, Validity};
 pub use generic::{ConstValue, Generic};
-pub use mode::Mode;
+pub use mode::{Mode, TENSOR_MAP_ALIGN, TENSOR_MAP_SIZE};
 pub use parameter::{Element, MAX_AXIS_LEN, MAX_PARAMETER_RANK, Parameter};
+pub use tensor_box::{MAX_TENSOR_MAP_RANK, TensorBox};

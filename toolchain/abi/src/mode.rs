@@ -8,7 +8,12 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use Passing::{Address, Item, Length, Shape, Strided};
+use Passing::{Address, Item, Length, Shape, Strided, TensorMap};
+
+/// The size of an encoded tensor map, in bytes.
+pub const TENSOR_MAP_SIZE: usize = 128;
+/// Its alignment, in bytes.
+pub const TENSOR_MAP_ALIGN: usize = 64;
 
 /// How a parameter reaches the kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +39,10 @@ pub enum Mode {
     Pointer,
     /// `*mut T`.
     PointerMut,
+    /// `InputMap<T, N, B>`: a tensor map and the array's shape, as two launch parameters.
+    InputMap,
+    /// `OutputMap<T, N, B>`: the same, for an array that the kernel writes.
+    OutputMap,
 }
 
 /// What a launch passes for a parameter. Addresses, lengths and strides have 64 bits.
@@ -49,15 +58,18 @@ enum Passing {
     Shape(usize),
     /// An address, and a length and a stride for each axis.
     Strided,
+    /// Two launch parameters. The first is an encoded tensor map. The second has 32-bit numbers:
+    /// whether there is an array at all, and then its length along each axis.
+    TensorMap,
 }
 
-/// All that is known of one [`Mode`].
+/// One row of the table, which describes a [`Mode`].
 #[derive(Clone, Copy)]
 struct Row {
     mode: Mode,
     /// Its word in a header.
     word: &'static str,
-    /// Its type in Rust, where `T` is the item and `N` the rank.
+    /// Its type in Rust, where `T` is the item and `N` the rank. A tensor map's box is left out.
     rust: &'static str,
     passing: Passing,
     /// Whether the kernel may write the array, whatever its items are.
@@ -73,7 +85,7 @@ const fn written(row: Row) -> Row {
 }
 
 /// One row for each mode, in the order of the enum.
-const TABLE: [Row; 10] = [
+const TABLE: [Row; 12] = [
     row(Mode::Value, "value", "T", Item),
     row(Mode::Constant, "constant", "Constant<T>", Item),
     row(Mode::Slice, "slice", "&[T]", Length),
@@ -84,6 +96,8 @@ const TABLE: [Row; 10] = [
     row(Mode::Reference, "reference", "&T", Address),
     row(Mode::Pointer, "pointer", "*const T", Address),
     written(row(Mode::PointerMut, "pointer_mut", "*mut T", Address)),
+    row(Mode::InputMap, "input_map", "InputMap<T, N>", TensorMap),
+    written(row(Mode::OutputMap, "output_map", "OutputMap<T, N>", TensorMap)),
 ];
 
 const _: () = {
@@ -125,6 +139,11 @@ impl Mode {
         matches!(self.row().passing, Item)
     }
 
+    /// Whether the kernel gets the array as a tensor map.
+    pub const fn is_tensor_map(self) -> bool {
+        matches!(self.row().passing, TensorMap)
+    }
+
     /// Whether the kernel may write the array, whatever its items are.
     pub const fn is_written(self) -> bool {
         self.row().is_written
@@ -132,16 +151,18 @@ impl Mode {
 
     /// How many launch parameters it takes up.
     pub const fn launch_count(self) -> usize {
-        if matches!(self.row().passing, Length) { 2 } else { 1 }
+        if matches!(self.row().passing, Length | TensorMap) { 2 } else { 1 }
     }
 
-    /// The size of each of them in bytes.
-    pub const fn launch_size(self, item_size: usize, rank: usize) -> usize {
+    /// The size in bytes of its launch parameter number `part`, counting from zero.
+    pub const fn launch_size(self, part: usize, item_size: usize, rank: usize) -> usize {
         match self.row().passing {
             Item => item_size,
             Address | Length => 8,
             Shape(more) => 8 + 8 * (rank + more),
             Strided => 8 + 16 * rank,
+            TensorMap if part == 0 => TENSOR_MAP_SIZE,
+            TensorMap => 4 + 4 * rank,
         }
     }
 }

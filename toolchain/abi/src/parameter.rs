@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use crate::mode::{Mode, ParameterLine};
-use crate::{DType, Field, Validity};
+use crate::{DType, Field, TensorBox, Validity};
 
 /// The most axes that a `View` or an `Output` has.
 pub const MAX_PARAMETER_RANK: usize = 32;
@@ -40,12 +40,12 @@ pub struct Parameter {
     pub name: String,
     /// How it is passed.
     pub mode: Mode,
-    /// Whether it is an `Option` of a slice or a `View`. `None` is passed as a null address.
+    /// Whether it is an `Option` of a slice, a `View` or a tensor map. `None` is passed as zeros.
     pub is_optional: bool,
     /// Its type as the kernel's source has it, with the instance's generic arguments filled in.
     /// Format 1 does not have that.
     pub written_type: Option<String>,
-    /// The `N` of a `View` or an `Output`, and otherwise one.
+    /// The `N` of a `View`, an `Output` or a tensor map, and otherwise one.
     pub rank: usize,
     /// The size of an item.
     pub size: usize,
@@ -63,6 +63,8 @@ pub struct Parameter {
     pub layout: Option<Field>,
     /// Whether the PTX itself takes any nonzero byte in this array of `bool` for true.
     pub normalises_bools: bool,
+    /// The box of a tensor map. A parsed signature has one for exactly those parameters.
+    pub tensor_box: Option<TensorBox>,
 }
 
 impl Element {
@@ -166,8 +168,7 @@ impl Parameter {
 
     /// The sizes of the launch parameters that it takes up.
     pub fn launch_sizes(&self) -> impl Iterator<Item = usize> {
-        let size = self.mode.launch_size(self.size, self.rank);
-        core::iter::repeat_n(size, self.mode.launch_count())
+        (0..self.mode.launch_count()).map(|part| self.mode.launch_size(part, self.size, self.rank))
     }
 
     /// From `NAME MODE SIZE ALIGN TYPE`.
@@ -186,6 +187,18 @@ impl Parameter {
             (None, 0) if is_element => self.layout = Some(field),
             _ => return Err(format!("the fields of `{}` do not fit its type", self.name)),
         }
+        Ok(())
+    }
+
+    /// Adds the box that a header's `box` line describes.
+    pub(crate) fn add_box(&mut self, line: &str) -> Result<(), String> {
+        let is_number = matches!(self.element, Element::Number(dtype) if dtype != DType::Bool);
+        let tensor_box = TensorBox::from_header(line, self.size)?;
+        let is_map = self.mode.is_tensor_map() && is_number && self.lengths.is_empty();
+        if !is_map || tensor_box.shape().len() != self.rank {
+            return Err(format!("the box of `{}` does not fit its type", self.name));
+        }
+        self.tensor_box = Some(tensor_box);
         Ok(())
     }
 
@@ -225,9 +238,9 @@ impl Parameter {
     }
 
     pub(crate) fn make_optional(&mut self) -> Result<(), String> {
-        if !matches!(self.mode, Mode::Slice | Mode::View) {
+        if !matches!(self.mode, Mode::Slice | Mode::View) && !self.mode.is_tensor_map() {
             return Err(format!(
-                "`{}` is optional, but is neither a slice nor a `View`",
+                "`{}` is optional, but is neither a slice nor a `View` nor a tensor map",
                 self.name
             ));
         }
@@ -255,6 +268,7 @@ impl Parameter {
             is_plain_struct: false,
             layout: None,
             normalises_bools: false,
+            tensor_box: None,
         };
         parameter.checked()
     }

@@ -59,11 +59,20 @@ pub fn parse(ptx: &str) -> Result<Option<Vec<Signature>>, String> {
         let line =
             line.strip_prefix("// ").ok_or_else(|| damaged("it stops before `end`".into()))?;
         if line.trim_end() == "end" {
+            check_boxes(&signatures).map_err(damaged)?;
             return Ok(Some(signatures));
         }
         add_line(&mut signatures, format, &unescape(line).map_err(damaged)?).map_err(damaged)?;
     }
     Err("its signature header is damaged: it stops before `end`".into())
+}
+
+fn check_boxes(signatures: &[Signature]) -> Result<(), String> {
+    let mut parameters = signatures.iter().flat_map(|signature| &signature.parameters);
+    match parameters.find(|it| it.mode.is_tensor_map() && it.tensor_box.is_none()) {
+        Some(map) => Err(format!("the tensor map `{}` has no box", map.name)),
+        None => Ok(()),
+    }
 }
 
 fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<(), String> {
@@ -131,9 +140,10 @@ fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<
             let parameter = position.and_then(|position| signature.parameters.get_mut(position));
             parameter.ok_or(format!("there is no parameter {value}"))?.normalises_bools = true;
         }
-        "element" | "field" | "optional" | "plain" | "written" => {
+        "box" | "element" | "field" | "optional" | "plain" | "written" => {
             let parameter = signature.parameters.last_mut().ok_or("`parameter` must come first")?;
             match key {
+                "box" => parameter.add_box(value.trim_end())?,
                 "element" => parameter.element_name = Some(name()?),
                 "field" => parameter.add_field(value.trim_end())?,
                 "optional" => parameter.make_optional()?,

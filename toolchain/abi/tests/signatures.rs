@@ -151,6 +151,51 @@ fn damage_is_named() {
     assert_eq!(parse(".version 8.0"), Ok(None));
 }
 
+const TENSOR_MAPS: &str = "\
+// ferrokern-ptx 2
+// kernel k
+// parameter x input_map3 2 2 bf16
+// box 128 1 1 32 64
+// parameter out output_map2 4 4 f32
+// optional
+// box 0 0 8 4
+// end
+";
+
+#[test]
+fn a_tensor_map_has_a_box_and_two_launch_parameters() {
+    let signatures = parse(TENSOR_MAPS).unwrap().unwrap();
+    let [x, out] = &signatures[0].parameters[..] else { panic!("two parameters") };
+    assert_eq!((x.is_written(), out.is_written(), out.takes_null()), (false, true, true));
+    assert_eq!(x.launch_sizes().chain(out.launch_sizes()).collect::<Vec<_>>(), [128, 16, 128, 12]);
+    let (clamped, fixed) = (x.tensor_box.unwrap(), out.tensor_box.unwrap());
+    assert_eq!((clamped.shape(), clamped.swizzle()), (&[1, 32, 64][..], 128));
+    assert_eq!([0, 5, 99].map(|len| clamped.len_along(1, len)), [1, 5, 32]);
+    assert_eq!((clamped.len_along(2, 5), fixed.len_along(0, 5)), (64, 8));
+}
+
+#[test]
+fn a_box_that_tma_cannot_take_is_refused_with_its_rule() {
+    for (from, to, reason) in [
+        ("// box 0 0 8 4\n", "", "`out` has no box"),
+        ("0 0 8 4", "0 2 8 4", "is not a box"),
+        ("0 0 8 4", "0 0 4", "from 2 to 5 axes"),
+        ("0 0 8 4", "0 0 1 1 1 1 8 4", "from 2 to 5 axes"),
+        ("0 0 8 4", "0 0 0 4", "from 1 to 256"),
+        ("0 0 8 4", "0 0 257 4", "from 1 to 256"),
+        ("0 0 8 4", "0 0 8 6", "a multiple of 16 bytes"),
+        ("0 0 8 4", "16 0 8 4", "32, 64 or 128"),
+        ("0 0 8 4", "32 0 8 4", "as many bytes as its swizzle"),
+        ("0 0 8 4", "0 0 256 256", "fit in shared memory"),
+        ("0 0 8 4", "0 0 1 8 4", "does not fit its type"),
+        ("input_map3", "view3", "does not fit its type"),
+        ("4 4 f32", "4 4 struct", "does not fit its type"),
+    ] {
+        let error = parse(&TENSOR_MAPS.replace(from, to)).unwrap_err();
+        assert!(error.contains(reason), "{error}");
+    }
+}
+
 /// Cuts, repeats and replaces parts of `text`, the same way in every run.
 fn mutations(text: &str) -> impl Iterator<Item = String> {
     const PIECES: [&str; 12] =
@@ -175,7 +220,7 @@ fn mutations(text: &str) -> impl Iterator<Item = String> {
 #[test]
 fn a_mutated_header_is_refused_or_consistent() {
     let (mut accepted, mut refused) = (0, 0);
-    for mutant in mutations(FORMAT_1).chain(mutations(FORMAT_2)) {
+    for mutant in mutations(FORMAT_1).chain(mutations(FORMAT_2)).chain(mutations(TENSOR_MAPS)) {
         let Ok(signatures) = parse(&mutant) else {
             refused += 1;
             continue;

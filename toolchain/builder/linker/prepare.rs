@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::llvm::{FUNCTION, Module, Opcode, Space, Value};
-use crate::mode::{Mode, ParameterLine};
+use crate::mode::{Mode, ParameterLine, TENSOR_MAP_ALIGN, TENSOR_MAP_SIZE};
 use crate::panics::{self, FAULT_RECORD};
 use crate::signature::Signature;
 
@@ -117,12 +117,17 @@ fn set_launch_bounds(function: Value, kernel: &Signature) {
     }
 }
 
-/// rustc sees a `Constant<T>` as a pointer. This makes it a `T` among the launch parameters.
+/// rustc sees a `Constant<T>` or a tensor map as a pointer. This makes what it points to a grid
+/// constant among the launch parameters.
 fn describe_parameters(module: &Module, function: Value, kernel: &Signature) {
     for (index, ParameterLine { mode, size, align, item, .. }) in kernel.parameters() {
         // Among LLVM's attributes, position zero is the result.
         let position = index + 1;
-        if mode == Mode::Constant {
+        let constant = match mode {
+            Mode::Constant => Some((size, align)),
+            _ => mode.is_tensor_map().then_some((TENSOR_MAP_SIZE, TENSOR_MAP_ALIGN)),
+        };
+        if let Some((size, align)) = constant {
             function.set_type_attribute(position, "byval", module.bytes_type(size as u64));
             function.set_attribute(position, "align", align as u64);
             function.set_attribute(position, "readonly", 0);

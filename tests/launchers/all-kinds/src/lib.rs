@@ -1,6 +1,7 @@
 mod settings;
 
 use ferrokern_std::atomic::{AtomicU32, Ordering::Relaxed};
+use ferrokern_std::hopper::tma::{Box2d, InputMap, OutputMap};
 use ferrokern_std::prelude::*;
 use ferrokern_std::{Constant, Plain, bf16};
 use settings::Settings;
@@ -89,6 +90,17 @@ pub fn optional(
         if let Some(count) = count {
             count[0].fetch_add(1, Relaxed);
         }
+    }
+}
+
+#[kernel]
+pub fn map_shapes(
+    x: InputMap<f32, 2, Box2d<8, 4>>,
+    y: Option<OutputMap<f32, 2, Box2d<8, 4>>>,
+    out: Output<[usize; 2]>,
+) {
+    for (i, slot) in out {
+        *slot = [x.shape(), y.map_or([0; 2], |y| y.shape())][i];
     }
 }
 

@@ -11,6 +11,7 @@ use super::linked::report_panics;
 #[cfg(ferrokern_loaded)]
 use super::loaded::report_panics;
 use crate::ampere::PENDING_COPIES;
+use crate::hopper::tma::{BoxShape, InputMap, MapShape, OutputMap, TensorMap};
 use crate::platform::{RUNNING, Running};
 use crate::{Constant, Output, Rows, View};
 
@@ -84,7 +85,7 @@ pub trait TakeValue<T> {
     /// # Safety
     /// The next launch parameter must be a valid `T`.
     unsafe fn take(arguments: &mut Arguments<'_>) -> T {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees a valid `T`, and `next` has checked its size.
         unsafe { arguments.next::<T>().read_unaligned() }
     }
 }
@@ -95,7 +96,7 @@ impl<'a, T> Take<&'a [T]> {
     /// # Safety
     /// The next two launch parameters must be the address and length of a valid slice.
     pub unsafe fn take(arguments: &mut Arguments<'_>) -> &'a [T] {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees the address and the length of a valid slice.
         unsafe {
             let data = <Take<*const T>>::take(arguments);
             core::slice::from_raw_parts(data, <Take<usize>>::take(arguments))
@@ -128,10 +129,38 @@ impl<'a, T> Take<Constant<'a, T>> {
     /// # Safety
     /// The next launch parameter must be a valid, aligned `T`.
     pub unsafe fn take(arguments: &mut Arguments<'_>) -> Constant<'a, T> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees a valid and aligned `T`, which lasts for the launch.
         Constant::new(unsafe { &*arguments.next() })
     }
 }
+
+macro_rules! tensor_maps {
+    ($($map:ident),*) => {$(
+        impl<'a, T, const N: usize, B: BoxShape<N>> Take<$map<'a, T, N, B>> {
+            /// # Safety
+            /// The next two launch parameters must be an aligned tensor map and its shape.
+            pub unsafe fn take(arguments: &mut Arguments<'_>) -> $map<'a, T, N, B> {
+                // SAFETY: the caller guarantees the same two launch parameters.
+                let map = unsafe { <Take<Option<$map<'a, T, N, B>>>>::take(arguments) };
+                map.expect("the launch has no array for a tensor map")
+            }
+        }
+
+        impl<'a, T, const N: usize, B: BoxShape<N>> Take<Option<$map<'a, T, N, B>>> {
+            /// # Safety
+            /// As for a tensor map, but both launch parameters may be zeros.
+            pub unsafe fn take(arguments: &mut Arguments<'_>) -> Option<$map<'a, T, N, B>> {
+                // SAFETY: the caller guarantees an aligned map, which lasts for the launch.
+                let map = unsafe { &*arguments.next::<TensorMap>() };
+                // SAFETY: any bytes are a valid `MapShape`, and `next` checks its size.
+                let shape = unsafe { <Take<MapShape<N>>>::take(arguments) };
+                shape.is_given().then(|| $map::from_launch(map, shape))
+            }
+        }
+    )*};
+}
+
+tensor_maps!(InputMap, OutputMap);
 
 /// An array as a launch parameter.
 #[repr(C)]
@@ -142,7 +171,7 @@ impl<'a, T, const N: usize> Take<Output<'a, T, N>> {
     /// The next launch parameter must be the address and shape of memory for this launch alone.
     #[inline]
     pub unsafe fn take(arguments: &mut Arguments<'_>) -> Output<'a, T, N> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees memory of this shape that nothing else uses.
         unsafe {
             let Shaped(data, shape) = <Take<Shaped<T, N>>>::take(arguments);
             Output::from_raw_parts(data, shape)
@@ -155,7 +184,7 @@ impl<'a, T> Take<Rows<'a, T>> {
     /// As for an `Output`.
     #[inline]
     pub unsafe fn take(arguments: &mut Arguments<'_>) -> Rows<'a, T> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees memory of this shape that nothing else uses.
         unsafe {
             let Shaped(data, shape) = <Take<Shaped<T, 2>>>::take(arguments);
             Rows::from_raw_parts(data, shape)
@@ -175,7 +204,7 @@ pub unsafe fn run_thread(
     count: usize,
     body: impl FnOnce(&mut Arguments<'_>),
 ) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees `count` launch parameters at this address.
     let mut arguments = Arguments(unsafe { core::slice::from_raw_parts(arguments, count) }.iter());
     RUNNING.set(Some(Running { runtime, thread: *thread }));
     report_panics(runtime, || {

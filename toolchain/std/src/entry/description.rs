@@ -5,9 +5,10 @@
 use core::cell::UnsafeCell;
 use core::marker::Freeze;
 
-use ferrokern_abi::{MAX_PARAMETER_RANK, Mode};
+use ferrokern_abi::{MAX_PARAMETER_RANK, Mode, TensorBox};
 
 use crate::atomic::{AtomicF32, AtomicF64, AtomicI32, AtomicI64, AtomicU32, AtomicU64};
+use crate::hopper::tma::{BoxShape, InputMap, OutputMap};
 use crate::{Aligned, Constant, Output, PerRow, Plain, Rows, View, bf16, f16};
 
 /// Holds for a type that has no address anywhere inside it, and nothing that threads could race on.
@@ -168,18 +169,27 @@ const fn data<T>() -> Data {
 #[derive(Clone, Copy)]
 pub struct Passing {
     pub mode: Mode,
-    /// The `N` of a `View` or an `Output`, and otherwise one.
+    /// The `N` of a `View`, an `Output` or a tensor map, and otherwise one.
     pub rank: usize,
     /// The item.
     pub data: Data,
-    /// Whether a null address stands for `None`.
+    /// Whether it is in an `Option`, for which a launch passes `None` as zeros.
     pub is_optional: bool,
+    /// The box of a tensor map.
+    pub tensor_box: Option<TensorBox>,
     /// Whether it is a `&mut`, which is always refused.
     is_exclusive: bool,
 }
 
 const fn passing<T>(mode: Mode) -> Passing {
-    Passing { mode, rank: 1, data: data::<T>(), is_optional: false, is_exclusive: false }
+    Passing {
+        mode,
+        rank: 1,
+        data: data::<T>(),
+        is_optional: false,
+        tensor_box: None,
+        is_exclusive: false,
+    }
 }
 
 pub trait Passed {
@@ -215,6 +225,29 @@ passed! {
     &mut T => Reference + is_exclusive,
 }
 
+const fn tensor_map<T, const N: usize, B: BoxShape<N>>(mode: Mode, is_optional: bool) -> Passing {
+    assert!(
+        matches!(T::SHAPE, Shape::Named(_)) && T::IS_ANY_BYTES && size_of::<T>() <= 8,
+        "the elements of a tensor map must be integers or floats of at most 64 bits"
+    );
+    let tensor_box = Some(InputMap::<T, N, B>::BOX);
+    Passing { rank: N, is_optional, tensor_box, ..passing::<T>(mode) }
+}
+
+macro_rules! passed_maps {
+    ($($map:ident),*) => {$(
+        impl<T, const N: usize, B: BoxShape<N>> Passed for $map<'_, T, N, B> {
+            const PASSING: Passing = tensor_map::<T, N, B>(Mode::$map, false);
+        }
+
+        impl<T, const N: usize, B: BoxShape<N>> Passed for Option<$map<'_, T, N, B>> {
+            const PASSING: Passing = tensor_map::<T, N, B>(Mode::$map, true);
+        }
+    )*};
+}
+
+passed_maps!(InputMap, OutputMap);
+
 /// Stops the build if a kernel cannot take a `T`.
 pub const fn check_parameter<T>(safe: bool) {
     let Passing { mode, rank, data, is_exclusive, .. } = T::PASSING;
@@ -239,7 +272,8 @@ pub const fn check_parameter<T>(safe: bool) {
         assert!(
             data.is_inert || (data.is_atomic() && matches!(mode, Mode::Slice | Mode::Reference)),
             "a safe kernel cannot take a pointer or reference inside another type, or a cell other \
-             than a slice of atomics. Of arrays, only `&[T]` and `View<T, N>` can be in an `Option`"
+             than a slice of atomics. Of arrays, only `&[T]`, `View<T, N>` and tensor maps can be in \
+             an `Option`"
         );
     }
 }

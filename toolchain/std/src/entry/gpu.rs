@@ -3,6 +3,7 @@
 use core::intrinsics::transmute_unchecked;
 
 use crate::View;
+use crate::hopper::tma::{BoxShape, InputMap, MapShape, OutputMap, TensorMap};
 
 /// Defines a PTX entry point, without the kernel's crate having to enable a feature.
 #[doc(hidden)]
@@ -29,8 +30,8 @@ pub const fn is_over_aligned<T>() -> bool {
 #[repr(C, packed(16))]
 pub struct Realigned<T>(T);
 
-/// How a Rust parameter arrives: a slice as two launch parameters, anything else as one.
-/// A `()` takes no place in a launch.
+/// How a Rust parameter arrives: a slice or a tensor map as two launch parameters, and anything else
+/// as one. A `()` takes no place in a launch.
 pub trait Parameter<const OVER_ALIGNED: bool> {
     type First;
     type Second;
@@ -57,7 +58,7 @@ impl<T> Parameter<false> for &[T] {
 
     #[inline(always)]
     unsafe fn join(data: *const T, len: usize) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees the address and the length of a valid slice.
         unsafe { core::slice::from_raw_parts(data, len) }
     }
 }
@@ -83,6 +84,36 @@ impl<'launch, T, const N: usize> Parameter<false> for Option<View<'launch, T, N>
     }
 }
 
+macro_rules! tensor_maps {
+    ($($map:ident),*) => {$(
+        impl<'launch, T, const N: usize, B: BoxShape<N>> Parameter<false>
+            for $map<'launch, T, N, B>
+        {
+            type First = &'launch TensorMap;
+            type Second = MapShape<N>;
+
+            #[inline(always)]
+            unsafe fn join(map: &'launch TensorMap, shape: MapShape<N>) -> Self {
+                Self::from_launch(map, shape)
+            }
+        }
+
+        impl<'launch, T, const N: usize, B: BoxShape<N>> Parameter<false>
+            for Option<$map<'launch, T, N, B>>
+        {
+            type First = &'launch TensorMap;
+            type Second = MapShape<N>;
+
+            #[inline(always)]
+            unsafe fn join(map: &'launch TensorMap, shape: MapShape<N>) -> Self {
+                shape.is_given().then(|| $map::from_launch(map, shape))
+            }
+        }
+    )*};
+}
+
+tensor_maps!(InputMap, OutputMap);
+
 impl<T> Parameter<true> for T {
     type First = Realigned<T>;
     type Second = ();
@@ -103,6 +134,6 @@ pub unsafe fn join<P, const OVER_ALIGNED: bool, First, Second>(first: First, sec
 where
     P: Parameter<OVER_ALIGNED>,
 {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees valid parts, and lifetimes do not change a layout.
     unsafe { P::join(transmute_unchecked(first), transmute_unchecked(second)) }
 }

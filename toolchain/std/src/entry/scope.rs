@@ -2,6 +2,7 @@
 
 use core::marker::PhantomData;
 
+use crate::hopper::tma::{BoxShape, InputMap, OutputMap};
 use crate::{Constant, Output, PerRow, Rows, View};
 
 /// Shortens the lifetime in a parameter of type `T` to that of a local. As with `Take`, an inherent
@@ -40,4 +41,10 @@ scoped! {
     [T, const N: usize] Output<'long, T, N> => Output<'launch, T, N>;
     [T] Rows<'long, T> => Rows<'launch, T>;
     [T] PerRow<'long, T> => PerRow<'launch, T>;
+    [T, const N: usize, B: BoxShape<N>] InputMap<'long, T, N, B> => InputMap<'launch, T, N, B>;
+    [T, const N: usize, B: BoxShape<N>]
+        Option<InputMap<'long, T, N, B>> => Option<InputMap<'launch, T, N, B>>;
+    [T, const N: usize, B: BoxShape<N>] OutputMap<'long, T, N, B> => OutputMap<'launch, T, N, B>;
+    [T, const N: usize, B: BoxShape<N>]
+        Option<OutputMap<'long, T, N, B>> => Option<OutputMap<'launch, T, N, B>>;
 }

@@ -1,6 +1,6 @@
 //! Writes a kernel's signature as text, at compile time. docs/toolchain.md has the format.
 
-use ferrokern_abi::Mode;
+use ferrokern_abi::{Mode, TENSOR_MAP_ALIGN, TensorBox};
 
 use super::description::{Data, Passed, Passing, Shape};
 use super::gpu::MAX_ALIGN;
@@ -50,13 +50,18 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
 
     /// Adds the line `parameter name mode size align type`, and those that say more about it.
     pub const fn parameter<T>(&mut self, name: &str, written: &str) {
-        let Passing { mode, rank, data, is_optional, .. } = T::PASSING;
-        let align = match mode {
-            Mode::Value if data.align > MAX_ALIGN => MAX_ALIGN,
-            _ if mode.is_by_value() => data.align,
-            _ => align_of::<usize>(),
-        };
-        self.reserve((mode.launch_count() * mode.launch_size(data.size, rank), align));
+        let Passing { mode, rank, data, is_optional, tensor_box, .. } = T::PASSING;
+        let mut part = 0;
+        while part < mode.launch_count() {
+            let align = match mode {
+                Mode::Value if data.align > MAX_ALIGN => MAX_ALIGN,
+                _ if mode.is_by_value() => data.align,
+                _ if mode.is_tensor_map() => [TENSOR_MAP_ALIGN, align_of::<u32>()][part],
+                _ => align_of::<usize>(),
+            };
+            self.reserve(mode.launch_size(part, data.size, rank), align);
+            part += 1;
+        }
         self.push("parameter ").push(name).push(" ").push(mode.word());
         if rank > 1 {
             self.push_number(rank);
@@ -66,6 +71,9 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
         self.push("written ").push(written).push("\n");
         if is_optional {
             self.push("optional\n");
+        }
+        if let Some(tensor_box) = &tensor_box {
+            self.push_box(tensor_box);
         }
         let element = data.element();
         let is_struct = matches!(element.shape, Shape::Struct);
@@ -81,7 +89,7 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
 
     /// Counts a launch parameter. Only a kernel that needs PTX 8.1 asks for it, since the first
     /// drivers for CUDA 12 cannot load that.
-    const fn reserve(&mut self, (size, align): (usize, usize)) {
+    const fn reserve(&mut self, size: usize, align: usize) {
         let before = self.parameter_bytes;
         self.parameter_bytes = before.next_multiple_of(align) + size;
         assert!(
@@ -92,6 +100,18 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
         if before <= PARAMETER_LIMITS[0] && self.parameter_bytes > PARAMETER_LIMITS[0] {
             self.push("min_ptx 8.1\n");
         }
+    }
+
+    /// Adds the line `box swizzle clamped length...`.
+    const fn push_box(&mut self, tensor_box: &TensorBox) {
+        self.push("box ").push_number(tensor_box.swizzle());
+        self.push(" ").push_number(tensor_box.is_clamped() as usize);
+        let mut shape = tensor_box.shape();
+        while let [len, rest @ ..] = shape {
+            self.push(" ").push_number(*len);
+            shape = rest;
+        }
+        self.push("\n");
     }
 
     const fn push_type(&mut self, data: &Data) -> &mut Self {
