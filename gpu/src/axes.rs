@@ -138,21 +138,3 @@ impl<const N: usize> Axes<N> {
         offsets
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::Divisor;
-
-    #[test]
-    fn division_is_exact_at_the_edges() {
-        let near_powers = (0..63).flat_map(|bit| [(1u64 << bit) - 1, 1 << bit, (1 << bit) + 1]);
-        let numbers = near_powers.chain([7, 1000, 4097, 70_000, 0x1234_5678_9abc, (1 << 63) - 1]);
-        for divisor in numbers.clone().filter(|&divisor| divisor > 0) {
-            let last_multiple = ((1 << 63) - 1) / divisor * divisor;
-            for number in numbers.clone().chain([last_multiple - 1, last_multiple]) {
-                let expected = (number / divisor, number % divisor);
-                assert_eq!(Divisor::new(divisor).split(number), expected, "{number} / {divisor}");
-            }
-        }
-    }
-}

@@ -30,24 +30,6 @@ fn global_thread() -> u64 {
     u64::from(thread::block_idx_x()) * u64::from(THREADS) + u64::from(thread::thread_idx_x())
 }
 
-/// The sources of this crate without its `builtins`, for compiling closures against the engines.
+/// This crate's sources. Closures are compiled against them, without the feature `builtins`.
 #[cfg(all(feature = "builtins", not(target_os = "cuda")))]
-pub const ENGINE_SOURCES: &[(&str, &str)] = {
-    macro_rules! files {
-        ($($name:literal),*) => { &[$(($name, include_str!($name))),*] };
-    }
-    files!(
-        "lib.rs",
-        "axes.rs",
-        "element.rs",
-        "map/mod.rs",
-        "map/flat.rs",
-        "map/strided.rs",
-        "map/transposed.rs",
-        "reduce/mod.rs",
-        "reduce/columns.rs",
-        "reduce/merge.rs",
-        "reduce/rows.rs",
-        "reduce/short.rs"
-    )
-};
+pub const SOURCES: include_dir::Dir<'static> = include_dir::include_dir!("$CARGO_MANIFEST_DIR/src");

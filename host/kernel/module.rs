@@ -62,7 +62,7 @@ impl Module {
             ));
         }
         // At the end, the header leaves the line numbers in the driver's log as they are.
-        let header = signature::header_for(signatures).map_err(Error::Invalid)?;
+        let header = ferrokern_builder::foreign_header(signatures)?;
         Self::from_ptx(&format!("{ptx}\n{header}"), None)
     }
 

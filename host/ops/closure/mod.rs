@@ -1,7 +1,7 @@
 //! Rust closures as operations. Each is written into a kernel around one of the built-in engines,
 //! for one dtype at a time. The `.rs.in` files are those kernels, with `$NAMES` to fill in.
 
-use ferrokern_builder::{Arch, Library, Sources, Target};
+use ferrokern_builder::{Arch, Library, Sources, Target, closure_arity};
 use once_cell::race::OnceRef;
 
 use crate::base::{DType, Error, Kind, Result, Scalar};
@@ -10,7 +10,7 @@ use crate::ops::backend::{Mapper, Reducer};
 use crate::ops::plan::dtype::{accumulating, is_half};
 
 static ENGINES: Library =
-    Library { name: "ferrokern_engines", files: ferrokern_gpu::ENGINE_SOURCES };
+    Library { name: "ferrokern_engines", files: &[("", ferrokern_gpu::SOURCES)] };
 
 /// The names by which errors speak of a closure's operands.
 pub(super) const OPERANDS: [&str; 8] = [
@@ -83,18 +83,6 @@ fn fill(template: &str, dtype: DType, more: &[(&str, &str)]) -> String {
     common.iter().chain(more).fold(text, |text, (name, value)| text.replace(name, value))
 }
 
-/// The number of parameters between a closure's bars.
-fn arity(name: &str, closure: &str) -> Result<usize> {
-    let head = closure.trim_start_matches('\u{feff}').trim_start();
-    let head = head.strip_prefix("move").unwrap_or(head).trim_start();
-    let Some((parameters, _)) = head.strip_prefix('|').and_then(|rest| rest.split_once('|')) else {
-        return Err(Error::Invalid(format!(
-            "`{name}` must be a Rust closure, such as \"|a, b| a + b\", not {closure:?}"
-        )));
-    };
-    Ok(parameters.split(',').filter(|parameter| !parameter.trim().is_empty()).count())
-}
-
 /// An elementwise operation, given as a Rust closure. [`Elementwise::of`](super::Elementwise::of)
 /// makes it callable.
 pub struct MapClosure {
@@ -107,7 +95,7 @@ impl MapClosure {
     /// Takes a closure of 1 to 8 operands, such as `|a, b| a * b + 1.0`. It is compiled when it is
     /// first used with each dtype.
     pub fn new(closure: &str) -> Result<Self> {
-        let arity = arity("closure", closure)?;
+        let arity = closure_arity("closure", closure)?;
         if !(1..=OPERANDS.len()).contains(&arity) {
             return Err(Error::Invalid(format!(
                 "`closure` must take 1 to {} operands, not {arity}",
@@ -166,7 +154,7 @@ impl ReduceClosure {
     ) -> Result<Self> {
         let map = map.unwrap_or("|x| x");
         for (name, closure, expected) in [("map", map, 1), ("combine", combine, 2)] {
-            let found = arity(name, closure)?;
+            let found = closure_arity(name, closure)?;
             if found != expected {
                 return Err(Error::Invalid(format!(
                     "`{name}` must take {expected} operand(s), not {found}"

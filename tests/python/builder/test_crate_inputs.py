@@ -4,6 +4,7 @@ import os
 import pickle
 import re
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -284,3 +285,32 @@ def test_a_pickle_that_holds_only_files_still_runs(crate):
     files = [(name, (folder / name).read_bytes()) for name in names]
     shutil.rmtree(folder)
     assert on_cpu(restore(1, name, ptx, files)) == 16
+
+
+class TestDownloads:
+    def test_a_package_is_fetched_once_and_its_origin_never_asked_again(self, crate, tmp_path):
+        manifest = '[package]\nname = "tile"\nversion = "0.1.0"\nedition = "2024"\n'
+        files = {"Cargo.toml": manifest, "src/lib.rs": "#![no_std]\npub const TILE: u32 = 16;\n"}
+        origin = write(tmp_path / "origin", files)
+        git = ["git", "-C", origin, "-c", "user.name=test", "-c", "user.email=test@localhost"]
+        for command in ["init"], ["add", "."], ["commit", "--message=Add the tile"]:
+            subprocess.run([*git, *command], check=True, capture_output=True)
+        uses_it = {"Cargo.toml": f'{MANIFEST}tile = {{ git = "{origin.as_uri()}" }}\n'}
+        folder = crate("tile::TILE", uses_it)
+        assert in_ptx(folder) == 16
+
+        # The copy has no lock file, so Cargo on its own would look for a newer commit.
+        shutil.rmtree(origin)
+        copy = shutil.copytree(crate("tile::TILE + 1", uses_it), tmp_path / "copy")
+        assert in_ptx(copy) == 17
+
+    def test_a_failed_build_runs_once_whatever_its_message(self, crate, tmp_path):
+        log = tmp_path / "runs"
+        build = f"""fn main() {{
+            let runs = std::fs::read_to_string("{log}").unwrap_or_default();
+            std::fs::write("{log}", runs + "x").unwrap();
+            panic!("the licence server is offline");
+        }}"""
+        with pytest.raises(fk.CompileError, match="the licence server is offline"):
+            fk.load(crate("1", {"build.rs": build}))
+        assert log.read_text() == "x"

@@ -116,7 +116,7 @@ impl Element {
     }
 }
 
-/// An element and its lengths, from text such as `[[u8; 3]; 2]`.
+/// Reads an element and its lengths from the `TYPE` of a header line, such as `[[u8;3];2]`.
 fn parse_item(mut text: &str) -> Result<(Element, Vec<usize>), String> {
     let (whole, mut lengths) = (text, Vec::new());
     let unknown = || format!("`{whole}` is not a type that a kernel can take");
@@ -202,42 +202,26 @@ impl Parameter {
         Ok(())
     }
 
-    /// From `NAME: TYPE`.
-    pub(crate) fn from_rust(text: &str) -> Result<Self, String> {
-        let (name, ty) =
-            text.split_once(':').ok_or(format!("`{text}` is not of the form `name: type`"))?;
-        let (name, mut outcome) = (name.trim(), Err(String::new()));
+    /// A parameter whose items are numbers, or arrays of numbers with these `lengths`.
+    pub fn of_numbers(
+        name: &str,
+        mode: Mode,
+        rank: usize,
+        element: Element,
+        lengths: Vec<usize>,
+    ) -> Result<Self, String> {
         if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
         {
             return Err(format!("`{name}` is not a parameter's name"));
         }
-        let inside = ty.trim().strip_prefix("Option<").and_then(|rest| rest.strip_suffix('>'));
-        let written_type = Some(ty.split_whitespace().collect::<Vec<_>>().join(" "));
-        let ty = inside.unwrap_or(ty);
-        // `&[u8; 3]` looks like a slice at first, so each mode gets its turn.
-        for mode in Mode::all().rev() {
-            let (before, after) = mode.brackets();
-            let item = ty.trim().strip_prefix(before).and_then(|rest| rest.strip_suffix(after));
-            if let (Some(item), Err(_)) = (item, &outcome) {
-                let ranked = item
-                    .rsplit_once(',')
-                    .and_then(|(item, rank)| Some((item, rank.trim().parse().ok()?)));
-                let (item, rank) = ranked.unwrap_or((item, 1));
-                outcome = parse_item(item).map(|item| (mode, rank, item));
-            }
-        }
-        let (mode, rank, (element, lengths)) = outcome?;
         let (size, align) = size_of_item(element, &lengths)
             .zip(element.size())
             .ok_or(format!("the size of `{name}` is not known; write a struct as `[u8; SIZE]`"))?;
-        let mut parameter = Self::new(name, (mode, rank), (size, align), (element, lengths))?;
-        if inside.is_some() {
-            parameter.make_optional()?;
-        }
-        Ok(Self { written_type, ..parameter })
+        Self::new(name, (mode, rank), (size, align), (element, lengths))
     }
 
-    pub(crate) fn make_optional(&mut self) -> Result<(), String> {
+    /// Wraps the parameter in an `Option`, if its mode allows that.
+    pub fn make_optional(&mut self) -> Result<(), String> {
         if !matches!(self.mode, Mode::Slice | Mode::View) && !self.mode.is_tensor_map() {
             return Err(format!(
                 "`{}` is optional, but is neither a slice nor a `View` nor a tensor map",

@@ -175,10 +175,9 @@ fn unescape(mut line: &str) -> Result<String, String> {
     Ok(text + line)
 }
 
-/// A header for kernels that were built elsewhere. Each comes as its name, and its parameters in
-/// Rust's syntax: `a: &[f32], out: *mut f32`.
+/// A header for kernels that were built elsewhere. Each comes as its name and its parameters.
 pub fn header_for<'a>(
-    kernels: impl IntoIterator<Item = (&'a str, &'a str)>,
+    kernels: impl IntoIterator<Item = (&'a str, Vec<Parameter>)>,
 ) -> Result<String, String> {
     let mut header = format!("{START}{FORMAT}\n");
     for (name, parameters) in kernels {
@@ -187,18 +186,7 @@ pub fn header_for<'a>(
         }
         // Nothing is known about its code, so it may read its position.
         header += &format!("// kernel {name}\n// reads_position\n");
-        let mut depth = 0;
-        let ends_parameter = |c: char| {
-            depth += i32::from(c == '<') - i32::from(c == '>');
-            c == ',' && depth == 0
-        };
-        for parameter in
-            parameters.split(ends_parameter).map(str::trim).filter(|text| !text.is_empty())
-        {
-            let parameter = Parameter::from_rust(parameter)
-                .map_err(|why| format!("in the signature of `{name}`, {why}"))?;
-            header += &parameter.to_header();
-        }
+        header.extend(parameters.iter().map(Parameter::to_header));
     }
     Ok(header + "// end\n")
 }

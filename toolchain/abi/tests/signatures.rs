@@ -89,7 +89,7 @@ fn a_kernel_may_read_its_position_unless_its_header_would_say_so() {
     let reads_position = |header: &str| parse(header).unwrap().unwrap()[0].reads_position;
     let format_2 = FORMAT_1.replace("ptx 1", "ptx 2");
     assert!(reads_position(FORMAT_1));
-    assert!(reads_position(&header_for([("k", "a: f32")]).unwrap()));
+    assert!(reads_position(&header_for([("k", Vec::new())]).unwrap()));
     assert!(!reads_position(&format_2));
     assert!(reads_position(&format_2.replace("// end", "// reads_position\n// end")));
 }
@@ -105,33 +105,6 @@ fn a_constant_has_a_value_in_either_format() {
     for line in ["const U i8 1", "const T char -1", "const T 1"] {
         assert!(value(&format_2(line)).unwrap_err().contains("damaged"), "{line}");
     }
-}
-
-#[test]
-fn rust_syntax_becomes_a_header() {
-    let header =
-        header_for([("k", "a: &[f32], b: &[u8; 3], n: usize, c: *mut f64, d: &[AtomicF32],")])
-            .unwrap();
-    let parameters = &parse(&header).unwrap().unwrap()[0].parameters;
-    let found: Vec<_> = parameters.iter().map(|p| (p.mode, p.element, p.size)).collect();
-    let expected = [
-        (Mode::Slice, Element::Number(DType::F32), 4),
-        (Mode::Reference, Element::Number(DType::U8), 3),
-        (Mode::Value, Element::Number(DType::U64), 8),
-        (Mode::PointerMut, Element::Number(DType::F64), 8),
-        (Mode::Slice, Element::Atomic(DType::F32), 4),
-    ];
-    assert_eq!(found, expected);
-}
-
-#[test]
-fn a_foreign_parameter_may_be_optional_and_keeps_its_spelling() {
-    let header = header_for([("k", "a: Option<View<f32,\n 2>>, n: usize")]).unwrap();
-    let [a, n] = &parse(&header).unwrap().unwrap()[0].parameters[..] else { panic!("two") };
-    assert_eq!((a.mode, a.rank, a.is_optional, n.is_optional), (Mode::View, 2, true, false));
-    assert_eq!([a.to_string(), n.to_string()], ["Option<View<f32, 2>>", "usize"]);
-    let error = header_for([("k", "out: Option<Output<f32>>")]).unwrap_err();
-    assert!(error.contains("neither a slice nor a `View`"), "{error}");
 }
 
 #[test]
@@ -238,14 +211,4 @@ fn a_mutated_header_is_refused_or_consistent() {
         }
     }
     assert!(accepted > 1000 && refused > 1000, "{accepted} and {refused}");
-}
-
-#[test]
-fn a_header_from_mutated_rust_always_parses() {
-    let mutants = mutations("a: &[[u8; 3]], out: Output<f32>, n: u128");
-    let headers: Vec<_> = mutants.filter_map(|mutant| header_for([("k", &*mutant)]).ok()).collect();
-    assert!(headers.len() > 500, "{}", headers.len());
-    for header in headers {
-        assert!(matches!(parse(&header), Ok(Some(_))), "{header}");
-    }
 }

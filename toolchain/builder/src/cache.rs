@@ -8,9 +8,6 @@ use sha2::{Digest, Sha256};
 use crate::error::At;
 use crate::{Error, Result, process};
 
-/// Relative paths and their contents.
-pub type Files = [(&'static str, &'static str)];
-
 /// The most bytes in each folder of things that can be made again.
 const BOUND: u64 = 256 << 20;
 
@@ -97,11 +94,6 @@ impl Cache {
         path.starts_with(&shelf)
             || fs::canonicalize(shelf).is_ok_and(|shelf| path.starts_with(shelf))
     }
-
-    /// A folder that holds `files`, named after their contents.
-    pub fn unpacked(&self, name: &str, files: &Files) -> Result<PathBuf> {
-        self.entry(&format!("{name}-{}", digest_of(files)), |folder| unpack(files, folder))
-    }
 }
 
 /// A file that this process holds.
@@ -122,18 +114,6 @@ pub fn lock(path: &Path) -> Result<Lock> {
         outcome => outcome.map(Some).map_err(std::io::Error::from).at(path),
     })?;
     Ok(Lock(file))
-}
-
-pub fn unpack(files: &[(&str, &str)], folder: &Path) -> Result<()> {
-    files.iter().try_for_each(|(name, contents)| {
-        let path = folder.join(name);
-        fs::create_dir_all(path.parent().unwrap_or(folder)).at(&path)?;
-        fs::write(&path, contents).at(&path)
-    })
-}
-
-pub fn digest_of(files: &Files) -> String {
-    digest(files.iter().flat_map(|(name, contents)| [name, contents]))
 }
 
 /// A short name that changes whenever one of `parts` does.

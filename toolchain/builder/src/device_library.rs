@@ -1,16 +1,17 @@
-//! `ferrokern-std` and the crates around it, which the builder carries as source.
+//! Unpacks and compiles the device library: `ferrokern-std` and the crates around it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::cache::{Cache, digest, digest_of, unpack};
+use crate::cache::{Cache, digest};
 use crate::cargo::Project;
+use crate::embedded::{DEVICE_LIBRARY, digest_of, unpack};
 use crate::error::At;
 use crate::inputs::Reader;
 use crate::toolchain::{Toolchain, VERSION};
-use crate::{Arch, DebugInfo, Result, Target, embedded, process};
+use crate::{Arch, DebugInfo, Result, Target, process};
 
-/// Their folders. Each crate's name is `ferrokern-` and that.
+/// The folders of the crates. The crate in the folder `abi` is `ferrokern-abi`, and so on.
 pub const CRATES: [&str; 4] = ["abi", "macros", "sim", "std"];
 
 /// Every crate and every file shares the compiled library, so no profile in the user's Cargo
@@ -20,15 +21,17 @@ const FLAGS: [&str; 3] = ["-Copt-level=3", "-Coverflow-checks=off", "-Cdebug-ass
 /// Writes the sources of `ferrokern-std`, `ferrokern-sim` and the crates under them to `folder`,
 /// for a project that wants its own copy.
 pub fn write_device_library(folder: &Path) -> Result<()> {
-    unpack(embedded::DEVICE_LIBRARY, folder)
+    unpack(DEVICE_LIBRARY, folder)
 }
 
+/// The folder in the cache that has those sources.
 pub fn sources(cache: &Cache) -> Result<PathBuf> {
-    cache.unpacked("device-library", embedded::DEVICE_LIBRARY)
+    cache.entry(&format!("device-library-{}", digest_of(DEVICE_LIBRARY)), write_device_library)
 }
 
+/// The name of the cache entry that [`compiled`] makes.
 pub fn entry_name() -> String {
-    let sources = digest_of(embedded::DEVICE_LIBRARY);
+    let sources = digest_of(DEVICE_LIBRARY);
     format!("compiled-{VERSION}-{}", digest(FLAGS.into_iter().chain([sources.as_str()])))
 }
 
@@ -37,10 +40,11 @@ pub fn entry_name() -> String {
 pub fn compiled(toolchain: &Toolchain, cache: &Cache, target: Target) -> Result<PathBuf> {
     let entry = cache.entry(&entry_name(), |entry| {
         let (work, target_dir) = (&entry.join("work"), &entry.join("work/target"));
+        write_device_library(work)?;
         // A workspace of its own keeps Cargo from looking for one above the cache.
-        unpack(embedded::DEVICE_LIBRARY, work)?;
-        unpack(&[("Cargo.toml", "[workspace]\nmembers = ['std']\nresolver = '3'\n")], work)?;
-        // Both at once, so that neither needs the network later.
+        let manifest = work.join("Cargo.toml");
+        fs::write(&manifest, "[workspace]\nmembers = ['std']\nresolver = '3'\n").at(&manifest)?;
+        // Both targets are built now, so that neither needs the network later.
         for target in [Target::Gpu(Arch::default()), Target::Cpu { checked: false }] {
             target.flags(toolchain, cache)?;
             let step =
@@ -66,6 +70,7 @@ pub fn compiled(toolchain: &Toolchain, cache: &Cache, target: Target) -> Result<
     Ok(entry.join(target.name()))
 }
 
+/// Copies to `folder` those of Cargo's `files` that rustc needs to compile a kernel.
 fn keep_libraries(files: &[PathBuf], folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).at(folder)?;
     let std = files.last().and_then(|file| file.parent());

@@ -23,6 +23,7 @@ mod cuda_builder;
 mod dep_info;
 mod device_library;
 mod disk;
+mod embedded;
 mod error;
 mod inputs;
 mod installation;
@@ -36,15 +37,10 @@ mod process;
 mod ptxas;
 mod rust_src;
 mod scratch;
+mod syntax;
 mod sysroot;
 mod target;
 mod toolchain;
-
-mod embedded {
-    use crate::cache::Files;
-
-    include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
-}
 
 pub use cuda_builder::{CudaBuilder, Module};
 pub use error::Error;
@@ -58,6 +54,7 @@ pub use {
     installation::{Installation, set_up},
     jit::{Jit, Library, Sources, loadable_folder},
     ptxas::avoid_miscompilation,
+    syntax::{closure_arity, foreign_header},
     target::Target,
 };
 

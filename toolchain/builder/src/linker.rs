@@ -6,7 +6,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::cache::{Cache, digest_of, unpack};
+use crate::cache::Cache;
+use crate::embedded::{digest_of, unpack};
 use crate::error::At;
 use crate::toolchain::{Toolchain, VERSION};
 use crate::{Arch, Error, Result, embedded, process};

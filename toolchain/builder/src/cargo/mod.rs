@@ -22,6 +22,7 @@ use crate::layouts::Scope;
 use crate::toolchain::Toolchain;
 use crate::{DebugInfo, Error, Result, Target, device_library, process};
 
+/// The settings of the release profile that a user's manifest cannot change.
 const PROFILE: [&str; 5] = [
     "opt-level=3",
     "codegen-units=1",
@@ -30,6 +31,7 @@ const PROFILE: [&str; 5] = [
     "build-override.opt-level=0",
 ];
 
+/// A kernel crate, and all that Cargo needs to build it for one target.
 pub struct Project<'a> {
     pub toolchain: &'a Toolchain,
     pub cache: &'a Cache,
@@ -51,11 +53,12 @@ pub struct Project<'a> {
 pub struct Built {
     /// Bitcode for the GPU, or a shared library for the CPU.
     pub product: PathBuf,
-    /// Their paths are absolute.
+    /// The files, by absolute path, and the variables that it depends on.
     pub inputs: Inputs,
 }
 
 impl Project<'_> {
+    /// Compiles the crate to bitcode for the GPU, or to a shared library for the CPU.
     pub fn compile(&self) -> Result<Built> {
         let step = format!("compiling the kernels in {}", self.source.display());
         let report = self.run(&step, "rustc", &[], |cargo| {
@@ -119,12 +122,13 @@ impl Project<'_> {
         self.run("linting the kernels", "check", &[], configure).map(drop)
     }
 
+    /// Runs `cargo SUBCOMMAND` with further `flags` for rustc. `finish` adds the last arguments.
     fn run(
         &self,
         step: &str,
         subcommand: &str,
         flags: &[&str],
-        finish: impl Fn(&mut Command),
+        finish: impl FnOnce(&mut Command),
     ) -> Result<Report> {
         if let Some(error) = &self.reader.config().error {
             return Err(Error::Compile { step: step.into(), output: error.clone() });
@@ -133,22 +137,29 @@ impl Project<'_> {
         let mut config =
             tempfile::NamedTempFile::with_suffix_in(".toml", self.work).at(self.work)?;
         config.write_all(self.configuration()?.as_bytes()).at(config.path())?;
-        let attempt = |network: &[&str]| {
-            let mut cargo = self.command(subcommand, flags)?;
-            finish(cargo.arg("--config").arg(config.path()).args(network));
-            let start = SystemTime::now();
-            freshness::forget_stale_packages(self)?;
-            let (messages, outcome) = process::run_for_output(step, &mut cargo)?;
-            // What did compile before an error need not be compiled again.
-            let report = Report::read(self, &messages)
-                .and_then(|report| freshness::record(self, &report, start).map(|()| report));
-            outcome.and(report)
+        let flags = self.rustc_flags(flags)?;
+        let command = |subcommand| self.command(subcommand, config.path(), &flags);
+
+        // Left to itself, Cargo would ask the registry for the newest versions, even if the packages
+        // on this machine are enough. `cargo tree` needs exactly the packages that the build does.
+        let mut tree = command("tree")?;
+        tree.args(["--offline", "--edges=no-dev"]).env("CARGO_TARGET_DIR", self.target_dir);
+        let has_all_packages = match process::run(step, &mut tree) {
+            Err(Error::Compile { .. }) => false,
+            outcome => outcome.map(|_| true)?,
         };
-        // Whatever is already downloaded must be enough, so the network comes second.
-        match attempt(&["--offline"]) {
-            Err(Error::Compile { output, .. }) if output.contains("offline") => attempt(&[]),
-            outcome => outcome,
-        }
+
+        let mut cargo = command(subcommand)?;
+        cargo.args(["--lib", "--release", "--message-format=json-render-diagnostics"]);
+        cargo.arg("--target-dir").arg(self.target_dir);
+        finish(cargo.args(has_all_packages.then_some("--offline")));
+        let start = SystemTime::now();
+        freshness::forget_stale_packages(self)?;
+        let (messages, outcome) = process::run_for_output(step, &mut cargo)?;
+        // Even a failed build is recorded, so that the packages which did compile are kept.
+        let report = Report::read(self, &messages)
+            .and_then(|report| freshness::record(self, &report, start).map(|()| report));
+        outcome.and(report)
     }
 
     /// The user's configuration, with the builder's on top.
@@ -165,12 +176,13 @@ impl Project<'_> {
         for (key, value) in self.target.settings() {
             set(&["profile", "release", key], value.into());
         }
-        // The builder finds its way in Cargo's folder by the usual layout.
+        // The builder looks for files in Cargo's target folder, so it needs the usual layout.
         set(&["unstable", "build-dir-new-layout"], false.into());
         Ok(self.reader.config().for_cargo(own))
     }
 
-    fn command(&self, subcommand: &str, more_flags: &[&str]) -> Result<Command> {
+    /// Cargo, with the file `config` as its configuration and `flags` for rustc.
+    fn command(&self, subcommand: &str, config: &Path, flags: &[OsString]) -> Result<Command> {
         let manifest = self.source.join("Cargo.toml");
         fs::metadata(&manifest).at(&manifest)?;
         let mut cargo = self.toolchain.command("cargo");
@@ -182,17 +194,17 @@ impl Project<'_> {
             cargo.env("CARGO_HOME", home);
         }
         process::set_variables(&mut cargo, self.variables);
-        cargo.args([subcommand, "--lib", "--release", "--quiet", "--color=never"]);
-        cargo.args(["--message-format=json-render-diagnostics", "--target", self.target.tuple()]);
-        cargo.arg("--manifest-path").arg(manifest).arg("--target-dir").arg(self.target_dir);
+        cargo.args([subcommand, "--quiet", "--color=never", "--target", self.target.tuple()]);
+        cargo.arg("--manifest-path").arg(manifest);
         cargo.args(PROFILE.map(|setting| format!("--config=profile.release.{setting}")));
+        cargo.arg("--config").arg(config);
         // An outer build may hold the lock of the user's build folder. Braces in this setting are a
         // template, so it is left alone where it can be.
         if self.reader.config().sets_build_dir() {
             cargo.env("CARGO_BUILD_BUILD_DIR", self.target_dir);
         }
 
-        // By its time alone, a restored file would pass as built.
+        // Cargo otherwise compares times, and misses a file that was restored from an older copy.
         cargo.arg("-Zchecksum-freshness");
 
         // Versions come from the crate's own lock file, but only this copy of it may change.
@@ -203,11 +215,16 @@ impl Project<'_> {
         }
         cargo.arg("-Zlockfile-path").env("CARGO_RESOLVER_LOCKFILE_PATH", lock);
 
-        let mut flags: Vec<OsString> = self.target.flags(self.toolchain, self.cache)?;
-        let configured = self.reader.config().cfg_flags(self.target);
-        flags.extend(configured.chain(more_flags.iter().copied()).map(OsString::from));
         cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.join(OsStr::new("\x1f")));
         Ok(cargo)
+    }
+
+    /// rustc's flags for every crate: the target's own, the user's `--cfg` flags, and `more`.
+    fn rustc_flags(&self, more: &[&str]) -> Result<Vec<OsString>> {
+        let mut flags = self.target.flags(self.toolchain, self.cache)?;
+        let configured = self.reader.config().cfg_flags(self.target);
+        flags.extend(configured.chain(more.iter().copied()).map(OsString::from));
+        Ok(flags)
     }
 }
 

@@ -4,19 +4,21 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use serde_json::Value;
+use cargo_metadata::{Artifact, Message};
 
 use super::Project;
 use crate::error::At;
 use crate::inputs::{Input, Inputs};
 use crate::{Result, dep_info, toolchain};
 
+/// One package of a build, and the files and variables that it depends on.
 #[derive(Default)]
 pub struct Package {
     pub name: String,
     /// The folder of its manifest.
     pub folder: PathBuf,
-    /// False for what never changes: a package from a registry or from git, or the device library.
+    /// Whether the user can edit it. That is false for a package from a registry or from git, and for
+    /// the device library.
     pub is_local: bool,
     /// What rustc read for it.
     pub compiled: Inputs,
@@ -24,11 +26,12 @@ pub struct Package {
     pub scripted: Inputs,
 }
 
+/// What one run of Cargo built.
 #[derive(Default)]
 pub struct Report {
-    /// By Cargo's package ID.
+    /// The packages, by Cargo's package ID.
     pub packages: BTreeMap<String, Package>,
-    /// The libraries that Cargo made, in the order of their making.
+    /// The libraries that Cargo built. Each comes after its dependencies.
     pub files: Vec<PathBuf>,
 }
 
@@ -36,37 +39,44 @@ impl Report {
     /// `messages` has a line of JSON for each step that Cargo finished, or found done already.
     pub fn read(project: &Project<'_>, messages: &str) -> Result<Self> {
         let mut report = Self::default();
-        for message in messages.lines().flat_map(serde_json::from_str::<Value>) {
-            let Some(id) = message["package_id"].as_str() else { continue };
-            let package = report.packages.entry(id.into()).or_default();
-            let path = |value: &Value| value.as_str().map(PathBuf::from);
-            if let Some(file) = path(&message["filenames"][0]) {
-                let manifest = path(&message["manifest_path"]).unwrap_or_default();
-                package.name = name_in(id).into();
-                package.folder = manifest.parent().unwrap_or(&manifest).into();
-                package.is_local = id.starts_with("path+") && !project.cache.holds_tool(&manifest);
-                let root = path(&message["target"]["src_path"]).unwrap_or_default();
-                let rule = if message["target"]["kind"][0] == "custom-build" {
-                    let mut beside = files_in(file.parent().unwrap_or(&file));
-                    beside.find(|file| file.extension().is_some_and(|d| d == "d")).unwrap_or(file)
-                } else {
-                    let rule = companion(&file, "d")?;
-                    report.files.push(file);
-                    rule
-                };
-                package.add_compiled(project, &rule, &root)?;
-            } else if let Some(out_dir) = path(&message["out_dir"]) {
-                package.add_scripted(project, &out_dir.with_file_name("output"))?;
+        for message in Message::parse_stream(messages.as_bytes()).flatten() {
+            match message {
+                Message::CompilerArtifact(artifact) => report.add_artifact(project, artifact)?,
+                Message::BuildScriptExecuted(script) => {
+                    let output = script.out_dir.as_std_path().with_file_name("output");
+                    let package = report.packages.entry(script.package_id.repr).or_default();
+                    package.add_scripted(project, &output)?;
+                }
+                _ => {}
             }
         }
         Ok(report)
     }
+
+    /// Adds a library or a build script that rustc has compiled.
+    fn add_artifact(&mut self, project: &Project<'_>, artifact: Artifact) -> Result<()> {
+        let Some(file) = artifact.filenames.first().map(PathBuf::from) else { return Ok(()) };
+        let (id, manifest) = (&artifact.package_id.repr, artifact.manifest_path.as_std_path());
+        let package = self.packages.entry(id.clone()).or_default();
+        package.name = name_in(id).into();
+        package.folder = manifest.parent().unwrap_or(manifest).into();
+        package.is_local = id.starts_with("path+") && !project.cache.holds_tool(manifest);
+        let dep_info = if artifact.target.is_custom_build() {
+            let mut beside = files_in(file.parent().unwrap_or(&file));
+            beside.find(|file| file.extension().is_some_and(|it| it == "d")).unwrap_or(file)
+        } else {
+            let dep_info = companion(&file, "d")?;
+            self.files.push(file);
+            dep_info
+        };
+        package.add_compiled(project, &dep_info, artifact.target.src_path.as_std_path())
+    }
 }
 
 impl Package {
-    /// Adds what rustc lists in `rule`, for the crate whose root is the file `root`.
-    fn add_compiled(&mut self, project: &Project<'_>, rule: &Path, root: &Path) -> Result<()> {
-        let list = dep_info::read(rule)?;
+    /// Adds the inputs that rustc lists in `dep_info`, for the crate whose root is the file `root`.
+    fn add_compiled(&mut self, project: &Project<'_>, dep_info: &Path, root: &Path) -> Result<()> {
+        let list = dep_info::read(dep_info)?;
         // The list starts with the root, as seen from the folder that rustc ran in.
         let depth = list.files.first().map_or(0, |file| file.components().count());
         let ran_in = root.ancestors().nth(depth).unwrap_or(&self.folder).to_owned();
@@ -96,7 +106,7 @@ impl Package {
             }
             names_an_input = true;
         }
-        // This is Cargo's rule too.
+        // Cargo, too, assumes that a script which names no input reads its whole package.
         if self.is_local && !names_an_input {
             self.scripted.read.extend(Input::Package(self.folder.clone()).with_its_files());
         }

@@ -11,8 +11,9 @@ use std::time::SystemTime;
 pub use sources::Sources;
 use store::Store;
 
-use crate::cache::{self, Cache, Files, digest, digest_of};
+use crate::cache::{self, Cache, digest};
 use crate::cargo::{Built, Project};
+use crate::embedded::{Files, digest_of};
 use crate::error::At;
 use crate::inputs::{Inputs, Reader, relative};
 use crate::layouts::{self, Scope};
@@ -26,7 +27,7 @@ use crate::{DebugInfo, Error, Result, Target, build_script, disk, embedded};
 const MOST_BUILD_BYTES: u64 = 2 << 30;
 
 /// A crate that a single file may use besides the device library, given as source.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq)]
 pub struct Library {
     /// The name by which the file knows it.
     pub name: &'static str,

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::{Jit, Library, Sources};
-use crate::cache::{Cache, digest, digest_of, unpack};
+use crate::cache::{Cache, digest};
+use crate::embedded::{digest_of, unpack};
 use crate::inputs::{Input, Inputs};
 use crate::layouts::Scope;
 use crate::toolchain::{GPU_TARGET, Toolchain, is_withheld};

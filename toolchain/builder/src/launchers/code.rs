@@ -1,139 +1,182 @@
-//! The Rust that `include_kernels!` includes. `ferrokern::launcher` has what it calls.
+//! Generates the Rust code that `include_kernels!` includes. It calls into `ferrokern::launcher`.
 
 use std::path::{Path, PathBuf};
 
 use ferrokern_abi::signature::Signature;
 use ferrokern_abi::{DType, Element, Parameter};
+use proc_macro2::{Ident, Literal, TokenStream};
+use quote::{format_ident, quote};
 
 use crate::{Error, Result};
 
-/// `files` are the code for the GPU, `cpu` and `sim`, and `folder` is where the sources are.
+/// The text of a module with two launchers for each of `signatures`.
+///
+/// `files` have the compiled code for the GPU, `cpu` and `sim`, and `folder` has the sources.
 pub fn module(signatures: &[Signature], files: [PathBuf; 3], folder: &Path) -> Result<String> {
-    let [ptx, cpu, sim] = files;
-    let mut code = format!(
-        "static __EMBEDDED: ::ferrokern::launcher::Embedded = ::ferrokern::launcher::Embedded::new(
-    include_str!({ptx:?}),
-    [include_bytes!({cpu:?}), include_bytes!({sim:?})],
-    {:?},
-);\n",
-        folder.to_string_lossy()
-    );
+    let [ptx, cpu, sim] = files.each_ref().map(|file| file.to_string_lossy());
+    let folder = folder.to_string_lossy();
+    let mut items = vec![quote! {
+        static __EMBEDDED: ::ferrokern::launcher::Embedded = ::ferrokern::launcher::Embedded::new(
+            include_str!(#ptx),
+            [include_bytes!(#cpu), include_bytes!(#sim)],
+            #folder,
+        );
+    }];
     for (index, signature) in signatures.iter().enumerate() {
-        let (symbol, twin) = (&signature.symbol, format!("{}_with", signature.symbol));
-        if signatures.iter().any(|other| other.symbol == twin) {
+        let (symbol, with_config) = (&signature.symbol, format!("{}_with", signature.symbol));
+        if signatures.iter().any(|other| other.symbol == with_config) {
             return Err(Error::Invalid(format!(
-                "the kernel `{twin}` has the name of a launcher of `{symbol}`; rename one of them"
+                "the kernel `{with_config}` has the name of a launcher of `{symbol}`; rename one \
+                 of them"
             )));
         }
-        code += &launchers(index, signature);
+        items.extend(launchers(index, signature));
     }
-    Ok(code)
+    // When a call has the wrong types, rustc quotes the launcher's line, so each gets its own.
+    Ok(items.iter().map(|item| format!("{item}\n")).collect())
 }
 
-fn launchers(index: usize, signature: &Signature) -> String {
-    let Signature { symbol, parameters, doc, .. } = signature;
-    // Ours come first, and a kernel's own parameter may have either name, or that of another.
-    let mut names = vec!["stream".to_owned(), "config".to_owned()];
-    for parameter in parameters {
+/// The launchers `NAME` and `NAME_with` of the kernel at `index`.
+fn launchers(index: usize, signature: &Signature) -> [TokenStream; 2] {
+    let Signature { symbol, parameters, .. } = signature;
+    let (plain, with_config) = (identifier(symbol), format_ident!("{symbol}_with"));
+    let index = Literal::usize_unsuffixed(index);
+    let names = parameter_names(parameters);
+    let types: Vec<_> = parameters.iter().map(host_type).collect();
+    let arguments = parameters.iter().zip(&names).map(|(parameter, name)| passed(parameter, name));
+
+    let mut call = quote!(#with_config(stream, ::ferrokern::LaunchConfig::new() #(, #names)*));
+    let mut qualifiers = quote!(pub);
+    if !(signature.is_safe && parameters.iter().all(is_always_valid)) {
+        call = quote!(unsafe { #call });
+        let contract = "\n# Safety\nThe kernel's own conditions must hold, and the bytes of each \
+                        struct must be valid for its type.";
+        qualifiers = quote!(#[doc = #contract] pub unsafe);
+    }
+    let summary = summary(signature);
+    let summary_with_config = format!("`{symbol}`, with a chosen grid, block or shared memory.");
+    [
+        quote! {
+            #[doc = #summary]
+            #qualifiers fn #plain(
+                stream: &::ferrokern::Stream,
+                #(#names: #types,)*
+            ) -> ::ferrokern::Result<()> {
+                #call
+            }
+        },
+        quote! {
+            #[doc = #summary_with_config]
+            #qualifiers fn #with_config(
+                stream: &::ferrokern::Stream,
+                config: ::ferrokern::LaunchConfig,
+                #(#names: #types,)*
+            ) -> ::ferrokern::Result<()> {
+                ::ferrokern::__launch!(__EMBEDDED, #index, stream, config, [#(#arguments),*])
+            }
+        },
+    ]
+}
+
+/// The first paragraph of the kernel's doc comment. The rest is left out, because an example there
+/// would become a doctest of the wrong crate.
+fn summary(signature: &Signature) -> String {
+    let paragraph = signature.doc.split("\n\n").next().unwrap_or_default();
+    match paragraph.split("```").next().unwrap_or_default() {
+        "" => format!("Queues the kernel `{}`.", signature.symbol),
+        text => text.into(),
+    }
+}
+
+/// A raw identifier, since the name may be a keyword in the edition of the crate that includes it.
+fn identifier(name: &str) -> Ident {
+    format_ident!("r#{name}")
+}
+
+/// The kernel's own parameter names, with underscores appended where one is taken already.
+fn parameter_names(parameters: &[Parameter]) -> Vec<Ident> {
+    let mut taken = vec!["stream".to_owned(), "config".to_owned()];
+    let claim = |parameter: &Parameter| {
         let mut name = parameter.name.clone();
-        while names.contains(&name) {
+        while taken.contains(&name) {
             name.push('_');
         }
-        names.push(name);
-    }
-    let (mut declared, mut given, mut passed) = (String::new(), String::new(), String::new());
-    for (parameter, name) in parameters.iter().zip(&names[2..]) {
-        declared += &format!("    r#{name}: {},\n", host_type(parameter));
-        given += &format!(", r#{name}");
-        passed += "::ferrokern::launcher::Passed::";
-        passed += &match (
-            parameter.is_by_value(),
-            parameter.is_struct() && parameter.element_name.is_some(),
-        ) {
-            (true, true) => format!("structure::<_, {}>(r#{name}), ", parameter.size),
-            (true, false) => format!("value(r#{name}), "),
-            (false, _) if parameter.is_optional => format!("optional(r#{name}.as_deref()), "),
-            (false, _) => format!("array(r#{name}), "),
-        };
-    }
-    let is_safe = signature.is_safe && parameters.iter().all(is_always_valid);
-    let (qualifier, safety) = match is_safe {
-        true => ("", ""),
-        false => (
-            "unsafe ",
-            "///\n/// # Safety\n/// The kernel's own conditions must hold, and the bytes of each struct be valid for it.\n",
-        ),
+        taken.push(name.clone());
+        identifier(&name)
     };
-    // Code further down in a doc comment would become a test of the wrong crate.
-    let summary =
-        doc.split("\n\n").next().unwrap_or_default().split("```").next().unwrap_or_default();
-    let summary =
-        if summary.is_empty() { format!("Queues the kernel `{symbol}`.") } else { summary.into() };
-    let forward = format!("{symbol}_with(stream, ::ferrokern::LaunchConfig::new(){given})");
-    let forward = if is_safe { forward } else { format!("unsafe {{ {forward} }}") };
-    format!(
-        "
-#[doc = {summary:?}]
-{safety}pub {qualifier}fn r#{symbol}(
-    stream: &::ferrokern::Stream,
-{declared}) -> ::ferrokern::Result<()> {{
-    {forward}
-}}
-
-/// `{symbol}`, with a chosen grid, block or shared memory.
-{safety}pub {qualifier}fn {symbol}_with(
-    stream: &::ferrokern::Stream,
-    config: ::ferrokern::LaunchConfig,
-{declared}) -> ::ferrokern::Result<()> {{
-    ::ferrokern::__launch!(__EMBEDDED, {index}, stream, config, [{passed}])
-}}
-"
-    )
+    parameters.iter().map(claim).collect()
 }
 
-/// Whether all that the launcher's type admits is valid for the kernel, and the other way round.
+/// The expression that wraps the launcher's argument `name` for the launch.
+fn passed(parameter: &Parameter, name: &Ident) -> TokenStream {
+    let size = parameter.size;
+    let is_named_struct = parameter.is_struct() && parameter.element_name.is_some();
+    let constructor = match parameter.is_by_value() {
+        true if is_named_struct => quote!(structure::<_, #size>(#name)),
+        true => quote!(value(#name)),
+        false if parameter.is_optional => quote!(optional(#name.as_deref())),
+        false => quote!(array(#name)),
+    };
+    quote!(::ferrokern::launcher::Passed::#constructor)
+}
+
+/// Whether every value of the launcher's type is valid for the kernel, and whatever the kernel writes
+/// is valid for the caller. If not, the launcher is `unsafe`.
 fn is_always_valid(parameter: &Parameter) -> bool {
     match (parameter.is_by_value(), parameter.element_name.is_some()) {
         _ if !parameter.is_struct() => true,
-        // `KernelStruct` vouches for it.
+        // The caller's `unsafe impl KernelStruct` guarantees that both sides have the same type.
         (true, true) => true,
-        // A pair is `Plain` although it may have padding, which must not reach an array.
+        // A tuple is `Plain` although it may have padding, which a kernel must not write to an array.
         (false, false) if parameter.is_written() => false,
         _ => parameter.is_plain_struct,
     }
 }
 
-fn host_type(parameter: &Parameter) -> String {
+/// The type that a launcher takes for this parameter.
+fn host_type(parameter: &Parameter) -> TokenStream {
+    if parameter.is_by_value() {
+        return value_type(parameter);
+    }
+    let element = parameter.element.dtype().map(number_type);
     if parameter.is_optional {
-        let (borrow, array) = match (parameter.is_written(), parameter.element.dtype()) {
-            (false, Some(dtype)) => ("&", format!("ArrayOf<{}>", number(dtype))),
-            (true, Some(dtype)) => ("&mut ", format!("WritableArrayOf<{}>", number(dtype))),
-            (false, None) => ("&", "AnyArray".into()),
-            (true, None) => ("&mut ", "AnyArray".into()),
+        let reference = match (parameter.is_written(), element) {
+            (false, Some(element)) => quote!(&dyn ::ferrokern::launcher::ArrayOf<#element>),
+            (true, Some(element)) => {
+                quote!(&mut dyn ::ferrokern::launcher::WritableArrayOf<#element>)
+            }
+            (false, None) => quote!(&dyn ::ferrokern::launcher::AnyArray),
+            (true, None) => quote!(&mut dyn ::ferrokern::launcher::AnyArray),
         };
-        return format!("::core::option::Option<{borrow}dyn ::ferrokern::launcher::{array}>");
+        return quote!(::core::option::Option<#reference>);
     }
-    if !parameter.is_by_value() {
-        // An array holds a struct as numbers along its last axis.
-        let element = parameter.element.dtype().map_or("impl ::ferrokern::Number".into(), number);
-        return match parameter.is_written() {
-            true => format!("&mut ::ferrokern::Array<{element}, impl ::ferrokern::Writable>"),
-            false => format!("&::ferrokern::Array<{element}, impl ::ferrokern::Access>"),
-        };
+    // An array holds a struct as numbers along its last axis.
+    let element = element.unwrap_or_else(|| quote!(impl ::ferrokern::Number));
+    match parameter.is_written() {
+        true => quote!(&mut ::ferrokern::Array<#element, impl ::ferrokern::Writable>),
+        false => quote!(&::ferrokern::Array<#element, impl ::ferrokern::Access>),
     }
-    let element = match (parameter.element, &parameter.element_name) {
-        (Element::Number(_), Some(name)) => name.clone(),
-        (Element::Number(dtype) | Element::Atomic(dtype), _) => number(dtype),
-        (Element::I128, _) => "i128".into(),
-        (Element::U128, _) => "u128".into(),
-        (_, Some(name)) if name == "char" => name.clone(),
-        (_, Some(name)) => format!("super::r#{name}"),
-        (_, None) => return format!("[u8; {}]", parameter.size),
-    };
-    parameter.lengths.iter().rfold(element, |item, len| format!("[{item}; {len}]"))
 }
 
-fn number(dtype: DType) -> String {
-    let path = if matches!(dtype, DType::F16 | DType::BF16) { "::ferrokern::" } else { "" };
-    format!("{path}{}", dtype.rust_name())
+fn value_type(parameter: &Parameter) -> TokenStream {
+    let (name, size) = (parameter.element_name.as_deref().map(identifier), parameter.size);
+    let element = match (parameter.element, name) {
+        (Element::Number(_), Some(name)) => quote!(#name),
+        (Element::Number(dtype) | Element::Atomic(dtype), _) => number_type(dtype),
+        (Element::I128, _) => quote!(i128),
+        (Element::U128, _) => quote!(u128),
+        (_, Some(name)) if name == "r#char" => quote!(char),
+        (_, Some(name)) => quote!(super::#name),
+        (_, None) => return quote!([u8; #size]),
+    };
+    parameter.lengths.iter().rfold(element, |item, len| quote!([#item; #len]))
+}
+
+fn number_type(dtype: DType) -> TokenStream {
+    let name = format_ident!("{}", dtype.rust_name());
+    if matches!(dtype, DType::F16 | DType::BF16) {
+        quote!(::ferrokern::#name)
+    } else {
+        quote!(#name)
+    }
 }

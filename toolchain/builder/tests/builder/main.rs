@@ -5,6 +5,7 @@
 mod arithmetic;
 mod build_script;
 mod building;
+mod foreign_signatures;
 mod interface;
 mod kernel_crate;
 mod memory;
