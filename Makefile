@@ -1,19 +1,31 @@
 # Needs rustup, Python 3.11 or later, make, git, and compilers for C and C++.
-# All else is installed on first use.
+# Everything else is installed on first use.
 
 PYTHON ?= python3
 VENV := .venv
-RUN := . $(VENV)/bin/activate &&
-KERNELS := cargo run --release --quiet -p ferrokern-builder --example kernels --
+SDIST := target/sdist
 
-.PHONY: demo test lint check-ptx check-install check-dependents package release-check bench dist build
+# The folder whose sources are compiled. Pass SOURCE=target/sdist to use the unpacked sdist.
+SOURCE := .
+# Each of the two needs a target folder of its own, since Cargo cannot tell a crate from its copy.
+export CARGO_TARGET_DIR := target
+
+RUN := . $(VENV)/bin/activate &&
+IN_SOURCE := $(RUN) cd $(SOURCE) &&
+
+# With these flags every crate has the same features as under maturin, so nothing is compiled twice.
+SAME_BUILD := --release --workspace
+KERNELS := $(IN_SOURCE) cargo build $(SAME_BUILD) --quiet --example kernels && \
+	target/release/examples/kernels
+
+.PHONY: demo test lint check-ptx check-install check-dependents package release-check bench dist \
+	build $(SDIST)
 
 demo: build
 	$(RUN) python examples/demo.py
 
 test: build $(VENV)/.has-test
-	$(RUN) cargo test --release --workspace --features ndarray
-	target/release/examples/reduce
+	$(IN_SOURCE) cargo test $(SAME_BUILD) && target/release/examples/reduce
 	$(RUN) pytest --numprocesses auto --dist loadfile
 
 # The link step and the code for the GPU are not part of any ordinary Cargo build.
@@ -22,20 +34,19 @@ lint: build $(VENV)/.has-lint
 	cargo fmt --all --check
 	rustfmt --check --edition 2024 toolchain/builder/linker/main.rs toolchain/builder/libcuda/lib.rs \
 		$$(find benches examples tests -name target -prune -o -name '*.rs' -print)
-	$(RUN) cargo clippy --release --workspace --all-targets --features ndarray -- -D warnings
+	$(IN_SOURCE) cargo clippy $(SAME_BUILD) --all-targets -- -D warnings
 	clippy-driver --edition 2024 --emit metadata --out-dir target -D warnings \
 		-D clippy::undocumented_unsafe_blocks toolchain/builder/linker/main.rs
 	clippy-driver --edition 2024 --emit metadata --out-dir target -D warnings -A unused \
 		-D clippy::undocumented_unsafe_blocks --crate-type lib toolchain/builder/libcuda/lib.rs
-	$(RUN) RUSTDOCFLAGS=-Dwarnings cargo doc --release --workspace --no-deps --features ndarray
+	$(IN_SOURCE) RUSTDOCFLAGS=-Dwarnings cargo doc $(SAME_BUILD) --no-deps
 	$(KERNELS) lint gpu target/kernels
 	$(RUN) ruff format --check && ruff check && mypy
 	$(RUN) stubtest --mypy-config-file pyproject.toml --allowlist .ci/stubtest_allowlist.txt ferrokern
 
-check-ptx: $(VENV)/.has-lint
-	mkdir -p target
+check-ptx: $(SOURCE) $(VENV)/.has-lint
 	$(KERNELS) build gpu target/kernels > target/kernels.txt
-	$(RUN) xargs -d '\n' python .ci/check_ptx.py < target/kernels.txt
+	$(RUN) xargs -d '\n' python .ci/check_ptx.py < $(SOURCE)/target/kernels.txt
 
 check-install: dist $(VENV)/.has-packaging
 	$(RUN) python .ci/check_install.py dist
@@ -57,19 +68,24 @@ package:
 bench: build $(VENV)/.has-test
 	$(RUN) python -m benches $(ARGS)
 
-dist: $(VENV)/.has-demo
-	rm -rf dist
-	$(RUN) maturin build --release --out dist && maturin sdist --out dist
+# Building the wheel from the sdist proves that the sdist is complete.
+dist: $(SDIST)
+	$(RUN) cd $(SDIST) && maturin build --release --out "$(CURDIR)/dist"
 
-build: $(VENV)/.has-demo
-	$(RUN) maturin develop --release
+$(SDIST): $(VENV)/.has-demo
+	rm -rf dist
+	$(RUN) maturin sdist --out dist && python .ci/unpack_sdist.py dist/*.tar.gz $@
+
+build: $(SOURCE) $(VENV)/.has-demo
+	$(IN_SOURCE) maturin develop --release
 
 $(VENV)/.has-pip:
 	$(PYTHON) -m venv $(VENV)
 	$(RUN) pip install --quiet "pip>=25.1"
 	touch $@
 
+# Python compiles a module when it first imports it, and most of PyTorch and JAX is never imported.
 .PRECIOUS: $(VENV)/.has-%
 $(VENV)/.has-%: $(VENV)/.has-pip pyproject.toml
-	$(RUN) pip install --quiet --group $*
+	$(RUN) pip install --quiet --no-compile --group $*
 	touch $@

@@ -33,9 +33,12 @@ int cuLaunchCooperativeKernel(
 
 def run(project: Path, *command: str | Path, status: int = 0, **more: str) -> str:
     print(f"{project.name}: {' '.join(map(str, command))}", flush=True)
-    # The projects must bring their own settings. They share compiled dependencies, to save time.
+    # The projects must bring their own settings.
     env = {name: value for name, value in os.environ.items() if name != "CUDA_LIBRARY_PATH"}
-    env |= {"CARGO_TARGET_DIR": str(project.parent / "target"), "CARGO_TERM_QUIET": "true", **more}
+    # To save time, they share compiled dependencies, and write nothing that only a later edit or a
+    # debugger would use.
+    env |= {"CARGO_TARGET_DIR": str(project.parent / "target"), "CARGO_TERM_QUIET": "true"}
+    env |= {"CARGO_INCREMENTAL": "0", "CARGO_PROFILE_DEV_DEBUG": "false", **more}
     done = subprocess.run(
         command, cwd=project, env=env, capture_output=True, text=True, check=False
     )
