@@ -9,7 +9,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::error::At;
-use crate::{Error, Result, build_script};
+use crate::{Error, Result};
 
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(600);
 
@@ -184,11 +184,8 @@ fn kill_with_descendants(process: u32) {
     signal(libc::SIGKILL);
 }
 
-/// Tells the user that a slow one-time step is starting.
+/// Tells the user that a slow one-time step is starting. In a build script, `cargo build -vv` shows
+/// it. A `cargo::warning` would not help, since Cargo prints those only after the script has ended.
 pub fn announce(step: &str) {
-    if build_script::is_running() {
-        println!("cargo::warning=one-time set-up: {step}");
-    } else {
-        eprintln!("ferrokern: one-time set-up: {step}");
-    }
+    eprintln!("ferrokern: one-time set-up: {step}");
 }
