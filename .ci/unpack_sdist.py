@@ -20,7 +20,7 @@ def read(sdist: Path) -> dict[Path, bytes]:
 
 def unpack(sdist: Path, folder: Path) -> None:
     files = {folder / path: contents for path, contents in read(sdist).items()}
-    # Only Cargo's own folder stays. Any other leftover could make up for a file that the sdist lacks.
+    # Only Cargo's own folder stays. Any other leftover could hide that the sdist lacks a file.
     for top in set(folder.glob("*")) - {folder / "target"}:
         for path in [top, *top.rglob("*")]:
             if path.is_file() and path not in files:

@@ -1,7 +1,7 @@
 //! The parser of signature headers, on good input and on mutations of it.
 
 use ferrokern_abi::signature::{header_for, parse};
-use ferrokern_abi::{ConstValue, DType, Element, FieldKind, Mode, Validity};
+use ferrokern_abi::{ConstValue, FieldKind, Validity};
 
 const FORMAT_1: &str = "\
 // ferrokern-ptx 1
