@@ -37,7 +37,8 @@ fn an_option_takes_an_array_or_none() -> Result<()> {
 #[test]
 fn a_tensor_map_takes_an_array_of_any_strides() -> Result<()> {
     let (stream, x, _) = arrays();
-    let (mut y, mut out) = (Array::full(&stream, &[3, 5], 7.0)?, Array::zeros(&stream, &[2, 2])?);
+    let mut y = Array::<f32>::full(&stream, &[3, 5], 7.0)?;
+    let mut out = Array::zeros(&stream, &[2, 2])?;
     all_kinds::map_shapes(&stream, &x.t(), Some(&mut y), &mut out)?;
     assert_eq!((out.to_vec(&stream)?, y.to_vec(&stream)?), (vec![2, 2, 3, 5], vec![7.0; 15]));
     all_kinds::map_shapes(&stream, &y, None, &mut out)?;

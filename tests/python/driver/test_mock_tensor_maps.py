@@ -171,6 +171,20 @@ def test_another_stream_waits_for_an_output_but_not_for_an_input(run):
     assert found == [[0], [1]]
 
 
+def test_a_panic_reaches_the_reader_of_an_output_that_was_copied(simulate):
+    code = """
+        x, y, out = fk.empty((1, 1, 8), "u2"), fk.empty((3, 8), "f4"), fk.empty(6, "i8")
+        # The ticket follows the kernel's five launch parameters.
+        driver().panic_in_kernel(b"describe", 5, 7)
+        kernels.describe(x, y[:, :5], out)
+        try:
+            y.numpy()
+        except fk.KernelPanic as panic:
+            print(panic.line)
+        """
+    assert simulate(PRELUDE + textwrap.dedent(code)) == ["7"]
+
+
 @pytest.mark.parametrize(
     ("env", "error"),
     [

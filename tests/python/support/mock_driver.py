@@ -26,7 +26,7 @@ char launched[4096], last_file[1024];
 
 struct { unsigned claimed, rest[11]; } fault;
 
-void launch_may_panic(word stream, void **parameters), node_may_panic(void *node);
+void launch_may_panic(char *name, word stream, void **parameters), node_may_panic(void *node);
 void replay_may_panic(word stream), wait_for_kernels(word stream);
 void watch_parameters(char *kernel, void **parameters);
 
@@ -80,7 +80,7 @@ IN_CONTEXT(cuFuncSetAttribute, (word function, int which, int value),
 IN_CONTEXT(cuLaunchKernel,
            (char *name, int x, int y, int z, int width, int height, int depth, int shared_bytes,
             word stream, void **parameters),
-           launches++; launch_context = current; launch_may_panic(stream, parameters);
+           launches++; launch_context = current; launch_may_panic(name, stream, parameters);
            watch_parameters(name, parameters);
            word end = strlen(launched);
            snprintf(launched + end, sizeof launched - end, " %s", name))

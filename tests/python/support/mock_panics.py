@@ -2,7 +2,7 @@
 
 # After `panic_in(n, line)`, this thread's next launch reports through its ticket, which is launch
 # parameter `n`. If it is recorded, each replay does. As on a GPU, a wait then lasts until the host
-# has answered, if it asked for that.
+# has answered, if it asked for that. `panic_in_kernel` waits for a launch of the named kernel.
 SOURCE = r"""
 #include <unistd.h>
 
@@ -25,6 +25,14 @@ static struct { Mailbox *_Atomic mailbox; word stream; unsigned number; } blocke
 _Atomic word holds, timeouts;
 
 void panic_in(int position, int line) { ticket_position = position; next_line = line; }
+
+static __thread char named[128];
+static __thread int named_line;
+
+void panic_in_kernel(char *name, int position, int line) {
+    snprintf(named, sizeof named, "%s", name);
+    ticket_position = position, named_line = line;
+}
 
 static Culprit blame(void **parameters) {
     Culprit culprit = {*(Ticket *)parameters[ticket_position], next_line};
@@ -49,7 +57,8 @@ static void post(Culprit culprit, word stream) {
     blocked[slot].stream = stream, blocked[slot].number = number, blocked[slot].mailbox = mailbox;
 }
 
-void launch_may_panic(word stream, void **parameters) {
+void launch_may_panic(char *name, word stream, void **parameters) {
+    if (named_line && !strcmp(name, named)) next_line = named_line, named_line = 0;
     if (next_line && setting("CAPTURING", 0)) recorded = blame(parameters);
     if (next_line) post(blame(parameters), stream);
 }

@@ -9,6 +9,6 @@
 /// Every thread of the cluster that has not ended must make this call.
 #[inline(always)]
 pub unsafe fn sync() {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that every running thread of the cluster makes this call.
     unsafe { ptx!("barrier.cluster.arrive;", "barrier.cluster.wait;") }
 }

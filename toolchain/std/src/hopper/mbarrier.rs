@@ -21,13 +21,13 @@ impl Barrier {
     #[inline(always)]
     pub unsafe fn init(&self, arrivals: u32) {
         let barrier = shared_address(self);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that no other thread uses the barrier yet.
         unsafe {
             ptx!("mbarrier.init.shared::cta.b64 [{}], {};", in(reg32) barrier, in(reg32) arrivals)
         }
     }
 
-    /// Makes this thread's [`init`](Self::init) calls visible to the cluster and its copy engines.
+    /// Makes this thread's [`init`](Self::init) calls visible to the cluster and to TMA.
     #[inline(always)]
     pub fn publish() {
         // SAFETY: fences only order accesses.
@@ -41,7 +41,7 @@ impl Barrier {
     #[inline(always)]
     pub unsafe fn arrive_if(&self, condition: bool) {
         let barrier = shared_address(self);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that the phase still lacks an arrival.
         unsafe {
             ptx!(
                 "{{ .reg .pred p; setp.ne.b32 p, {}, 0;",
@@ -51,14 +51,15 @@ impl Barrier {
         }
     }
 
-    /// Arrives once at this barrier's twin in the cluster's block `rank`, if `condition` holds.
+    /// Arrives once at the barrier that has this address in the cluster's block `rank`, if
+    /// `condition` holds.
     ///
     /// # Safety
     /// As for [`arrive_if`](Self::arrive_if), and that block must not have ended.
     #[inline(always)]
     pub unsafe fn arrive_in_block_if(&self, rank: u32, condition: bool) {
         let barrier = shared_address(self);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that the other block is running, and awaits an arrival.
         unsafe {
             ptx!(
                 "{{ .reg .pred p; .reg .b32 twin; setp.ne.b32 p, {}, 0;",
@@ -76,7 +77,7 @@ impl Barrier {
     #[inline(always)]
     pub unsafe fn arrive_expecting(&self, bytes: u32) {
         let barrier = shared_address(self);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that the phase lacks an arrival, and that the bytes come.
         unsafe {
             ptx!(
                 "mbarrier.arrive.expect_tx.shared::cta.b64 _, [{}], {};",
@@ -92,7 +93,8 @@ impl Barrier {
     #[inline(always)]
     pub unsafe fn wait(&self, parity: u32) {
         let barrier = shared_address(self);
-        // SAFETY: the caller's promise. The braces keep the label private to each copy.
+        // SAFETY: the caller guarantees that the phase ends. The braces keep the label private to
+        // each inlined copy.
         #[allow(named_asm_labels)]
         unsafe {
             ptx!(

@@ -11,7 +11,7 @@ pub const THREADS: u32 = 128;
 /// All of the warpgroup must make this call. `id` must be in `1..16`, and in use by no one else.
 #[inline(always)]
 pub unsafe fn sync(id: u32) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that the whole warpgroup makes this call, with an unused `id`.
     unsafe { ptx!("bar.sync {}, {};", in(reg32) id, const THREADS) }
 }
 
@@ -23,7 +23,7 @@ pub unsafe fn sync(id: u32) {
 #[inline(always)]
 pub unsafe fn release_registers<const REGISTERS: u32>() {
     const { check_register_count(REGISTERS) };
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that the whole warpgroup makes this call, under a launch bound.
     unsafe { ptx!("setmaxnreg.dec.sync.aligned.u32 {};", const REGISTERS) }
 }
 
@@ -34,7 +34,7 @@ pub unsafe fn release_registers<const REGISTERS: u32>() {
 #[inline(always)]
 pub unsafe fn claim_registers<const REGISTERS: u32>() {
     const { check_register_count(REGISTERS) };
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that the whole warpgroup is here, and that others release enough.
     unsafe { ptx!("setmaxnreg.inc.sync.aligned.u32 {};", const REGISTERS) }
 }
 
@@ -54,7 +54,7 @@ const fn check_register_count(registers: u32) {
 #[inline(always)]
 pub unsafe fn store_matrices<T>(row: *mut T, pairs: [u32; 4]) {
     let row = shared_address(row);
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that the whole warp is here, each lane with an aligned row.
     unsafe {
         ptx!(
             "stmatrix.sync.aligned.m8n8.x4.shared.b16 [{}], {{{}, {}, {}, {}}};",

@@ -9,7 +9,7 @@ use crate::float::Half;
 
 /// Tells the tensor cores where an operand lies in shared memory.
 ///
-/// Operands are made of *slabs*, as the copy engine writes them under 128-byte swizzle: 64 rows of
+/// Operands are made of *slabs*, as TMA writes them with the 128-byte swizzle: 64 rows of
 /// 64 values, aligned to 1024 bytes. One product takes 16 values of K from each row or column.
 #[derive(Clone, Copy)]
 pub struct Descriptor<const K_CONTIGUOUS: bool>(u64);
@@ -88,7 +88,7 @@ macro_rules! accumulator {
                         )
                     };
                 }
-                // SAFETY: the caller's promise.
+                // SAFETY: the caller guarantees a whole warpgroup, and operands left untouched.
                 unsafe { if T::IS_BF16 { of_type!("bf16") } else { of_type!("f16") } }
             }
 
@@ -129,7 +129,7 @@ accumulator! { 256:
 /// All of the warpgroup must make this call.
 #[inline(always)]
 pub unsafe fn begin() {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that the whole warpgroup makes this call.
     unsafe { ptx!("wgmma.fence.sync.aligned;") }
 }
 
@@ -139,7 +139,7 @@ pub unsafe fn begin() {
 /// All of the warpgroup must make this call.
 #[inline(always)]
 pub unsafe fn commit() {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that the whole warpgroup makes this call.
     unsafe { ptx!("wgmma.commit_group.sync.aligned;") }
 }
 
@@ -149,6 +149,6 @@ pub unsafe fn commit() {
 /// All of the warpgroup must make this call.
 #[inline(always)]
 pub unsafe fn wait<const PENDING: u32>() {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that the whole warpgroup makes this call.
     unsafe { ptx!("wgmma.wait_group.sync.aligned {};", const PENDING) }
 }
