@@ -1,7 +1,8 @@
 """What the exchange protocols leave out about each array library.
 
-The native module does the exchange itself. No library is imported here until one of its arrays has
-been seen.
+The native module does the exchange itself, and takes ordinary PyTorch tensors without calling any
+function here; see python/src/torch.rs. No library is imported here until one of its arrays has been
+seen.
 """
 
 import functools
@@ -20,12 +21,15 @@ Watch: TypeAlias = tuple[Callable[[], int], Callable[[], int], Callable[[], None
 class Library:
     """Any producer of DLPack tensors."""
 
+    # If not, its arrays have the CUDA array interface.
     speaks_dlpack = True
+    # Whether work on its arrays belongs on a stream of its own choosing.
     has_current_stream = False
+    # Whether its arrays may be outputs.
     is_mutable = True
-    lends_scratch = False
-    # DLPack's table of C functions, if the array's type offers one.
-    exchange_api: object = None
+    is_torch = False
+    # Whether every object of the array's type belongs to it, so that it need not be found again.
+    is_known_by_type = False
 
     def checked(self, array: Any, name: str, must_alias: bool) -> Any:
         """The object to exchange. Unless `must_alias`, that may be a copy."""
@@ -43,29 +47,18 @@ class Library:
     def watch(self, array: Any) -> Watch | None:
         """Three functions for a view or a graph, if this library can move an array's memory.
 
-        They give the address and the size that the memory has now, and do what `note_write` does.
-        They also keep the memory alive if `array` is pointed at other memory.
+        Two give the address and the size that the memory has now, and the third reports a write to
+        it. They also keep the memory alive if `array` is pointed at other memory.
         """
         return None
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
-        """A new array beside `like` for a result, or None to have `adopt` called instead."""
+        """A new array on the device of `like`, or None to have `adopt` called on our own."""
         return None
-
-    def scratch(self, like: Any, size: int) -> tuple[int, object]:
-        """The address of `size` aligned bytes beside `like`, and what keeps them alive.
-
-        After that is dropped, only later work on the current stream may use them. Only called with
-        `lends_scratch`.
-        """
-        raise NotImplementedError
 
     def adopt(self, result: _native.Array, like: Any) -> Any:
         """A result as this library's kind of array."""
         return result
-
-    def note_write(self, array: Any) -> None:
-        """Called after `array` was changed in place."""
 
 
 class CudaArrayInterface(Library):
@@ -76,21 +69,20 @@ class CudaArrayInterface(Library):
 
 class Torch(Library):
     has_current_stream = True
-    lends_scratch = True  # Only its own allocator can serve a CUDA graph that it captures.
+    is_torch = True
 
     def __init__(self) -> None:
         self.torch = sys.modules["torch"]
         self.core = self.torch._C
         self.forward_ad = self.torch.autograd.forward_ad
         # `torch.cuda.current_stream` takes microseconds, so it is asked once for each handle.
-        self._current_stream = functools.lru_cache(maxsize=256)(
-            lambda ordinal, handle: self.torch.cuda.current_stream(ordinal)
-        )
+        self.stream_object = functools.lru_cache(maxsize=256)(self._stream_object)
         # Inside a compiled function, `torch.compile` would compile these methods too, and leave
         # out their side effects. This has it skip them and all that they call, at no cost per call.
         frames = self.core._dynamo.eval_frame
         skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
-        for function in (library_of, free_caches, *vars(Torch).values()):
+        methods = (getattr(member, "func", member) for member in vars(Torch).values())
+        for function in (library_of, free_caches, *methods):
             if hasattr(function, "__code__"):
                 frames.set_code_exec_strategy(function.__code__, skip)
 
@@ -152,16 +144,19 @@ class Torch(Library):
             return False
 
     @functools.cached_property
-    def _has_native_allocator(self) -> bool:
+    def has_native_allocator(self) -> bool:
         return bool(self.torch.cuda.get_allocator_backend() == "native")
+
+    def _stream_object(self, ordinal: int, handle: int) -> object:
+        return self.torch.cuda.current_stream(ordinal)
 
     def current_stream(self, array: Any, ordinal: int, is_new: bool) -> tuple[int, object, bool]:
         handle = self.core._cuda_getCurrentRawStream(ordinal)
-        stream = self._current_stream(ordinal, handle)
+        stream = self.stream_object(ordinal, handle)
         if is_new:
             return handle, stream, True
         # The tensor may have been allocated on another stream, which would reuse it too soon.
-        if self._has_native_allocator:
+        if self.has_native_allocator:
             array.record_stream(stream)
             return handle, stream, True
         # cudaMallocAsync's `record_stream` fails on memory from elsewhere, and a plugged-in
@@ -174,20 +169,7 @@ class Torch(Library):
         return storage.data_ptr, storage.nbytes, note_write
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
-        try:
-            return self.torch.empty(shape, dtype=getattr(self.torch, dtype), device=like.device)
-        except RuntimeError as error:
-            if "memory" not in str(error):
-                raise
-            raise MemoryError(str(error)) from error
-
-    def scratch(self, like: Any, size: int) -> tuple[int, object]:
-        tensor = self.empty(like, (size,), "uint8")
-        return tensor.data_ptr(), tensor
-
-    def note_write(self, array: Any) -> None:
-        # Autograd may have saved the tensor, and must learn that it has changed.
-        self.core._increment_version((array,))
+        return self.torch.empty(shape, dtype=getattr(self.torch, dtype), device=like.device)
 
 
 class CuPy(Library):
@@ -225,7 +207,7 @@ class Jax(Library):
 
 
 def _check_narrowing(result: _native.Array) -> None:
-    """JAX keeps only the low 32 bits of a 64-bit integer, without a word."""
+    """JAX keeps only the low 32 bits of a 64-bit integer, and gives no warning."""
     narrow = {"int64": "int32", "uint64": "uint32"}.get(result._dtype_name)
     if narrow is None or result.size == 0:
         return
@@ -274,21 +256,18 @@ _BY_PACKAGE: dict[str, type[Library]] = {
     "numba": Numba,
     "numba_cuda": Numba,
 }
-_by_type: dict[type, Library] = {}
 
 
 def library_of(array: object) -> Library | None:
     """The library that `array` belongs to, or None if it offers neither protocol."""
     kind = type(array)
-    if kind in _by_type:
-        return _by_type[kind]
     if hasattr(kind, "__dlpack__") or hasattr(kind, "__cuda_array_interface__"):
         for ancestor in kind.__mro__:
             library = _BY_PACKAGE.get(ancestor.__module__.partition(".")[0])
             if library is not None:
                 found = library()
-                found.exchange_api = getattr(kind, "__dlpack_c_exchange_api__", None)
-                return _by_type.setdefault(kind, found)
+                found.is_known_by_type = True
+                return found
     if hasattr(array, "__dlpack__"):
         return Library()
     return CudaArrayInterface() if hasattr(array, "__cuda_array_interface__") else None

@@ -5,63 +5,126 @@ use ferrokern::{DeviceKind, Stream};
 use pyo3::prelude::*;
 
 use crate::errors::OrRaise;
-use crate::libraries::{Foreign, Library, Purpose};
+use crate::foreign::Foreign;
+use crate::libraries::{Library, Purpose};
 use crate::sharing::Watched;
+use crate::torch::{ThreadState, Torch};
 use crate::{cuda_array_interface, dlpack, intern, recording};
 
-impl<'py> Library<'py> {
+type Object<'py> = Bound<'py, PyAny>;
+
+impl Library {
     /// A view of `object`. With `as_host`, CPU memory may be copied to any device.
     pub fn borrow(
         &self,
-        object: &Bound<'py, PyAny>,
+        object: &Object<'_>,
         name: &str,
         purpose: Purpose,
         as_host: bool,
+        thread: &ThreadState,
+    ) -> PyResult<DynArray> {
+        // A result comes here only if the direct calls could not allocate it.
+        if let Some(torch) = self.torch.as_ref().filter(|_| purpose != Purpose::Result)
+            && let Some(mut foreign) = self.import_ordinary(torch, object, name, thread)?
+        {
+            let is_guarded = match torch.record_stream(object, foreign.device, thread)? {
+                Some(stream) => {
+                    foreign.stream = Some(stream);
+                    true
+                }
+                None => self.ask_for_stream(object, &mut foreign, purpose)?,
+            };
+            return self.view(object, foreign, purpose, as_host, is_guarded);
+        }
+        let (py, must_alias) = (object.py(), purpose != Purpose::Input);
+        let object = self
+            .adapter
+            .bind(py)
+            .call_method1(intern!(py, "checked"), (object, name, must_alias))?;
+        let mut foreign = self.import(&object, name)?;
+        let is_guarded = self.ask_for_stream(&object, &mut foreign, purpose)?;
+        self.view(&object, foreign, purpose, as_host, is_guarded)
+    }
+
+    fn import(&self, object: &Object<'_>, name: &str) -> PyResult<Foreign> {
+        match (self.exchange_api, self.speaks_dlpack) {
+            (Some(api), _) => api.import(object, name),
+            (None, true) => dlpack::import(object, name, self.has_current_stream),
+            (None, false) => cuda_array_interface::import(object, name),
+        }
+    }
+
+    /// The memory of a tensor that is plainly fit for use. For any other tensor this gives `None`,
+    /// and the adapter's `checked` then accepts it or says what is wrong with it.
+    fn import_ordinary(
+        &self,
+        torch: &Torch,
+        tensor: &Object<'_>,
+        name: &str,
+        thread: &ThreadState,
+    ) -> PyResult<Option<Foreign>> {
+        if !torch.may_export(tensor, thread)? {
+            return Ok(None);
+        }
+        let Ok(foreign) = self.import(tensor, name) else { return Ok(None) };
+        Ok(Torch::has_memory(tensor, foreign.address, foreign.dtype)?.then_some(foreign))
+    }
+
+    /// Sets the stream of `foreign` to the library's current one, if it has one on that device.
+    /// Returns whether the library itself guards the memory from reuse until our work is done.
+    fn ask_for_stream(
+        &self,
+        object: &Object<'_>,
+        foreign: &mut Foreign,
+        purpose: Purpose,
+    ) -> PyResult<bool> {
+        let (DeviceKind::Cuda(ordinal), true) = (foreign.device.kind(), self.has_current_stream)
+        else {
+            return Ok(false);
+        };
+        let (py, arguments) = (object.py(), (object, ordinal, purpose == Purpose::Result));
+        let current =
+            self.adapter.bind(py).call_method1(intern!(py, "current_stream"), arguments)?;
+        let (handle, keeper, is_guarded): (usize, Py<PyAny>, bool) = current.extract()?;
+        // SAFETY: it is the library's current stream on this device, which `keeper` keeps alive.
+        foreign.stream = Some(unsafe { Stream::borrowed(foreign.device, handle, keeper) });
+        if !is_guarded {
+            // The owner is dropped later, in a batch and without the GIL. A DLPack deleter would
+            // take the GIL each time, where PyO3 only notes the reference.
+            foreign.owner = Box::new(object.clone().unbind());
+        }
+        Ok(is_guarded)
+    }
+
+    /// An array over `foreign`, which is the memory of `object`. Unless the library guards that
+    /// memory, the array keeps it until the work on it is done.
+    pub fn view(
+        &self,
+        object: &Object<'_>,
+        foreign: Foreign,
+        purpose: Purpose,
+        as_host: bool,
+        is_guarded: bool,
     ) -> PyResult<DynArray> {
         let py = object.py();
-        let object = self
-            .0
-            .call_method1(intern!(py, "checked"), (object, name, purpose != Purpose::Input))?;
-        let has_streams = self.has_current_stream();
-        let use_dlpack = self.flag(intern!(py, "speaks_dlpack"))?;
-        let foreign = match use_dlpack {
-            true => dlpack::import(self, &object, name, has_streams)?,
-            false => cuda_array_interface::import(&object, name)?,
-        };
-        let Foreign { address, dtype, layout, writable, device, stream, mut owner } = foreign;
+        let Foreign { address, dtype, layout, writable, device, stream, owner } = foreign;
+        let defer_drop = !is_guarded || purpose == Purpose::View;
         let memory = match device.kind() {
-            DeviceKind::Cuda(ordinal) if has_streams => {
-                let arguments = (&object, ordinal, purpose == Purpose::Result);
-                let current = self.0.call_method1(intern!(py, "current_stream"), arguments)?;
-                let (handle, keeper, is_guarded): (usize, Py<PyAny>, bool) = current.extract()?;
-                if !is_guarded {
-                    // This is dropped later, in a batch and without the GIL. A DLPack deleter would
-                    // take the GIL each time, where PyO3 only notes the reference.
-                    owner = Box::new(object.clone().unbind());
-                }
-                // SAFETY: the library's stream on this device, which `keeper` keeps alive.
-                let stream = Some(unsafe { Stream::borrowed(device, handle, keeper) });
-                ForeignMemory::Device {
-                    device,
-                    stream,
-                    defer_drop: !is_guarded || purpose == Purpose::View,
-                }
-            }
             DeviceKind::Cpu if as_host => ForeignMemory::Host,
-            _ => ForeignMemory::Device { device, stream, defer_drop: true },
+            _ => ForeignMemory::Device { device, stream, defer_drop },
         };
-        let writable = writable && self.flag(intern!(py, "is_mutable"))?;
+        let writable = writable && self.is_mutable;
         let outlives_call = purpose == Purpose::View || recording::is_recording();
         let watch = match outlives_call {
-            true => Some(self.0.call_method1(intern!(py, "watch"), (&object,))?),
+            true => Some(self.adapter.bind(py).call_method1(intern!(py, "watch"), (object,))?),
             false => None,
         };
-        // SAFETY: the protocol promises the memory for as long as `owner` lives. PyTorch can move
+        // SAFETY: the library keeps the memory valid for as long as `owner` lives. PyTorch can move
         // it all the same, so `sharing::run` checks for that before each later use.
         let array = unsafe {
             match watch.filter(|functions| !functions.is_none()) {
                 Some(functions) => {
-                    let owner = Watched::new(&object, &functions, owner)?;
+                    let owner = Watched::new(object, &functions, owner)?;
                     DynArray::borrowed(address, dtype, layout, writable, memory, owner)
                 }
                 None => DynArray::borrowed(address, dtype, layout, writable, memory, owner),

@@ -9,12 +9,12 @@ use pyo3::types::PyTuple;
 
 use crate::array::Array;
 use crate::errors::type_name;
-use crate::libraries::{Library, Purpose};
+use crate::libraries::Purpose;
 use crate::operand::{Kind, Operand, Reading, Value};
-use crate::{devices, numpy_arrays, scratch, sharing, stream};
+use crate::{allocation, devices, numpy_arrays, sharing, stream};
 
-/// The stream for work on `operands`: on `device` or else on theirs, and the current one of the
-/// first whose library has one, or else ours.
+/// The stream for work on `operands`, which is on `device` or else on the operands' own device. It is
+/// the current stream of the first operand whose library has one, and otherwise our current stream.
 pub fn choose_stream<'a, 'py: 'a>(
     py: Python<'py>,
     operands: impl Iterator<Item = &'a Operand<'py>> + Clone,
@@ -26,7 +26,7 @@ pub fn choose_stream<'a, 'py: 'a>(
     };
     operands.clone().try_for_each(|operand| operand.check_device(device))?;
     let mut foreign = operands
-        .filter(|operand| operand.library.as_ref().is_some_and(Library::has_current_stream));
+        .filter(|operand| operand.library.as_ref().is_some_and(|it| it.get().has_current_stream));
     let theirs = foreign.find_map(|operand| operand.array().producer_stream());
     Ok(theirs.cloned().map_or_else(|| stream::current(device), stream::or_recorder))
 }
@@ -44,9 +44,7 @@ pub fn run<'py>(
     }
     let stream = choose_stream(py, operands.iter(), device)?;
     let reads = operands.iter().filter_map(|operand| operand.used(false));
-    let Some(Operand { object: like, library, .. }) =
-        operands.iter().find(|operand| operand.decides_kind())
-    else {
+    let Some(like) = operands.iter().find(|operand| operand.decides_kind()) else {
         if stream.is_recording()
             && operands
                 .iter()
@@ -65,23 +63,23 @@ pub fn run<'py>(
             Ok(result.into_any())
         };
     };
-    let Some(library) = library else {
+    let Some(library) = like.library.as_ref().map(Bound::get) else {
         let result = sharing::run(py, &stream, reads, || plan.run_new(&stream))?;
         return Ok(Bound::new(py, Array(result))?.into_any());
     };
-    // The library's own allocator knows its streams, and keeps its memory in one pool.
-    match library.empty(like, stream.device(), plan.shape(), plan.dtype())? {
-        Some(result) => {
-            let view = library.borrow(&result, "out", Purpose::Result, device.is_some())?;
-            let stream = scratch::beside(operands, stream);
+    match allocation::result(library, like, plan.shape(), plan.dtype(), device.is_some())? {
+        Some((result, view)) => {
+            let stream = allocation::with_temporaries(operands, stream);
             let fill = || view.clear_if_recording(&stream).and_then(|()| plan.run(&stream, &view));
             sharing::run(py, &stream, reads, fill).map(|()| result)
         }
         None if stream.is_recording() => Err(PyValueError::new_err(format!(
             "a graph cannot give a result of type {}, since a replay would change it; use fk.asarray on the operands",
-            type_name(like)
+            type_name(&like.object)
         ))),
-        None => library.adopt(sharing::run(py, &stream, reads, || plan.run_new(&stream))?, like),
+        None => {
+            library.adopt(sharing::run(py, &stream, reads, || plan.run_new(&stream))?, &like.object)
+        }
     }
 }
 
@@ -94,7 +92,7 @@ fn run_into<'py>(
     let py = out.py();
     write_to(out, device, |target| {
         let all = operands.iter().chain([target]);
-        let stream = scratch::beside(all.clone(), choose_stream(py, all, device)?);
+        let stream = allocation::with_temporaries(all.clone(), choose_stream(py, all, device)?);
         let reads = operands.iter().filter_map(|operand| operand.used(false));
         let (uses, target) = (reads.chain(target.used(true)), target.array());
         sharing::run(py, &stream, uses, || plan.run(&stream, target))

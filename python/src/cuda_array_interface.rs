@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use crate::errors::{OrRaise, detached};
-use crate::libraries::Foreign;
+use crate::foreign::Foreign;
 use crate::{devices, dtypes, shapes, sharing};
 
 pub fn import(object: &Bound<'_, PyAny>, name: &str) -> PyResult<Foreign> {

@@ -33,9 +33,9 @@ pub fn elementwise<'py, const N: usize>(
     device: DeviceArgument<'_, 'py>,
 ) -> PyResult<Object<'py>> {
     let device = devices::parse(device)?;
-    let mut operands = SmallVec::<[_; N]>::new();
+    let (mut operands, thread) = (SmallVec::<[_; N]>::new(), Default::default());
     for (argument, name) in arguments.iter().zip(operation.parameters()) {
-        operands.push(Reading::input(device).or_number().read(argument, name)?);
+        operands.push(Reading::input(device).or_number().sharing(&thread).read(argument, name)?);
     }
     let plan = operation.plan(std::array::from_fn(|i| operands[i].get())).or_raise()?;
     call::run(&plan, &operands, out, device)

@@ -1,5 +1,6 @@
 //! The native module of the Python package: converts arguments, and calls the host library.
 
+mod allocation;
 mod array;
 mod async_exception;
 mod borrow;
@@ -12,6 +13,7 @@ mod devices;
 mod dlpack;
 mod dtypes;
 mod errors;
+mod foreign;
 mod functions;
 mod graph;
 mod interrupt;
@@ -24,12 +26,12 @@ mod once;
 mod operand;
 mod overrides;
 mod recording;
-mod scratch;
 mod shapes;
 mod sharing;
 mod side_streams;
 mod stream;
 mod timestamp;
+mod torch;
 
 use callbacks::callback;
 use once::{imported, intern};

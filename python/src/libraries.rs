@@ -1,14 +1,20 @@
-//! Other libraries' arrays. What differs from one library to the next is in `_libraries.py`.
+//! Finds the library that an array belongs to. What differs from one library to the next is in
+//! `_libraries.py`, and is read from there once for each type of array.
 
-use ferrokern::untyped::{DType, DynArray, Layout};
-use ferrokern::{Device, DeviceKind, Stream};
+use ferrokern::untyped::DynArray;
+use ferrokern::{Device, DeviceKind};
+use once_cell::race::OnceBox;
 use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::PyDict;
 
 use crate::array::Array;
+use crate::dlpack::ExchangeApi;
 use crate::errors::interruption;
+use crate::torch::Torch;
 use crate::{callback, intern};
+
+type Object<'py> = Bound<'py, PyAny>;
 
 /// What an array is borrowed for.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,70 +27,63 @@ pub enum Purpose {
     View,
 }
 
-/// Another library's memory, as an exchange protocol describes it.
-pub struct Foreign {
-    pub address: usize,
-    pub dtype: DType,
-    pub layout: Layout,
-    pub writable: bool,
-    pub device: Device,
-    /// The stream on which its contents become ready, if that is not the library's current one.
-    pub stream: Option<Stream>,
-    pub owner: Box<dyn Send + Sync>,
+/// A library of arrays, such as PyTorch or CuPy.
+#[pyclass(module = "ferrokern._native", frozen)]
+pub struct Library {
+    /// Its `_libraries.Library`, which documents the flags below.
+    pub adapter: Py<PyAny>,
+    pub speaks_dlpack: bool,
+    pub has_current_stream: bool,
+    pub is_mutable: bool,
+    /// DLPack's table of C functions, if the library has a current stream and offers one.
+    pub exchange_api: Option<ExchangeApi>,
+    /// The direct calls, if the library is PyTorch.
+    pub torch: Option<Torch>,
 }
 
-/// A `_libraries.Library`.
-#[derive(Clone)]
-pub struct Library<'py>(pub Bound<'py, PyAny>);
+/// The library of each type of array that has been seen, unless it depends on the instance.
+fn by_type(py: Python<'_>) -> &Bound<'_, PyDict> {
+    static BY_TYPE: OnceBox<Py<PyDict>> = OnceBox::new();
+    BY_TYPE.get_or_init(|| Box::new(PyDict::new(py).unbind())).bind(py)
+}
 
-impl<'py> Library<'py> {
+impl Library {
+    /// The library of `object`, if [`find`](Self::find) has found it for the same type before.
+    pub fn known<'py>(object: &Object<'py>) -> PyResult<Option<Bound<'py, Self>>> {
+        let found = by_type(object.py()).get_item(object.get_type())?;
+        Ok(found.map(Bound::cast_into_exact).transpose()?)
+    }
+
     /// The library of `object`, if it offers an exchange protocol.
-    pub fn of(object: &Bound<'py, PyAny>) -> PyResult<Option<Self>> {
-        let library = callback!(object.py(), library_of)?.call1((object,))?;
-        Ok((!library.is_none()).then_some(Self(library)))
+    pub fn find<'py>(object: &Object<'py>) -> PyResult<Option<Bound<'py, Self>>> {
+        let py = object.py();
+        let adapter = callback!(py, library_of)?.call1((object,))?;
+        if adapter.is_none() {
+            return Ok(None);
+        }
+        let flag = |name| adapter.getattr(name)?.is_truthy();
+        let has_current_stream = flag(intern!(py, "has_current_stream"))?;
+        let is_torch = flag(intern!(py, "is_torch"))?;
+        let library = Self {
+            adapter: adapter.clone().unbind(),
+            speaks_dlpack: flag(intern!(py, "speaks_dlpack"))?,
+            has_current_stream,
+            is_mutable: flag(intern!(py, "is_mutable"))?,
+            // The table's functions order no streams, so they serve only where we do that ourselves.
+            exchange_api: if has_current_stream { ExchangeApi::of(object)? } else { None },
+            torch: is_torch.then(|| Torch::new(&adapter, object)).transpose()?,
+        };
+        let library = Bound::new(py, library)?;
+        if flag(intern!(py, "is_known_by_type"))? {
+            by_type(py).set_item(object.get_type(), &library)?;
+        }
+        Ok(Some(library))
     }
 
-    /// Whether work on its arrays belongs on a stream of its own choosing.
-    pub fn has_current_stream(&self) -> bool {
-        self.flag(intern!(self.0.py(), "has_current_stream")).unwrap_or(false)
-    }
-
-    /// Whether temporary arrays beside its own should come from its allocator.
-    pub fn lends_scratch(&self) -> bool {
-        self.flag(intern!(self.0.py(), "lends_scratch")).unwrap_or(false)
-    }
-
-    pub fn unbind(&self) -> Py<PyAny> {
-        self.0.clone().unbind()
-    }
-
-    pub fn flag(&self, name: &Bound<'py, pyo3::types::PyString>) -> PyResult<bool> {
-        self.0.getattr(name)?.extract()
-    }
-
-    /// A new array of this library beside `like`, if it can make one for us to fill.
-    pub fn empty(
-        &self,
-        like: &Bound<'py, PyAny>,
-        device: Device,
-        shape: &[usize],
-        dtype: DType,
-    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+    /// One of our arrays as one of this library's, on the same device as `like`.
+    pub fn adopt<'py>(&self, array: DynArray, like: &Object<'py>) -> PyResult<Object<'py>> {
         let py = like.py();
-        let shape = PyTuple::new(py, shape)?;
-        let make = || self.0.call_method1(intern!(py, "empty"), (like, &shape, dtype.name()));
-        let array = with_room(py, device, make)?;
-        Ok((!array.is_none()).then_some(array))
-    }
-
-    /// One of our arrays as one of this library's, beside `like`.
-    pub fn adopt(&self, array: DynArray, like: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        self.0.call_method1(intern!(like.py(), "adopt"), (Array(array), like))
-    }
-
-    /// Tells the library that we have changed `object` in place.
-    pub fn note_write(&self, object: &Bound<'py, PyAny>) -> PyResult<()> {
-        self.0.call_method1(intern!(object.py(), "note_write"), (object,)).map(drop)
+        self.adapter.bind(py).call_method1(intern!(py, "adopt"), (Array(array), like))
     }
 }
 
@@ -95,9 +94,9 @@ pub fn free_caches(device: Device) -> ferrokern::Result<()> {
     Python::try_attach(|py| free(py).map_err(interruption)).unwrap_or(Ok(()))
 }
 
-/// Has another library `allocate`. If the device is full, this empties every cache, ours too, and
+/// Calls `allocate`, which asks another library for memory. If the device is full, this empties every cache, ours too, and
 /// tries once more.
-pub fn with_room<T>(
+pub fn retry_if_full<T>(
     py: Python<'_>,
     device: Device,
     allocate: impl Fn() -> PyResult<T>,

@@ -1,4 +1,4 @@
-//! Whatever people pass as an array.
+//! Reads an argument that should be an array: ours, NumPy's, another library's, a list or a number.
 
 use ferrokern::Device;
 use ferrokern::untyped::{DType, DynArray, ForeignMemory, Scalar, ops};
@@ -10,6 +10,7 @@ use crate::array::Array;
 use crate::errors::OrRaise;
 use crate::libraries::{Library, Purpose};
 use crate::sharing::Use;
+use crate::torch::ThreadState;
 use crate::{imported, numpy_arrays};
 
 /// What sort of object an operand is.
@@ -19,7 +20,7 @@ pub enum Kind<'py> {
     /// A NumPy array or scalar, a list or a tuple.
     NumPy,
     Ours(Bound<'py, Array>),
-    Foreign(Library<'py>),
+    Foreign(Bound<'py, Library>),
     /// Anything else. NumPy may still make an array of it.
     Unknown,
 }
@@ -31,6 +32,9 @@ impl<'py> Kind<'py> {
         }
         if let Ok(number) = object.cast_exact::<PyFloat>() {
             return Ok(Self::Number(Scalar::Float(number.value())));
+        }
+        if let Some(library) = Library::known(object)? {
+            return Ok(Self::Foreign(library));
         }
         // NumPy's scalars come before other subclasses, because `numpy.float64` is a `float` too.
         let is_numpy = object.is_instance_of::<PyUntypedArray>()
@@ -51,7 +55,7 @@ impl<'py> Kind<'py> {
         } else if object.is_instance_of::<PyFloat>() {
             Self::Number(Scalar::Float(object.extract()?))
         } else {
-            Library::of(object)?.map_or(Self::Unknown, Self::Foreign)
+            Library::find(object)?.map_or(Self::Unknown, Self::Foreign)
         })
     }
 }
@@ -60,8 +64,8 @@ impl<'py> Kind<'py> {
 pub struct Operand<'py> {
     pub object: Bound<'py, PyAny>,
     pub name: &'static str,
-    /// Whose array it is, unless it counts as NumPy's or is ours.
-    pub library: Option<Library<'py>>,
+    /// The library that it belongs to. It is `None` for our own arrays, and for all that NumPy reads.
+    pub library: Option<Bound<'py, Library>>,
     pub value: Value<'py>,
 }
 
@@ -74,7 +78,7 @@ pub enum Value<'py> {
 
 /// How to read an operand.
 #[derive(Clone, Copy)]
-pub struct Reading {
+pub struct Reading<'a> {
     pub purpose: Purpose,
     /// Whether a device was chosen, so that other libraries' CPU arrays may be copied to it.
     pub has_device: bool,
@@ -82,20 +86,28 @@ pub struct Reading {
     pub keeps_numbers: bool,
     /// What a list is converted to.
     pub dtype: Option<DType>,
+    /// What PyTorch has already said during this call.
+    pub thread: Option<&'a ThreadState>,
 }
 
-impl Reading {
+impl<'a> Reading<'a> {
     pub const fn input(device: Option<Device>) -> Self {
         Self {
             purpose: Purpose::Input,
             has_device: device.is_some(),
             keeps_numbers: false,
             dtype: None,
+            thread: None,
         }
     }
 
     pub const fn or_number(self) -> Self {
         Self { keeps_numbers: true, ..self }
+    }
+
+    /// Has it reuse the answers that PyTorch gave for the call's other operands.
+    pub const fn sharing(self, thread: &'a ThreadState) -> Self {
+        Self { thread: Some(thread), ..self }
     }
 
     pub fn read<'py>(
@@ -116,7 +128,10 @@ impl Reading {
             Kind::Number(number) if self.keeps_numbers => (None, Value::Number(number)),
             Kind::Ours(array) => (None, Value::Ours(array)),
             Kind::Foreign(library) => {
-                let array = library.borrow(object, name, self.purpose, self.has_device)?;
+                let own = ThreadState::default();
+                let thread = self.thread.unwrap_or(&own);
+                let array =
+                    library.get().borrow(object, name, self.purpose, self.has_device, thread)?;
                 (Some(library), Value::Array(array))
             }
             Kind::Number(_) | Kind::NumPy | Kind::Unknown => {
@@ -129,10 +144,11 @@ impl Reading {
 }
 
 impl<'py> Operand<'py> {
-    /// Its part in some work, unless it is a number.
+    /// Its entry in the list of arrays that some work uses. A number has none.
     pub fn used(&self, is_written: bool) -> Option<Use<'_, 'py>> {
-        let source = self.library.as_ref().map(|library| (library, &self.object));
-        self.get().array().map(|array| Use { array, is_written, source })
+        let torch = self.library.as_ref().and_then(|library| library.get().torch.as_ref());
+        let tensor = torch.map(|torch| (torch, &self.object));
+        self.get().array().map(|array| Use { array, is_written, tensor })
     }
 
     pub fn get(&self) -> ops::Operand<'_> {
@@ -149,7 +165,7 @@ impl<'py> Operand<'py> {
         self.get().array().expect("numbers were read as arrays")
     }
 
-    /// Where it is, unless it can go anywhere.
+    /// Its device. A number or an array in host memory has none, since any device can take it.
     pub fn device(&self) -> Option<Device> {
         self.get().array().filter(|array| !array.is_host()).map(DynArray::device)
     }

@@ -1,4 +1,4 @@
-//! Work on memory that another library has too.
+//! Work on memory that another library uses too.
 //!
 //! That library goes on using the memory between our calls: it may move it, work on it on its
 //! current stream, or count on its contents for a gradient. So all work on existing arrays goes
@@ -12,14 +12,15 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::errors::{OrRaise, detached};
-use crate::libraries::Library;
 use crate::side_streams::{self, Current};
 use crate::stream;
+use crate::torch::Torch;
 
 type Object<'py> = Bound<'py, PyAny>;
 
-/// The owner of a tensor's memory, where that is used after the call that borrowed it: by a view,
-/// or by a graph. `Library.watch` in `_libraries.py` gives the functions.
+/// Keeps a tensor's memory for a view or a graph, which use it after the call that borrowed it. It
+/// can tell whether PyTorch has moved that memory since, by the functions that `Library.watch` in
+/// `_libraries.py` gives.
 pub struct Watched {
     _memory: Box<dyn Send + Sync>,
     /// Which Python object the tensor is. `note_write` keeps it alive.
@@ -64,22 +65,22 @@ impl Watched {
 pub struct Use<'a, 'py> {
     pub array: &'a DynArray,
     pub is_written: bool,
-    /// The other library's array that it was borrowed from, for this call.
-    pub source: Option<(&'a Library<'py>, &'a Object<'py>)>,
+    /// The PyTorch tensor that it was borrowed from for this call, which must be told of a write.
+    pub tensor: Option<(&'a Torch, &'a Object<'py>)>,
 }
 
 impl<'a> Use<'a, '_> {
     pub fn read(array: &'a DynArray) -> Self {
-        Self { array, is_written: false, source: None }
+        Self { array, is_written: false, tensor: None }
     }
 
     pub fn write(array: &'a DynArray) -> Self {
-        Self { array, is_written: true, source: None }
+        Self { array, is_written: true, tensor: None }
     }
 
     fn note_write(self, py: Python<'_>) -> PyResult<()> {
-        match (self.source, self.array.owner::<Watched>()) {
-            (Some((library, object)), _) => library.note_write(object),
+        match (self.tensor, self.array.owner::<Watched>()) {
+            (Some((torch, tensor)), _) => torch.note_write(tensor),
             (None, Some(watched)) => watched.note_write.bind(py).call0().map(drop),
             (None, None) => Ok(()),
         }

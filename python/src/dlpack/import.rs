@@ -9,32 +9,58 @@ use pyo3::exceptions::{PyBufferError, PyTypeError};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
+use smallvec::SmallVec;
 
 use super::*;
 use crate::errors::{OrRaise, detached};
-use crate::libraries::{Foreign, Library};
+use crate::foreign::Foreign;
 use crate::{devices, dtypes, intern, stream};
+
+type ExportFunction = unsafe extern "C" fn(*mut ffi::PyObject, *mut *mut Versioned) -> c_int;
 
 /// The start of the table of C functions that a library may offer instead of `__dlpack__`.
 #[repr(C)]
-struct ExchangeApi {
+struct ExchangeTable {
     version: Version,
     previous: *const c_void,
     allocate: *const c_void,
-    export: Option<unsafe extern "C" fn(*mut ffi::PyObject, *mut *mut Versioned) -> c_int>,
+    export: Option<ExportFunction>,
 }
 
-/// If the caller `orders_itself`, with the library's current stream, the library is not asked to.
-pub fn import(
-    library: &Library<'_>,
-    object: &Bound<'_, PyAny>,
-    name: &str,
-    orders_itself: bool,
-) -> PyResult<Foreign> {
-    let py = object.py();
-    if orders_itself && let Some(tensor) = through_exchange_api(library, object)? {
-        return from_versioned(py, tensor, name, None);
+/// DLPack's C exchange API for one type of array. It orders no streams.
+#[derive(Clone, Copy)]
+pub struct ExchangeApi(ExportFunction);
+
+impl ExchangeApi {
+    /// The API that the type of `object` offers, if it has one of our major version.
+    pub fn of(object: &Bound<'_, PyAny>) -> PyResult<Option<Self>> {
+        let capsule = object.get_type().getattr_opt("__dlpack_c_exchange_api__")?;
+        let Some(capsule) = capsule.filter(|capsule| !capsule.is_none()) else { return Ok(None) };
+        let table = capsule.cast::<PyCapsule>()?.pointer_checked(Some(c"dlpack_exchange_api"))?;
+        let table = table.cast::<ExchangeTable>().as_ptr();
+        // SAFETY: a capsule of this name holds a table that lasts as long as the process. Every table
+        // starts with its version, and the major version fixes the rest of its layout.
+        let export = unsafe { ((*table).version.major == VERSION.major).then(|| (*table).export) };
+        Ok(export.flatten().map(Self))
     }
+
+    /// The memory of `object`, whose type offered this API.
+    pub fn import(self, object: &Bound<'_, PyAny>, name: &str) -> PyResult<Foreign> {
+        let (py, mut tensor) = (object.py(), null_mut());
+        // SAFETY: the GIL is held, and both pointers are valid. The function gives us the ownership
+        // of a tensor, or sets an exception.
+        let status = unsafe { self.0(object.as_ptr(), &mut tensor) };
+        match NonNull::new(tensor) {
+            Some(tensor) if status == 0 => from_versioned(py, Owned(tensor), name, None),
+            _ => Err(PyErr::fetch(py)),
+        }
+    }
+}
+
+/// The memory of `object`, through its `__dlpack__`. If the caller `orders_itself` with the
+/// library's current stream, the library is not asked to order its work with ours.
+pub fn import(object: &Bound<'_, PyAny>, name: &str, orders_itself: bool) -> PyResult<Foreign> {
+    let py = object.py();
     let (device_type, device_id): (i32, i32) =
         object.call_method0(intern!(py, "__dlpack_device__"))?.extract()?;
     let keywords = PyDict::new(py);
@@ -77,37 +103,11 @@ pub fn import(
     })
 }
 
-fn through_exchange_api(
-    library: &Library<'_>,
-    object: &Bound<'_, PyAny>,
-) -> PyResult<Option<Owned<Versioned>>> {
-    let py = object.py();
-    let capsule = library.0.getattr(intern!(py, "exchange_api"))?;
-    if capsule.is_none() {
-        return Ok(None);
-    }
-    let table = capsule.cast::<PyCapsule>()?.pointer_checked(Some(c"dlpack_exchange_api"))?;
-    let table = table.cast::<ExchangeApi>().as_ptr();
-    let mut tensor = null_mut();
-    // SAFETY: a capsule of this name holds a table that lasts as long as the process, and whose
-    // layout the major version fixes. The function sets an exception when it fails.
-    unsafe {
-        let Some(export) =
-            ((*table).version.major == VERSION.major).then(|| (*table).export).flatten()
-        else {
-            return Ok(None);
-        };
-        if export(object.as_ptr(), &mut tensor) != 0 {
-            return Err(PyErr::fetch(py));
-        }
-    }
-    Ok(NonNull::new(tensor).map(Owned))
-}
-
 /// Takes the tensor out of `capsule`, if it holds one of this form.
 fn consume<M: Managed>(capsule: &Bound<'_, PyAny>) -> Option<Owned<M>> {
     let pointer = capsule.cast::<PyCapsule>().ok()?.pointer_checked(Some(M::NAME)).ok()?;
-    // SAFETY: a valid capsule, and a static name. Renaming it passes the ownership to us.
+    // SAFETY: the capsule was just checked, and the new name is static. Renaming the capsule passes
+    // the ownership of the tensor to us.
     unsafe { ffi::PyCapsule_SetName(capsule.as_ptr(), M::USED_NAME.as_ptr()) };
     Some(Owned(pointer.cast()))
 }
@@ -141,16 +141,16 @@ fn describe(
     let rank = rank.ok_or_else(|| {
         refuse(format!("has {} axes, and at most {MAX_RANK} are supported", tensor.rank))
     })?;
-    // SAFETY: each array has one number per axis, and is not read if there is none.
+    // SAFETY: DLPack's shape and strides have one number per axis, and are not read at rank 0.
     let numbers = |first: *const i64| (0..rank).map(move |axis| unsafe { first.add(axis).read() });
-    let shape: Vec<_> = numbers(tensor.shape).map(|len| len as usize).collect();
+    let shape: SmallVec<[_; 8]> = numbers(tensor.shape).map(|len| len as usize).collect();
     let layout = if tensor.strides.is_null() {
         Layout::contiguous(&shape, dtype.size())
     } else {
         // CuPy divides a negative stride as an unsigned number. Wrapping undoes that.
         let bytes = numbers(tensor.strides)
             .map(|stride| (stride as isize).wrapping_mul(dtype.size() as isize));
-        Layout::strided(&shape, &bytes.collect::<Vec<_>>(), dtype.size())
+        Layout::strided(&shape, &bytes.collect::<SmallVec<[_; 8]>>(), dtype.size())
     };
     let (layout, address) = (
         layout.or_raise()?,

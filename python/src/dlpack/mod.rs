@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_void};
 pub use export::{Request, export};
 use ferrokern::untyped::{DType, Kind};
 use ferrokern::{Device, DeviceKind};
-pub use import::import;
+pub use import::{ExchangeApi, import};
 
 /// The newest version whose every rule is followed here.
 const VERSION: Version = Version { major: 1, minor: 0 };
@@ -102,12 +102,12 @@ struct Owned<M: Managed>(std::ptr::NonNull<M>);
 
 // SAFETY: DLPack lets a deleter run on any thread, and nothing else changes the tensor.
 unsafe impl<M: Managed> Send for Owned<M> {}
-// SAFETY: likewise.
+// SAFETY: a shared reference only reads the tensor, which nothing changes.
 unsafe impl<M: Managed> Sync for Owned<M> {}
 
 impl<M: Managed> Owned<M> {
     fn get(&self) -> &M {
-        // SAFETY: it is valid until its deleter runs.
+        // SAFETY: the tensor is valid until its deleter runs, which is only in `drop`.
         unsafe { self.0.as_ref() }
     }
 }
@@ -115,7 +115,7 @@ impl<M: Managed> Owned<M> {
 impl<M: Managed> Drop for Owned<M> {
     fn drop(&mut self) {
         if let Some(deleter) = self.get().deleter() {
-            // SAFETY: we own it, and this is the only call.
+            // SAFETY: we own the tensor, and this is the only call of its deleter.
             unsafe { deleter(self.0.as_ptr()) }
         }
     }

@@ -13,6 +13,7 @@ use crate::errors::{self, OrRaise};
 use crate::libraries::Purpose;
 use crate::operand::{Kind, Operand, Reading};
 use crate::sharing::Use;
+use crate::torch::ThreadState;
 use crate::{callback, numpy_arrays};
 
 /// An argument that has been read.
@@ -110,14 +111,16 @@ pub fn read<'py>(
     let (py, instances) = (arguments.py(), function.instances());
     let pairs = arguments.iter_borrowed().zip(&function.signature().parameters);
     // What does not depend on the instance is read once: an exchange with another library is slow.
+    let thread = ThreadState::default();
+    let reading = Reading::input(device).or_number().sharing(&thread);
     let mut direct = Vec::with_capacity(pairs.len());
     for (position, (object, parameter)) in pairs.enumerate() {
         let has_fields = |it: &Kernel| it.signature().parameters[position].layout.is_some();
-        let given = read_directly(&object, parameter, instances.iter().any(has_fields), device);
+        let given = read_directly(&object, parameter, instances.iter().any(has_fields), reading);
         direct.push(given.map_err(|error| about(py, instances[0], error))?);
     }
 
-    let call = Arguments { objects: arguments, direct, device };
+    let call = Arguments { objects: arguments, direct, reading };
     let (instance, converted) = function.choose(choices, &call)?;
     let mut converted = converted.into_iter();
     let given = call.direct.into_iter().filter_map(|given| given.or_else(|| converted.next()));
@@ -129,7 +132,7 @@ struct Arguments<'a, 'py> {
     objects: &'a Bound<'py, PyTuple>,
     /// Those that could be read without knowing the instance.
     direct: Vec<Option<Given<'py>>>,
-    device: Option<Device>,
+    reading: Reading<'a>,
 }
 
 impl<'py> Call for Arguments<'_, 'py> {
@@ -142,7 +145,7 @@ impl<'py> Call for Arguments<'_, 'py> {
 
     fn convert(&self, instance: Kernel, position: usize) -> PyResult<Given<'py>> {
         let parameter = &instance.signature().parameters[position];
-        convert(&self.objects.get_item(position)?, parameter, self.device)
+        convert(&self.objects.get_item(position)?, parameter, self.reading)
             .map_err(|error| about(self.objects.py(), instance, error))
     }
 
@@ -161,7 +164,7 @@ fn read_directly<'py>(
     object: &Object<'py>,
     parameter: &'static Parameter,
     has_fields: bool,
-    device: Option<Device>,
+    reading: Reading<'_>,
 ) -> PyResult<Option<Given<'py>>> {
     // A number may be an enum's tag, and `None` an `Option`.
     let is_packed = has_fields && parameter.is_by_value();
@@ -183,20 +186,18 @@ fn read_directly<'py>(
         }
         Kind::Unknown => false,
     };
-    is_direct.then(|| operand(kind, object, parameter, device)).transpose()
+    is_direct.then(|| operand(kind, object, parameter, reading)).transpose()
 }
 
 fn operand<'py>(
     kind: Kind<'py>,
     object: &Object<'py>,
     parameter: &'static Parameter,
-    device: Option<Device>,
+    reading: Reading<'_>,
 ) -> PyResult<Given<'py>> {
     let is_written = parameter.is_written();
-    let reading = Reading {
-        purpose: if is_written { Purpose::Output } else { Purpose::Input },
-        ..Reading::input(device).or_number()
-    };
+    let reading =
+        Reading { purpose: if is_written { Purpose::Output } else { Purpose::Input }, ..reading };
     let in_numpy = if matches!(kind, Kind::NumPy) { object.cast().ok() } else { None };
     let operand = reading.read_as(kind, object, &parameter.name)?;
     let Some(swapped) = in_numpy.filter(|array| numpy_arrays::is_swapped(array)) else {
@@ -219,13 +220,13 @@ fn operand<'py>(
 fn convert<'py>(
     object: &Object<'py>,
     parameter: &'static Parameter,
-    device: Option<Device>,
+    reading: Reading<'_>,
 ) -> PyResult<Given<'py>> {
     numpy_arrays::refuse_masks(object, &parameter.name, 0)?;
     let converted =
         callback!(object.py(), convert)?.call1((object, super::parameter::Parameter(parameter)))?;
     match converted.cast::<PyBytes>() {
         Ok(bytes) => Ok(Given::Bytes(bytes.clone())),
-        Err(_) => operand(Kind::of(&converted)?, &converted, parameter, device),
+        Err(_) => operand(Kind::of(&converted)?, &converted, parameter, reading),
     }
 }

@@ -1,4 +1,4 @@
-//! Users' kernels. `_kernels.py` has their public faces.
+//! Users' kernels. `_kernels.py` wraps these classes in the public ones.
 
 mod arguments;
 mod field;
@@ -175,7 +175,8 @@ impl Kernel {
             given.iter().map(Given::get).collect::<Vec<_>>(),
         );
         let uses = given.iter().filter_map(Given::used);
-        // SAFETY: Python has no `unsafe`. Whoever loads an unsafe kernel takes its conditions on.
+        // SAFETY: a safe kernel has no preconditions. Python has no `unsafe` block, so a caller who loads
+        // an `unsafe` kernel thereby accepts its contract.
         sharing::run(py, &stream, uses, || unsafe {
             kernel.launch(&stream, &config, &arguments, &BuiltinCopier)
         })?;

@@ -269,8 +269,10 @@ class TestMemory:
             sizes.append(shape[0])
             return empty(shape, dtype=dtype, device=device)
 
-        monkeypatch.setattr(torch, "empty", watched)
         assert_close(ours.matmul(x, x), (x.double() @ x.double()).bfloat16(), atol=1e-3, rtol=0.01)
+        monkeypatch.setattr(torch, "empty", watched)
+        with torch.device(place):  # Under a mode, allocations go through `torch.empty`.
+            fk.matmul(x, x)
         after = fk.memory_info(place)
         assert (after.used, after.cached) == (before.used, before.cached)
         assert max(sizes) >= x.nbytes
@@ -285,7 +287,7 @@ class TestMemory:
 
         x = torch.arange(9.0, device=place).view(3, 3)
         monkeypatch.setattr(torch, "empty", refuse)
-        with pytest.raises(expected, match=raised.args[0]):
+        with torch.device(place), pytest.raises(expected, match=raised.args[0]):
             fk.add(x, x.T, out=x)
         assert x.flatten().tolist() == list(range(9))
 
