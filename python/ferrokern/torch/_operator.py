@@ -1,10 +1,11 @@
 """Registers an operator with PyTorch. The built-in ones and users' all come through here."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import torch
+from torch._library.autograd import make_autograd_impl
 from torch.autograd import forward_ad
 from torch.library import CustomOpDef
 
@@ -31,89 +32,120 @@ class Parameter:
         return f"{self.type} {self.name}" + ("" if self.default is ... else f"={self.default!r}")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Definition:
-    """`outputs` serves both real and fake tensors, so the two cannot disagree."""
+    """An operator: `outputs` allocates its results, and `launch` fills them.
+
+    `outputs` serves both real and fake tensors, so the two cannot disagree. Every call runs the
+    methods here, so they leave the wording of an error until there is one.
+    """
 
     name: str
     parameters: Sequence[Parameter]
     result_count: int
     outputs: Callable[..., Any]
     launch: Callable[..., object]
+    # The position of each parameter that takes a tensor, with its name as a message shows it.
+    tensor_names: dict[int, str] = field(init=False)
+    defaults: tuple[Any, ...] = field(init=False)
+
+    def __post_init__(self) -> None:
+        numbered = enumerate(self.parameters)
+        self.tensor_names = {i: f"`{p.name}`" for i, p in numbered if p.type.startswith("Tensor")}
+        self.defaults = tuple(parameter.default for parameter in self.parameters)
 
     @property
     def schema(self) -> str:
         results = ", ".join(["Tensor"] * self.result_count)
         return f"({', '.join(map(str, self.parameters))}) -> ({results})"
 
-    def complete(self, given: Sequence[Any]) -> list[Any]:
-        """The dispatcher leaves off the last arguments, if they have their default values."""
-        return [*given, *(parameter.default for parameter in self.parameters[len(given) :])]
-
-    def tensors(self, arguments: Sequence[Any]) -> dict[str, torch.Tensor]:
-        pairs = zip(self.parameters, arguments, strict=False)
-        return {f"`{p.name}`": value for p, value in pairs if isinstance(value, torch.Tensor)}
-
     def allocate(self, *given: Any) -> Results:
-        for parameter, value in zip(self.parameters, given, strict=False):
-            if value is None and parameter.type == "Tensor":  # The dispatcher lets this through.
-                raise TypeError(f"{self.name}: `{parameter.name}` must be a tensor, not None")
-        inputs = self.tensors(given)
-        self.check(inputs.items())
+        """The results, without their values."""
         with torch._C._DisableAutocast():
-            made = self.outputs(*self.complete(given))
-        results = _as_tuple(made)
+            results = self._checked_outputs(self._completed(given))
+        return results[0] if self.result_count == 1 else results
+
+    def run(self, *given: Any) -> Results:
+        """The results, with their values."""
+        # A compiled graph runs without autocast, and an eager call must do the same. Asking whether
+        # it is on costs a tenth as much as turning it off.
+        if not torch._C._is_any_autocast_enabled():
+            return self._run(given)
+        with torch._C._DisableAutocast():
+            return self._run(given)
+
+    def _run(self, given: Sequence[Any]) -> Results:
+        arguments = self._completed(given)
+        # PyTorch has recorded the call by now, but the tensors still say that they need gradients.
+        for i in self.tensor_names:
+            if arguments[i] is not None and arguments[i].requires_grad:
+                arguments[i] = arguments[i].detach()
+        results = self._checked_outputs(arguments)
+        returned = self.launch(*arguments, *results)
+        if returned is not None:
+            self._check_returned(returned, results)
+        return results[0] if self.result_count == 1 else results
+
+    def _completed(self, given: Sequence[Any]) -> list[Any]:
+        """The dispatcher leaves off the last arguments, if they have their default values."""
+        return [*given, *self.defaults[len(given) :]]
+
+    def _checked_outputs(self, arguments: Sequence[Any]) -> tuple[torch.Tensor, ...]:
+        """Calls `outputs`, and checks the tensors that go in and those that come out."""
+        checked: list[tuple[str, torch.Tensor]] = []
+        for i, name in self.tensor_names.items():
+            if arguments[i] is not None:
+                self._check(name, arguments[i], checked)
+                checked.append((name, arguments[i]))
+            elif self.parameters[i].type == "Tensor":  # The dispatcher lets this through.
+                raise TypeError(f"{self.name}: {name} must be a tensor, not None")
+        results = _as_tuple(self.outputs(*arguments))
         if len(results) != self.result_count or not all(map(torch.is_tensor, results)):
             found = ", ".join(type(result).__name__ for result in results)
             raise TypeError(
                 f"{self.name}: `outputs` must return {self.result_count} tensor(s), not ({found})"
             )
-        earlier, first_input = dict(inputs), list(inputs.items())[:1]
+        first_input = checked[:1]
         for i, result in enumerate(results):
-            self.check([*first_input, (f"result {i}", result)])
-            # PyTorch refuses this too, but only after the launch has overwritten the other.
-            for name, other in earlier.items():
+            name = f"result {i}"
+            self._check(name, result, first_input)
+            # PyTorch would notice this only after the launch has overwritten the other tensor.
+            for other_name, other in checked:
                 if torch._C._is_alias_of(result, other):
-                    raise ValueError(f"{self.name}: result {i} shares its memory with {name}")
-            earlier[f"result {i}"] = result
-        return results[0] if self.result_count == 1 else results
+                    raise ValueError(f"{self.name}: {name} shares its memory with {other_name}")
+            checked.append((name, result))
+        return results
 
-    def run(self, *given: Any) -> Results:
-        # PyTorch has recorded the call by now, but the tensors still say that they need gradients.
-        arguments = [x.detach() if torch.is_tensor(x) else x for x in self.complete(given)]
-        results = self.allocate(*arguments)
-        outs = _as_tuple(results)
-        # A compiled graph runs without autocast, and an eager call must do the same.
-        with torch._C._DisableAutocast():
-            returned = _as_tuple(self.launch(*arguments, *outs))
-        # PyTorch's own custom operators return their results, and here that would leave ours unset.
-        arrays = [x for x in returned if isinstance(x, torch.Tensor | Array) and 0 not in x.shape]
-        if arrays and not any(_lies_in(array, out) for array in arrays for out in outs):
+    def _check(
+        self, name: str, tensor: torch.Tensor, earlier: Sequence[tuple[str, torch.Tensor]]
+    ) -> None:
+        """The tensor must be dense, of one of our dtypes, and where the first `earlier` one is."""
+        if tensor.layout is not torch.strided:
+            raise TypeError(
+                f"{self.name}: {name} is sparse ({tensor.layout}), and only dense tensors are "
+                "supported; use `.to_dense()`"
+            )
+        if tensor.dtype not in DTYPES:
+            raise TypeError(f"{self.name}: {name} is {tensor.dtype}, which is not supported")
+        if earlier and tensor.device != earlier[0][1].device:
+            first_name, first = earlier[0]
+            raise ValueError(
+                f"{self.name}: {name} is on {tensor.device}, but {first_name} is on {first.device}"
+            )
+
+    def _check_returned(self, returned: object, results: Sequence[torch.Tensor]) -> None:
+        """A `custom_op` returns its results, but a `launch` that does so leaves ours unset."""
+        values = _as_tuple(returned)
+        arrays = [x for x in values if isinstance(x, (torch.Tensor, Array)) and 0 not in x.shape]
+        if arrays and not any(_lies_in(array, result) for array in arrays for result in results):
             raise TypeError(
                 f"{self.name}: `fn` returned an array of its own, but must write into the results "
                 "that it is given, as with `out=`"
             )
-        return results
-
-    def check(self, tensors: Iterable[tuple[str, torch.Tensor]]) -> None:
-        first = None
-        for name, tensor in tensors:
-            if tensor.layout != torch.strided:
-                raise TypeError(
-                    f"{self.name}: {name} is sparse ({tensor.layout}), and only dense tensors are "
-                    "supported; use `.to_dense()`"
-                )
-            if tensor.dtype not in DTYPES:
-                raise TypeError(f"{self.name}: {name} is {tensor.dtype}, which is not supported")
-            first = first or (name, tensor.device)
-            if tensor.device != first[1]:
-                raise ValueError(
-                    f"{self.name}: {name} is on {tensor.device}, but {first[0]} is on {first[1]}"
-                )
 
 
 def _as_tuple(values: Any) -> tuple[Any, ...]:
-    return tuple(values) if isinstance(values, tuple | list) else (values,)
+    return tuple(values) if isinstance(values, (tuple, list)) else (values,)
 
 
 def _lies_in(array: torch.Tensor | Array, tensor: torch.Tensor) -> bool:
@@ -122,8 +154,8 @@ def _lies_in(array: torch.Tensor | Array, tensor: torch.Tensor) -> bool:
     return bool(0 <= address - storage.data_ptr() < storage.nbytes())
 
 
-# A library's registrations last as long as it does.
-_guards: dict[str, torch.library.Library] = {}
+# A kernel stays registered only for as long as the `Library` that registered it is alive.
+_libraries: dict[str, torch.library.Library] = {}
 
 
 def register(
@@ -132,7 +164,8 @@ def register(
     setup_context: Callable[..., None] | None,
 ) -> CustomOpDef:
     name = definition.name
-    _guards.pop(name, None)  # A notebook defines an operator again each time that its cell runs.
+    # A notebook defines an operator again each time that its cell runs.
+    _libraries.pop(name, None)
     operator = torch.library.custom_op(
         name, definition.run, mutates_args=(), schema=definition.schema
     )
@@ -140,11 +173,10 @@ def register(
     without_launch = replace(definition, launch=lambda *arguments: None)
     operator.register_fake(_compile_cache.hashing(without_launch.allocate))
     operator.register_autograd(backward or _no_backward(name), setup_context=setup_context)
-    _guards[name] = torch.library.Library(name.partition("::")[0], "FRAGMENT")
-    for device in DEVICES.values():
-        key = f"Autograd{device}"
-        guard = _guarded(definition, torch.library.get_kernel(name, key))
-        _guards[name].impl(name, guard, key, with_keyset=True)
+    _libraries[name] = torch.library.Library(name.partition("::")[0], "FRAGMENT")
+    for device in DEVICES:
+        kernel = _autograd_kernel(definition, operator, device)
+        _libraries[name].impl(name, kernel, f"Autograd{DEVICES[device]}", with_keyset=True)
     # Like a function, it is not copied with a module that holds it.
     operator.__deepcopy__ = lambda memo: operator
     _compile_cache.add(name, operator)
@@ -160,21 +192,49 @@ def _no_backward(name: str) -> Callable[..., Any]:
     return refuse
 
 
-def _guarded(definition: Definition, autograd_kernel: Any) -> Callable[..., Any]:
+def _autograd_kernel(
+    definition: Definition, operator: CustomOpDef, device: str
+) -> Callable[..., Any]:
+    """The operator's entry on one device, around the autograd kernel of PyTorch's `custom_op`.
+
+    It refuses the kinds of differentiation that PyTorch's kernel would get wrong. An ordinary call
+    that needs no gradient runs at once, without a second trip through the dispatcher.
+    """
+    backend_key, autograd_key = DEVICES[device], f"Autograd{DEVICES[device]}"
+    pytorchs_kernel = make_autograd_impl(operator._opoverload, operator)
+    # A mode, a transform, a subclass, a lazy negation or a second device would each add a key.
+    ordinary_keys = (_key_set(backend_key) | _key_set(autograd_key)).raw_repr()
+    # These keep `torch.compile` out of the function, and follow `operator.register_kernel`.
+    implementations = operator._backend_fns
+
+    def kernel(keys: Any, *arguments: Any) -> Any:
+        if keys.raw_repr() != ordinary_keys or forward_ad._current_level >= 0:
+            _refuse_unsupported_differentiation(definition, arguments)
+        elif not (torch._C.is_grad_enabled() and torch._C._any_requires_grad(*arguments)):
+            with torch._C._AutoDispatchBelowAutograd():
+                return (implementations.get(device) or implementations[None])(*arguments)
+        return pytorchs_kernel(keys, *arguments)
+
+    return kernel
+
+
+def _key_set(key: str) -> Any:
+    return torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key))
+
+
+def _refuse_unsupported_differentiation(definition: Definition, arguments: Sequence[Any]) -> None:
     """PyTorch's own autograd kernel drops forward-mode tangents, which then read as zeros."""
-
-    def guard(keys: object, *arguments: Any) -> Any:
-        for name, tensor in definition.tensors(arguments).items():
-            if forward_ad.unpack_dual(tensor).tangent is not None:
-                raise NotImplementedError(
-                    f"{definition.name}: {name} has a tangent, and forward-mode differentiation "
-                    "(jvp, jacfwd) is not supported; use reverse mode"
-                )
-            if tensor.requires_grad and torch._C._functorch.is_gradtrackingtensor(tensor):
-                raise NotImplementedError(
-                    f"{definition.name}: {name} is being differentiated by torch.func (grad, vjp, "
-                    "jacrev), which is not supported; use torch.autograd"
-                )
-        return autograd_kernel.call_boxed(keys, *arguments)
-
-    return guard
+    for i, tensor in enumerate(arguments):
+        if not isinstance(tensor, torch.Tensor):
+            continue
+        name = definition.tensor_names[i]
+        if forward_ad.unpack_dual(tensor).tangent is not None:
+            raise NotImplementedError(
+                f"{definition.name}: {name} has a tangent, and forward-mode differentiation "
+                "(jvp, jacfwd) is not supported; use reverse mode"
+            )
+        if tensor.requires_grad and torch._C._functorch.is_gradtrackingtensor(tensor):
+            raise NotImplementedError(
+                f"{definition.name}: {name} is being differentiated by torch.func (grad, vjp, "
+                "jacrev), which is not supported; use torch.autograd"
+            )
