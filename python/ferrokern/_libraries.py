@@ -77,14 +77,10 @@ class Torch(Library):
         self.forward_ad = self.torch.autograd.forward_ad
         # `torch.cuda.current_stream` takes microseconds, so it is asked once for each handle.
         self.stream_object = functools.lru_cache(maxsize=256)(self._stream_object)
-        # Inside a compiled function, `torch.compile` would compile these methods too, and leave
-        # out their side effects. This has it skip them and all that they call, at no cost per call.
-        frames = self.core._dynamo.eval_frame
-        skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
         methods = (getattr(member, "func", member) for member in vars(Torch).values())
         for function in (library_of, free_caches, *methods):
             if hasattr(function, "__code__"):
-                frames.set_code_exec_strategy(function.__code__, skip)
+                hide_from_torch_compile(function)
 
     def checked(self, array: Any, name: str, must_alias: bool) -> Any:
         if self._is_tracing():
@@ -170,6 +166,17 @@ class Torch(Library):
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         return self.torch.empty(shape, dtype=getattr(self.torch, dtype), device=like.device)
+
+
+def hide_from_torch_compile(function: Callable[..., Any]) -> None:
+    """Has `torch.compile` skip `function` and all that it calls, at no cost per call.
+
+    Otherwise it compiles whatever Python function is entered while a compiled one runs, even from
+    C, and may leave out its side effects.
+    """
+    frames = sys.modules["torch"]._C._dynamo.eval_frame
+    skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
+    frames.set_code_exec_strategy(function.__code__, skip)
 
 
 class CuPy(Library):

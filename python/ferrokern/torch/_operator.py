@@ -9,6 +9,7 @@ from torch._library.autograd import make_autograd_impl
 from torch.autograd import forward_ad
 from torch.library import CustomOpDef
 
+from ferrokern._libraries import hide_from_torch_compile
 from ferrokern._native import Array
 from ferrokern.torch import _compile_cache
 
@@ -204,7 +205,7 @@ def _autograd_kernel(
     pytorchs_kernel = make_autograd_impl(operator._opoverload, operator)
     # A mode, a transform, a subclass, a lazy negation or a second device would each add a key.
     ordinary_keys = (_key_set(backend_key) | _key_set(autograd_key)).raw_repr()
-    # These keep `torch.compile` out of the function, and follow `operator.register_kernel`.
+    # This has `definition.run` under None, and whatever `operator.register_kernel` adds later.
     implementations = operator._backend_fns
 
     def kernel(keys: Any, *arguments: Any) -> Any:
@@ -215,6 +216,7 @@ def _autograd_kernel(
                 return (implementations.get(device) or implementations[None])(*arguments)
         return pytorchs_kernel(keys, *arguments)
 
+    hide_from_torch_compile(kernel)
     return kernel
 
 

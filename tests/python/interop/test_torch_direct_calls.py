@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch._dynamo.utils import counters
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import ferrokern as fk
@@ -148,6 +149,16 @@ class TestOperators:
 
         x = torch.tensor([1j], device=place).conj().imag
         assert op("test::resolved", copy, outputs=lambda x: x.new_empty(1))(x).item() == -1
+
+    @pytest.mark.filterwarnings("error:Dynamo does not know")
+    def test_torch_compile_leaves_an_eager_call_alone(self, place, saxpy):
+        operator = op("test::eager", saxpy, outputs=lambda a, x, y: torch.empty_like(x))
+        eager = torch._dynamo.disable(lambda x: operator(2.0, x, x), recursive=False)
+        torch.compiler.reset()
+        counters.clear()
+        compiled = torch.compile(lambda x: eager(x + 1) + 1, backend="eager")
+        assert compiled(torch.ones(1, device=place)).item() == 7
+        assert len(counters["graph_break"]) == 1, "only the call of `eager` breaks the graph"
 
     def test_fn_gets_no_tensor_that_requires_gradients(self, place, saxpy):
         operator = op("test::no_grad", saxpy, outputs=lambda a, x, y: torch.empty_like(x))
