@@ -9,12 +9,12 @@ use crate::calls::{CallGraph, dependents};
 use crate::llvm::{Module, Space, Value};
 use crate::signature::Signature;
 
-/// The options of `#[kernel]` that count something, and the largest value of each. The first two
+/// The options of `#[kernel]` that count something, and the range of each. The first two
 /// only guide the use of registers, and ptxas ignores a value that the GPU cannot reach.
-const OPTIONS: [(&str, u32); 3] = [
-    ("max_block_threads", i32::MAX as u32),
-    ("min_blocks", i32::MAX as u32),
-    ("cluster_blocks", 8),
+const OPTIONS: [(&str, u32, u32); 3] = [
+    ("max_block_threads", 1, i32::MAX as u32),
+    ("min_blocks", 0, i32::MAX as u32),
+    ("cluster_blocks", 1, 8),
 ];
 
 const KIB: u64 = 1024;
@@ -22,12 +22,12 @@ const MOST_SHARED_BYTES: u64 = 227 * KIB;
 const MOST_LOCAL_BYTES: u64 = 512 * KIB;
 
 pub fn check_options(kernel: &Signature) -> Result<()> {
-    for (option, most) in OPTIONS {
+    for (option, least, most) in OPTIONS {
         if let Some(value) = kernel.field(option)
-            && !value.parse().is_ok_and(|count| (1..=most).contains(&count))
+            && !value.parse().is_ok_and(|count| (least..=most).contains(&count))
         {
             return Err(format!(
-                "the kernel `{}` has `{option} = {value}`, but it must be from 1 to {most}",
+                "the kernel `{}` has `{option} = {value}`, but it must be from {least} to {most}",
                 kernel.symbol
             ));
         }

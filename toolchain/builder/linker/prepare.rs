@@ -107,9 +107,10 @@ fn define_wide_conversions(module: &Module) {
 fn set_launch_bounds(function: Value, kernel: &Signature) {
     let exact = kernel.field("block").map(|axes| ("nvvm.reqntid", axes));
     let largest = kernel.field("max_block_threads").map(|threads| ("nvvm.maxntid", threads));
-    if let Some((attribute, threads)) = exact.or(largest) {
+    let blocks = kernel.field("min_blocks").unwrap_or("1");
+    // Without launch bounds, ptxas weighs registers against occupancy by itself.
+    if let Some((attribute, threads)) = exact.or(largest).filter(|_| blocks != "0") {
         function.set_text_attribute(FUNCTION, attribute, &threads.replace(' ', ","));
-        let blocks = kernel.field("min_blocks").unwrap_or("1");
         function.set_text_attribute(FUNCTION, "nvvm.minctasm", blocks);
     }
     if let Some(blocks) = kernel.field("cluster_blocks").filter(|&blocks| blocks != "1") {

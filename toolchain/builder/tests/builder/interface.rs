@@ -45,6 +45,8 @@ fn launch_bounds_reach_the_entry_point() {
     kernel("bounded").assert_has(".minnctapersm 3");
     kernel("described_f16_3").assert_has(".minnctapersm 1");
     kernel("total_lookup").assert_lacks(".maxntid");
+    kernel("unbounded").assert_lacks(".reqntid");
+    kernel("unbounded").assert_lacks(".minnctapersm");
 }
 
 #[test]

@@ -101,7 +101,7 @@ fn more_local_memory_than_a_gpu_has() {
 fn options_that_no_gpu_can_meet() {
     for (options, phrase) in [
         ("max_block_threads = 0", "`max_block_threads = 0`, but it must be from 1"),
-        ("max_block_threads = 32, min_blocks = 0", "`min_blocks = 0`, but it must be from 1"),
+        ("min_blocks = 1_u64 << 31", "must be from 0 to 2147483647"),
         ("block = (32, 33)", "`block = (32, 33, 1)`, but a block has from 1 to 1024 threads"),
         ("block = [32, 8]", "`block` is a number, or a tuple"),
         ("block = 32, max_block_threads = 32", "leave out `max_block_threads`"),
