@@ -65,13 +65,18 @@ pub trait Element: Plain {
     const LANES: usize = 16 / size_of::<Self>();
     /// `[Self; LANES]`.
     type Pack: Plain + AsRef<[Self]>;
+    /// `[U; LANES]`, which holds a result for each element of a pack.
+    type PackOf<U: Plain>: Plain + AsMut<[U]>;
+
+    /// `value` for each element of a pack.
+    fn pack_of<U: Plain>(value: U) -> Self::PackOf<U>;
 
     /// The pack of `lane(0)`, `lane(1)` and so on.
     fn pack(lane: impl FnMut(usize) -> Self) -> Self::Pack;
 
     /// Converts, as NumPy's `astype` does.
     ///
-    /// A float that becomes an integer is cut towards zero and clamped to 64 bits, and then wraps;
+    /// A float that becomes an integer is truncated towards zero and clamped to 64 bits, and then wraps;
     /// NaN becomes zero.
     #[inline(always)]
     fn cast<U: Element>(self) -> U {
@@ -105,6 +110,13 @@ pub trait Element: Plain {
     /// The absolute value.
     fn magnitude(self) -> Self;
 
+    /// `self == other`, which is false if either is NaN.
+    fn equals(self, other: Self) -> bool;
+    /// `self < other`, which is false if either is NaN.
+    fn is_below(self, other: Self) -> bool;
+    /// `self <= other`, which is false if either is NaN.
+    fn is_at_most(self, other: Self) -> bool;
+
     /// Whether `self` is strictly the better maximum: larger, or a NaN where `other` is none.
     fn wins_maximum(self, other: Self) -> bool;
     /// Whether `self` is strictly the better minimum: smaller, or a NaN where `other` is none.
@@ -129,7 +141,7 @@ pub trait Element: Plain {
 /// They must be readable, and aligned to 16.
 #[inline(always)]
 pub unsafe fn load_pack<T: Element>(source: *const u8) -> T::Pack {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that the 16 bytes are readable and aligned.
     let [pack] = unsafe { vector::load(source.cast()) };
     pack
 }
@@ -144,7 +156,7 @@ pub unsafe fn gather<T: Element, const N: usize>(
     stride: i64,
     count: u32,
 ) -> [T; N] {
-    // SAFETY: the caller's promise.
+    // SAFETY: the index is below `count`, and the caller guarantees that many elements.
     core::array::from_fn(|i| unsafe { read(first, stride, (i as u32).min(count - 1)) })
 }
 
@@ -154,14 +166,14 @@ pub unsafe fn gather<T: Element, const N: usize>(
 /// It must be readable and aligned.
 #[inline(always)]
 pub unsafe fn read<T: Element>(first: *const u8, stride: i64, index: u32) -> T {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that this element is readable and aligned.
     unsafe { first.offset((i64::from(index) * stride) as isize).cast::<T>().read() }
 }
 
 /// Writes the first `count` of `values`, in one access if that is all and `first` is `aligned`.
 ///
 /// # Safety
-/// So many must be writable.
+/// That many elements must be writable. If `aligned`, `first` must be aligned for a vector of `N`.
 #[inline(always)]
 pub unsafe fn store_some<T: Element, const N: usize>(
     first: *mut T,
@@ -169,7 +181,8 @@ pub unsafe fn store_some<T: Element, const N: usize>(
     count: u32,
     aligned: bool,
 ) {
-    // SAFETY: the caller's promise.
+    // SAFETY: at most `count` elements are written, and the caller guarantees that they are writable
+    // and that `aligned` is true only of an aligned vector.
     unsafe {
         if aligned && count >= N as u32 {
             return vector::store(first, values);
@@ -199,6 +212,12 @@ macro_rules! constants {
         const LOWEST: Self = $lowest;
         const HIGHEST: Self = $highest;
         type Pack = [Self; Self::LANES];
+        type PackOf<U: Plain> = [U; Self::LANES];
+
+        #[inline(always)]
+        fn pack_of<U: Plain>(value: U) -> Self::PackOf<U> {
+            [value; Self::LANES]
+        }
 
         methods! { pack(lane: impl FnMut(usize) -> Self) -> Self::Pack = core::array::from_fn(lane); }
     };
@@ -213,6 +232,13 @@ impl Bool {
     #[inline(always)]
     fn new(value: bool) -> Self {
         Self(value.into())
+    }
+}
+
+impl From<bool> for Bool {
+    #[inline(always)]
+    fn from(value: bool) -> Self {
+        Self::new(value)
     }
 }
 
@@ -232,6 +258,9 @@ impl Element for Bool {
         times(self, other: Self) -> Self = Self::new(self.get() & other.get());
         negated(self) -> Self = self.magnitude();
         magnitude(self) -> Self = Self::new(self.get());
+        equals(self, other: Self) -> bool = self.get() == other.get();
+        is_below(self, other: Self) -> bool = !self.get() & other.get();
+        is_at_most(self, other: Self) -> bool = !self.get() | other.get();
         wins_maximum(self, other: Self) -> bool = self.get() & !other.get();
         wins_minimum(self, other: Self) -> bool = other.wins_maximum(self);
         larger(self, other: Self) -> Self = self.plus(other);
@@ -270,6 +299,9 @@ macro_rules! integers {
                 times(self, other: Self) -> Self = self.wrapping_mul(other);
                 negated(self) -> Self = self.wrapping_neg();
                 magnitude(self) -> Self = self.abs_diff(0) as Self;
+                equals(self, other: Self) -> bool = self == other;
+                is_below(self, other: Self) -> bool = self < other;
+                is_at_most(self, other: Self) -> bool = self <= other;
                 wins_maximum(self, other: Self) -> bool = self > other;
                 wins_minimum(self, other: Self) -> bool = self < other;
             }
@@ -298,6 +330,9 @@ macro_rules! floats {
                 times(self, other: Self) -> Self = in_accumulator(self, other, Mul::mul);
                 negated(self) -> Self = -self;
                 magnitude(self) -> Self = Self::narrow(GpuFloat::abs(self.widen()));
+                equals(self, other: Self) -> bool = self.widen() == other.widen();
+                is_below(self, other: Self) -> bool = self.widen() < other.widen();
+                is_at_most(self, other: Self) -> bool = self.widen() <= other.widen();
                 wins_maximum(self, other: Self) -> bool = beats(self.widen(), other.widen());
                 wins_minimum(self, other: Self) -> bool = beats(-self.widen(), -other.widen());
             }
@@ -319,6 +354,6 @@ pub fn in_accumulator<T: Float>(
 
 #[inline(always)]
 #[expect(clippy::neg_cmp_op_on_partial_ord, reason = "true for NaN, in one comparison")]
-fn beats<F: GpuFloat>(challenger: F, holder: F) -> bool {
-    !(challenger <= holder) & !holder.is_nan()
+fn beats<F: GpuFloat>(candidate: F, best: F) -> bool {
+    !(candidate <= best) & !best.is_nan()
 }

@@ -14,6 +14,8 @@ pub mod axes;
 pub mod element;
 #[cfg(feature = "builtins")]
 pub mod forward_panic;
+#[cfg(feature = "builtins")]
+pub mod kernels;
 pub mod map;
 #[cfg(feature = "builtins")]
 pub mod matmul;

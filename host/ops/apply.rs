@@ -27,12 +27,11 @@ pub fn constant(operand: Operand<'_>, dtype: DType) -> Result<Option<u64>> {
     }
 }
 
-/// Computes in `dtype`, with operands that broadcast to `out` and have been checked.
+/// Runs `mapper` on operands that broadcast to `out` and have been checked.
 pub fn apply<const N: usize>(
     stream: &Stream,
     mapper: &Mapper<N>,
     operands: [Operand<'_>; N],
-    dtype: DType,
     out: &DynArray,
 ) -> Result<()> {
     if out.layout().is_empty() {
@@ -40,12 +39,12 @@ pub fn apply<const N: usize>(
     }
     let mut sources = [Source::Constant(0); N];
     for (source, operand) in sources.iter_mut().zip(operands) {
-        *source = match (constant(operand, dtype)?, operand.array()) {
+        *source = match (constant(operand, mapper.input)?, operand.array()) {
             (None, Some(array)) => Source::Array(array),
             (word, _) => Source::Constant(word.unwrap_or_default()),
         };
     }
-    let application = Application { mapper, sources, dtype, out };
+    let application = Application { mapper, sources, out };
     if application.needs_no_staging(stream) {
         return backend::map(stream, mapper, sources, out);
     }
@@ -75,20 +74,13 @@ pub fn copy(stream: &Stream, source: &DynArray, target: &DynArray) -> Result<()>
     {
         return transfer::upload(stream, source, target);
     }
-    apply(
-        stream,
-        &Mapper::identity(target.dtype()),
-        [Operand::Array(source)],
-        target.dtype(),
-        target,
-    )
+    apply(stream, &Mapper::identity(target.dtype()), [Operand::Array(source)], target)
 }
 
 /// An operation with arrays that may lie anywhere.
 struct Application<'a, const N: usize> {
     mapper: &'a Mapper<N>,
     sources: [Source<'a>; N],
-    dtype: DType,
     out: &'a DynArray,
 }
 
@@ -122,7 +114,7 @@ impl<const N: usize> Application<'_, N> {
             |input| staging::input(stream, input),
             self.out,
             |staged| {
-                staging::output(stream, self.out, self.dtype, staged.has_hazard(), |out| {
+                staging::output(stream, self.out, self.mapper.output, staged.has_hazard(), |out| {
                     backend::map(stream, self.mapper, staged.sources, out)
                 })
             },
@@ -132,7 +124,7 @@ impl<const N: usize> Application<'_, N> {
     /// Whether a backend can take the arrays as they are, as it can in most calls.
     fn needs_no_staging(&self, stream: &Stream) -> bool {
         self.arrays().all(|array| staging::is_usable(stream, array))
-            && self.out.dtype() == self.dtype
+            && self.out.dtype() == self.mapper.output
             && !self.has_hazard()
     }
 
@@ -147,8 +139,11 @@ impl<const N: usize> Application<'_, N> {
             |array: &DynArray| array.broadcast(self.out.shape()).permuted(order.iter().copied());
         let sizes = self.arrays().map(|array| array.dtype().size());
         let out = arrange(self.out);
-        let chunks =
-            streaming::chunks(stream, out.shape(), sizes.fold(self.dtype.size(), usize::max));
+        let chunks = streaming::chunks(
+            stream,
+            out.shape(),
+            sizes.fold(self.mapper.input.size().max(self.mapper.output.size()), usize::max),
+        );
         self.with_arrays(
             |input| Ok(Cow::Owned(arrange(input))),
             &out,

@@ -17,13 +17,7 @@ pub fn assign(stream: &Stream, target: &DynArray, value: Operand<'_>) -> Result<
         Operand::Array(source) => source,
         Operand::Scalar(scalar) => {
             scalar.to_word(target.dtype())?;
-            return apply(
-                stream,
-                &Mapper::identity(target.dtype()),
-                [value],
-                target.dtype(),
-                target,
-            );
+            return apply(stream, &Mapper::identity(target.dtype()), [value], target);
         }
     };
     staging::check_operand(stream, "value", source)?;

@@ -1,15 +1,16 @@
 //! Operations on each element.
 
 use std::array::from_fn;
+use std::cmp::Ordering;
 
 use ferrokern_gpu::element::Element;
-use ferrokern_gpu::map::ops::{self, Kernels};
+use ferrokern_gpu::map::host::Instance;
 use ferrokern_gpu::with_element;
 
 use super::apply::{apply, constant};
 use super::closure::{MapClosure, OPERANDS};
 use super::{Operand, Planned, staging};
-use crate::base::{DType, Error, Layout, PerAxis, Result, Scalar, Tuple, shape};
+use crate::base::{DType, Error, Kind, Layout, PerAxis, Result, Scalar, Tuple, shape};
 use crate::ops::backend::Mapper;
 use crate::ops::plan::dtype::{Rule, is_half, promote, promote_scalar};
 use crate::runtime::{DynArray, Stream};
@@ -23,36 +24,32 @@ pub struct Elementwise<'code, const N: usize> {
 }
 
 enum Code<'a, const N: usize> {
-    Builtin(&'static Kernels<N>),
+    /// An instance for each dtype that the function is defined for.
+    Builtin(&'static [Instance<N>]),
     Closure(&'a MapClosure),
 }
 
-macro_rules! operations {
-    ($($constant:ident: $name:ident($($parameter:ident),*), $op:ident, $rule:ident;)*) => {$(
-        #[doc = concat!("NumPy's `", stringify!($name), "`.")]
-        pub const $constant: Elementwise<'static, { [$(stringify!($parameter)),*].len() }> = Elementwise {
+macro_rules! functions {
+    ($($_family:ident: [$_types:ident; $arity:literal] -> $_output:ident {$(
+        $(#[doc = $doc:literal])+
+        $name:ident, $_into:ident($($parameter:ident),*): $_dtypes:ident, $rule:ident = $_body:expr;
+    )*})*) => {$($(
+        $(#[doc = $doc])+
+        #[allow(non_upper_case_globals)]
+        pub const $name: Elementwise<'static, $arity> = Elementwise {
             name: stringify!($name),
             parameters: [$(stringify!($parameter)),*],
-            code: Code::Builtin(ops::$op::KERNELS),
+            code: Code::Builtin(ferrokern_gpu::map::host::$name),
             rule: Rule::$rule,
         };
-    )*};
+    )*)*};
 }
 
-operations! {
-    ADD: add(a, b), Add, Same;
-    SUBTRACT: subtract(a, b), Subtract, Same;
-    MULTIPLY: multiply(a, b), Multiply, Same;
-    DIVIDE: divide(a, b), Divide, Quotient;
-    MAXIMUM: maximum(a, b), Maximum, Same;
-    MINIMUM: minimum(a, b), Minimum, Same;
-    NEGATIVE: negative(x), Negative, Same;
-    ABS: abs(x), Abs, Same;
-    SQUARE: square(x), Square, Numeric;
-    SQRT: sqrt(x), Sqrt, Float;
-    EXP: exp(x), Exp, Float;
-    LOG: log(x), Log, Float;
-    TANH: tanh(x), Tanh, Float;
+/// The built-in elementwise functions, under NumPy's names.
+pub mod functions {
+    use super::{Code, Elementwise, Rule};
+
+    ferrokern_gpu::elementwise_table!(functions);
 }
 
 /// An [`Elementwise`] operation with its operands.
@@ -60,7 +57,16 @@ pub struct Map<'a, const N: usize> {
     operation: &'a Elementwise<'a, N>,
     operands: [Operand<'a>; N],
     shape: PerAxis<usize>,
+    /// The dtype that it computes in.
     dtype: DType,
+    code: Chosen<'a, N>,
+    /// For a comparison, the order of its operands if that is the same for every element.
+    order: Option<Ordering>,
+}
+
+enum Chosen<'a, const N: usize> {
+    Builtin(Instance<N>),
+    Closure(&'a MapClosure),
 }
 
 impl<'code, const N: usize> Elementwise<'code, N> {
@@ -106,19 +112,34 @@ impl<'code, const N: usize> Elementwise<'code, N> {
                 }
             }
         }
-        let dtype = self.rule.apply(common);
-        if matches!(self.code, Code::Builtin(kernels) if !kernels.dtypes.contains(&dtype)) {
-            let (name, parameters) = (self.name, self.parameters.join("` and `"));
-            return Err(Error::DType(format!(
-                "{name} is not defined for {dtype}, as in NumPy; convert `{parameters}` to a numeric dtype"
-            )));
-        }
+        let is_exact = matches!(self.rule, Rule::Exact);
+        let signed = is_exact.then(|| signed_beside_u64(operands)).flatten();
+        let dtype = if signed.is_some() { DType::U64 } else { self.rule.apply(common) };
+        let code = match self.code {
+            Code::Closure(closure) => Chosen::Closure(closure),
+            Code::Builtin(instances) => {
+                let instance = instances.iter().find(|instance| instance.input == dtype);
+                let instance = *instance.ok_or_else(|| self.undefined(dtype))?;
+                Chosen::Builtin(signed.map_or(instance, |signed| instance.with_mixed_signs(signed)))
+            }
+        };
         // The shape may be too big, and a scalar out of range, even if there is nothing to do.
         Layout::contiguous(&shape, dtype.size())?;
-        for operand in operands {
-            constant(operand, dtype)?;
+        let order = is_exact.then(|| constant_order(operands, dtype)).flatten();
+        if order.is_none() {
+            for operand in operands {
+                constant(operand, dtype)?;
+            }
         }
-        Ok(Map { operation: self, operands, shape, dtype })
+        Ok(Map { operation: self, operands, shape, dtype, code, order })
+    }
+
+    #[cold]
+    fn undefined(&self, dtype: DType) -> Error {
+        let (name, parameters) = (self.name, self.parameters.join("` and `"));
+        Error::DType(format!(
+            "{name} is not defined for {dtype}, as in NumPy; convert `{parameters}` to a numeric dtype"
+        ))
     }
 
     #[cold]
@@ -134,6 +155,37 @@ impl<'code, const N: usize> Elementwise<'code, N> {
     }
 }
 
+/// The position of the signed array, if the other operand is an array of `uint64`. Their common dtype
+/// is `float64`, which would round them.
+fn signed_beside_u64<const N: usize>(operands: [Operand<'_>; N]) -> Option<usize> {
+    let dtypes = operands.map(|operand| operand.array().map(DynArray::dtype));
+    let is_signed = |dtype: &Option<DType>| dtype.is_some_and(|it| it.kind() == Kind::Signed);
+    dtypes.iter().position(is_signed).filter(|_| dtypes.contains(&Some(DType::U64)))
+}
+
+/// The order of two operands, if one is an integer that `dtype` cannot hold. Such a number lies on
+/// the same side of every element.
+fn constant_order<const N: usize>(operands: [Operand<'_>; N], dtype: DType) -> Option<Ordering> {
+    // Zero is a value of every dtype, so it can stand for any element.
+    let numbers = operands.map(|operand| match operand {
+        Operand::Scalar(number) => number,
+        Operand::Array(_) => Scalar::Int(0),
+    });
+    if numbers.iter().all(|number| number.to_word(dtype).is_ok()) {
+        return None;
+    }
+    match numbers[..] {
+        [Scalar::Int(a), Scalar::Int(b)] => Some(a.cmp(&b)),
+        [Scalar::Int(a), Scalar::Bool(_)] => Some(a.cmp(&0)),
+        [Scalar::Bool(_), Scalar::Int(b)] => Some(0.cmp(&b)),
+        // These have been rounded, so if they look equal their order is unknown.
+        [Scalar::HugeInt(a), Scalar::HugeInt(b)] => Some(a.total_cmp(&b)).filter(|it| it.is_ne()),
+        [Scalar::HugeInt(a), _] => Some(a.total_cmp(&0.0)),
+        [_, Scalar::HugeInt(b)] => Some(0f64.total_cmp(&b)),
+        _ => None,
+    }
+}
+
 impl<const N: usize> Map<'_, N> {
     /// A closure sees 16-bit floats as `f32`, so only the conversion to `out` need round its result.
     fn run_unrounded(&self, stream: &Stream, closure: &MapClosure, out: &DynArray) -> Result<()> {
@@ -145,7 +197,7 @@ impl<const N: usize> Map<'_, N> {
                 *scalar = Scalar::Float(with_element!(self.dtype, T => T::from_word(word).cast()));
             }
         }
-        apply(stream, &closure.mapper(DType::F32)?, operands, DType::F32, out)
+        apply(stream, &closure.mapper(DType::F32)?, operands, out)
     }
 }
 
@@ -155,25 +207,33 @@ impl<const N: usize> Planned for Map<'_, N> {
     }
 
     fn dtype(&self) -> DType {
-        self.dtype
+        match self.code {
+            Chosen::Builtin(instance) => instance.output,
+            Chosen::Closure(_) => self.dtype,
+        }
     }
 
     fn run(&self, stream: &Stream, out: &DynArray) -> Result<()> {
-        let Elementwise { name, parameters, code, .. } = self.operation;
+        let Elementwise { name, parameters, .. } = self.operation;
         for (parameter, operand) in parameters.iter().zip(self.operands) {
             operand
                 .array()
                 .map_or(Ok(()), |array| staging::check_operand(stream, parameter, array))?;
         }
         let fits = shape::broadcasts_to(&self.shape, out.shape());
-        staging::check_output(stream, name, (&self.shape, self.dtype), out, fits)?;
-        let mapper = match code {
-            Code::Builtin(kernels) => Mapper::builtin(kernels, self.dtype),
-            Code::Closure(closure) if is_half(self.dtype) && out.dtype() != self.dtype => {
+        staging::check_output(stream, name, (&self.shape, self.dtype()), out, fits)?;
+        let mapper = match &self.code {
+            Chosen::Builtin(instance) => Mapper::builtin(instance),
+            Chosen::Closure(closure) if is_half(self.dtype) && out.dtype() != self.dtype => {
                 return self.run_unrounded(stream, closure, out);
             }
-            Code::Closure(closure) => closure.mapper(self.dtype)?,
+            Chosen::Closure(closure) => closure.mapper(self.dtype)?,
         };
-        apply(stream, &mapper, self.operands, self.dtype, out)
+        // Any two numbers in the same order give the same answer, and every dtype has 0 and 1.
+        let operands = self.order.map_or(self.operands, |order| {
+            let pair = [order.is_gt(), order.is_lt()];
+            from_fn(|i| Operand::Scalar(Scalar::Bool(pair[i])))
+        });
+        apply(stream, &mapper, operands, out)
     }
 }

@@ -1,6 +1,6 @@
 //! Matrix products.
 
-use super::{ADD, Operand, Planned, assign, staging};
+use super::{Operand, Planned, assign, functions, staging};
 use crate::base::shape::broadcasts_to;
 use crate::base::{DType, Error, Layout, PerAxis, Result, Scalar, Tuple};
 use crate::ops::plan::dtype::{accumulating, is_half, promote};
@@ -99,7 +99,7 @@ impl<'a> Matmul<'a> {
         let unrounded = if is_half(product) { DType::F32 } else { product };
         staging::output(stream, out, unrounded, out.may_overlap(&bias), |sums| {
             self.multiply(stream, None, sums)?;
-            ADD.plan([Operand::Array(sums), Operand::Array(&bias)])?.run(stream, sums)
+            functions::add.plan([Operand::Array(sums), Operand::Array(&bias)])?.run(stream, sums)
         })
     }
 }

@@ -18,6 +18,7 @@ mod streaming;
 pub use closure::{MapClosure, ReduceClosure};
 pub use copy::{BuiltinCopier, assign, copy_into};
 pub use elementwise::*;
+pub use ferrokern_gpu::elementwise_table;
 pub use matmul::Matmul;
 pub use reduction::{Reduce, Reduction};
 pub use staging::check_operand;

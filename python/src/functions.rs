@@ -42,9 +42,12 @@ pub fn elementwise<'py, const N: usize>(
 }
 
 macro_rules! elementwise {
-    ($(#[doc = $doc:literal] $name:ident($($argument:ident),*) = $operation:ident;)*) => {
-        $(
-            #[doc = $doc]
+    ($($_family:ident: $_kernels:tt -> $_output:ident {$(
+        $(#[doc = $doc:literal])+
+        $name:ident, $_into:ident($($argument:ident),*): $_dtypes:ident, $_rule:ident = $_body:expr;
+    )*})*) => {
+        $($(
+            $(#[doc = $doc])+
             ///
             /// Broadcasting, dtypes and `out` are as in NumPy. The result is the kind of array that
             /// went in. It is computed on `device`, or else where the arrays are.
@@ -55,45 +58,19 @@ macro_rules! elementwise {
                 out: Option<&Object<'py>>,
                 device: DeviceArgument<'_, 'py>,
             ) -> PyResult<Object<'py>> {
-                builtin(&ops::$operation, [$($argument),*], out, device)
+                builtin(&ops::functions::$name, [$($argument),*], out, device)
             }
-        )*
+        )*)*
 
         fn register_elementwise(module: &Bound<'_, PyModule>) -> PyResult<()> {
-            add_functions!(module, $($name),*);
-            Ok(())
+            $(add_functions!(module, $($name),*);)*
+            // The package's exports and stubs are generated from this list.
+            module.add("ELEMENTWISE", PyTuple::new(module.py(), [$($(stringify!($name),)*)*])?)
         }
     };
 }
 
-elementwise! {
-    /// The sum of each pair of elements.
-    add(a, b) = ADD;
-    /// The difference of each pair of elements.
-    subtract(a, b) = SUBTRACT;
-    /// The product of each pair of elements.
-    multiply(a, b) = MULTIPLY;
-    /// The quotient of each pair of elements. Integers give float64.
-    divide(a, b) = DIVIDE;
-    /// The larger of each pair of elements, or NaN if either is.
-    maximum(a, b) = MAXIMUM;
-    /// The smaller of each pair of elements, or NaN if either is.
-    minimum(a, b) = MINIMUM;
-    /// Each element with its sign changed.
-    negative(x) = NEGATIVE;
-    /// The absolute value of each element.
-    abs(x) = ABS;
-    /// The square of each element.
-    square(x) = SQUARE;
-    /// The square root of each element.
-    sqrt(x) = SQRT;
-    /// e to the power of each element.
-    exp(x) = EXP;
-    /// The natural logarithm of each element.
-    log(x) = LOG;
-    /// The hyperbolic tangent of each element.
-    tanh(x) = TANH;
-}
+ops::elementwise_table!(elementwise);
 
 #[derive(Clone, Copy)]
 pub enum Reducing<'a> {

@@ -3,6 +3,18 @@ use ferrokern::{self as fk, Array, Axes, Element, Result, Stream, bf16, f16};
 use crate::{assert_holds, on_every_device, ramp};
 
 #[test]
+fn comparisons_give_arrays_of_bool() {
+    on_every_device(|stream| {
+        let x = Array::from_slice(stream, &[1.0f32, f32::NAN, 3.0], &[3])?;
+        let mut mask: Array<bool> = fk::less(stream, &x, 2.0)?;
+        assert_eq!(mask.to_vec(stream)?, [true, false, false]);
+        fk::isnan_into(stream, &x, &mut mask)?;
+        assert_eq!(mask.to_vec(stream)?, [false, true, false]);
+        Ok(())
+    });
+}
+
+#[test]
 fn each_elementwise_function_in_each_form() {
     on_every_device(|stream| {
         let values = [0.25, 4.0];

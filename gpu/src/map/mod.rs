@@ -1,11 +1,74 @@
-//! The elementwise engine: one output element from the `N` input elements at the same place.
+//! The elementwise engines: each output element comes from the `N` input elements at its position.
 //!
-//! [`flat`] serves arrays that are contiguous and of one type, [`transposed`] those that disagree on
-//! their fastest axis, and [`strided`] all others. Each takes the operation as a closure.
-//! [`ops`] makes kernels of them.
+//! [`flat`] serves contiguous arrays of one type, [`transposed`] serves arrays that disagree on their
+//! fastest axis, and [`strided`] serves all others. An engine loads a batch of elements, has a
+//! [`Family`] compute the results, and stores them.
+
+#[cfg(feature = "builtins")]
+mod table;
 
 pub mod flat;
 #[cfg(feature = "builtins")]
-pub mod ops;
+pub mod functions;
+#[cfg(all(feature = "builtins", not(target_os = "cuda")))]
+pub mod host;
 pub mod strided;
 pub mod transposed;
+
+use core::marker::PhantomData;
+
+use crate::element::Element;
+
+/// A function of `N` elements of type `T`.
+pub trait Function<T, const N: usize> {
+    /// The type of its result.
+    type Output: Element;
+
+    /// Computes one result.
+    fn apply(inputs: [T; N]) -> Self::Output;
+}
+
+/// Functions that share a kernel, which chooses one of them at run time.
+///
+/// All threads choose the same function, once for a whole batch, so the branch costs little beside
+/// the wait for memory. The kernel needs the registers of its most demanding function, so the
+/// members should be of similar cost.
+///
+/// # Safety
+/// [`apply`](Self::apply) must call `load` and `store` only with indices below `count`, because the
+/// engines access memory at those indices without a check.
+pub unsafe trait Family<T, const N: usize> {
+    /// The type of every member's result.
+    type Output: Element;
+
+    /// Calls `store(i, function(load(i)))` for each `i` below `count`, in order.
+    ///
+    /// # Safety
+    /// `operation` must be the number of one of the family's functions.
+    unsafe fn apply(
+        operation: u32,
+        count: u32,
+        load: impl Fn(u32) -> [T; N],
+        store: impl FnMut(u32, Self::Output),
+    );
+}
+
+/// The family that has only the function `F`, under every number.
+pub struct Only<F>(PhantomData<F>);
+
+// SAFETY: the loop stays below `count`.
+unsafe impl<F: Function<T, N>, T, const N: usize> Family<T, N> for Only<F> {
+    type Output = F::Output;
+
+    #[inline(always)]
+    unsafe fn apply(
+        _: u32,
+        count: u32,
+        load: impl Fn(u32) -> [T; N],
+        mut store: impl FnMut(u32, F::Output),
+    ) {
+        for i in 0..count {
+            store(i, F::apply(load(i)));
+        }
+    }
+}

@@ -1,12 +1,13 @@
-//! Arrays with any strides, and inputs of any type.
+//! The engine for arrays with any strides, and inputs of any type.
 //!
-//! A thread takes [`WIDTH`] neighbours in a row, so that finding their place is paid for once.
+//! A thread takes [`WIDTH`] neighbours in a row, so that it computes their offsets only once.
 //! Inputs are converted as they are read, so there is a kernel per type rather than per pair.
 
 use core::array::from_fn;
 
 use ferrokern_std::vector;
 
+use super::Family;
 use crate::axes::{Axes, Divisor};
 use crate::element::{DType, Element, gather};
 
@@ -19,11 +20,11 @@ pub const WIDTH: usize = 4;
 pub struct Input {
     /// The array's first element, or null.
     pub address: *const u8,
-    /// The value if there is no array, in the output's type, as [`Element::to_word`] gives it.
+    /// The value if there is no array, in the kernel's type `T`, as [`Element::to_word`] gives it.
     pub constant: u64,
     /// The type of the array's elements.
     pub dtype: DType,
-    /// Whether it has the output's type, and rows of aligned vectors of [`WIDTH`].
+    /// Whether it has the kernel's type `T`, and rows of aligned vectors of [`WIDTH`].
     pub vectors: bool,
 }
 
@@ -34,6 +35,8 @@ pub struct Job<const N: usize> {
     pub output: *mut u8,
     /// Whether its rows are aligned vectors of [`WIDTH`].
     pub output_vectors: bool,
+    /// The function's number in the kernel's family.
+    pub operation: u32,
     /// The operands.
     pub inputs: [Input; N],
     /// The length of a row over [`WIDTH`], rounded up.
@@ -48,9 +51,10 @@ impl<const N: usize> Job<N> {
     /// Does one thread's share.
     ///
     /// # Safety
-    /// The job must describe valid arrays with aligned elements, and an output of type `T`.
+    /// The job must describe valid arrays with aligned elements, and an output of type
+    /// `F::Output`. `operation` must be one of `F`'s.
     #[inline(always)]
-    pub unsafe fn run<T: Element>(&self, operation: impl Fn([T; N]) -> T) {
+    pub unsafe fn run<F: Family<T, N>, T: Element>(&self) {
         let thread = crate::global_thread();
         if thread >= self.threads {
             return;
@@ -62,15 +66,25 @@ impl<const N: usize> Job<N> {
 
         let mut values = [[T::ZERO; WIDTH]; N];
         for i in 0..N {
-            // SAFETY: the row has `count` elements from this place on.
+            // SAFETY: the row has `count` elements from these offsets on.
             values[i] =
                 unsafe { self.inputs[i].load(offsets.inputs[i], inner.strides.inputs[i], count) };
         }
-        let results: [T; WIDTH] = from_fn(|lane| operation(from_fn(|i| values[i][lane])));
-
-        // SAFETY: likewise, and no other thread has these elements.
+        let mut results = [F::Output::ZERO; WIDTH];
+        // SAFETY: the caller guarantees that `operation` is the family's.
         unsafe {
-            let first = self.output.offset(offsets.output as isize).cast::<T>();
+            F::apply(
+                self.operation,
+                WIDTH as u32,
+                |lane| from_fn(|i| values[i][lane as usize]),
+                |lane, result| results[lane as usize] = result,
+            );
+        }
+
+        // SAFETY: the output's row has `count` elements from this offset on, which no other thread
+        // writes. The host sets `output_vectors` only if they are aligned as a vector.
+        unsafe {
+            let first = self.output.offset(offsets.output as isize).cast::<F::Output>();
             if self.output_vectors && count == WIDTH as u32 {
                 return vector::store(first, results);
             }
@@ -86,12 +100,18 @@ impl<const N: usize> Job<N> {
 }
 
 impl Input {
+    /// Reads `count` elements as `T`, and repeats the last to fill the batch.
+    ///
+    /// # Safety
+    /// Unless this is a constant, the array must have `count` elements, at least one, that start at
+    /// `offset` and lie `stride` bytes apart.
     #[inline(always)]
     unsafe fn load<T: Element>(&self, offset: i64, stride: i64, count: u32) -> [T; WIDTH] {
         if self.address.is_null() {
             return [T::from_word(self.constant); WIDTH];
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that the elements exist. The host sets `vectors` only if they
+        // are of type `T`, contiguous and aligned as a vector.
         unsafe {
             let first = self.address.offset(offset as isize);
             if self.vectors && count == WIDTH as u32 {

@@ -1,4 +1,4 @@
-//! Arrays of one type, where an input's fastest axis is not the output's.
+//! The engine for inputs of one type, where an input's fastest axis is not the output's.
 //!
 //! A block takes a square of those two axes. It reads each input in that input's own direction,
 //! into shared memory, and writes the output in the output's. Every access then fills whole lines.
@@ -7,6 +7,7 @@ use core::array::from_fn;
 
 use ferrokern_std::{shared, thread};
 
+use super::Family;
 use super::flat::Input;
 use crate::THREADS;
 use crate::axes::{Axes, Axis, Divisor, Offsets};
@@ -24,6 +25,8 @@ pub struct Job<const N: usize> {
     pub inputs: [Input; N],
     /// For each of them, whether the second axis of the square is its faster one.
     pub crossed: [bool; N],
+    /// The function's number in the kernel's family.
+    pub operation: u32,
     /// The axes of the square, the output's fastest first.
     pub square: [Axis<N>; 2],
     /// How many squares there are along each.
@@ -43,7 +46,7 @@ impl<const N: usize> Job<N> {
         N * (Self::side(size) * Self::pitch(size)) as usize * size
     }
 
-    /// An odd number of words, so that a column lies in all banks.
+    /// The elements from one line of a tile to the next. The padding avoids bank conflicts in a column.
     const fn pitch(size: usize) -> u32 {
         Self::side(size) + 4usize.div_ceil(size) as u32
     }
@@ -51,10 +54,11 @@ impl<const N: usize> Job<N> {
     /// Does one thread's share.
     ///
     /// # Safety
-    /// The job must describe valid arrays of `T`. The grid must have a block of [`THREADS`] for
-    /// each square, with [`shared_bytes`](Self::shared_bytes).
+    /// The job must describe valid inputs of `T` and an output of `F::Output`, and `operation` must
+    /// be one of `F`'s. The grid must have a block of [`THREADS`] for each square, with
+    /// [`shared_bytes`](Self::shared_bytes).
     #[inline(always)]
-    pub unsafe fn run<T: Element>(&self, operation: impl Fn([T; N]) -> T) {
+    pub unsafe fn run<F: Family<T, N>, T: Element>(&self) {
         let (side, pitch) = (Self::side(size_of::<T>()), Self::pitch(size_of::<T>()));
         let (origin, room) = self.locate_square(side);
         // A thread stays at one place `along` the lines, and takes a line in each pass.
@@ -74,7 +78,8 @@ impl<const N: usize> Job<N> {
             let lines = if is_read { (lines as u32).saturating_sub(line) } else { 0 };
             for pass in 0..passes as u32 {
                 values[i][pass as usize] = match pass * spacing < lines {
-                    // SAFETY: inside the array along both axes.
+                    // SAFETY: `lines` is zero unless `along` is inside the array, and counts only
+                    // the lines that are inside it.
                     true => unsafe { read(first, slow, pass * spacing) },
                     false => T::from_word(input.constant),
                 };
@@ -95,13 +100,17 @@ impl<const N: usize> Job<N> {
             let [fast, slow] = self.square.map(|axis| axis.strides.output);
             let first =
                 self.output.wrapping_offset((origin.output + i64::from(along) * fast) as isize);
-            let mut line = line;
-            while along < room[0] && line < room[1] {
-                let result =
-                    operation(from_fn(|i| tile(i).add((line * pitch + along) as usize).read()));
-                first.offset((i64::from(line) * slow) as isize).cast::<T>().write(result);
-                line += spacing;
-            }
+            let lines = if along < room[0] { room[1].saturating_sub(line) } else { 0 };
+            let line = |pass: u32| line + pass * spacing;
+            F::apply(
+                self.operation,
+                lines.div_ceil(spacing),
+                |pass| from_fn(|i| tile(i).add((line(pass) * pitch + along) as usize).read()),
+                |pass, result| {
+                    let target = first.offset((i64::from(line(pass)) * slow) as isize);
+                    target.cast::<F::Output>().write(result);
+                },
+            );
         }
     }
 

@@ -7,7 +7,7 @@ mod cpu;
 mod gpu;
 
 use ferrokern_gpu::element::Element;
-use ferrokern_gpu::map::ops::{Identity, Kernels, Loop};
+use ferrokern_gpu::map::host::{FamilyName, IDENTITY, Instance, Loop};
 use ferrokern_gpu::reduce::{self, Reduction};
 
 pub use gpu::Partials;
@@ -25,7 +25,7 @@ use crate::runtime::{DynArray, Stream};
 pub enum Source<'a> {
     /// Of any dtype, and broadcast to the output's shape.
     Array(&'a DynArray),
-    /// The bits of one value of the output's dtype.
+    /// The bits of one value of the dtype that the operation computes in.
     Constant(u64),
 }
 
@@ -49,27 +49,42 @@ pub struct Mapper<const N: usize> {
     pub transposed: Code,
     /// Without one, `cpu` runs the kernels.
     pub cpu_loop: Option<Loop<N>>,
+    /// The function's number in the family that the kernels are for.
+    pub operation: u32,
+    /// The dtype that it computes in, to which the operands are converted.
+    pub input: DType,
+    /// The dtype of its result.
+    pub output: DType,
 }
 
 impl<const N: usize> Mapper<N> {
-    /// `dtype` must be one that the operation has.
-    pub fn builtin(kernels: &Kernels<N>, dtype: DType) -> Self {
-        let instance = kernels.dtypes.iter().position(|&known| known == dtype);
-        let instance = instance.expect("the plan chose a dtype that the operation has");
-        let [flat, strided, transposed] = [kernels.flat, kernels.strided, kernels.transposed]
-            .map(|kernel| Code::Builtin(&kernel.instances[instance]));
-        Self { flat, strided, transposed, cpu_loop: Some(kernels.loops[instance]) }
+    pub fn builtin(instance: &Instance<N>) -> Self {
+        let Instance { family, operation, input, output, cpu_loop } = *instance;
+        let [flat, strided, transposed] = map_kernels(family, input);
+        Self { flat, strided, transposed, cpu_loop: Some(cpu_loop), operation, input, output }
     }
+}
+
+/// The flat, strided and transposed kernels of a family, for one of its dtypes.
+fn map_kernels(family: FamilyName, dtype: DType) -> [Code; 3] {
+    use ferrokern_gpu::kernels::{MAP_FLAT_KERNEL, MAP_STRIDED_KERNEL, MAP_TRANSPOSED_KERNEL};
+
+    let position = MAP_FLAT_KERNEL.instances.iter().position(|each| {
+        each.labels[0].eq_ignore_ascii_case(family.as_str()) && each.labels[1] == dtype.rust_name()
+    });
+    let position = position.expect("a family has all dtypes of its functions");
+    [&MAP_FLAT_KERNEL, &MAP_STRIDED_KERNEL, &MAP_TRANSPOSED_KERNEL]
+        .map(|kernel| Code::Builtin(&kernel.instances[position]))
 }
 
 impl Mapper<1> {
     /// The one that copies.
     pub fn identity(dtype: DType) -> Self {
-        Self::builtin(Identity::KERNELS, dtype)
+        Self::builtin(&IDENTITY[dtype as usize])
     }
 }
 
-/// Applies an elementwise operation. The output has the dtype that `mapper` is for.
+/// Applies an elementwise operation. `output` must have the dtype `mapper.output`.
 pub fn map<const N: usize>(
     stream: &Stream,
     mapper: &Mapper<N>,
@@ -79,7 +94,11 @@ pub fn map<const N: usize>(
     let layouts = inputs.map(|input| input.array().map(DynArray::layout));
     let nest = Nest::broadcasting(output.layout(), layouts, output.rank());
     match mapper.cpu_loop.filter(|_| is_cpu(stream)) {
-        Some(cpu_loop) => cpu::map(stream, cpu_loop, &nest, inputs, output),
+        Some(cpu_loop) => {
+            let function =
+                cpu::Function { cpu_loop, operation: mapper.operation, input: mapper.input };
+            cpu::map(stream, function, &nest, inputs, output);
+        }
         None => gpu::map(stream, mapper, &nest, inputs, output)?,
     }
     Ok(())

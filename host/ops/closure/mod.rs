@@ -128,6 +128,9 @@ impl MapClosure {
             strided: kernel(program, "elementwise_strided"),
             transposed: kernel(program, "elementwise_transposed"),
             cpu_loop: None,
+            operation: 0,
+            input: dtype,
+            output: dtype,
         })
     }
 }

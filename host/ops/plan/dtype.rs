@@ -48,6 +48,9 @@ pub fn accumulating(dtype: DType, out: DType) -> DType {
 pub enum Rule {
     /// It is the same.
     Same,
+    /// It is the same, but integers are compared by their values even if it cannot hold them both.
+    /// This is only for comparisons.
+    Exact,
     /// `bool` becomes `int8`.
     Numeric,
     /// Integers become `float64`.
@@ -60,7 +63,7 @@ impl Rule {
     pub fn apply(self, common: DType) -> DType {
         match self {
             _ if common.kind() == Kind::Float => common,
-            Self::Same => common,
+            Self::Same | Self::Exact => common,
             Self::Numeric if common == DType::Bool => DType::I8,
             Self::Numeric => common,
             Self::Quotient => DType::F64,

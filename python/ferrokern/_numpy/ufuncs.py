@@ -12,6 +12,9 @@ from ferrokern._numpy.operands import HostOnlyError, on_host, on_one_device
 from ferrokern._numpy.overrides import has_own_rules, overrides, with_host_copies
 
 _RENAMED = {"absolute": "abs"}
+# These give NumPy's own arrays although we have functions of their names. Programs index with such
+# a mask, or call its `any`, and an `Array` can do neither.
+_MASKS = {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal, np.isnan}
 _REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
     np.add: _native.sum,
     np.maximum: _native.max,
@@ -45,7 +48,7 @@ def apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> 
 
 def _call(ufunc: np.ufunc, inputs: tuple[Any, ...], out: Any, dtype: Any = None) -> Any:
     ours = getattr(_native, _RENAMED.get(ufunc.__name__, ufunc.__name__), None)
-    if ours is None or getattr(np, ufunc.__name__, None) is not ufunc:
+    if ours is None or ufunc in _MASKS or getattr(np, ufunc.__name__, None) is not ufunc:
         raise HostOnlyError
     return ours(*(inputs if dtype is None else _converted(ufunc, inputs, dtype)), out=out)
 

@@ -284,11 +284,11 @@ impl Array {
     }
 
     fn __neg__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        functions::elementwise(&ops::NEGATIVE, [this], None, None)
+        functions::elementwise(&ops::functions::negative, [this], None, None)
     }
 
     fn __abs__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        functions::elementwise(&ops::ABS, [this], None, None)
+        functions::elementwise(&ops::functions::abs, [this], None, None)
     }
 
     fn __pos__(&self, py: Python<'_>) -> PyResult<Self> {

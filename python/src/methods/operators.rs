@@ -35,10 +35,10 @@ impl Operator {
     /// Its operation, unless it is `@`.
     fn operation(self) -> Option<&'static Elementwise<'static, 2>> {
         match self {
-            Self::Add => Some(&ops::ADD),
-            Self::Subtract => Some(&ops::SUBTRACT),
-            Self::Multiply => Some(&ops::MULTIPLY),
-            Self::Divide => Some(&ops::DIVIDE),
+            Self::Add => Some(&ops::functions::add),
+            Self::Subtract => Some(&ops::functions::subtract),
+            Self::Multiply => Some(&ops::functions::multiply),
+            Self::Divide => Some(&ops::functions::divide),
             Self::Matmul => None,
         }
     }

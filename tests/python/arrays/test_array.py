@@ -13,7 +13,7 @@ from support import strategies
 from support.compare import assert_kind, assert_same, full_name
 from support.dtypes import DTYPES, random_values, small_integers, special_values
 from support.layouts import DEVICE, STEPPED
-from support.oracle import BINARY, UNARY, check_elementwise, converted
+from support.oracle import BINARY, MASKS, UNARY, check_elementwise, converted
 
 each_dtype = pytest.mark.parametrize("dtype", DTYPES, ids=str)
 each_operator = pytest.mark.parametrize("name", ["add", "sub", "mul", "truediv", "matmul"])
@@ -176,7 +176,7 @@ def test_an_unknown_operand_gets_its_turn(device):
     assert fk.ones(2, device=device) + Other() == "reflected"
 
 
-@pytest.mark.parametrize("name", BINARY + UNARY)
+@pytest.mark.parametrize("name", [name for name in BINARY + UNARY if name not in MASKS])
 def test_numpy_ufuncs_run_on_the_device(device, name, copies):
     values = np.float32([0.5, 2, 3])
     count = getattr(np, name).nin

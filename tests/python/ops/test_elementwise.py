@@ -126,7 +126,7 @@ def test_a_field_of_a_packed_record(device):
     assert records.tolist() == [(9, i + 9.0) for i in range(37)]
 
 
-@pytest.mark.parametrize("name", ["add", "multiply", "divide", "maximum", "minimum"])
+@pytest.mark.parametrize("name", [name for name in BINARY if is_defined(name, np.dtype(bool))])
 def test_any_byte_but_zero_is_true(device, name):
     a, b = np.meshgrid(*2 * [np.array([0, 1, 2, 128, 255], np.uint8)])
     result = getattr(fk, name)(a.view(bool), b.view(bool), device=device)

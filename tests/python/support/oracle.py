@@ -3,12 +3,15 @@
 import ml_dtypes
 import numpy as np
 
+from ferrokern._native import ELEMENTWISE
 from support.compare import assert_same, assert_within, widened
 from support.dtypes import BOOL, is_float
 
-BINARY = ["add", "subtract", "multiply", "divide", "maximum", "minimum"]
+BINARY = [name for name in ELEMENTWISE if getattr(np, name).nin == 2]
+UNARY = [name for name in ELEMENTWISE if getattr(np, name).nin == 1]
 TRANSCENDENTAL = ["exp", "log", "tanh"]
-UNARY = ["negative", "abs", "square", "sqrt", *TRANSCENDENTAL]
+COMPARISONS = ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
+MASKS = [*COMPARISONS, "isnan"]
 SEARCHES = ["argmin", "argmax"]
 REDUCTIONS = ["sum", "mean", "min", "max", *SEARCHES]
 

@@ -7,7 +7,7 @@ use std::array::from_fn;
 use std::mem::MaybeUninit;
 
 use ferrokern_gpu::element::Element;
-use ferrokern_gpu::map::ops::Loop;
+use ferrokern_gpu::map::host::Loop;
 use ferrokern_gpu::with_element;
 
 use crate::base::DType;
@@ -43,14 +43,25 @@ fn mover(from: DType, to: DType) -> Mover {
     with_element!(from, From => with_element!(to, To => cast::<From, To>))
 }
 
+/// A built-in function for one dtype.
+#[derive(Clone, Copy)]
+pub struct Function<const N: usize> {
+    pub cpu_loop: Loop<N>,
+    /// The number that `cpu_loop` takes.
+    pub operation: u32,
+    /// The dtype of the loop's operands.
+    pub input: DType,
+}
+
 pub fn map<const N: usize>(
-    operation: Loop<N>,
+    Function { cpu_loop, operation, input: dtype }: Function<N>,
     nest: &Nest<N>,
     inputs: [Source<'_>; N],
     output: &DynArray,
 ) {
-    let (dtype, inner) = (output.dtype(), nest.inner());
+    let inner = nest.inner();
     let size = dtype.size() as i64;
+    let result_size = output.dtype().size() as i64;
     // A constant is an array of one element whose strides are zero. Its low bytes come first.
     let sources: [_; N] = from_fn(|i| match &inputs[i] {
         Source::Array(array) => (array.address(), array.dtype()),
@@ -60,7 +71,8 @@ pub fn map<const N: usize>(
         (sources[i].1 != dtype || inner.strides.inputs[i] != size)
             .then(|| mover(sources[i].1, dtype))
     });
-    let scatter = (inner.strides.output != size).then(|| mover(dtype, dtype));
+    let scatter =
+        (inner.strides.output != result_size).then(|| mover(output.dtype(), output.dtype()));
     let longest =
         if scatter.is_some() || gathers.iter().any(Option::is_some) { RUN } else { usize::MAX };
 
@@ -71,13 +83,13 @@ pub fn map<const N: usize>(
         let mut held = [(0, 0); N];
         while !range.is_empty() {
             let len = range.len().min(inner.len - range.start % inner.len).min(longest);
-            let place = nest.locate(range.start);
-            let target = output.address().wrapping_add_signed(place.output as isize);
+            let offsets = nest.locate(range.start);
+            let target = output.address().wrapping_add_signed(offsets.output as isize);
             // SAFETY: the nest stays inside each array, a buffer has room for `len` elements of any
             // dtype, and no other task has these outputs.
             unsafe {
                 let operands = from_fn(|i| {
-                    let first = sources[i].0.wrapping_add_signed(place.inputs[i] as isize);
+                    let first = sources[i].0.wrapping_add_signed(offsets.inputs[i] as isize);
                     let Some(gather) = gathers[i] else { return first as *const u8 };
                     let buffer = buffers[i].as_mut_ptr();
                     if held[i].0 != first || held[i].1 < len {
@@ -87,11 +99,11 @@ pub fn map<const N: usize>(
                     buffer.cast_const().cast()
                 });
                 match scatter {
-                    None => operation(target as *mut u8, operands, len),
+                    None => cpu_loop(operation, target as *mut u8, operands, len),
                     Some(scatter) => {
-                        operation(results.as_mut_ptr().cast(), operands, len);
+                        cpu_loop(operation, results.as_mut_ptr().cast(), operands, len);
                         scatter(
-                            (results.as_ptr() as usize, size),
+                            (results.as_ptr() as usize, result_size),
                             (target, inner.strides.output),
                             len,
                         );

@@ -6,7 +6,7 @@ mod map;
 mod matmul;
 mod reduce;
 
-use ferrokern_gpu::map::ops::Loop;
+pub use map::Function;
 pub use reduce::reduce as reduce_with;
 use smallvec::SmallVec;
 
@@ -22,7 +22,7 @@ pub type Reduce = fn(&Walk, &DynArray, &DynArray);
 
 pub fn map<const N: usize>(
     stream: &Stream,
-    operation: Loop<N>,
+    function: Function<N>,
     nest: &Nest<N>,
     inputs: [Source<'_>; N],
     output: &DynArray,
@@ -38,13 +38,13 @@ pub fn map<const N: usize>(
             let inputs = kept
                 .each_ref()
                 .map(|(array, word)| array.as_ref().map_or(Source::Constant(*word), Source::Array));
-            map::map(operation, &nest, inputs, &output);
+            map::map(function, &nest, inputs, &output);
             Ok(())
         }))
     };
     let reads: SmallVec<[_; N]> = inputs.iter().filter_map(|input| input.array()).collect();
     if !stream.record_step(step, &reads, &[output]) {
-        map::map(operation, nest, inputs, output);
+        map::map(function, nest, inputs, output);
     }
 }
 

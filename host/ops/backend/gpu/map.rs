@@ -17,7 +17,7 @@ use crate::runtime::{DynArray, Stream};
 /// Where the output's fastest axis, or an input's, is shorter than this, the cache holds what
 /// neighbouring threads of the strided kernel share, and a transposed square would be mostly empty.
 const SHORTEST_SIDES: [usize; 2] = [33, 8];
-/// What a block can have on every GPU.
+/// The most shared memory that a block can have on every supported GPU.
 const MAX_SHARED_BYTES: usize = 64 << 10;
 
 pub fn map<const N: usize>(
@@ -28,43 +28,54 @@ pub fn map<const N: usize>(
     output: &DynArray,
 ) -> Result<()> {
     let reads: SmallVec<[_; N]> = inputs.iter().filter_map(|input| input.array()).collect();
-    if let Some(job) = flat_job(nest, inputs, output) {
-        let blocks = (job.len * output.dtype().size() as u64).div_ceil(flat::Job::<N>::BLOCK_BYTES);
+    if let Some(job) = flat_job(mapper, nest, inputs, output) {
+        let blocks = (job.len * mapper.input.size() as u64).div_ceil(flat::Job::<N>::BLOCK_BYTES);
         let launch = Launch::new(mapper.flat, blocks);
-        // SAFETY: the arrays are contiguous, aligned and of the kernel's type.
+        // SAFETY: the arrays are contiguous, aligned and of the kernel's types, and the grid covers
+        // them. A `Mapper` has an operation of its kernels' family.
         return unsafe { launch.run(stream, &job, &reads, &[output]) };
     }
-    if let Some((job, blocks)) = transposed_job(nest, inputs, output) {
+    if let Some((job, blocks)) = transposed_job(mapper, nest, inputs, output) {
         let launch = Launch::new(mapper.transposed, blocks)
-            .with_shared(transposed::Job::<N>::shared_bytes(output.dtype().size()));
-        // SAFETY: the nest stays inside the arrays, which are of the kernel's type.
+            .with_shared(transposed::Job::<N>::shared_bytes(mapper.input.size()));
+        // SAFETY: the nest stays inside the arrays, which are of the kernel's types, and each square
+        // has a block. A `Mapper` has an operation of its kernels' family.
         return unsafe { launch.run(stream, &job, &reads, &[output]) };
     }
     let (inner, outer) = nest.split(MAX_AXES);
     outer.places().try_for_each(|place| {
-        let job = strided_job(&inner, place, inputs, output);
+        let job = strided_job(mapper, &inner, place, inputs, output);
         let launch = Launch::covering(mapper.strided, job.threads);
-        // SAFETY: the nest stays inside the arrays, and the output is of the kernel's type.
+        // SAFETY: the nest stays inside the arrays, and the output is of the kernel's result type. A
+        // `Mapper` has an operation of its kernels' family.
         unsafe { launch.run(stream, &job, &reads, &[output]) }
     })
 }
 
 fn flat_job<const N: usize>(
+    mapper: &Mapper<N>,
     nest: &Nest<N>,
     inputs: [Source<'_>; N],
     output: &DynArray,
 ) -> Option<flat::Job<N>> {
     let [only] = nest.loops() else { return None };
     let is_flat = |array: &DynArray, stride: i64| {
-        array.dtype() == output.dtype()
-            && array.address().is_multiple_of(16)
+        array.address().is_multiple_of(16)
             && (stride == array.dtype().size() as i64 || only.len == 1)
     };
     let all_flat = is_flat(output, only.strides.output)
-        && (0..N)
-            .all(|i| inputs[i].array().is_none_or(|array| is_flat(array, only.strides.inputs[i])));
+        && (0..N).all(|i| {
+            inputs[i].array().is_none_or(|array| {
+                array.dtype() == mapper.input && is_flat(array, only.strides.inputs[i])
+            })
+        });
     let inputs = inputs.map(flat_input);
-    all_flat.then_some(flat::Job { output: address(output, 0), inputs, len: only.len as u64 })
+    all_flat.then_some(flat::Job {
+        output: address(output, 0),
+        inputs,
+        len: only.len as u64,
+        operation: mapper.operation,
+    })
 }
 
 fn flat_input(input: Source<'_>) -> flat::Input {
@@ -74,13 +85,14 @@ fn flat_input(input: Source<'_>) -> flat::Input {
     }
 }
 
-/// The job and its blocks, if an input runs across the output.
+/// The job and its number of blocks, if an input's fastest axis is not the output's.
 fn transposed_job<const N: usize>(
+    mapper: &Mapper<N>,
     nest: &Nest<N>,
     inputs: [Source<'_>; N],
     output: &DynArray,
 ) -> Option<(transposed::Job<N>, u64)> {
-    let (loops, size) = (nest.loops(), output.dtype().size());
+    let (loops, size) = (nest.loops(), mapper.input.size());
     // A stride of zero counts as the largest: neighbours then share an element, which is no harm.
     let is_faster = |each: &Loop<N>, i: usize| {
         (1..nest.inner().strides.inputs[i].unsigned_abs())
@@ -97,7 +109,7 @@ fn transposed_job<const N: usize>(
         && inputs
             .iter()
             .filter_map(|input| input.array())
-            .all(|array| array.dtype() == output.dtype());
+            .all(|array| array.dtype() == mapper.input);
     if !suits {
         return None;
     }
@@ -107,6 +119,7 @@ fn transposed_job<const N: usize>(
         output: address(output, 0),
         inputs: inputs.map(flat_input),
         crossed: from_fn(|i| is_faster(&square[1], i)),
+        operation: mapper.operation,
         square: square.map(Loop::to_axis),
         squares: square.map(|each| Divisor::new(each.len.div_ceil(side) as u64)),
         others: others.to_axes(),
@@ -116,12 +129,13 @@ fn transposed_job<const N: usize>(
 }
 
 fn strided_job<const N: usize>(
+    mapper: &Mapper<N>,
     nest: &Nest<N>,
     place: Offsets<N>,
     inputs: [Source<'_>; N],
     output: &DynArray,
 ) -> strided::Job<N> {
-    let (dtype, size) = (output.dtype(), output.dtype().size());
+    let dtype = mapper.input;
     let inputs = from_fn(|i| match inputs[i] {
         Source::Constant(constant) => {
             strided::Input { address: null(), constant, dtype, vectors: false }
@@ -129,8 +143,9 @@ fn strided_job<const N: usize>(
         Source::Array(array) => {
             let address = address(array, place.inputs[i]);
             let vectors = array.dtype() == dtype
-                && nest
-                    .has_vectors(address.addr(), size, strided::WIDTH, |strides| strides.inputs[i]);
+                && nest.has_vectors(address.addr(), dtype.size(), strided::WIDTH, |strides| {
+                    strides.inputs[i]
+                });
             strided::Input { address, constant: 0, dtype: array.dtype(), vectors }
         }
     });
@@ -138,8 +153,13 @@ fn strided_job<const N: usize>(
     let threads_per_row = nest.inner().len.div_ceil(strided::WIDTH) as u64;
     strided::Job {
         output,
-        output_vectors: nest
-            .has_vectors(output.addr(), size, strided::WIDTH, |strides| strides.output),
+        output_vectors: nest.has_vectors(
+            output.addr(),
+            mapper.output.size(),
+            strided::WIDTH,
+            |strides| strides.output,
+        ),
+        operation: mapper.operation,
         inputs,
         threads_per_row: Divisor::new(threads_per_row),
         threads: threads_per_row * nest.rows() as u64,

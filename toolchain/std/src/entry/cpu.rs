@@ -58,6 +58,7 @@ pub struct Kernel {
 }
 
 /// A kernel with its generic arguments chosen.
+#[derive(Clone, Copy)]
 pub struct Instance {
     /// Its name in PTX.
     pub symbol: &'static str,

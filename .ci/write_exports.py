@@ -1,0 +1,48 @@
+"""Writes the Python exports and stubs of the elementwise functions, from the built native module.
+
+usage: write_exports.py [--check]
+
+With `--check` it changes nothing, and fails if a file is out of date.
+"""
+
+import inspect
+import sys
+from pathlib import Path
+
+from ferrokern import _native
+
+PACKAGE = Path(__file__).parents[1] / "python" / "ferrokern"
+BEGIN = "# The elementwise functions. .ci/write_exports.py writes these lines from their table.\n"
+END = "# The generated lines end here.\n"
+
+
+def exports(names: list[str]) -> str:
+    imported = "".join(f"    {name},\n" for name in names)
+    listed = "".join(f'    "{name}",\n' for name in names)
+    return f"from ferrokern._native import (\n{imported})\n\n__all__ = [\n{listed}]\n"
+
+
+def stub(name: str) -> str:
+    parameters = inspect.signature(getattr(_native, name)).parameters.values()
+    operands = "".join(f"{p.name}: Any, " for p in parameters if p.kind is not p.KEYWORD_ONLY)
+    return f"def {name}({operands}*, out: Any = None, device: _Device = None) -> Any: ...\n"
+
+
+def main(arguments: list[str]) -> None:
+    if arguments not in ([], ["--check"]):
+        sys.exit(__doc__)
+    names = sorted(_native.ELEMENTWISE)
+    generated = {"__init__.py": exports(names), "_native.pyi": "".join(map(stub, names)) + "\n"}
+    for file, lines in generated.items():
+        path = PACKAGE / file
+        before, rest = path.read_text().split(BEGIN)
+        current, after = rest.split(END)
+        if current == lines:
+            continue
+        if arguments:
+            sys.exit(f"{path} is out of date: run `python .ci/write_exports.py`")
+        path.write_text(before + BEGIN + lines + END + after)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,5 @@
+//! The `#[kernel]` functions: the instances that exist, and how each must be launched.
+
+mod map;
+
+pub use map::*;
