@@ -11,6 +11,7 @@ mod stream;
 mod tensor_map;
 
 use std::ffi::{CStr, c_char};
+use std::path::Path;
 
 use once_cell::race::OnceBox;
 
@@ -40,6 +41,19 @@ pub fn gpu_count() -> Result<u32> {
     STARTED.get_or_init(|| Box::new(start())).clone()?;
     check_not_forked()?;
     from_cust("counting the GPUs", cust::device::Device::num_devices())
+}
+
+/// Whether this process is likely to find a GPU. It does not start the driver, since no child that
+/// is forked afterwards could use a GPU.
+pub fn seems_to_have_gpu() -> bool {
+    /// NVIDIA's device file, on Linux and under WSL.
+    const DEVICE_FILES: [&str; 2] = ["/dev/nvidiactl", "/dev/dxg"];
+    if STARTED.get().is_some() {
+        return gpu_count().is_ok_and(|count| count > 0);
+    }
+    let is_hidden =
+        std::env::var_os("CUDA_VISIBLE_DEVICES").is_some_and(|it| it.is_empty() || it == "-1");
+    !is_hidden && DEVICE_FILES.iter().any(|file| Path::new(file).exists()) && loader::open().is_ok()
 }
 
 fn start() -> Result<()> {

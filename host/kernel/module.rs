@@ -1,13 +1,14 @@
-//! Where kernels come from.
+//! Loads kernels from Rust source or from PTX.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use ferrokern_abi::signature;
-use ferrokern_builder::{Arch, Sources, Target};
+use ferrokern_builder::{Arch, Sources};
 
 use super::{Function, Kernel};
 use crate::base::{Error, Result};
-use crate::kernel::launch::{Origin, Program, compile};
+use crate::kernel::launch::{GpuCode, Origin, Program, compile_program};
 
 /// The kernels of one file or crate. It is a handle, and cheap to copy.
 #[derive(Clone, Copy)]
@@ -15,7 +16,8 @@ pub struct Module(&'static Program);
 
 impl Module {
     /// Compiles the Rust file at `path`, or the crate in that folder, or finds it in the cache.
-    /// `min_arch`, such as `sm_80`, raises the target.
+    /// `min_arch`, such as `sm_80`, raises the target. Where there is a GPU, the PTX of each
+    /// instance is generated at its first launch.
     pub fn compile(path: &Path, min_arch: Option<&str>) -> Result<Self> {
         Self::from_sources(Sources::read(path)?, min_arch)
     }
@@ -28,26 +30,26 @@ impl Module {
         )
     }
 
-    fn from_sources(mut sources: Sources, min_arch: Option<&str>) -> Result<Self> {
+    fn from_sources(sources: Sources, min_arch: Option<&str>) -> Result<Self> {
         let arch = min_arch.map_or(Ok(Arch::default()), str::parse)?;
-        let ptx = compile(&mut sources, Target::Gpu(arch), None)?;
-        Program::new(String::from_utf8_lossy(&ptx).into(), Origin::Sources(sources)).map(Self)
+        compile_program(sources, arch, None).map(Self)
     }
 
     /// Takes PTX that ferrokern built. With its source [`files`](Self::files), it runs on `cpu` and
     /// `sim` too.
     pub fn from_ptx(ptx: &str, files: Option<Vec<(PathBuf, Vec<u8>)>>) -> Result<Self> {
         let sources = files.map(Sources::from_files).transpose()?;
-        Program::new(ptx.into(), sources.map_or(Origin::Ptx, Origin::Sources)).map(Self)
+        let origin = sources.map_or(Origin::Ptx, Origin::Sources);
+        Program::new(GpuCode::Ptx(ptx.to_owned().into()), origin).map(Self)
     }
 
     /// Takes what a build script has compiled.
     pub(crate) fn from_built(
-        ptx: &str,
+        ptx: &'static str,
         on_cpu: [&'static [u8]; 2],
         folder: &'static str,
     ) -> Result<Self> {
-        Program::new(ptx.into(), Origin::Built { on_cpu, folder }).map(Self)
+        Program::new(GpuCode::Ptx(ptx.into()), Origin::Built { on_cpu, folder }).map(Self)
     }
 
     /// Takes PTX from elsewhere. Each kernel to be used comes with its parameters, as in
@@ -66,9 +68,22 @@ impl Module {
         Self::from_ptx(&format!("{ptx}\n{header}"), None)
     }
 
-    /// The PTX, with its signatures.
-    pub fn ptx(self) -> &'static str {
-        &self.0.ptx
+    /// The PTX of all kernels with their signatures, in one module for each target. If they have the
+    /// same target, any loader takes it. PTX that was loaded is returned as it is.
+    pub fn ptx(self) -> Result<Cow<'static, str>> {
+        Ok(match &self.0.gpu_code {
+            GpuCode::Ptx(file) => Cow::Borrowed(&**file),
+            GpuCode::Compiled(compiled) => compiled.merged()?.into(),
+        })
+    }
+
+    /// As [`ptx`](Self::ptx), but with a module for each instance. Only
+    /// [`from_ptx`](Self::from_ptx) takes it, and a GPU then loads just the instances that it runs.
+    pub fn split_ptx(self) -> Result<Cow<'static, str>> {
+        Ok(match &self.0.gpu_code {
+            GpuCode::Ptx(file) => Cow::Borrowed(&**file),
+            GpuCode::Compiled(compiled) => compiled.all_modules()?.into(),
+        })
     }
 
     /// The path and contents of each source file, the entry first.

@@ -1,4 +1,4 @@
-"""Users' own kernels: loading them, and their face in Python."""
+"""Loads users' kernels, and presents each as a Python function."""
 
 import inspect
 import keyword
@@ -40,7 +40,7 @@ class Kernel(_native.Launcher):
 
     @property
     def ptx(self) -> str:
-        """The PTX that it is in, with the other kernels of its module."""
+        """The PTX of all kernels of its module, as `ferrokern build` writes it."""
         return self._module.__native__.ptx
 
     @property
@@ -119,7 +119,7 @@ def _signature(native: _native.Kernel) -> inspect.Signature:
 
 
 class Module(types.ModuleType):
-    """What `fk.load` gives. Its attributes are the kernels."""
+    """What `fk.load` returns. Its attributes are the kernels."""
 
     def __init__(self, name: str, native: _native.Module) -> None:
         super().__init__(name, "Rust kernels, loaded by ferrokern.")
@@ -134,7 +134,7 @@ class Module(types.ModuleType):
         raise AttributeError(f"there is no kernel `{name}` in this module, only: {kernels}")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        fields = (self.__name__, self.__native__.ptx, self.__native__.files)
+        fields = (self.__name__, self.__native__.split_ptx, self.__native__.files)
         return restore_module, (FORMAT, *fields)
 
     def __repr__(self) -> str:
@@ -151,7 +151,8 @@ def load(
     """Load Rust kernels, as the attributes of a module.
 
     `path` is a .rs file, a crate's folder or a .ptx file; or give the Rust as `source`. What was
-    compiled before comes from the cache. `min_arch`, such as "sm_80", raises the target.
+    compiled before comes from the cache. Where there is a GPU, each instance's PTX is generated at
+    its first launch. `min_arch`, such as "sm_80", raises the target of every kernel.
     `signatures` is for PTX that ferrokern did not build: for each kernel, its parameters in Rust's
     syntax.
     """

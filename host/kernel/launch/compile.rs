@@ -1,21 +1,58 @@
 //! Compiles kernels while the program runs.
 
-use ferrokern_builder::{DebugInfo, Jit, Library, Sources, Target};
+use ferrokern_builder::{Arch, DebugInfo, Jit, Library, Sources, Target};
 
 use super::interrupt::interrupted;
-use crate::base::Result;
+use super::{GpuCode, Origin, Program};
+use crate::base::{DeviceKind, Result};
+use crate::driver;
 
 /// Does now what the first compile would otherwise do, and installs Rust with rustup if need be.
 pub fn set_up() -> Result<()> {
     Ok(ferrokern_builder::set_up(interrupted)?)
 }
 
+/// The whole code of `sources` for `target`.
 pub fn compile(
     sources: &mut Sources,
     target: Target,
     library: Option<&'static Library>,
 ) -> Result<Vec<u8>> {
+    Ok(jit(target, library)?.compile(sources)?)
+}
+
+/// Compiles `sources` to a program for `arch` and later GPUs. A closure's kernels have a `library`.
+///
+/// Where there is a GPU, each instance's PTX waits for its first launch. Elsewhere no launch would
+/// ever ask for it, so all of it is generated now: that reports every error, and fills the cache
+/// for a GPU machine without Rust.
+pub fn compile_program(
+    mut sources: Sources,
+    arch: Arch,
+    library: Option<&'static Library>,
+) -> Result<&'static Program> {
+    let compiled = jit(Target::Gpu(arch), library)?.describe(&mut sources)?;
+    if !expects_gpu() {
+        compiled.generate_all()?;
+    }
+    let origin = match library {
+        Some(library) => Origin::Closure(sources, library),
+        None => Origin::Sources(sources),
+    };
+    Program::new(GpuCode::Compiled(compiled), origin)
+}
+
+/// Whether the default device is a GPU. A wrong answer only moves the work to another time.
+fn expects_gpu() -> bool {
+    match DeviceKind::configured() {
+        Ok(Some(device)) => matches!(device, DeviceKind::Cuda(_)),
+        // A mistake in `FERROKERN_DEVICE` is reported when a device is needed.
+        Ok(None) | Err(_) => driver::seems_to_have_gpu(),
+    }
+}
+
+fn jit(target: Target, library: Option<&'static Library>) -> Result<Jit> {
     // A closure has no file to point at, and its integers must wrap.
     let debug = if library.is_some() { DebugInfo::None } else { DebugInfo::configured()? };
-    Ok(Jit { target, debug, library, interrupted }.compile(sources)?)
+    Ok(Jit { target, debug, library, interrupted })
 }

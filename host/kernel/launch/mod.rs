@@ -3,6 +3,7 @@
 mod builtin;
 mod compile;
 mod cpu_library;
+mod gpu_module;
 mod interrupt;
 mod on_cpu;
 mod program;
@@ -11,14 +12,14 @@ mod stack;
 mod stored;
 mod ticket;
 
-pub use compile::{compile, set_up};
+pub use compile::{compile, compile_program, set_up};
 use ferrokern_abi::sim::Argument;
 use ferrokern_abi::{Dim3, Ticket};
 use ferrokern_gpu::forward_panic;
 use ferrokern_sim::Order;
 use ferrokern_std::entry::Instance;
 pub use interrupt::on_interrupt;
-pub use program::{Origin, Program, UserKernel};
+pub use program::{GpuCode, Origin, Program, UserKernel};
 use smallvec::SmallVec;
 use stored::StoredLaunch;
 pub use stored::Value;

@@ -1,27 +1,29 @@
-//! Users' kernels, and their loading onto each GPU.
+//! The kernels of one file or crate, with their code for every device.
 
+use std::borrow::Cow;
 use std::path::Path;
 
+use ferrokern_abi::Parameter;
 use ferrokern_abi::signature::{self, Signature};
-use ferrokern_abi::{Arch, FaultRecord};
-use ferrokern_builder::{Library, Sources, avoid_miscompilation};
+use ferrokern_builder::{Compiled, Library, Sources};
 use once_cell::race::OnceBox;
 
 use super::cpu_library::CpuLibrary;
-use super::{Entry, ptx, stack, ticket};
+use super::gpu_module::{GpuModule, LoadedKernel, refuse};
+use super::ptx;
 use crate::base::fork::ForkSafeMutex;
-use crate::base::{Device, Error, PerDevice, Result};
+use crate::base::{Device, Error, Result};
 use crate::driver::Resources;
 use crate::runtime::panics::TrackedKernel;
 
-/// What there is of a program besides its PTX.
+/// Where a program's code for `cpu` and `sim` comes from.
 #[derive(PartialEq)]
 pub enum Origin {
-    /// Nothing, so it runs only on a GPU.
+    /// There is only PTX, so it runs only on a GPU.
     Ptx,
     /// The code for the CPU is compiled from these when it is needed.
     Sources(Sources),
-    /// Likewise, with a library beneath them.
+    /// As `Sources`, for a closure's kernels, which use a library of the built-in engines.
     Closure(Sources, &'static Library),
     /// A build script has compiled it, from sources in `folder`.
     Built { on_cpu: [&'static [u8]; 2], folder: &'static str },
@@ -37,128 +39,107 @@ impl Origin {
     }
 }
 
+/// Where a program's PTX comes from.
+#[derive(PartialEq)]
+pub enum GpuCode {
+    /// A PTX file, which holds one module or several.
+    Ptx(Cow<'static, str>),
+    /// Bitcode, from which each module is generated when a GPU first needs it.
+    Compiled(Compiled),
+}
+
+impl GpuCode {
+    /// The PTX of one module. This may run the link step, so the caller must hold no lock.
+    fn module(&self, index: usize) -> Result<&str> {
+        match self {
+            Self::Ptx(file) => Ok(ptx::modules(file)[index]),
+            Self::Compiled(compiled) => Ok(compiled.module(index)?),
+        }
+    }
+}
+
 /// Some kernels, for every device.
 ///
 /// Queued work may use its code at any time, so it lives as long as the process. Loading the same
 /// thing again gives the same one.
 pub struct Program {
-    pub ptx: String,
+    pub gpu_code: GpuCode,
     pub signatures: Vec<Signature>,
     pub origin: Origin,
-    target: Arch,
-    prints: bool,
-    on_gpus: PerDevice<OnGpu>,
-    /// Without checks, and with them.
+    /// Each is set once its PTX exists.
+    modules: Vec<OnceBox<GpuModule>>,
+    /// Where each kernel is, in the order of `signatures`.
+    places: Vec<Place>,
+    /// The code for `cpu`, and that for `sim`, which has overflow checks.
     pub(super) on_cpu: [OnceBox<CpuLibrary>; 2],
 }
 
-/// A program as one GPU has it.
-pub(super) struct OnGpu {
-    kernels: Vec<LoadedKernel>,
-}
-
-/// A kernel as one GPU has it.
-#[derive(Clone, Copy)]
-pub struct LoadedKernel {
-    pub(super) entry: Entry,
-    pub resources: Resources,
+/// A kernel's module, and its position among the kernels there.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    module: usize,
+    position: usize,
 }
 
 impl Program {
-    pub fn new(ptx: String, origin: Origin) -> Result<&'static Self> {
+    /// The program with this code, which is new unless it has been loaded before.
+    pub fn new(gpu_code: GpuCode, origin: Origin) -> Result<&'static Self> {
         static ALL: ForkSafeMutex<Vec<&Program>> = ForkSafeMutex::new(Vec::new());
-        let is_same = |known: &&Self| known.ptx == ptx && known.origin == origin;
+        let is_same = |known: &&Self| known.gpu_code == gpu_code && known.origin == origin;
         if let Some(known) = ALL.with(|all| all.iter().copied().find(is_same)) {
             return Ok(known);
         }
-        let refuse = |why: String| Error::Invalid(format!("the PTX cannot be loaded: {why}"));
-        let (signatures, code) = (signature::parse(&ptx).map_err(refuse)?, ptx::code(&ptx));
-        let target = ptx::target(&code)
-            .ok_or_else(|| refuse("it is not PTX, as it has no `.target`".into()))?;
-        let signatures = signatures.ok_or_else(|| {
-            let symbols: Vec<_> = ptx::entries(&code).map(|(symbol, _)| symbol).collect();
-            refuse(format!(
-                "it has no signature header, so give `signatures` for its kernels: {}",
-                symbols.join(", ")
-            ))
-        })?;
-        signatures
-            .iter()
-            .try_for_each(|signature| check_against(&code, signature))
-            .map_err(refuse)?;
-        let program = &*Box::leak(Box::new(Self {
-            ptx,
-            signatures,
-            origin,
-            target,
-            prints: code.contains("vprintf"),
-            on_gpus: PerDevice::new(),
-            on_cpu: Default::default(),
-        }));
+        let program = &*Box::leak(Box::new(Self::read(gpu_code, origin)?));
         ALL.with(|all| all.push(program));
         Ok(program)
+    }
+
+    /// Reads the signatures, and finds the module of each kernel.
+    fn read(gpu_code: GpuCode, origin: Origin) -> Result<Self> {
+        let parse =
+            |ptx: &str| Ok::<_, Error>(signature::parse(ptx).map_err(refuse)?.unwrap_or_default());
+        let (signatures, modules, places) = match &gpu_code {
+            GpuCode::Ptx(file) => {
+                let signatures = parse(file)?;
+                let modules = ptx::modules(file).into_iter().map(GpuModule::inspect);
+                let modules = modules.collect::<Result<Vec<_>>>()?;
+                let places = signatures.iter().map(|signature| find(signature, &modules));
+                let places = places.collect::<Result<_>>()?;
+                let modules = modules.into_iter().map(Box::new).map(OnceBox::with_value);
+                (signatures, modules.collect(), places)
+            }
+            GpuCode::Compiled(compiled) => {
+                let signatures = parse(&compiled.header())?;
+                let mut places = vec![Place::default(); signatures.len()];
+                for (module, kernels) in compiled.modules().enumerate() {
+                    for (position, &kernel) in kernels.iter().enumerate() {
+                        places[kernel] = Place { module, position };
+                    }
+                }
+                (signatures, compiled.modules().map(|_| OnceBox::new()).collect(), places)
+            }
+        };
+        Ok(Self { gpu_code, signatures, origin, modules, places, on_cpu: Default::default() })
     }
 
     pub fn kernels(&'static self) -> impl Iterator<Item = UserKernel> {
         (0..self.signatures.len()).map(move |index| UserKernel { program: self, index })
     }
-
-    pub(super) fn on_gpu(&self, device: Device) -> Result<&OnGpu> {
-        if let Some(known) = self.on_gpus.get(device) {
-            return Ok(known);
-        }
-        let _loading = device.gpu().expect("only a GPU loads PTX").lock_for_loading()?;
-        self.on_gpus.get_or_try_init(device, || self.load(device))
-    }
-
-    fn load(&self, device: Device) -> Result<OnGpu> {
-        let gpu = device.gpu().expect("only a GPU loads PTX");
-        let name = self.signatures.first().map_or("", |signature| &signature.name);
-        let (target, limit) = (self.target, device.kernel_arch());
-        if target.number() > limit.number() || !target.runs_on(gpu.arch) {
-            let limited = if limit < gpu.arch { ", by FERROKERN_ARCH" } else { "" };
-            return Err(Error::Invalid(format!(
-                "the kernel `{name}` needs {target}, and {device} is {limit}{limited}"
-            )));
-        }
-        let located = self.origin.folder().map(|folder| ptx::locate_sources(&self.ptx, folder));
-        let mended = avoid_miscompilation(located.as_deref().unwrap_or(&self.ptx));
-        let with_tickets = ticket::add_parameter(&mended);
-        let module = gpu.load(with_tickets.as_deref().unwrap_or(&mended), name)?;
-        let fault_record = match with_tickets {
-            Some(_) => None,
-            None => module.global(FaultRecord::SYMBOL, size_of::<FaultRecord>())?,
-        };
-        stack::provide(gpu, &module, &ptx::code(&self.ptx), &self.signatures)?;
-        let load = |signature: &Signature| {
-            let function = module.function(&signature.symbol)?;
-            let resources = function.resources(gpu)?;
-            function
-                .allow_shared(gpu, gpu.max_shared_bytes.saturating_sub(resources.shared_bytes))?;
-            Ok(LoadedKernel { entry: Entry { function, fault_record }, resources })
-        };
-        let kernels = self.signatures.iter().map(load).collect::<Result<_>>()?;
-        Ok(OnGpu { kernels })
-    }
 }
 
-/// A launch with other sizes than the kernel's would read memory at random.
-fn check_against(code: &str, signature: &Signature) -> std::result::Result<(), String> {
-    let symbol = &signature.symbol;
-    let Some((_, parameters)) = ptx::entries(code).find(|(found, _)| found == symbol) else {
-        let symbols: Vec<_> = ptx::entries(code).map(|(symbol, _)| symbol).collect();
-        return Err(format!("it has no kernel `{symbol}`, only: {}", symbols.join(", ")));
+/// Finds a kernel of a PTX file's first header among the file's modules. A launch is checked against
+/// that header, and the code against the module's own, so the two must agree.
+fn find(signature: &Signature, modules: &[GpuModule]) -> Result<Place> {
+    let sizes = |signature: &Signature| -> Vec<_> {
+        signature.parameters.iter().map(|it| Vec::from_iter(it.launch_sizes())).collect()
     };
-    let expected: Vec<_> =
-        signature.parameters.iter().flat_map(|parameter| parameter.launch_sizes()).collect();
-    match ptx::parameter_sizes(parameters) {
-        Some(found) if found == expected => Ok(()),
-        Some(found) => Err(format!(
-            "the signature of `{symbol}` gives launch parameters of {expected:?} bytes, but the \
-             kernel has {found:?}"
-        )),
-        None => Err(format!("the parameters of `{symbol}` are damaged")),
-    }
+    let is_it = |own: &Signature| own.symbol == signature.symbol && sizes(own) == sizes(signature);
+    let place = modules.iter().enumerate().find_map(|(module, inspected)| {
+        Some(Place { module, position: inspected.signatures.iter().position(is_it)? })
+    });
+    place.ok_or_else(|| {
+        refuse(format!("none of its modules has the kernel `{}` of its header", signature.symbol))
+    })
 }
 
 /// One of a program's kernels.
@@ -175,11 +156,45 @@ impl UserKernel {
 
     /// What the panic tracker needs to know about it.
     pub fn tracked(self) -> TrackedKernel {
-        TrackedKernel { signature: self.signature(), prints: self.program.prints }
+        // Until there is PTX, assume that it prints. That costs only a flush of C's `stdout`.
+        let module = self.program.modules[self.place().module].get();
+        TrackedKernel { signature: self.signature(), prints: module.is_none_or(|it| it.prints) }
     }
 
+    fn place(self) -> Place {
+        self.program.places[self.index]
+    }
+
+    /// Its module, whose PTX is generated if there is none yet.
+    fn module(self) -> Result<&'static GpuModule> {
+        let index = self.place().module;
+        self.program.modules[index].get_or_try_init(|| {
+            let ptx = self.program.gpu_code.module(index).map_err(|error| match error {
+                Error::Compile(why) => {
+                    Error::Compile(format!("kernel `{}`: {why}", self.signature().name))
+                }
+                other => other,
+            })?;
+            GpuModule::inspect(ptx).map(Box::new)
+        })
+    }
+
+    /// The kernel on a GPU. The first call generates its module's PTX if need be, and loads that.
     pub(super) fn on_gpu(self, device: Device) -> Result<LoadedKernel> {
-        Ok(self.program.on_gpu(device)?.kernels[self.index])
+        let (module, Place { module: index, position }) = (self.module()?, self.place());
+        if let Some(kernel) = module.loaded(device, position) {
+            return Ok(kernel);
+        }
+        let Program { gpu_code, origin, .. } = self.program;
+        module.load(device, position, gpu_code.module(index)?, origin.folder())
+    }
+
+    /// Whether its PTX takes any nonzero byte for true in the array of `parameter`, which must be
+    /// borrowed from its [`signature`](Self::signature).
+    pub fn normalises_bools(self, parameter: &Parameter) -> Result<bool> {
+        let generated = &self.module()?.signatures[self.place().position];
+        let mut pairs = self.signature().parameters.iter().zip(&generated.parameters);
+        Ok(pairs.any(|(own, generated)| std::ptr::eq(own, parameter) && generated.normalises_bools))
     }
 
     /// Loads it on `device`, if that is a GPU.

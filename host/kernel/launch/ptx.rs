@@ -1,9 +1,21 @@
-//! The little that a launcher reads from PTX itself.
+//! Reads what the loader needs from the text of PTX: its modules, target, kernels and stack.
 
 use std::collections::HashSet;
 use std::path::Path;
 
 use ferrokern_abi::Arch;
+
+/// The modules of a PTX file. As a rule the whole file is one. A file of several has a signature
+/// header of all kernels, and then each module after a header of its own.
+pub fn modules(file: &str) -> Vec<&str> {
+    let headers = file.match_indices("// ferrokern-ptx ").map(|(start, _)| start);
+    let headers = headers.filter(|&start| start == 0 || file[..start].ends_with('\n'));
+    let bounds: Vec<_> = headers.skip(1).chain([file.len()]).collect();
+    if bounds.len() == 1 {
+        return vec![file];
+    }
+    bounds.windows(2).map(|bounds| &file[bounds[0]..bounds[1]]).collect()
+}
 
 /// The text without its comments, and without the names of its source files.
 pub fn code(ptx: &str) -> String {

@@ -1,11 +1,11 @@
 //! Rust closures as operations. Each is written into a kernel around one of the built-in engines,
 //! for one dtype at a time. The `.rs.in` files are those kernels, with `$NAMES` to fill in.
 
-use ferrokern_builder::{Arch, Library, Sources, Target, closure_arity};
+use ferrokern_builder::{Arch, Library, Sources, closure_arity};
 use once_cell::race::OnceRef;
 
 use crate::base::{DType, Error, Kind, Result, Scalar};
-use crate::kernel::launch::{Code, Origin, Program, compile};
+use crate::kernel::launch::{Code, Program, compile_program};
 use crate::ops::backend::{Mapper, Reducer};
 use crate::ops::plan::dtype::{accumulating, is_half};
 
@@ -35,16 +35,13 @@ impl Programs {
         files: impl FnOnce() -> Result<Vec<(&'static str, String)>>,
     ) -> Result<&'static Program> {
         self.0[dtype as usize].get_or_try_init(|| {
-            let mut sources = Sources::from_files(
+            let sources = Sources::from_files(
                 files()?.into_iter().map(|(name, text)| (name.into(), text.into())).collect(),
             )?;
-            let ptx = compile(&mut sources, Target::Gpu(Arch::default()), Some(&ENGINES)).map_err(
-                |error| match error {
-                    Error::Compile(message) => Error::Compile(format!("for {dtype}, {message}")),
-                    other => other,
-                },
-            )?;
-            Program::new(String::from_utf8_lossy(&ptx).into(), Origin::Closure(sources, &ENGINES))
+            compile_program(sources, Arch::default(), Some(&ENGINES)).map_err(|error| match error {
+                Error::Compile(message) => Error::Compile(format!("for {dtype}, {message}")),
+                other => other,
+            })
         })
     }
 }

@@ -5,6 +5,7 @@ mod field;
 mod keywords;
 mod parameter;
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
 use arguments::Given;
@@ -52,8 +53,13 @@ impl Module {
     }
 
     #[getter]
-    fn ptx(&self) -> &'static str {
-        self.0.ptx()
+    fn ptx(&self, py: Python<'_>) -> PyResult<Cow<'static, str>> {
+        detached(py, || self.0.ptx())
+    }
+
+    #[getter]
+    fn split_ptx(&self, py: Python<'_>) -> PyResult<Cow<'static, str>> {
+        detached(py, || self.0.split_ptx())
     }
 
     #[getter]

@@ -22,7 +22,7 @@ word blocks, launches, launch_context;
 word allocations, loads, look_ups;
 word drafts, nodes, graphs, replays, replay_stream, waits;
 word questions, capture_mode, mode_of_load, load_options;
-char launched[4096], last_file[1024];
+char launched[4096], last_file[1024], *last_ptx;
 
 struct { unsigned claimed, rest[11]; } fault;
 
@@ -130,6 +130,8 @@ int cuModuleLoadDataEx(word *module, char *image, unsigned count, int *options, 
     for (unsigned i = 0; i < count; i++) load_options |= 1 << options[i];
     char *file = strstr(image, "\t.file");
     sscanf(file ? file : ".file 0 none", " .file %*d %1023[^\n]", last_file);
+    free(last_ptx);
+    last_ptx = strdup(image);
     *module = 1;
     return status;
 }

@@ -130,14 +130,21 @@ fn vectorise_copies(module: &Module) {
     }
 }
 
-/// The driver would only say that the PTX is invalid.
+/// The functions that `module` uses, and that neither it, LLVM nor the driver defines.
+fn unresolved(module: &Module) -> impl Iterator<Item = String> {
+    let declared = module.functions().filter(|it| it.is_declaration() && it.is_used());
+    let is_provided = |name: &str| name.starts_with("llvm.") || DRIVER_FUNCTIONS.contains(&name);
+    declared.map(Value::name).filter(move |name| !is_provided(name))
+}
+
+/// Whether a module that is not yet optimised uses a function that [`finish`] will not supply.
+pub fn may_be_unresolved(module: &Module) -> bool {
+    unresolved(module).any(|name| name != panics::TICKET)
+}
+
+/// The driver would only say that the PTX is invalid, without naming the function.
 fn check_resolved(module: &Module) -> Result<()> {
-    let missing =
-        module.functions().filter(|function| function.is_declaration() && function.is_used());
-    let missing: Vec<_> = missing
-        .map(Value::name)
-        .filter(|name| !name.starts_with("llvm.") && !DRIVER_FUNCTIONS.contains(&name.as_str()))
-        .collect();
+    let missing: Vec<_> = unresolved(module).collect();
     if missing.is_empty() {
         return Ok(());
     }

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use crate::Result;
 use crate::arch::Arch;
 use crate::calls::{CallGraph, dependents};
-use crate::llvm::{Module, Space, Value};
+use crate::llvm::{Module, Opcode, Space, Value};
 use crate::signature::Signature;
 
 /// The options of `#[kernel]` that count something, and the range of each. The first two
@@ -18,6 +18,8 @@ const OPTIONS: [(&str, u32, u32); 3] = [
 ];
 
 const KIB: u64 = 1024;
+/// Only `sm_90a` allows more in statics.
+const MOST_STATIC_SHARED_BYTES: u64 = 48 * KIB;
 const MOST_SHARED_BYTES: u64 = 227 * KIB;
 const MOST_LOCAL_BYTES: u64 = 512 * KIB;
 
@@ -55,9 +57,19 @@ pub fn check_options(kernel: &Signature) -> Result<()> {
     Ok(())
 }
 
+/// Whether a module that is not yet optimised has so much shared or local memory that a kernel may
+/// be over a limit. It is an estimate: inlining, for one, can multiply local variables.
+pub fn may_be_exceeded(module: &Module) -> bool {
+    let statics = module.globals().filter(|global| global.is_in(Space::Shared));
+    let padded = |global: Value| module.size_of_global(global) + u64::from(global.alignment());
+    let locals = module.instructions().filter(|it| it.opcode() == Opcode::ALLOCA);
+    statics.map(padded).fold(0, u64::saturating_add) > MOST_STATIC_SHARED_BYTES
+        || locals.map(|it| module.size_of_local(it)).fold(0, u64::saturating_add) > MOST_LOCAL_BYTES
+}
+
 /// `module` must be optimised, since a static that is never used takes no room.
 pub fn check_shared_memory(module: &Module, arch: Arch) -> Result<()> {
-    let most = if arch == Arch::SM_90A { MOST_SHARED_BYTES } else { 48 * KIB };
+    let most = if arch == Arch::SM_90A { MOST_SHARED_BYTES } else { MOST_STATIC_SHARED_BYTES };
     let statics = module.globals().filter(|global| global.is_in(Space::Shared));
     let statics: Vec<_> = statics
         .filter(|global| !global.is_declaration())

@@ -11,7 +11,7 @@ pub const FAULT_RECORD: &str = "FERROKERN_FAULT";
 pub const REPORTER: &str = "ferrokern_report_panic";
 
 /// The device library calls this for the address of the launch's ticket.
-const TICKET: &str = "ferrokern_ticket";
+pub const TICKET: &str = "ferrokern_ticket";
 
 /// The ticket is a launch parameter that ferrokern's loader adds, when it also makes an instruction
 /// of the comment. Under any other loader the address is null. The names are those of `Ticket`.

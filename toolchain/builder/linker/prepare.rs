@@ -35,7 +35,7 @@ fn place_shared_statics(module: &Module) -> Result<()> {
     for old in module.globals() {
         let name = old.name();
         let new = if name == "FERROKERN_DYNAMIC_SHARED" {
-            // The copy engine's swizzled tiles need this alignment.
+            // TMA's swizzled tiles need this alignment.
             module.add_global("dynamic_shared", module.bytes_type(0), Space::Shared, 1024)
         } else if old.section() == ".shared" {
             if !old.initializer().is_some_and(Value::is_undefined) {

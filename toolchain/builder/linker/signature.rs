@@ -6,8 +6,9 @@ use crate::mode::ParameterLine;
 
 const SECTION: &str = "ferrokern_signatures";
 const FORMAT: &str = "ferrokern-ptx 2";
+const END: &str = "end";
 
-/// Lines of the form `key value`.
+/// A kernel's lines of the header, each of the form `key value`. They are already escaped.
 #[derive(Clone)]
 pub struct Signature {
     pub symbol: String,
@@ -50,7 +51,7 @@ pub fn take_all(module: &Module) -> Result<Vec<Signature>> {
     for global in module.globals().filter(|global| global.section() == SECTION) {
         let text = global.initializer().and_then(|bytes| bytes.as_text()).unwrap_or_default();
         let (place, text) = text.split_once('\n').unwrap_or_default();
-        let mut kernel = Signature { symbol: String::new(), text: text.into() };
+        let mut kernel = Signature { symbol: String::new(), text: escape(text) };
         kernel.symbol = kernel.field("kernel").ok_or("a kernel's signature is damaged")?.into();
         kernels.push((place.to_owned(), kernel));
     }
@@ -79,19 +80,37 @@ pub fn raise_version(ptx: String, kernels: &[Signature]) -> String {
     }
 }
 
-/// The signatures as PTX comments. ptxas takes only ASCII, so other characters are escaped.
-pub fn header(kernels: &[Signature]) -> String {
-    let lines = kernels.iter().flat_map(|kernel| kernel.text.lines());
-    let mut header = String::new();
-    for line in [FORMAT].into_iter().chain(lines).chain(["end"]) {
-        header.push_str("// ");
+/// ptxas takes only ASCII, so other characters are written as in `\u{e9}`.
+fn escape(text: &str) -> String {
+    let mut escaped = String::new();
+    for line in text.lines() {
         for c in line.chars() {
             match c {
-                ' '..='~' if c != '\\' => header.push(c),
-                _ => header.extend(c.escape_unicode()),
+                ' '..='~' if c != '\\' => escaped.push(c),
+                _ => escaped.extend(c.escape_unicode()),
             }
         }
-        header.push('\n');
+        escaped.push('\n');
     }
-    header
+    escaped
+}
+
+/// The signatures as PTX comments.
+pub fn header(kernels: &[Signature]) -> String {
+    let lines = kernels.iter().flat_map(|kernel| kernel.text.lines());
+    let lines = [FORMAT].into_iter().chain(lines).chain([END]);
+    lines.flat_map(|line| ["// ", line, "\n"]).collect()
+}
+
+/// The signatures in a [`header`].
+pub fn parse(header: &str) -> Result<Vec<Signature>> {
+    let mut kernels = Vec::new();
+    let lines = header.lines().filter_map(|line| line.strip_prefix("// "));
+    for line in lines.filter(|line| ![FORMAT, END].contains(line)) {
+        if let Some(symbol) = line.strip_prefix("kernel ") {
+            kernels.push(Signature { symbol: symbol.into(), text: String::new() });
+        }
+        kernels.last_mut().ok_or("a signature header is damaged")?.add_line(line);
+    }
+    Ok(kernels)
 }

@@ -1,13 +1,17 @@
+//! The entrance to the pipeline for build scripts that want PTX files.
+
 use std::fs;
 use std::path::{Path, PathBuf};
+
+use ferrokern_abi::signature::Signature;
 
 use crate::cache::{self, Cache};
 use crate::cargo::{Built, Project};
 use crate::error::At;
 use crate::inputs::Reader;
-use crate::linker::{Linker, Output};
+use crate::pipeline::{Description, Pipeline};
 use crate::toolchain::Toolchain;
-use crate::{Arch, DebugInfo, Result, Target, build_script, disk, layouts, libcuda};
+use crate::{Arch, DebugInfo, Result, Target, build_script, disk, libcuda};
 
 /// Compiles a kernel crate to PTX. It stands in for rust-cuda's type of the same name.
 ///
@@ -72,8 +76,16 @@ impl CudaBuilder {
     }
 
     /// Builds one PTX file with every kernel, and returns its path.
+    ///
+    /// The file is one module, so its target is the newest architecture that any kernel needs.
     pub fn build(self) -> Result<PathBuf> {
-        let ptx = self.compile_and_link(Output::Whole, "kernels.ptx")?;
+        let ptx = self.with_project(|project| {
+            let (pipeline, kernels) = self.compile(project, |_| true)?;
+            let all: Vec<_> = (0..kernels.modules.len()).collect();
+            let (ptx, file) =
+                (pipeline.generate(&kernels, self.arch, &[all])?, project.work.join("kernels.ptx"));
+            fs::write(&file, ptx.concat()).at(&file).map(|()| file)
+        })?;
         let Some(copy) = self.copy_to else { return Ok(ptx) };
         if let Some(folder) = copy.parent() {
             fs::create_dir_all(folder).at(folder)?;
@@ -85,17 +97,30 @@ impl CudaBuilder {
     /// Builds a PTX file for each kernel, sorted by name.
     ///
     /// The driver compiles a whole file when it loads one, so with many kernels this keeps the
-    /// first call fast. It also lets each kernel have its own architecture.
+    /// first call fast. It also lets each kernel have its own architecture. Kernels that share a
+    /// mutable static share a file.
     pub fn build_modules(self) -> Result<Vec<Module>> {
-        let folder = self.compile_and_link(Output::Split, "ptx")?;
-        let mut modules = Vec::new();
-        for entry in fs::read_dir(&folder).at(&folder)? {
-            let path = entry.at(&folder)?.path();
-            let symbol = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-            modules.push(Module { symbol, path });
-        }
-        modules.sort_by(|a, b| a.symbol.cmp(&b.symbol));
-        Ok(modules)
+        self.with_project(|project| {
+            // The built-in kernels are built this way. They are many, and the host launches the
+            // `unsafe` ones with the very same types, so their layouts would only slow each build.
+            let (pipeline, kernels) = self.compile(project, |kernel| kernel.is_safe)?;
+            let each: Vec<_> = (0..kernels.modules.len()).map(|module| vec![module]).collect();
+            let generated = pipeline.generate(&kernels, self.arch, &each)?;
+
+            // Kernels of an earlier build may be gone now.
+            let folder = project.work.join("ptx");
+            let _ = fs::remove_dir_all(&folder);
+            fs::create_dir(&folder).at(&folder)?;
+            let mut modules = Vec::new();
+            for (module, ptx) in kernels.modules.iter().zip(generated) {
+                let path = folder.join(format!("{}.ptx", kernels.symbol(module.kernels[0])));
+                fs::write(&path, ptx).at(&path)?;
+                let symbols = module.kernels.iter().map(|&kernel| kernels.symbol(kernel).into());
+                modules.extend(symbols.map(|symbol| Module { symbol, path: path.clone() }));
+            }
+            modules.sort_by(|a, b| a.symbol.cmp(&b.symbol));
+            Ok(modules)
+        })
     }
 
     /// Runs clippy over the crate as the GPU sees it, and fails on any warning.
@@ -103,26 +128,23 @@ impl CudaBuilder {
         self.with_project(|project| project.lint())
     }
 
-    fn compile_and_link(&self, output: Output, name: &str) -> Result<PathBuf> {
-        self.with_project(|project| {
-            let Built { product: bitcode, inputs } = project.compile()?;
-            if build_script::is_running() {
-                let outputs: Vec<_> =
-                    self.copy_to.iter().map(|it| &**it).chain([project.work]).collect();
-                build_script::watch(
-                    project.source,
-                    &inputs,
-                    &project.reader.config().files,
-                    &outputs,
-                );
-                libcuda::provide(project.toolchain, &project.work.join("libcuda"))?;
-            }
-            let destination = project.work.join(name);
-            let linker = Linker::get(project.toolchain, project.cache)?;
-            linker.link(&bitcode, self.arch, output, &destination)?;
-            layouts::describe_linked(project, output, &destination)?;
-            Ok(destination)
-        })
+    /// Compiles the crate and describes its kernels, with layouts for those that `needs_layouts`.
+    fn compile<'a>(
+        &self,
+        project: &Project<'a>,
+        needs_layouts: impl Fn(&Signature) -> bool,
+    ) -> Result<(Pipeline<'a>, Description)> {
+        let Built { product: bitcode, inputs } = project.compile()?;
+        if build_script::is_running() {
+            let outputs: Vec<_> =
+                self.copy_to.iter().map(|it| &**it).chain([project.work]).collect();
+            build_script::watch(project.source, &inputs, &project.reader.config().files, &outputs);
+            libcuda::provide(project.toolchain, &project.work.join("libcuda"))?;
+        }
+        let pipeline = Pipeline { cache: project.cache, toolchain: Some(project.toolchain) };
+        // Cargo runs a build script again for each profile, and for clippy, on the same bitcode.
+        let kernels = pipeline.describe_cached(&bitcode)?;
+        Ok((pipeline, kernels.with_layouts(needs_layouts, |scope| project.emit_types(scope))?))
     }
 
     fn with_project<T>(&self, action: impl FnOnce(&Project<'_>) -> Result<T>) -> Result<T> {

@@ -32,11 +32,13 @@ mod launchers;
 mod layouts;
 mod libcuda;
 mod linker;
+mod pipeline;
 mod process;
 #[path = "../linker/ptxas.rs"]
 mod ptxas;
 mod rust_src;
 mod scratch;
+mod store;
 mod syntax;
 mod sysroot;
 mod target;
@@ -52,7 +54,7 @@ pub use target::DebugInfo;
 pub use {
     device_library::write_device_library,
     installation::{Installation, set_up},
-    jit::{Jit, Library, Sources, loadable_folder},
+    jit::{Compiled, Jit, Library, Sources, loadable_folder},
     ptxas::avoid_miscompilation,
     syntax::{closure_arity, foreign_header},
     target::Target,

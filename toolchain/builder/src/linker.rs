@@ -9,20 +9,11 @@ use std::process::Command;
 use crate::cache::Cache;
 use crate::embedded::{digest_of, unpack};
 use crate::error::At;
+use crate::scratch::Scratch;
 use crate::toolchain::{Toolchain, VERSION};
 use crate::{Arch, Error, Result, embedded, process};
 
-/// What the link step writes.
-#[derive(Clone, Copy)]
-pub enum Output {
-    /// One file with every kernel.
-    Whole,
-    /// A folder with `SYMBOL.ptx` for each kernel.
-    Split,
-}
-
-pub struct Linker<'a> {
-    cache: &'a Cache,
+pub struct Linker {
     program: PathBuf,
     libraries: PathBuf,
 }
@@ -31,8 +22,8 @@ pub fn entry_name() -> String {
     format!("linker-{VERSION}-{}", digest_of(embedded::LINKER))
 }
 
-impl<'a> Linker<'a> {
-    pub fn get(toolchain: &Toolchain, cache: &'a Cache) -> Result<Self> {
+impl Linker {
+    pub fn get(toolchain: &Toolchain, cache: &Cache) -> Result<Self> {
         let libraries = toolchain.root.join("lib");
         let entry = cache.entry(&entry_name(), |folder| {
             unpack(embedded::LINKER, folder)?;
@@ -44,23 +35,44 @@ impl<'a> Linker<'a> {
             process::run("compiling the link step (it needs a C linker, `cc`)", &mut rustc)
                 .map(drop)
         })?;
-        Ok(Self { cache, program: entry.join("link"), libraries })
+        Ok(Self { program: entry.join("link"), libraries })
     }
 
-    /// Turns `bitcode` into PTX at `destination`. A kernel's `min_arch` overrides a lower `arch`.
-    pub fn link(
-        &self,
-        bitcode: &Path,
-        arch: Arch,
-        output: Output,
-        destination: &Path,
-    ) -> Result<()> {
+    /// Checks the kernels in the file `bitcode`, and returns their
+    /// [`Description`](crate::pipeline::Description) as bytes.
+    pub fn describe(&self, bitcode: &Path) -> Result<Vec<u8>> {
+        let file = bitcode.with_extension("description");
+        process::run("checking the kernels", self.command("describe").arg(bitcode).arg(&file))?;
+        let description = fs::read(&file).at(&file)?;
+        fs::remove_file(&file).at(&file).map(|()| description)
+    }
+
+    /// Generates a PTX module for the kernels of each of the signature `headers`, from the
+    /// `prepared` bitcode of a description. A kernel's `min_arch` overrides a lower `arch`.
+    pub fn generate(&self, prepared: &[u8], arch: Arch, headers: &[&str]) -> Result<Vec<String>> {
+        Scratch::with(|scratch| {
+            let write = |name: String, bytes: &[u8]| {
+                let file = scratch.join(name);
+                fs::write(&file, bytes).at(&file).map(|()| file)
+            };
+            let bitcode = write("prepared.bc".into(), prepared)?;
+            let files = headers.iter().enumerate();
+            let files =
+                files.map(|(index, header)| write(format!("{index}.ptx"), header.as_bytes()));
+            let files = files.collect::<Result<Vec<_>>>()?;
+            let mut command = self.command("generate");
+            process::run(
+                "generating PTX",
+                command.arg(bitcode).arg(arch.to_string()).args(&files),
+            )?;
+            files.iter().map(|file| fs::read_to_string(file).at(file)).collect()
+        })
+    }
+
+    fn command(&self, stage: &str) -> Command {
         let mut command = Command::new(&self.program);
-        command.arg(bitcode).arg(arch.to_string()).arg(destination);
-        if let Output::Split = output {
-            command.arg(self.cache.bounded("modules", 0)?);
-        }
-        process::run("generating PTX", command.env("LD_LIBRARY_PATH", &self.libraries)).map(drop)
+        command.arg(stage).env("LD_LIBRARY_PATH", &self.libraries);
+        command
     }
 }
 

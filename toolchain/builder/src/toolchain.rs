@@ -53,6 +53,7 @@ fn ask(command: &mut Command) -> Result<Option<String>> {
     }
 }
 
+#[derive(Clone, Debug)]
 pub struct Toolchain {
     /// What `rustc --print sysroot` says.
     pub root: PathBuf,

@@ -133,6 +133,8 @@ unsafe extern "C" {
         count: c_uint,
         packed: c_int,
     ) -> Ref;
+    pub fn LLVMIsGlobalConstant(global: Ref) -> c_int;
+    pub fn LLVMGetAllocatedType(alloca: Ref) -> Ref;
     pub fn LLVMSetGlobalConstant(global: Ref, is_constant: c_int);
     pub fn LLVMGetModuleDataLayout(module: Ref) -> Ref;
     pub fn LLVMABISizeOfType(layout: Ref, ty: Ref) -> u64;

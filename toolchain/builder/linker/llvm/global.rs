@@ -24,11 +24,21 @@ impl Module {
     pub fn size_of_global(&self, global: Value) -> u64 {
         llvm!(LLVMABISizeOfType(LLVMGetModuleDataLayout(self.0), global.value_type().0))
     }
+
+    /// The bytes of the local variable that an `alloca` instruction makes.
+    pub fn size_of_local(&self, alloca: Value) -> u64 {
+        llvm!(LLVMABISizeOfType(LLVMGetModuleDataLayout(self.0), LLVMGetAllocatedType(alloca.0)))
+    }
 }
 
 impl Value {
     pub fn is_in(self, space: Space) -> bool {
         llvm!(LLVMGetPointerAddressSpace(self.ty().0)) == space as u32
+    }
+
+    /// Whether nothing can write to this global. A static with an atomic or a cell is mutable.
+    pub fn is_immutable(self) -> bool {
+        llvm!(LLVMIsGlobalConstant(self.0)) != 0
     }
 
     pub fn rename(self, name: &str) {

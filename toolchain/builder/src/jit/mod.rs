@@ -1,26 +1,29 @@
-//! Compiles kernels while a program runs, and remembers the results.
+//! The entrance to the pipeline for `fk.load`, closures and `build`. It caches what rustc makes of
+//! some sources, so that loading them again needs no compiler.
 
+mod compiled;
+mod record;
 mod rustc;
 mod sources;
-mod store;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+pub use compiled::Compiled;
+use record::Record;
 pub use sources::Sources;
-use store::Store;
 
 use crate::cache::{self, Cache, digest};
 use crate::cargo::{Built, Project};
 use crate::embedded::{Files, digest_of};
 use crate::error::At;
 use crate::inputs::{Inputs, Reader, relative};
-use crate::layouts::{self, Scope};
-use crate::linker::{Linker, Output};
+use crate::layouts::Scope;
+use crate::pipeline::{Description, Pipeline};
 use crate::process::{self, Supervision};
 use crate::scratch::Scratch;
-use crate::toolchain::{Toolchain, VERSION};
+use crate::toolchain::{GPU_TARGET, Toolchain, VERSION};
 use crate::{DebugInfo, Error, Result, Target, build_script, disk, embedded};
 
 /// Cargo's folder starts afresh once it is larger than this.
@@ -49,22 +52,40 @@ pub struct Jit {
 }
 
 impl Jit {
-    /// The PTX or the shared library: from the cache, which needs no compiler, or else compiled.
-    /// `sources` gains all else that the code depends on.
+    /// The PTX of every kernel, or the shared library. It comes from the cache, which needs no
+    /// compiler, or else it is compiled. `sources` gains all else that the code depends on.
     pub fn compile(&self, sources: &mut Sources) -> Result<Vec<u8>> {
+        match self.target {
+            Target::Gpu(_) => Ok(self.describe(sources)?.all_modules()?.into()),
+            Target::Cpu { .. } => Ok(self.find_or_build(sources)?.0),
+        }
+    }
+
+    /// As [`compile`](Self::compile) for a GPU, but it leaves PTX to be generated when it is needed.
+    pub fn describe(&self, sources: &mut Sources) -> Result<Compiled> {
+        let Target::Gpu(arch) = self.target else {
+            return Err(Error::Invalid("only kernels for a GPU have PTX".into()));
+        };
+        let (description, toolchain) = self.find_or_build(sources)?;
+        Compiled::new(Description::parse(&description)?, arch, toolchain, self.interrupted)
+    }
+
+    /// The bytes of the description or of the shared library, and the compiler if it had to run.
+    fn find_or_build(&self, sources: &mut Sources) -> Result<(Vec<u8>, Option<Toolchain>)> {
         let cache = Cache::locate()?;
-        let store = Store::new(&cache, self.key(sources));
-        let (code, missing) = match store.find(sources) {
-            Some(hit) if hit.is_certain => sources.accept(hit),
+        let record = Record::new(&cache, self.key(sources));
+        let ((code, missing), toolchain) = match record.find(sources) {
+            Some(hit) if hit.is_certain => (sources.accept(hit), None),
             hit => process::supervised(Supervision::new(self.interrupted)?, || {
                 match (Toolchain::find(), hit) {
-                    (Err(Error::NoToolchain), Some(hit)) => Ok(sources.accept(hit)),
+                    (Err(Error::NoToolchain), Some(hit)) => Ok((sources.accept(hit), None)),
                     (toolchain, _) => {
                         let toolchain = toolchain?;
-                        Scratch::with(|scratch| {
-                            self.build(&toolchain, &cache, &store, sources, scratch)
-                        })
-                        .map_err(|error| disk::explain(error, None))
+                        let built = Scratch::with(|scratch| {
+                            self.build(&toolchain, &cache, &record, sources, scratch)
+                        });
+                        let built = built.map_err(|error| disk::explain(error, None))?;
+                        Ok::<_, Error>((built, Some(toolchain)))
                     }
                 }
             })?,
@@ -76,7 +97,7 @@ impl Jit {
             let configuration = if sources.is_crate() { &reader.config().files[..] } else { &[] };
             build_script::watch(folder, &inputs, configuration, &[]);
         }
-        Ok(code)
+        Ok((code, toolchain))
     }
 
     /// Compiles, and keeps the result. Returns the code, and the paths that were named but missing.
@@ -84,7 +105,7 @@ impl Jit {
         &self,
         toolchain: &Toolchain,
         cache: &Cache,
-        store: &Store<'_>,
+        record: &Record<'_>,
         sources: &mut Sources,
         scratch: &Path,
     ) -> Result<(Vec<u8>, Vec<PathBuf>)> {
@@ -104,7 +125,7 @@ impl Jit {
             inputs.missing.iter().map(|path| relative(&folder.join(path), &folder)).collect();
         // If a file was saved meanwhile, nobody knows which version the code is for.
         if sources.adopt(&inputs.read, &folder, &spare, &reader, start)? {
-            store.keep(sources, &missing, &code);
+            record.keep(sources, &missing, &code);
         }
         Ok((code, missing))
     }
@@ -119,12 +140,10 @@ impl Jit {
         // Only full debug information says where the sources are.
         let folder = sources.folder().filter(|_| self.debug == DebugInfo::Full);
         let folder = folder.map(Path::to_string_lossy).unwrap_or_default();
-        let settings = match self.target {
-            Target::Gpu(arch) => format!("{arch}"),
-            Target::Cpu { .. } => std::env::consts::ARCH.into(),
-        };
+        // The bitcode is the same for every GPU architecture.
+        let machine = if self.target.is_gpu() { GPU_TARGET } else { std::env::consts::ARCH };
         let versions =
-            [env!("CARGO_PKG_VERSION"), VERSION, &settings, &flags, &folder, &sources.digest()];
+            [env!("CARGO_PKG_VERSION"), VERSION, machine, &flags, &folder, &sources.digest()];
         digest(versions.map(str::to_owned).into_iter().chain(tools.map(digest_of)))
     }
 
@@ -159,7 +178,8 @@ impl Jit {
         Ok((self.finish(toolchain, cache, &product, |scope| project.emit_types(scope))?, inputs))
     }
 
-    /// The code, given what rustc made. `emit_types` is as for [`layouts::describe`].
+    /// What the cache keeps of rustc's `product`: a shared library as it is, and bitcode as its
+    /// description. `emit_types` is as for [`Description::with_layouts`].
     fn finish(
         &self,
         toolchain: &Toolchain,
@@ -167,12 +187,12 @@ impl Jit {
         product: &Path,
         emit_types: impl Fn(Scope) -> Result<PathBuf>,
     ) -> Result<Vec<u8>> {
-        let Target::Gpu(arch) = self.target else { return fs::read(product).at(product) };
-        let ptx = product.with_extension("ptx");
-        Linker::get(toolchain, cache)?.link(product, arch, Output::Whole, &ptx)?;
-        // The host has the very same types as a library's kernels, so it needs no description.
-        layouts::describe([&*ptx], |_| self.library.is_none(), emit_types)?;
-        fs::read(&ptx).at(&ptx)
+        if !self.target.is_gpu() {
+            return fs::read(product).at(product);
+        }
+        let kernels = Pipeline { cache, toolchain: Some(toolchain) }.describe(product)?;
+        // The host has the very same types as a library's kernels, so it needs no layouts.
+        Ok(kernels.with_layouts(|_| self.library.is_none(), emit_types)?.to_bytes())
     }
 }
 

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
-use super::store::Hit;
+use super::record::Hit;
 use crate::cache::digest;
 use crate::cargo::config;
 use crate::error::At;

@@ -8,16 +8,14 @@
 mod metadata;
 mod types;
 
-use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::fs;
+use std::path::PathBuf;
 
 use ferrokern_abi::signature::{self, Signature};
 use ferrokern_abi::{Field, FieldKind, Parameter};
 use metadata::Metadata;
 
-use crate::cargo::Project;
 use crate::error::At;
-use crate::linker::Output;
 use crate::{Error, Result};
 
 /// The crates whose types the second run gives.
@@ -47,61 +45,39 @@ impl Scope {
     }
 }
 
-/// Adds layouts to the PTX `files` in which a kernel that `is_wanted` takes a struct or an enum.
-/// `emit_types` makes the second run, and returns the path of its LLVM IR.
-pub fn describe<'a>(
-    files: impl IntoIterator<Item = &'a Path>,
+/// The signature `header`, with the layouts of the structs and enums of each kernel that
+/// `is_wanted`. `emit_types` makes the second run, and returns the path of its LLVM IR.
+pub fn add_to(
+    header: &str,
     is_wanted: impl Fn(&Signature) -> bool,
     emit_types: impl Fn(Scope) -> Result<PathBuf>,
-) -> Result<()> {
-    let takes_struct = |kernel: &Signature| kernel.parameters.iter().any(Parameter::is_struct);
+) -> Result<String> {
+    let kernels = signature::parse(header).map_err(Error::Invalid)?.unwrap_or_default();
+    let needs_layouts = |kernel: &&Signature| {
+        kernel.parameters.iter().any(Parameter::is_struct) && is_wanted(kernel)
+    };
+    if !kernels.iter().any(|kernel| needs_layouts(&kernel)) {
+        return Ok(header.into());
+    }
     let read = |scope| emit_types(scope).and_then(|ir| fs::read_to_string(&ir).at(&ir));
-    let mut known = None;
-    for path in files {
-        let ptx = fs::read_to_string(path).at(path)?;
-        let kernels = signature::parse(&ptx).map_err(Error::Invalid)?.unwrap_or_default();
-        if !kernels.iter().any(|kernel| takes_struct(kernel) && is_wanted(kernel)) {
-            continue;
-        }
-        let metadata = match &mut known {
-            Some(metadata) => metadata,
-            None => known.insert(Metadata::parse(&read(Scope::Root)?)),
-        };
-        if kernels.iter().any(|it| takes_struct(it) && metadata.function(&it.symbol).is_none()) {
-            *metadata = Metadata::parse(&read(Scope::All)?);
-        }
-        fs::write(path, with_fields(&ptx, &kernels, metadata)?).at(path)?;
+    let mut metadata = Metadata::parse(&read(Scope::Root)?);
+    if kernels.iter().filter(needs_layouts).any(|it| metadata.function(&it.symbol).is_none()) {
+        metadata = Metadata::parse(&read(Scope::All)?);
     }
-    Ok(())
-}
 
-/// [`describe`], for what the link step wrote to `destination`.
-pub fn describe_linked(project: &Project<'_>, output: Output, destination: &Path) -> Result<()> {
-    let emit_types = |scope| project.emit_types(scope);
-    if let Output::Whole = output {
-        return describe([destination], |_| true, emit_types);
-    }
-    let files = fs::read_dir(destination).at(destination)?.map(|entry| Ok(entry?.path()));
-    let files = files.collect::<io::Result<Vec<_>>>().at(destination)?;
-    // The built-in kernels are built this way. They are many, `unsafe`, and launched with the very
-    // same types, so a second run would only make every build of ferrokern slower.
-    describe(files.iter().map(PathBuf::as_path), |kernel| kernel.is_safe, emit_types)
-}
-
-/// The PTX, with `field` lines after each `parameter` line that needs them.
-fn with_fields(ptx: &str, kernels: &[Signature], metadata: &Metadata) -> Result<String> {
     let mut parameters = kernels
         .iter()
         .flat_map(|kernel| (0..kernel.parameters.len()).map(move |position| (kernel, position)));
     let mut described = String::new();
-    for line in ptx.split_inclusive('\n') {
+    for line in header.split_inclusive('\n') {
         described += line;
         if line.starts_with("// parameter ")
             && let Some((kernel, position)) = parameters.next()
             && let parameter = &kernel.parameters[position]
             && parameter.is_struct()
+            && is_wanted(kernel)
         {
-            described += &layout(metadata, kernel, position)?.to_header(&parameter.name);
+            described += &layout(&metadata, kernel, position)?.to_header(&parameter.name);
         }
     }
     Ok(described)

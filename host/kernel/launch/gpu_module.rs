@@ -1,0 +1,133 @@
+//! One PTX module of a program, and its loading onto each GPU.
+
+use std::path::Path;
+
+use ferrokern_abi::signature::{self, Signature};
+use ferrokern_abi::{Arch, FaultRecord};
+use ferrokern_builder::avoid_miscompilation;
+
+use super::{Entry, ptx, stack, ticket};
+use crate::base::{Device, Error, PerDevice, Result};
+use crate::driver::Resources;
+
+/// What the driver compiles and loads in one piece. It holds one instance as a rule, but kernels
+/// that share a mutable static are together, and so may be those of a PTX file.
+pub struct GpuModule {
+    /// The signatures in its own header. Only these say which arrays of `bool` the PTX normalises.
+    pub signatures: Vec<Signature>,
+    /// Whether one of its kernels may print.
+    pub prints: bool,
+    target: Arch,
+    /// Its kernels, in the order of `signatures`.
+    on_gpus: PerDevice<Vec<LoadedKernel>>,
+}
+
+/// A kernel as one GPU has it.
+#[derive(Clone, Copy)]
+pub struct LoadedKernel {
+    pub(super) entry: Entry,
+    pub resources: Resources,
+}
+
+/// The error for PTX that is damaged, or that does not match its signatures.
+pub fn refuse(why: String) -> Error {
+    Error::Invalid(format!("the PTX cannot be loaded: {why}"))
+}
+
+impl GpuModule {
+    /// Reads the header of `ptx`, and checks it against the code.
+    pub fn inspect(ptx: &str) -> Result<Self> {
+        let (signatures, code) = (signature::parse(ptx).map_err(refuse)?, ptx::code(ptx));
+        let target = ptx::target(&code)
+            .ok_or_else(|| refuse("it is not PTX, as it has no `.target`".into()))?;
+        let signatures = signatures.ok_or_else(|| {
+            refuse(format!(
+                "it has no signature header, so give `signatures` for its kernels: {}",
+                symbols_in(&code)
+            ))
+        })?;
+        signatures.iter().try_for_each(|signature| check_against(&code, signature))?;
+        Ok(Self { signatures, prints: code.contains("vprintf"), target, on_gpus: PerDevice::new() })
+    }
+
+    /// The kernel at `position`, if the module has been loaded on `device`.
+    pub fn loaded(&self, device: Device, position: usize) -> Option<LoadedKernel> {
+        self.on_gpus.get(device).map(|kernels| kernels[position])
+    }
+
+    /// Loads the module on `device`, and returns the kernel at `position`. `ptx` is the text that was
+    /// inspected, and `folder` is where its sources are.
+    pub fn load(
+        &self,
+        device: Device,
+        position: usize,
+        ptx: &str,
+        folder: Option<&Path>,
+    ) -> Result<LoadedKernel> {
+        let gpu = device.gpu().expect("only a GPU loads PTX");
+        let name = &self.signatures[position].name;
+        let (target, limit) = (self.target, device.kernel_arch());
+        if target.number() > limit.number() || !target.runs_on(gpu.arch) {
+            let limited = if limit < gpu.arch { ", by FERROKERN_ARCH" } else { "" };
+            return Err(Error::Invalid(format!(
+                "the kernel `{name}` needs {target}, and {device} is {limit}{limited}{}",
+                self.companions_of(name)
+            )));
+        }
+        let _loading = gpu.lock_for_loading()?;
+        let kernels = self.on_gpus.get_or_try_init(device, || {
+            let located = folder.map(|folder| ptx::locate_sources(ptx, folder));
+            let mended = avoid_miscompilation(located.as_deref().unwrap_or(ptx));
+            let with_tickets = ticket::add_parameter(&mended);
+            let module = gpu.load(with_tickets.as_deref().unwrap_or(&mended), name)?;
+            // PTX of format 1 takes no ticket. It leaves a panic in a global, if it can panic at all.
+            let fault_record = match with_tickets.is_none() && ptx.contains(FaultRecord::SYMBOL) {
+                true => module.global(FaultRecord::SYMBOL, size_of::<FaultRecord>())?,
+                false => None,
+            };
+            stack::provide(gpu, &module, &ptx::code(ptx), &self.signatures)?;
+            let load = |signature: &Signature| {
+                let function = module.function(&signature.symbol)?;
+                let resources = function.resources(gpu)?;
+                let dynamic_bytes = gpu.max_shared_bytes.saturating_sub(resources.shared_bytes);
+                function.allow_shared(gpu, dynamic_bytes)?;
+                Ok(LoadedKernel { entry: Entry { function, fault_record }, resources })
+            };
+            self.signatures.iter().map(load).collect::<Result<_>>()
+        })?;
+        Ok(kernels[position])
+    }
+
+    /// The end of a message about the target, which another kernel may be the reason for.
+    fn companions_of(&self, name: &str) -> String {
+        let others = self.signatures.iter().filter(|other| other.name != name);
+        let mut others: Vec<_> = others.map(|other| format!("`{}`", other.name)).collect();
+        others.dedup();
+        match others.is_empty() {
+            true => String::new(),
+            false => format!(". It shares its PTX module and target with {}", others.join(", ")),
+        }
+    }
+}
+
+fn symbols_in(code: &str) -> String {
+    ptx::entries(code).map(|(symbol, _)| symbol).collect::<Vec<_>>().join(", ")
+}
+
+/// A launch with other parameter sizes than the kernel's would read memory at random.
+fn check_against(code: &str, signature: &Signature) -> Result<()> {
+    let symbol = &signature.symbol;
+    let Some((_, parameters)) = ptx::entries(code).find(|(found, _)| found == symbol) else {
+        return Err(refuse(format!("it has no kernel `{symbol}`, only: {}", symbols_in(code))));
+    };
+    let expected: Vec<_> =
+        signature.parameters.iter().flat_map(|parameter| parameter.launch_sizes()).collect();
+    match ptx::parameter_sizes(parameters) {
+        Some(found) if found == expected => Ok(()),
+        Some(found) => Err(refuse(format!(
+            "the signature of `{symbol}` gives launch parameters of {expected:?} bytes, but the \
+             kernel has {found:?}"
+        ))),
+        None => Err(refuse(format!("the parameters of `{symbol}` are damaged"))),
+    }
+}

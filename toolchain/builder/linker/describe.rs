@@ -1,0 +1,81 @@
+//! The first stage: checks the kernels, and divides them into modules. It optimises nothing, so it
+//! is quick however many instances there are.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::arch::Arch;
+use crate::calls::dependents;
+use crate::llvm::{Module, Space};
+use crate::panics::FAULT_RECORD;
+use crate::signature::{self, Signature};
+use crate::{Result, extract, finish, limits, position, prepare, target};
+
+/// The signature header, a line for each module, a NUL, and the prepared bitcode.
+///
+/// A module's line has the fingerprint of its code, `suspect` or `clear`, and the positions of its
+/// kernels in the header. It is suspect if [`generate`](crate::generate) may well refuse it. Only
+/// optimising can tell, because the offending code may turn out to be dead.
+pub fn describe(bitcode: &[u8]) -> Result<Vec<u8>> {
+    let whole = Module::parse(bitcode)?;
+    let mut kernels = signature::take_all(&whole)?;
+    if kernels.is_empty() {
+        return Err("there is no #[kernel] function in this code".into());
+    }
+    for kernel in &kernels {
+        limits::check_options(kernel)?;
+        target::asked_for(std::slice::from_ref(kernel), Arch::default())?;
+    }
+    position::note_readers(&whole, &mut kernels);
+    prepare::prepare(&whole, &kernels)?;
+    signature::check_names(&whole)?;
+
+    let (prepared, groups) = (whole.to_bitcode(), group_by_statics(&whole, &kernels));
+    let signatures_of = |group: &Vec<usize>| group.iter().map(|&at| kernels[at].clone()).collect();
+    let modules: Vec<_> = groups.iter().map(signatures_of).collect();
+    let findings = extract::map(&prepared, &modules, |module, _| {
+        let is_suspect = limits::may_be_exceeded(&module) || finish::may_be_unresolved(&module);
+        Ok((fingerprint(&module), if is_suspect { "suspect" } else { "clear" }))
+    })?;
+
+    let mut text = signature::header(&kernels);
+    for ((fingerprint, verdict), group) in findings.iter().zip(&groups) {
+        let positions: Vec<_> = group.iter().map(usize::to_string).collect();
+        text += &format!("{fingerprint} {verdict} {}\n", positions.join(" "));
+    }
+    Ok([text.as_bytes(), b"\0", &prepared].concat())
+}
+
+/// The positions of the kernels of each module. A kernel is alone in its module, unless it shares a
+/// mutable static with others: the driver gives each module its own copy of a static.
+fn group_by_statics(module: &Module, kernels: &[Signature]) -> Vec<Vec<usize>> {
+    let functions: Vec<_> = kernels.iter().map(|kernel| module.function(&kernel.symbol)).collect();
+    // Shared memory does not outlast a block, and each module reports its own panics.
+    let statics = module.globals().filter(|global| {
+        !global.is_declaration()
+            && !global.is_immutable()
+            && !global.is_in(Space::Shared)
+            && global.name() != FAULT_RECORD
+    });
+    let mut groups: Vec<_> = (0..kernels.len()).map(|position| vec![position]).collect();
+    for users in statics.map(dependents) {
+        let is_user = |&at: &usize| functions[at].is_some_and(|kernel| users.contains(&kernel));
+        let sharing = groups.extract_if(.., |group| group.iter().any(is_user));
+        let mut merged: Vec<_> = sharing.flatten().collect();
+        merged.sort();
+        groups.extend((!merged.is_empty()).then_some(merged));
+    }
+    groups.sort();
+    groups
+}
+
+/// A 128-bit hash of the module's code. The builder caches PTX under it, so an edit need not
+/// generate every kernel again. The hasher is stable, because the compiler is pinned.
+fn fingerprint(module: &Module) -> String {
+    let bitcode = module.to_bitcode();
+    let [high, low] = [0u8, 1].map(|half| {
+        let mut hasher = DefaultHasher::new();
+        (half, &bitcode).hash(&mut hasher);
+        hasher.finish()
+    });
+    format!("{high:016x}{low:016x}")
+}

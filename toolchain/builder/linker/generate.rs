@@ -1,0 +1,23 @@
+//! The second stage: optimises one module, and writes its PTX.
+
+use crate::arch::Arch;
+use crate::llvm::{Machine, Module};
+use crate::signature::{self, Signature};
+use crate::{Result, finish, indices, limits, lines, local_atomics, ptxas, target};
+
+/// The signature header and the PTX of `module`, which holds only `kernels`. The target is the
+/// oldest architecture that they allow, and at least `arch`.
+pub fn generate(module: &Module, kernels: &[Signature], arch: Arch) -> Result<String> {
+    let arch = target::asked_for(kernels, arch)?;
+    let kernels = &mut kernels.to_vec();
+    finish::finish(module, &Machine::new(arch)?, arch, kernels)?;
+    let arch = target::needed_by(module, arch);
+    finish::set_target(module, arch);
+    limits::check_shared_memory(module, arch)?;
+    indices::hide_sign_extensions(module);
+    lines::point_at_callers(module);
+    let ptx = signature::raise_version(Machine::new(arch)?.emit(module)?, kernels);
+    limits::check_local_memory(module, &ptx)?;
+    let ptx = local_atomics::replace(&lines::drop_libraries(&ptx));
+    Ok(signature::header(kernels) + &ptxas::avoid_miscompilation(&ptx))
+}
