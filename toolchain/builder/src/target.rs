@@ -96,15 +96,12 @@ impl Target {
             .collect())
     }
 
-    /// The settings that differ between the targets, under names that both Cargo's profiles and
-    /// rustc's `-C` accept. On the GPU, link-time optimisation is what merges the dependencies and
-    /// `core` into one file.
-    pub(crate) fn settings(self) -> [(&'static str, &'static str); 2] {
-        if self.is_gpu() {
-            [("lto", "fat"), ("panic", "abort")]
-        } else {
-            [("lto", "off"), ("panic", "unwind")]
-        }
+    /// The code generation settings, under names that both Cargo's profiles and rustc's `-C` accept,
+    /// so that a crate and a single file are compiled alike. On the GPU, link-time optimisation is
+    /// what merges the dependencies and `core` into one file.
+    pub(crate) fn settings(self) -> [(&'static str, &'static str); 4] {
+        let (lto, panic) = if self.is_gpu() { ("fat", "abort") } else { ("off", "unwind") };
+        [("opt-level", "3"), ("codegen-units", "1"), ("lto", lto), ("panic", panic)]
     }
 
     /// The kernel crate's type.

@@ -22,14 +22,9 @@ use crate::layouts::Scope;
 use crate::toolchain::Toolchain;
 use crate::{DebugInfo, Error, Result, Target, device_library, process};
 
-/// The settings of the release profile that a user's manifest cannot change.
-const PROFILE: [&str; 5] = [
-    "opt-level=3",
-    "codegen-units=1",
-    "debug=false",
-    "incremental=false",
-    "build-override.opt-level=0",
-];
+/// The settings of the release profile that only Cargo has, besides [`Target::settings`]. A user's
+/// manifest cannot change either.
+const PROFILE: [&str; 3] = ["debug=false", "incremental=false", "build-override.opt-level=0"];
 
 /// A kernel crate, and all that Cargo needs to build it for one target.
 pub struct Project<'a> {
@@ -174,7 +169,8 @@ impl Project<'_> {
             set(&["patch", "crates-io", &format!("ferrokern-{name}"), "path"], path.into());
         }
         for (key, value) in self.target.settings() {
-            set(&["profile", "release", key], value.into());
+            // Cargo refuses a number that is written as a string.
+            set(&["profile", "release", key], value.parse().map_or(value.into(), Value::Integer));
         }
         // The builder looks for files in Cargo's target folder, so it needs the usual layout.
         set(&["unstable", "build-dir-new-layout"], false.into());

@@ -93,13 +93,7 @@ fn command(
     libraries: &Path,
 ) -> Result<Command> {
     let mut rustc = toolchain.command("rustc");
-    rustc.args([
-        "--edition=2024",
-        "--color=never",
-        "-Copt-level=3",
-        "-Ccodegen-units=1",
-        "-Cstrip=debuginfo",
-    ]);
+    rustc.args(["--edition=2024", "--color=never", "-Cstrip=debuginfo"]);
     rustc.args(target.settings().map(|(key, value)| format!("-C{key}={value}")));
     if target.is_gpu() {
         rustc.args(["--target", GPU_TARGET]);
