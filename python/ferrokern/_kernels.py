@@ -106,7 +106,7 @@ def _signature(native: _native.Kernel) -> inspect.Signature:
             name, inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=annotation
         )
         if name != choices[0].name:
-            # It cannot go by that name, and so neither can any before it.
+            # Python cannot pass it by its Rust name, so it and all before it are positional-only.
             parameters = {n: p.replace(kind=p.POSITIONAL_ONLY) for n, p in parameters.items()}
     for name, values in native.constants:
         if _is_free(name) and name not in parameters:

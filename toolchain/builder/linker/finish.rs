@@ -1,4 +1,4 @@
-//! Optimises a module for one architecture, and mends what the back end would get wrong.
+//! Optimises a module for one architecture, and rewrites what the NVPTX back end would get wrong.
 
 use crate::arch::Arch;
 use crate::llvm::{FUNCTION, Machine, Module, Opcode, Ordering, Space, Value};
@@ -8,7 +8,7 @@ use crate::{Result, bools, panics, stack};
 /// What the driver provides to every module.
 const DRIVER_FUNCTIONS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
 
-/// The most bytes of a copy that is written out, piece by piece.
+/// The largest `memcpy`, in bytes, that is expanded into loads and stores.
 const LARGEST_COPY: u64 = 1024;
 
 pub fn finish(
@@ -66,7 +66,8 @@ fn globalise_parameters(module: &Module) {
     }
 }
 
-/// The back end drops the ordering of `fetch_add` and its kin, so fences must carry it.
+/// The back end drops the memory ordering of read-modify-write atomics such as `fetch_add`, so
+/// fences around them must carry it.
 fn fence_atomics(module: &Module) {
     for atomic in module.instructions().filter(|old| old.opcode() == Opcode::ATOMIC_RMW) {
         let (before, after) = match atomic.ordering() {
@@ -95,8 +96,9 @@ fn relax_private_reads(module: &Module) {
     }
 }
 
-/// The back end copies more than 64 bytes one at a time. Up to a size where the code would grow
-/// too much, pieces keep their wide accesses.
+/// The back end turns a `memcpy` of more than 64 bytes into a loop over single bytes. Splitting it
+/// into copies of 64 bytes keeps the wide accesses. Above [`LARGEST_COPY`] the code would grow
+/// too much.
 fn split_copies(module: &Module) {
     const PIECE: u64 = 64;
     for copy in module.instructions().filter(|old| old.is_memcpy()) {

@@ -1,4 +1,5 @@
-//! Makes a panic cheap for a kernel that has none, and tells it which launch it belongs to.
+//! Keeps panic paths from costing registers and a stack, and passes each panic the ticket that
+//! identifies its launch.
 
 use crate::Result;
 use crate::calls::{CallGraph, dependents};

@@ -1,4 +1,5 @@
-//! Tells LLVM what rustc cannot say. All of it must happen before any optimisation.
+//! Gives LLVM the facts about a GPU that rustc cannot express: address spaces, launch bounds and
+//! convergence. All of it must happen before any optimisation.
 
 use crate::Result;
 use crate::llvm::{FUNCTION, Module, Opcode, Space, Value};
@@ -24,7 +25,7 @@ pub fn prepare(module: &Module, kernels: &[Signature]) -> Result<()> {
             function.make_internal();
         }
     }
-    // Nothing on the GPU reads the record, so only its being visible keeps the writes to it.
+    // No kernel reads the fault record, so LLVM would delete the stores to it if it were internal.
     let defined = module.globals().filter(|global| global.initializer().is_some());
     defined.filter(|global| global.name() != FAULT_RECORD).for_each(Value::make_internal);
     module.run_passes(c"globaldce", None)
@@ -69,7 +70,8 @@ fn last_identifier(symbol: &str) -> &str {
     names.next().map_or(symbol, |(_, name)| name)
 }
 
-/// As an address-space cast, unlike as assembly, the conversion folds into a constant.
+/// Defines the conversion from a generic pointer to a shared-memory address. As an address-space
+/// cast, it folds into a constant for a static, which inline assembly would not.
 fn define_shared_address(module: &Module) {
     if let Some(function) = module.function("ferrokern_shared_address") {
         let builder = module.builder_for_body(function);

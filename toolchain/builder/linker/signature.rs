@@ -43,7 +43,8 @@ impl Signature {
 /// Removes the signatures from `module`, and returns them sorted by name, and then in the order in
 /// which a generic kernel lists its instances.
 pub fn take_all(module: &Module) -> Result<Vec<Signature>> {
-    // These lists are all that keeps the signatures, and any other `#[used]` static, alive.
+    // Only `llvm.used` and `llvm.compiler.used` keep the signatures, and other `#[used]` statics,
+    // from being deleted as dead.
     for list in module.globals().filter(|global| global.name().starts_with("llvm.")) {
         list.delete_global();
     }

@@ -1,4 +1,4 @@
-//! The folder that keeps what is built once per machine.
+//! The cache's folder: where it is, the tools that are built into it once, and its size limit.
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use crate::error::At;
 use crate::{Error, Result, process};
 
-/// The most bytes in each folder of things that can be made again.
+/// The size limit of each folder whose files can be evicted.
 const BOUND: u64 = 256 << 20;
 
 pub struct Cache(PathBuf);
@@ -29,16 +29,16 @@ impl Cache {
     /// It appears by a rename, so it is whole or absent even if a build is killed. Of several
     /// processes that start together, one fills it.
     pub fn entry(&self, name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-        let shelf = self.0.join("toolchain");
-        let entry = shelf.join(name);
+        let tools = self.0.join("toolchain");
+        let entry = tools.join(name);
         if entry.is_dir() {
             return Ok(entry);
         }
-        fs::create_dir_all(&shelf).at(&shelf)?;
-        let _lock = lock(&shelf.join(format!("{name}.lock")))?;
+        fs::create_dir_all(&tools).at(&tools)?;
+        let _lock = lock(&tools.join(format!("{name}.lock")))?;
         if !entry.is_dir() {
             // Whoever holds the lock owns the draft, so one that a killed build left can go.
-            let draft = shelf.join(format!("{name}.draft"));
+            let draft = tools.join(format!("{name}.draft"));
             let _ = fs::remove_dir_all(&draft);
             let outcome = fs::create_dir(&draft).at(&draft).and_then(|()| fill(&draft));
             outcome
@@ -48,8 +48,8 @@ impl Cache {
         Ok(entry)
     }
 
-    /// The folder `name`, for files that can be made again. Those that were used longest ago are
-    /// removed first, to keep it under [`BOUND`] with `coming` more bytes.
+    /// The folder `name`, for files that can be made again. It evicts the least recently used ones,
+    /// so that the folder stays under [`BOUND`] when `coming` more bytes are added.
     pub fn bounded(&self, name: &str, coming: u64) -> Result<PathBuf> {
         let folder = self.folder(name)?;
         let files = fs::read_dir(&folder).at(&folder)?.flatten().filter_map(|file| {
@@ -90,13 +90,13 @@ impl Cache {
 
     /// Whether `path` is in one of the entries.
     pub fn holds_tool(&self, path: &Path) -> bool {
-        let shelf = self.path("toolchain");
-        path.starts_with(&shelf)
-            || fs::canonicalize(shelf).is_ok_and(|shelf| path.starts_with(shelf))
+        let tools = self.path("toolchain");
+        path.starts_with(&tools)
+            || fs::canonicalize(tools).is_ok_and(|tools| path.starts_with(tools))
     }
 }
 
-/// A file that this process holds.
+/// An exclusive lock on a file, which is released on drop.
 pub struct Lock(File);
 
 impl Drop for Lock {
@@ -106,7 +106,7 @@ impl Drop for Lock {
     }
 }
 
-/// Waits until no other process holds the file, and holds it until the result is dropped.
+/// Waits until no other process has locked the file at `path`, and locks it.
 pub fn lock(path: &Path) -> Result<Lock> {
     let file = File::create(path).at(path)?;
     process::wait_until(|| match file.try_lock() {

@@ -26,7 +26,7 @@ use crate::scratch::Scratch;
 use crate::toolchain::{GPU_TARGET, Toolchain, VERSION};
 use crate::{DebugInfo, Error, Result, Target, build_script, disk, embedded};
 
-/// Cargo's folder starts afresh once it is larger than this.
+/// Cargo's target folder in the cache is emptied once it is larger than this.
 const MOST_BUILD_BYTES: u64 = 2 << 30;
 
 /// A crate that a single file may use besides the device library, given as source.
@@ -38,16 +38,16 @@ pub struct Library {
     pub files: &'static Files,
 }
 
-/// One compilation.
+/// The settings for compiling one file or crate to one target.
 #[derive(Clone, Copy, Debug)]
 pub struct Jit {
     /// What to compile for.
     pub target: Target,
     /// What to tell debuggers and profilers.
     pub debug: DebugInfo,
-    /// A further dependency.
+    /// A crate that the file may use besides the device library.
     pub library: Option<&'static Library>,
-    /// Asked many times a second while a compiler runs. If it says yes, the compiler is stopped.
+    /// Polled many times a second while a compiler runs. Returning true stops the compiler.
     pub interrupted: fn() -> bool,
 }
 
@@ -123,7 +123,7 @@ impl Jit {
         };
         let missing: Vec<_> =
             inputs.missing.iter().map(|path| relative(&folder.join(path), &folder)).collect();
-        // If a file was saved meanwhile, nobody knows which version the code is for.
+        // If a file was saved during the build, the code may be for either version. Do not cache it.
         if sources.adopt(&inputs.read, &folder, &spare, &reader, start)? {
             record.keep(sources, &missing, &code);
         }

@@ -22,8 +22,8 @@ pub struct Hit {
     pub code: Vec<u8>,
     pub inputs: Vec<(Input, Value)>,
     pub missing: Vec<PathBuf>,
-    /// False if a build might yet read something else. Then the code serves only where there is no
-    /// compiler to ask.
+    /// False if a new build might read other inputs, as when a build script names a missing file.
+    /// The code is then used only where there is no compiler.
     pub is_certain: bool,
 }
 

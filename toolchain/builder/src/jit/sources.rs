@@ -24,7 +24,7 @@ const OTHER_INPUTS: &str = ".ferrokern-inputs.json";
 /// for the CPU, which is compiled later and perhaps elsewhere, is that of the PTX.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sources {
-    /// Where they were read, and where files that are not yet known can be.
+    /// The folder that they were read from. Files that a build finds it needs are read there too.
     folder: Option<PathBuf>,
     /// Relative paths and contents. The first is the entry: a `.rs` file or a manifest.
     files: Vec<(PathBuf, Vec<u8>)>,
@@ -45,7 +45,7 @@ impl Sources {
             others: BTreeMap::new(),
         };
         if sources.is_crate() {
-            // Many crates have the same manifest, so the root is part of their identity too.
+            // Many crates have the same manifest, so the cache key includes `src/lib.rs` too.
             sources.files.extend(
                 fs::read(folder.join("src/lib.rs")).map(|root| ("src/lib.rs".into(), root)),
             );
@@ -77,7 +77,7 @@ impl Sources {
         &self.files
     }
 
-    /// The first file's folder, if they were read from disk.
+    /// The entry file's folder, if the sources were read from disk.
     pub fn folder(&self) -> Option<&Path> {
         self.folder.as_deref()
     }
@@ -158,12 +158,13 @@ impl Sources {
         (hit.code, hit.missing)
     }
 
-    /// A folder with these sources: their own if it still has them, or else a new one below `spare`.
+    /// A folder in which a compiler finds this snapshot. It is the original folder if nothing there
+    /// has changed, and otherwise a copy that is written below `spare`.
     pub(super) fn on_disk(&self, spare: &Path) -> Result<PathBuf> {
         if let Some(folder) = self.folder.as_ref().filter(|folder| self.matches(folder)) {
             return Ok(folder.clone());
         }
-        // Deep enough that no `..` leads out of `spare`.
+        // The copy is nested so deeply that no `..` in an input's path leads out of `spare`.
         let ups = |input: Input| {
             let parts = input.path().into_iter().flat_map(Path::components);
             parts.filter(|part| *part == Component::ParentDir).count()
@@ -192,7 +193,8 @@ impl Sources {
         Ok(folder)
     }
 
-    /// Whether a compiler would find these sources in `folder`. It is given the variables.
+    /// Whether a compiler would find these sources in `folder`. Environment variables do not count,
+    /// because the compiler is given those of the snapshot.
     fn matches(&self, folder: &Path) -> bool {
         let reader = Reader::new(Some(folder));
         let mut others =
@@ -215,7 +217,7 @@ impl Sources {
         let is_copy = folder.starts_with(spare);
         let (mut is_settled, mut new) = (is_copy || self.matches(folder), Vec::new());
         for input in inputs {
-            // A path that the sources spell out in full leads out of a copy, to the original.
+            // An absolute path in the sources still names the original file, even in a copy.
             let is_original =
                 is_copy && input.path().is_some_and(|path| !folder.join(path).starts_with(spare));
             let origin = self.folder.as_deref().filter(|_| is_original).unwrap_or(folder);
