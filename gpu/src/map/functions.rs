@@ -15,26 +15,29 @@ fn widened<T: Float>(value: T, function: impl Fn(T::Accumulator) -> T::Accumulat
 
 #[inline(always)]
 fn larger<T: Element>(a: T, b: T) -> T {
-    sorted_bytes(a, b).map_or_else(|| a.larger(b), |[_, high]| high)
+    if is_byte_on_gpu::<T>() { sorted_bytes(a, b)[1] } else { a.larger(b) }
 }
 
 #[inline(always)]
 fn smaller<T: Element>(a: T, b: T) -> T {
-    sorted_bytes(a, b).map_or_else(|| a.smaller(b), |[low, _]| low)
+    if is_byte_on_gpu::<T>() { sorted_bytes(a, b)[0] } else { a.smaller(b) }
 }
 
-/// Two 8-bit integers in ascending order, if `T` is such a type.
-///
-/// It avoids `max.u16`. For Hopper, ptxas unpacks all 32 bytes of a batch before the first of those,
-/// and the 46 registers that this takes would lower the occupancy of the whole family.
 #[inline(always)]
-fn sorted_bytes<T: Element>(a: T, b: T) -> Option<[T; 2]> {
-    matches!(T::DTYPE, DType::I8 | DType::U8).then(|| {
-        // The difference is negative, so that its second byte is all ones, if `b` is the smaller.
-        let mask = (b.cast::<i32>() - a.cast::<i32>()) as u64 >> 8;
-        let swap = (a.to_word() ^ b.to_word()) & mask;
-        [T::from_word(a.to_word() ^ swap), T::from_word(b.to_word() ^ swap)]
-    })
+fn is_byte_on_gpu<T: Element>() -> bool {
+    cfg!(target_os = "cuda") && matches!(T::DTYPE, DType::I8 | DType::U8)
+}
+
+/// Two 8-bit integers in ascending order.
+///
+/// It avoids `max.u16`, for which ptxas takes 46 registers on Hopper. That would lower the occupancy
+/// of every function in the family.
+#[inline(always)]
+fn sorted_bytes<T: Element>(a: T, b: T) -> [T; 2] {
+    // The difference is negative, so that its second byte is all ones, if `b` is the smaller.
+    let mask = (b.cast::<i32>() - a.cast::<i32>()) as u64 >> 8;
+    let swap = (a.to_word() ^ b.to_word()) & mask;
+    [T::from_word(a.to_word() ^ swap), T::from_word(b.to_word() ^ swap)]
 }
 
 /// The element type that holds a family's results, where its inputs are `$input`.
@@ -154,5 +157,19 @@ unsafe impl Family<u64, 2> for Mixed {
         };
         // SAFETY: the caller guarantees that `Self::operation` made the number from a comparison's.
         unsafe { Comparison::apply(operation >> 1, count, load, store) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::sorted_bytes;
+
+    #[test]
+    fn every_pair_of_bytes_is_sorted() {
+        for [a, b] in (0..=u16::MAX).map(u16::to_le_bytes) {
+            assert_eq!(sorted_bytes(a, b), [a.min(b), a.max(b)]);
+            let (a, b) = (a.cast_signed(), b.cast_signed());
+            assert_eq!(sorted_bytes(a, b), [a.min(b), a.max(b)]);
+        }
     }
 }

@@ -70,26 +70,23 @@ unsafe fn cpu_loop<F: Family<T, N>, T: Element, const N: usize>(
     const BATCH: usize = 16;
     let (output, inputs) = (output.cast::<F::Output>(), inputs.map(<*const u8>::cast::<T>));
     let whole = len - len % BATCH;
+    let apply = |operands: [T; N]| {
+        let mut result = F::Output::ZERO;
+        // SAFETY: the caller guarantees that `operation` is one of the family's.
+        unsafe { F::apply(operation, 1, |_| operands, |_, value| result = value) };
+        result
+    };
     // SAFETY: every index is below `len`, and the caller guarantees that many aligned elements in
-    // each array, and that `operation` is one of the family's.
+    // each array.
     unsafe {
         for start in (0..whole).step_by(BATCH) {
             let values = inputs.map(|input| input.add(start).cast::<[T; BATCH]>().read());
-            let mut results = [F::Output::ZERO; BATCH];
-            F::apply(
-                operation,
-                BATCH as u32,
-                |lane| from_fn(|i| values[i][lane as usize]),
-                |lane, result| results[lane as usize] = result,
-            );
+            let results: [_; BATCH] = from_fn(|lane| apply(from_fn(|i| values[i][lane])));
             output.add(start).cast::<[F::Output; BATCH]>().write(results);
         }
-        F::apply(
-            operation,
-            (len - whole) as u32,
-            |lane| inputs.map(|input| input.add(whole + lane as usize).read()),
-            |lane, result| output.add(whole + lane as usize).write(result),
-        );
+        for index in whole..len {
+            output.add(index).write(apply(inputs.map(|input| input.add(index).read())));
+        }
     }
 }
 

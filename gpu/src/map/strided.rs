@@ -105,7 +105,8 @@ impl Input {
     /// # Safety
     /// Unless this is a constant, the array must have `count` elements, at least one, that start at
     /// `offset` and lie `stride` bytes apart.
-    #[inline(always)]
+    // On `sim` all families share one copy, which is much quicker to compile.
+    #[cfg_attr(any(target_os = "cuda", not(feature = "builtins")), inline(always))]
     unsafe fn load<T: Element>(&self, offset: i64, stride: i64, count: u32) -> [T; WIDTH] {
         if self.address.is_null() {
             return [T::from_word(self.constant); WIDTH];

@@ -61,11 +61,45 @@ impl<const N: usize> Job<N> {
     pub unsafe fn run<F: Family<T, N>, T: Element>(&self) {
         let (side, pitch) = (Self::side(size_of::<T>()), Self::pitch(size_of::<T>()));
         let (origin, room) = self.locate_square(side);
-        // A thread stays at one place `along` the lines, and takes a line in each pass.
-        let (along, line) = (thread::thread_idx_x() % side, thread::thread_idx_x() / side);
+        let (along, line) = Self::thread_position(side);
+        let spacing = THREADS / side;
+        let tile = Self::tile::<T>;
+
+        // SAFETY: the caller guarantees the arrays and the shared memory. The barrier comes between
+        // the writes to the tiles and their reads. Only elements inside the output are written, and
+        // only after all of the square has been read.
+        unsafe {
+            self.load_tiles::<T>(&origin, room);
+            thread::sync_threads();
+
+            let [fast, slow] = self.square.map(|axis| axis.strides.output);
+            let first =
+                self.output.wrapping_offset((origin.output + i64::from(along) * fast) as isize);
+            let lines = if along < room[0] { room[1].saturating_sub(line) } else { 0 };
+            let line = |pass: u32| line + pass * spacing;
+            F::apply(
+                self.operation,
+                lines.div_ceil(spacing),
+                |pass| from_fn(|i| tile(i).add((line(pass) * pitch + along) as usize).read()),
+                |pass, result| {
+                    let target = first.offset((i64::from(line(pass)) * slow) as isize);
+                    target.cast::<F::Output>().write(result);
+                },
+            );
+        }
+    }
+
+    /// Copies this thread's share of each input's square to its tile, in the output's orientation.
+    ///
+    /// # Safety
+    /// The job and the launch must be as for [`run`](Self::run), and `origin` and `room` must be
+    /// those of this block's square.
+    // On `sim` all families share one copy, which is much quicker to compile.
+    #[cfg_attr(any(target_os = "cuda", not(feature = "builtins")), inline(always))]
+    unsafe fn load_tiles<T: Element>(&self, origin: &Offsets<N>, room: [u32; 2]) {
+        let (side, pitch) = (Self::side(size_of::<T>()), Self::pitch(size_of::<T>()));
+        let (along, line) = Self::thread_position(side);
         let (spacing, passes) = (THREADS / side, (side * side / THREADS) as usize);
-        let tile =
-            |i: usize| shared::dynamic_shared_mem::<T>().wrapping_add(i * (side * pitch) as usize);
 
         let mut values = [[T::ZERO; MAX_PASSES]; N];
         for i in 0..N {
@@ -85,33 +119,27 @@ impl<const N: usize> Job<N> {
                 };
             }
         }
-        // SAFETY: the threads' places cover each tile once, and a barrier comes before its reads.
-        // Only elements inside the output are written, after all of the square has been read.
-        unsafe {
-            for i in 0..N {
-                let (fast, slow) = if self.crossed[i] { (pitch, 1) } else { (1, pitch) };
-                for pass in 0..passes {
-                    let place = along * fast + (line + pass as u32 * spacing) * slow;
-                    tile(i).add(place as usize).write(values[i][pass]);
-                }
+        for i in 0..N {
+            let (fast, slow) = if self.crossed[i] { (pitch, 1) } else { (1, pitch) };
+            for pass in 0..passes {
+                let index = along * fast + (line + pass as u32 * spacing) * slow;
+                // SAFETY: the index is inside the tile, and no other thread has it.
+                unsafe { Self::tile::<T>(i).add(index as usize).write(values[i][pass]) };
             }
-            thread::sync_threads();
-
-            let [fast, slow] = self.square.map(|axis| axis.strides.output);
-            let first =
-                self.output.wrapping_offset((origin.output + i64::from(along) * fast) as isize);
-            let lines = if along < room[0] { room[1].saturating_sub(line) } else { 0 };
-            let line = |pass: u32| line + pass * spacing;
-            F::apply(
-                self.operation,
-                lines.div_ceil(spacing),
-                |pass| from_fn(|i| tile(i).add((line(pass) * pitch + along) as usize).read()),
-                |pass, result| {
-                    let target = first.offset((i64::from(line(pass)) * slow) as isize);
-                    target.cast::<F::Output>().write(result);
-                },
-            );
         }
+    }
+
+    /// This thread's position along a line, which stays the same, and its line in the first pass.
+    #[inline(always)]
+    fn thread_position(side: u32) -> (u32, u32) {
+        (thread::thread_idx_x() % side, thread::thread_idx_x() / side)
+    }
+
+    /// The tile in shared memory that holds the square of input `i`.
+    #[inline(always)]
+    fn tile<T>(i: usize) -> *mut T {
+        let len = Self::side(size_of::<T>()) * Self::pitch(size_of::<T>());
+        shared::dynamic_shared_mem::<T>().wrapping_add(i * len as usize)
     }
 
     /// Where this block's square starts, and how much of each side lies inside the arrays.

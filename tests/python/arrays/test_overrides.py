@@ -80,7 +80,7 @@ def test_functions_of_two(device, library, name):
     expected = getattr(np, name)(VALUES, fractions(percent()))
     assert_same(function(x, percent()), expected)
     assert function(VALUES, percent(), out=x) is x
-    assert_same(x, expected)
+    assert_same(x, expected.astype(x.dtype))
 
 
 @pytest.mark.parametrize("name", UNARY + REDUCTIONS)
