@@ -8,23 +8,24 @@ use super::{Dim3, Kernel, LaunchConfig};
 use crate::base::{Device, DeviceKind, Error, Result};
 use crate::kernel::launch::MAX_BLOCKS;
 
-/// The same on every GPU so far.
+/// CUDA's limits on a block and a grid, which are the same on every GPU so far.
 const LARGEST_BLOCK: Dim3 = Dim3::new(1024, 1024, 64);
 const LARGEST_GRID: Dim3 = Dim3::new(MAX_BLOCKS as u32, 65535, 65535);
 
 const USUAL_THREADS: u32 = 256;
-/// Several rounds of blocks even out uneven work. More only repeat each thread's set-up.
+/// Several waves of blocks balance uneven work. More waves would only repeat each thread's set-up.
 const BLOCKS_PER_MULTIPROCESSOR: u64 = 64;
-/// On `cpu`, starting a thread costs as much as many elements.
+/// On `cpu`, starting a simulated thread costs as much as processing many elements.
 const ELEMENTS_PER_CPU_THREAD: u64 = 32;
 
-/// For an `Output` of several axes, unless it is narrower or shorter.
+/// The default block for an `Output` of several axes, unless the output is narrower or shorter.
 const TABLE_BLOCK: Dim3 = Dim3::new(64, 2, 1);
-/// A thread's share of that. With less its set-up shows, and with more the last round of blocks.
-const BAND_BYTES_PER_THREAD: usize = 48;
+/// How much of such an `Output` each thread writes. With less, the thread's set-up is a noticeable
+/// cost. With more, the last wave of blocks leaves the GPU partly idle for longer.
+const TABLE_BYTES_PER_THREAD: usize = 48;
 
-/// A thread's share of a row. With less, reductions take most of its time; with more, rows that are
-/// read again have left the cache.
+/// How much of a row of `Rows` each thread handles. With less, reductions take most of its time.
+/// With more, a row has left the cache by the time that it is read again.
 const ROW_BYTES_PER_THREAD: usize = 128;
 const MAX_THREADS_PER_ROW: u32 = 512;
 
@@ -35,7 +36,7 @@ pub(super) enum Extent {
     /// An `Output` of several axes.
     Table {
         rows: usize,
-        /// The length of the last axis but one.
+        /// The length of the second-to-last axis.
         height: usize,
         width: usize,
         item_size: usize,
@@ -70,7 +71,8 @@ fn agreed<T: Copy + PartialEq + Display>(
 }
 
 impl LaunchConfig {
-    /// The grid, the block and the bytes of dynamic shared memory. `output` is the kernel's first.
+    /// Returns the grid, the block and the bytes of dynamic shared memory. `output` is the size of
+    /// the kernel's first output.
     pub(super) fn resolve(
         &self,
         kernel: Kernel,
@@ -83,7 +85,8 @@ impl LaunchConfig {
         let shared_bytes =
             agreed(kernel, "shared_bytes", signature.shared_bytes, self.shared_bytes)?.unwrap_or(0);
         let (most_threads, most_shared) = kernel.0.limits(device)?;
-        // Such a kernel's result may depend on its launch, which must then be the same everywhere.
+        // If the kernel reads its position, its result may depend on the grid. The default grid
+        // must then be the same on every device.
         let must_cover = signature.reads_position;
         let block = block.unwrap_or_else(|| match output {
             Some(output) if must_cover => covering_block(output, most_threads),
@@ -105,7 +108,7 @@ impl LaunchConfig {
             (Some(grid), _) => grid,
             (None, Some(output)) if must_cover => covering_grid(output, block, cluster),
             (None, Some(Extent::Table { rows, width, item_size, .. })) => {
-                let grid = bands_for([rows, width], item_size, block, device);
+                let grid = table_grid([rows, width], item_size, block, device);
                 Dim3 { x: grid.x.next_multiple_of(cluster), ..grid }
             }
             (None, Some(Extent::Rows { count, .. })) => {
@@ -139,7 +142,8 @@ impl LaunchConfig {
     }
 }
 
-/// A GPU's usual block. For a tall table it is taller, since a grid has few blocks along y.
+/// The default block for a kernel that reads its position, which is a GPU's on every device. For a
+/// tall output it is made taller, since a grid can have only 65,535 blocks along y.
 fn covering_block(output: Extent, most_threads: u32) -> Dim3 {
     let mut block = block_for(Some(output), most_threads, DeviceKind::Cuda(0));
     if let Extent::Table { height, .. } = output {
@@ -154,8 +158,9 @@ fn covering_block(output: Extent, most_threads: u32) -> Dim3 {
     block
 }
 
-/// A thread for each element, or a block for each row. For a table, x runs along the last axis, y
-/// along the one before, and z along all others. What one axis has no room for moves to the next.
+/// A grid with a thread for each element, or a block for each row. For an `Output` of several axes,
+/// x runs along the last axis, y along the one before, and z along all others. Blocks that exceed
+/// the limit of one grid axis overflow into the next.
 fn covering_grid(output: Extent, block: Dim3, cluster: u32) -> Dim3 {
     let blocks = |len: usize, each: u64| (len.max(1) as u64).div_ceil(each);
     let [x, y, z] = match output {
@@ -183,7 +188,8 @@ fn covering_grid(output: Extent, block: Dim3, cluster: u32) -> Dim3 {
 
 fn blocks_for(elements: u64, threads: u64, device: Device) -> u32 {
     let blocks = match device.kind() {
-        // With an odd count, a thread's elements do not all fall in one set of the cache.
+        // With an odd number of blocks, a thread's stride is not a large power of two, so its
+        // elements do not all map to one set of the cache.
         DeviceKind::Cpu => elements.div_ceil(threads * ELEMENTS_PER_CPU_THREAD) | 1,
         _ => elements
             .div_ceil(threads)
@@ -212,17 +218,18 @@ fn block_for(output: Option<Extent>, most_threads: u32, kind: DeviceKind) -> Dim
     }
 }
 
-/// A block for each of its widths along the rows, in each band of them.
-fn bands_for([rows, width]: [usize; 2], item_size: usize, block: Dim3, device: Device) -> Dim3 {
+/// The grid for an `Output` of several axes. Along x, there are enough blocks to cover a row. Along
+/// y, each block gets a range of consecutive rows, which it covers in several steps.
+fn table_grid([rows, width]: [usize; 2], item_size: usize, block: Dim3, device: Device) -> Dim3 {
     let across = (width.max(1) as u64).div_ceil(block.x.into());
     let steps = (rows.max(1) as u64).div_ceil((block.y * block.z).into());
-    let steps_per_band = match device.kind() {
+    let steps_per_block = match device.kind() {
         DeviceKind::Cpu => ELEMENTS_PER_CPU_THREAD,
         _ => {
             let enough = u64::from(device.multiprocessors()) * BLOCKS_PER_MULTIPROCESSOR / 2;
-            (across * steps / enough).min((BAND_BYTES_PER_THREAD / item_size) as u64).max(1)
+            (across * steps / enough).min((TABLE_BYTES_PER_THREAD / item_size) as u64).max(1)
         }
     };
-    let down = steps.div_ceil(steps_per_band).min(LARGEST_GRID.y.into());
+    let down = steps.div_ceil(steps_per_block).min(LARGEST_GRID.y.into());
     Dim3::new(across.min(MAX_BLOCKS / 2) as u32, down as u32, 1)
 }

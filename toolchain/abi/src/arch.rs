@@ -91,7 +91,7 @@ impl fmt::Display for Arch {
     }
 }
 
-/// The error for a name that is not that of an architecture that kernels can be compiled for.
+/// The error for an architecture that kernels cannot be compiled for.
 #[non_exhaustive]
 pub struct UnknownArch {
     /// The name that was given.

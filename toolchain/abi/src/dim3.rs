@@ -21,7 +21,7 @@ impl Dim3 {
         self.x as u64 * self.y as u64 * self.z as u64
     }
 
-    /// Where `position` comes when this extent is counted with `x` fastest.
+    /// The linear index of `position` within this extent, with `x` varying fastest.
     #[doc(hidden)]
     pub const fn rank_of(self, position: Self) -> u64 {
         (position.z as u64 * self.y as u64 + position.y as u64) * self.x as u64 + position.x as u64

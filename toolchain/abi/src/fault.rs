@@ -1,6 +1,6 @@
 //! How a panic gets from a GPU thread to the host.
 //!
-//! Built PTX holds all of these layouts, so none may change within a format version.
+//! Stored PTX depends on all of these layouts, so none may change within a format version.
 
 use core::cell::UnsafeCell;
 use core::sync::atomic::{AtomicU32, AtomicU64};
@@ -35,36 +35,37 @@ impl FaultRecord {
 
 /// Tells a kernel which launch it is, and where to report a panic.
 ///
-/// It is a last launch parameter, which the host adds to the PTX as it loads it. Stored PTX does
-/// not have it, so any CUDA program can launch that with the parameters that the source shows.
+/// It is an extra launch parameter, which the host appends as it loads the PTX. Stored PTX does not
+/// have it, so any CUDA program can launch that PTX with the parameters that the source shows.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Ticket {
     /// The address of a [`Mailbox`].
     pub mailbox: u64,
-    /// Larger for a later launch.
+    /// The launch's sequence number, which increases with each launch.
     pub launch: u64,
-    /// The host's number for the kernel.
+    /// The id that the host has given the kernel.
     pub kernel: u64,
 }
 
 impl Ticket {
     /// The name of the launch parameter.
     pub const PARAMETER: &str = "__ferrokern_ticket";
-    /// Comments out each PTX instruction that needs the parameter.
+    /// The prefix that comments out each instruction that needs the parameter, in stored PTX.
     pub const DISABLED: &str = "//with a ticket: ";
 }
 
 /// Host memory that is mapped into the GPU, and holds one [`Report`] at a time.
 ///
-/// Reports are numbered from one. An atomic operation of the GPU is not atomic for the host, so
-/// each word has only one side as its writer, and the two sides' words are a cache line apart.
+/// Reports are numbered from one. The GPU's atomic operations are not atomic with respect to the
+/// host, so each word is written by only one side. The two sides' words are a cache line apart.
 #[repr(C)]
 pub struct Mailbox {
     /// The number of the last report that the host has taken. Until it takes the next one, further
     /// panics are dropped.
     pub taken: AtomicU32,
-    /// The number of the last report whose thread may stop waiting.
+    /// The number of the last report that the host has answered. The thread that posted it may stop
+    /// waiting.
     pub answered: AtomicU32,
     /// A thread waits for an answer if its [`Ticket::launch`] is at most this.
     pub wait_until: AtomicU64,
@@ -73,12 +74,12 @@ pub struct Mailbox {
     pub claimed: AtomicU32,
     /// The number of the last report that is complete.
     pub posted: AtomicU32,
-    /// Written between `claimed` and `posted`.
+    /// A thread writes this after it raises `claimed`, and before it raises `posted`.
     pub report: UnsafeCell<Report>,
     _gap_to_next: [u8; 128],
 }
 
-/// All that the host learns of a panic. It needs no driver call to read it.
+/// Everything that the host learns about a panic. Reading it needs no driver call.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Report {
@@ -86,7 +87,7 @@ pub struct Report {
     pub launch: u64,
     /// From the [`Ticket`].
     pub kernel: u64,
-    /// The first `number_count` of these take the place of each `{}` in the message.
+    /// The first `number_count` of these replace the `{}` placeholders in the message.
     pub numbers: [u64; 3],
     /// How many numbers there are.
     pub number_count: u32,
@@ -104,7 +105,7 @@ pub struct Report {
     pub message: Text,
 }
 
-/// The start of a string.
+/// A string, truncated to a fixed capacity.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Text {

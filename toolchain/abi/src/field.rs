@@ -8,7 +8,7 @@ use core::ops::RangeInclusive;
 
 use crate::{DType, Element};
 
-/// Fields are walked by recursion, so a header must not nest them without end.
+/// Fields are visited recursively, so a header must not nest them without limit.
 const MAX_DEPTH: usize = 256;
 
 /// What a [`Field`] holds.
@@ -20,25 +20,26 @@ pub enum FieldKind {
     Pointer,
     /// A struct or a tuple. Its fields are in the order of their declaration.
     Struct,
-    /// Its one field is the first element, and the others follow that.
+    /// An array. Its one field describes the first element, and the other elements follow it.
     Array,
     /// Its fields are the tag, if it has one, and then the variants.
     Enum,
-    /// One variant of an enum, with its tag. A variant without one is chosen by every other tag, as
-    /// `Some` is in `Option<NonZeroU32>`.
+    /// One variant of an enum, with its tag value. A variant without a tag value is the one that
+    /// all other values select, like `Some` in `Option<NonZeroU32>`.
     Variant(Option<u128>),
     /// A union, for which any bytes are valid.
     Bytes,
 }
 
-/// Which bytes are a valid value of a type. A later one asks more of the launcher.
+/// Which bit patterns are valid values of a type. Each variant needs more checking at a launch than
+/// the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Validity {
-    /// All are, or nothing is known of the type.
+    /// All bit patterns are valid, or nothing is known about the type.
     AnyBytes,
-    /// All are, once each `bool` that is not zero has been made one.
+    /// All are valid, once each nonzero `bool` has been normalised to one.
     Bools,
-    /// Some are not, so a value must be checked.
+    /// Some are invalid, so each value must be checked.
     Restricted,
 }
 
@@ -49,7 +50,7 @@ pub enum Validity {
 pub struct Field {
     /// Its name in Rust, or its position in a tuple.
     pub name: String,
-    /// Where it starts in the field that holds it.
+    /// Its offset in bytes from the start of its parent field.
     pub offset: usize,
     /// Its size in bytes.
     pub size: usize,
@@ -61,7 +62,7 @@ pub struct Field {
     pub ranges: Vec<RangeInclusive<u128>>,
     /// Its parts.
     pub fields: Vec<Field>,
-    /// What it and all of its parts need.
+    /// The strictest validity of this field and all of its parts.
     pub validity: Validity,
 }
 
@@ -89,7 +90,7 @@ impl Field {
         self.fields.push(part);
     }
 
-    /// Each part and its offset, with every element of an array.
+    /// Each part with its offset. For an array, that is every element.
     pub fn parts(&self) -> impl Iterator<Item = (usize, &Self)> {
         self.fields.iter().flat_map(|part| {
             let count = if self.kind == FieldKind::Array { self.size / part.size } else { 1 };
@@ -103,7 +104,8 @@ impl Field {
         first.filter(|first| matches!(first.kind, FieldKind::Number(_)))
     }
 
-    /// The header's lines for it and its parts. `path` is its name, after those of what holds it.
+    /// The header lines for this field and its parts. `path` is its name, prefixed by those of its
+    /// parents, with dots between them.
     pub fn to_header(&self, path: &str) -> String {
         let mut kind: String = match self.kind {
             FieldKind::Number(element) => element.name(),
@@ -133,7 +135,7 @@ impl Field {
         lines
     }
 
-    /// From `PATH OFFSET SIZE KIND TYPE`. It comes with the number of fields that hold it.
+    /// Parses `PATH OFFSET SIZE KIND TYPE`, and returns the field's nesting depth with the field.
     pub(crate) fn from_header(line: &str) -> Result<(usize, Self), String> {
         let &[path, offset, size, kind, type_name] = &line.splitn(5, ' ').collect::<Vec<_>>()[..]
         else {
@@ -165,12 +167,12 @@ impl Field {
             return self.fields.last_mut().ok_or(misplaced)?.insert(depth - 1, part);
         }
         let is_allowed = match (self.kind, part.kind) {
-            (holder, FieldKind::Variant(_)) => holder == FieldKind::Enum,
+            (parent, FieldKind::Variant(_)) => parent == FieldKind::Enum,
             (FieldKind::Enum, FieldKind::Number(_)) => self.fields.is_empty(),
             (FieldKind::Array, _) => {
                 self.fields.is_empty() && part.offset == 0 && self.size.is_multiple_of(part.size)
             }
-            (holder, _) => matches!(holder, FieldKind::Struct | FieldKind::Variant(_)),
+            (parent, _) => matches!(parent, FieldKind::Struct | FieldKind::Variant(_)),
         };
         if !is_allowed || part.offset.saturating_add(part.size) > self.size {
             return Err(misplaced);

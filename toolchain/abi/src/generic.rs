@@ -3,7 +3,7 @@
 use alloc::string::String;
 use core::fmt;
 
-/// One generic parameter, and what an instance has for it.
+/// One generic parameter, and its argument in this instance.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Generic {
@@ -27,7 +27,7 @@ pub enum ConstValue {
 }
 
 impl ConstValue {
-    /// From a header's `TYPE NUMBER`, where the number is the value cast to `i128`.
+    /// Parses a header's `TYPE NUMBER`, where the number is the value cast to `i128`.
     pub(crate) fn from_header(ty: &str, number: &str) -> Option<Self> {
         let number: i128 = number.parse().ok()?;
         Some(match ty {
@@ -37,7 +37,8 @@ impl ConstValue {
         })
     }
 
-    /// Format 1 has only labels. That of a literal is its value, and no type has such a name.
+    /// Recovers a value from its label, since format 1 stores only labels. A literal's label is its
+    /// value, and no type has such a name.
     pub(crate) fn from_label(label: &str) -> Option<Self> {
         label.parse().map(Self::Int).ok().or_else(|| label.parse().map(Self::Bool).ok())
     }

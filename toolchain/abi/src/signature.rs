@@ -86,7 +86,7 @@ fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<
             format,
             symbol: name()?,
             name: name()?,
-            // Format 1 does not say, so the kernel may.
+            // Format 1 does not record this, so assume that the kernel reads its position.
             reads_position: format == 1,
             ..Signature::default()
         });

@@ -52,8 +52,9 @@ pub struct Runtime {
     /// Waits for every live thread of the block. `site` tells one barrier in the source from
     /// another.
     pub barrier: unsafe extern "C" fn(site: &Site) -> bool,
-    /// Waits for the lanes in `mask`, then copies the `size` bytes that each gave at `value` to
-    /// its place among the 32 at `gathered`. The lanes that took part are written to `present`.
+    /// Waits for the lanes in `mask`, then copies the `size` bytes at each lane's `value` to that
+    /// lane's slot among the 32 at `gathered`. The mask of the lanes that took part is written to
+    /// `present`.
     pub warp_gather: unsafe extern "C" fn(
         mask: u32,
         value: *const u8,
@@ -61,7 +62,7 @@ pub struct Runtime {
         gathered: *mut u8,
         present: &mut u32,
     ) -> bool,
-    /// Reports the calling thread's panic. A line of zero says that its place is not known.
+    /// Reports the calling thread's panic. A line of zero means that its location is unknown.
     pub panicked: unsafe extern "C" fn(site: &Site, message: *const u8, message_len: usize),
 }
 
@@ -87,7 +88,7 @@ pub type Entry = unsafe extern "C" fn(
     count: usize,
 );
 
-/// The memory that stands in for a library's shared statics.
+/// The host memory that holds a library's shared statics on the CPU.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct Statics {
@@ -99,15 +100,16 @@ pub struct Statics {
 
 /// What a shared library of kernels exports besides their entry points.
 ///
-/// Its threads never unwind. One that panics, overflows its stack or is interrupted is discarded
-/// where it stands, and so are the others of its launch. No destructor runs, as on a GPU.
+/// The library's threads never unwind. One that panics, overflows its stack or is interrupted is
+/// discarded at once, and so are the other threads of its launch. As on a GPU, no destructor runs.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct Library {
     /// Its shared statics.
     pub statics: Statics,
-    /// For a signal handler that has interrupted one of its threads. Calls `pause`, during which
-    /// other threads may run, unless the thread holds a lock that they could need.
+    /// A signal handler calls this when it has interrupted one of the library's threads. It calls
+    /// `pause`, during which other threads may run, unless the thread holds a lock that they could
+    /// need. It returns whether it paused.
     pub preempt: unsafe extern "C" fn(pause: unsafe extern "C" fn()) -> bool,
     /// Clears what discarded threads have left in the calling system thread's local variables.
     pub recover: unsafe extern "C" fn(),

@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::quote;
 use syn::{Error, Ident, ItemStatic, Result, StaticMutability};
 
-/// `written` is the static as rustc gave it; see [`crate::kernel::expand`].
+/// `written` is the static's original tokens. [`crate::kernel::expand`] says why they are needed.
 pub fn expand(space: &Ident, item: &ItemStatic, written: &TokenStream) -> Result<TokenStream> {
     match space.to_string().as_str() {
         "shared" if matches!(item.mutability, StaticMutability::None) => {

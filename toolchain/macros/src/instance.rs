@@ -15,8 +15,8 @@ pub struct Instance {
     pub arguments: Vec<GenericArgument>,
     /// A short name for each argument, fit for a symbol.
     pub labels: Vec<String>,
-    /// Items that give each parameter's name to its argument. In their scope the kernel's
-    /// parameter types can be repeated as they were written.
+    /// `type` and `const` items that define each generic parameter's name as its argument. In their
+    /// scope, the kernel's parameter types can be repeated as they were written.
     pub aliases: TokenStream,
 }
 
@@ -63,7 +63,7 @@ pub fn instances(signature: &Signature, options: &Options) -> Result<Vec<Instanc
     }
 }
 
-/// A label has no sign, so where both `-1` and `1` are listed, the first is `minus_1`.
+/// A label drops the sign. So if both `-1` and `1` are listed, `-1` is labelled `minus_1`.
 fn distinct_label(argument: &GenericArgument, listed: &[GenericArgument]) -> String {
     let plain = label(argument);
     let is_shared = listed.iter().filter(|other| label(other) == plain).count() > 1;

@@ -11,7 +11,8 @@ use syn::{Error, Expr, ExprLit, FnArg, ItemFn, Lit, Pat, Result, ReturnType, Sig
 use crate::instance::{Instance, instances};
 use crate::options::Options;
 
-/// The Rust identifiers that ptxas takes for a keyword, or for a variable of its own.
+/// The names that are valid in Rust, but that ptxas reads as a keyword or as one of its own
+/// variables.
 const RESERVED: [&str; 4] = ["WARP_SZ", "function_name", "inlined_at", "A7"];
 
 struct Kernel<'a> {
@@ -23,7 +24,7 @@ struct Kernel<'a> {
     support: TokenStream,
 }
 
-/// `written` is the function as rustc gave it, and is what rustc gets back. Tokens that have been
+/// `written` is the function's original tokens, which are emitted unchanged. Tokens that have been
 /// parsed and printed again lose the invisible parentheses around a `macro_rules!` argument, so
 /// `$sum * 2` would multiply only the sum's last term.
 pub fn expand(options: &Options, function: &ItemFn, written: &TokenStream) -> Result<TokenStream> {
@@ -188,7 +189,7 @@ impl Kernel<'_> {
     /// A static with the kernel's signature as text, which the builder moves into the PTX.
     fn signature(&self, instance: &Instance, position: usize) -> TokenStream {
         let support = &self.support;
-        // The link step takes the first line off, once it has sorted the instances by it.
+        // The link step sorts the instances by the first line, and then removes that line.
         let head = format!("{} {position:06}\n{}", self.name, self.signature_head(instance));
         let types: Vec<_> =
             self.parameters.iter().map(|(_, ty)| crate::written::written(ty, instance)).collect();
@@ -206,7 +207,7 @@ impl Kernel<'_> {
             quote!(__text.numbers(#name, &[#((#values) as u64),*]);)
         });
         let safe = self.function.sig.unsafety.is_none();
-        // One constant each, so that a refusal points at its parameter.
+        // Each check is its own constant, so that a compile error points at the parameter.
         let parameters = described().map(|((name, ty), written)| {
             quote_spanned! {ty.span()=>
                 const { #support::check_parameter::<#ty>(#safe) };

@@ -1,6 +1,6 @@
 //! Prints a parameter's type as its author wrote it, for error messages and `help`.
 //!
-//! `TokenStream`'s own `Display` puts spaces where nobody does, as in `& [f32 ; 3]`.
+//! `TokenStream`'s own `Display` adds unusual spaces, as in `& [f32 ; 3]`.
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use quote::ToTokens;
@@ -61,7 +61,7 @@ fn push_word(word: &str, text: &mut String) {
     }
     let is_lifetime = text.ends_with("&'");
     text.push_str(word);
-    // What follows these may be a bracket, which gets no space of its own.
+    // A bracket may follow these words, and it would not add a space before itself.
     if is_lifetime || matches!(word, "const" | "mut") {
         text.push(' ');
     }

@@ -20,11 +20,11 @@ const POISON: u8 = 0xff;
 #[derive(Clone, Copy)]
 struct SharedPage(#[expect(dead_code, reason = "read through pointers")] [u8; 1024]);
 
-/// How a block's turn went.
+/// The state of a block at the end of its turn.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Progress {
     Ended,
-    /// One of its threads was seen to wait for a change in memory.
+    /// One of its threads was seen spinning, that is, waiting for a change in memory.
     Spinning,
     Computing,
 }
@@ -35,14 +35,16 @@ pub struct Block<'a> {
     position: Dim3,
     shared: Vec<SharedPage>,
     scratch: Box<MaybeUninit<BlockScratch>>,
-    /// Its shared statics between its turns. All blocks have them at the same address.
+    /// A copy of the block's shared statics, kept between its turns. All blocks use the same
+    /// address for them while they run.
     statics: Vec<MaybeUninit<u8>>,
     has_started: bool,
-    /// By rank: the threads that have begun and not ended, and what each waits for. It is empty
-    /// until one has to wait.
+    /// The threads that have started and not ended, by linear index, with the reason that each is
+    /// paused. It stays empty until a thread has to wait.
     waiting: Vec<Option<(Fiber, Pause)>>,
-    /// How many threads are in there, and how many of those were preempted.
+    /// The number of threads in `waiting`.
     live: usize,
+    /// How many of the threads in `waiting` were preempted.
     preempted: usize,
     saw_spinning: bool,
 }
@@ -65,9 +67,10 @@ impl<'a> Block<'a> {
         }
     }
 
-    /// Makes this the block at `position`, before its first turn.
+    /// Reuses this for the block at `position`, which has not started yet.
     pub fn reset(&mut self, position: Dim3) {
-        (self.position, self.has_started) = (position, false);
+        self.position = position;
+        self.has_started = false;
         self.shared.fill(SharedPage([POISON; _]));
     }
 
@@ -78,16 +81,20 @@ impl<'a> Block<'a> {
     /// Runs the block to its end, or until other blocks should have a turn.
     ///
     /// # Safety
-    /// The launch's arguments must suit its kernel, and nothing else may be using the statics.
+    /// The launch's arguments must match its kernel's parameters, and nothing else may be using the
+    /// shared statics.
     pub unsafe fn turn(
         &mut self,
         stacks: &mut Stacks,
         clock: &mut Clock<'_>,
     ) -> Result<Progress, Halt> {
-        let (statics, slices) = (self.options.statics, clock.slices);
+        let statics = self.options.statics;
+        let slices = clock.slices;
         self.saw_spinning = false;
         if let Some(statics) = statics {
-            // SAFETY: the launch has these bytes to itself, and they are all `MaybeUninit`.
+            // SAFETY: the caller guarantees that nothing else uses the statics, and they are
+            // `MaybeUninit`, so any bytes are valid. A block that has started saved all of them at
+            // the end of its last turn.
             unsafe {
                 match self.has_started {
                     true => statics.data.copy_from(self.statics.as_ptr().cast(), statics.size),
@@ -106,7 +113,8 @@ impl<'a> Block<'a> {
             if self.live > 0 && (self.saw_spinning || clock.slices != slices) {
                 if let Some(statics) = statics {
                     self.statics.clear();
-                    // SAFETY: as above.
+                    // SAFETY: the statics have this size, and the caller guarantees that nothing
+                    // else uses them.
                     self.statics.extend_from_slice(unsafe {
                         std::slice::from_raw_parts(statics.data.cast(), statics.size)
                     });
@@ -122,7 +130,7 @@ impl<'a> Block<'a> {
     }
 
     /// # Safety
-    /// The launch's arguments must suit its kernel.
+    /// The launch's arguments must match its kernel's parameters.
     unsafe fn start(&mut self, stacks: &mut Stacks, clock: &mut Clock<'_>) -> Result<(), Halt> {
         self.has_started = true;
         let mut thread = Thread {
@@ -137,8 +145,9 @@ impl<'a> Block<'a> {
         let threads = self.launch.block.volume() as usize;
         for rank in self.turns(threads) {
             thread.thread_idx = self.launch.block.position_of(rank as u64);
-            // SAFETY: the caller guarantees the arguments. The fiber is resumed at once, and the
-            // worker ends or abandons every block before it returns.
+            // SAFETY: the caller guarantees that the arguments match the kernel. The fiber is
+            // resumed at once, and the worker finishes or abandons every block before the arguments
+            // go away.
             let fiber = unsafe { Fiber::new(self.launch, thread, stacks) };
             let mut fiber = fiber.map_err(|e| self.fail(rank, Fault::NoStack(e.to_string())))?;
             if let Some(pause) = fiber.resume(true, stacks) {
@@ -146,7 +155,7 @@ impl<'a> Block<'a> {
                 self.waiting[rank] = Some((fiber, pause));
                 self.live += 1;
                 if !matches!(pause, Pause::Barrier(_) | Pause::Warp(_)) {
-                    self.see_to(rank, stacks, clock)?;
+                    self.handle_interruption(rank, stacks, clock)?;
                 }
             }
         }
@@ -157,7 +166,8 @@ impl<'a> Block<'a> {
         self.options.order.turns(count as u64).map(|turn| turn as usize)
     }
 
-    /// Runs a waiting thread to its next pause, and says whether that needs to be seen to.
+    /// Runs a waiting thread to its next pause. Returns true if it has failed or was preempted,
+    /// which [`Self::handle_interruption`] must then handle.
     #[inline]
     fn resume(&mut self, rank: usize, stacks: &mut Stacks) -> bool {
         let Some((fiber, pause)) = &mut self.waiting[rank] else { return false };
@@ -177,12 +187,16 @@ impl<'a> Block<'a> {
         stacks: &mut Stacks,
         clock: &mut Clock<'_>,
     ) -> Result<(), Halt> {
-        if self.resume(rank, stacks) { self.see_to(rank, stacks, clock) } else { Ok(()) }
+        if self.resume(rank, stacks) {
+            self.handle_interruption(rank, stacks, clock)
+        } else {
+            Ok(())
+        }
     }
 
-    /// Deals with a thread that has just failed or been preempted.
+    /// Handles a thread that has just failed or been preempted.
     #[cold]
-    fn see_to(
+    fn handle_interruption(
         &mut self,
         rank: usize,
         stacks: &mut Stacks,
@@ -198,7 +212,7 @@ impl<'a> Block<'a> {
                 }
                 Some(Pause::StackOverflow) => return Err(self.fail(rank, Fault::StackOverflow)),
                 Some(Pause::Preempted) => match clock.judge(&mut sample)? {
-                    Verdict::GoOn => _ = self.resume(rank, stacks),
+                    Verdict::Continue => _ = self.resume(rank, stacks),
                     verdict => {
                         self.saw_spinning |= verdict == Verdict::Spinning;
                         self.preempted += 1;
@@ -214,7 +228,7 @@ impl<'a> Block<'a> {
         self.waiting.get(rank)?.as_ref().map(|(_, pause)| pause)
     }
 
-    /// Gives each warp a turn, and says whether none of them can go any further.
+    /// Gives each warp a turn. Returns true if no thread can go further until a barrier is passed.
     fn run_warps(&mut self, stacks: &mut Stacks, clock: &mut Clock<'_>) -> Result<bool, Halt> {
         let mut all_wait = true;
         for first in self.turns(self.waiting.len().div_ceil(WARP)).map(|warp| warp * WARP) {
@@ -226,8 +240,9 @@ impl<'a> Block<'a> {
                     }
                 }
             }
-            // A warp runs as far as it can before the next gets a turn, as a GPU may let it. But it
-            // may be polling for what the next will write, so it stops when a time slice ends.
+            // A warp runs as far as it can before the next gets a turn, which a GPU may also allow.
+            // But it may be polling for what the next warp will write, so it stops when a time
+            // slice ends.
             let slices = clock.slices;
             while self.exchange_in_warp(first, stacks, clock)? {
                 clock.check()?;
@@ -240,7 +255,8 @@ impl<'a> Block<'a> {
         Ok(all_wait && self.preempted == 0)
     }
 
-    /// Completes one exchange whose lanes are all there, if the warp has one.
+    /// Completes one shuffle, vote or warp barrier at which all of its lanes have arrived. Returns
+    /// whether the warp had one.
     fn exchange_in_warp(
         &mut self,
         first: usize,
@@ -250,12 +266,13 @@ impl<'a> Block<'a> {
         let Some(present) = (0..WARP).find_map(|lane| self.complete_exchange(first, lane)) else {
             return Ok(false);
         };
-        let (mut lanes, mut count) = ([0; WARP], 0);
+        let mut lanes = [0; WARP];
+        let mut count = 0;
         let mut collected = None;
         for lane in (0..WARP).filter(|lane| present >> lane & 1 == 1) {
             let Gather { value, size, gathered, .. } = *self.gather_of(first + lane);
-            // SAFETY: these lanes are paused in `warp_gather`, with values of `size` bytes and room
-            // for 32. The first lane collects them all.
+            // SAFETY: these lanes are paused in `warp_gather`, each with a value of `size` bytes
+            // and a buffer for 32 of them. All values go to the first lane's buffer.
             unsafe {
                 collected.get_or_insert(gathered).add(lane * size).copy_from(value, size);
             }
@@ -264,7 +281,8 @@ impl<'a> Block<'a> {
         }
         for &rank in &lanes[..count] {
             let gather = self.gather_of(rank);
-            // SAFETY: as above, and the others copy from the first.
+            // SAFETY: the lane is still paused, so its buffer and its `present` are valid. The
+            // first lane's buffer has the same size.
             unsafe {
                 gather.gathered.copy_from(collected.unwrap_or(gather.gathered), WARP * gather.size);
                 gather.present.write(present);
@@ -281,7 +299,8 @@ impl<'a> Block<'a> {
         }
     }
 
-    /// The lanes of the exchange that `lane` waits in, unless one of them is still elsewhere.
+    /// The mask of the lanes in the exchange that `lane` waits in, or `None` if one of them has not
+    /// arrived yet.
     fn complete_exchange(&self, first: usize, lane: usize) -> Option<u32> {
         let Pause::Warp(wanted) = self.pause_of(first + lane)? else { return None };
         let mut lanes = (0..WARP).filter(|&other| other == lane || wanted.mask >> other & 1 == 1);
@@ -294,7 +313,8 @@ impl<'a> Block<'a> {
         })
     }
 
-    /// Called when no exchange can complete, so all that are left must be at one barrier.
+    /// Releases the threads from a block barrier. It is called when no warp exchange can complete,
+    /// so it is an error unless all remaining threads wait at the same barrier.
     fn pass_barrier(&mut self, stacks: &mut Stacks, clock: &mut Clock<'_>) -> Result<(), Halt> {
         let mut meeting: Option<&Site> = None;
         for rank in 0..self.waiting.len() {
@@ -305,8 +325,8 @@ impl<'a> Block<'a> {
                 Some(Pause::Barrier(site)) => {
                     let other = *meeting.get_or_insert(site);
                     // SAFETY: a barrier's file name is a static string in the kernel.
-                    if unsafe { place(site) != place(other) } {
-                        // SAFETY: likewise.
+                    if unsafe { site_key(site) != site_key(other) } {
+                        // SAFETY: both file names are static strings in the kernel.
                         let (here, there) = unsafe { (locate(site), locate(other)) };
                         return Err(self.fail(rank, Fault::DivergentBarrier(here, there)));
                     }
@@ -323,12 +343,13 @@ impl<'a> Block<'a> {
         Halt::Failed(Box::new(Error { block: self.position, thread, fault }))
     }
 
-    /// Ends the threads that are left, after the launch has failed or was stopped.
+    /// Ends the remaining threads, after the launch has failed or was stopped.
     pub fn abandon(&mut self, stacks: &mut Stacks) {
         for (fiber, _) in self.waiting.drain(..).flatten() {
             match self.options.library {
-                // SAFETY: a library's kernels are written for a GPU, where a thread that panics ends
-                // in the same way, and where nothing else can point into its stack.
+                // SAFETY: a library's kernels are written for a GPU, where a thread that panics
+                // also ends without destructors, and where no other thread can point into its
+                // stack.
                 Some(_) => unsafe { fiber.discard(stacks) },
                 None => fiber.unwind(stacks),
             }
@@ -337,8 +358,8 @@ impl<'a> Block<'a> {
 }
 
 /// # Safety
-/// The site's file name must still be there.
-unsafe fn place(site: &Site) -> (u32, u32, &[u8]) {
-    // SAFETY: the caller's promise.
+/// The site's file name must still be readable.
+unsafe fn site_key(site: &Site) -> (u32, u32, &[u8]) {
+    // SAFETY: the caller guarantees that the file name's bytes are still readable.
     (site.line, site.column, unsafe { std::slice::from_raw_parts(site.file, site.file_len) })
 }

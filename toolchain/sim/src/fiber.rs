@@ -11,19 +11,21 @@ use crate::Launch;
 use crate::runtime::RUNTIME;
 use crate::stack::{Stack, Stacks};
 
-/// Why a thread hands control back before its end.
+/// Why a thread returns control to the scheduler before it has ended.
 #[derive(Clone, Copy)]
 pub enum Pause {
     Barrier(Site),
     Warp(Gather),
     /// A timer has interrupted it, and it can go on at any time.
     Preempted,
-    /// With the message, which stays readable until the next thread runs.
+    /// It has panicked at this site, with this message. The message stays readable until the next
+    /// thread runs.
     Panic(Site, *const [u8]),
     StackOverflow,
 }
 
-/// One lane's part in an exchange. The pointers lead into its frames, which are still while it waits.
+/// One lane's part in a warp exchange. The pointers point into the lane's stack frames, which do
+/// not change while it waits.
 #[derive(Clone, Copy)]
 pub struct Gather {
     pub mask: u32,
@@ -34,7 +36,7 @@ pub struct Gather {
 }
 
 struct Current {
-    /// That of the fiber that ran last. It lies in the highest page of that fiber's stack.
+    /// The yielder of the fiber that ran last. It lies in the highest page of that fiber's stack.
     yielder: Cell<*const Yielder<bool, Pause>>,
     /// An address in the frame from which that fiber paused.
     paused_at: Cell<usize>,
@@ -48,14 +50,15 @@ thread_local! {
 pub struct Fiber {
     coroutine: Coroutine<bool, Pause, (), Stack>,
     stack: Stack,
-    /// The top of the shared stack as the fiber left it. It is empty if the stack is private.
+    /// A copy of the fiber's frames from the shared stack. It is empty if the fiber has a private
+    /// stack.
     frames: Vec<MaybeUninit<u8>>,
 }
 
 impl Fiber {
     /// # Safety
-    /// The launch's arguments must suit its kernel, and outlive the fiber. The fiber must be resumed
-    /// before any other is made or resumed.
+    /// The launch's arguments must match its kernel's parameters, and outlive the fiber. The fiber
+    /// must be resumed before any other is made or resumed.
     #[inline]
     pub unsafe fn new(
         launch: &Launch<'_>,
@@ -63,8 +66,8 @@ impl Fiber {
         stacks: &mut Stacks,
     ) -> io::Result<Self> {
         let stack = stacks.take()?;
-        let (entry, arguments, count) =
-            (launch.entry, launch.arguments.as_ptr(), launch.arguments.len());
+        let entry = launch.entry;
+        let (arguments, count) = (launch.arguments.as_ptr(), launch.arguments.len());
         let coroutine = Coroutine::with_stack(stack, move |yielder, _| {
             CURRENT.with(|current| current.yielder.set(yielder));
             // SAFETY: the caller guarantees that the arguments suit the kernel.
@@ -73,7 +76,8 @@ impl Fiber {
         Ok(Self { coroutine, stack, frames: Vec::new() })
     }
 
-    /// Runs the thread to its next pause, or to its end. Without `proceed`, it unwinds instead.
+    /// Runs the thread to its next pause, or to its end. If `proceed` is false, the thread unwinds
+    /// instead.
     #[inline]
     pub fn resume(&mut self, proceed: bool, stacks: &mut Stacks) -> Option<Pause> {
         if !self.frames.is_empty() {
@@ -91,9 +95,11 @@ impl Fiber {
         }
     }
 
-    /// Copies the frames off the shared stack, and makes the pointers of an exchange follow them.
+    /// Copies the frames off the shared stack, and redirects the pointers of a warp exchange to the
+    /// copy.
     fn save_frames(&mut self, pause: Pause) -> Pause {
-        /// More than the frames of the context switch take below that of [`pause`], optimised or not.
+        /// An upper bound on the stack that the context switch uses below the frame of [`pause`],
+        /// in optimised and unoptimised builds.
         const SWITCH_BYTES: usize = 1024;
         let usable = self.stack.usable();
         let lowest = CURRENT.with(|current| current.paused_at.get()) - SWITCH_BYTES;
@@ -119,7 +125,8 @@ impl Fiber {
 
     fn restore_frames(&self) {
         let start = ptr::with_exposed_provenance_mut(self.stack.usable().end - self.frames.len());
-        // SAFETY: the frames came from there, and every other fiber of this stack has saved its own.
+        // SAFETY: the frames were copied from this range, and every other fiber on this stack has
+        // saved its own.
         unsafe { self.frames.as_ptr().copy_to_nonoverlapping(start, self.frames.len()) };
     }
 
@@ -128,7 +135,7 @@ impl Fiber {
         while self.resume(false, stacks).is_some() {}
     }
 
-    /// Ends the thread where it stands, without running its destructors.
+    /// Ends the thread at once, without running its destructors.
     ///
     /// # Safety
     /// Nothing that is still in use may point into its stack.
@@ -139,7 +146,7 @@ impl Fiber {
     }
 }
 
-/// Pauses the running fiber, and says whether it should proceed.
+/// Pauses the running fiber. When it is resumed, returns whether it should proceed and not unwind.
 ///
 /// # Safety
 /// Only code that runs on a fiber may call this.
@@ -147,7 +154,8 @@ impl Fiber {
 pub unsafe fn pause(reason: Pause) -> bool {
     // SAFETY: the variable has no destructor, and a fiber never moves to another system thread.
     let current = unsafe { &*CURRENT.with(ptr::from_ref) };
-    let (yielder, in_this_frame) = (current.yielder.get(), 0u8);
+    let yielder = current.yielder.get();
+    let in_this_frame = 0u8;
     current.paused_at.set((&raw const in_this_frame).addr());
     // SAFETY: each fiber sets the yielder whenever it starts or resumes.
     let proceed = unsafe { (*yielder).suspend(reason) };

@@ -16,19 +16,19 @@ use crate::clock::{Clock, Halt};
 use crate::stack::Stacks;
 use crate::{Error, Fault, Launch, Options};
 
-/// What an H100 holds resident, on its 132 multiprocessors.
+/// The threads and blocks that can be resident at once on an H100, with its 132 multiprocessors.
 const RESIDENT_THREADS: u64 = 132 * 2048;
 const RESIDENT_BLOCKS: u64 = 132 * 32;
 
 /// A thread that counts while it spins looks like one that computes. So more blocks are also started
 /// when none has ended for this long.
-const PATIENCE: Duration = Duration::from_secs(1);
+const STALL_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// A launch in progress, whose blocks several system threads can share out.
+/// A launch in progress. Several system threads can run its blocks.
 pub struct Grid<'a> {
     launch: Launch<'a>,
     options: Options,
-    /// The rank of the first block, and the step to each next.
+    /// The linear index of the first block to run, and the step from each block to the next.
     stride: (u64, u64),
     blocks_per_claim: u64,
     claimed: AtomicU64,
@@ -38,7 +38,8 @@ pub struct Grid<'a> {
     stopped: AtomicBool,
 }
 
-// SAFETY: the pointers are used only by `work`, whose callers vouch for them on each thread.
+// SAFETY: only `work` uses the raw pointers, and its caller on each thread guarantees that they are
+// valid there.
 unsafe impl Sync for Grid<'_> {}
 
 impl<'a> Grid<'a> {
@@ -63,8 +64,9 @@ impl<'a> Grid<'a> {
 
     /// Runs blocks until none is left to claim, or the launch is stopped. A failure stops it too.
     ///
-    /// With `poll`, a timer interrupts the work every few milliseconds to call it, and the options'
-    /// library is watched over. That installs handlers for `SIGURG` and `SIGSEGV`.
+    /// If `poll` is given, a timer interrupts the work every few milliseconds to call it. If the
+    /// options also name a library, its threads can be preempted and their stack overflows are
+    /// caught. That installs handlers for `SIGURG` and `SIGSEGV`.
     ///
     /// # Safety
     /// The arguments must be what the kernel expects, with addresses in this process's memory.
@@ -79,7 +81,8 @@ impl<'a> Grid<'a> {
         let mut worker =
             Worker { grid: self, clock, stacks: Stacks::kept(), claim: 0..0, started: 0 };
         let mut resident = vec![Block::new(&self.launch, &self.options)];
-        // SAFETY: the caller guarantees the arguments and the statics.
+        // SAFETY: the caller guarantees that the arguments match the kernel and that nothing else
+        // uses the statics.
         let outcome = unsafe { worker.run(&mut resident) };
         if outcome.is_err() {
             self.stop();
@@ -102,34 +105,37 @@ struct Worker<'a> {
     grid: &'a Grid<'a>,
     clock: Clock<'a>,
     stacks: Stacks,
-    /// The turns of the blocks that it has claimed and not started.
+    /// The blocks that it has claimed and not started, as positions in the order of execution.
     claim: Range<u64>,
     started: u64,
 }
 
 impl<'a> Worker<'a> {
     /// # Safety
-    /// As for [`Grid::work`].
+    /// The arguments must match the kernel's parameters, and nothing else may be using the statics.
     unsafe fn run(&mut self, resident: &mut Vec<Block<'a>>) -> Result<(), Halt> {
-        let mut patience = PATIENCE;
+        let mut stall_timeout = STALL_TIMEOUT;
         while let Some(position) = self.next_position() {
             resident[0].reset(position);
             loop {
-                let (count, stalled_for) = (resident.len(), self.clock.stalled_for());
-                // SAFETY: the caller guarantees the arguments and the statics.
+                let count = resident.len();
+                let stalled_for = self.clock.stalled_for();
+                // SAFETY: the caller guarantees that the arguments match the kernel and that
+                // nothing else uses the statics.
                 let spinning = unsafe { self.round(resident) }?;
                 if resident[0].has_ended() {
-                    // Blocks that take this long do end, so it is no sign of waiting.
-                    patience = patience.max(2 * stalled_for);
+                    // A block has ended after this long, so such a delay is no sign of waiting.
+                    stall_timeout = stall_timeout.max(2 * stalled_for);
                     break;
                 }
                 if resident.len() < count {
-                    patience = patience.max(2 * stalled_for);
+                    stall_timeout = stall_timeout.max(2 * stalled_for);
                 } else if 2 * spinning >= count {
                     self.start_more(resident, 1 + count as u64 / 4);
-                } else if self.clock.stalled_for() >= patience {
-                    patience *= 2;
-                    // They may only be slow, so the other workers are left their share.
+                } else if self.clock.stalled_for() >= stall_timeout {
+                    stall_timeout *= 2;
+                    // The blocks may only be slow, so leave the other workers their share of the
+                    // grid.
                     let workers = self.grid.workers.load(Relaxed);
                     let share = self.grid.launch.grid.volume().div_ceil(workers);
                     let claimed = self.claim.end - self.claim.start;
@@ -141,22 +147,26 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
-    /// Gives each resident block a turn, and returns how many were spinning. Those that end are
-    /// removed, but for the last one, whose memory serves again.
+    /// Gives each resident block a turn, and returns how many were spinning. Blocks that end are
+    /// removed, except for the last one, whose memory is reused.
     ///
     /// # Safety
-    /// As for [`Grid::work`].
+    /// The arguments must match the kernel's parameters, and nothing else may be using the statics.
     unsafe fn round(&mut self, resident: &mut Vec<Block<'a>>) -> Result<usize, Halt> {
-        let (mut spinning, mut oldest_computes) = (0, false);
+        let mut spinning = 0;
+        let mut oldest_computes = false;
         for index in 0..resident.len() {
-            // SAFETY: the caller guarantees the arguments and the statics.
+            // SAFETY: the caller guarantees that the arguments match the kernel and that nothing
+            // else uses the statics.
             let progress = unsafe { self.turn(&mut resident[index]) }?;
             spinning += usize::from(progress == Progress::Spinning);
             if index == 0 {
                 oldest_computes = progress == Progress::Computing;
             } else if oldest_computes {
-                // If it is only slow, it must end before ever more blocks are started beside it.
-                // SAFETY: as above.
+                // The oldest block gets extra turns. If it is only slow, it then ends before more
+                // and more blocks are started beside it.
+                // SAFETY: the arguments are the same, and the previous turn has finished with the
+                // statics.
                 oldest_computes = unsafe { self.turn(&mut resident[0]) }? == Progress::Computing;
             }
         }
@@ -172,9 +182,10 @@ impl<'a> Worker<'a> {
     }
 
     /// # Safety
-    /// As for [`Grid::work`].
+    /// The arguments must match the kernel's parameters, and nothing else may be using the statics.
     unsafe fn turn(&mut self, block: &mut Block<'a>) -> Result<Progress, Halt> {
-        // SAFETY: the caller guarantees the arguments and the statics.
+        // SAFETY: the caller guarantees that the arguments match the kernel and that nothing else
+        // uses the statics.
         let progress = unsafe { block.turn(&mut self.stacks, &mut self.clock) }?;
         if progress == Progress::Ended {
             self.clock.note_end_of_block();
@@ -195,7 +206,7 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Blocks are claimed in order, so one that waits for an earlier block never waits in vain.
+    /// Blocks are claimed in order, so a block that waits for an earlier one cannot deadlock.
     fn next_position(&mut self) -> Option<Dim3> {
         let Grid { launch, stride: (first, step), blocks_per_claim, claimed, stopped, .. } =
             self.grid;

@@ -3,8 +3,9 @@
 //! Each thread of a block is a fiber, which runs until it ends or must wait at a barrier or for
 //! its warp. Blocks run one after another. What would hang a GPU is an [`Error`] here.
 //!
-//! Kernels in a shared [`Library`] get more. A timer preempts a thread that runs for long, so that
-//! threads can spin on each other and a launch can be stopped, and a stack overflow is an error.
+//! Kernels in a shared [`Library`] get two more features. A timer preempts a long-running thread,
+//! so that threads can spin on each other and a launch can be stopped. And a stack overflow is
+//! reported as an error.
 
 mod block;
 mod clock;
@@ -16,7 +17,7 @@ mod runtime;
 mod signals;
 mod stack;
 mod testing;
-mod watch;
+mod ticker;
 
 use std::fmt;
 
@@ -48,16 +49,19 @@ impl Launch<'_> {
     /// # Safety
     /// The arguments must be what the kernel expects, with addresses in this process's memory.
     pub unsafe fn run(&self) -> Result<(), Error> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that the arguments match the kernel, and the default
+        // options have no statics.
         unsafe { self.run_with(&Options::default()) }
     }
 
-    /// As [`run`](Self::run), with options.
+    /// Like [`run`](Self::run), with options.
     ///
     /// # Safety
-    /// As for `run`, and nothing else may be using the statics.
+    /// The arguments must be what the kernel expects, with addresses in this process's memory.
+    /// Nothing else may be using the statics.
     pub unsafe fn run_with(&self, options: &Options) -> Result<(), Error> {
-        // SAFETY: the caller guarantees the arguments and the statics, and only this thread works.
+        // SAFETY: the caller guarantees that the arguments match the kernel and that nothing else
+        // uses the statics. No other thread can reach this grid.
         unsafe { Grid::new(*self, *options, 1).work(None) }
     }
 }
@@ -67,9 +71,9 @@ impl Launch<'_> {
 pub struct Options {
     /// The shared library that the kernel is in, unless it is a part of this program.
     pub library: Option<&'static Library>,
-    /// Whose turn comes when.
+    /// The order in which blocks and threads run.
     pub order: Order,
-    /// The kernel's shared statics, to be poisoned for each block.
+    /// The kernel's shared statics. They are filled with NaNs before each block starts.
     pub statics: Option<Statics>,
 }
 
@@ -106,10 +110,10 @@ pub struct Error {
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Fault {
-    /// It panicked, there and with that message.
+    /// It panicked, at this location and with this message.
     #[error("panicked at {0}: {1}")]
     Panic(Location, String),
-    /// It waits at the first barrier, and an earlier thread at the second.
+    /// It waits at the first barrier, while an earlier thread waits at the second.
     #[error("waits at the barrier at {0}, while other threads wait at a different one, at {1}")]
     DivergentBarrier(Location, Location),
     /// It waits for the lanes in this mask, which wait for something else.
@@ -118,7 +122,8 @@ pub enum Fault {
     /// The system had no memory for its stack.
     #[error("could not get a stack: {0}")]
     NoStack(String),
-    /// The system refused the timer or the signal stack that watch over it.
+    /// The system could not create the timer or the signal stack that preempts it and catches its
+    /// stack overflow.
     #[error("could not get a timer and a signal stack: {0}")]
     NoTimer(String),
     /// It needed more stack than a thread has.

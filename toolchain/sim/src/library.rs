@@ -14,9 +14,11 @@ pub struct Library {
     pub(crate) c_code: Range<usize>,
 }
 
-// SAFETY: the only pointer is the address of the statics, which a launch must have to itself.
+// SAFETY: the only data pointer is the address of the statics. Only a launch dereferences it, and
+// its caller guarantees exclusive access.
 unsafe impl Send for Library {}
-// SAFETY: as for `Send`, and nothing here ever changes.
+// SAFETY: no field ever changes, and only a launch with exclusive access dereferences the statics'
+// address.
 unsafe impl Sync for Library {}
 
 impl Library {
@@ -34,8 +36,10 @@ impl Library {
     }
 }
 
-/// The addresses of the loaded ELF segment that has `address`.
+/// The address range of the loaded ELF segment that contains `address`.
 fn segment_around(address: usize) -> Range<usize> {
+    /// # Safety
+    /// `object` must come from `dl_iterate_phdr`, and `found` must point at a `Range<usize>`.
     unsafe extern "C" fn visit(
         object: *mut libc::dl_phdr_info,
         _: usize,
@@ -53,7 +57,7 @@ fn segment_around(address: usize) -> Range<usize> {
         segment.map(|segment| *found = segment).is_some().into()
     }
     let mut found = address..address;
-    // SAFETY: `visit` takes the range that it is given.
+    // SAFETY: `visit` expects a pointer to a `Range<usize>`, and `found` outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) };
     found
 }

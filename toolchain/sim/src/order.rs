@@ -1,19 +1,19 @@
-/// The order in which blocks, and the threads of a block, take their turns. A GPU promises none,
-/// so a kernel whose result depends on it has a race.
+/// The order in which blocks, and the threads of a block, are run. A GPU guarantees no order, so a
+/// kernel whose result depends on it has a race.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Order {
-    /// By rank.
+    /// By increasing linear index.
     #[default]
     Forward,
-    /// The last first.
+    /// By decreasing linear index.
     Backward,
     /// In strides that depend on this seed.
     Scattered(u64),
 }
 
 impl Order {
-    /// The first of `count` ranks, and the step from each to the next, modulo `count`.
+    /// The first of `count` indices, and the step from each to the next, modulo `count`.
     pub(crate) fn stride(self, count: u64) -> (u64, u64) {
         match self {
             _ if count < 2 => (0, 1),
@@ -21,14 +21,14 @@ impl Order {
             Self::Backward => (count - 1, count - 1),
             Self::Scattered(seed) => {
                 let mixed = seed.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-                // A step that shares no factor with the count comes round to every rank.
+                // A step that is coprime with the count visits every index.
                 let step = ((mixed >> 32) % count..).find(|&step| gcd(step, count) == 1);
                 ((mixed >> 8) % count, step.unwrap_or(1) % count)
             }
         }
     }
 
-    /// Each of `0..count`, once.
+    /// Yields each index in `0..count` once, in this order.
     pub(crate) fn turns(self, count: u64) -> impl Iterator<Item = u64> {
         let (first, step) = self.stride(count);
         let next = move |&turn: &u64| {

@@ -1,8 +1,9 @@
 //! The stacks of simulated threads.
 //!
-//! A stack and its guard are two memory mappings, and Linux allows a process 65,530 by default
-//! (`vm.max_map_count`). So only a limited number of threads get a stack of their own. The others
-//! of a system thread take turns on one shared stack, and keep their frames on the heap meanwhile.
+//! A stack and its guard pages are two memory mappings, and Linux allows a process 65,530 by
+//! default (`vm.max_map_count`). So only a limited number of simulated threads get a private stack.
+//! The rest take turns on their system thread's one shared stack, and their frames are copied to
+//! the heap while they are paused.
 
 use std::cell::Cell;
 use std::io;
@@ -11,7 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use corosensei::stack::StackPointer;
 
-/// Twice what a GPU allows a thread. Only the pages that it touches take memory.
+/// Twice the stack that a GPU allows a thread. Only the pages that a thread touches take memory.
 const STACK_BYTES: usize = 1 << 20;
 const PAGE_BYTES: usize = 4096;
 /// More than the 32 KiB that the device library probes ahead before it takes a lock.
@@ -55,7 +56,7 @@ impl Stack {
         unsafe { libc::munmap(start, GUARD_BYTES + STACK_BYTES) };
     }
 
-    /// The stack whose highest page has `address`.
+    /// The stack whose highest page contains `address`.
     pub fn ending_after(address: usize) -> Self {
         let top = address.next_multiple_of(PAGE_BYTES);
         Self { top: StackPointer::new(top).expect("nothing is mapped at zero") }
@@ -89,21 +90,22 @@ pub struct Stacks {
 }
 
 thread_local! {
-    /// Mapping a stack costs as much as running a thousand short threads, so they are kept.
-    static KEPT: Cell<Stacks> = Cell::default();
+    /// Mapping a stack costs as much as running a thousand short threads, so stacks are cached
+    /// between launches.
+    static CACHE: Cell<Stacks> = Cell::default();
 }
 
 impl Stacks {
-    /// Takes those that the last launch on this thread has kept.
+    /// Takes the stacks that the last launch on this thread has cached.
     pub fn kept() -> Self {
-        KEPT.take()
+        CACHE.take()
     }
 
     pub fn keep(self) {
-        KEPT.set(self);
+        CACHE.set(self);
     }
 
-    /// A private stack if there can be one, and otherwise the shared stack.
+    /// Returns a private stack if the budget allows one, and otherwise the shared stack.
     #[inline]
     pub fn take(&mut self) -> io::Result<Stack> {
         self.free.pop().map_or_else(|| self.take_new(), Ok)

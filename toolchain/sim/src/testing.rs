@@ -36,13 +36,15 @@ pub fn run(grid: impl Into<Dim3>, block: impl Into<Dim3>, kernel: impl Fn()) -> 
     run_with_shared(grid, block, 0, kernel)
 }
 
-/// As [`run`], with `shared_bytes` of dynamic shared memory for each block.
+/// Like [`run`], with `shared_bytes` of dynamic shared memory for each block.
 pub fn run_with_shared(
     grid: impl Into<Dim3>,
     block: impl Into<Dim3>,
     shared_bytes: u32,
     kernel: impl Fn(),
 ) -> Result<(), Error> {
+    /// # Safety
+    /// `arguments` must point at one argument, which holds a `&dyn Fn()`.
     unsafe extern "C" fn call(
         runtime: &'static Runtime,
         thread: &Thread,
@@ -56,7 +58,7 @@ pub fn run_with_shared(
             })
         }
     }
-    // Tests run side by side, and all would use the same shared statics.
+    // Tests run in parallel, and all of them would use the same shared statics.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
     let kernel: &dyn Fn() = &kernel;
@@ -72,21 +74,22 @@ pub fn run_with_shared(
 /// Gives each thread of one launch its [`Output`], [`Rows`] or [`PerRow`] for a slice.
 ///
 /// # Panics
-/// Each method does outside a launch, and if this thread, another launch or another of the methods
-/// has asked before.
+/// Each method panics outside a launch. It also panics if this thread has called it before, if
+/// another launch has used this value, or if another of the methods has been called.
 pub struct Outputs<'a, T, const N: usize = 1> {
     data: *mut T,
     shape: [usize; N],
-    /// The threads that have had theirs, and how those share the slice out.
-    served: RefCell<(HashSet<u64>, Option<Deal>)>,
+    /// The threads that have taken their output, and the distribution that the first of them used.
+    served: RefCell<(HashSet<u64>, Option<Distribution>)>,
     slice: PhantomData<&'a mut [T]>,
 }
 
-/// The method, the grid and the block.
-type Deal = (&'static str, Dim3, Dim3);
+/// What decides how elements are distributed among threads: the method's name, the grid and the
+/// block.
+type Distribution = (&'static str, Dim3, Dim3);
 
 impl<'a, T> Outputs<'a, T> {
-    /// For one launch that writes to `slice`.
+    /// Wraps `slice` for one launch that writes to it.
     pub fn new(slice: &'a mut [T]) -> Self {
         let len = slice.len();
         Self::with_shape(slice, [len])
@@ -95,7 +98,8 @@ impl<'a, T> Outputs<'a, T> {
     /// The calling thread's array of one value for each row.
     pub fn per_row(&self) -> PerRow<'_, T> {
         self.serve("per_row");
-        // SAFETY: the slice is borrowed for longer, and `serve` lets no other call share it otherwise.
+        // SAFETY: `self` borrows the slice exclusively. `serve` allows one call for each thread of
+        // one launch, all through this method.
         unsafe { PerRow::from_raw_parts(self.data, self.shape[0]) }
     }
 }
@@ -104,13 +108,14 @@ impl<T> Outputs<'_, T, 2> {
     /// The calling thread's rows.
     pub fn rows(&self) -> Rows<'_, T> {
         self.serve("rows");
-        // SAFETY: the slice is borrowed for longer, and no other call gives out these elements.
+        // SAFETY: `self` borrows the slice exclusively. `serve` allows one call for each thread of
+        // one launch, all through this method.
         unsafe { Rows::from_raw_parts(self.data, self.shape) }
     }
 }
 
 impl<'a, T, const N: usize> Outputs<'a, T, N> {
-    /// For one launch that writes to `slice`, as a row-major array.
+    /// Wraps `slice`, as a row-major array, for one launch that writes to it.
     ///
     /// # Panics
     /// If the shape has another number of elements.
@@ -123,15 +128,16 @@ impl<'a, T, const N: usize> Outputs<'a, T, N> {
     /// The calling thread's output.
     pub fn get(&self) -> Output<'_, T, N> {
         self.serve("get");
-        // SAFETY: the slice is borrowed for longer, and no other call gives out these elements.
+        // SAFETY: `self` borrows the slice exclusively. `serve` allows one call for each thread of
+        // one launch, all through this method.
         unsafe { Output::from_raw_parts(self.data, self.shape) }
     }
 
     fn serve(&self, method: &'static str) {
-        let (rank, deal) =
-            (thread::rank_and_count().0, (method, thread::grid_dim(), thread::block_dim()));
+        let (rank, _) = thread::rank_and_count();
+        let distribution = (method, thread::grid_dim(), thread::block_dim());
         let (ranks, first) = &mut *self.served.borrow_mut();
-        let is_new = *first.get_or_insert(deal) == deal && ranks.insert(rank);
+        let is_new = *first.get_or_insert(distribution) == distribution && ranks.insert(rank);
         assert!(is_new, "each thread of one launch may get its output once");
     }
 }

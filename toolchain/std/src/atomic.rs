@@ -26,10 +26,12 @@ macro_rules! atomic_float {
             /// Views the value at `pointer` as an atomic.
             ///
             /// # Safety
-            /// `pointer` must be aligned and valid for `'a`, and meanwhile be used only atomically.
+            /// `pointer` must be aligned and valid for `'a`. During `'a`, every access to it must
+            /// be atomic.
             #[inline(always)]
             pub unsafe fn from_ptr<'a>(pointer: *mut $float) -> &'a Self {
-                // SAFETY: the layouts agree, and the caller promises the rest.
+                // SAFETY: `Self` has the size and alignment of the float. The caller guarantees
+                // that the pointer is valid for `'a` and is only accessed atomically.
                 unsafe { &*pointer.cast() }
             }
 
@@ -53,8 +55,8 @@ macro_rules! atomic_float {
 
             /// Adds to the value, and returns the old one.
             ///
-            /// Outside shared memory, an `f32` addition takes subnormal operands and results as zero.
-            /// That is what the GPU's instruction does, and `cpu` and `sim` do the same.
+            /// Outside shared memory, an `f32` addition flushes subnormal operands and results to
+            /// zero. That is what the GPU's instruction does, and `cpu` and `sim` do the same.
             #[inline(always)]
             pub fn fetch_add(&self, value: $float, order: Ordering) -> $float {
                 if !matches!(order, Ordering::Relaxed | Ordering::Acquire) {

@@ -3,23 +3,24 @@
 use core::ops::Add;
 
 use crate::atomic::{AtomicU32, Ordering};
-use crate::seat::{Seat, note_position_read};
+use crate::position::{ThreadPosition, note_position_read};
 use crate::{Plain, platform, thread, warp};
 
-/// Where each warp leaves its result.
+/// The shared memory in which each warp leaves its partial result.
 #[repr(C, align(16))]
 pub(crate) struct Scratch {
     values: [[u8; LARGEST]; warp::WARP_SIZE as usize],
-    /// A bit for each warp that has.
+    /// One bit for each warp that has written its value.
     present: u32,
-    /// Not zero if one of those lacks a lane.
+    /// Nonzero if any of those warps has fewer than 32 running lanes.
     any_partial: u32,
 }
 
 const LARGEST: usize = 32;
 
-/// Combines the values of all threads of the block that have not ended, in a fixed order, and
-/// gives each the result. They must all make the same call. `T` has at most 32 bytes.
+/// Combines the values of all threads of the block that have not exited, in a fixed order, and
+/// returns the result to each of them. They must all make the same call. `T` can be at most 32
+/// bytes.
 #[inline(always)]
 #[cfg_attr(not(target_os = "cuda"), track_caller)]
 pub fn reduce<T: Plain>(value: T, combine: impl Fn(T, T) -> T) -> T {
@@ -27,7 +28,8 @@ pub fn reduce<T: Plain>(value: T, combine: impl Fn(T, T) -> T) -> T {
     reduce_threads(value, combine)
 }
 
-/// [`reduce`], without its effect on the default grid.
+/// Like [`reduce`], but it does not call [`note_position_read`], so the kernel's default grid is
+/// unaffected.
 #[inline(always)]
 #[cfg_attr(not(target_os = "cuda"), track_caller)]
 pub(crate) fn reduce_threads<T: Plain>(value: T, combine: impl Fn(T, T) -> T) -> T {
@@ -35,11 +37,11 @@ pub(crate) fn reduce_threads<T: Plain>(value: T, combine: impl Fn(T, T) -> T) ->
     let of_warp = warp::reduce_lanes(value, &combine);
     let lanes = warp::ballot(true);
     let is_first_lane = lanes.trailing_zeros() == platform::lane_id();
-    let number = Seat::current().in_block().0 / warp::WARP_SIZE;
+    let number = ThreadPosition::current().in_block().0 / warp::WARP_SIZE;
     let scratch = platform::block_scratch();
-    // SAFETY: a block has at most 32 warps, and each has its slot. A barrier lies between the last
-    // call's reads and the clearing, between that and the writes, and between those and the reads.
-    // Every reduction shares the scratch, so no reference to it leaves this function.
+    // SAFETY: a block has at most 32 warps, and each has its own slot. Barriers separate the
+    // previous call's reads, the clearing of the flags, the writes, and this call's reads. Every
+    // reduction uses the same scratch memory, so no reference to it leaves this function.
     unsafe {
         let slots = (&raw mut (*scratch).values).cast::<[u8; LARGEST]>();
         let slot = |warp: u32| slots.add(warp as usize).cast::<T>();
@@ -59,7 +61,7 @@ pub(crate) fn reduce_threads<T: Plain>(value: T, combine: impl Fn(T, T) -> T) ->
             }
         }
         thread::sync_threads();
-        // All threads must go the same way, or they would round differently.
+        // All threads must take the same branch here, or their results would round differently.
         let warps = present.load(Ordering::Relaxed);
         let count = warps.count_ones();
         if any_partial.load(Ordering::Relaxed) == 0

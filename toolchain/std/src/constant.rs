@@ -1,4 +1,5 @@
-/// A kernel parameter that is passed by value and read where the launch put it.
+/// A kernel parameter that is passed by value and read in place, from the launch's parameter
+/// memory.
 ///
 /// An ordinary by-value parameter is copied to each thread's stack when it is indexed at run time
 /// or when its address is taken. A `Constant` never is, so it suits tables and tensor maps. This

@@ -1,7 +1,7 @@
 //! What a GPU kernel written in Rust may call.
 //!
 //! A kernel crate compiles for the GPU, through `ferrokern-builder`, and also for the CPU, where
-//! these functions talk to the simulator.
+//! these functions call the simulator.
 //!
 //! ```
 //! use ferrokern_std::prelude::*;
@@ -50,11 +50,11 @@ pub mod float;
 pub mod hopper;
 pub mod output;
 mod plain;
+mod position;
 #[cfg(any(target_os = "cuda", ferrokern_loaded))]
 mod print;
 pub mod random;
 pub mod rows;
-mod seat;
 mod shape;
 pub mod shared;
 pub mod thread;
@@ -72,7 +72,7 @@ pub use plain::Plain;
 pub use rows::{PerRow, Row, Rows};
 pub use vector::Aligned;
 pub use view::View;
-// Macros of our own would clash with these in any crate that has `std`.
+// Our own `print!` and `println!` would clash with these in any crate that links `std`.
 #[cfg(not(any(target_os = "cuda", ferrokern_loaded)))]
 pub use std::{print, println};
 

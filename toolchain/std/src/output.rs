@@ -5,30 +5,32 @@
 //! Threads hold `&mut` to elements of one array, so no element may be handed out twice, and none
 //! may outlive the launch.
 //!
-//! - With one axis, thread `t` of `n` gets the elements `t`, `t + n` and so on. `t` counts over all
-//!   six launch axes in 64 bits, so no two threads have the same one.
-//! - With more, the last axis is dealt out in that way along the launch's x axis. Along its y and z
-//!   axes each block gets a band of rows, which its threads take in turn. Two threads differ in one
-//!   of those.
-//! - That is so for every way to iterate. Threads may differ in which they take.
+//! - With one axis, thread `t` of `n` gets the elements `t`, `t + n` and so on: a grid-stride loop.
+//!   `t` counts over all six launch axes in 64 bits, so no two threads have the same `t`.
+//! - With more axes, the columns (the last axis) are distributed in that way along the launch's x
+//!   axis. Along its y and z axes, each block gets a range of consecutive rows, over which its
+//!   threads stride. So any two threads differ in their columns or in their rows.
+//! - Every way to iterate uses that same distribution, so different threads may iterate in
+//!   different ways.
 //! - A thread gets its `Output` from the launch, once. It has no constructor and no `Clone`, and
 //!   iteration and [`zip`](Output::zip) consume it.
 //! - `zip` panics unless both have the same shape.
 //! - It holds a raw pointer, so it is neither `Send` nor `Sync`, and a safe kernel cannot take it
 //!   inside another type.
 //! - `#[kernel]` ties its lifetime to a local of the entry point.
-//! - The host refuses an output that overlaps another argument. With several axes, it also refuses
-//!   another rank, and an axis that is too long for their 32-bit arithmetic.
+//! - The host refuses an output that overlaps another argument. For an output of several axes, it
+//!   also refuses an array of another rank, and an axis that is too long for 32-bit index
+//!   arithmetic.
 
 use core::marker::PhantomData;
 
-use crate::seat::{Holder, Seat};
+use crate::position::{Owner, ThreadPosition};
 use crate::shape::narrow;
 
-/// An array of `N` axes in which each element belongs to exactly one thread. Iterating it gives this
-/// thread's elements with their row-major positions, and their old contents can be read.
+/// An array of `N` axes in which each element belongs to exactly one thread. Iterating over it
+/// yields this thread's elements with their row-major positions. Their old contents can be read.
 ///
-/// With one axis, it takes an array of any shape.
+/// An `Output` with one axis accepts an array of any shape.
 ///
 /// ```
 /// use ferrokern_std::prelude::*;
@@ -59,16 +61,16 @@ use crate::shape::narrow;
 pub struct Output<'launch, T, const N: usize = 1> {
     data: *mut T,
     shape: [usize; N],
-    holder: Holder,
+    owner: Owner,
     launch: PhantomData<&'launch mut [T]>,
 }
 
 impl<T, const N: usize> Output<'_, T, N> {
-    /// The output of the simulated thread that is running.
+    /// Makes the `Output` of the simulated thread that is running.
     ///
     /// # Safety
-    /// `data` must point at the elements of `shape`. Nothing else may use them during the lifetime,
-    /// but for one such `Output` of each other thread of the launch.
+    /// `data` must point at the elements of `shape`. Nothing else may access them during the
+    /// lifetime, except through one such `Output` for each other thread of the launch.
     #[doc(hidden)]
     #[cfg(not(target_os = "cuda"))]
     pub unsafe fn from_raw_parts(data: *mut T, shape: [usize; N]) -> Self {
@@ -76,7 +78,7 @@ impl<T, const N: usize> Output<'_, T, N> {
             crate::shape::checked_len(shape).is_some(),
             "an output cannot have the shape {shape:?}"
         );
-        Self { data, shape, holder: Holder::current(), launch: PhantomData }
+        Self { data, shape, owner: Owner::current(), launch: PhantomData }
     }
 
     /// The length of each axis.
@@ -98,7 +100,7 @@ impl<T, const N: usize> Output<'_, T, N> {
     }
 }
 
-/// Outputs that are walked together. Each element of the result is a pair.
+/// Two outputs that are iterated together. Each element is a pair.
 pub struct Zip<A, B, const N: usize>(A, B);
 
 /// An [`Output`] of `N` axes, or a [`Zip`] of them.
@@ -110,10 +112,10 @@ mod sealed {
     pub trait Outputs<const N: usize> {
         type Slot;
 
-        fn shape_and_seat(&self) -> ([usize; N], super::Seat);
+        fn shape_and_thread(&self) -> ([usize; N], super::ThreadPosition);
 
         /// # Safety
-        /// `position` must be one of the thread's, and come only once.
+        /// `position` must be in bounds and belong to this thread, and must not be passed twice.
         unsafe fn slot(&self, position: usize) -> Self::Slot;
     }
 }
@@ -122,13 +124,14 @@ impl<'launch, T, const N: usize> sealed::Outputs<N> for Output<'launch, T, N> {
     type Slot = &'launch mut T;
 
     #[inline(always)]
-    fn shape_and_seat(&self) -> ([usize; N], Seat) {
-        (self.shape(), self.holder.seat())
+    fn shape_and_thread(&self) -> ([usize; N], ThreadPosition) {
+        (self.shape(), self.owner.position())
     }
 
     #[inline(always)]
     unsafe fn slot(&self, position: usize) -> &'launch mut T {
-        // SAFETY: the caller's promise, and the module's header says why no other thread has it.
+        // SAFETY: the caller guarantees that `position` is in bounds, belongs to this thread and is
+        // passed only once. The module's header says why no other thread has it.
         unsafe { &mut *self.data.add(position) }
     }
 }
@@ -137,13 +140,14 @@ impl<A: Outputs<N>, B: Outputs<N>, const N: usize> sealed::Outputs<N> for Zip<A,
     type Slot = (A::Slot, B::Slot);
 
     #[inline(always)]
-    fn shape_and_seat(&self) -> ([usize; N], Seat) {
-        self.0.shape_and_seat()
+    fn shape_and_thread(&self) -> ([usize; N], ThreadPosition) {
+        self.0.shape_and_thread()
     }
 
     #[inline(always)]
     unsafe fn slot(&self, position: usize) -> Self::Slot {
-        // SAFETY: the caller's promise, and `zip` has seen that both have the same positions.
+        // SAFETY: `zip` has checked that both outputs have the same shape and the same thread. So
+        // the position that the caller guarantees for the pair is valid for each.
         unsafe { (self.0.slot(position), self.1.slot(position)) }
     }
 }
@@ -151,20 +155,21 @@ impl<A: Outputs<N>, B: Outputs<N>, const N: usize> sealed::Outputs<N> for Zip<A,
 macro_rules! ways_to_iterate {
     ($([$($generics:tt)*] $outputs:ty;)*) => {$(
         impl<$($generics)*, const N: usize> $outputs {
-            /// Gives each element with its index along every axis.
+            /// Yields each element with its index along every axis.
             #[inline(always)]
             pub fn indexed(self) -> Indexed<Self, N> {
                 Indexed(self.into_iter())
             }
 
-            /// Pairs each element with the one at the same place in `other`.
+            /// Pairs each element with the one at the same position in `other`.
             ///
             /// # Panics
             /// If their shapes differ.
             #[inline(always)]
             #[track_caller]
             pub fn zip<Other: Outputs<N>>(self, other: Other) -> Zip<Self, Other, N> {
-                let ((a, own), (b, theirs)) = (sealed::Outputs::shape_and_seat(&self), other.shape_and_seat());
+                let (a, own) = sealed::Outputs::shape_and_thread(&self);
+                let (b, theirs) = other.shape_and_thread();
                 assert!(a == b, "outputs of shapes {a:?} and {b:?} cannot be zipped");
                 assert!(own == theirs, "the outputs are of different threads");
                 Zip(self, other)
@@ -191,10 +196,12 @@ ways_to_iterate! {
 /// One thread's elements, with their row-major positions.
 pub struct Slots<O, const N: usize> {
     outputs: O,
-    /// The rows, which are all axes but the last, and the length of each.
+    /// The end of this block's range of rows, and the length of a row. All axes but the last count
+    /// as rows.
     size: [usize; 2],
-    /// The next row and column, and the steps from one of the thread's to another.
+    /// The row and the column of this thread's next element.
     next: [usize; 2],
+    /// The distance between this thread's rows, and between its columns.
     steps: [usize; 2],
     first_column: usize,
 }
@@ -202,52 +209,59 @@ pub struct Slots<O, const N: usize> {
 impl<O: Outputs<N>, const N: usize> Slots<O, N> {
     #[inline(always)]
     fn new(outputs: O) -> Self {
-        let (shape, seat) = outputs.shape_and_seat();
-        let (column, across) = if N == 1 { seat.in_grid() } else { seat.across() };
-        // A launch has fewer than 2^63 threads, and an array as few elements, so no step wraps.
+        let (shape, thread) = outputs.shape_and_thread();
+        let (column, column_step) = if N == 1 { thread.in_grid() } else { thread.along_x() };
+        // A launch has fewer than 2^63 threads, and an array has fewer than 2^63 elements, so
+        // adding a step never overflows.
         let width = shape[N - 1].min(isize::MAX as usize);
-        let (row, down, rows) =
-            if N == 1 { (0, 0, 1) } else { band(shape[..N - 1].iter().product(), seat) };
+        let (row, row_step, rows) = if N == 1 {
+            (0, 0, 1)
+        } else {
+            rows_of_thread(shape[..N - 1].iter().product(), thread)
+        };
         let rows = if column < width as u64 { rows } else { 0 };
-        let across = if N == 1 { across as usize } else { (across as usize).min(width) };
+        let column_step =
+            if N == 1 { column_step as usize } else { (column_step as usize).min(width) };
         let first_column = narrow::<N>(column as usize);
         Self {
             outputs,
             size: [rows, width],
             next: [row, first_column],
-            steps: [down, across],
+            steps: [row_step, column_step],
             first_column,
         }
     }
 
-    /// The next row and column, and the element there.
+    /// Returns the next row and column, and the element there.
     #[inline(always)]
     fn advance(&mut self) -> Option<([usize; 2], O::Slot)> {
-        let ([row, column], [rows, width]) = (self.next, self.size);
+        let [row, column] = self.next;
+        let [rows, width] = self.size;
         let is_inside = if N == 1 { column < width } else { row < rows };
         if N == 1 {
             self.next[1] += if is_inside { self.steps[1] } else { 0 };
         } else {
-            // The width, and so the step, is below 2^31.
+            // The width, and so the step, is below 2^31, so this sum fits 32 bits.
             let further = column as u32 + self.steps[1] as u32;
             let wraps = further >= width as u32;
-            let down = if wraps & is_inside { self.steps[0] } else { 0 };
+            let row_step = if wraps & is_inside { self.steps[0] } else { 0 };
             self.next =
-                [row + down, if wraps { self.first_column as u32 } else { further } as usize];
+                [row + row_step, if wraps { self.first_column as u32 } else { further } as usize];
         }
         let position =
             (if N == 2 { narrow::<N>(row) } else { row }).wrapping_mul(width).wrapping_add(column);
-        // SAFETY: the place is inside and the thread's, and each comes after the one before.
+        // SAFETY: the position is in bounds and belongs to this thread. Positions only increase, so
+        // none is passed twice.
         is_inside.then(|| ([row, column], unsafe { self.outputs.slot(position) }))
     }
 }
 
-/// A thread's first row, its step, and the end of its block's rows. Those are neighbours, so that a
-/// stencil finds in the cache what the last step read.
+/// Returns a thread's first row, its step between rows, and the end of its block's range of rows. A
+/// block's rows are consecutive, so that a stencil finds in the cache what its previous step read.
 #[inline(always)]
-fn band(rows: usize, seat: Seat) -> (usize, usize, usize) {
+fn rows_of_thread(rows: usize, position: ThreadPosition) -> (usize, usize, usize) {
     let [(block, blocks), (thread, threads)] =
-        seat.down().map(|(at, all)| (at as usize, all as usize));
+        position.along_y_and_z().map(|(index, count)| (index as usize, count as usize));
     let height = rows.div_ceil((blocks * threads).max(1)) * threads;
     (block * height + thread, threads, rows.min(block * height + height))
 }
@@ -269,8 +283,8 @@ impl<O: Outputs<N>, const N: usize> Iterator for Indexed<O, N> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        let (([mut row, column], slot), (shape, _)) =
-            (self.0.advance()?, self.0.outputs.shape_and_seat());
+        let ([mut row, column], slot) = self.0.advance()?;
+        let (shape, _) = self.0.outputs.shape_and_thread();
         let mut index = [column; N];
         for axis in (0..N - 1).rev() {
             let len = shape[axis].max(1);

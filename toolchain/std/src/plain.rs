@@ -1,6 +1,6 @@
 use crate::{bf16, f16};
 
-/// Data that is nothing but its bytes.
+/// Plain old data: a type for which any bytes are a valid value.
 ///
 /// # Safety
 /// Every bit pattern must be a valid value, and the type may hold no pointer or reference. A struct
@@ -16,8 +16,8 @@ macro_rules! plain {
 
 plain!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, f16, bf16, f32, f64);
 
-// SAFETY: an array is its elements and nothing else.
+// SAFETY: an array consists only of its elements, which are `Plain`.
 unsafe impl<T: Plain, const N: usize> Plain for [T; N] {}
 
-// SAFETY: a pair is its two fields, and padding that is never read.
+// SAFETY: a pair consists of its two `Plain` fields, and of padding that is never read.
 unsafe impl<A: Plain, B: Plain> Plain for (A, B) {}

@@ -6,7 +6,7 @@ macro_rules! print {
     ($($text:tt)*) => { $crate::entry::print(::core::format_args!($($text)*)) };
 }
 
-/// As [`print!`], with a newline.
+/// Like [`print!`], but adds a newline.
 #[macro_export]
 macro_rules! println {
     () => { $crate::print!("\n") };

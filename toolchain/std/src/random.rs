@@ -1,4 +1,4 @@
-//! Random numbers that depend on no device and no launch.
+//! Random numbers that are the same on every device and with every launch configuration.
 //!
 //! The generator is plain arithmetic on its own fields, with no `unsafe`.
 
@@ -7,10 +7,11 @@ use core::array::from_fn;
 use crate::GpuFloat;
 use crate::float::ln_of_normal;
 
-/// Philox4x32-10, of Salmon, Moraes, Dror and Shaw: a keyed function from a counter to four words.
+/// The counter-based generator Philox4x32-10, by Salmon, Moraes, Dror and Shaw. It is a keyed
+/// function from a counter to a block of four 32-bit words.
 ///
-/// Give each *element* its own subsequence, not each thread, and the numbers are the same under
-/// every grid. It is not for cryptography.
+/// If you give each *element* its own subsequence, and not each thread, the numbers are the same
+/// for every grid. Do not use it for cryptography.
 ///
 /// ```
 /// use ferrokern_std::prelude::*;
@@ -27,39 +28,44 @@ use crate::float::ln_of_normal;
 pub struct Philox {
     seed: u64,
     subsequence: u64,
-    /// The number of the next block.
+    /// The index of the next block of four words.
     position: u64,
-    /// The words of the last block that are `left`, the next one first.
+    /// The unused words of the current block, with the next one first. `left` says how many there
+    /// are.
     words: [u32; 4],
     left: u32,
 }
 
 impl Philox {
-    /// The start of one of the seed's subsequences, each of 2^64 blocks of four words.
+    /// Starts at the beginning of one of the seed's subsequences. Each has 2^64 blocks of four
+    /// words.
     ///
-    /// The key is `seed`, and the counter the block's number and then `subsequence`, each with its
+    /// The key is `seed`. The counter is the block's index followed by `subsequence`, each with its
     /// low word first.
     #[inline(always)]
     pub const fn new(seed: u64, subsequence: u64) -> Self {
         Self { seed, subsequence, position: 0, words: [0; 4], left: 0 }
     }
 
-    /// Drops what is left of the current block, and so many more.
+    /// Discards the rest of the current block, and then `blocks` more blocks.
     #[inline(always)]
     pub const fn skip_blocks(&mut self, blocks: u64) {
-        (self.position, self.left) = (self.position.wrapping_add(blocks), 0);
+        self.position = self.position.wrapping_add(blocks);
+        self.left = 0;
     }
 
     /// The next word.
     #[inline(always)]
     pub fn next_u32(&mut self) -> u32 {
         if self.left == 0 {
-            (self.words, self.left) = (self.block(), 4);
+            self.words = self.block();
+            self.left = 4;
             self.position = self.position.wrapping_add(1);
         }
-        // Registers cannot be indexed at run time, so the words move up instead.
+        // Registers cannot be indexed at run time, so the words are shifted instead.
         let [word, second, third, fourth] = self.words;
-        (self.words, self.left) = ([second, third, fourth, 0], self.left - 1);
+        self.words = [second, third, fourth, 0];
+        self.left -= 1;
         word
     }
 
@@ -69,17 +75,18 @@ impl Philox {
         u64::from(self.next_u32()) | u64::from(self.next_u32()) << 32
     }
 
-    /// A float from zero up to, but without, one; or an array of them. An `f32` is the high 24 bits
-    /// of a word, and an `f64` the high 53 of two. They are the same on every device.
+    /// Draws a float in `[0, 1)`, or an array of them. An `f32` is the high 24 bits of one word,
+    /// and an `f64` is the high 53 bits of two. The values are the same on every device.
     #[inline(always)]
     pub fn uniform<D: Draw>(&mut self) -> D {
         D::uniform(self)
     }
 
-    /// A float with mean zero and variance one, or an array of them. Devices may differ by about
-    /// 1e-6 for `f32`.
+    /// Draws a standard normal float, or an array of them. Devices may differ by about 1e-6 for
+    /// `f32`.
     ///
-    /// They are made in pairs, so an array of even length costs half as much for each.
+    /// The values are made in pairs, so each value in an array of even length costs half as much as
+    /// a single one.
     #[inline(always)]
     pub fn normal<D: Draw>(&mut self) -> D {
         D::normal(self)
@@ -90,11 +97,12 @@ impl Philox {
         const MULTIPLIERS: [u64; 2] = [0xd251_1f53, 0xcd9e_8d57];
         const KEY_STEPS: [u32; 2] = [0x9e37_79b9, 0xbb67_ae85];
         let halves = |value: u64| [value as u32, (value >> 32) as u32];
-        let ([mut a, mut b], [mut c, mut d]) = (halves(self.position), halves(self.subsequence));
+        let [mut a, mut b] = halves(self.position);
+        let [mut c, mut d] = halves(self.subsequence);
         let mut key = halves(self.seed);
         for _ in 0..10 {
-            let ([a_low, a_high], [c_low, c_high]) =
-                (halves(MULTIPLIERS[0] * u64::from(a)), halves(MULTIPLIERS[1] * u64::from(c)));
+            let [a_low, a_high] = halves(MULTIPLIERS[0] * u64::from(a));
+            let [c_low, c_high] = halves(MULTIPLIERS[1] * u64::from(c));
             [a, b, c, d] = [c_high ^ b ^ key[0], c_low, a_high ^ d ^ key[1], a_low];
             key = [key[0].wrapping_add(KEY_STEPS[0]), key[1].wrapping_add(KEY_STEPS[1])];
         }
@@ -114,17 +122,18 @@ mod sealed {
     }
 }
 
-/// Box and Muller's transform.
+/// The Box-Muller transform, from two uniform values to two normal ones.
 #[inline(always)]
 fn normal_pair<F: GpuFloat + Draw>(
     generator: &mut Philox,
     full_turn: F,
     ln: impl Fn(F) -> F,
 ) -> [F; 2] {
-    let (far, around): (F, F) = (generator.uniform(), generator.uniform());
-    let radius = (F::from(-2.0) * ln(F::from(1.0) - far)).sqrt();
-    // The GPU's sine and cosine are at their best within half a turn of zero.
-    let angle = (around - F::from(0.5)) * full_turn;
+    let for_radius: F = generator.uniform();
+    let for_angle: F = generator.uniform();
+    let radius = (F::from(-2.0) * ln(F::from(1.0) - for_radius)).sqrt();
+    // The GPU's approximate sine and cosine are most accurate between -π and π.
+    let angle = (for_angle - F::from(0.5)) * full_turn;
     [radius * angle.fast_cos(), radius * angle.fast_sin()]
 }
 

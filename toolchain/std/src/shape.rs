@@ -2,14 +2,14 @@
 
 use ferrokern_abi::MAX_AXIS_LEN;
 
-/// Tells the compiler that a length or an index of an array of `N` axes fits 32 bits, where that is
-/// so. A GPU needs two to four instructions for each step of 64-bit arithmetic.
+/// Tells the compiler that a length or an index fits 32 bits, which is true if the array has
+/// several axes. A GPU needs two to four instructions for each 64-bit operation.
 #[inline(always)]
 pub const fn narrow<const N: usize>(value: usize) -> usize {
     if N > 1 { value as u32 as usize } else { value }
 }
 
-/// The number of elements, if a kernel can have an array of this shape.
+/// The number of elements, or `None` if the shape is too large for a kernel's array.
 #[inline(always)]
 pub fn checked_len<const N: usize>(shape: [usize; N]) -> Option<usize> {
     let longest = if N > 1 { MAX_AXIS_LEN } else { isize::MAX as usize };

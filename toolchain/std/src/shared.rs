@@ -14,8 +14,8 @@
 
 use crate::platform;
 
-/// The start of the memory that the launch asked for. It is aligned to 1024 bytes, and its
-/// contents are undefined until written.
+/// The start of the block's dynamic shared memory. It is aligned to 1024 bytes, and its contents
+/// are undefined until written.
 #[inline(always)]
 pub fn dynamic_shared_mem<T>() -> *mut T {
     platform::dynamic_shared().cast()
@@ -27,8 +27,8 @@ pub fn dynamic_shared_bytes() -> u32 {
     platform::dynamic_shared_bytes()
 }
 
-/// A `*mut T` to `LEN` values in shared memory, for `shared_array![T; LEN]`. Each use of the macro
-/// has its own, undefined until written.
+/// `shared_array![T; LEN]` is a `*mut T` to `LEN` values in shared memory. Each use of the macro
+/// has its own array, whose contents are undefined until written.
 #[macro_export]
 macro_rules! shared_array {
     ($ty:ty; $len:expr) => {{

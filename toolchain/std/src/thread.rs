@@ -1,9 +1,9 @@
-//! Where a thread is in its launch, and how the threads of a block meet.
+//! A thread's position in its launch, and barriers and fences.
 //!
-//! If a kernel asks for a position or a size here, its default grid has a thread for each element
-//! of its first output, on every device. Otherwise a thread may get many elements.
+//! If a kernel reads a position or a size from this module, its default grid has one thread for
+//! each element of its first output, on every device. Otherwise a thread may get many elements.
 
-use crate::seat::{Seat, note_position_read};
+use crate::position::{ThreadPosition, note_position_read};
 use crate::{Dim3, platform};
 
 macro_rules! coordinates {
@@ -52,7 +52,9 @@ pub fn index_2d() -> Dim3 {
 /// [`index_1d`] along all three axes.
 #[inline(always)]
 pub fn index_3d() -> Dim3 {
-    let (block, size, thread) = (block_idx(), block_dim(), thread_idx());
+    let block = block_idx();
+    let size = block_dim();
+    let thread = thread_idx();
     let along = |block: u32, size, thread| block.wrapping_mul(size).wrapping_add(thread);
     Dim3::new(
         along(block.x, size.x, thread.x),
@@ -61,17 +63,17 @@ pub fn index_3d() -> Dim3 {
     )
 }
 
-/// This thread's number in the whole grid, over all six axes. It wraps at 2^32.
+/// This thread's linear index in the whole grid, over all six axes. It wraps at 2^32.
 #[inline(always)]
 pub fn index() -> u32 {
     rank_and_count().0 as u32
 }
 
-/// This thread's number in the whole grid, and how many threads that has.
+/// This thread's linear index in the whole grid, and the number of threads in the grid.
 #[inline(always)]
 pub fn rank_and_count() -> (u64, u64) {
     note_position_read();
-    Seat::current().in_grid()
+    ThreadPosition::current().in_grid()
 }
 
 /// Whether this is the grid's first thread.
@@ -80,8 +82,8 @@ pub fn first() -> bool {
     rank_and_count().0 == 0
 }
 
-/// This thread's share of `0..len`. Over the whole grid, each index comes exactly once, and
-/// neighbouring threads have neighbouring ones.
+/// A grid-stride loop over `0..len`. Each index goes to exactly one thread of the grid, and
+/// adjacent threads get adjacent indices.
 #[inline(always)]
 pub fn grid_stride(len: usize) -> GridStride {
     GridStride::new(len, rank_and_count())
@@ -98,7 +100,7 @@ pub struct GridStride {
 impl GridStride {
     #[inline(always)]
     pub(crate) fn new(len: usize, (rank, threads): (u64, u64)) -> Self {
-        // A launch has fewer than 2^63 threads too, so a step never wraps.
+        // The end is below 2^63, and so is the number of threads, so adding a step never overflows.
         Self { next: rank as usize, step: threads as usize, end: len.min(isize::MAX as usize) }
     }
 }
@@ -116,10 +118,11 @@ impl Iterator for GridStride {
     }
 }
 
-/// Waits until every thread of the block that has not ended is here. What they wrote before is
-/// then visible to all of them.
+/// Waits until every thread of the block that has not exited gets here, like CUDA's
+/// `__syncthreads()`. What they wrote before is then visible to all of them.
 ///
-/// All threads must reach the same call: one in each arm of an `if` is two barriers.
+/// All threads must reach the same call. A call in each arm of an `if` makes two different
+/// barriers.
 #[inline(always)]
 #[cfg_attr(not(target_os = "cuda"), track_caller)]
 pub fn sync_threads() {

@@ -1,15 +1,15 @@
-//! Loads and stores of several neighbouring elements in one instruction.
+//! Vectorised loads and stores, which move several adjacent elements in one instruction.
 //!
-//! A kernel that is bound by memory needs 16-byte accesses to reach the full bandwidth.
+//! A memory-bound kernel needs 16-byte accesses to reach the full bandwidth.
 
 use core::mem::MaybeUninit;
 use core::ops::{Deref, DerefMut};
 
 use crate::{Plain, platform};
 
-/// A value that is aligned to 16 bytes, so that a copy of the whole moves 16 at a time.
+/// A value that is aligned to 16 bytes, so that copying it uses 16-byte loads and stores.
 ///
-/// As an item of a kernel's array it takes the same arrays as `V`, and the launch checks the
+/// As the item of a kernel's array, it accepts the same arrays as `V`, and the launch checks their
 /// alignment. The size of `V` must then be a multiple of 16.
 ///
 /// ```
@@ -28,7 +28,7 @@ use crate::{Plain, platform};
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Aligned<V>(pub V);
 
-// SAFETY: it is its value, and padding that is never read.
+// SAFETY: it consists of a `Plain` value, and of padding that is never read.
 unsafe impl<V: Plain> Plain for Aligned<V> {}
 
 impl<V> Deref for Aligned<V> {
@@ -57,12 +57,14 @@ pub const fn alignment(bytes: usize) -> usize {
 /// Reads `N` elements.
 ///
 /// # Safety
-/// `source` must be readable for `N` elements, and have their [`alignment`].
+/// `source` must be readable for `N` elements, and aligned to the [`alignment`] of their total
+/// size.
 #[inline(always)]
 #[cfg_attr(not(target_os = "cuda"), track_caller)]
 pub unsafe fn load<T: Plain, const N: usize>(source: *const T) -> [T; N] {
     let mut values = Aligned(MaybeUninit::<[T; N]>::uninit());
-    // SAFETY: the caller's promise covers `source`, and the copy fills `values`.
+    // SAFETY: the caller guarantees that `source` is readable and aligned. `values` is aligned to
+    // 16 bytes, and the copy initialises all of it.
     unsafe {
         platform::copy_vector(source.cast(), values.0.as_mut_ptr());
         values.0.assume_init()
@@ -72,24 +74,27 @@ pub unsafe fn load<T: Plain, const N: usize>(source: *const T) -> [T; N] {
 /// Writes `N` elements.
 ///
 /// # Safety
-/// `target` must be writable for `N` elements, and have their [`alignment`].
+/// `target` must be writable for `N` elements, and aligned to the [`alignment`] of their total
+/// size.
 #[inline(always)]
 #[cfg_attr(not(target_os = "cuda"), track_caller)]
 pub unsafe fn store<T: Plain, const N: usize>(target: *mut T, values: [T; N]) {
     let values = Aligned(MaybeUninit::new(values));
-    // SAFETY: the caller's promise covers `target`.
+    // SAFETY: the caller guarantees that `target` is writable and aligned. `values` is aligned to
+    // 16 bytes.
     unsafe { platform::copy_vector(values.0.as_ptr(), target.cast()) }
 }
 
-/// Fills an array, by [`store`] if it happens to be aligned for that.
+/// Writes an array, with a vectorised [`store`] if it is aligned for one.
 #[inline(always)]
 pub(crate) fn write<T: Plain, const N: usize>(target: &mut [T; N], values: [T; N]) {
     let is_aligned = target.as_ptr().addr().is_multiple_of(alignment(size_of::<[T; N]>()));
-    // SAFETY: a reference, whose alignment was checked.
+    // SAFETY: `target` is a mutable reference, so it is writable, and `store` runs only if it is
+    // aligned.
     unsafe {
         match is_aligned {
             true => store(target.as_mut_ptr(), values),
-            false => platform::set_apart(|| *target = values),
+            false => platform::scalar_fallback(|| *target = values),
         }
     }
 }

@@ -1,13 +1,13 @@
-//! Input of any strides.
+//! An input array with any strides.
 //!
 //! # Why it is sound
 //!
 //! - Every access checks each index against its own axis, so it reaches only the array's elements.
-//! - It gives only shared references, and a safe kernel cannot take one of cells or atomics. The
-//!   host refuses an output that overlaps it, so nothing changes it during the launch.
-//! - The host refuses an array of another rank or item, and one of several axes that is too long for
-//!   their 32-bit arithmetic. It passes only items that are aligned.
-//! - A vector load is used only where the view itself has found the wider alignment.
+//! - It hands out only shared references, and a safe kernel cannot take a view of cells or atomics.
+//!   The host refuses an output that overlaps it, so nothing changes it during the launch.
+//! - The host refuses an array of another rank or item type, and an array of several axes if one is
+//!   too long for 32-bit index arithmetic. It passes only aligned items.
+//! - A vectorised load is used only after the view has checked the wider alignment that it needs.
 //! - Its fields are private, and [`View::new`] checks the shape against the slice.
 //! - `#[kernel]` ties its lifetime to a local of the entry point.
 
@@ -18,7 +18,8 @@ use core::ops::Index;
 use crate::shape::{checked_len, narrow};
 use crate::{Plain, platform, vector};
 
-/// An input of `N` axes, read in place: transposed, sliced, reversed and broadcast arrays too.
+/// An input of `N` axes. It is read in place, even if it is transposed, sliced, reversed or
+/// broadcast.
 ///
 /// ```
 /// use ferrokern_std::prelude::*;
@@ -53,7 +54,8 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
     /// Views a slice as a row-major array.
     ///
     /// # Panics
-    /// If the shape has another number of elements, or several axes of which one has 2^31 or more.
+    /// If the shape's number of elements is not the slice's, or if the shape has several axes and
+    /// one has a length of 2^31 or more.
     #[inline(always)]
     #[track_caller]
     pub fn new(elements: &'launch [T], shape: [usize; N]) -> Self {
@@ -93,14 +95,15 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
         self.shape.contains(&0)
     }
 
-    /// The element at `index`, unless that lies outside.
+    /// The element at `index`, or `None` if that is out of bounds.
     #[inline(always)]
     pub fn get(&self, index: [usize; N]) -> Option<&'launch T> {
-        // SAFETY: the index is inside.
+        // SAFETY: `contains` has checked that the index is in bounds.
         self.contains(index).then(|| unsafe { &*self.at(index) })
     }
 
-    /// One run along the last axis. All earlier axes count rows, as in [`Rows`](crate::Rows).
+    /// One row, which runs along the last axis. All earlier axes together number the rows, as in
+    /// [`Rows`](crate::Rows).
     ///
     /// # Panics
     /// If there is no such row.
@@ -119,11 +122,11 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
         View { data: self.at(index), shape, strides, launch: PhantomData }
     }
 
-    /// The element that is `offset` from `index`, or else the nearest to that. So the edges repeat
-    /// outwards.
+    /// The element at `index + offset`, with each coordinate clamped to the array's bounds. So the
+    /// edge elements repeat outwards.
     ///
     /// # Panics
-    /// If `index` itself lies outside.
+    /// If `index` itself is out of bounds.
     #[inline(always)]
     #[track_caller]
     pub fn neighbour(&self, index: [usize; N], offset: [i32; N]) -> &'launch T {
@@ -131,8 +134,8 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
         macro_rules! moved_in {
             ($word:ty) => {
                 from_fn(|axis| {
-                    let (from, distance) =
-                        (index[axis] as $word, offset[axis].unsigned_abs() as $word);
+                    let from = index[axis] as $word;
+                    let distance = offset[axis].unsigned_abs() as $word;
                     let to = match offset[axis] {
                         ..0 => from.max(distance) - distance,
                         0 => from,
@@ -143,22 +146,23 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
             };
         }
         let moved = if N > 1 { moved_in!(u32) } else { moved_in!(u64) };
-        // SAFETY: each part of the index is below its length.
+        // SAFETY: `index` was checked above, and each moved coordinate is clamped to its axis.
         unsafe { &*self.at(moved) }
     }
 
-    /// `L` neighbours along the last axis, from `index` on. Where they are contiguous and aligned,
-    /// they come 16 bytes at a time.
+    /// Loads `L` consecutive elements along the last axis, starting at `index`. If they are
+    /// contiguous and aligned, this uses vectorised loads of up to 16 bytes.
     ///
     /// # Panics
-    /// If any of them lies outside.
+    /// If any of them is out of bounds.
     #[inline(always)]
     #[track_caller]
     pub fn load<const L: usize>(&self, index: [usize; N]) -> [T; L]
     where
         T: Plain,
     {
-        let (mut starts, shape) = (*self, self.shape());
+        let shape = self.shape();
+        let mut starts = *self;
         starts.shape[N - 1] = shape[N - 1].saturating_sub(const { L - 1 });
         if !starts.contains(index) {
             load_out_of_bounds::<N, L>(&index, &shape);
@@ -166,11 +170,13 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
         let is_aligned = index[N - 1]
             .wrapping_mul(size_of::<T>())
             .is_multiple_of(vector::alignment(size_of::<[T; L]>()));
-        // SAFETY: all of them are inside.
+        // SAFETY: `starts` holds the indices from which `L` elements are in bounds, and `index` is
+        // one of them. The flag is set only if the elements are contiguous and aligned.
         unsafe { self.load_unchecked(index, self.has_vectors::<L>() & is_aligned) }
     }
 
-    /// Whether each run along the last axis is contiguous, and starts where a vector of `L` may.
+    /// Whether every row is contiguous, and starts at an address that is aligned for a vector of
+    /// `L` elements.
     #[inline(always)]
     pub(crate) fn has_vectors<const L: usize>(&self) -> bool {
         let all_bits = self.strides[..N - 1]
@@ -181,7 +187,8 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
     }
 
     /// # Safety
-    /// The elements must be inside, and contiguous and aligned if `is_vector`.
+    /// The `L` elements from `index` on must be in bounds. If `is_vector` is set, they must also be
+    /// contiguous and aligned for a vector.
     #[inline(always)]
     pub(crate) unsafe fn load_unchecked<const L: usize>(
         &self,
@@ -192,11 +199,12 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
         T: Plain,
     {
         let first = self.at(index);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that the elements are in bounds, and that they are
+        // contiguous and aligned if `is_vector` is set.
         unsafe {
             match is_vector {
                 true => vector::load(first),
-                false => platform::set_apart(|| {
+                false => platform::scalar_fallback(|| {
                     from_fn(|i| first.byte_offset(i as isize * self.strides[N - 1]).read())
                 }),
             }
@@ -212,7 +220,7 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
         }
     }
 
-    /// One branch serves all axes.
+    /// Uses `&` and not `&&`, so that all axes are checked with one branch.
     #[inline(always)]
     fn contains(&self, index: [usize; N]) -> bool {
         (0..N).fold(true, |all, axis| all & (index[axis] < narrow::<N>(self.shape[axis])))
@@ -236,7 +244,7 @@ impl<T, const N: usize> Index<[usize; N]> for View<'_, T, N> {
     #[track_caller]
     fn index(&self, index: [usize; N]) -> &T {
         self.check(index);
-        // SAFETY: the index is inside.
+        // SAFETY: `check` has panicked unless the index is in bounds.
         unsafe { &*self.at(index) }
     }
 }
@@ -259,7 +267,8 @@ fn load_out_of_bounds<const N: usize, const L: usize>(index: &[usize; N], shape:
     panic!("{L} elements from {index:?} on are not all inside the shape {shape:?}");
 }
 
-/// A GPU has room to report only one axis: the first on which `index` lies outside, or else the last.
+/// A GPU's panic report has room for only one axis. This picks the first on which `index` is out of
+/// bounds, or else the last.
 #[cfg(target_os = "cuda")]
 #[track_caller]
 fn panic_on_axis<const N: usize>(text: &str, index: &[usize; N], shape: &[usize; N]) -> ! {

@@ -74,7 +74,7 @@ fn a_misaligned_vector_access_is_blamed_on_the_kernel() {
     }
     per_thread! {
         fn store() -> () {
-            // SAFETY: as for `load`.
+            // SAFETY: the launch has the memory, and the simulator checks the alignment first.
             unsafe { vector::store(place(), [1, 2, 3, 4]) }
         }
     }

@@ -10,7 +10,7 @@ use crate::launch::per_thread;
 /// `tile` must be shared memory with a place for each thread, and all of them must call this.
 unsafe fn index_of_opposite_thread(tile: *mut u32) -> u32 {
     let (i, last) = (thread::thread_idx_x() as usize, thread::block_dim_x() as usize - 1);
-    // SAFETY: the caller's promise, and the barrier parts the writes from the reads.
+    // SAFETY: the caller guarantees a slot for each thread. The barrier orders writes before reads.
     unsafe {
         tile.add(i).write(thread::index_1d());
         thread::sync_threads();

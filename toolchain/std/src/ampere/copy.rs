@@ -1,4 +1,4 @@
-//! Copies from global to shared memory that run in the background, past the registers.
+//! Asynchronous copies from global to shared memory (`cp.async`), which bypass the registers.
 //!
 //! A thread [`start`]s some copies, [`commit`]s them as a group, and later [`wait`]s for the group.
 //! Other threads see the bytes after a barrier that follows that wait. Until the wait, the
@@ -10,17 +10,20 @@ use super::current;
 /// `source`, and the rest are zeros.
 ///
 /// # Safety
-/// `target` must be `BYTES` of shared memory that nothing else uses until the wait. `source` must
-/// be `readable` bytes of global memory, at most `BYTES`. Both must be aligned to `BYTES`.
+/// `target` must point at `BYTES` bytes of shared memory that nothing else accesses until the wait.
+/// `source` must point at `readable` bytes of global memory, and `readable` must be at most
+/// `BYTES`. Both pointers must be aligned to `BYTES`.
 #[inline(always)]
 #[cfg_attr(not(target_os = "cuda"), track_caller)]
 pub unsafe fn start<const BYTES: u32>(target: *mut u8, source: *const u8, readable: u32) {
     const { assert!(matches!(BYTES, 4 | 8 | 16), "a copy moves 4, 8 or 16 bytes") };
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that both pointers are valid and aligned, and that nothing
+    // accesses the target until the wait.
     unsafe { current::start_copy::<BYTES>(target, source, readable) }
 }
 
-/// Makes a group of this thread's copies since the last one. It may be empty.
+/// Closes a group of the copies that this thread has started since its last commit. The group may
+/// be empty.
 #[inline(always)]
 pub fn commit() {
     current::commit_copies();

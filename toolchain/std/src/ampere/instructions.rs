@@ -1,10 +1,12 @@
-//! The instructions as PTX.
+//! The Ampere instructions as inline PTX.
 
 use core::arch::asm;
 
 use crate::float::Half;
 use crate::platform::{FERROKERN_ARCH, shared_address};
 
+/// # Safety
+/// The pointers must be valid and aligned, as [`super::copy::start`] requires.
 #[inline(always)]
 pub unsafe fn start_copy<const BYTES: u32>(target: *mut u8, source: *const u8, readable: u32) {
     macro_rules! copy {
@@ -15,22 +17,26 @@ pub unsafe fn start_copy<const BYTES: u32>(target: *mut u8, source: *const u8, r
             )
         };
     }
-    // SAFETY: the caller's promise. Only copies of 16 bytes can go past the L1 cache.
+    // Only copies of 16 bytes can bypass the L1 cache (`cg`).
+    // SAFETY: the caller guarantees that `target` is unused shared memory, that `source` has
+    // `readable` bytes, and that both are aligned.
     unsafe { if BYTES == 16 { copy!("cg") } else { copy!("ca") } }
 }
 
 #[inline(always)]
 pub fn commit_copies() {
-    // SAFETY: it only groups copies.
+    // SAFETY: the instruction only groups copies, and accesses no memory.
     unsafe { ptx!("cp.async.commit_group;") }
 }
 
 #[inline(always)]
 pub fn wait_for_copies<const PENDING: u32>() {
-    // SAFETY: it only waits, for copies that end by themselves.
+    // SAFETY: the instruction only waits, for copies that finish by themselves.
     unsafe { ptx!("cp.async.wait_group {};", const PENDING) }
 }
 
+/// # Safety
+/// All 32 lanes must make this call, and `row` must point at 16 aligned bytes of shared memory.
 #[inline(always)]
 pub unsafe fn load_matrices<const TRANSPOSE: bool>(row: *const u8) -> [u32; 4] {
     let mut words = [0; 4];
@@ -44,12 +50,13 @@ pub unsafe fn load_matrices<const TRANSPOSE: bool>(row: *const u8) -> [u32; 4] {
             )
         };
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that all 32 lanes are here, each with 16 aligned bytes of
+    // shared memory.
     unsafe { if TRANSPOSE { load!(".trans") } else { load!("") } };
     words
 }
 
-/// A 16 x 8 product, in registers of one class.
+/// One `mma.sync` with a 16 x 8 result, whose operands are all in registers of the class `$class`.
 macro_rules! multiply {
     ($shape_and_types:literal, $class:ident, $sums:ident, $a:ident, $b:ident) => {
         asm!(
@@ -64,9 +71,12 @@ macro_rules! multiply {
     };
 }
 
+/// # Safety
+/// All 32 lanes of the warp must make this call.
 #[inline(always)]
 pub unsafe fn multiply_halves<T: Half>(sums: &mut [f32; 4], a: [u32; 4], b: [u32; 2]) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that all 32 lanes are here, and the instruction uses only
+    // registers.
     unsafe {
         match T::IS_BF16 {
             true => multiply!("m16n8k16.row.col.f32.bf16.bf16.f32", reg32, sums, a, b),
@@ -75,15 +85,19 @@ pub unsafe fn multiply_halves<T: Half>(sums: &mut [f32; 4], a: [u32; 4], b: [u32
     }
 }
 
+/// # Safety
+/// All 32 lanes of the warp must make this call.
 #[inline(always)]
 pub unsafe fn multiply_doubles(sums: &mut [f64; 4], a: [f64; 4], b: [f64; 2]) {
     if FERROKERN_ARCH >= 90 {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that all 32 lanes are here, and this GPU has the
+        // instruction.
         return unsafe { multiply!("m16n8k8.row.col.f64.f64.f64.f64", reg64, sums, a, b) };
     }
-    // Earlier cards have only a quarter of that shape.
+    // Earlier GPUs have only `m8n8k4`, so the product takes four instructions.
     for i in 0..4 {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that all 32 lanes are here, and the instruction uses only
+        // registers.
         unsafe {
             asm!(
                 "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64",

@@ -1,8 +1,8 @@
-//! Matrix products on tensor cores, by one warp, from its registers.
+//! Warp-level matrix products on tensor cores (`mma.sync`), with the operands in registers.
 //!
-//! Operands are counted in *words*: two 16-bit floats that are neighbours along K, or one `f64`.
-//! A product takes 16 rows of A and 8 columns of B, over 8 words of K. With `g = lane / 4` and
-//! `q = lane % 4`, a lane holds:
+//! Operands are counted in *words*. A word is two 16-bit floats that are adjacent along K, or one
+//! `f64`. A product takes 16 rows of A and 8 columns of B, over 8 words of K. With `g = lane / 4`
+//! and `q = lane % 4`, a lane's fragments hold:
 //!
 //! | Value | Row | Column | Word of K |
 //! |---|---|---|---|
@@ -20,7 +20,8 @@ pub trait Factor: Float {
 
     /// Adds `a * b` to `sums`.
     ///
-    /// Hopper does `f64` with a larger, faster instruction in a kernel with `min_arch = "sm_90"`.
+    /// In a kernel with `min_arch = "sm_90"`, an `f64` product uses Hopper's larger and faster
+    /// instruction.
     ///
     /// # Safety
     /// All 32 lanes of the warp must make this call.
@@ -34,7 +35,7 @@ macro_rules! factors {
 
             #[inline(always)]
             unsafe fn multiply(sums: &mut [Self::Accumulator; 4], a: [$word; 4], b: [$word; 2]) {
-                // SAFETY: the caller's promise.
+                // SAFETY: the caller guarantees that all 32 lanes of the warp make this call.
                 unsafe { $multiply(sums, a, b) }
             }
         }
@@ -47,16 +48,17 @@ factors! {
     f64: f64 = current::multiply_doubles;
 }
 
-/// Reads four 8 x 8 matrices of 16-bit values from shared memory. Word `i` of lane `l` is row
-/// `l / 4` of matrix `i`, at columns `2 * (l % 4)` and the next. With `TRANSPOSE`, rows and
-/// columns change places.
+/// Reads four 8 x 8 matrices of 16-bit values from shared memory (`ldmatrix`). Word `i` of lane `l`
+/// is row `l / 4` of matrix `i`, at column `2 * (l % 4)` and the next. With `TRANSPOSE`, each
+/// matrix is transposed as it is read.
 ///
 /// # Safety
-/// All 32 lanes of the warp must make this call. Lane `l` gives the place of row `l % 8` of matrix
-/// `l / 8`: 16 aligned bytes of shared memory.
+/// All 32 lanes of the warp must make this call. Lane `l` passes the address of row `l % 8` of
+/// matrix `l / 8`, which must be 16 aligned bytes of shared memory.
 #[inline(always)]
 #[cfg_attr(not(target_os = "cuda"), track_caller)]
 pub unsafe fn load_matrices<const TRANSPOSE: bool>(row: *const u8) -> [u32; 4] {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that all 32 lanes are here, each with 16 aligned bytes of
+    // shared memory.
     unsafe { current::load_matrices::<TRANSPOSE>(row) }
 }

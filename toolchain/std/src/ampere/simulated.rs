@@ -1,4 +1,4 @@
-//! The instructions on the simulator.
+//! The Ampere instructions on the simulator.
 
 use core::array::from_fn;
 use core::cell::RefCell;
@@ -8,7 +8,7 @@ use crate::float::Half;
 use crate::platform::{gather, lane_id};
 use crate::{GpuFloat, bf16, f16, vector};
 
-/// Bytes on their way to shared memory.
+/// An asynchronous copy that has read its source, and will write its target at the wait.
 pub struct PendingCopy {
     target: *mut u8,
     bytes: [u8; 16],
@@ -18,18 +18,23 @@ pub struct PendingCopy {
 }
 
 std::thread_local! {
-    /// Those of the simulated thread that is running now, oldest first.
+    /// The pending copies of the simulated thread that is running now, oldest first.
     pub static PENDING_COPIES: RefCell<VecDeque<PendingCopy>> =
         const { RefCell::new(VecDeque::new()) };
 }
 
+/// # Safety
+/// The pointers must be valid, as [`super::copy::start`] requires.
 #[track_caller]
 pub unsafe fn start_copy<const BYTES: u32>(target: *mut u8, source: *const u8, readable: u32) {
-    let (len, mut bytes) = (BYTES as usize, [0; 16]);
+    let len = BYTES as usize;
+    let mut bytes = [0; 16];
     assert!((target.addr() | source.addr()).is_multiple_of(len), "misaligned asynchronous copy");
     assert!(readable <= BYTES, "a copy of {BYTES} bytes cannot read {readable}");
-    // SAFETY: the caller's promise. All ones is a NaN, which shows if the target is read too
-    // early, or was still in use.
+    // The target is filled with NaNs, which show in the results if it is read too early or was
+    // still in use.
+    // SAFETY: the caller guarantees `readable` bytes at `source` and `BYTES` at `target`.
+    // `readable` was checked above, so it fits `bytes`.
     unsafe {
         if readable > 0 {
             bytes.as_mut_ptr().copy_from_nonoverlapping(source, readable as usize);
@@ -46,22 +51,25 @@ pub fn commit_copies() {
 pub fn wait_for_copies<const PENDING: u32>() {
     PENDING_COPIES.with_borrow_mut(|all| {
         while let Some(copy) = all.pop_front_if(|copy| copy.age > PENDING) {
-            // SAFETY: whoever started the copy promised its target until now.
+            // SAFETY: the caller of `start_copy` guaranteed that the target stays valid and unused
+            // until this wait.
             unsafe { copy.target.copy_from_nonoverlapping(copy.bytes.as_ptr(), copy.len) };
         }
     });
 }
 
-/// Gives every lane each lane's `value`.
-fn share<T: Copy>(value: T) -> impl Fn(usize) -> T {
+/// Gathers `value` from all 32 lanes, and returns a function from a lane to its value.
+fn gather_all_lanes<T: Copy>(value: T) -> impl Fn(usize) -> T {
     let value_of = gather(u32::MAX, value);
     move |lane| value_of(lane as u32).expect("tensor cores need all 32 lanes of the warp")
 }
 
+/// # Safety
+/// `row` must point at 16 readable and aligned bytes.
 #[track_caller]
 pub unsafe fn load_matrices<const TRANSPOSE: bool>(row: *const u8) -> [u32; 4] {
-    // SAFETY: the caller's promise.
-    let row_of = share::<[u16; 8]>(unsafe { vector::load(row.cast()) });
+    // SAFETY: the caller guarantees that `row` points at 16 aligned bytes.
+    let row_of = gather_all_lanes::<[u16; 8]>(unsafe { vector::load(row.cast()) });
     let lane = lane_id() as usize;
     from_fn(|matrix| {
         let [low, high] = [0, 1].map(|next| {
@@ -73,13 +81,13 @@ pub unsafe fn load_matrices<const TRANSPOSE: bool>(row: *const u8) -> [u32; 4] {
     })
 }
 
-/// `open` gives the values in a word.
+/// Computes this lane's four sums of an `mma.sync`. `unpack` returns the values in a word.
 fn multiply<Word: Copy, F: GpuFloat, const VALUES: usize>(
     sums: &mut [F; 4],
     (a, b): ([Word; 4], [Word; 2]),
-    open: impl Fn(Word) -> [F; VALUES],
+    unpack: impl Fn(Word) -> [F; VALUES],
 ) {
-    let words_of = share((a.map(&open), b.map(&open)));
+    let words_of = gather_all_lanes((a.map(&unpack), b.map(&unpack)));
     let lane = lane_id() as usize;
     for word in 0..8 {
         let (a, _) = words_of(lane / 4 * 4 + word % 4);
@@ -94,6 +102,9 @@ fn multiply<Word: Copy, F: GpuFloat, const VALUES: usize>(
     }
 }
 
+/// # Safety
+/// There is no requirement here: if a lane is missing, this panics. It is `unsafe` to match the
+/// GPU's version.
 pub unsafe fn multiply_halves<T: Half>(sums: &mut [f32; 4], a: [u32; 4], b: [u32; 2]) {
     let widen = |bits: u16| match T::IS_BF16 {
         true => bf16::from_bits(bits).to_f32(),
@@ -102,6 +113,9 @@ pub unsafe fn multiply_halves<T: Half>(sums: &mut [f32; 4], a: [u32; 4], b: [u32
     multiply(sums, (a, b), |word| [word as u16, (word >> 16) as u16].map(widen));
 }
 
+/// # Safety
+/// There is no requirement here: if a lane is missing, this panics. It is `unsafe` to match the
+/// GPU's version.
 pub unsafe fn multiply_doubles(sums: &mut [f64; 4], a: [f64; 4], b: [f64; 2]) {
     multiply(sums, (a, b), |word| [word]);
 }

@@ -1,20 +1,23 @@
 //! `exp` and `tanh` for `f32`, without branches.
 //!
-//! libm's versions take a different path for each range of input. A warp runs all of those paths
-//! in turn, which makes `tanh` eight times slower than memory; and a CPU cannot vectorise them.
+//! libm's versions take a different branch for each range of inputs. A divergent warp runs all of
+//! those branches in turn, which makes `tanh` eight times slower than a memory-bound kernel. The
+//! branches also keep a CPU from vectorising them.
 
 use core::f32::consts::LOG2_E;
 
 use crate::platform::quick_mul_add;
 
-/// ln 2 in two parts. The first is so short that its product with any exponent is exact.
+/// ln 2 as the sum of two floats. The first has so few significant bits that its product with any
+/// exponent is exact.
 pub const LN_2_HIGH: f32 = 355.0 / 512.0;
 pub const LN_2_LOW: f32 = (core::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
 
-/// Adding this leaves a number's nearest integer in the low bits of the sum.
+/// Adding this to a small float leaves that float's nearest integer in the low bits of the sum.
 const ROUNDER: f32 = (3 << 22) as f32;
 
-/// `n` and `e^r - 1`, where `x = n ln 2 + r` and `r` is as small as it can be.
+/// Range reduction. Returns `n` and `e^r - 1`, where `x = n ln 2 + r` and `|r|` is as small as
+/// possible.
 #[inline(always)]
 fn reduce(x: f32) -> (i32, f32) {
     let shifted = quick_mul_add(x, LOG2_E, ROUNDER);
@@ -34,7 +37,8 @@ fn power_of_two(n: i32) -> f32 {
 pub fn exp(x: f32) -> f32 {
     // Beyond these bounds the result is zero or infinite anyway. NaN passes through.
     let (n, excess) = reduce(x.clamp(-104.0, 89.0));
-    // Two factors reach the subnormals and the largest exponent, which one cannot.
+    // 2^n is applied as two factors, because a single normal float cannot scale the result down to
+    // the subnormals or up to the largest exponent.
     (1.0 + excess) * power_of_two(n >> 1) * power_of_two(n - (n >> 1))
 }
 

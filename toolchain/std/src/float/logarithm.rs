@@ -1,4 +1,5 @@
-//! `ln` for `f32`, without branches or a division. libm's has both, and is slower than memory.
+//! `ln` for `f32`, without branches or a division. libm's has both, which makes a kernel
+//! compute-bound.
 
 use core::f32::consts::FRAC_1_SQRT_2;
 
@@ -32,7 +33,7 @@ pub fn ln(x: f32) -> f32 {
 /// The logarithm of `x / 2^scale`, for an `x` that is positive, finite and not subnormal.
 #[inline(always)]
 pub fn ln_of_normal(x: f32, scale: u32) -> f32 {
-    // x is 2^exponent * (1 + f), with 1 + f between the roots of a half and of two.
+    // x is 2^exponent * (1 + f), with 1 + f between √½ and √2.
     let bits = x.to_bits() as i32;
     let exponent = bits.wrapping_sub(FRAC_1_SQRT_2.to_bits() as i32) >> FRACTION_BITS;
     let f = f32::from_bits(bits.wrapping_sub(exponent << FRACTION_BITS) as u32) - 1.0;

@@ -10,8 +10,9 @@ macro_rules! math {
     ($(#[doc = $doc:literal] fn $name:ident($($argument:ident),*) = $single:path, $double:path;)*) => {
         /// The methods that `std` gives to `f32` and `f64`, for the GPU.
         ///
-        /// Basic arithmetic, `sqrt` and `mul_add` are correctly rounded. The rest are within a
-        /// few units in the last place. On the CPU, `std`'s own methods come first where it has them.
+        /// Basic arithmetic, `sqrt` and `mul_add` are correctly rounded. The rest are within a few
+        /// units in the last place. On the CPU, `std`'s own methods take precedence where they
+        /// exist.
         pub trait GpuFloat:
             Float<Accumulator = Self>
             + Default
@@ -39,12 +40,14 @@ macro_rules! math {
             /// `self` to the power of `n`, by repeated squaring.
             #[inline(always)]
             fn powi(mut self, n: i32) -> Self {
-                let (mut power, mut bits) = (Self::from(1.0), n.unsigned_abs());
+                let mut power = Self::from(1.0);
+                let mut bits = n.unsigned_abs();
                 while bits > 0 {
                     if bits & 1 == 1 {
                         power *= self;
                     }
-                    (self, bits) = (self * self, bits >> 1);
+                    self = self * self;
+                    bits >>= 1;
                 }
                 if n < 0 { Self::from(1.0) / power } else { power }
             }
@@ -55,7 +58,7 @@ macro_rules! math {
                 self.ln() / base.ln()
             }
 
-            /// What [`trunc`](Self::trunc) cuts off.
+            /// The fractional part, which [`trunc`](Self::trunc) removes.
             #[inline(always)]
             fn fract(self) -> Self {
                 self - self.trunc()
@@ -194,7 +197,7 @@ fn rsqrt<F: GpuFloat>(x: F) -> F {
     F::from(1.0) / x.sqrt()
 }
 
-// libm gives a number for a large negative argument.
+// For a large negative argument, libm returns a number where it should return NaN.
 
 #[inline(always)]
 fn acosh_f32(x: f32) -> f32 {

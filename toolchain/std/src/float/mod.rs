@@ -23,7 +23,7 @@ pub trait Float: Plain + PartialOrd {
     /// `f64` for `f64`, and `f32` for the others.
     type Accumulator: GpuFloat;
 
-    /// The same value, exactly.
+    /// Converts to the accumulator's type, which is exact.
     fn widen(self) -> Self::Accumulator;
 
     /// The nearest value, with ties to even.
@@ -45,7 +45,7 @@ pub trait Half: Float<Accumulator = f32> {
     /// Whether this is `bf16` rather than `f16`.
     const IS_BF16: bool;
 
-    /// Narrows two values into one word, as they would lie in memory.
+    /// Narrows two values and packs them into one word, with `first` in the low half.
     fn narrow_pair(first: f32, second: f32) -> u32;
 }
 

@@ -25,7 +25,7 @@ std::thread_local! {
     pub static RUNNING: Cell<Option<Running>> = const { Cell::new(None) };
 }
 
-/// Unwinds a thread whose launch has failed elsewhere.
+/// The panic payload that unwinds a thread when another thread has made the launch fail.
 pub struct Abandoned;
 
 #[inline]
@@ -33,9 +33,11 @@ fn running() -> Running {
     RUNNING.get().expect("this function works only inside a kernel that was launched")
 }
 
-/// Lets other simulated threads run, and becomes the current one again afterwards.
+/// Calls a function of the simulator that may run other threads, and then restores this thread's
+/// state.
 fn wait(call: impl FnOnce(&Runtime) -> bool) {
-    let (this, copies) = (running(), PENDING_COPIES.take());
+    let this = running();
+    let copies = PENDING_COPIES.take();
     let proceed = call(this.runtime);
     RUNNING.set(Some(this));
     PENDING_COPIES.set(copies);
@@ -115,11 +117,13 @@ pub fn block_scratch() -> *mut Scratch {
     running().thread.scratch.cast()
 }
 
-/// The value of each lane in `mask` that is still running.
+/// Exchanges `value` among the lanes in `mask`. The result maps a lane to its value, or to `None`
+/// if that lane took no part.
 pub fn gather<T: Copy>(mask: u32, value: T) -> impl Fn(u32) -> Option<T> {
     let mut values = [MaybeUninit::<T>::uninit(); 32];
     let mut present = 0;
-    let (from, to) = ((&raw const value).cast(), values.as_mut_ptr().cast());
+    let from = (&raw const value).cast();
+    let to = values.as_mut_ptr().cast();
     // SAFETY: the simulator is running this thread, and `values` has room for every lane.
     wait(|runtime| unsafe { (runtime.warp_gather)(mask, from, size_of::<T>(), to, &mut present) });
     // SAFETY: the simulator wrote the values of the lanes that it reports as present.
@@ -141,7 +145,8 @@ pub fn ballot(mask: u32, predicate: bool) -> u32 {
 
 pub fn shuffle<T: Plain>(how: Shuffle, mask: u32, value: T, by: u32, width: u32) -> (T, bool) {
     let value_of = gather(mask, value);
-    let (lane, by) = (lane_id(), by % 32);
+    let lane = lane_id();
+    let by = by % 32;
     let first = lane / width * width;
     let source = match how {
         Shuffle::Index => Some(first + by % width),
@@ -150,7 +155,8 @@ pub fn shuffle<T: Plain>(how: Shuffle, mask: u32, value: T, by: u32, width: u32)
         Shuffle::Xor => Some(lane ^ by),
     };
     match source.filter(|&source| source < first + width) {
-        // A GPU gives any value for an absent lane. All ones is a NaN, which shows in results.
+        // A GPU returns an arbitrary value for a missing lane. All ones is a NaN, so a use of it
+        // shows in the results.
         Some(source) => (value_of(source).unwrap_or_else(all_ones), true),
         None => (value, false),
     }
@@ -168,18 +174,18 @@ fn all_ones<T: Plain>() -> T {
 /// Copies a `V`, and checks the alignment without which a GPU would fault.
 ///
 /// # Safety
-/// As for `copy_nonoverlapping`.
+/// `from` must be readable and `to` writable for a `V`, and the two must not overlap.
 #[inline(always)]
 #[track_caller]
 pub unsafe fn copy_vector<V>(from: *const V, to: *mut V) {
     let alignment = crate::vector::alignment(size_of::<V>());
     assert!((from.addr() | to.addr()).is_multiple_of(alignment), "misaligned vector access");
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that both pointers are valid for a `V` and do not overlap.
     unsafe { to.copy_from_nonoverlapping(from, 1) }
 }
 
 #[inline(always)]
-pub fn set_apart<T>(access: impl FnOnce() -> T) -> T {
+pub fn scalar_fallback<T>(access: impl FnOnce() -> T) -> T {
     access()
 }
 
@@ -206,9 +212,11 @@ pub fn bf16_pair(low: f32, high: f32) -> u32 {
     word_of([low, high].map(|value| f32_to_bf16(value).to_bits()))
 }
 
-/// As `atom.add.f32`, which flushes subnormal operands and results to zero in global memory only.
+/// Adds like `atom.add.f32`, which flushes subnormal operands and results to zero in global memory
+/// only.
 pub fn add_f32(place: *mut f32, value: f32) -> f32 {
-    /// 2^-100. From here on, a subnormal is too small to change the sum, and no sum is subnormal.
+    /// 2^-100. If an addend is at least this large, a subnormal is too small to change the sum, and
+    /// the sum is not subnormal.
     const LARGE_ENOUGH: f32 = f32::from_bits(27 << 23);
     // SAFETY: the only caller is the atomic float that owns `place`.
     let bits = unsafe { AtomicU32::from_ptr(place.cast()) };
@@ -218,7 +226,8 @@ pub fn add_f32(place: *mut f32, value: f32) -> f32 {
     } else {
         bits.update(Relaxed, Relaxed, |old| {
             let old = f32::from_bits(old);
-            let (exact, flushed) = ((old + value).to_bits(), flush(flush(old) + flush(value)));
+            let exact = (old + value).to_bits();
+            let flushed = flush(flush(old) + flush(value));
             if exact == flushed.to_bits() || is_shared(place) { exact } else { flushed.to_bits() }
         })
     };
@@ -270,7 +279,8 @@ pub fn fast_div(a: f32, b: f32) -> f32 {
     a / b
 }
 
-/// Not every CPU can fuse the two, and a call would keep the loop from being vectorised.
+/// An unfused `a * b + c`. Not every CPU has FMA, and a library call would keep the loop from being
+/// vectorised.
 #[inline(always)]
 pub fn quick_mul_add(a: f32, b: f32, c: f32) -> f32 {
     a * b + c

@@ -80,7 +80,7 @@ pub fn block_scratch() -> *mut Scratch {
     (&raw mut SCRATCH).cast()
 }
 
-/// The 32-bit address by which instructions name a place in shared memory.
+/// Converts a generic pointer to the 32-bit shared-memory address that PTX instructions take.
 #[inline(always)]
 pub fn shared_address<T>(pointer: *const T) -> u32 {
     ferrokern_shared_address(pointer.cast())
@@ -88,7 +88,7 @@ pub fn shared_address<T>(pointer: *const T) -> u32 {
 
 #[inline(always)]
 pub fn sync_warp(mask: u32) {
-    // SAFETY: as for `barrier`.
+    // SAFETY: a warp barrier that some lanes skip can hang the warp, but accesses no memory.
     unsafe { ptx!("bar.warp.sync {};", in(reg32) mask) }
 }
 
@@ -114,8 +114,8 @@ pub fn ballot(mask: u32, predicate: bool) -> u32 {
     votes
 }
 
-/// Reads `value` from another lane of this lane's group of `width`. Where that lane is out of the
-/// group, gives back the caller's own value and `false`.
+/// Reads `value` from another lane of this lane's group of `width` lanes. If the source lane is
+/// outside the group, returns the caller's own value and `false`.
 #[inline(always)]
 pub fn shuffle<T: Plain>(how: Shuffle, mask: u32, value: T, by: u32, width: u32) -> (T, bool) {
     const WORDS: usize = 16;
@@ -151,48 +151,55 @@ pub fn shuffle<T: Plain>(how: Shuffle, mask: u32, value: T, by: u32, width: u32)
     }
 }
 
-/// Copies a `V` in the widest pieces that its size allows.
+/// Copies a `V` with the widest loads and stores that its size allows.
 ///
 /// # Safety
-/// As for `copy_nonoverlapping`, and both places must be aligned to a piece.
+/// `from` must be readable and `to` writable for a `V`, and the two must not overlap. Both must
+/// have the [`alignment`](crate::vector::alignment) of that size.
 #[inline(always)]
 pub unsafe fn copy_vector<V>(from: *const V, to: *mut V) {
+    /// # Safety
+    /// The pointers must be valid for a `V` and aligned for a `Word`, whose size must divide that
+    /// of `V`.
     #[inline(always)]
-    unsafe fn pieces<V, Piece>(from: *const V, to: *mut V) {
-        for i in 0..size_of::<V>() / size_of::<Piece>() {
-            // SAFETY: the pieces tile a `V`, and may be its padding.
+    unsafe fn copy_words<V, Word>(from: *const V, to: *mut V) {
+        for i in 0..size_of::<V>() / size_of::<Word>() {
+            // SAFETY: word `i` is inside the `V` and aligned. It is copied as `MaybeUninit`,
+            // because it may be padding.
             unsafe {
-                to.cast::<MaybeUninit<Piece>>()
+                to.cast::<MaybeUninit<Word>>()
                     .add(i)
-                    .write(from.cast::<MaybeUninit<Piece>>().add(i).read())
+                    .write(from.cast::<MaybeUninit<Word>>().add(i).read())
             };
         }
     }
-    // SAFETY: the caller's promise. LLVM keeps a `Simd` access whole, and may split an array's.
+    // LLVM keeps a `Simd` access whole, but may split an array's.
+    // SAFETY: each arm's word divides the size of `V`. The caller guarantees that the pointers are
+    // valid and aligned for that word.
     unsafe {
         match size_of::<V>().trailing_zeros() {
-            0 => pieces::<V, u8>(from, to),
-            1 => pieces::<V, u16>(from, to),
-            2 => pieces::<V, u32>(from, to),
-            3 => pieces::<V, Simd<u32, 2>>(from, to),
-            _ => pieces::<V, Simd<u32, 4>>(from, to),
+            0 => copy_words::<V, u8>(from, to),
+            1 => copy_words::<V, u16>(from, to),
+            2 => copy_words::<V, u32>(from, to),
+            3 => copy_words::<V, Simd<u32, 2>>(from, to),
+            _ => copy_words::<V, Simd<u32, 4>>(from, to),
         }
     }
 }
 
-/// Keeps the plain accesses of `access` to themselves. LLVM would merge them with the vector access
-/// that is their alternative, and leave only the plain ones.
+/// Runs the scalar fallback of a vectorised access between two compiler barriers. Without them,
+/// LLVM would merge the two branches and keep only the scalar accesses.
 #[inline(always)]
-pub fn set_apart<T>(access: impl FnOnce() -> T) -> T {
-    // SAFETY: a comment does nothing.
-    let wall = || unsafe { ptx!("// set apart") };
-    wall();
+pub fn scalar_fallback<T>(access: impl FnOnce() -> T) -> T {
+    // SAFETY: the assembly is only a comment.
+    let compiler_barrier = || unsafe { ptx!("// set apart") };
+    compiler_barrier();
     let value = access();
-    wall();
+    compiler_barrier();
     value
 }
 
-/// An instruction from registers to a register.
+/// An instruction without side effects, whose operands and result are in registers.
 macro_rules! compute {
     ($instruction:literal, $class:ident $(, $input:ident($value:expr))*) => {{
         let result;
@@ -286,7 +293,8 @@ pub fn fast_ln(x: f32) -> f32 {
     fast_log2(x) * core::f32::consts::LN_2
 }
 
-/// `a * b + c` in whichever way is faster, where either rounding will do.
+/// `a * b + c`, fused or not, whichever is faster on the platform. Use it where either rounding is
+/// acceptable.
 #[inline(always)]
 pub fn quick_mul_add(a: f32, b: f32, c: f32) -> f32 {
     fmaf32(a, b, c)

@@ -3,7 +3,7 @@
 use core::alloc::{GlobalAlloc, Layout};
 use core::arch::nvptx::{free, malloc};
 
-/// What `malloc` promises.
+/// The alignment that `malloc` guarantees.
 const ALIGNMENT: usize = 16;
 
 struct Heap;
@@ -11,11 +11,12 @@ struct Heap;
 #[global_allocator]
 static HEAP: Heap = Heap;
 
-// SAFETY: blocks come from `malloc`. One that needs more alignment lies inside a larger block,
-// whose address is kept just before it.
+// SAFETY: allocations come from `malloc`. One that needs more alignment lies inside a larger
+// allocation, whose address is stored just before it.
 unsafe impl GlobalAlloc for Heap {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the aligned start is at least 16 bytes into the larger block.
+        // SAFETY: `inner` is between 16 and `align` bytes into the larger allocation. So the stored
+        // address fits before it, and `size` bytes fit after it.
         unsafe {
             if layout.align() <= ALIGNMENT {
                 return malloc(layout.size()).cast();

@@ -6,10 +6,10 @@ use core::sync::atomic::{Ordering, fence};
 use ferrokern_abi::{Dim3, FaultRecord, Mailbox, Text, Ticket};
 
 /// The longest that a thread waits for the host. It is well below the few seconds after which the
-/// watchdog of a GPU with a display ends a kernel.
-const PATIENCE_NANOSECONDS: u64 = 1_000_000_000;
+/// watchdog of a GPU with a display kills a kernel.
+const TIMEOUT_NANOSECONDS: u64 = 1_000_000_000;
 
-/// What a panic says, as the host's `Report` takes it.
+/// A panic's message, in the form that a `Report` holds.
 pub struct Message {
     pub text: *const u8,
     pub len: u32,
@@ -17,17 +17,19 @@ pub struct Message {
     pub number_count: u32,
 }
 
-/// Reports a panic, unless the mailbox is full or another thread is faster. If the host has asked
-/// for that, it then keeps the launch from ending until the host has answered.
+/// Reports a panic, unless the mailbox is full or another thread claims it first. If the host has
+/// asked for it, the thread then waits for the host's answer, which keeps the launch from
+/// finishing.
 ///
 /// # Safety
-/// The ticket must be the host's. The file's name and the message must be as long as they say.
+/// The ticket must come from the host. The file name and the message must point at as many bytes as
+/// their lengths say.
 #[inline(always)]
 pub unsafe fn post(ticket: &Ticket, place: impl FnOnce() -> FaultRecord, message: Message) {
     // SAFETY: the host never frees a mailbox.
     let mailbox = unsafe { &*(ticket.mailbox as *const Mailbox) };
     let number = mailbox.taken.load(Ordering::Relaxed) + 1;
-    // The load spares most threads an atomic operation across the bus.
+    // The plain load saves most threads an atomic operation over PCIe.
     if mailbox.claimed.load(Ordering::Relaxed) >= number
         || mailbox.claimed.fetch_max(number, Ordering::Relaxed) >= number
     {
@@ -44,7 +46,7 @@ pub unsafe fn post(ticket: &Ticket, place: impl FnOnce() -> FaultRecord, message
     let place = place();
     (report.launch, report.kernel) = (ticket.launch, ticket.kernel);
     (report.line, report.column) = (place.line, place.column);
-    // Copying a position as a whole can give the kernel a stack.
+    // Copying a `Dim3` as a whole can give the kernel a stack frame, so this copies its fields.
     let copy = |to: &mut Dim3, from: &Dim3| (to.x, to.y, to.z) = (from.x, from.y, from.z);
     copy(&mut report.block, &place.block);
     copy(&mut report.thread, &place.thread);
@@ -56,7 +58,7 @@ pub unsafe fn post(ticket: &Ticket, place: impl FnOnce() -> FaultRecord, message
     // one of the two sees what the other wrote.
     fence(Ordering::SeqCst);
     if ticket.launch <= mailbox.wait_until.load(Ordering::Relaxed) {
-        let deadline = nanoseconds() + PATIENCE_NANOSECONDS;
+        let deadline = nanoseconds() + TIMEOUT_NANOSECONDS;
         while mailbox.answered.load(Ordering::Relaxed) < number && nanoseconds() < deadline {
             // SAFETY: it only pauses this thread.
             unsafe { asm!("nanosleep.u32 20000;", options(nostack)) };
@@ -64,10 +66,11 @@ pub unsafe fn post(ticket: &Ticket, place: impl FnOnce() -> FaultRecord, message
     }
 }
 
-/// Moves what a kernel has left in its module's record to a mailbox, and clears the record.
+/// Moves a panic that a kernel has left in its module's fault record to a mailbox, and clears the
+/// record.
 ///
 /// # Safety
-/// The ticket must be the host's, and `record` a module's own.
+/// The ticket must come from the host, and `record` must point at a module's fault record.
 #[inline(always)]
 pub unsafe fn forward(record: *mut FaultRecord, ticket: &Ticket) {
     let message = Message { text: core::ptr::null(), len: 0, numbers: [0; 3], number_count: 0 };
@@ -87,7 +90,8 @@ pub unsafe fn forward(record: *mut FaultRecord, ticket: &Ticket) {
 unsafe fn copy_text(from: *const u8, len: u32, to: &mut Text) {
     to.len = len.min(Text::CAPACITY as u32);
     for i in 0..to.len as usize {
-        // SAFETY: both sides have this byte. An unrolled loop would cost every kernel registers.
+        // The pragma is there because an unrolled loop would cost every kernel registers.
+        // SAFETY: `i` is below both `len` and the capacity of `to`.
         unsafe {
             asm!(".pragma \"nounroll\";", options(nostack));
             to.bytes.as_mut_ptr().add(i).write(from.add(i).read());

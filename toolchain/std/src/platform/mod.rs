@@ -13,7 +13,8 @@ macro_rules! ptx {
     };
 }
 
-/// As `assert!`, for a message with one or two `{}` for `usize` values. A GPU reports those too.
+/// Like `assert!`, for a message with one or two `{}` for `usize` values. A GPU reports those
+/// values too, although it cannot format a message.
 macro_rules! check {
     ($condition:expr, $text:literal, $($number:expr),*) => {
         if !$condition {

@@ -1,7 +1,7 @@
 //! What a panic does on the GPU.
 //!
-//! A `trap` would end all CUDA work in the process, other libraries' too. So the first thread to
-//! panic reports to the host, and each one that panics simply exits.
+//! A `trap` would destroy the CUDA context, and with it other libraries' work. So the first thread
+//! to panic reports to the host, and every thread that panics simply exits.
 //!
 //! The link step inlines every panic up to its call of [`ferrokern_report_panic`]. A message that
 //! needs formatting is then dead code, and so is `core::fmt`.
@@ -42,16 +42,18 @@ fn on_panic(info: &PanicInfo<'_>) -> ! {
 pub fn panic_at<const N: usize>(location: &Location<'_>, text: &str, numbers: [usize; N]) -> ! {
     const { assert!(N <= 3) };
     let number = |i: usize| numbers.get(i).map_or(0, |&number| number as u64);
-    // The message is cut short anyway, so its length leaves room for the count and the third number.
+    // The message is truncated anyway, so its length needs only 16 bits. The other 16 hold the
+    // count and the third number.
     let packed = text.len().min(0xffff) as u32 | (N as u32) << 16 | (number(2) as u32) << 24;
-    let (text, ticket) = (text.as_ptr(), ferrokern_ticket());
+    let text = text.as_ptr();
+    let ticket = ferrokern_ticket();
     // SAFETY: the low half of `packed` is no more than the length of `text`.
     unsafe { ferrokern_report_panic(ticket, location, text, number(0), number(1), packed) }
 }
 
-/// One copy of this serves any number of panics. It must work when the stack has overflowed, so it
-/// makes no calls, and its parameters fit the twelve registers in which ptxas passes them. Any more
-/// would go through the stack.
+/// Every panic in a module calls this one function. It must work when the stack has overflowed, so
+/// it makes no calls, and its parameters fit the twelve registers in which ptxas passes them. Any
+/// more would be passed on the stack.
 ///
 /// # Safety
 /// `text` must point at as many bytes as the low half of `packed` says.
@@ -75,13 +77,13 @@ unsafe extern "C" fn ferrokern_report_panic(
         block: super::block_idx(),
         thread: super::thread_idx(),
     };
-    // All lanes that are here report to the same place, so one competes for them all.
+    // All active lanes would report to the same mailbox, so only the first of them tries.
     if super::lane_id() == super::active_lanes().trailing_zeros() {
         let (len, number_count, third) = (packed & 0xffff, packed >> 16 & 0xff, packed >> 24);
         let message = Message { text, len, numbers: [first, second, third.into()], number_count };
         match ticket {
-            // SAFETY: only the host makes tickets, the location gives its file's own length, and
-            // the caller vouches for the text.
+            // SAFETY: only the host makes tickets, the file name's length comes from the name
+            // itself, and the caller guarantees the length of `text`.
             Some(ticket) => unsafe { mailbox::post(ticket, place, message) },
             None => record_in_module(place()),
         }
@@ -93,8 +95,8 @@ unsafe extern "C" fn ferrokern_report_panic(
 #[inline(always)]
 fn record_in_module(place: FaultRecord) {
     let record = &raw mut FERROKERN_FAULT;
-    // SAFETY: only the thread that wins the swap writes the other fields. It writes scalars,
-    // because a copy of the whole record would give every kernel a stack.
+    // SAFETY: only the thread that wins the swap writes the other fields. It writes them one by
+    // one, because copying the whole record would give every kernel a stack frame.
     unsafe {
         if AtomicU32::from_ptr(&raw mut (*record).claimed).swap(1, Ordering::Relaxed) == 0 {
             (*record).line = place.line;
@@ -107,8 +109,8 @@ fn record_in_module(place: FaultRecord) {
     }
 }
 
-// The link step puts these in the place of `core`'s own, which format their messages. The last
-// parameter is the one that `#[track_caller]` adds to those.
+// The link step replaces `core`'s panic functions, which format their messages, with these. The
+// last parameter is the one that `#[track_caller]` adds to the originals.
 
 #[unsafe(no_mangle)]
 fn ferrokern_panic_bounds_check(index: usize, len: usize, location: &Location<'_>) -> ! {

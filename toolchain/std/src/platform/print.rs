@@ -2,7 +2,8 @@
 
 use core::fmt::{self, Write};
 
-/// A line up to this long is one call, and so is not mixed with other threads' text.
+/// A line up to this long is printed by one call, so it is not interleaved with other threads'
+/// text.
 const CAPACITY: usize = 255;
 
 struct Buffer {
@@ -15,7 +16,7 @@ impl Buffer {
         self.bytes[self.len.min(CAPACITY)] = 0;
         self.len = 0;
         let arguments = [self.bytes.as_ptr()];
-        // SAFETY: the format takes one terminated string, and gets one.
+        // SAFETY: the format takes one NUL-terminated string, and the buffer was terminated above.
         unsafe { core::arch::nvptx::vprintf(c"%s".as_ptr().cast(), arguments.as_ptr().cast()) };
     }
 }

@@ -5,9 +5,9 @@
 //! the host loads the module, it reserves the stacks and launches [`ferrokern_stack_set_floor`].
 //! Under any other launcher the floor stays zero, and the check always passes.
 //!
-//! The check comes after a function has taken its frame, so it is exact for frames of any size. By
-//! then the function has written only the registers that it saves, at the top of that frame, and
-//! the host leaves room for those below the floor.
+//! The check runs after a function has allocated its frame, so it is exact for frames of any size.
+//! By then the function has written only its saved registers, at the top of that frame, and the
+//! host leaves room for those below the floor.
 
 use core::arch::asm;
 
@@ -34,8 +34,9 @@ unsafe extern "C" fn ferrokern_stack_set_floor(floor: *mut u32, usable_bytes: u3
     unsafe { floor.write(stack_pointer().saturating_sub(usable_bytes)) };
 }
 
-/// The stack pointer may be far below the floor by now, so the panic must need no stack. It is
-/// one call of the reporter, which has no frame.
+/// Panics if the stack has overflowed. The stack pointer may then be far below the floor, so the
+/// panic must need no stack. It compiles to one call of `ferrokern_report_panic`, which has no
+/// frame.
 #[unsafe(no_mangle)]
 #[track_caller]
 fn ferrokern_stack_check() {

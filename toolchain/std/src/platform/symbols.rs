@@ -2,10 +2,12 @@
 
 use core::ffi::{c_char, c_int};
 
+/// # Safety
+/// `a` and `b` must each be readable for `len` bytes.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memcmp(a: *const u8, b: *const u8, len: usize) -> c_int {
-    // Arrays of integers are compared with this, such as two shapes. Once it is inlined, whole words
-    // of them are compared in their registers.
+    // Rust compares arrays of integers, such as two shapes, with `memcmp`. Comparing eight bytes at
+    // a time lets those stay in registers once this is inlined.
     for word in 0..len / 8 {
         // SAFETY: the caller passes `len` bytes on each side.
         let [a, b] = [a, b].map(|side| unsafe { side.cast::<u64>().add(word).read_unaligned() });
@@ -23,6 +25,8 @@ unsafe extern "C" fn memcmp(a: *const u8, b: *const u8, len: usize) -> c_int {
     0
 }
 
+/// # Safety
+/// `text` must point at a NUL-terminated string.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn strlen(text: *const c_char) -> usize {
     let mut len = 0;
@@ -34,7 +38,7 @@ unsafe extern "C" fn strlen(text: *const c_char) -> usize {
     len
 }
 
-// The link step sends float `%` here, because PTX's own sequence for it is not exact.
+// The link step replaces `%` on floats with these, because LLVM's PTX for it is not exact.
 
 #[unsafe(no_mangle)]
 extern "C" fn ferrokern_remainder_f32(a: f32, b: f32) -> f32 {
@@ -46,13 +50,14 @@ extern "C" fn ferrokern_remainder_f64(a: f64, b: f64) -> f64 {
     libm::fmod(a, b)
 }
 
-// It also sends conversions to 128-bit integers here, which the back end cannot make. Rust's
-// own calling convention returns them as LLVM's conversion does.
+// The link step also replaces conversions to 128-bit integers, which the NVPTX back end cannot
+// compile. These use Rust's calling convention, which returns a 128-bit integer as LLVM's
+// conversion does.
 
 #[unsafe(no_mangle)]
 fn ferrokern_u128_from_f64(value: f64) -> u128 {
     const HALF: f64 = (1u128 << 64) as f64;
-    // Each `as` saturates and takes NaN to zero, and so do both together.
+    // Each `as` saturates and converts NaN to zero, so the combined result does too.
     let high = (value / HALF) as u64;
     let low = if value >= HALF * HALF { u64::MAX } else { (value - high as f64 * HALF) as u64 };
     u128::from(high) << 64 | u128::from(low)

@@ -1,4 +1,4 @@
-//! What can be read alongside a row.
+//! The inputs that a row's reductions and `fill` can read.
 
 use core::array::from_fn;
 
@@ -16,12 +16,13 @@ pub(super) mod sealed {
 
         fn has_len(self, len: usize) -> bool;
 
-        /// Whether each `L` from the first on are contiguous and aligned.
+        /// Whether the elements are contiguous, and each group of `L` from the start is aligned for
+        /// a vectorised load.
         fn has_vectors<const L: usize>(self) -> bool;
 
         /// # Safety
-        /// The columns must be inside. With `is_vector`, there must be such vectors, and `column`
-        /// be a multiple of `L`.
+        /// The `L` columns from `column` on must be in bounds. If `is_vector` is set,
+        /// `has_vectors::<L>` must be true and `column` must be a multiple of `L`.
         unsafe fn load<const L: usize>(self, column: usize, is_vector: bool) -> [Self::Item; L];
     }
 }
@@ -41,7 +42,8 @@ impl<T: Plain> sealed::Inputs for View<'_, T, 1> {
 
     #[inline(always)]
     unsafe fn load<const L: usize>(self, column: usize, is_vector: bool) -> [T; L] {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that the columns are in bounds. With `is_vector`, the view
+        // is contiguous and aligned, and `column` starts a vector.
         unsafe { self.load_unchecked([column], is_vector) }
     }
 }
@@ -61,7 +63,8 @@ impl<T: Plain> sealed::Inputs for &[T] {
 
     #[inline(always)]
     unsafe fn load<const L: usize>(self, column: usize, is_vector: bool) -> [T; L] {
-        // SAFETY: the caller's promise.
+        // SAFETY: the view has the slice's elements. The caller guarantees that the columns are in
+        // bounds and, with `is_vector`, that `column` starts an aligned vector.
         unsafe { View::new(self, [self.len()]).load_unchecked([column], is_vector) }
     }
 }
@@ -83,9 +86,10 @@ macro_rules! tuples {
 
             #[inline(always)]
             unsafe fn load<const L: usize>(self, column: usize, is_vector: bool) -> [Self::Item; L] {
-                // SAFETY: the caller's promise.
-                let packs = unsafe { ($(self.$field.load::<L>(column, is_vector),)*) };
-                from_fn(|i| ($(packs.$field[i],)*))
+                // SAFETY: a tuple's `has_len` and `has_vectors` hold only if they hold for each
+                // field, so the caller's bounds and alignment apply to every field.
+                let vectors = unsafe { ($(self.$field.load::<L>(column, is_vector),)*) };
+                from_fn(|i| ($(vectors.$field[i],)*))
             }
         }
     )*};

@@ -5,16 +5,18 @@
 //! As for [`Output`](crate::Output), no element may be handed out twice or outlive the launch.
 //!
 //! - Block `b` of `n` gets the rows `b`, `b + n` and so on, counted over all three axes of the grid.
-//! - A row is cut into packs of a length that depends on `T` alone. Thread `t` of a block of `m`
-//!   gets the packs `t`, `t + m` and so on, whichever way it writes them.
+//! - A row is divided into vectors, whose length depends only on `T`. Thread `t` of a block of `m`
+//!   gets the vectors `t`, `t + m` and so on, whichever method it writes them with.
 //! - A thread gets its [`Rows`] from the launch, once, and each [`Row`] from that, once. Neither has
 //!   a constructor or `Clone`, and both hold raw pointers, so they are neither `Send` nor `Sync`.
-//! - A [`PerRow`] is written only for a `Row`, by the first thread of the block that has it, and
-//!   never read. Every `Rows` deals its rows alike, so that is always the same thread. The rows that
-//!   a `PerRow` itself gives are dealt so too, and hold no bytes.
+//! - A [`PerRow`] is never read. Its element is written only for a `Row`, by the first thread of
+//!   the block that owns that row. Every `Rows` distributes its rows in the same way, so that is
+//!   always the same thread. The rows that [`PerRow::rows`] yields are also distributed in that
+//!   way, and their elements are zero-sized.
 //! - Inputs are checked against the row's length, and a `PerRow` against the number of rows.
-//! - Threads that disagree on a reduction wait at different barriers, which `cpu` and `sim` report.
-//!   On a GPU they may hang or get arbitrary values, but those are [`Plain`](crate::Plain).
+//! - Threads that do not make the same reduction call wait at different barriers, which `cpu` and
+//!   `sim` report. On a GPU they may hang or get arbitrary values. Those values are still valid,
+//!   because their type is [`Plain`](crate::Plain).
 //! - `#[kernel]` ties the lifetimes to a local of the entry point, and the host refuses overlap.
 
 mod inputs;
@@ -27,7 +29,7 @@ pub use inputs::Inputs;
 pub use per_row::PerRow;
 pub use row::{Columns, Row, RowSlots};
 
-use crate::seat::{Holder, Seat};
+use crate::position::{Owner, ThreadPosition};
 use crate::thread::GridStride;
 
 /// An array in which each row belongs to exactly one block. A row runs along the last axis.
@@ -50,20 +52,20 @@ use crate::thread::GridStride;
 pub struct Rows<'launch, T> {
     data: *mut T,
     shape: [usize; 2],
-    holder: Holder,
+    owner: Owner,
     launch: PhantomData<&'launch mut [T]>,
 }
 
 impl<T> Rows<'_, T> {
-    /// The rows of the simulated thread that is running.
+    /// Makes the `Rows` of the simulated thread that is running.
     ///
     /// # Safety
-    /// `data` must point at the elements of `shape`. Nothing else may use them during the lifetime,
-    /// but for one such `Rows` of each other thread of the launch.
+    /// `data` must point at the elements of `shape`. Nothing else may access them during the
+    /// lifetime, except through one such `Rows` for each other thread of the launch.
     #[doc(hidden)]
     #[cfg(not(target_os = "cuda"))]
     pub unsafe fn from_raw_parts(data: *mut T, shape: [usize; 2]) -> Self {
-        Self { data, shape, holder: Holder::current(), launch: PhantomData }
+        Self { data, shape, owner: Owner::current(), launch: PhantomData }
     }
 
     /// The number of rows, over all blocks, and the length of each.
@@ -79,7 +81,7 @@ impl<'launch, T> IntoIterator for Rows<'launch, T> {
 
     #[inline(always)]
     fn into_iter(self) -> RowsOfBlock<'launch, T> {
-        RowsOfBlock::new(self.data, self.shape, self.holder.seat())
+        RowsOfBlock::new(self.data, self.shape, self.owner.position())
     }
 }
 
@@ -87,16 +89,16 @@ impl<'launch, T> IntoIterator for Rows<'launch, T> {
 pub struct RowsOfBlock<'launch, T> {
     data: *mut T,
     shape: [usize; 2],
-    seat: Seat,
+    thread: ThreadPosition,
     indices: GridStride,
     launch: PhantomData<&'launch mut [T]>,
 }
 
 impl<T> RowsOfBlock<'_, T> {
     #[inline(always)]
-    fn new(data: *mut T, shape: [usize; 2], seat: Seat) -> Self {
-        let indices = GridStride::new(shape[0], seat.of_block());
-        Self { data, shape, seat, indices, launch: PhantomData }
+    fn new(data: *mut T, shape: [usize; 2], thread: ThreadPosition) -> Self {
+        let indices = GridStride::new(shape[0], thread.block_in_grid());
+        Self { data, shape, thread, indices, launch: PhantomData }
     }
 }
 
@@ -107,6 +109,6 @@ impl<'launch, T> Iterator for RowsOfBlock<'launch, T> {
     fn next(&mut self) -> Option<Row<'launch, T>> {
         let (index, [count, len]) = (self.indices.next()?, self.shape);
         let data = self.data.wrapping_add(index.wrapping_mul(len));
-        Some(Row { data, index, count, len, seat: self.seat, launch: PhantomData })
+        Some(Row { data, index, count, len, thread: self.thread, launch: PhantomData })
     }
 }

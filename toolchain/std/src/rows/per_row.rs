@@ -4,11 +4,11 @@ use core::marker::PhantomData;
 use core::ptr::NonNull;
 
 use super::{Row, RowsOfBlock};
-use crate::seat::Seat;
+use crate::position::ThreadPosition;
 
 /// An array with one element for each row of a [`Rows`](super::Rows), in any shape.
 ///
-/// It needs no `Rows` beside it:
+/// A kernel can take it without a `Rows`:
 ///
 /// ```
 /// use ferrokern_std::prelude::*;
@@ -30,26 +30,27 @@ pub struct PerRow<'launch, T> {
 }
 
 impl<T> PerRow<'_, T> {
-    /// The array, for one simulated thread.
+    /// Makes the `PerRow` of one simulated thread.
     ///
     /// # Safety
-    /// `data` must point at `len` elements. Nothing else may use them during the lifetime, but for
-    /// one such `PerRow` of each other thread of the launch.
+    /// `data` must point at `len` elements. Nothing else may access them during the lifetime,
+    /// except through one such `PerRow` for each other thread of the launch.
     #[doc(hidden)]
     #[cfg(not(target_os = "cuda"))]
     pub unsafe fn from_raw_parts(data: *mut T, len: usize) -> Self {
         Self { data, len, launch: PhantomData }
     }
 
-    /// This block's rows, of `len` columns that hold nothing, for a kernel that only reduces.
+    /// This block's rows, for a kernel that only reduces. Each has `len` columns, but no elements
+    /// to write.
     #[inline(always)]
     pub fn rows(&self, len: usize) -> RowsOfBlock<'static, ()> {
-        // No input is longer, and column numbers must not wrap.
+        // Clamping keeps column indices from overflowing, and no real input is longer.
         let shape = [self.len, len.min(isize::MAX as usize)];
-        RowsOfBlock::new(NonNull::dangling().as_ptr(), shape, Seat::current())
+        RowsOfBlock::new(NonNull::dangling().as_ptr(), shape, ThreadPosition::current())
     }
 
-    /// Writes the element for `row`. The value of the block's first thread counts.
+    /// Writes the element for `row`. Only the value from the block's first thread is stored.
     ///
     /// # Panics
     /// If there are not as many elements as rows.
@@ -58,7 +59,7 @@ impl<T> PerRow<'_, T> {
     pub fn set<U>(&mut self, row: &Row<'_, U>, value: T) {
         let (len, count) = (self.len, row.count);
         check!(len == count, "there are {} rows, but {} values for them", count, len);
-        if row.seat.in_block().0 == 0 {
+        if row.thread.in_block().0 == 0 {
             // SAFETY: the index is below the length, and no other thread writes this element.
             unsafe { self.data.add(row.index).write(value) };
         }

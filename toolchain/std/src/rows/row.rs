@@ -1,32 +1,33 @@
-//! One row, and how its columns are shared out among a block's threads.
+//! One row, and how its columns are distributed among a block's threads.
 
 use core::array::from_fn;
 use core::marker::PhantomData;
 use core::ops::Add;
 
 use super::Inputs;
-use crate::seat::Seat;
+use crate::position::ThreadPosition;
 use crate::{GpuFloat, Plain, block, vector};
 
-/// Packs of each input that a thread has in flight.
+/// How many vectors a thread loads from each input before it uses them, to hide the memory latency.
 const IN_FLIGHT: usize = 4;
 
-/// One row, as one thread of its block has it. Iterating it gives this thread's elements with their
-/// columns, and their old contents can be read.
+/// One thread's handle to a row that its block owns. Iterating over it yields this thread's
+/// elements with their columns. Their old contents can be read.
 ///
-/// Each reduction gives its result to every thread, and all of the block must make the same call.
+/// Each reduction returns its result to every thread, and all threads of the block must make the
+/// same call.
 pub struct Row<'launch, T> {
     pub(super) data: *mut T,
     pub(super) index: usize,
     /// The number of rows.
     pub(super) count: usize,
     pub(super) len: usize,
-    pub(super) seat: Seat,
+    pub(super) thread: ThreadPosition,
     pub(super) launch: PhantomData<&'launch mut [T]>,
 }
 
 impl<'launch, T> Row<'launch, T> {
-    /// The elements in a pack.
+    /// The number of elements in a vector: the consecutive columns that go to one thread.
     const LANES: usize = if size_of::<T>() <= 2 { 8 } else { 4 };
 
     /// Which row this is.
@@ -59,7 +60,8 @@ impl<'launch, T> Row<'launch, T> {
         }
     }
 
-    /// This thread's elements, for a pass that is not the last.
+    /// Iterates over this thread's elements without consuming the row, so that another pass can
+    /// follow.
     #[inline(always)]
     pub fn iter_mut(&mut self) -> RowSlots<'_, T> {
         RowSlots { data: self.data, columns: self.columns(), row: PhantomData }
@@ -89,7 +91,7 @@ impl<'launch, T> Row<'launch, T> {
     /// The sum of `term` over all columns of `inputs`.
     ///
     /// # Panics
-    /// If an input has another length than the row, as do `max_of`, `fold` and `fill`.
+    /// If an input's length is not the row's. `max_of`, `fold` and `fill` panic then too.
     #[inline(always)]
     #[track_caller]
     pub fn sum_of<I: Inputs, V>(&self, inputs: I, term: impl Fn(I::Item) -> V) -> V
@@ -121,7 +123,7 @@ impl<'launch, T> Row<'launch, T> {
         state
     }
 
-    /// Writes `value` of the `inputs` at each column. This is faster than iterating, since it moves
+    /// Writes `value(inputs[column])` to each column. This is faster than iterating, since it moves
     /// 16 bytes at a time.
     #[inline(always)]
     #[track_caller]
@@ -134,7 +136,7 @@ impl<'launch, T> Row<'launch, T> {
 
     #[inline(always)]
     fn thread_and_count(&self) -> (usize, usize) {
-        let (thread, threads) = self.seat.in_block();
+        let (thread, threads) = self.thread.in_block();
         (thread as usize, threads as usize)
     }
 
@@ -143,17 +145,23 @@ impl<'launch, T> Row<'launch, T> {
     fn visit<I: Inputs>(&self, inputs: I, visitor: &mut impl Visitor<I::Item>) {
         let len = self.len;
         check!(inputs.has_len(len), "an input does not have the row's {} elements", len);
-        // SAFETY: the inputs have the row's length, and the packs are the row's own.
+        // SAFETY: the inputs have the row's length, as checked above, and `L` is the row's vector
+        // length.
         unsafe {
             match Self::LANES {
-                8 => self.visit_packs::<I, 8>(inputs, visitor),
-                _ => self.visit_packs::<I, 4>(inputs, visitor),
+                8 => self.visit_vectors::<I, 8>(inputs, visitor),
+                _ => self.visit_vectors::<I, 4>(inputs, visitor),
             }
         }
     }
 
+    /// Passes this thread's columns of `inputs` to `visitor`, a vector at a time while whole
+    /// vectors remain.
+    ///
+    /// # Safety
+    /// `inputs` must have the row's length, and `L` must be [`Self::LANES`].
     #[inline(always)]
-    unsafe fn visit_packs<I: Inputs, const L: usize>(
+    unsafe fn visit_vectors<I: Inputs, const L: usize>(
         &self,
         inputs: I,
         visitor: &mut impl Visitor<I::Item>,
@@ -161,12 +169,14 @@ impl<'launch, T> Row<'launch, T> {
         let (thread, threads) = self.thread_and_count();
         let (mut column, step) = (thread * L, threads * L);
         let has_vectors = inputs.has_vectors::<L>();
-        // SAFETY: only this thread's columns below the length are visited, each once.
+        // SAFETY: the loops visit only this thread's columns, each once, and stop at the row's
+        // length, which is also that of the inputs. A vectorised load starts at a multiple of `L`,
+        // and is used only if `has_vectors` is true.
         unsafe {
             while has_vectors && column + (IN_FLIGHT - 1) * step + L <= self.len {
                 let round: [_; IN_FLIGHT] = from_fn(|i| inputs.load::<L>(column + i * step, true));
-                for pack in round {
-                    visitor.visit(column, pack);
+                for items in round {
+                    visitor.visit(column, items);
                     column += step;
                 }
             }
@@ -182,10 +192,10 @@ impl<'launch, T> Row<'launch, T> {
     }
 }
 
-/// What to do with packs of any length.
+/// Receives a thread's columns, as whole vectors or one by one.
 trait Visitor<Item> {
     /// # Safety
-    /// The columns from `column` on must be this thread's, and inside the row.
+    /// The `L` columns from `column` on must belong to this thread, and be inside the row.
     unsafe fn visit<const L: usize>(&mut self, column: usize, items: [Item; L]);
 }
 
@@ -208,9 +218,10 @@ struct Fill<T, F> {
 impl<Item: Copy, T: Plain, F: FnMut(Item) -> T> Visitor<Item> for Fill<T, F> {
     #[inline(always)]
     unsafe fn visit<const L: usize>(&mut self, column: usize, items: [Item; L]) {
-        // SAFETY: the caller's promise.
-        let pack = unsafe { &mut *self.row.add(column).cast::<[T; L]>() };
-        vector::write(pack, from_fn(|i| (self.value)(items[i])));
+        // SAFETY: the caller guarantees that these `L` columns are inside the row and belong to
+        // this thread, so nothing else refers to them.
+        let target = unsafe { &mut *self.row.add(column).cast::<[T; L]>() };
+        vector::write(target, from_fn(|i| (self.value)(items[i])));
     }
 }
 
@@ -219,7 +230,7 @@ impl<Item: Copy, T: Plain, F: FnMut(Item) -> T> Visitor<Item> for Fill<T, F> {
 pub struct Columns {
     next: usize,
     lanes: usize,
-    /// The other threads' columns between two packs.
+    /// The number of other threads' columns between two of this thread's vectors.
     skip: usize,
     end: usize,
 }
@@ -249,7 +260,8 @@ impl<'row, T> Iterator for RowSlots<'row, T> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        // SAFETY: the columns are this thread's, inside the row, and only grow.
+        // SAFETY: the columns belong to this thread and are inside the row. They only increase, so
+        // no element is handed out twice.
         self.columns.next().map(|column| (column, unsafe { &mut *self.data.add(column) }))
     }
 }

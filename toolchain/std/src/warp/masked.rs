@@ -1,4 +1,4 @@
-//! Exchanges among some of a warp's lanes, under rust-cuda's names.
+//! Shuffles and votes among a subset of a warp's lanes, with the names that rust-cuda gives them.
 
 use super::shuffle_relative;
 use crate::Plain;
@@ -8,12 +8,12 @@ macro_rules! shuffles {
     ($(#[doc = $doc:literal] $name:ident($by:ident) = $shuffle:path, $how:ident;)*) => {$(
         #[doc = $doc]
         ///
-        /// The warp is cut into groups of `width` lanes. If that lane is outside the caller's group,
-        /// the result is the caller's own value and `false`.
+        /// The warp is divided into groups of `width` lanes. If the source lane is outside the
+        /// caller's group, the result is the caller's own value and `false`.
         ///
         /// # Safety
-        /// `mask` must name the caller, and every lane in it that has not ended must make the same
-        /// call. `width` must be a power of two up to 32.
+        /// `mask` must include the calling lane, and every lane in it that has not exited must make
+        /// the same call. `width` must be a power of two up to 32.
         #[inline(always)]
         pub unsafe fn $name<T: Plain>(mask: u32, value: T, $by: u32, width: u32) -> (T, bool) {
             $shuffle(Shuffle::$how, mask, value, $by, width)
@@ -37,7 +37,8 @@ macro_rules! votes {
         #[doc = $doc]
         ///
         /// # Safety
-        /// `mask` must name the caller, and every lane in it that has not ended must make this call.
+        /// `mask` must include the calling lane, and every lane in it that has not exited must make
+        /// this call.
         #[inline(always)]
         pub unsafe fn $name($mask: u32, $predicate: bool) -> $ty {
             $body
@@ -54,8 +55,8 @@ votes! {
     warp_vote_all(mask, predicate) -> bool = platform::ballot(mask, !predicate) == 0;
 }
 
-/// The lanes that happen to run this instruction together. The simulator takes that for all that
-/// have not ended, so there they must all make the call.
+/// The mask of the lanes that happen to run this instruction together. On the simulator, those are
+/// all the lanes that have not exited, so there they must all make the call.
 #[inline(always)]
 pub fn activemask() -> u32 {
     platform::active_lanes()

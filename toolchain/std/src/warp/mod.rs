@@ -1,7 +1,7 @@
-//! Exchanges between the 32 threads, or lanes, of a warp.
+//! Shuffles, votes and reductions among the 32 threads, or lanes, of a warp.
 //!
-//! Every lane that has not ended must make the same call. A value read from a lane that has
-//! ended, or that the block is too small to have, is arbitrary.
+//! Every lane that has not exited must make the same call. A value that is read from a lane that
+//! has exited, or that the block is too small to have, is arbitrary.
 
 mod masked;
 
@@ -11,7 +11,7 @@ pub use masked::*;
 
 use crate::Plain;
 use crate::platform::{self, Shuffle};
-use crate::seat::note_position_read;
+use crate::position::note_position_read;
 
 /// The number of lanes in a warp.
 pub const WARP_SIZE: u32 = 32;
@@ -30,7 +30,8 @@ pub fn lane_id() -> u32 {
 /// A lane whose own bit is not set takes no part, and returns at once.
 #[inline(always)]
 pub fn sync_warp(mask: u32) {
-    // PTX leaves the instruction undefined for such a lane. The first test folds away the second.
+    // PTX leaves the instruction undefined for such a lane. With a constant full mask, the first
+    // test lets the compiler remove the second.
     if mask == ALL_LANES || mask.wrapping_shr(platform::lane_id()) & 1 == 1 {
         platform::sync_warp(mask);
     }
@@ -67,10 +68,11 @@ pub fn shuffle_xor<T: Plain>(value: T, flip: u32) -> T {
     shuffle_relative(Shuffle::Xor, ALL_LANES, value, flip, WARP_SIZE).0
 }
 
-/// A shuffle that finds its source lane from the caller's, and stays within a group of `width`.
+/// A shuffle whose source lane is relative to the calling lane, within a group of `width` lanes.
 ///
-/// The instruction reads only the low five bits of `by`, and lets an exclusive or reach into an
-/// earlier group. From `width` on no lane has a source, so each reads its own value instead.
+/// The instruction reads only the low five bits of `by`, and lets an XOR reach into an earlier
+/// group. If `by` is `width` or more, no lane has a source in its group, so each reads its own
+/// value instead.
 #[inline(always)]
 fn shuffle_relative<T: Plain>(how: Shuffle, mask: u32, value: T, by: u32, width: u32) -> (T, bool) {
     let is_near = by < width;
@@ -78,14 +80,16 @@ fn shuffle_relative<T: Plain>(how: Shuffle, mask: u32, value: T, by: u32, width:
     (value, found && is_near)
 }
 
-/// Combines the values of each group of `width` neighbouring lanes, in a fixed order, and gives
-/// every lane its group's result. `width` is a power of two up to 32, and the warp must be full.
+/// Combines the values of each group of `width` adjacent lanes, in a fixed order, and returns to
+/// every lane its group's result. `width` is a power of two up to 32, and all 32 lanes must be
+/// running.
 #[inline(always)]
 pub fn reduce_groups<T: Plain>(mut value: T, width: u32, combine: impl Fn(T, T) -> T) -> T {
     let mut flip = 1;
     while flip < width {
         let (other, _) = platform::shuffle(Shuffle::Xor, ALL_LANES, value, flip, WARP_SIZE);
-        // Both lanes put the lower one first, so they agree even if `combine` does not commute.
+        // Both lanes put the lower lane's value first, so they agree even if `combine` is not
+        // commutative.
         let (low, high) =
             if platform::lane_id() & flip == 0 { (value, other) } else { (other, value) };
         value = combine(low, high);
@@ -94,19 +98,22 @@ pub fn reduce_groups<T: Plain>(mut value: T, width: u32, combine: impl Fn(T, T) 
     value
 }
 
-/// Combines the values of all lanes that have not ended, in a fixed order, and gives each the result.
+/// Combines the values of all lanes that have not exited, in a fixed order, and returns the result
+/// to each of them.
 #[inline(always)]
 pub fn reduce<T: Plain>(value: T, combine: impl Fn(T, T) -> T) -> T {
     note_position_read();
     reduce_lanes(value, combine)
 }
 
-/// [`reduce`], without its effect on the default grid.
+/// Like [`reduce`], but it does not call [`note_position_read`], so the kernel's default grid is
+/// unaffected.
 #[inline(always)]
 pub(crate) fn reduce_lanes<T: Plain>(value: T, combine: impl Fn(T, T) -> T) -> T {
     match ballot(true) {
         ALL_LANES => reduce_groups(value, WARP_SIZE, combine),
-        // An absent lane cannot pass values on, so each of the others reads them all itself.
+        // A butterfly would lose values at the missing lanes, so each lane reads all the values
+        // itself.
         present => {
             set_bits(present).map(|lane| shuffle(value, lane)).reduce(combine).unwrap_or(value)
         }

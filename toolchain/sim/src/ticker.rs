@@ -1,7 +1,7 @@
 //! The timers and the signal stack of a system thread that runs kernels.
 //!
-//! A launch must stay cheap, so it does not start and stop a timer of its own. The thread has one
-//! that counts its CPU time, and that stops itself when it ticks outside a launch.
+//! A launch must stay cheap, so it does not start and stop a timer of its own. Each system thread
+//! has one timer that counts its CPU time, and that stops itself when it ticks outside a launch.
 
 use std::ffi::{c_int, c_void};
 use std::mem::{MaybeUninit, zeroed};
@@ -16,23 +16,24 @@ use crate::{Library, signals};
 const TICK: Duration = Duration::from_millis(4);
 const SIGNAL_STACK_BYTES: usize = 64 << 10;
 
-/// The handlers find their thread's `Watch` by this key. Rust's thread-local variables may allocate
-/// when a shared library first reads them, which a signal handler must not.
+/// The signal handlers find their thread's `Ticker` by this key. Rust's thread-local variables may
+/// allocate when a shared library first reads them, which a signal handler must not do.
 static KEY: AtomicU32 = AtomicU32::new(NO_KEY);
 const NO_KEY: libc::pthread_key_t = libc::pthread_key_t::MAX;
 
-/// What a system thread shares with its own signal handlers.
-pub struct Watch {
+/// A system thread's timers, and the state that it shares with its own signal handlers.
+pub struct Ticker {
     cpu_timer: Timer,
     cpu_timer_runs: AtomicBool,
-    /// For a tick sooner than the next of the CPU timer, which is only as fine as the system's.
+    /// A wall-clock timer for an extra tick before the next regular one. The CPU timer cannot do
+    /// that, since its resolution is only the operating system's scheduler tick.
     fine_timer: Timer,
-    /// What that was last set to, in microseconds, or zero if it is off.
+    /// The delay that `fine_timer` was last set to, in microseconds, or zero if it is off.
     fine_delay: AtomicU64,
     signal_stack: Box<[MaybeUninit<u8>]>,
     in_launch: AtomicBool,
     library: AtomicPtr<Library>,
-    /// The ticks that the scheduler has not seen yet.
+    /// The number of ticks that the scheduler has not handled yet.
     pub ticks: AtomicU32,
     /// A hash of the registers of the thread that was preempted last.
     pub registers: AtomicU64,
@@ -40,22 +41,22 @@ pub struct Watch {
     pub at_spin_hint: AtomicBool,
 }
 
-impl Watch {
-    /// The calling thread's, if it has one. A signal handler may call this.
+impl Ticker {
+    /// The calling thread's ticker, if it has one. A signal handler may call this.
     pub fn existing() -> Option<&'static Self> {
         let key = Some(KEY.load(Acquire)).filter(|&key| key != NO_KEY)?;
-        // SAFETY: the value is null or a `Watch`, which lives until this thread ends.
+        // SAFETY: the value is null or a `Ticker`, which lives until this thread ends.
         unsafe { libc::pthread_getspecific(key).cast::<Self>().as_ref() }
     }
 
-    /// The calling thread's, which is made if need be.
+    /// The calling thread's ticker, which is created on first use.
     pub fn get() -> io::Result<&'static Self> {
         Self::existing().map_or_else(Self::create, Ok)
     }
 
     fn create() -> io::Result<&'static Self> {
         let key = key()?;
-        let watch = Box::leak(Box::new(Self {
+        let ticker = Box::leak(Box::new(Self {
             cpu_timer: Timer::new(libc::CLOCK_THREAD_CPUTIME_ID)?,
             cpu_timer_runs: AtomicBool::new(false),
             fine_timer: Timer::new(libc::CLOCK_MONOTONIC)?,
@@ -67,21 +68,22 @@ impl Watch {
             registers: AtomicU64::new(0),
             at_spin_hint: AtomicBool::new(false),
         }));
-        // SAFETY: the key's destructor takes a leaked `Watch`, and takes its signal stack out of use
-        // before freeing it.
+        // SAFETY: the key's destructor expects a leaked `Ticker`, and disables the signal stack
+        // before it frees it.
         unsafe {
-            check(libc::pthread_setspecific(key, ptr::from_mut(watch).cast()))?;
+            check(libc::pthread_setspecific(key, ptr::from_mut(ticker).cast()))?;
             // The handler of a stack overflow cannot run on the stack that has overflowed.
             if signal_stack().ss_flags & libc::SS_DISABLE != 0 {
-                let ss_sp = watch.signal_stack.as_mut_ptr().cast();
+                let ss_sp = ticker.signal_stack.as_mut_ptr().cast();
                 let stack = libc::stack_t { ss_sp, ss_flags: 0, ss_size: SIGNAL_STACK_BYTES };
                 libc::sigaltstack(&stack, ptr::null_mut());
             }
         }
-        Ok(watch)
+        Ok(ticker)
     }
 
-    /// From now on there are ticks, and `library`'s threads can be preempted and overflow safely.
+    /// Starts the ticks. From now on, `library`'s threads can be preempted and their stack
+    /// overflows are caught.
     pub fn begin(&self, library: Option<&'static Library>) {
         if library.is_some() {
             signals::catch_overflows();
@@ -110,7 +112,8 @@ impl Watch {
         unsafe { self.library.load(Relaxed).as_ref() }
     }
 
-    /// Counts a tick, and returns how many are unseen. Outside a launch it stops the timer instead.
+    /// Counts a tick, and returns how many the scheduler has not handled. Outside a launch, it
+    /// stops the timer instead.
     pub fn note_tick(&self) -> u32 {
         if self.in_launch.load(Relaxed) {
             return self.ticks.fetch_add(1, Relaxed) + 1;
@@ -134,7 +137,7 @@ impl Watch {
     }
 }
 
-impl Drop for Watch {
+impl Drop for Ticker {
     fn drop(&mut self) {
         if signal_stack().ss_sp == self.signal_stack.as_mut_ptr().cast() {
             let none = libc::stack_t { ss_flags: libc::SS_DISABLE, ..signal_stack() };
@@ -145,11 +148,17 @@ impl Drop for Watch {
 }
 
 fn key() -> io::Result<libc::pthread_key_t> {
-    unsafe extern "C" fn destroy(watch: *mut c_void) {
-        // SAFETY: the key's value is a leaked `Watch`, and its thread has done with it.
-        drop(unsafe { Box::from_raw(watch.cast::<Watch>()) });
+    /// # Safety
+    /// `ticker` must be a leaked `Box<Ticker>` that is not used again.
+    unsafe extern "C" fn destroy(ticker: *mut c_void) {
+        // SAFETY: the key's value is a leaked `Ticker`, and its thread is exiting.
+        drop(unsafe { Box::from_raw(ticker.cast::<Ticker>()) });
     }
-    /// A child has none of its parent's timers, and their numbers may come to mean others.
+    /// A forked child inherits none of its parent's timers, and their ids may be reused for other
+    /// timers.
+    ///
+    /// # Safety
+    /// It must run only as the child's `pthread_atfork` handler.
     unsafe extern "C" fn forget_in_child() {
         // SAFETY: the key was stored before the parent could have a value for it.
         unsafe { libc::pthread_setspecific(KEY.load(Acquire), ptr::null()) };
@@ -205,7 +214,7 @@ impl Timer {
         if status == 0 { Ok(Self(timer)) } else { Err(io::Error::last_os_error()) }
     }
 
-    /// Both times are under a second. A `first` of zero stops it.
+    /// Both durations must be under a second. A `first` of zero stops the timer.
     fn set(&self, first: Duration, period: Duration) {
         let time =
             |time: Duration| libc::timespec { tv_sec: 0, tv_nsec: time.subsec_nanos().into() };
