@@ -13,14 +13,15 @@ use crate::Target;
 use crate::inputs::relative;
 use crate::toolchain::GPU_TARGET;
 
-/// Keys from the top of a file down, where `*` is any key.
+/// The path of a setting, as its keys from the top of the file down. `*` matches any key.
 type Pattern = &'static [&'static str];
 
-/// What says how to download packages, and so cannot change the code.
+/// The settings for downloading packages. They cannot change the compiled code.
 const DOWNLOADS: [Pattern; 6] =
     [&["source"], &["registries"], &["registry"], &["credential-alias"], &["net"], &["http"]];
 
-/// What changes the code, besides `[env]`. The builder overrides the rest of the profile.
+/// The settings that change the compiled code, besides `[env]`. The builder overrides the rest of the
+/// profile.
 const SETTINGS: [Pattern; 7] = [
     &["patch"],
     &["paths"],
@@ -33,10 +34,10 @@ const SETTINGS: [Pattern; 7] = [
 
 const RUSTFLAGS: [Pattern; 2] = [&["build", "rustflags"], &["target", GPU_TARGET, "rustflags"]];
 
-/// What else Cargo is given.
+/// The other settings that are passed on to Cargo.
 const OTHERS: [Pattern; 3] = [&["env"], &["resolver"], &["target", "*", "linker"]];
 
-/// Paths, which start at the folder above their file's.
+/// The settings that are paths. Cargo reads them relative to the folder that holds `.cargo`.
 const PATHS: [Pattern; 5] = [
     &["patch", "*", "*", "path"],
     &["paths"],
@@ -45,15 +46,17 @@ const PATHS: [Pattern; 5] = [
     &["http", "cainfo"],
 ];
 
+/// The merged configuration files of one crate.
 #[derive(Default)]
 pub struct Config {
     /// The files that were read for the crate.
     pub files: Vec<PathBuf>,
     /// The first file that could not be read, and why.
     pub error: Option<String>,
-    /// What Cargo is told, with absolute paths. It reads the file in its home folder by itself.
+    /// The settings to pass to Cargo, with absolute paths. They leave out the file in Cargo's home
+    /// folder, which Cargo reads by itself.
     for_cargo: Table,
-    /// All the files together, with paths that start at the crate, so that it can move.
+    /// All the files merged, with paths relative to the crate, so that moving it changes nothing.
     portable: Table,
     /// The `[env]` table of the file in the crate's own folder.
     own_variables: Table,
@@ -100,8 +103,8 @@ impl Config {
         config
     }
 
-    /// The file in the folder `place`, after those that it includes, each with the folder where its
-    /// paths start.
+    /// Reads the configuration file in the folder `place`. Returns the files that it includes and then
+    /// the file itself, each with the folder that its paths are relative to.
     fn read_place(&mut self, place: &Path) -> Vec<(PathBuf, Table)> {
         let mut files = ["config", "config.toml"].map(|name| place.join(name)).into_iter();
         files.find(|file| file.is_file()).map(|file| self.read_file(&file)).unwrap_or_default()
@@ -195,7 +198,8 @@ pub fn nested(keys: &[&str], value: Value) -> Table {
     keys.iter().rev().fold(value, wrap).as_table().cloned().unwrap_or_default()
 }
 
-/// As Cargo merges: tables by key, arrays by appending, and anything else by replacing.
+/// Merges `later` into `table` as Cargo does: tables by key, arrays by appending, and anything else by
+/// replacing.
 pub fn merge(table: &mut Table, later: Table) {
     for (key, value) in later {
         match (table.get_mut(&key), value) {
@@ -262,6 +266,7 @@ fn rooted(mut table: Table, root: &Path) -> Table {
     table
 }
 
+/// Reduces a `rustflags` setting to an array of its `--cfg` flags.
 fn keep_cfg_flags(flags: &mut Value) {
     let words: Vec<_> = match &*flags {
         Value::Array(words) => words.iter().filter_map(Value::as_str).collect(),
@@ -274,7 +279,8 @@ fn keep_cfg_flags(flags: &mut Value) {
     *flags = cfgs.map(|cfg| format!("--cfg={cfg}")).collect::<Vec<_>>().into();
 }
 
-/// `CARGO_NET_OFFLINE` overrides a file's `net.offline`, but would not override `--config`.
+/// Removes each setting that an environment variable also sets. For example, `CARGO_NET_OFFLINE` should
+/// override a file's `net.offline`, but would not once that file is passed with `--config`.
 fn drop_what_variables_set(table: &mut Table, prefix: &str) {
     table.retain(|key, value| {
         let name = format!("{prefix}_{}", key.to_uppercase().replace(['-', '.'], "_"));

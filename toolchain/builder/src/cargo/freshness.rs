@@ -28,13 +28,14 @@ fn read_record(file: &Path) -> Option<Record> {
     serde_json::from_slice(&fs::read(file).ok()?).ok()
 }
 
+/// Deletes Cargo's fingerprints and build script output for each package without a current record.
 pub fn forget_stale_packages(project: &Project<'_>) -> Result<()> {
     // Cargo has `release` for build scripts and macros, and `TARGET/release` for each target.
     let targets = files_in(project.target_dir).chain([project.target_dir.into()]);
-    let shelves =
+    let parents =
         targets.flat_map(|it| ["release/.fingerprint", "release/build"].map(|s| it.join(s)));
     let mut folders = BTreeMap::<String, Vec<PathBuf>>::new();
-    for folder in shelves.flat_map(|shelf| files_in(&shelf)) {
+    for folder in parents.flat_map(|parent| files_in(&parent)) {
         let name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
         if let Some((package, _hash)) = name.rsplit_once('-') {
             folders.entry(package.into()).or_default().push(folder);
@@ -65,8 +66,9 @@ pub fn record(project: &Project<'_>, report: &Report, start: SystemTime) -> Resu
     }
     for (name, packages) in by_name {
         let file = record_file(project, name);
-        // What it has already is for another target, and was found current before this build.
+        // An existing record is from a build for another target, and was current when this one began.
         let (mut source, mut listing) = read_record(&file).unwrap_or_default();
+        // If an input was edited during the build, nobody knows which version was compiled.
         let mut is_settled = true;
         for package in packages {
             if package.is_local {
