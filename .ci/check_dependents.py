@@ -95,6 +95,17 @@ def check_readme(parent: Path) -> None:
     expect(run(project, "cargo", "run", ONE="yes"), "the sum is 16")
     kernels.write_text(original.replace("y[i]", "z[i]"))
     expect(run(project, "cargo", "build", status=101), "kernels.rs:")
+    kernels.write_text(original)
+    check_without_default_features(project)
+
+
+def check_without_default_features(project: Path) -> None:
+    manifest = project / "Cargo.toml"
+    lean = manifest.read_text().replace("ferrokern = {", "ferrokern = { default-features = false,")
+    manifest.write_text(lean)
+    if "ferrokern-builder" in run(project, "cargo", "tree", "--edges=normal"):
+        sys.exit("without the feature `jit`, the builder is still linked into the program")
+    expect(run(project, "cargo", "run", FERROKERN_DEVICE="cpu"), "the sum is 18")
 
 
 def check_launchers(parent: Path) -> None:

@@ -16,7 +16,11 @@
 //! - [`include_kernels!`] gives typed functions that launch your own kernels.
 //! - Whatever can fail gives an [`Error`]: shapes that do not fit, no driver, too little memory.
 //!
-//! The feature `ndarray` adds conversions from and to that crate's arrays.
+//! The feature `ndarray` adds conversions from and to that crate's arrays. Only the Python package
+//! needs the default feature `jit`, which links in the code that compiles kernels at run time.
+
+// Some helpers serve only the code behind `jit`. The default build still reports what is really unused.
+#![cfg_attr(not(feature = "jit"), allow(dead_code))]
 
 // The layers, from the top: typed, ops, kernel, runtime, driver, base. Each imports only from those
 // after it, which .ci/check_layers.py checks.

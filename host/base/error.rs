@@ -82,6 +82,7 @@ pub enum Error {
     Interrupted,
 }
 
+#[cfg(feature = "jit")]
 impl From<ferrokern_builder::Error> for Error {
     fn from(error: ferrokern_builder::Error) -> Self {
         use ferrokern_builder::Error as Builder;

@@ -1,7 +1,6 @@
 //! The environment variables that the library reads. An empty one counts as unset.
 
 use ferrokern_abi::Arch;
-use ferrokern_builder::DebugInfo;
 
 use crate::base::device::DeviceKind;
 use crate::base::error::{Error, Result};
@@ -35,7 +34,11 @@ impl std::str::FromStr for DeviceKind {
 
 /// `FERROKERN_DEBUG`: whether to build for a debugger, and to wait after each launch.
 pub fn debug() -> Result<bool> {
-    Ok(DebugInfo::configured()? == DebugInfo::Full)
+    match read("FERROKERN_DEBUG").as_deref() {
+        None | Some("0") => Ok(false),
+        Some("1") => Ok(true),
+        Some(text) => Err(Error::Invalid(format!("FERROKERN_DEBUG must be 0 or 1, not `{text}`"))),
+    }
 }
 
 /// `FERROKERN_MEMORY_LIMIT`: the most bytes to hold on each device.

@@ -9,6 +9,7 @@ mod copier;
 mod function;
 mod grid;
 pub(crate) mod launch;
+#[cfg(feature = "jit")]
 mod module;
 mod slot;
 mod tensor_map;
@@ -22,20 +23,24 @@ pub use config::{IntoDim3, LaunchConfig};
 pub use copier::Copier;
 pub use ferrokern_abi::signature::Signature;
 pub use ferrokern_abi::{ConstValue, Dim3, Element, Field, FieldKind, Generic, Mode, Parameter};
-pub use ferrokern_builder::{Installation, write_device_library};
 pub use ferrokern_sim::{Location, Order};
 pub use function::{Call, Choice, Function};
-pub use module::Module;
+#[cfg(feature = "jit")]
+pub use {
+    ferrokern_builder::{Installation, write_device_library},
+    launch::compile::set_up,
+    module::Module,
+};
 
 use crate::base::{Device, Error, Result};
 pub use crate::driver::Resources;
+pub use crate::kernel::launch::on_interrupt;
 use crate::kernel::launch::{Code, Launch, UserKernel};
-pub use crate::kernel::launch::{on_interrupt, set_up};
 use crate::runtime::{DynArray, Stream};
 
 /// A kernel, with its generic arguments chosen.
 #[derive(Clone, Copy)]
-pub struct Kernel(UserKernel);
+pub struct Kernel(pub(crate) UserKernel);
 
 impl Kernel {
     /// Its name, its doc comment and its parameters.

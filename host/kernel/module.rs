@@ -8,7 +8,8 @@ use ferrokern_builder::{Arch, Sources};
 
 use super::{Function, Kernel};
 use crate::base::{Error, Result};
-use crate::kernel::launch::{GpuCode, Origin, Program, compile_program};
+use crate::kernel::launch::compile::Input;
+use crate::kernel::launch::{GpuCode, Origin, Program};
 
 /// The kernels of one file or crate. It is a handle, and cheap to copy.
 #[derive(Clone, Copy)]
@@ -32,24 +33,16 @@ impl Module {
 
     fn from_sources(sources: Sources, min_arch: Option<&str>) -> Result<Self> {
         let arch = min_arch.map_or(Ok(Arch::default()), str::parse)?;
-        compile_program(sources, arch, None).map(Self)
+        Input { sources, library: None }.into_program(arch).map(Self)
     }
 
     /// Takes PTX that ferrokern built. With its source [`files`](Self::files), it runs on `cpu` and
     /// `sim` too.
     pub fn from_ptx(ptx: &str, files: Option<Vec<(PathBuf, Vec<u8>)>>) -> Result<Self> {
         let sources = files.map(Sources::from_files).transpose()?;
-        let origin = sources.map_or(Origin::Ptx, Origin::Sources);
+        let origin = sources
+            .map_or(Origin::Ptx, |sources| Origin::Sources(Input { sources, library: None }));
         Program::new(GpuCode::Ptx(ptx.to_owned().into()), origin).map(Self)
-    }
-
-    /// Takes what a build script has compiled.
-    pub(crate) fn from_built(
-        ptx: &'static str,
-        on_cpu: [&'static [u8]; 2],
-        folder: &'static str,
-    ) -> Result<Self> {
-        Program::new(GpuCode::Ptx(ptx.into()), Origin::Built { on_cpu, folder }).map(Self)
     }
 
     /// Takes PTX from elsewhere. Each kernel to be used comes with its parameters, as in
@@ -89,7 +82,7 @@ impl Module {
     /// The path and contents of each source file, the entry first.
     pub fn files(self) -> Option<&'static [(PathBuf, Vec<u8>)]> {
         match &self.0.origin {
-            Origin::Sources(sources) => Some(sources.files()),
+            Origin::Sources(input) => Some(input.sources.files()),
             _ => None,
         }
     }

@@ -6,8 +6,8 @@ use smallvec::SmallVec;
 use super::access::Writable;
 use super::between_replays;
 use crate::base::Result;
-use crate::kernel::launch::Value;
-use crate::kernel::{Argument, Dim3, Kernel, LaunchConfig, Module};
+use crate::kernel::launch::{GpuCode, Origin, Program, Value};
+use crate::kernel::{Argument, Dim3, Kernel, LaunchConfig};
 use crate::ops::BuiltinCopier;
 use crate::runtime::{DynArray, Stream};
 use crate::typed::array::Array;
@@ -97,8 +97,10 @@ impl Embedded {
         config: LaunchConfig,
         passed: &[Passed<'_>],
     ) -> Result<()> {
-        let load =
-            || Ok(Module::from_built(self.ptx, self.on_cpu, self.folder)?.kernels().collect());
+        let load = || {
+            let origin = Origin::Built { on_cpu: self.on_cpu, folder: self.folder };
+            Ok(Program::new(GpuCode::Ptx(self.ptx.into()), origin)?.kernels().map(Kernel).collect())
+        };
         let kernels = self.kernels.get_or_init(|| Box::new(load()));
         let kernel = kernels.as_ref().map_err(Clone::clone)?[index];
         let arguments: SmallVec<[_; 8]> = passed.iter().map(Passed::argument).collect();

@@ -27,11 +27,13 @@ impl CpuLibrary {
         code: &[u8],
         keep: bool,
     ) -> std::result::Result<Self, Box<dyn std::error::Error>> {
+        let folder = cfg_select! {
+            feature = "jit" => ferrokern_builder::loadable_folder(),
+            _ => std::env::temp_dir(),
+        };
         // The dynamic loader identifies a library by its path, so each library needs a new path.
-        let mut file = tempfile::Builder::new()
-            .prefix("kernels-")
-            .suffix(".so")
-            .tempfile_in(ferrokern_builder::loadable_folder())?;
+        let mut file =
+            tempfile::Builder::new().prefix("kernels-").suffix(".so").tempfile_in(folder)?;
         file.write_all(code)?;
         // A debugger may read the file at any time.
         file.disable_cleanup(keep);

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use ferrokern_abi::signature::{self, Signature};
 use ferrokern_abi::{Arch, FaultRecord};
-use ferrokern_builder::avoid_miscompilation;
 
 use super::{Entry, ptx, stack, ticket};
 use crate::base::{Device, Error, PerDevice, Result};
@@ -77,9 +76,12 @@ impl GpuModule {
         let _loading = gpu.lock_for_loading()?;
         let kernels = self.on_gpus.get_or_try_init(device, || {
             let located = folder.map(|folder| ptx::locate_sources(ptx, folder));
-            let mended = avoid_miscompilation(located.as_deref().unwrap_or(ptx));
-            let with_tickets = ticket::add_parameter(&mended);
-            let module = gpu.load(with_tickets.as_deref().unwrap_or(&mended), name)?;
+            let text = located.as_deref().unwrap_or(ptx);
+            // Without `jit`, all PTX comes from a build script, whose link step has done this.
+            #[cfg(feature = "jit")]
+            let text: &str = &ferrokern_builder::avoid_miscompilation(text);
+            let with_tickets = ticket::add_parameter(text);
+            let module = gpu.load(with_tickets.as_deref().unwrap_or(text), name)?;
             // PTX of format 1 takes no ticket. It leaves a panic in a global, if it can panic at all.
             let fault_record = match with_tickets.is_none() && ptx.contains(FaultRecord::SYMBOL) {
                 true => module.global(FaultRecord::SYMBOL, size_of::<FaultRecord>())?,

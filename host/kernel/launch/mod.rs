@@ -1,7 +1,8 @@
 //! Runs a kernel: as PTX on a GPU, or on the simulator.
 
 mod builtin;
-mod compile;
+#[cfg(feature = "jit")]
+pub mod compile;
 mod cpu_library;
 mod gpu_module;
 mod interrupt;
@@ -12,7 +13,6 @@ mod stack;
 mod stored;
 mod ticket;
 
-pub use compile::{compile, compile_program, set_up};
 use ferrokern_abi::sim::Argument;
 use ferrokern_abi::{Dim3, Ticket};
 use ferrokern_gpu::forward_panic;

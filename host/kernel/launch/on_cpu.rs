@@ -4,31 +4,30 @@ use std::cell::Cell;
 use std::sync::Mutex;
 
 use ferrokern_abi::sim::Argument;
-use ferrokern_builder::{Sources, Target};
 use ferrokern_sim::{Fault, Grid, Options};
 
 use super::cpu_library::CpuLibrary;
 use super::interrupt::is_interrupted;
-use super::{Code, Launch, Origin, Program, compile};
+use super::{Code, Launch, Origin, Program};
 use crate::base::fork::lock;
 use crate::base::{Device, DeviceKind, Error, Panic, Result, settings, threads};
 
 /// The program's code for `device`, which is compiled and loaded on first use.
 fn library_of(program: &'static Program, device: Device) -> Result<&'static CpuLibrary> {
-    // A closure's integers wrap on every device.
-    let checked =
-        device.kind() == DeviceKind::Sim && !matches!(program.origin, Origin::Closure(..));
+    let checked = match &program.origin {
+        // A closure's integers wrap on every device.
+        #[cfg(feature = "jit")]
+        Origin::Sources(input) if input.library.is_some() => false,
+        _ => device.kind() == DeviceKind::Sim,
+    };
     program.on_cpu[usize::from(checked)]
         .get_or_try_init(|| build(program, device, checked).map(Box::new))
 }
 
 fn build(program: &Program, device: Device, checked: bool) -> Result<CpuLibrary> {
-    let compiled = |sources: &Sources, library| {
-        compile(&mut sources.clone(), Target::Cpu { checked }, library)
-    };
     let code = match &program.origin {
-        Origin::Sources(sources) => compiled(sources, None)?,
-        Origin::Closure(sources, library) => compiled(sources, Some(library))?,
+        #[cfg(feature = "jit")]
+        Origin::Sources(input) => input.compile_for_cpu(checked)?,
         Origin::Built { on_cpu, .. } => on_cpu[usize::from(checked)].to_vec(),
         Origin::Ptx => {
             return Err(Error::Invalid(format!(

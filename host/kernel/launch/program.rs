@@ -5,7 +5,6 @@ use std::path::Path;
 
 use ferrokern_abi::Parameter;
 use ferrokern_abi::signature::{self, Signature};
-use ferrokern_builder::{Compiled, Library, Sources};
 use once_cell::race::OnceBox;
 
 use super::cpu_library::CpuLibrary;
@@ -22,9 +21,8 @@ pub enum Origin {
     /// There is only PTX, so it runs only on a GPU.
     Ptx,
     /// The code for the CPU is compiled from these when it is needed.
-    Sources(Sources),
-    /// As `Sources`, for a closure's kernels, which use a library of the built-in engines.
-    Closure(Sources, &'static Library),
+    #[cfg(feature = "jit")]
+    Sources(super::compile::Input),
     /// A build script has compiled it, from sources in `folder`.
     Built { on_cpu: [&'static [u8]; 2], folder: &'static str },
 }
@@ -32,9 +30,10 @@ pub enum Origin {
 impl Origin {
     fn folder(&self) -> Option<&Path> {
         match self {
-            Self::Sources(sources) => sources.folder(),
+            #[cfg(feature = "jit")]
+            Self::Sources(input) => input.sources.folder(),
             Self::Built { folder, .. } => Some(folder.as_ref()),
-            Self::Ptx | Self::Closure(..) => None,
+            Self::Ptx => None,
         }
     }
 }
@@ -45,7 +44,8 @@ pub enum GpuCode {
     /// A PTX file, which holds one module or several.
     Ptx(Cow<'static, str>),
     /// Bitcode, from which each module is generated when a GPU first needs it.
-    Compiled(Compiled),
+    #[cfg(feature = "jit")]
+    Compiled(ferrokern_builder::Compiled),
 }
 
 impl GpuCode {
@@ -53,6 +53,7 @@ impl GpuCode {
     fn module(&self, index: usize) -> Result<&str> {
         match self {
             Self::Ptx(file) => Ok(ptx::modules(file)[index]),
+            #[cfg(feature = "jit")]
             Self::Compiled(compiled) => Ok(compiled.module(index)?),
         }
     }
@@ -108,6 +109,7 @@ impl Program {
                 let modules = modules.into_iter().map(Box::new).map(OnceBox::with_value);
                 (signatures, modules.collect(), places)
             }
+            #[cfg(feature = "jit")]
             GpuCode::Compiled(compiled) => {
                 let signatures = parse(&compiled.header())?;
                 let mut places = vec![Place::default(); signatures.len()];

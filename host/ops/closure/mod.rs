@@ -1,16 +1,15 @@
 //! Rust closures as operations. Each is written into a kernel around one of the built-in engines,
 //! for one dtype at a time. The `.rs.in` files are those kernels, with `$NAMES` to fill in.
 
-use ferrokern_builder::{Arch, Library, Sources, closure_arity};
+#[cfg_attr(not(feature = "jit"), path = "no_jit.rs")]
+mod jit;
+
 use once_cell::race::OnceRef;
 
 use crate::base::{DType, Error, Kind, Result, Scalar};
-use crate::kernel::launch::{Code, Program, compile_program};
+use crate::kernel::launch::{Code, Program};
 use crate::ops::backend::{Mapper, Reducer};
 use crate::ops::plan::dtype::{accumulating, is_half};
-
-static ENGINES: Library =
-    Library { name: "ferrokern_engines", files: &[("", ferrokern_gpu::SOURCES)] };
 
 /// The names by which errors speak of a closure's operands.
 pub(super) const OPERANDS: [&str; 8] = [
@@ -35,10 +34,7 @@ impl Programs {
         files: impl FnOnce() -> Result<Vec<(&'static str, String)>>,
     ) -> Result<&'static Program> {
         self.0[dtype as usize].get_or_try_init(|| {
-            let sources = Sources::from_files(
-                files()?.into_iter().map(|(name, text)| (name.into(), text.into())).collect(),
-            )?;
-            compile_program(sources, Arch::default(), Some(&ENGINES)).map_err(|error| match error {
+            jit::compile(files()?).map_err(|error| match error {
                 Error::Compile(message) => Error::Compile(format!("for {dtype}, {message}")),
                 other => other,
             })
@@ -92,7 +88,7 @@ impl MapClosure {
     /// Takes a closure of 1 to 8 operands, such as `|a, b| a * b + 1.0`. It is compiled when it is
     /// first used with each dtype.
     pub fn new(closure: &str) -> Result<Self> {
-        let arity = closure_arity("closure", closure)?;
+        let arity = jit::arity("closure", closure)?;
         if !(1..=OPERANDS.len()).contains(&arity) {
             return Err(Error::Invalid(format!(
                 "`closure` must take 1 to {} operands, not {arity}",
@@ -154,7 +150,7 @@ impl ReduceClosure {
     ) -> Result<Self> {
         let map = map.unwrap_or("|x| x");
         for (name, closure, expected) in [("map", map, 1), ("combine", combine, 2)] {
-            let found = closure_arity(name, closure)?;
+            let found = jit::arity(name, closure)?;
             if found != expected {
                 return Err(Error::Invalid(format!(
                     "`{name}` must take {expected} operand(s), not {found}"
