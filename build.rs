@@ -1,21 +1,98 @@
-//! Compiles the kernels in gpu/ to PTX, for the library to embed.
+//! Compiles the kernels in gpu/ to PTX, and writes the functions by which the library reaches them.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::error::Error;
-use std::fmt::Write;
 use std::path::PathBuf;
 use std::{env, fs};
 
+use ferrokern_abi::signature::{self, Signature};
+use ferrokern_abi::{ConstValue, DType, Generic};
 use ferrokern_builder::{CudaBuilder, DebugInfo};
+use proc_macro2::{Ident, Literal, TokenStream};
+use quote::{format_ident, quote};
+
+/// One instance of a `#[kernel]` function, and the file with its PTX.
+struct Instance {
+    signature: Signature,
+    path: String,
+}
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let out = PathBuf::from(env::var("OUT_DIR")?);
-    let mut table = String::from("&[\n");
     let debug = if cfg!(feature = "line-tables") { DebugInfo::LineTables } else { DebugInfo::None };
-    for module in
-        CudaBuilder::new(env::var("DEP_FERROKERN_GPU_ROOT")?).debug(debug).build_modules()?
-    {
-        writeln!(table, "({:?}, include_str!({:?})),", module.symbol, module.path)?;
+    let builder = CudaBuilder::new(env::var("DEP_FERROKERN_GPU_ROOT")?).debug(debug);
+    let mut functions = BTreeMap::<_, Vec<_>>::new();
+    for module in builder.build_modules()? {
+        let signatures = signature::parse(&fs::read_to_string(&module.path)?)?;
+        let signature = signatures.and_then(|mut all| all.pop()).ok_or("PTX has no signature")?;
+        let path = module.path.to_str().ok_or("the target folder's path is not UTF-8")?.into();
+        functions.entry(signature.name.clone()).or_default().push(Instance { signature, path });
     }
-    fs::write(out.join("ptx.rs"), table + "]")?;
-    Ok(())
+    let enums = enums(functions.values().flatten());
+    let choosers = functions.values().map(|instances| chooser(instances));
+    let code = quote!(#enums #(#choosers)*);
+    Ok(fs::write(PathBuf::from(env::var("OUT_DIR")?).join("builtin.rs"), code.to_string())?)
+}
+
+/// A function that takes a kernel's generic arguments, and gives that instance.
+fn chooser(instances: &[Instance]) -> TokenStream {
+    let Signature { name, generics, .. } = &instances[0].signature;
+    let names: Vec<_> =
+        generics.iter().map(|generic| format_ident!("{}", generic.name.to_lowercase())).collect();
+    let types = generics.iter().map(|generic| type_and_value(generic).0);
+    let arms = instances.iter().map(|Instance { signature, path }| {
+        let symbol = &signature.symbol;
+        let values = signature.generics.iter().map(|generic| type_and_value(generic).1);
+        quote!((#(#values,)*) => {
+            static INSTANCE: Embedded = Embedded::new(#symbol, include_str!(#path));
+            &INSTANCE
+        })
+    });
+    let name = format_ident!("{name}");
+    quote! {
+        pub fn #name(#(#names: #types),*) -> Option<Kernel> {
+            #[allow(unreachable_patterns, clippy::match_single_binding)]
+            let instance = match (#(#names,)*) { #(#arms)* _ => return None };
+            instance.kernel()
+        }
+    }
+}
+
+/// For each name of a type parameter but `T`, an enum of all the types that are listed for it.
+fn enums<'a>(instances: impl Iterator<Item = &'a Instance>) -> TokenStream {
+    let mut variants = BTreeMap::<_, BTreeSet<_>>::new();
+    for generic in instances.flat_map(|instance| &instance.signature.generics) {
+        if generic.value.is_none() && generic.name != "T" {
+            variants.entry(format_ident!("{}", generic.name)).or_default().insert(variant(generic));
+        }
+    }
+    let enums = variants
+        .iter()
+        .map(|(name, variants)| quote!(#[derive(Clone, Copy)] pub enum #name { #(#variants),* }));
+    enums.collect()
+}
+
+fn variant(generic: &Generic) -> Ident {
+    let (first, rest) = generic.label.split_at(1);
+    format_ident!("{}{rest}", first.to_uppercase())
+}
+
+/// How the host writes a generic argument.
+fn type_and_value(generic: &Generic) -> (TokenStream, TokenStream) {
+    match generic.value {
+        Some(ConstValue::Bool(value)) => (quote!(bool), quote!(#value)),
+        Some(ConstValue::Char(value)) => (quote!(char), quote!(#value)),
+        Some(ConstValue::Int(value)) => {
+            let value = Literal::i128_unsuffixed(value);
+            (quote!(usize), quote!(#value))
+        }
+        None if generic.name == "T" => {
+            let dtype = DType::ALL.iter().find(|dtype| dtype.rust_name() == generic.label);
+            let dtype = format_ident!("{}", format!("{:?}", dtype.expect("`T` lists only dtypes")));
+            (quote!(DType), quote!(DType::#dtype))
+        }
+        None => {
+            let (name, variant) = (format_ident!("{}", generic.name), variant(generic));
+            (quote!(#name), quote!(#name::#variant))
+        }
+    }
 }

@@ -105,7 +105,8 @@ def check_without_default_features(project: Path) -> None:
     manifest.write_text(lean)
     if "ferrokern-builder" in run(project, "cargo", "tree", "--edges=normal"):
         sys.exit("without the feature `jit`, the builder is still linked into the program")
-    expect(run(project, "cargo", "run", FERROKERN_DEVICE="cpu"), "the sum is 18")
+    for device in "cpu", "sim":
+        expect(run(project, "cargo", "run", status=0, FERROKERN_DEVICE=device), "the sum is 18")
 
 
 def check_launchers(parent: Path) -> None:

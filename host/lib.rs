@@ -17,7 +17,8 @@
 //! - Whatever can fail gives an [`Error`]: shapes that do not fit, no driver, too little memory.
 //!
 //! The feature `ndarray` adds conversions from and to that crate's arrays. Only the Python package
-//! needs the default feature `jit`, which links in the code that compiles kernels at run time.
+//! needs the default feature `jit`, which links in the code that compiles kernels at run time. The
+//! default feature `sim` has the device of that name simulate the built-in kernels too.
 
 // Some helpers serve only the code behind `jit`. The default build still reports what is really unused.
 #![cfg_attr(not(feature = "jit"), allow(dead_code))]

@@ -2,9 +2,10 @@
 //!
 //! They use only the public interface of `ferrokern-std`. The crate is compiled twice: to PTX by
 //! ferrokern's build script, and for the CPU, where the host library takes from it the kernels'
-//! parameter types, their entry points for `sim`, and the element operations for `cpu`.
+//! parameter types, the element operations for `cpu`, and with the feature `sim` the kernels' entry
+//! points for the simulator.
 //!
-//! Each kernel takes one *job*, a struct that the host fills in. No kernel here can panic.
+//! Each kernel takes a *job*, a struct that the host fills in. No kernel here can panic.
 #![no_std]
 // Counted loops over register arrays mirror the arithmetic, and unroll most reliably.
 #![allow(clippy::needless_range_loop)]
@@ -12,9 +13,7 @@
 pub mod axes;
 #[macro_use]
 pub mod element;
-#[cfg(feature = "builtins")]
-pub mod forward_panic;
-#[cfg(feature = "builtins")]
+#[cfg(all(feature = "builtins", any(target_os = "cuda", feature = "sim")))]
 pub mod kernels;
 pub mod map;
 #[cfg(feature = "builtins")]

@@ -20,7 +20,7 @@ pub use graph::RawGraph;
 use loader::Status;
 pub use module::{Function, LoadedModule, Node, Resources};
 pub use stream::{Event, RawStream};
-pub use tensor_map::{TensorAxis, TensorShape};
+pub use tensor_map::TensorAxis;
 
 use crate::base::{Error, Result, fork};
 

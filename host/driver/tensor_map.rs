@@ -6,19 +6,6 @@ use ferrokern_std::hopper::tma::TensorMap;
 use super::{Gpu, check, loader};
 use crate::base::Result;
 
-/// A batch of matrices, as a tensor of rank 3. The address and the strides must be multiples of 16.
-pub struct TensorShape {
-    pub address: usize,
-    /// The size of an element: 1, 2, 4 or 8 bytes.
-    pub element_size: usize,
-    /// The lengths, with the contiguous axis first and the batch axis last.
-    pub sizes: [u64; 3],
-    /// The strides in bytes of the two axes that are not contiguous.
-    pub strides: [u64; 2],
-    /// The columns and rows of the box that one TMA copy moves. A row is at most 128 bytes.
-    pub box_sizes: [u32; 2],
-}
-
 /// One axis of the array that a tensor map describes.
 #[derive(Clone, Copy, Default)]
 pub struct TensorAxis {
@@ -30,16 +17,6 @@ pub struct TensorAxis {
 }
 
 impl Gpu {
-    /// Encodes a tensor map whose boxes use the 128-byte swizzle in shared memory.
-    pub fn tensor_map(&self, shape: &TensorShape) -> Result<TensorMap> {
-        let axes = [0, 1, 2].map(|axis| TensorAxis {
-            len: shape.sizes[axis],
-            stride: shape.strides[axis.saturating_sub(1)],
-            box_len: shape.box_sizes.get(axis).copied().unwrap_or(1),
-        });
-        self.encode_tensor_map(shape.address, shape.element_size, &axes, 128)
-    }
-
     /// Encodes the tensor map of an array whose elements have 1, 2, 4 or 8 bytes. `axes` start with
     /// the contiguous one. `swizzle` is a width in bytes, or zero for none.
     pub fn encode_tensor_map(

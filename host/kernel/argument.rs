@@ -1,5 +1,7 @@
 //! What a caller passes to a kernel.
 
+use std::mem::MaybeUninit;
+
 use super::{Parameter, arrays};
 use crate::base::{DType, Kind, Scalar, Tuple};
 use crate::kernel::launch::Value;
@@ -16,8 +18,34 @@ pub enum Argument<'a> {
     Bytes(&'a [u8]),
     /// For anything by value, from a launcher whose types have been checked.
     Typed(&'a Value),
+    /// For a struct by value that has raw pointers in it.
+    Job(&'a Job<'a>),
     /// For a raw pointer, or an `Option` of a slice, a `View` or a tensor map.
     Null,
+}
+
+/// A struct with raw pointers, and the arrays that they point into. The launch is ordered behind
+/// other work on those arrays, as it is for arrays that are arguments themselves.
+#[derive(Debug)]
+pub struct Job<'a> {
+    /// Those of its padding are uninitialised.
+    pub(super) bytes: &'a [MaybeUninit<u8>],
+    pub(super) reads: &'a [&'a DynArray],
+    pub(super) writes: &'a [&'a DynArray],
+}
+
+impl<'a> Job<'a> {
+    /// `value`, through whose pointers a kernel `reads` and `writes` those arrays.
+    pub(crate) fn new<T>(
+        value: &'a T,
+        reads: &'a [&'a DynArray],
+        writes: &'a [&'a DynArray],
+    ) -> Self {
+        let first = std::ptr::from_ref(value).cast();
+        // SAFETY: `value` is borrowed for as long as its bytes, and no job has interior mutability.
+        let bytes = unsafe { std::slice::from_raw_parts(first, size_of::<T>()) };
+        Self { bytes, reads, writes }
+    }
 }
 
 impl Argument<'_> {
@@ -45,6 +73,7 @@ impl std::fmt::Display for Argument<'_> {
             Self::Scalar(Scalar::Float(_)) => f.write_str("a float"),
             Self::Bytes(bytes) => write!(f, "{} bytes", bytes.len()),
             Self::Typed(value) => write!(f, "a value of {} bytes", value.size()),
+            Self::Job(job) => write!(f, "a value of {} bytes", job.bytes.len()),
             Self::Null => f.write_str("None"),
         }
     }

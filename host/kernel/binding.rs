@@ -46,7 +46,7 @@ impl<'a> Binding<'a> {
     fn arrays(&self) -> impl Iterator<Item = (&'static Parameter, &'a DynArray)> + Clone {
         self.bound.iter().filter_map(|(parameter, bound)| match bound {
             Bound::Array { given, .. } => Some((*parameter, *given)),
-            Bound::Value(_) | Bound::Null => None,
+            Bound::Value(_) | Bound::Job(_) | Bound::Null => None,
         })
     }
 
@@ -128,6 +128,11 @@ impl<'a> Binding<'a> {
             let mut data = match bound {
                 Bound::Value(value) => value.as_ptr(),
                 Bound::Null => ZEROS.0.as_ptr(),
+                Bound::Job(job) => {
+                    uses[0].extend_from_slice(job.reads);
+                    uses[1].extend_from_slice(job.writes);
+                    job.bytes.as_ptr().cast()
+                }
                 Bound::Array { used, words, .. } => {
                     uses[usize::from(parameter.is_written())]
                         .extend((!used.layout().is_empty()).then_some(&**used));

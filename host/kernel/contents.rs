@@ -26,7 +26,7 @@ pub fn prepare(
     let is_on_gpu = matches!(stream.device().kind(), DeviceKind::Cuda(_));
     match parameter.validity() {
         Validity::AnyBytes => Ok(()),
-        Validity::Bools if is_on_gpu && kernel.0.normalises_bools(parameter)? => Ok(()),
+        Validity::Bools if is_on_gpu && kernel.normalises_bools(parameter)? => Ok(()),
         // A graph cannot know what the array will hold when it is replayed.
         Validity::Bools if !is_on_gpu && !stream.is_in_graph() && is_normal(parameter, array) => {
             Ok(())

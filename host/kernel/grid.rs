@@ -84,7 +84,7 @@ impl LaunchConfig {
         let block = agreed(kernel, "block", signature.block, self.block)?;
         let shared_bytes =
             agreed(kernel, "shared_bytes", signature.shared_bytes, self.shared_bytes)?.unwrap_or(0);
-        let (most_threads, most_shared) = kernel.0.limits(device)?;
+        let (most_threads, most_shared) = kernel.limits(device)?;
         // If the kernel reads its position, its result may depend on the grid. The default grid
         // must then be the same on every device.
         let must_cover = signature.reads_position;

@@ -1,4 +1,4 @@
-//! Users' kernels: where they come from, and the checks before a launch.
+//! Kernels, both users' and built-in: where they come from, and the checks before a launch.
 
 mod argument;
 mod arrays;
@@ -12,12 +12,12 @@ pub(crate) mod launch;
 #[cfg(feature = "jit")]
 mod module;
 mod slot;
-mod tensor_map;
+pub(crate) mod tensor_map;
 mod validity;
 
 use std::fmt::Display;
 
-pub use argument::Argument;
+pub use argument::{Argument, Job};
 use binding::Binding;
 pub use config::{IntoDim3, LaunchConfig};
 pub use copier::Copier;
@@ -32,27 +32,14 @@ pub use {
     module::Module,
 };
 
-use crate::base::{Device, Error, Result};
+use crate::base::{Error, Result};
 pub use crate::driver::Resources;
-pub use crate::kernel::launch::on_interrupt;
-use crate::kernel::launch::{Code, Launch, UserKernel};
+use crate::kernel::launch::Launch;
+pub(crate) use crate::kernel::launch::builtin;
+pub use crate::kernel::launch::{Kernel, on_interrupt};
 use crate::runtime::{DynArray, Stream};
 
-/// A kernel, with its generic arguments chosen.
-#[derive(Clone, Copy)]
-pub struct Kernel(pub(crate) UserKernel);
-
 impl Kernel {
-    /// Its name, its doc comment and its parameters.
-    pub fn signature(self) -> &'static Signature {
-        self.0.signature()
-    }
-
-    /// What it takes of `device`, where it is loaded for that. `None` on `cpu` and `sim`.
-    pub fn resources(self, device: Device) -> Result<Option<Resources>> {
-        self.0.resources(device)
-    }
-
     /// Fails unless the kernel has `count` parameters.
     pub fn check_count(self, count: usize) -> Result<()> {
         let parameters = &self.signature().parameters;
@@ -108,9 +95,9 @@ impl Kernel {
     /// call then waits. `copier` makes those copies.
     ///
     /// # Safety
-    /// If the kernel is an `unsafe fn`, its own conditions must hold. An [`Argument::Typed`] must
-    /// be valid for its parameter, and so must the bytes of a struct whose layout the signature
-    /// does not have.
+    /// If the kernel is an `unsafe fn`, its own conditions must hold. An [`Argument::Typed`] or
+    /// an [`Argument::Job`] must be valid for its parameter, and so must the bytes of a struct whose
+    /// layout the signature does not have. A job may point only into the arrays that it lists.
     pub unsafe fn launch(
         self,
         stream: &Stream,
@@ -124,10 +111,10 @@ impl Kernel {
             config.resolve(self, stream.device(), binding.first_output())?;
         binding.stage(stream)?;
         let order = config.order;
-        let launch = Launch { kernel: Code::User(self.0), grid, block, shared_bytes, order };
+        let launch = Launch { kernel: self, grid, block, shared_bytes, order };
         // SAFETY: the binding has checked all that the signature says, and the caller the rest.
         binding.with_parameters(|parameters, reads, writes| unsafe {
-            launch.run_with(stream, parameters, reads, writes)
+            launch.run(stream, parameters, reads, writes)
         })?;
         binding.copy_back(stream)
     }

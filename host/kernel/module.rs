@@ -8,7 +8,7 @@ use ferrokern_builder::{Arch, Sources};
 
 use super::{Function, Kernel};
 use crate::base::{Error, Result};
-use crate::kernel::launch::compile::Input;
+use crate::kernel::launch::compile::compile_program;
 use crate::kernel::launch::{GpuCode, Origin, Program};
 
 /// The kernels of one file or crate. It is a handle, and cheap to copy.
@@ -33,15 +33,15 @@ impl Module {
 
     fn from_sources(sources: Sources, min_arch: Option<&str>) -> Result<Self> {
         let arch = min_arch.map_or(Ok(Arch::default()), str::parse)?;
-        Input { sources, library: None }.into_program(arch).map(Self)
+        compile_program(sources, arch, None).map(Self)
     }
 
     /// Takes PTX that ferrokern built. With its source [`files`](Self::files), it runs on `cpu` and
     /// `sim` too.
     pub fn from_ptx(ptx: &str, files: Option<Vec<(PathBuf, Vec<u8>)>>) -> Result<Self> {
         let sources = files.map(Sources::from_files).transpose()?;
-        let origin = sources
-            .map_or(Origin::Ptx, |sources| Origin::Sources(Input { sources, library: None }));
+        let origin =
+            sources.map_or(Origin::Ptx, |sources| Origin::Sources { sources, library: None });
         Program::new(GpuCode::Ptx(ptx.to_owned().into()), origin).map(Self)
     }
 
@@ -82,14 +82,14 @@ impl Module {
     /// The path and contents of each source file, the entry first.
     pub fn files(self) -> Option<&'static [(PathBuf, Vec<u8>)]> {
         match &self.0.origin {
-            Origin::Sources(input) => Some(input.sources.files()),
+            Origin::Sources { sources, library: None } => Some(sources.files()),
             _ => None,
         }
     }
 
     /// Every kernel. A generic function gives several with one name, in the order that it lists them.
     pub fn kernels(self) -> impl Iterator<Item = Kernel> {
-        self.0.kernels().map(Kernel)
+        self.0.kernels()
     }
 
     /// Every `#[kernel]` function, each with its instances.

@@ -6,7 +6,7 @@ use ferrokern_abi::{MAX_AXIS_LEN, Validity};
 use smallvec::SmallVec;
 
 use super::arrays::{self, Words};
-use super::{Argument, Copier, Element, Kernel, Mode, Parameter, contents, validity};
+use super::{Argument, Copier, Element, Job, Kernel, Mode, Parameter, contents, validity};
 use crate::base::{DType, Device, Error, Result, Scalar, Tuple};
 use crate::kernel::launch::Value;
 use crate::runtime::{DynArray, ELEMENT_COPY, NOT_IN_A_GRAPH, Stream};
@@ -16,6 +16,7 @@ pub enum Bound<'a> {
     Value(Value),
     /// No array, for a parameter that may have none. Its launch parameters are all zeros.
     Null,
+    Job(&'a Job<'a>),
     Array {
         given: &'a DynArray,
         /// What the kernel gets: `given`, or a copy of it.
@@ -97,6 +98,7 @@ impl Slot {
             (Argument::Typed(value), true) if value.size() == parameter.size => {
                 Ok(Bound::Value(value.clone()))
             }
+            (Argument::Job(job), true) if job.bytes.len() == parameter.size => Ok(Bound::Job(job)),
             (Argument::Array(array), true) if array.is_host() => self.small_array(array, copier),
             (Argument::Array(array), false) => self.array(stream, array),
             (Argument::Null, _) if parameter.takes_null() => Ok(Bound::Null),

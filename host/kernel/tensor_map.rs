@@ -9,9 +9,9 @@ use crate::driver::TensorAxis;
 use crate::runtime::{DynArray, ForeignMemory, Stream};
 
 /// TMA needs an address and strides that are multiples of this many bytes.
-const ALIGNMENT: usize = 16;
+pub const ALIGNMENT: usize = 16;
 /// TMA is fastest on rows that start at a multiple of this many bytes.
-const CACHE_LINE: usize = 128;
+pub const CACHE_LINE: usize = 128;
 
 /// The two launch parameters of a tensor map, one after the other.
 #[repr(C)]
@@ -60,13 +60,18 @@ pub fn padded_copy(stream: &Stream, array: &DynArray, copier: &dyn Copier) -> Re
     copier.assign(stream, &copy, &zero).map(|()| copy)
 }
 
-/// A new array whose rows are aligned. Long rows are padded to whole cache lines, which costs them
-/// at most a quarter more memory.
-fn with_padded_rows(stream: &Stream, shape: &[usize], dtype: DType) -> Result<DynArray> {
+/// The length to which a row is padded so that the next is aligned. A long row is padded to whole
+/// cache lines, which costs it at most a quarter more memory.
+pub fn padded_len(len: usize, dtype: DType) -> usize {
+    let unit = if len * dtype.size() < 4 * CACHE_LINE { ALIGNMENT } else { CACHE_LINE };
+    len.next_multiple_of(unit / dtype.size())
+}
+
+/// A new array whose rows are aligned.
+pub fn with_padded_rows(stream: &Stream, shape: &[usize], dtype: DType) -> Result<DynArray> {
     let last = shape.len() - 1;
-    let unit = if shape[last] * dtype.size() < 4 * CACHE_LINE { ALIGNMENT } else { CACHE_LINE };
     let mut padded = PerAxis::from_slice(shape);
-    padded[last] = shape[last].next_multiple_of(unit / dtype.size());
+    padded[last] = padded_len(shape[last], dtype);
     DynArray::empty(stream, &padded, dtype)?.slice(last, 0, 1, shape[last])
 }
 

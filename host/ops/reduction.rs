@@ -7,6 +7,7 @@ use ferrokern_gpu::with_element;
 
 use super::{Operand, Planned, ReduceClosure, assign, staging, streaming};
 use crate::base::{DType, Error, Kind, PerAxis, Result, Scalar, Tuple};
+use crate::kernel::builtin;
 use crate::ops::backend::{self, Partials, Reducer};
 use crate::ops::plan::chunks::Chunks;
 use crate::ops::plan::dtype::accumulating;
@@ -111,12 +112,12 @@ impl Reduction {
 
     fn reducer(self, input: DType) -> (Reducer, DType) {
         with_element!(input, T => match self {
-            Self::Sum => Reducer::builtin::<ops::Sum, T>(),
-            Self::Mean => Reducer::builtin::<ops::Mean, T>(),
-            Self::Min => Reducer::builtin::<ops::Min, T>(),
-            Self::Max => Reducer::builtin::<ops::Max, T>(),
-            Self::ArgMin => Reducer::builtin::<ops::ArgMin, T>(),
-            Self::ArgMax => Reducer::builtin::<ops::ArgMax, T>(),
+            Self::Sum => Reducer::builtin::<ops::Sum, T>(builtin::Reduce::Sum),
+            Self::Mean => Reducer::builtin::<ops::Mean, T>(builtin::Reduce::Mean),
+            Self::Min => Reducer::builtin::<ops::Min, T>(builtin::Reduce::Min),
+            Self::Max => Reducer::builtin::<ops::Max, T>(builtin::Reduce::Max),
+            Self::ArgMin => Reducer::builtin::<ops::ArgMin, T>(builtin::Reduce::Argmin),
+            Self::ArgMax => Reducer::builtin::<ops::ArgMax, T>(builtin::Reduce::Argmax),
         })
     }
 

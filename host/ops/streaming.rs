@@ -9,7 +9,8 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::base::fork::lock;
-use crate::base::{DType, DeviceKind, Error, PerAxis, Result, threads};
+use crate::base::{DType, Error, PerAxis, Result, threads};
+use crate::ops::backend::runs_loops;
 use crate::ops::plan::chunks::Chunks;
 use crate::runtime::memory::StagingBuffers;
 use crate::runtime::{DynArray, Stream};
@@ -29,7 +30,7 @@ fn chunk_bytes(stream: &Stream) -> usize {
 /// to be worth splitting into chunks.
 pub fn is_large(stream: &Stream, array: &DynArray) -> bool {
     array.is_host()
-        && stream.device().kind() != DeviceKind::Cpu
+        && !runs_loops(stream)
         && array.distinct().layout().len() * array.dtype().size()
             >= FEWEST_CHUNKS * chunk_bytes(stream)
 }

@@ -21,8 +21,8 @@ use crate::driver::{Node, RawGraph};
 /// A kernel launch that owns its parameters, so that it can be repeated later. The layer that
 /// launches kernels implements it.
 pub(crate) trait RecordedLaunch: Send + Sync {
-    /// The kernel, if it can panic and so needs a ticket.
-    fn tracked_kernel(&self) -> Option<TrackedKernel>;
+    /// The kernel, if it can panic or print on the GPU `device`, and so needs a ticket.
+    fn tracked_kernel(&self, device: Device) -> Result<Option<TrackedKernel>>;
 
     /// Calls `add` with each node that the launch needs in a CUDA graph.
     fn add_nodes(
@@ -118,14 +118,15 @@ impl Recording {
             Step::Launch(launch) => Some(launch),
             Step::Call(_) => None,
         });
-        let kernels: Vec<_> =
-            launches.clone().filter_map(|launch| launch.tracked_kernel()).collect();
+        let tracked = launches.clone().map(|launch| launch.tracked_kernel(device));
+        let tracked = tracked.collect::<Result<Vec<_>>>()?;
+        let kernels: Vec<_> = tracked.iter().copied().flatten().collect();
         let reserve = || PanicTracker::of(device).reserve_for_graph(&self.0, &kernels);
         let channel = (!kernels.is_empty()).then(reserve).transpose()?;
         let mut tickets = channel.iter().flat_map(|channel| (0..).map(|n| channel.ticket(n)));
         let on_gpu = RawGraph::new(gpu, |add| {
-            launches.into_iter().try_for_each(|launch| {
-                let ticket = launch.tracked_kernel().and_then(|_| tickets.next());
+            launches.zip(&tracked).try_for_each(|(launch, tracked)| {
+                let ticket = tracked.and_then(|_| tickets.next());
                 launch.add_nodes(device, ticket, add)
             })
         })?;
@@ -143,7 +144,7 @@ impl Drop for Recording {
 pub struct Graph {
     device: Device,
     work: RecordedWork,
-    /// Where its kernels report a panic. Only a GPU's graph with users' kernels in it has one.
+    /// Where its kernels report a panic. Only a GPU's graph with a kernel that can panic has one.
     channel: Option<Reservation>,
     /// It is locked because the driver does not let two threads launch one graph at once.
     on_gpu: Option<Mutex<RawGraph>>,

@@ -99,7 +99,7 @@ impl Embedded {
     ) -> Result<()> {
         let load = || {
             let origin = Origin::Built { on_cpu: self.on_cpu, folder: self.folder };
-            Ok(Program::new(GpuCode::Ptx(self.ptx.into()), origin)?.kernels().map(Kernel).collect())
+            Ok(Program::new(GpuCode::Ptx(self.ptx.into()), origin)?.kernels().collect())
         };
         let kernels = self.kernels.get_or_init(|| Box::new(load()));
         let kernel = kernels.as_ref().map_err(Clone::clone)?[index];

@@ -114,17 +114,6 @@ macro_rules! families {
             $(#[doc = concat!("[`functions::", stringify!($family), "`].")] $family,)*
         }
 
-        impl FamilyName {
-            /// The name of the family's type.
-            pub const fn as_str(self) -> &'static str {
-                match self {
-                    Self::Identity => "Identity",
-                    Self::Mixed => "Mixed",
-                    $(Self::$family => stringify!($family),)*
-                }
-            }
-        }
-
         // Each function has a loop of its own, since a CPU gains nothing from sharing one.
         $($(
             $(#[doc = $doc])+

@@ -1,11 +1,9 @@
 //! One thread for each element of the result. For matrices so small that a tile would be mostly
 //! padding.
 
-use ferrokern_std::prelude::*;
-
 use super::{Factor, Operand, Target};
 use crate::axes::Divisor;
-use crate::element::{Bool, Element, read};
+use crate::element::{Element, read};
 
 /// What to compute.
 #[repr(C)]
@@ -28,10 +26,12 @@ pub struct Job {
     pub keeps_sums: bool,
 }
 
+/// Does one thread's share.
+///
 /// # Safety
 /// The job must describe valid arrays of `T`, and the grid have a thread for each element.
-#[kernel(T = [Bool, i8, i16, i32, i64, f16, bf16, f32, f64])]
-pub unsafe fn matmul_direct<T: Factor>(job: Constant<Job>) {
+#[inline(always)]
+pub unsafe fn run<T: Factor>(job: &Job) {
     let element = crate::global_thread();
     if element >= job.elements {
         return;

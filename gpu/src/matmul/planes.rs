@@ -72,8 +72,8 @@ pub struct Job {
 ///
 /// # Safety
 /// The jobs must describe valid arrays, and the blocks have [`THREADS`].
-#[kernel(min_arch = "sm_80")]
-pub unsafe fn matmul_cut_planes(jobs: Constant<[Job; 2]>) {
+#[inline(always)]
+pub unsafe fn run(jobs: &[Job; 2]) {
     let job = &jobs[thread::block_idx_y() as usize % 2];
     let threads = u64::from(thread::grid_dim_x()) * u64::from(THREADS);
     let (mut range, mut pack) = ([0; 2], crate::global_thread());

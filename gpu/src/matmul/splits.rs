@@ -8,7 +8,7 @@ use ferrokern_std::prelude::*;
 
 use super::{Bias, Factor, Target};
 use crate::axes::Divisor;
-use crate::element::{Bool, Element, store_some};
+use crate::element::{Element, store_some};
 
 /// Neighbouring results per thread.
 pub const WIDTH: usize = 4;
@@ -41,10 +41,12 @@ pub struct Job {
     pub bias: Bias,
 }
 
+/// Does one thread's share.
+///
 /// # Safety
 /// The job must describe valid arrays, and the grid have a group of threads for each pack.
-#[kernel(T = [Bool, i8, i16, i32, i64, f16, bf16, f32, f64])]
-pub unsafe fn matmul_sum_splits<T: Factor>(job: Constant<Job>) {
+#[inline(always)]
+pub unsafe fn run<T: Factor>(job: &Job) {
     let (thread, group) = (crate::global_thread(), 1u32 << job.group_log2);
     let (pack, member) = (thread >> job.group_log2, thread as u32 & (group - 1));
     let (rows, part) = job.packs_per_row.split(pack);

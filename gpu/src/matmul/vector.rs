@@ -11,7 +11,7 @@ use ferrokern_std::warp::WARP_SIZE;
 
 use super::{Factor, Operand, Target, Tiling};
 use crate::THREADS;
-use crate::element::{Bool, Element, load_pack, read};
+use crate::element::{Element, load_pack, read};
 
 /// Packs of the matrix that a thread has in flight along K, where as many of the vector go with them.
 pub const ALONG: usize = 4;
@@ -40,8 +40,8 @@ pub struct Job {
 }
 
 /// The dynamic shared memory that a block needs.
-pub const fn shared_bytes(element_size: usize, accumulator_size: usize) -> usize {
-    THREADS as usize * 16 / element_size * accumulator_size
+pub const fn shared_bytes<T: Factor>() -> usize {
+    THREADS as usize * 16 / size_of::<T>() * size_of::<T::Accumulator>()
 }
 
 /// The blocks that a multiprocessor holds at once. Left to itself, ptxas would make room for more,
@@ -56,13 +56,8 @@ pub const fn resident_blocks(element_size: usize) -> u32 {
 /// # Safety
 /// The job must describe valid arrays of `T`. The grid must have a block for each piece, with
 /// [`shared_bytes`].
-#[kernel(
-    ALONG_K = [false, true],
-    T = [Bool, i8, i16, i32, i64, f16, bf16, f32, f64],
-    max_block_threads = THREADS,
-    min_blocks = resident_blocks(size_of::<T>()),
-)]
-pub unsafe fn matmul_vector<const ALONG_K: bool, T: Factor>(job: Constant<Job>) {
+#[inline(always)]
+pub unsafe fn run<const ALONG_K: bool, T: Factor>(job: &Job) {
     let (piece, thread) = (job.tiling.piece(thread::block_idx_x()), thread::thread_idx_x());
     let (width, height) = (1 << job.width_log2, THREADS >> job.width_log2);
     let (x, y) = (thread & (width - 1), thread >> job.width_log2);
@@ -81,12 +76,12 @@ pub unsafe fn matmul_vector<const ALONG_K: bool, T: Factor>(job: Constant<Job>) 
     unsafe {
         let sums = match ALONG_K {
             true => {
-                let (own, lanes) = (along_k::<T>(&job, matrix, vector, left), width.min(WARP_SIZE));
+                let (own, lanes) = (along_k::<T>(job, matrix, vector, left), width.min(WARP_SIZE));
                 let of_warp = warp::reduce_groups(own, lanes, Element::plus);
                 add_up::<T>([of_warp; _], 1, x / WARP_SIZE, [width / WARP_SIZE, WARP_SIZE])
             }
             false => {
-                let sums = across_k::<T>(&job, matrix, vector, left, count);
+                let sums = across_k::<T>(job, matrix, vector, left, count);
                 add_up::<T>(sums, T::LANES, y, [height, width])
             }
         };

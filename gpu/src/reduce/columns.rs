@@ -17,8 +17,8 @@ pub const WIDTH: usize = 4;
 pub const IN_FLIGHT: usize = 8;
 
 /// The dynamic shared memory that a block needs.
-pub const fn shared_bytes(state_size: usize) -> usize {
-    THREADS as usize * WIDTH * state_size
+pub const fn shared_bytes<R: Reduction<T>, T: Element>() -> usize {
+    THREADS as usize * WIDTH * size_of::<R::State>()
 }
 
 /// Does one thread's share.

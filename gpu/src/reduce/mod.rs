@@ -113,8 +113,8 @@ impl Job {
 }
 
 /// The dynamic shared memory that [`rows`] and [`merge`] need.
-pub const fn group_shared_bytes(state_size: usize) -> usize {
-    (THREADS / warp::WARP_SIZE) as usize * state_size
+pub const fn group_shared_bytes<R: Reduction<T>, T: Element>() -> usize {
+    (THREADS / warp::WARP_SIZE) as usize * size_of::<R::State>()
 }
 
 /// Combines the states of each `group` of neighbouring threads, in the group's first thread.

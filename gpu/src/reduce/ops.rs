@@ -1,11 +1,9 @@
 //! The built-in reductions.
 
 use ferrokern_abi::Kind;
-#[cfg(not(target_os = "cuda"))]
-use ferrokern_std::entry::Kernel;
 use ferrokern_std::prelude::*;
 
-use super::{Job, Reduction, columns, merge, rows, short};
+use super::Reduction;
 use crate::element::{Bool, Element};
 
 /// The wider types in which an element is reduced.
@@ -109,60 +107,6 @@ macro_rules! reduction {
                 $finish(state, count)
             }
         }
-
-        with_types!(all, kernels! $op);
-    };
-}
-
-/// A reduction's kernels, as the host sees them. Each takes a [`Job`], and has an instance for
-/// each of `DType::ALL`, in that order.
-#[cfg(not(target_os = "cuda"))]
-pub trait Kernels {
-    /// Runs [`rows`].
-    const ROWS: &Kernel;
-    /// Runs [`short`].
-    const SHORT: &Kernel;
-    /// Runs [`columns`].
-    const COLUMNS: &Kernel;
-    /// Runs [`merge`].
-    const MERGE: &Kernel;
-}
-
-macro_rules! kernels {
-    ($types:tt $op:ident) => {
-        const _: () = {
-            #[kernel(Op = [$op], T = $types)]
-            unsafe fn reduce_rows<Op: Reduction<T>, T: Element>(job: Constant<Job>) {
-                // SAFETY: the host launches as the job requires.
-                unsafe { rows::run::<Op, T>(&job) }
-            }
-
-            #[kernel(Op = [$op], T = $types)]
-            unsafe fn reduce_short<Op: Reduction<T>, T: Element>(job: Constant<Job>) {
-                // SAFETY: the host launches as the job requires.
-                unsafe { short::run::<Op, T>(&job) }
-            }
-
-            #[kernel(Op = [$op], T = $types)]
-            unsafe fn reduce_columns<Op: Reduction<T>, T: Element>(job: Constant<Job>) {
-                // SAFETY: the host launches as the job requires.
-                unsafe { columns::run::<Op, T>(&job) }
-            }
-
-            #[kernel(Op = [$op], T = $types)]
-            unsafe fn reduce_merge<Op: Reduction<T>, T: Element>(job: Constant<Job>) {
-                // SAFETY: the host launches as the job requires.
-                unsafe { merge::run::<Op, T>(&job) }
-            }
-
-            #[cfg(not(target_os = "cuda"))]
-            impl Kernels for $op {
-                const ROWS: &Kernel = &REDUCE_ROWS_KERNEL;
-                const SHORT: &Kernel = &REDUCE_SHORT_KERNEL;
-                const COLUMNS: &Kernel = &REDUCE_COLUMNS_KERNEL;
-                const MERGE: &Kernel = &REDUCE_MERGE_KERNEL;
-            }
-        };
     };
 }
 

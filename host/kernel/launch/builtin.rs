@@ -1,47 +1,38 @@
-//! The PTX of the built-in kernels.
+//! The kernels in gpu/, which build.rs has compiled.
+//!
+//! Each `#[kernel]` there is a function here, which takes its generic arguments and gives that
+//! instance, or `None` if it is not listed. From there on it is a kernel like any user's.
 
-use std::collections::BTreeMap;
-use std::sync::{PoisonError, RwLock};
+use once_cell::race::OnceRef;
 
-use ferrokern_std::entry::Instance;
+use super::{GpuCode, Kernel, Linked, Origin, Program};
+use crate::base::DType;
 
-use crate::base::{Device, PerDevice, Result};
-use crate::driver::{Function, Gpu};
+include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
 
-/// Each kernel's symbol and PTX, sorted. build.rs makes it from gpu/.
-static PTX: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
+/// One instance. Each is a program of its own, so that a first call has the driver compile only
+/// what it needs.
+struct Embedded {
+    symbol: &'static str,
+    ptx: &'static str,
+    program: OnceRef<'static, Program>,
+}
 
-/// The kernels that one GPU has loaded, by the address of their [`Instance`]. Each is a module of
-/// its own, so a first call has the driver compile only what it needs.
-#[derive(Default)]
-pub struct Loaded(RwLock<BTreeMap<usize, Function>>);
-
-impl Loaded {
-    pub fn of(device: Device) -> &'static Self {
-        static ALL: PerDevice<Loaded> = PerDevice::new();
-        ALL.get_or_init(device, Self::default)
+impl Embedded {
+    const fn new(symbol: &'static str, ptx: &'static str) -> Self {
+        Self { symbol, ptx, program: OnceRef::new() }
     }
 
-    pub fn get(
-        &self,
-        gpu: &'static Gpu,
-        kernel: &'static Instance,
-        shared_bytes: usize,
-    ) -> Result<Function> {
-        let (key, symbol) = (std::ptr::from_ref(kernel).addr(), kernel.symbol);
-        let find = || self.0.read().unwrap_or_else(PoisonError::into_inner).get(&key).copied();
-        if let Some(function) = find() {
-            return Ok(function);
-        }
-        let _loading = gpu.lock_for_loading()?;
-        if let Some(function) = find() {
-            return Ok(function);
-        }
-        let position = PTX.binary_search_by_key(&symbol, |(symbol, _)| symbol);
-        let (_, ptx) = PTX[position.expect("gpu/ has the same kernels in both of its builds")];
-        let function = gpu.load(ptx, symbol)?.function(symbol)?;
-        function.allow_shared(gpu, shared_bytes as u32)?;
-        self.0.write().unwrap_or_else(PoisonError::into_inner).insert(key, function);
-        Ok(function)
+    fn kernel(&self) -> Option<Kernel> {
+        let program = self.program.get_or_init(|| {
+            let on_sim = cfg_select! {
+                feature = "sim" => ferrokern_gpu::kernels::on_sim(self.symbol),
+                _ => None,
+            };
+            let origin = on_sim.map_or(Origin::Ptx, |entry| Origin::Linked(Linked(entry)));
+            let program = Program::new(GpuCode::Ptx(self.ptx.into()), origin);
+            program.unwrap_or_else(|error| panic!("the built-in `{}`: {error}", self.symbol))
+        });
+        program.kernels().next()
     }
 }

@@ -8,6 +8,7 @@ use ferrokern_abi::{Arch, FaultRecord};
 use super::{Entry, ptx, stack, ticket};
 use crate::base::{Device, Error, PerDevice, Result};
 use crate::driver::Resources;
+use crate::runtime::panics::TrackedKernel;
 
 /// What the driver compiles and loads in one piece. It holds one instance as a rule, but kernels
 /// that share a mutable static are together, and so may be those of a PTX file.
@@ -15,7 +16,7 @@ pub struct GpuModule {
     /// The signatures in its own header. Only these say which arrays of `bool` the PTX normalises.
     pub signatures: Vec<Signature>,
     /// Whether one of its kernels may print.
-    pub prints: bool,
+    prints: bool,
     target: Arch,
     /// Its kernels, in the order of `signatures`.
     on_gpus: PerDevice<Vec<LoadedKernel>>,
@@ -25,6 +26,8 @@ pub struct GpuModule {
 #[derive(Clone, Copy)]
 pub struct LoadedKernel {
     pub(super) entry: Entry,
+    /// What the panic tracker needs to know, unless the kernel can neither panic nor print.
+    pub(super) tracked: Option<TrackedKernel>,
     pub resources: Resources,
 }
 
@@ -57,7 +60,7 @@ impl GpuModule {
     /// Loads the module on `device`, and returns the kernel at `position`. `ptx` is the text that was
     /// inspected, and `folder` is where its sources are.
     pub fn load(
-        &self,
+        &'static self,
         device: Device,
         position: usize,
         ptx: &str,
@@ -88,12 +91,15 @@ impl GpuModule {
                 false => None,
             };
             stack::provide(gpu, &module, &ptx::code(ptx), &self.signatures)?;
-            let load = |signature: &Signature| {
+            let is_tracked = with_tickets.is_some() || fault_record.is_some() || self.prints;
+            let load = |signature: &'static Signature| {
                 let function = module.function(&signature.symbol)?;
                 let resources = function.resources(gpu)?;
                 let dynamic_bytes = gpu.max_shared_bytes.saturating_sub(resources.shared_bytes);
                 function.allow_shared(gpu, dynamic_bytes)?;
-                Ok(LoadedKernel { entry: Entry { function, fault_record }, resources })
+                let tracked =
+                    is_tracked.then_some(TrackedKernel { signature, prints: self.prints });
+                Ok(LoadedKernel { entry: Entry { function, fault_record }, tracked, resources })
             };
             self.signatures.iter().map(load).collect::<Result<_>>()
         })?;

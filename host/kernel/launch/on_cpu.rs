@@ -8,7 +8,7 @@ use ferrokern_sim::{Fault, Grid, Options};
 
 use super::cpu_library::CpuLibrary;
 use super::interrupt::is_interrupted;
-use super::{Code, Launch, Origin, Program};
+use super::{Launch, Linked, Origin, Program};
 use crate::base::fork::lock;
 use crate::base::{Device, DeviceKind, Error, Panic, Result, settings, threads};
 
@@ -17,7 +17,7 @@ fn library_of(program: &'static Program, device: Device) -> Result<&'static CpuL
     let checked = match &program.origin {
         // A closure's integers wrap on every device.
         #[cfg(feature = "jit")]
-        Origin::Sources(input) if input.library.is_some() => false,
+        Origin::Sources { library: Some(_), .. } => false,
         _ => device.kind() == DeviceKind::Sim,
     };
     program.on_cpu[usize::from(checked)]
@@ -27,8 +27,12 @@ fn library_of(program: &'static Program, device: Device) -> Result<&'static CpuL
 fn build(program: &Program, device: Device, checked: bool) -> Result<CpuLibrary> {
     let code = match &program.origin {
         #[cfg(feature = "jit")]
-        Origin::Sources(input) => input.compile_for_cpu(checked)?,
+        Origin::Sources { sources, library } => {
+            let target = ferrokern_builder::Target::Cpu { checked };
+            super::compile::compile(&mut sources.clone(), target, *library)?
+        }
         Origin::Built { on_cpu, .. } => on_cpu[usize::from(checked)].to_vec(),
+        Origin::Linked(_) => unreachable!("its entry point is in no library"),
         Origin::Ptx => {
             return Err(Error::Invalid(format!(
                 "kernels that were loaded as PTX run only on cuda; load their Rust source to run them on {device}"
@@ -43,11 +47,12 @@ fn build(program: &Program, device: Device, checked: bool) -> Result<CpuLibrary>
 /// # Safety
 /// The arguments must be what the kernel expects, with addresses in host memory.
 pub unsafe fn run(launch: &Launch, device: Device, arguments: &[Argument]) -> Result<()> {
-    let (name, entry, compiled) = match launch.kernel {
-        Code::Builtin(instance) => (instance.symbol, instance.entry, None),
-        Code::User(kernel) => {
+    let (kernel, name) = (launch.kernel, &launch.kernel.signature().name);
+    let (entry, compiled) = match kernel.program.origin {
+        Origin::Linked(Linked(entry)) => (entry, None),
+        _ => {
             let compiled = library_of(kernel.program, device)?;
-            (&*kernel.signature().name, compiled.entries[kernel.index], Some(compiled))
+            (compiled.entries[kernel.index], Some(compiled))
         }
     };
     let &Launch { grid, block, order, .. } = launch;

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use ferrokern_abi::Parameter;
 use ferrokern_abi::signature::{self, Signature};
+use ferrokern_abi::{Parameter, sim};
 use once_cell::race::OnceBox;
 
 use super::cpu_library::CpuLibrary;
@@ -13,7 +13,6 @@ use super::ptx;
 use crate::base::fork::ForkSafeMutex;
 use crate::base::{Device, Error, Result};
 use crate::driver::Resources;
-use crate::runtime::panics::TrackedKernel;
 
 /// Where a program's code for `cpu` and `sim` comes from.
 #[derive(PartialEq)]
@@ -22,18 +21,35 @@ pub enum Origin {
     Ptx,
     /// The code for the CPU is compiled from these when it is needed.
     #[cfg(feature = "jit")]
-    Sources(super::compile::Input),
+    Sources {
+        sources: ferrokern_builder::Sources,
+        /// The built-in engines, if the sources are a closure's kernels.
+        library: Option<&'static ferrokern_builder::Library>,
+    },
     /// A build script has compiled it, from sources in `folder`.
     Built { on_cpu: [&'static [u8]; 2], folder: &'static str },
+    /// It is one built-in kernel, whose code for the CPU is a part of this library.
+    Linked(Linked),
+}
+
+/// The entry point of a built-in kernel on the CPU.
+#[derive(Clone, Copy)]
+pub struct Linked(pub sim::Entry);
+
+/// The kernel's PTX settles which entry point it is, and functions' addresses cannot be compared.
+impl PartialEq for Linked {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 impl Origin {
     fn folder(&self) -> Option<&Path> {
         match self {
             #[cfg(feature = "jit")]
-            Self::Sources(input) => input.sources.folder(),
+            Self::Sources { sources, .. } => sources.folder(),
             Self::Built { folder, .. } => Some(folder.as_ref()),
-            Self::Ptx => None,
+            Self::Ptx | Self::Linked(_) => None,
         }
     }
 }
@@ -124,8 +140,8 @@ impl Program {
         Ok(Self { gpu_code, signatures, origin, modules, places, on_cpu: Default::default() })
     }
 
-    pub fn kernels(&'static self) -> impl Iterator<Item = UserKernel> {
-        (0..self.signatures.len()).map(move |index| UserKernel { program: self, index })
+    pub fn kernels(&'static self) -> impl Iterator<Item = Kernel> {
+        (0..self.signatures.len()).map(move |index| Kernel { program: self, index })
     }
 }
 
@@ -144,23 +160,17 @@ fn find(signature: &Signature, modules: &[GpuModule]) -> Result<Place> {
     })
 }
 
-/// One of a program's kernels.
+/// A kernel, with its generic arguments chosen.
 #[derive(Clone, Copy)]
-pub struct UserKernel {
+pub struct Kernel {
     pub(super) program: &'static Program,
     pub(super) index: usize,
 }
 
-impl UserKernel {
+impl Kernel {
+    /// Its name, its doc comment and its parameters.
     pub fn signature(self) -> &'static Signature {
         &self.program.signatures[self.index]
-    }
-
-    /// What the panic tracker needs to know about it.
-    pub fn tracked(self) -> TrackedKernel {
-        // Until there is PTX, assume that it prints. That costs only a flush of C's `stdout`.
-        let module = self.program.modules[self.place().module].get();
-        TrackedKernel { signature: self.signature(), prints: module.is_none_or(|it| it.prints) }
     }
 
     fn place(self) -> Place {
@@ -193,19 +203,19 @@ impl UserKernel {
 
     /// Whether its PTX takes any nonzero byte for true in the array of `parameter`, which must be
     /// borrowed from its [`signature`](Self::signature).
-    pub fn normalises_bools(self, parameter: &Parameter) -> Result<bool> {
+    pub(crate) fn normalises_bools(self, parameter: &Parameter) -> Result<bool> {
         let generated = &self.module()?.signatures[self.place().position];
         let mut pairs = self.signature().parameters.iter().zip(&generated.parameters);
         Ok(pairs.any(|(own, generated)| std::ptr::eq(own, parameter) && generated.normalises_bools))
     }
 
-    /// Loads it on `device`, if that is a GPU.
+    /// What it takes of `device`, where it is loaded for that. `None` on `cpu` and `sim`.
     pub fn resources(self, device: Device) -> Result<Option<Resources>> {
         device.gpu().map(|_| Ok(self.on_gpu(device)?.resources)).transpose()
     }
 
     /// Loads it on `device`, and gives the most threads and dynamic shared bytes of a block there.
-    pub fn limits(self, device: Device) -> Result<(u32, u32)> {
+    pub(crate) fn limits(self, device: Device) -> Result<(u32, u32)> {
         let resources = self.resources(device)?;
         let (threads, taken) = resources.map_or((1024, 0), |it| (it.max_threads, it.shared_bytes));
         let shared_bytes = device.max_shared_bytes().saturating_sub(taken);

@@ -4,7 +4,7 @@ use ferrokern_abi::Ticket;
 use ferrokern_abi::sim::Argument;
 use smallvec::SmallVec;
 
-use super::{Code, Launch, on_cpu};
+use super::{Launch, on_cpu};
 use crate::base::{Device, Result};
 use crate::driver::Node;
 use crate::runtime::graph::RecordedLaunch;
@@ -71,11 +71,8 @@ impl StoredLaunch {
 }
 
 impl RecordedLaunch for StoredLaunch {
-    fn tracked_kernel(&self) -> Option<TrackedKernel> {
-        match self.launch.kernel {
-            Code::User(kernel) => Some(kernel.tracked()),
-            Code::Builtin(_) => None,
-        }
+    fn tracked_kernel(&self, device: Device) -> Result<Option<TrackedKernel>> {
+        Ok(self.launch.kernel.on_gpu(device)?.tracked)
     }
 
     fn add_nodes(
@@ -84,7 +81,7 @@ impl RecordedLaunch for StoredLaunch {
         ticket: Option<Ticket>,
         mut add: &mut dyn FnMut(Node<'_>) -> Result<()>,
     ) -> Result<()> {
-        let entry = self.launch.entry(device)?;
+        let entry = self.launch.kernel.on_gpu(device)?.entry;
         let mut parameters: SmallVec<_> = self.parameters.iter().map(Value::as_ptr).collect();
         match ticket {
             Some(ticket) => {

@@ -8,12 +8,12 @@ mod gpu;
 
 use ferrokern_gpu::element::Element;
 use ferrokern_gpu::map::host::{FamilyName, IDENTITY, Instance, Loop};
-use ferrokern_gpu::reduce::{self, Reduction};
+use ferrokern_gpu::reduce::Reduction;
 
 pub use gpu::Partials;
 
 use crate::base::{DType, DeviceKind, Result};
-use crate::kernel::launch::Code;
+use crate::kernel::{Kernel, builtin};
 use crate::ops::plan::dtype::is_half;
 use crate::ops::plan::matmul::Precision;
 use crate::ops::plan::nest::Nest;
@@ -38,15 +38,21 @@ impl<'a> Source<'a> {
     }
 }
 
-fn is_cpu(stream: &Stream) -> bool {
-    stream.device().kind() == DeviceKind::Cpu
+/// Whether built-in operations run as loops on the host, and not as kernels. Without the feature `sim`,
+/// that device has no code for the kernels.
+pub fn runs_loops(stream: &Stream) -> bool {
+    match stream.device().kind() {
+        DeviceKind::Cpu => true,
+        DeviceKind::Sim => !cfg!(feature = "sim"),
+        DeviceKind::Cuda(_) => false,
+    }
 }
 
 /// An elementwise operation's code for one dtype.
 pub struct Mapper<const N: usize> {
-    pub flat: Code,
-    pub strided: Code,
-    pub transposed: Code,
+    pub flat: Kernel,
+    pub strided: Kernel,
+    pub transposed: Kernel,
     /// Without one, `cpu` runs the kernels.
     pub cpu_loop: Option<Loop<N>>,
     /// The function's number in the family that the kernels are for.
@@ -60,22 +66,28 @@ pub struct Mapper<const N: usize> {
 impl<const N: usize> Mapper<N> {
     pub fn builtin(instance: &Instance<N>) -> Self {
         let Instance { family, operation, input, output, cpu_loop } = *instance;
-        let [flat, strided, transposed] = map_kernels(family, input);
+        let choosers = [builtin::map_flat, builtin::map_strided, builtin::map_transposed];
+        let [flat, strided, transposed] = choosers.map(|choose| {
+            choose(generic_argument(family), input).expect("a family has its functions' dtypes")
+        });
         Self { flat, strided, transposed, cpu_loop: Some(cpu_loop), operation, input, output }
     }
 }
 
-/// The flat, strided and transposed kernels of a family, for one of its dtypes.
-fn map_kernels(family: FamilyName, dtype: DType) -> [Code; 3] {
-    use ferrokern_gpu::kernels::{MAP_FLAT_KERNEL, MAP_STRIDED_KERNEL, MAP_TRANSPOSED_KERNEL};
-
-    let position = MAP_FLAT_KERNEL.instances.iter().position(|each| {
-        each.labels[0].eq_ignore_ascii_case(family.as_str()) && each.labels[1] == dtype.rust_name()
-    });
-    let position = position.expect("a family has all dtypes of its functions");
-    [&MAP_FLAT_KERNEL, &MAP_STRIDED_KERNEL, &MAP_TRANSPOSED_KERNEL]
-        .map(|kernel| Code::Builtin(&kernel.instances[position]))
+macro_rules! generic_arguments {
+    ($($family:ident: $_types:tt -> $_output:ident $_rows:tt)*) => {
+        /// The generic argument by which the elementwise kernels know a family.
+        fn generic_argument(family: FamilyName) -> builtin::Map {
+            match family {
+                FamilyName::Identity => builtin::Map::Identity,
+                FamilyName::Mixed => builtin::Map::Mixed,
+                $(FamilyName::$family => builtin::Map::$family,)*
+            }
+        }
+    };
 }
+
+ferrokern_gpu::elementwise_table!(generic_arguments);
 
 impl Mapper<1> {
     /// The one that copies.
@@ -93,7 +105,7 @@ pub fn map<const N: usize>(
 ) -> Result<()> {
     let layouts = inputs.map(|input| input.array().map(DynArray::layout));
     let nest = Nest::broadcasting(output.layout(), layouts, output.rank());
-    match mapper.cpu_loop.filter(|_| is_cpu(stream)) {
+    match mapper.cpu_loop.filter(|_| runs_loops(stream)) {
         Some(cpu_loop) => {
             let function =
                 cpu::Function { cpu_loop, operation: mapper.operation, input: mapper.input };
@@ -119,20 +131,26 @@ pub fn converted(stream: &Stream, array: &DynArray, dtype: DType) -> Result<DynA
 
 /// A reduction's code for one dtype.
 pub struct Reducer {
-    pub rows: Code,
-    pub short: Code,
-    pub columns: Code,
-    pub merge: Code,
+    pub rows: Kernel,
+    pub short: Kernel,
+    pub columns: Kernel,
+    pub merge: Kernel,
     pub state_size: usize,
     /// Without it, `cpu` runs the kernels.
     pub on_cpu: Option<cpu::Reduce>,
 }
 
 impl Reducer {
-    /// A built-in reduction's code, and the dtype that it gives.
-    pub fn builtin<R: Reduction<T> + reduce::ops::Kernels, T: Element>() -> (Self, DType) {
-        let [rows, short, columns, merge] = [R::ROWS, R::SHORT, R::COLUMNS, R::MERGE]
-            .map(|kernel| Code::Builtin(&kernel.instances[T::DTYPE as usize]));
+    /// A built-in reduction's code, and the dtype that it gives. `reduce` must stand for `R`.
+    pub fn builtin<R: Reduction<T>, T: Element>(reduce: builtin::Reduce) -> (Self, DType) {
+        let choosers = [
+            builtin::reduce_rows,
+            builtin::reduce_short,
+            builtin::reduce_columns,
+            builtin::reduce_merge,
+        ];
+        let [rows, short, columns, merge] = choosers
+            .map(|choose| choose(reduce, T::DTYPE).expect("every reduction has every dtype"));
         (
             Self {
                 rows,
@@ -155,7 +173,7 @@ pub fn reduce(
     input: &DynArray,
     output: &DynArray,
 ) -> Result<()> {
-    match reducer.on_cpu.filter(|_| is_cpu(stream)) {
+    match reducer.on_cpu.filter(|_| runs_loops(stream)) {
         Some(reduce) => cpu::reduce(stream, reduce, walk, input, output),
         None => gpu::reduce(stream, reducer, walk, input, output)?,
     }
@@ -165,7 +183,7 @@ pub fn reduce(
 /// Whether [`matmul`] can add `bias` to a product of `dtype` with this many columns.
 pub fn matmul_takes_bias(stream: &Stream, dtype: DType, columns: usize, bias: &DynArray) -> bool {
     let is_row = bias.shape() == [columns] && u32::try_from(columns).is_ok();
-    !is_cpu(stream) && is_half(dtype) && bias.dtype() == dtype && is_row
+    !runs_loops(stream) && is_half(dtype) && bias.dtype() == dtype && is_row
 }
 
 /// Multiplies stacks of matrices of one dtype. `c` has that dtype too, or is `float32` for 16-bit
@@ -178,7 +196,7 @@ pub fn matmul(
     c: &DynArray,
     precision: Precision,
 ) -> Result<()> {
-    if is_cpu(stream) {
+    if runs_loops(stream) {
         cpu::matmul(stream, a, b, c)
     } else {
         gpu::matmul(stream, a, b, bias, c, precision)

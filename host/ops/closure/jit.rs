@@ -4,7 +4,7 @@ use ferrokern_builder::{Arch, Library, Sources};
 
 use crate::base::Result;
 use crate::kernel::launch::Program;
-use crate::kernel::launch::compile::Input;
+use crate::kernel::launch::compile::compile_program;
 
 static ENGINES: Library =
     Library { name: "ferrokern_engines", files: &[("", ferrokern_gpu::SOURCES)] };
@@ -18,5 +18,5 @@ pub fn arity(name: &str, closure: &str) -> Result<usize> {
 pub fn compile(files: Vec<(&str, String)>) -> Result<&'static Program> {
     let files = files.into_iter().map(|(name, text)| (name.into(), text.into()));
     let sources = Sources::from_files(files.collect())?;
-    Input { sources, library: Some(&ENGINES) }.into_program(Arch::default())
+    compile_program(sources, Arch::default(), Some(&ENGINES))
 }

@@ -7,7 +7,7 @@ mod jit;
 use once_cell::race::OnceRef;
 
 use crate::base::{DType, Error, Kind, Result, Scalar};
-use crate::kernel::launch::{Code, Program};
+use crate::kernel::launch::{Kernel, Program};
 use crate::ops::backend::{Mapper, Reducer};
 use crate::ops::plan::dtype::{accumulating, is_half};
 
@@ -42,13 +42,8 @@ impl Programs {
     }
 }
 
-fn kernel(program: &'static Program, name: &str) -> Code {
-    Code::User(
-        program
-            .kernels()
-            .find(|kernel| kernel.signature().name == name)
-            .expect("the template has it"),
-    )
+fn kernel(program: &'static Program, name: &str) -> Kernel {
+    program.kernels().find(|kernel| kernel.signature().name == name).expect("the template has it")
 }
 
 fn element_type(dtype: DType) -> &'static str {

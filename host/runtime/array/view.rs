@@ -146,7 +146,8 @@ impl DynArray {
     /// A view that starts `offset` bytes from the first element, and has these lengths and strides.
     ///
     /// # Safety
-    /// Every element of the view must be an element of this array.
+    /// Every element of the view must be an element of this array, or padding that was allocated
+    /// with it and that nothing else uses.
     pub(crate) unsafe fn rearranged(&self, offset: isize, axes: &[(usize, isize)]) -> Self {
         let (shape, strides): (PerAxis<_>, PerAxis<_>) = axes.iter().copied().unzip();
         self.view(offset, |layout| (layout.shape, layout.strides) = (shape, strides))

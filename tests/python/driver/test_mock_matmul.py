@@ -94,7 +94,7 @@ def test_hopper_pads_the_sums_that_it_keeps_for_a_ragged_result(simulate):
 @pytest.mark.parametrize("tile", PLANE_CUTS)
 def test_a_float32_product_is_cut_into_planes_by_one_launch(simulate, tile):
     _zeroing, cutting, product, fallback = kernels_for(simulate, PLANE_CUTS[tile], "float32")
-    assert cutting == "matmul_cut_planes"
+    assert cutting == "matmul_split_planes"
     assert product.startswith(f"matmul_hopper_f32_{tile}_")
     assert fallback.startswith("matmul_tiled_")
 

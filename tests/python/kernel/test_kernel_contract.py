@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -241,6 +242,15 @@ class TestStatedLaunch:
             "block=(96, 1, 1) and shared_bytes=768 for T=f64, N=96." in kernels.reverse_runs.__doc__
         )
 
-    def test_the_ptx_requires_the_block(self, kernels):
-        entry = kernels.describe_launch.ptx.partition(".entry describe_launch(")[2]
-        assert ".reqntid 8, 3, 1" in entry.partition("{")[0]
+    @pytest.mark.parametrize(
+        ("options", "bound"),
+        [
+            ("block = (32, 8)", []),
+            ("block = (32, 9)", [".reqntid 32, 9, 1", ".minnctapersm 1"]),
+            ("block = 64, min_blocks = 3", [".reqntid 64, 1, 1", ".minnctapersm 3"]),
+        ],
+    )
+    def test_the_block_bounds_registers_only_where_it_must(self, options, bound):
+        source = f"use ferrokern_std::prelude::*; #[kernel({options})] pub fn idle() {{}}"
+        ptx = fk.load(source=source).idle.ptx
+        assert re.findall(r"\.(?:reqntid|maxntid|minnctapersm) .*", ptx) == bound

@@ -107,13 +107,20 @@ fn define_wide_conversions(module: &Module) {
 }
 
 fn set_launch_bounds(function: Value, kernel: &Signature) {
-    let exact = kernel.field("block").map(|axes| ("nvvm.reqntid", axes));
+    /// A block of this many threads fits on a multiprocessor, however many registers each takes.
+    const ALWAYS_FITS: u64 = 256;
+    // Given a bound, ptxas spends up to half as many registers again, and fewer blocks are resident.
+    // Stating the block should not change a kernel's speed, so it is a bound only if it has to be.
+    let min_blocks = kernel.field("min_blocks").filter(|&blocks| blocks != "0");
+    let needs_bound = |axes: &&str| {
+        let threads: u64 = axes.split(' ').flat_map(str::parse::<u64>).product();
+        threads > ALWAYS_FITS || min_blocks.is_some()
+    };
+    let exact = kernel.field("block").filter(needs_bound).map(|axes| ("nvvm.reqntid", axes));
     let largest = kernel.field("max_block_threads").map(|threads| ("nvvm.maxntid", threads));
-    let blocks = kernel.field("min_blocks").unwrap_or("1");
-    // Without launch bounds, ptxas weighs registers against occupancy by itself.
-    if let Some((attribute, threads)) = exact.or(largest).filter(|_| blocks != "0") {
+    if let Some((attribute, threads)) = exact.or(largest) {
         function.set_text_attribute(FUNCTION, attribute, &threads.replace(' ', ","));
-        function.set_text_attribute(FUNCTION, "nvvm.minctasm", blocks);
+        function.set_text_attribute(FUNCTION, "nvvm.minctasm", min_blocks.unwrap_or("1"));
     }
     if let Some(blocks) = kernel.field("cluster_blocks").filter(|&blocks| blocks != "1") {
         function.set_text_attribute(FUNCTION, "nvvm.cluster_dim", &format!("{blocks},1,1"));

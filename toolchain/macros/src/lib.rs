@@ -17,7 +17,7 @@ use syn::parse_macro_input;
 /// | `block = 128`, `block = (32, 8)` | the exact size of a block, which a caller then leaves out |
 /// | `shared_bytes = N * size_of::<T>()` | the exact size of the dynamic shared memory, likewise |
 /// | `max_block_threads = 384` | the largest block that may be launched, which frees registers |
-/// | `min_blocks = 2` | how many such blocks must fit on one multiprocessor (default 1; with 0, ptxas gets no launch bounds) |
+/// | `min_blocks = 2` | how many such blocks must fit on one multiprocessor; 0 is the same as leaving it out |
 /// | `cluster_blocks = 2` | blocks per cluster, along x |
 /// | `min_arch = "sm_90a"` | the architecture that the kernel's instructions need |
 ///

@@ -7,7 +7,7 @@ use ferrokern_std::hopper::tma;
 use ferrokern_std::prelude::*;
 
 use super::ring::{Cursor, Ring};
-use super::{CONSUMERS, LINE, SLAB, Shape, THREADS, Tile, for_each_piece, play_roles};
+use super::{CONSUMERS, LINE, Maps, SLAB, Shape, Tile, for_each_piece, play_roles};
 use crate::matmul::fragments::{BAND, Results, Sums};
 
 const ELEMENT: u32 = 8;
@@ -39,24 +39,22 @@ pub struct Job {
     pub aligned: bool,
 }
 
+/// Does one thread's share.
+///
 /// # Safety
-/// As for [`matmul_hopper`](super::half::matmul_hopper).
-#[kernel(
-    S = [Large, Small],
-    A_ALONG_K = [false, true],
-    B_ALONG_K = [false, true],
-    min_arch = "sm_90a",
-    max_block_threads = THREADS,
-)]
-pub unsafe fn matmul_hopper_f64<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool>(
-    job: Constant<Job>,
+/// As for [`half::run`](super::half::run).
+#[inline(always)]
+pub unsafe fn run<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool>(
+    maps: Maps<'_, f64, A_ALONG_K, B_ALONG_K>,
+    job: &Job,
 ) {
     // SAFETY: the caller's promise.
     unsafe {
-        play_roles::<S, A_ALONG_K, B_ALONG_K>(
+        play_roles::<S, f64, A_ALONG_K, B_ALONG_K>(
+            maps,
             &job.product,
             #[inline(always)]
-            |ring, warp| consume::<S, A_ALONG_K, B_ALONG_K>(&job, ring, warp),
+            |ring, warp| consume::<S, A_ALONG_K, B_ALONG_K>(job, ring, warp),
         )
     }
 }

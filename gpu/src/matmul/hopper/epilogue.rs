@@ -7,10 +7,11 @@
 use core::marker::PhantomData;
 
 use ferrokern_std::float::Half;
-use ferrokern_std::hopper::tma::{self, Corner, TensorMap};
+use ferrokern_std::hopper::tma::{self, Corner};
 use ferrokern_std::hopper::warpgroup;
 use ferrokern_std::{vector, warp};
 
+use super::half::ResultMap;
 use super::{CONSUMERS, OUTPUT_ROWS, SLAB, Shape};
 use crate::element::Element;
 use crate::matmul::{Bias, Target};
@@ -25,8 +26,9 @@ pub const SHARED_BYTES: u32 = 4 * CONSUMERS * 2 * BOX_BYTES;
 const PAIRS: usize = (OUTPUT_ROWS * SLAB / 2 / warp::WARP_SIZE) as usize;
 const MAX_BOXES: usize = 4;
 
-pub struct Epilogue<'a, S> {
-    map: &'a TensorMap,
+pub struct Epilogue<'a, S, T> {
+    /// Without one, no sums may be taken.
+    map: Option<ResultMap<'a, T>>,
     buffers: *mut u8,
     /// The offset of the buffer to fill next.
     buffer: u32,
@@ -37,11 +39,11 @@ pub struct Epilogue<'a, S> {
     shape: PhantomData<S>,
 }
 
-impl<'a, S: Shape> Epilogue<'a, S> {
+impl<'a, S: Shape, T: Half + Element> Epilogue<'a, S, T> {
     const BOXES: usize = (S::TILE.n / SLAB) as usize;
 
     #[inline(always)]
-    pub fn new(map: &'a TensorMap, shared: *mut u8, warp: u32) -> Self {
+    pub fn new(map: Option<ResultMap<'a, T>>, shared: *mut u8, warp: u32) -> Self {
         Self {
             map,
             buffers: shared.wrapping_add((warp * 2 * BOX_BYTES) as usize),
@@ -56,9 +58,10 @@ impl<'a, S: Shape> Epilogue<'a, S> {
     /// Takes over the warp's rows, which start at `corner` of C, and adds the bias to them.
     ///
     /// # Safety
-    /// The whole warp must make this call. A bias that is given must be a valid array of `T`.
+    /// The whole warp must make this call, and there must be a map. A bias that is given must be a
+    /// valid array of `T`.
     #[inline(always)]
-    pub unsafe fn take<T: Half + Element>(&mut self, corner: Corner, sums: &[f32], bias: &Bias) {
+    pub unsafe fn take(&mut self, corner: Corner, sums: &[f32], bias: &Bias) {
         // SAFETY: the caller's promise.
         unsafe { self.write_all() };
         let pairs = self.boxes.as_flattened_mut().iter_mut().zip(sums.as_chunks().0);
@@ -107,8 +110,10 @@ impl<'a, S: Shape> Epilogue<'a, S> {
         tma::fence();
         warp::sync_warp(u32::MAX);
         if lane == 0 {
-            // SAFETY: the buffer was just written and fenced, and is waited for before its next use.
-            unsafe { self.map.store(self.corner, buffer) };
+            let [column, row, matrix] = self.corner.map(u32::cast_signed);
+            // SAFETY: boxes are left only after `take`, which needs a map. The buffer was just
+            // written and fenced, and is waited for before its next use.
+            unsafe { self.map.unwrap_unchecked().store([matrix, row, column], buffer.cast()) };
         }
         // Registers cannot be indexed at run time, so the boxes move up instead.
         for i in 1..Self::BOXES {

@@ -2,22 +2,24 @@
 //! out while the next is being multiplied.
 
 use ferrokern_std::float::Half;
+use ferrokern_std::hopper::tma::{Box2d, OutputMap};
 use ferrokern_std::hopper::wgmma::{self, Accumulator, Descriptor};
-use ferrokern_std::prelude::*;
 
 use super::epilogue::{self, Epilogue};
 use super::ring::{Cursor, Ring};
-use super::{OUTPUT_ROWS, SLAB, Shape, THREADS, WgmmaShape, for_each_piece, play_roles};
+use super::{Maps, OUTPUT_ROWS, SLAB, Shape, WgmmaShape, for_each_piece, play_roles};
 use crate::element::Element;
 use crate::matmul::Bias;
+
+/// The results, as a stack of matrices. A box is one warp's rows of a slab.
+pub type ResultMap<'a, T> =
+    OutputMap<'a, T, 3, Box2d<{ OUTPUT_ROWS as usize }, { SLAB as usize }, 128>>;
 
 /// What to compute.
 #[repr(C)]
 pub struct Job {
-    /// The operands, the results and the tiling.
+    /// The operands and the tiling.
     pub product: super::Job,
-    /// Whether to write accumulators, rather than round them to the operands' type.
-    pub keeps_sums: bool,
     /// What is added to sums that are rounded.
     pub bias: Bias,
 }
@@ -34,34 +36,30 @@ wgmma_shapes! {
     Small { n: 64, cluster: 1, stages: 8 }
 }
 
-/// `A_ALONG_K` and `B_ALONG_K` say whether K is that operand's contiguous axis.
+/// Does one thread's share. The sums are rounded and stored to `c` if there is one, and otherwise
+/// written to the job's `partials`.
 ///
 /// # Safety
-/// The job's maps must describe valid arrays of `T`, cut into tiles of `S`. The grid must be whole
-/// clusters, of blocks of [`THREADS`] with the tile's [`shared_bytes`](super::Tile::shared_bytes).
-#[kernel(
-    S = [Large, Narrow, Medium, Small],
-    A_ALONG_K = [false, true],
-    B_ALONG_K = [false, true],
-    T = [f16, bf16],
-    min_arch = "sm_90a",
-    max_block_threads = THREADS,
-    cluster_blocks = <S as Shape>::TILE.cluster,
-)]
-pub unsafe fn matmul_hopper<
+/// The job must be for these arrays, and its tiling for tiles of `S`. The grid must be whole clusters,
+/// of blocks of [`THREADS`](super::THREADS) with the tile's [`shared_bytes`](super::Tile::shared_bytes).
+#[inline(always)]
+pub unsafe fn run<
     S: WgmmaShape,
     const A_ALONG_K: bool,
     const B_ALONG_K: bool,
     T: Half + Element,
 >(
-    job: Constant<Job>,
+    maps: Maps<'_, T, A_ALONG_K, B_ALONG_K>,
+    c: Option<ResultMap<'_, T>>,
+    job: &Job,
 ) {
     // SAFETY: the caller's promise.
     unsafe {
-        play_roles::<S, A_ALONG_K, B_ALONG_K>(
+        play_roles::<S, T, A_ALONG_K, B_ALONG_K>(
+            maps,
             &job.product,
             #[inline(always)]
-            |ring, warp| consume::<S, A_ALONG_K, B_ALONG_K, T>(&job, ring, warp),
+            |ring, warp| consume::<S, A_ALONG_K, B_ALONG_K, T>(c, job, ring, warp),
         )
     }
 }
@@ -73,13 +71,14 @@ unsafe fn consume<
     const B_ALONG_K: bool,
     T: Half + Element,
 >(
-    Job { product: job, keeps_sums, bias }: &Job,
+    c: Option<ResultMap<'_, T>>,
+    Job { product: job, bias }: &Job,
     ring: &Ring<S>,
     warp: u32,
 ) {
     let mut cursor = Cursor::default();
     let mut sums = S::ZERO;
-    let mut epilogue = Epilogue::<S>::new(&job.c, ring.after_stages(), warp);
+    let mut epilogue = Epilogue::<S, T>::new(c, ring.after_stages(), warp);
     for_each_piece::<S>(
         &job.tiling,
         #[inline(always)]
@@ -111,8 +110,8 @@ unsafe fn consume<
 
                 let row = row + warp * OUTPUT_ROWS;
                 let corner = [column, row, piece.target];
-                if !keeps_sums {
-                    epilogue.take::<T>(corner, sums.as_ref(), bias);
+                if c.is_some() {
+                    epilogue.take(corner, sums.as_ref(), bias);
                 } else if row < job.a.outer {
                     epilogue::write_partials(&job.partials, corner, sums.as_ref());
                 }

@@ -19,7 +19,9 @@ mod producer;
 mod ring;
 pub mod single;
 
-use ferrokern_std::hopper::tma::TensorMap;
+use core::marker::PhantomData;
+
+use ferrokern_std::hopper::tma::{BoxShape, InputMap};
 use ferrokern_std::hopper::{cluster, warpgroup};
 use ferrokern_std::prelude::*;
 
@@ -43,12 +45,30 @@ const CONSUMERS: u32 = 2;
 /// Threads per block.
 pub const THREADS: u32 = (1 + CONSUMERS) * warpgroup::THREADS;
 
-/// A stack of A or of B.
+/// The box in which TMA loads an operand: as much of a slab as has rows of 128 bytes.
+pub struct OperandBox<T, const ALONG_K: bool>(PhantomData<T>);
+
+impl<T, const ALONG_K: bool> BoxShape<3> for OperandBox<T, ALONG_K> {
+    const SHAPE: [usize; 3] = {
+        let step = LINE as usize / size_of::<T>();
+        [1, if ALONG_K { SLAB as usize } else { step }, step]
+    };
+    const SWIZZLE: usize = LINE as usize;
+    // Rows that lie outside the operand feed only sums that are dropped, unless they are values of K.
+    const IS_CLAMPED: bool = ALONG_K;
+}
+
+/// A stack of A or of B. Its axes are the batch, the outer axis and K if `ALONG_K`, and otherwise the
+/// batch, K and the outer axis.
+pub type OperandMap<'a, T, const ALONG_K: bool> = InputMap<'a, T, 3, OperandBox<T, ALONG_K>>;
+
+/// The stacks of A and of B.
+pub type Maps<'a, T, const A_ALONG_K: bool, const B_ALONG_K: bool> =
+    (OperandMap<'a, T, A_ALONG_K>, OperandMap<'a, T, B_ALONG_K>);
+
+/// How the product uses an [`OperandMap`].
 #[repr(C)]
 pub struct Operand {
-    /// Its axes are the contiguous one, the other, and the batch. Its boxes have
-    /// [`box_sizes`](Tile::box_sizes).
-    pub map: TensorMap,
     /// The number of planes, or zero if the same matrix serves the whole batch.
     pub batch_step: u32,
     /// The length of the outer axis.
@@ -62,8 +82,6 @@ pub struct Job {
     pub a: Operand,
     /// The right operands.
     pub b: Operand,
-    /// The results, if the sums are rounded.
-    pub c: TensorMap,
     /// The `f32` sums, if they are kept. They are padded to whole boxes down, and whole pieces across.
     pub partials: Target,
     /// A cluster takes one piece at a time.
@@ -73,7 +91,8 @@ pub struct Job {
 /// Sets the ring up, and makes this thread a producer or a consumer. `consume` gets the number of
 /// its warp among the consumers'.
 #[inline(always)]
-unsafe fn play_roles<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool>(
+unsafe fn play_roles<S: Shape, T, const A_ALONG_K: bool, const B_ALONG_K: bool>(
+    maps: Maps<'_, T, A_ALONG_K, B_ALONG_K>,
     job: &Job,
     consume: impl FnOnce(&Ring<S>, u32),
 ) {
@@ -84,8 +103,8 @@ unsafe fn play_roles<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool>(
     // SAFETY: the caller's promise. The registers that the roles ask for add up to the block's.
     unsafe {
         if thread == 0 {
-            job.a.map.prefetch();
-            job.b.map.prefetch();
+            maps.0.prefetch();
+            maps.1.prefetch();
             ring.init();
         }
         if S::TILE.cluster > 1 {
@@ -96,7 +115,7 @@ unsafe fn play_roles<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool>(
         if warp < 4 {
             warpgroup::release_registers::<40>();
             if thread == 0 {
-                produce::<S, A_ALONG_K, B_ALONG_K>(job, &ring);
+                produce(maps, job, &ring);
             }
         } else {
             warpgroup::claim_registers::<232>();

@@ -1,9 +1,13 @@
-//! Has the copy engine fill the ring, for one piece after another.
+//! Has TMA fill the ring, for one work tile after another.
 
 use ferrokern_std::hopper::Barrier;
+use ferrokern_std::hopper::tma::BoxShape;
 
 use super::ring::{Cursor, Ring};
-use super::{CONSUMERS, Job, LINE, Operand, SLAB, Shape, Tile, for_each_piece, rank};
+use super::{
+    CONSUMERS, Job, LINE, Maps, Operand, OperandBox, OperandMap, SLAB, Shape, Tile, for_each_piece,
+    rank,
+};
 
 impl Operand {
     /// How many of so many `slabs`, from `first` on, reach into the operand; and their bytes.
@@ -12,26 +16,30 @@ impl Operand {
         let slabs = self.outer.saturating_sub(first).div_ceil(SLAB).min(slabs);
         (slabs, slabs * LINE * if ALONG_K { SLAB.min(self.outer) } else { SLAB })
     }
+}
 
-    /// Loads the slab at a place along the outer axis, K and the batch, into so many `blocks`.
-    #[inline(always)]
-    unsafe fn load_slab<S: Shape, const ALONG_K: bool>(
-        &self,
-        [outer, k, batch]: [u32; 3],
-        slab: *mut u8,
-        filled: &Barrier,
-        blocks: u32,
-    ) {
-        let [_, rows] = S::TILE.box_sizes(ALONG_K, SLAB);
-        for part in 0..SLAB / rows {
-            let corner = if ALONG_K { [k, outer, batch] } else { [outer + part * rows, k, batch] };
-            // SAFETY: the caller's promise, and the boxes tile the slab.
-            unsafe {
-                let target = slab.add((part * rows * LINE) as usize);
-                match blocks {
-                    1 => self.map.load(corner, target, filled),
-                    _ => self.map.multicast(corner, target, filled, (1 << blocks) - 1),
-                }
+/// Loads the slab at a place along the outer axis, K and the batch, into so many `blocks`.
+///
+/// # Safety
+/// The slab must be free in each of those blocks, and `filled` must expect its bytes there.
+#[inline(always)]
+unsafe fn load_slab<T, const ALONG_K: bool>(
+    map: OperandMap<'_, T, ALONG_K>,
+    [outer, k, batch]: [u32; 3],
+    slab: *mut u8,
+    filled: &Barrier,
+    blocks: u32,
+) {
+    let rows = OperandBox::<T, ALONG_K>::SHAPE[1] as u32;
+    for part in 0..SLAB / rows {
+        let corner = if ALONG_K { [batch, outer, k] } else { [batch, k, outer + part * rows] };
+        let corner = corner.map(u32::cast_signed);
+        // SAFETY: the caller guarantees the slab and the barrier, and the boxes tile the slab.
+        unsafe {
+            let target = slab.add((part * rows * LINE) as usize).cast();
+            match blocks {
+                1 => map.load(corner, target, filled),
+                _ => map.multicast(corner, target, filled, (1 << blocks) - 1),
             }
         }
     }
@@ -40,7 +48,8 @@ impl Operand {
 /// # Safety
 /// One thread of each block calls this, once the ring is set up.
 #[inline(always)]
-pub unsafe fn produce<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool>(
+pub unsafe fn produce<S: Shape, T, const A_ALONG_K: bool, const B_ALONG_K: bool>(
+    (a, b): Maps<'_, T, A_ALONG_K, B_ALONG_K>,
     job: &Job,
     ring: &Ring<S>,
 ) {
@@ -63,7 +72,7 @@ pub unsafe fn produce<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool>(
                             break;
                         }
                         let place = [row + slab * SLAB, k, piece.batch * job.a.batch_step + plane];
-                        job.a.load_slab::<S, A_ALONG_K>(place, stage.a(slab), filled, 1);
+                        load_slab(a, place, stage.a(slab), filled, 1);
                     }
                     for own in 0..(n / SLAB).div_ceil(cluster) {
                         let slab = own * cluster + rank::<S>();
@@ -72,7 +81,7 @@ pub unsafe fn produce<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool>(
                         }
                         let place =
                             [column + slab * SLAB, k, piece.batch * job.b.batch_step + plane];
-                        job.b.load_slab::<S, B_ALONG_K>(place, stage.b(slab), filled, cluster);
+                        load_slab(b, place, stage.b(slab), filled, cluster);
                     }
                 }
                 (k, plane) =

@@ -8,7 +8,7 @@ use ferrokern_std::hopper::wgmma::{self, Accumulator, Descriptor};
 use ferrokern_std::prelude::*;
 
 use super::ring::{Cursor, Ring, Stage};
-use super::{OUTPUT_ROWS, SLAB, Shape, THREADS, WgmmaShape, for_each_piece, play_roles};
+use super::{Maps, OUTPUT_ROWS, SLAB, Shape, WgmmaShape, for_each_piece, play_roles};
 use crate::matmul::fragments::Results;
 use crate::matmul::planes::{PLANES, Range};
 
@@ -40,26 +40,23 @@ pub struct Job {
     pub aligned: bool,
 }
 
+/// Does one thread's share.
+///
 /// # Safety
-/// As for [`matmul_hopper`](super::half::matmul_hopper).
-#[kernel(
-    S = [Large, Small],
-    A_ALONG_K = [false, true],
-    B_ALONG_K = [false, true],
-    min_arch = "sm_90a",
-    max_block_threads = THREADS,
-    cluster_blocks = <S as Shape>::TILE.cluster,
-)]
-pub unsafe fn matmul_hopper_f32<S: WgmmaShape, const A_ALONG_K: bool, const B_ALONG_K: bool>(
-    job: Constant<Job>,
+/// As for [`half::run`](super::half::run).
+#[inline(always)]
+pub unsafe fn run<S: WgmmaShape, const A_ALONG_K: bool, const B_ALONG_K: bool>(
+    maps: Maps<'_, bf16, A_ALONG_K, B_ALONG_K>,
+    job: &Job,
 ) {
     // SAFETY: the caller's promise. Every thread decides alike.
     unsafe {
         if Range::suit_planes(job.ranges.read(), job.product.tiling.k) {
-            play_roles::<S, A_ALONG_K, B_ALONG_K>(
+            play_roles::<S, bf16, A_ALONG_K, B_ALONG_K>(
+                maps,
                 &job.product,
                 #[inline(always)]
-                |ring, warp| consume::<S, A_ALONG_K, B_ALONG_K>(&job, ring, warp),
+                |ring, warp| consume::<S, A_ALONG_K, B_ALONG_K>(job, ring, warp),
             );
         }
     }

@@ -29,12 +29,6 @@ impl Tile {
         LINE / self.element
     }
 
-    /// The columns and rows of a box, for an operand with this `outer` length: as much of a slab as
-    /// has rows of a step's length.
-    pub fn box_sizes(self, along_k: bool, outer: u32) -> [u32; 2] {
-        [self.step(), if along_k { SLAB.min(outer) } else { self.step() }]
-    }
-
     /// The dynamic shared memory that a block needs.
     pub const fn shared_bytes(self) -> u32 {
         self.stages * self.stage_bytes() + epilogue::SHARED_BYTES + ring::barrier_bytes(self)

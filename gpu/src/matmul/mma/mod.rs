@@ -100,53 +100,30 @@ shapes! {
     Tiny = 32 x 32, warps: [2, 2], stages: 4;
 }
 
-/// `A_ALONG_K` and `B_ALONG_K` say whether K is that operand's contiguous axis.
+/// Does one thread's share of a product of 16-bit floats. `A_ALONG_K` and `B_ALONG_K` say whether K
+/// is that operand's contiguous axis.
 ///
 /// # Safety
-/// The job must describe valid arrays of `T`, cut into tiles of `S`, and the contiguous rows or
-/// columns of A and B be aligned to 16 bytes. The grid must have a block for each piece, with the
-/// tile's [`threads`](Tile::threads) and [`shared_bytes`](Tile::shared_bytes).
-#[kernel(
-    S = [Large, Medium, Small],
-    A_ALONG_K = [false, true],
-    B_ALONG_K = [false, true],
-    T = [f16, bf16],
-    min_arch = "sm_80",
-    max_block_threads = <S as Shape>::TILE.threads(),
-)]
-pub unsafe fn matmul_mma<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool, T>(
-    job: Constant<Job>,
-) where
+/// As for [`run_double`], and the contiguous rows or columns of A and B must be aligned to 16 bytes.
+#[inline(always)]
+pub unsafe fn run_half<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool, T>(job: &Job)
+where
     T: Element + Factor<Word = u32, Accumulator = f32>,
 {
-    // SAFETY: the caller's promise.
-    unsafe { multiply::<S, T, halves::Panel<A_ALONG_K>, halves::Panel<B_ALONG_K>>(&job) }
+    // SAFETY: the caller guarantees the job, the launch, and the alignment that these panels need.
+    unsafe { multiply::<S, T, halves::Panel<A_ALONG_K>, halves::Panel<B_ALONG_K>>(job) }
 }
 
-/// # Safety
-/// As for [`matmul_mma`], but A and B may have any strides.
-#[kernel(
-    S = [Small, Tiny],
-    min_arch = "sm_80",
-    max_block_threads = <S as Shape>::TILE.threads(),
-)]
-pub unsafe fn matmul_mma_f64<S: Shape>(job: Constant<Job>) {
-    // SAFETY: the caller's promise.
-    unsafe { multiply::<S, f64, doubles::Panel, doubles::Panel>(&job) }
-}
-
-/// The same, with Hopper's larger instruction.
+/// Does one thread's share of a product of `f64`, whose operands may have any strides.
 ///
 /// # Safety
-/// As for [`matmul_mma_f64`].
-#[kernel(
-    S = [Small, Tiny],
-    min_arch = "sm_90",
-    max_block_threads = <S as Shape>::TILE.threads(),
-)]
-pub unsafe fn matmul_mma_f64_sm90<S: Shape>(job: Constant<Job>) {
-    // SAFETY: the caller's promise.
-    unsafe { multiply::<S, f64, doubles::Panel, doubles::Panel>(&job) }
+/// The job must describe valid arrays, and its tiling be for tiles of `S`. The grid must have a block
+/// for each work tile, with the tile's [`threads`](Tile::threads) and
+/// [`shared_bytes`](Tile::shared_bytes).
+#[inline(always)]
+pub unsafe fn run_double<S: Shape>(job: &Job) {
+    // SAFETY: the caller guarantees the job and the launch.
+    unsafe { multiply::<S, f64, doubles::Panel, doubles::Panel>(job) }
 }
 
 #[inline(always)]

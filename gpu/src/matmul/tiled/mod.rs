@@ -11,8 +11,7 @@ use ferrokern_std::prelude::*;
 
 use super::planes::Range;
 use super::{Factor, Operand, Piece, Target, Tiling};
-use crate::THREADS;
-use crate::element::{Bool, DType, Element, store_some};
+use crate::element::{DType, Element, store_some};
 use panel::Panel;
 
 /// A patch's side, and the number of elements in a vector access.
@@ -50,62 +49,57 @@ pub struct Tile {
 
 impl Tile {
     /// The dynamic shared memory that a block needs: two panels of each operand.
-    pub const fn shared_bytes(self, accumulator_size: usize) -> usize {
-        2 * self.k * (panel::pitch(self.m) + panel::pitch(self.n)) * accumulator_size
+    pub const fn shared_bytes<T: Factor>(self) -> usize {
+        2 * self.k * (panel::pitch(self.m) + panel::pitch(self.n)) * size_of::<T::Accumulator>()
     }
 }
 
 /// A [`Tile`] as a type.
-trait Shape {
+pub trait Shape {
+    /// Its sizes.
     const TILE: Tile;
     /// The rows and columns of a sheet.
     const SHEET: [usize; 2];
+    /// How many patches each thread has, down and across.
+    const PATCHES: [usize; 2] = [Self::TILE.m / Self::SHEET[0], Self::TILE.n / Self::SHEET[1]];
 }
 
-macro_rules! tiles {
-    ($(#[doc = $doc:literal] $tile:ident = $m:literal x $n:literal x $k:literal, sheet: $rows:literal x $columns:literal, blocks: $blocks:literal, $kernel:ident $types:tt;)*) => {$(
+macro_rules! shapes {
+    ($(#[doc = $doc:literal] $name:ident = $m:literal x $n:literal x $k:literal, sheet: $rows:literal x $columns:literal;)*) => {$(
         #[doc = $doc]
-        pub const $tile: Tile = Tile { m: $m, n: $n, k: $k };
+        pub struct $name;
 
-        #[doc = concat!("Multiplies in tiles of [`", stringify!($tile), "`].")]
-        ///
-        /// # Safety
-        /// The job must describe valid arrays of `T`, cut into such tiles. The grid must have a
-        /// block for each piece, with the tile's [`shared_bytes`](Tile::shared_bytes).
-        #[kernel(T = $types, max_block_threads = THREADS, min_blocks = $blocks)]
-        pub unsafe fn $kernel<T: Factor>(job: Constant<Job>) {
-            struct This;
-            impl Shape for This {
-                const TILE: Tile = $tile;
-                const SHEET: [usize; 2] = [$rows, $columns];
-            }
-            // SAFETY: the caller's promise.
-            unsafe { multiply::<T, This, { $m / $rows }, { $n / $columns }>(&job) }
+        impl Shape for $name {
+            const TILE: Tile = Tile { m: $m, n: $n, k: $k };
+            const SHEET: [usize; 2] = [$rows, $columns];
         }
     )*};
 }
 
-tiles! {
+shapes! {
     /// 128 sums per thread, which is the most that registers hold.
-    LARGE = 128 x 256 x 8, sheet: 64 x 64, blocks: 1, matmul_tiled_large [i32, f16, bf16, f32];
+    Large = 128 x 256 x 8, sheet: 64 x 64;
     /// The largest for `f64`. Products of `i64` need too many registers for it.
-    MEDIUM = 128 x 128 x 8, sheet: 64 x 64, blocks: 1,
-        matmul_tiled_medium [Bool, i8, i16, i32, f16, bf16, f32, f64];
+    Medium = 128 x 128 x 8, sheet: 64 x 64;
     /// For results too small to give every multiprocessor a larger tile.
-    SMALL = 64 x 64 x 16, sheet: 64 x 64, blocks: 1,
-        matmul_tiled_small [Bool, i8, i16, i32, i64, f16, bf16, f32, f64];
+    Small = 64 x 64 x 16, sheet: 64 x 64;
     /// For results of few rows.
-    WIDE = 16 x 256 x 16, sheet: 16 x 256, blocks: 2, matmul_tiled_wide [i32, f32];
+    Wide = 16 x 256 x 16, sheet: 16 x 256;
     /// For twice as many.
-    FLAT = 32 x 128 x 16, sheet: 32 x 128, blocks: 2, matmul_tiled_flat [f32];
+    Flat = 32 x 128 x 16, sheet: 32 x 128;
     /// For results of few columns.
-    TALL = 256 x 16 x 16, sheet: 256 x 16, blocks: 2, matmul_tiled_tall [i32, f32];
+    Tall = 256 x 16 x 16, sheet: 256 x 16;
 }
 
 type Sums<A, const M: usize, const N: usize> = [[[[A; PATCH]; N]; PATCH]; M];
 
+/// Does one thread's share. `M` and `N` are the shape's [`PATCHES`](Shape::PATCHES).
+///
+/// # Safety
+/// The job must describe valid arrays of `T`, and its tiling be for tiles of `S`. The grid must have
+/// a block for each work tile, with the tile's [`shared_bytes`](Tile::shared_bytes).
 #[inline(always)]
-unsafe fn multiply<T: Factor, S: Shape, const M: usize, const N: usize>(job: &Job) {
+pub unsafe fn run<T: Factor, S: Shape, const M: usize, const N: usize>(job: &Job) {
     // SAFETY: the job's own pointer.
     let ranges = unsafe { job.ranges.as_ref() }.filter(|_| T::DTYPE == DType::F32);
     if ranges.is_some_and(|&ranges| Range::suit_planes(ranges, job.tiling.k)) {

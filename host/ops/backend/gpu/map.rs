@@ -7,9 +7,8 @@ use ferrokern_gpu::axes::{Divisor, MAX_AXES, Offsets};
 use ferrokern_gpu::map::{flat, strided, transposed};
 use smallvec::SmallVec;
 
-use super::address;
+use super::{address, blocks_for, launch};
 use crate::base::Result;
-use crate::kernel::launch::Launch;
 use crate::ops::backend::{Mapper, Source};
 use crate::ops::plan::nest::{Loop, Nest};
 use crate::runtime::{DynArray, Stream};
@@ -30,25 +29,22 @@ pub fn map<const N: usize>(
     let reads: SmallVec<[_; N]> = inputs.iter().filter_map(|input| input.array()).collect();
     if let Some(job) = flat_job(mapper, nest, inputs, output) {
         let blocks = (job.len * mapper.input.size() as u64).div_ceil(flat::Job::<N>::BLOCK_BYTES);
-        let launch = Launch::new(mapper.flat, blocks);
         // SAFETY: the arrays are contiguous, aligned and of the kernel's types, and the grid covers
         // them. A `Mapper` has an operation of its kernels' family.
-        return unsafe { launch.run(stream, &job, &reads, &[output]) };
+        return unsafe { launch(stream, mapper.flat, blocks, &job, &reads, &[output]) };
     }
     if let Some((job, blocks)) = transposed_job(mapper, nest, inputs, output) {
-        let launch = Launch::new(mapper.transposed, blocks)
-            .with_shared(transposed::Job::<N>::shared_bytes(mapper.input.size()));
         // SAFETY: the nest stays inside the arrays, which are of the kernel's types, and each square
         // has a block. A `Mapper` has an operation of its kernels' family.
-        return unsafe { launch.run(stream, &job, &reads, &[output]) };
+        return unsafe { launch(stream, mapper.transposed, blocks, &job, &reads, &[output]) };
     }
     let (inner, outer) = nest.split(MAX_AXES);
     outer.places().try_for_each(|place| {
         let job = strided_job(mapper, &inner, place, inputs, output);
-        let launch = Launch::covering(mapper.strided, job.threads);
+        let blocks = blocks_for(job.threads);
         // SAFETY: the nest stays inside the arrays, and the output is of the kernel's result type. A
         // `Mapper` has an operation of its kernels' family.
-        unsafe { launch.run(stream, &job, &reads, &[output]) }
+        unsafe { launch(stream, mapper.strided, blocks, &job, &reads, &[output]) }
     })
 }
 

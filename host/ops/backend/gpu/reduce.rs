@@ -7,12 +7,11 @@ use std::ptr::{null, null_mut};
 
 use ferrokern_gpu::THREADS;
 use ferrokern_gpu::axes::{Divisor, MAX_AXES};
-use ferrokern_gpu::reduce::{Job, columns, group_shared_bytes, rows, short};
+use ferrokern_gpu::reduce::{Job, columns, rows, short};
 use ferrokern_std::warp::WARP_SIZE;
 
-use super::address;
+use super::{address, blocks_for, launch};
 use crate::base::{DType, PerAxis, Result};
-use crate::kernel::launch::Launch;
 use crate::ops::backend::{self, Reducer, Source};
 use crate::ops::plan::nest::{Loop, Nest};
 use crate::ops::plan::reduce::Walk;
@@ -79,7 +78,7 @@ pub fn reduce(
             address(input, place.inputs[0]),
             address(output, place.output),
         );
-        launch(stream, reducer, &mut job, method, input, output)
+        run_job(stream, reducer, &mut job, method, input, output)
     })
 }
 
@@ -171,7 +170,7 @@ fn plan_job(walk: &Walk, method: Method, dtype: DType, input: *const u8, output:
     }
 }
 
-fn launch(
+fn run_job(
     stream: &Stream,
     reducer: &Reducer,
     job: &mut Job,
@@ -182,24 +181,20 @@ fn launch(
     let (splits, state_size) = (job.splits.get(), reducer.state_size);
     let blocks = job.strips.get() * splits;
     let first = match method {
-        Method::Rows => {
-            Launch::new(reducer.rows, blocks).with_shared(group_shared_bytes(state_size))
-        }
-        Method::Short => Launch::new(reducer.short, blocks),
-        Method::Columns => {
-            Launch::new(reducer.columns, blocks).with_shared(columns::shared_bytes(state_size))
-        }
+        Method::Rows => reducer.rows,
+        Method::Short => reducer.short,
+        Method::Columns => reducer.columns,
     };
     if splits == 1 {
         // SAFETY: `plan_job` made the job from a walk over these arrays.
-        return unsafe { first.run(stream, job, &[input], &[output]) };
+        return unsafe { launch(stream, first, blocks, job, &[input], &[output]) };
     }
     let partials =
         DynArray::empty(stream, &[(job.results * splits) as usize, state_size], DType::U8)?;
     job.partials = address(&partials, 0);
     // SAFETY: `plan_job` made the job from a walk over the input, and `partials` has a state for
     // each result and split.
-    unsafe { first.run(stream, job, &[input], &[&partials]) }?;
+    unsafe { launch(stream, first, blocks, job, &[input], &[&partials]) }?;
 
     // SAFETY: the first launch writes every partial.
     unsafe { merge(stream, reducer, job, &partials, output) }
@@ -216,11 +211,10 @@ unsafe fn merge(
     output: &DynArray,
 ) -> Result<()> {
     job.group_log2 = threads_log2(job.splits.get(), 8);
-    let launch = Launch::covering(reducer.merge, job.results << job.group_log2)
-        .with_shared(group_shared_bytes(reducer.state_size));
+    let blocks = blocks_for(job.results << job.group_log2);
     // SAFETY: the caller guarantees that the job is for these arrays, and that the partial results
     // are written before this kernel runs.
-    unsafe { launch.run(stream, job, &[partials], &[output]) }
+    unsafe { launch(stream, reducer.merge, blocks, job, &[partials], &[output]) }
 }
 
 /// The partial results of a reduction over all axes, whose input arrives in chunks.
@@ -260,10 +254,8 @@ impl<'a> Partials<'a> {
             share: job.packs.div_ceil(Self::SPLITS as u64),
             ..job
         };
-        let launch = Launch::new(self.reducer.rows, Self::SPLITS as u64)
-            .with_shared(group_shared_bytes(self.reducer.state_size));
         // SAFETY: the job is from a walk over the chunk, and there is a state for each split.
-        unsafe { launch.run(stream, &job, &[chunk], &[&states]) }
+        unsafe { launch(stream, self.reducer.rows, Self::SPLITS, &job, &[chunk], &[&states]) }
     }
 
     /// Writes the result over `count` elements, once every chunk has been added.

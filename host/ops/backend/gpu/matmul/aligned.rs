@@ -2,15 +2,11 @@
 
 use ferrokern_gpu::matmul::Operand;
 
-use super::{Stack, label_of};
+use super::Stack;
 use crate::base::{DType, Result};
+pub use crate::kernel::tensor_map::{ALIGNMENT, CACHE_LINE, padded_len, with_padded_rows};
 use crate::ops::backend::{Source, copy};
 use crate::runtime::{DynArray, Stream};
-
-/// Addresses and strides must be multiples of this many bytes.
-pub const ALIGNMENT: usize = 16;
-/// Copies are fastest if they are multiples of this many.
-pub const CACHE_LINE: usize = 128;
 
 /// Whether each matrix is contiguous one way, and all other strides are aligned and fit a tensor map.
 pub fn is_aligned(array: &DynArray) -> bool {
@@ -46,24 +42,12 @@ pub fn readable(stream: &Stream, array: &DynArray) -> Result<DynArray> {
     Ok(result.broadcast(array.shape()))
 }
 
-/// Long rows are padded to whole cache lines, which costs them at most a quarter more memory.
-pub fn padded_len(len: usize, dtype: DType) -> usize {
-    let unit = if len * dtype.size() < 4 * CACHE_LINE { ALIGNMENT } else { CACHE_LINE };
-    len.next_multiple_of(unit / dtype.size())
-}
-
-pub fn with_padded_rows(stream: &Stream, shape: &[usize], dtype: DType) -> Result<DynArray> {
-    let (last, mut padded) = (shape.len() - 1, shape.to_vec());
-    padded[last] = padded_len(shape[last], dtype);
-    DynArray::empty(stream, &padded, dtype)?.slice(last, 0, 1, shape[last])
-}
-
 /// In an aligned operand whose K is not contiguous, the outer axis is, or has length one.
 pub fn along_k(operand: &Operand, dtype: DType) -> bool {
     operand.k_stride == dtype.size() as i64
 }
 
-/// How kernels' instances name the layouts of A and B.
-pub fn layout_labels(stack: &Stack<'_>) -> [&'static str; 2] {
-    [stack.a, stack.b].map(|operand| label_of(along_k(&operand, stack.dtype())))
+/// Whether K is the contiguous axis of A, and of B. Kernels have an instance for each case.
+pub fn layouts(stack: &Stack<'_>) -> [bool; 2] {
+    [stack.a, stack.b].map(|operand| along_k(&operand, stack.dtype()))
 }

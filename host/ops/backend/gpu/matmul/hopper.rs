@@ -1,20 +1,18 @@
 //! 16-bit floats on Hopper's tensor cores.
 
 use ferrokern_abi::Arch;
-use ferrokern_gpu::matmul::Operand;
 use ferrokern_gpu::matmul::hopper::half::{self, Large, Medium, Narrow, Small};
 use ferrokern_gpu::matmul::hopper::{self, Job, OUTPUT_ROWS, SLAB, Shape};
-use ferrokern_std::entry::Instance;
-use ferrokern_std::hopper::tma::TensorMap;
+use ferrokern_gpu::matmul::{Operand, Tiling};
 
 use super::aligned::{
-    ALIGNMENT, CACHE_LINE, along_k, is_aligned, layout_labels, readable, with_padded_rows,
+    ALIGNMENT, CACHE_LINE, along_k, is_aligned, layouts, readable, with_padded_rows,
 };
 use super::tiling::{Candidate, choose};
-use super::{Stack, has_aligned_rows, instance};
+use super::{Stack, has_aligned_rows, launch_with};
 use crate::base::{Device, Result};
-use crate::driver::TensorShape;
-use crate::kernel::launch::Launch;
+use crate::kernel::builtin::{self, Size};
+use crate::kernel::{self, Argument};
 use crate::ops::backend::{has_contiguous_rows, write_through};
 use crate::runtime::{DynArray, Stream};
 
@@ -45,42 +43,48 @@ pub fn matmul(
 fn multiply(stack: &Stack<'_>) -> Result<()> {
     let &Stack { stream, arrays: [_, _, c_array], a, b, c, .. } = stack;
     let shapes = [
-        ("large", Large::TILE, 6000.0),
-        ("narrow", Narrow::TILE, 5800.0),
-        ("medium", Medium::TILE, 2850.0),
-        ("small", Small::TILE, 2500.0),
+        (Size::Large, Large::TILE, 6000.0),
+        (Size::Narrow, Narrow::TILE, 5800.0),
+        (Size::Medium, Medium::TILE, 2850.0),
+        (Size::Small, Small::TILE, 2500.0),
     ];
     // Where loads are the limit, the estimate does not see that a narrower tile does the same work.
     let filled = shapes.into_iter().filter(|(_, tile, _)| b.outer > (tile.n - SLAB).into());
-    let candidates = filled.map(|(name, tile, rate)| {
-        candidate(stack, (name, tile), tile, loading_rate(stack, tile).min(rate))
+    let candidates = filled.map(|(size, tile, rate)| {
+        candidate(stack, (size, tile), tile, loading_rate(stack, tile).min(rate))
     });
-    let (Candidate { kernel: (name, tile), slots, .. }, tiling, _) =
+    let (Candidate { kernel: (size, tile), slots, .. }, tiling, _) =
         choose(stack, candidates, true);
 
-    let [a_along_k, b_along_k] = layout_labels(stack);
-    let labels = [name, a_along_k, b_along_k, stack.dtype().rust_name()];
-    let kernel = instance(&half::MATMUL_HOPPER_KERNEL, &labels).expect("every layout has a kernel");
-    let launch = launch(kernel, tile, tiling.pieces.min(slots as u32));
+    let [a_along_k, b_along_k] = layouts(stack);
+    let kernel = builtin::matmul_hopper(size, a_along_k, b_along_k, stack.dtype())
+        .expect("every layout has a kernel");
+    let blocks = blocks(tile, &tiling, slots);
     let padded = [(a.outer as u32).next_multiple_of(OUTPUT_ROWS), tiling.columns * tile.n];
     // The kernel does not clip the sums that it keeps, so C can take them only if it needs no padding.
     let takes_sums = padded.map(u64::from) == [a.outer, b.outer] && has_aligned_rows(&c, ALIGNMENT);
     let can_finish = takes_sums || !stack.keeps_sums(c_array);
     stack.write(tiling.splits, can_finish, padded.map(|size| size as usize), |array, partials| {
-        let (a, b) = (map_operand(stack, &a, tile)?, map_operand(stack, &b, tile)?);
-        let keeps_sums = stack.keeps_sums(array);
-        let c = if keeps_sums { TensorMap::default() } else { map_results(stack)? };
-        let product = Job { a, b, c, partials, tiling };
-        let job = half::Job { product, keeps_sums, bias: stack.bias() };
-        // SAFETY: the maps describe the stack, the tiling is for this kernel's tile, and partial
-        // sums have their padding.
-        unsafe { launch.run(stream, &job, &stack.inputs(), &[array]) }
+        let [(a_matrices, a), (b_matrices, b)] = operands(stack);
+        let results = (!stack.keeps_sums(array)).then(|| results(stack));
+        let job = half::Job { product: Job { a, b, partials, tiling }, bias: stack.bias() };
+        let writes = [array];
+        let job = kernel::Job::new(&job, stack.bias.as_slice(), &writes);
+        let arguments = [
+            Argument::Array(&a_matrices),
+            Argument::Array(&b_matrices),
+            results.as_ref().map_or(Argument::Null, Argument::Array),
+            Argument::Job(&job),
+        ];
+        // SAFETY: the job is for these arrays, the tiling is for this kernel's tile, and partial sums
+        // have their padding.
+        unsafe { launch_with(stream, kernel, blocks, &arguments) }
     })
 }
 
 /// The multiplications in a nanosecond that a cluster's TMA units can supply.
 fn loading_rate(stack: &Stack<'_>, tile: hopper::Tile) -> f64 {
-    /// Nanoseconds for a row of a box that the engine has to pad.
+    /// Nanoseconds for a row of a box that TMA has to pad.
     const PADDING_COST: f64 = 4.5;
     let step_time = |operand: &Operand, rows: u32| {
         let along_k = along_k(operand, stack.dtype());
@@ -109,51 +113,47 @@ pub fn candidate<K>(stack: &Stack<'_>, kernel: K, tile: hopper::Tile, rate: f64)
     }
 }
 
-pub fn launch(kernel: &'static Instance, tile: hopper::Tile, clusters: u32) -> Launch {
-    let launch = Launch::new(kernel, (clusters * tile.cluster).into());
-    Launch { block: hopper::THREADS.into(), ..launch.with_shared(tile.shared_bytes() as usize) }
+/// The blocks of a persistent kernel: a cluster for each of the `slots`, unless work tiles are fewer.
+pub fn blocks(tile: hopper::Tile, tiling: &Tiling, slots: usize) -> u32 {
+    tiling.pieces.min(slots as u32) * tile.cluster
 }
 
-pub fn map_operand(
-    stack: &Stack<'_>,
-    operand: &Operand,
-    tile: hopper::Tile,
-) -> Result<hopper::Operand> {
-    let (along_k, outer) = (along_k(operand, stack.dtype()), operand.outer as u32);
-    let (k, is_shared) = (stack.k as u64, operand.batch_stride == 0);
-    let (columns, rows, row_stride) = match along_k {
-        true => (k, operand.outer, operand.outer_stride),
-        false => (operand.outer, k, operand.k_stride),
-    };
-    let (matrices, batch_stride) =
-        if is_shared { (1, row_stride) } else { (stack.len, operand.batch_stride) };
-    let map = tensor_map(
-        stack,
-        &TensorShape {
-            element_size: stack.dtype().size(),
-            address: operand.address.addr(),
-            sizes: [columns, rows, matrices as u64],
-            strides: [row_stride as u64, batch_stride as u64],
-            box_sizes: tile.box_sizes(along_k, outer),
-        },
-    )?;
-    Ok(hopper::Operand { map, batch_step: (!is_shared).into(), outer })
+/// A and B with the axes of an [`OperandMap`](hopper::OperandMap), each with its part of the job.
+pub fn operands(stack: &Stack<'_>) -> [(DynArray, hopper::Operand); 2] {
+    [(stack.arrays[0], stack.a), (stack.arrays[1], stack.b)].map(|(array, operand)| {
+        let is_shared = operand.batch_stride == 0;
+        let batch = (if is_shared { 1 } else { stack.len }, operand.batch_stride as isize);
+        let outer = operand.outer as usize;
+        let element = stack.dtype().size() as isize;
+        let axes = match along_k(&operand, stack.dtype()) {
+            true => [batch, (outer, operand.outer_stride as isize), (stack.k, element)],
+            false => [batch, (stack.k, operand.k_stride as isize), (outer, element)],
+        };
+        // SAFETY: these are the axes of the stack, which lies in the array.
+        let matrices = unsafe { view_from(array, operand.address, &axes) };
+        (matrices, hopper::Operand { batch_step: (!is_shared).into(), outer: outer as u32 })
+    })
 }
 
-fn map_results(stack: &Stack<'_>) -> Result<TensorMap> {
-    let batch_stride = if stack.len == 1 { stack.c.row_stride } else { stack.c.batch_stride };
-    tensor_map(
-        stack,
-        &TensorShape {
-            element_size: stack.dtype().size(),
-            address: stack.c.address.addr(),
-            sizes: [stack.b.outer, stack.a.outer, stack.len as u64],
-            strides: [stack.c.row_stride as u64, batch_stride as u64],
-            box_sizes: [SLAB, OUTPUT_ROWS],
-        },
-    )
+/// C with the axes of a [`ResultMap`](half::ResultMap).
+fn results(stack: &Stack<'_>) -> DynArray {
+    let element = stack.dtype().size();
+    // TMA stores whole 16 bytes, so the view takes in the padding that it writes.
+    let columns = (stack.b.outer as usize).next_multiple_of(ALIGNMENT / element);
+    let axes = [
+        (stack.len, stack.c.batch_stride as isize),
+        (stack.a.outer as usize, stack.c.row_stride as isize),
+        (columns, element as isize),
+    ];
+    // SAFETY: the stack lies in C. If its rows do not end at a multiple of 16 bytes, `matmul` has
+    // made C a temporary with padded rows.
+    unsafe { view_from(stack.arrays[2], stack.c.address, &axes) }
 }
 
-pub fn tensor_map(stack: &Stack<'_>, shape: &TensorShape) -> Result<TensorMap> {
-    stack.stream.device().gpu().expect("only a GPU has TMA").tensor_map(shape)
+/// # Safety
+/// As for [`DynArray::rearranged`], with `first` as the address of the view's first element.
+unsafe fn view_from(array: &DynArray, first: *const u8, axes: &[(usize, isize)]) -> DynArray {
+    let offset = first.addr().wrapping_sub(array.address()).cast_signed();
+    // SAFETY: the caller guarantees that the view lies in the array.
+    unsafe { array.rearranged(offset, axes) }
 }

@@ -11,13 +11,13 @@ mod vector;
 
 use ferrokern_gpu::axes::Divisor;
 use ferrokern_gpu::matmul::{Bias, Operand, Target, splits};
-use ferrokern_std::entry::{Instance, Kernel};
 use ferrokern_std::vector::alignment;
 use ferrokern_std::warp::WARP_SIZE;
 
-use super::address;
+use super::{address, blocks_for, launch, launch_with};
 use crate::base::{DType, Layout, Result};
-use crate::kernel::launch::{Launch, MAX_BLOCKS};
+use crate::kernel::builtin;
+use crate::kernel::launch::MAX_BLOCKS;
 use crate::ops::backend::{has_contiguous_rows, write_through};
 use crate::ops::plan::matmul::{Precision, Product, accumulator};
 use crate::runtime::{DynArray, Stream};
@@ -185,38 +185,28 @@ impl<'a> Stack<'a> {
             packs: self.len as u64 * m * packs_per_row,
             bias: self.bias(),
         };
-        let kernel = instance(&splits::MATMUL_SUM_SPLITS_KERNEL, &[dtype_label(result.dtype())]);
-        let launch = Launch::covering(
-            kernel.expect("every dtype has this kernel"),
-            job.packs << job.group_log2,
-        );
+        let kernel = builtin::matmul_sum_splits(kernel_dtype(result.dtype()))
+            .expect("every dtype has this kernel");
+        let blocks = blocks_for(job.packs << job.group_log2);
+        let reads = [&array, self.bias.unwrap_or(&array)];
         // SAFETY: `compute` has written the partials, and the stack lies in C.
-        unsafe { launch.run(self.stream, &job, &[&array, self.bias.unwrap_or(&array)], &[result]) }
+        unsafe { launch(self.stream, kernel, blocks, &job, &reads, &[result]) }
     }
 }
 
 /// The stride given to an axis of length one: aligned, and too long to be the faster axis.
 const UNUSED_STRIDE: i64 = 1 << 32;
 
-/// The instance of `kernel` whose generic arguments are `labels`, if it has one.
-fn instance(kernel: &'static Kernel, labels: &[&str]) -> Option<&'static Instance> {
-    kernel.instances.iter().find(|instance| instance.labels == labels)
-}
-
-fn label_of(flag: bool) -> &'static str {
-    if flag { "true" } else { "false" }
-}
-
-/// Unsigned integers use the signed kernels.
-fn dtype_label(dtype: DType) -> &'static str {
-    let signed = match dtype {
+/// The dtype whose kernels multiply `dtype`. Unsigned integers use the signed ones, since wrapping
+/// gives the same bits.
+fn kernel_dtype(dtype: DType) -> DType {
+    match dtype {
         DType::U8 => DType::I8,
         DType::U16 => DType::I16,
         DType::U32 => DType::I32,
         DType::U64 => DType::I64,
         other => other,
-    };
-    signed.rust_name()
+    }
 }
 
 /// Whether an operand consists of aligned vectors of `lanes` along its faster axis.

@@ -1,14 +1,14 @@
 //! The kernels that run on every GPU, and on the simulator.
 
 use ferrokern_gpu::axes::Divisor;
-use ferrokern_gpu::matmul::{direct, tiled};
-use ferrokern_std::entry::Instance;
+use ferrokern_gpu::matmul::direct;
+use ferrokern_gpu::matmul::tiled::{self, Shape};
 
 use super::tiling::{Candidate, choose};
-use super::{Stack, dtype_label, has_aligned_rows, has_vectors, instance};
-use crate::base::Result;
-use crate::kernel::launch::Launch;
-use crate::ops::plan::matmul::{Product, accumulator};
+use super::{Stack, blocks_for, has_aligned_rows, has_vectors, kernel_dtype, launch};
+use crate::base::{DType, Result};
+use crate::kernel::{Kernel, builtin};
+use crate::ops::plan::matmul::Product;
 use crate::runtime::DynArray;
 
 /// Whether a tile would be nearly all padding.
@@ -32,13 +32,13 @@ fn multiply_directly(stack: &Stack<'_>) -> Result<()> {
     let &Stack { stream, arrays: [a_array, b_array, _], len, k, a, b, .. } = stack;
     let (m, n, elements) =
         (Divisor::new(a.outer), Divisor::new(b.outer), len as u64 * a.outer * b.outer);
-    let kernel = instance(&direct::MATMUL_DIRECT_KERNEL, &[dtype_label(stack.dtype())]);
-    let launch = Launch::covering(kernel.expect("every dtype has this kernel"), elements);
+    let kernel =
+        builtin::matmul_direct(kernel_dtype(stack.dtype())).expect("every dtype has this kernel");
     stack.write(1, stack.bias.is_none(), [a.outer as usize, b.outer as usize], |array, c| {
         let keeps_sums = stack.keeps_sums(array);
         let job = direct::Job { a, b, c, m, n, k: k as u32, elements, keeps_sums };
         // SAFETY: the stack lies in these arrays.
-        unsafe { launch.run(stream, &job, &[a_array, b_array], &[array]) }
+        unsafe { launch(stream, kernel, blocks_for(elements), &job, &[a_array, b_array], &[array]) }
     })
 }
 
@@ -56,37 +56,36 @@ pub fn estimate(stack: &Stack<'_>) -> f64 {
     }
 }
 
-fn candidates(
-    stack: &Stack<'_>,
-) -> impl Iterator<Item = Candidate<(&'static Instance, tiled::Tile)>> {
-    let (dtype, slots) = (stack.dtype(), stack.stream.device().multiprocessors() as usize);
-    let kernels = [
-        (&tiled::MATMUL_TILED_LARGE_KERNEL, tiled::LARGE, [175.0, 175.0]),
-        (&tiled::MATMUL_TILED_MEDIUM_KERNEL, tiled::MEDIUM, [150.0, 150.0]),
-        (&tiled::MATMUL_TILED_SMALL_KERNEL, tiled::SMALL, [99.0, 118.0]),
-        (&tiled::MATMUL_TILED_WIDE_KERNEL, tiled::WIDE, [63.0, 78.0]),
-        (&tiled::MATMUL_TILED_TALL_KERNEL, tiled::TALL, [58.0, 75.0]),
-        (&tiled::MATMUL_TILED_FLAT_KERNEL, tiled::FLAT, [90.0, 114.0]),
+/// Gives the instance of one size of tile for a dtype, if there is one.
+type Chooser = fn(DType) -> Option<Kernel>;
+
+fn candidates(stack: &Stack<'_>) -> impl Iterator<Item = Candidate<Kernel>> {
+    let dtype = kernel_dtype(stack.dtype());
+    let slots = stack.stream.device().multiprocessors() as usize;
+    let sizes: [(Chooser, _, _); _] = [
+        (builtin::matmul_tiled_large, tiled::Large::TILE, [175.0, 175.0]),
+        (builtin::matmul_tiled_medium, tiled::Medium::TILE, [150.0, 150.0]),
+        (builtin::matmul_tiled_small, tiled::Small::TILE, [99.0, 118.0]),
+        (builtin::matmul_tiled_wide, tiled::Wide::TILE, [63.0, 78.0]),
+        (builtin::matmul_tiled_tall, tiled::Tall::TILE, [58.0, 75.0]),
+        (builtin::matmul_tiled_flat, tiled::Flat::TILE, [90.0, 114.0]),
     ];
-    kernels.into_iter().filter_map(move |(kernel, tile, rates)| {
-        let kernel = (instance(kernel, &[dtype_label(dtype)])?, tile);
-        Some(Candidate { kernel, tile: [tile.m, tile.n, tile.k], slots, rates })
+    sizes.into_iter().filter_map(move |(choose, tile, rates)| {
+        Some(Candidate { kernel: choose(dtype)?, tile: [tile.m, tile.n, tile.k], slots, rates })
     })
 }
 
 fn multiply_in_tiles(stack: &Stack<'_>, ranges: Option<&DynArray>) -> Result<()> {
     let (&Stack { stream, arrays: [a_array, b_array, _], a, b, .. }, dtype) =
         (stack, stack.dtype());
-    // Behind tensor cores this kernel rarely works, but every first call waits for the driver to
-    // compile it, so the smallest serves. A sum over splits could not be skipped along with it.
+    // With `ranges` this is the fallback for NaN and infinity, so it seldom runs. The first call
+    // still pays to compile it, so use the smallest tile. K is not split then, because the kernel
+    // that sums the splits could not be skipped along with this one.
     let candidates =
-        candidates(stack).filter(|each| ranges.is_none() || each.tile[0] == tiled::SMALL.m);
-    let (Candidate { kernel: (kernel, tile), .. }, tiling, _) =
-        choose(stack, candidates, ranges.is_none());
+        candidates(stack).filter(|each| ranges.is_none() || each.tile[0] == tiled::Small::TILE.m);
+    let (Candidate { kernel, .. }, tiling, _) = choose(stack, candidates, ranges.is_none());
     let reads = [a_array, b_array, ranges.unwrap_or(a_array)];
     let ranges = ranges.map_or(std::ptr::null(), |ranges| ranges.address() as *const _);
-    let launch = Launch::new(kernel, tiling.pieces.into())
-        .with_shared(tile.shared_bytes(accumulator(dtype).size()));
 
     let size = [a.outer as usize, b.outer as usize];
     stack.write(tiling.splits, stack.bias.is_none(), size, |array, c| {
@@ -96,6 +95,6 @@ fn multiply_in_tiles(stack: &Stack<'_>, ranges: Option<&DynArray>) -> Result<()>
         let job =
             tiled::Job { a, b, c, tiling, vectors, ranges, keeps_sums: stack.keeps_sums(array) };
         // SAFETY: the stack lies in these arrays, and the tiling is for this kernel's tile.
-        unsafe { launch.run(stream, &job, &reads, &[array]) }
+        unsafe { launch(stream, kernel, tiling.pieces, &job, &reads, &[array]) }
     })
 }

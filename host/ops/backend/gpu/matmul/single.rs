@@ -11,10 +11,12 @@ use ferrokern_gpu::matmul::{Operand, Tiling};
 
 use super::aligned::{ALIGNMENT, padded_len};
 use super::tiling::{Candidate, choose};
-use super::{Stack, address, has_aligned_rows, has_vectors, instance, label_of, portable};
+use super::{
+    Stack, address, blocks_for, has_aligned_rows, has_vectors, launch, launch_with, portable,
+};
 use crate::base::{DType, Error, Result};
-use crate::driver::TensorShape;
-use crate::kernel::launch::Launch;
+use crate::kernel::builtin::{self, Size};
+use crate::kernel::{self, Argument};
 use crate::ops::backend::{Source, copy};
 use crate::runtime::DynArray;
 
@@ -27,9 +29,9 @@ const SPLITTING_RATE: f64 = 300.0;
 
 /// Multiplies by planes where that is faster and their memory is free, and plainly otherwise.
 pub fn multiply(stack: &Stack<'_>) -> Result<()> {
-    let shapes = [("large", Large::TILE, 950.0), ("small", Small::TILE, 415.0)];
+    let shapes = [(Size::Large, Large::TILE, 950.0), (Size::Small, Small::TILE, 415.0)];
     let candidates =
-        shapes.map(|(name, tile, rate)| super::hopper::candidate(stack, (name, tile), tile, rate));
+        shapes.map(|(size, tile, rate)| super::hopper::candidate(stack, (size, tile), tile, rate));
     let (candidate, tiling, time) = choose(stack, candidates.into_iter(), false);
     let elements: usize = [stack.a, stack.b]
         .iter()
@@ -65,19 +67,15 @@ fn shape_of_planes(stack: &Stack<'_>, operand: &Operand) -> [usize; 4] {
 
 fn multiply_planes(
     stack: &Stack<'_>,
-    Candidate { kernel: (name, tile), slots, .. }: Candidate<(&str, Tile)>,
+    Candidate { kernel: (size, tile), slots, .. }: Candidate<(Size, Tile)>,
     tiling: Tiling,
     [a_planes, b_planes, ranges]: &[DynArray; 3],
 ) -> Result<()> {
     let &Stack { stream, arrays: [_, _, c_array], a, b, c, .. } = stack;
     split_operands(stack, [a_planes, b_planes], ranges)?;
-    let product = hopper::Job {
-        a: map_planes(stack, &a, a_planes, tile)?,
-        b: map_planes(stack, &b, b_planes, tile)?,
-        c: Default::default(),
-        partials: c,
-        tiling,
-    };
+    let (a_matrices, a_operand) = stacked(&a, a_planes);
+    let (b_matrices, b_operand) = stacked(&b, b_planes);
+    let product = hopper::Job { a: a_operand, b: b_operand, partials: c, tiling };
     let job = single::Job {
         product,
         ranges: address(ranges, 0).cast(),
@@ -85,12 +83,16 @@ fn multiply_planes(
         size: [a.outer as u32, b.outer as u32],
         aligned: has_aligned_rows(&c, ALIGNMENT),
     };
-    let labels = [name, label_of(a.along_k()), label_of(b.along_k())];
-    let kernel =
-        instance(&single::MATMUL_HOPPER_F32_KERNEL, &labels).expect("every layout has a kernel");
-    let launch = super::hopper::launch(kernel, tile, tiling.pieces.min(slots as u32));
-    // SAFETY: the maps describe the planes, and the tiling is for this kernel's tile.
-    unsafe { launch.run(stream, &job, &[a_planes, b_planes, ranges], &[c_array]) }?;
+    let kernel = builtin::matmul_hopper_f32(size, a.along_k(), b.along_k())
+        .expect("every layout has a kernel");
+    let blocks = super::hopper::blocks(tile, &tiling, slots);
+    let reads = [ranges];
+    let writes = [c_array];
+    let job = kernel::Job::new(&job, &reads, &writes);
+    let arguments =
+        [Argument::Array(&a_matrices), Argument::Array(&b_matrices), Argument::Job(&job)];
+    // SAFETY: the job is for these planes, and the tiling is for this kernel's tile.
+    unsafe { launch_with(stream, kernel, blocks, &arguments) }?;
     portable::multiply_unless_suited(stack, ranges)
 }
 
@@ -114,34 +116,24 @@ fn split_operands(stack: &Stack<'_>, planes: [&DynArray; 2], ranges: &DynArray) 
     let jobs = [job(0, &stack.a), job(1, &stack.b)];
     // With several packs for each thread, few warps have to report a range.
     let threads = jobs[0].packs.max(jobs[1].packs).div_ceil(4);
-    let mut launch = Launch::covering(&planes::MATMUL_CUT_PLANES_KERNEL.instances[0], threads);
-    launch.grid.y = 2;
+    let grid = (blocks_for(threads), jobs.len());
+    let kernel = builtin::matmul_split_planes().expect("it is not generic");
+    let writes = [planes[0], planes[1], ranges];
     copy(stack.stream, Source::Constant(0), ranges)?;
     // SAFETY: the stack lies in its arrays, and the planes have the shapes that the jobs imply.
-    unsafe { launch.run(stack.stream, &jobs, &stack.arrays[..2], &[planes[0], planes[1], ranges]) }
+    unsafe { launch(stack.stream, kernel, grid, &jobs, &stack.arrays[..2], &writes) }
 }
 
-fn map_planes(
-    stack: &Stack<'_>,
-    operand: &Operand,
-    planes: &DynArray,
-    tile: Tile,
-) -> Result<hopper::Operand> {
-    let (&[matrices, _, lines, len], &[_, plane_stride, line_stride, _]) =
+/// All planes of all matrices as one stack, and the operand's part of the job.
+fn stacked(operand: &Operand, planes: &DynArray) -> (DynArray, hopper::Operand) {
+    let (&[matrices, _, lines, len], &[_, plane_stride, line_stride, element]) =
         (planes.shape(), planes.layout().strides())
     else {
         unreachable!("four axes")
     };
-    let outer = operand.outer as u32;
-    let map = super::hopper::tensor_map(
-        stack,
-        &TensorShape {
-            element_size: planes.dtype().size(),
-            address: planes.address(),
-            sizes: [len, lines, matrices * PLANES].map(|size| size as u64),
-            strides: [line_stride as u64, plane_stride as u64],
-            box_sizes: tile.box_sizes(operand.along_k(), outer),
-        },
-    )?;
-    Ok(hopper::Operand { map, batch_step: if matrices == 1 { 0 } else { PLANES as u32 }, outer })
+    let axes = [(matrices * PLANES, plane_stride), (lines, line_stride), (len, element)];
+    // SAFETY: the planes are contiguous, so their first two axes merge into one.
+    let stack = unsafe { planes.rearranged(0, &axes) };
+    let batch_step = if matrices == 1 { 0 } else { PLANES as u32 };
+    (stack, hopper::Operand { batch_step, outer: operand.outer as u32 })
 }

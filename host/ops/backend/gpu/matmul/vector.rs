@@ -5,10 +5,11 @@ use ferrokern_gpu::matmul::vector::{self, ACROSS, ALONG, Job};
 use ferrokern_gpu::matmul::{Target, Tiling};
 use ferrokern_std::warp::WARP_SIZE;
 
-use super::{Stack, dtype_label, has_vectors, instance, label_of};
+use super::{Stack, has_vectors, kernel_dtype, launch};
 use crate::base::Result;
-use crate::kernel::launch::{Launch, MAX_BLOCKS};
-use crate::ops::plan::matmul::{Product, accumulator};
+use crate::kernel::builtin;
+use crate::kernel::launch::MAX_BLOCKS;
+use crate::ops::plan::matmul::Product;
 
 /// The rounds of loads that a thread must have left for a split of K to pay.
 const SHORTEST_SPLIT: u64 = 2;
@@ -47,15 +48,14 @@ pub fn multiply(stack: &Stack<'_>) -> Result<()> {
     let pieces = stack.len as u32 * columns * splits;
     let tiling = Tiling { rows: 1, columns, splits, pieces, k_share, k };
 
-    let kernel = instance(&vector::MATMUL_VECTOR_KERNEL, &[label_of(along_k), dtype_label(dtype)]);
-    let launch = Launch::new(kernel.expect("every dtype has this kernel"), pieces.into())
-        .with_shared(vector::shared_bytes(dtype.size(), accumulator(dtype).size()));
+    let kernel =
+        builtin::matmul_vector(along_k, kernel_dtype(dtype)).expect("every dtype has this kernel");
     let packs = [matrix, vector].map(|operand| has_vectors(&operand, dtype, lanes as usize));
     stack.write(splits, stack.bias.is_none(), [a.outer as usize, b.outer as usize], |array, c| {
         let row_stride = if is_row { array.dtype().size() as i64 } else { c.row_stride };
         let (c, keeps_sums) = (Target { row_stride, ..c }, stack.keeps_sums(array));
         let job = Job { matrix, vector, c, packs, width_log2: width.ilog2(), tiling, keeps_sums };
         // SAFETY: the stack lies in these arrays, and the tiling is for this rectangle of threads.
-        unsafe { launch.run(stream, &job, &[a_array, b_array], &[array]) }
+        unsafe { launch(stream, kernel, pieces, &job, &[a_array, b_array], &[array]) }
     })
 }
