@@ -23,7 +23,8 @@ pub struct Binding<'a> {
     kernel: Kernel,
     device: Device,
     copier: &'a dyn Copier,
-    bound: Vec<(&'static Parameter, Bound<'a>)>,
+    /// A built-in kernel's single argument needs no allocation.
+    bound: SmallVec<[(&'static Parameter, Bound<'a>); 1]>,
 }
 
 impl<'a> Binding<'a> {
@@ -34,7 +35,7 @@ impl<'a> Binding<'a> {
         arguments: &[Argument<'a>],
         copier: &'a dyn Copier,
     ) -> Result<Self> {
-        let mut bound = Vec::with_capacity(arguments.len());
+        let mut bound = SmallVec::with_capacity(arguments.len());
         for (parameter, &argument) in kernel.signature().parameters.iter().zip(arguments) {
             bound.push((parameter, Slot { kernel, parameter }.bind(stream, argument, copier)?));
         }

@@ -21,7 +21,7 @@ use crate::driver::{Node, RawGraph};
 /// A kernel launch that owns its parameters, so that it can be repeated later. The layer that
 /// launches kernels implements it.
 pub(crate) trait RecordedLaunch: Send + Sync {
-    /// The kernel, if it can panic or print on the GPU `device`, and so needs a ticket.
+    /// The kernel, if its launches on the GPU `device` are tracked, and so need a ticket.
     fn tracked_kernel(&self, device: Device) -> Result<Option<TrackedKernel>>;
 
     /// Calls `add` with each node that the launch needs in a CUDA graph.
@@ -144,7 +144,7 @@ impl Drop for Recording {
 pub struct Graph {
     device: Device,
     work: RecordedWork,
-    /// Where its kernels report a panic. Only a GPU's graph with a kernel that can panic has one.
+    /// Where its kernels report a panic. Only a GPU's graph with users' kernels in it has one.
     channel: Option<Reservation>,
     /// It is locked because the driver does not let two threads launch one graph at once.
     on_gpu: Option<Mutex<RawGraph>>,

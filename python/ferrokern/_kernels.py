@@ -41,7 +41,11 @@ class Kernel(_native.Launcher):
     @property
     def ptx(self) -> str:
         """The PTX of all kernels of its module, as `ferrokern build` writes it."""
-        return self._module.__native__.ptx
+        try:
+            return self._module.__native__.ptx
+        except _native.CompileError:
+            # Merging the instances' modules needs Rust, but the cache may have each of them.
+            return self._module.__native__.split_ptx
 
     @property
     def registers(self) -> int | None:

@@ -187,9 +187,13 @@ impl Torch {
 
     /// The error of an allocation on `device`, as a `MemoryError` if the device is full.
     pub fn allocation_error(&self, py: Python<'_>, device: Device, error: PyErr) -> PyErr {
+        /// `cudaErrorMemoryAllocation`, which PyTorch passes on as it is when its caching is off.
+        const NO_MEMORY: i64 = 2;
+        let code = error.value(py).getattr("error_code").and_then(|code| code.extract::<i64>());
         // The CPU's allocator has no error class of its own. Given a valid shape and dtype, it has no
         // other reason to fail.
         let is_full = error.is_instance(py, self.out_of_memory.bind(py))
+            || code.is_ok_and(|code| code == NO_MEMORY)
             || (device.kind() == DeviceKind::Cpu
                 && error.value(py).is_exact_instance_of::<PyRuntimeError>());
         if !is_full {

@@ -29,7 +29,7 @@ impl Embedded {
                 feature = "sim" => ferrokern_gpu::kernels::on_sim(self.symbol),
                 _ => None,
             };
-            let origin = on_sim.map_or(Origin::Ptx, |entry| Origin::Linked(Linked(entry)));
+            let origin = Origin::Builtin(Linked(on_sim));
             let program = Program::new(GpuCode::Ptx(self.ptx.into()), origin);
             program.unwrap_or_else(|error| panic!("the built-in `{}`: {error}", self.symbol))
         });

@@ -32,7 +32,9 @@ pub fn compile_program(
     library: Option<&'static Library>,
 ) -> Result<&'static Program> {
     let compiled = jit(Target::Gpu(arch), library)?.describe(&mut sources)?;
-    if !expects_gpu() {
+    // A closure's kernels may first be launched by the workers that stream a host array, each of which
+    // would run the link step where Ctrl-C cannot stop it.
+    if library.is_some() || !expects_gpu() {
         compiled.generate_all()?;
     }
     Program::new(GpuCode::Compiled(compiled), Origin::Sources { sources, library })

@@ -1,10 +1,9 @@
 //! One PTX module of a program, and its loading onto each GPU.
 
-use std::path::Path;
-
 use ferrokern_abi::signature::{self, Signature};
 use ferrokern_abi::{Arch, FaultRecord};
 
+use super::origin::Origin;
 use super::{Entry, ptx, stack, ticket};
 use crate::base::{Device, Error, PerDevice, Result};
 use crate::driver::Resources;
@@ -26,7 +25,7 @@ pub struct GpuModule {
 #[derive(Clone, Copy)]
 pub struct LoadedKernel {
     pub(super) entry: Entry,
-    /// What the panic tracker needs to know, unless the kernel can neither panic nor print.
+    /// What the panic tracker needs to know, unless the kernel is built in.
     pub(super) tracked: Option<TrackedKernel>,
     pub resources: Resources,
 }
@@ -58,13 +57,13 @@ impl GpuModule {
     }
 
     /// Loads the module on `device`, and returns the kernel at `position`. `ptx` is the text that was
-    /// inspected, and `folder` is where its sources are.
+    /// inspected, and `origin` is that of its program.
     pub fn load(
         &'static self,
         device: Device,
         position: usize,
         ptx: &str,
-        folder: Option<&Path>,
+        origin: &Origin,
     ) -> Result<LoadedKernel> {
         let gpu = device.gpu().expect("only a GPU loads PTX");
         let name = &self.signatures[position].name;
@@ -78,7 +77,7 @@ impl GpuModule {
         }
         let _loading = gpu.lock_for_loading()?;
         let kernels = self.on_gpus.get_or_try_init(device, || {
-            let located = folder.map(|folder| ptx::locate_sources(ptx, folder));
+            let located = origin.folder().map(|folder| ptx::locate_sources(ptx, folder));
             let text = located.as_deref().unwrap_or(ptx);
             // Without `jit`, all PTX comes from a build script, whose link step has done this.
             #[cfg(feature = "jit")]
@@ -91,7 +90,9 @@ impl GpuModule {
                 false => None,
             };
             stack::provide(gpu, &module, &ptx::code(ptx), &self.signatures)?;
-            let is_tracked = with_tickets.is_some() || fault_record.is_some() || self.prints;
+            // No built-in kernel can panic or print. A user's that cannot may still fault, and the
+            // tracker then names it.
+            let is_tracked = !matches!(origin, Origin::Builtin(_));
             let load = |signature: &'static Signature| {
                 let function = module.function(&signature.symbol)?;
                 let resources = function.resources(gpu)?;

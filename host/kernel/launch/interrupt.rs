@@ -15,7 +15,10 @@ pub fn on_interrupt(interrupted: fn() -> bool) {
 }
 
 pub(super) fn interrupted() -> bool {
-    INTERRUPTED.get().is_some_and(|interrupted| interrupted())
+    // A worker must not wait for the GIL, since the thread that holds it may be waiting for the
+    // worker.
+    rayon::current_thread_index().is_none()
+        && INTERRUPTED.get().is_some_and(|interrupted| interrupted())
 }
 
 /// Whether the user wants this thread's launch stopped, as by Ctrl-C.
@@ -26,9 +29,7 @@ pub(super) fn is_interrupted() -> bool {
         static LAST_ASKED: Cell<Option<Instant>> = const { Cell::new(None) };
     }
     let is_due = LAST_ASKED.get().is_none_or(|last| last.elapsed() >= INTERVAL);
-    // A worker must not wait for the GIL, since the thread that holds it may be waiting for the
-    // worker.
-    if !is_due || rayon::current_thread_index().is_some() {
+    if !is_due {
         return false;
     }
     LAST_ASKED.set(Some(Instant::now()));

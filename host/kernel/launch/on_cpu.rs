@@ -32,7 +32,9 @@ fn build(program: &Program, device: Device, checked: bool) -> Result<CpuLibrary>
             super::compile::compile(&mut sources.clone(), target, *library)?
         }
         Origin::Built { on_cpu, .. } => on_cpu[usize::from(checked)].to_vec(),
-        Origin::Linked(_) => unreachable!("its entry point is in no library"),
+        Origin::Builtin(_) => {
+            unreachable!("it is linked in, or else the loops of `cpu` run instead")
+        }
         Origin::Ptx => {
             return Err(Error::Invalid(format!(
                 "kernels that were loaded as PTX run only on cuda; load their Rust source to run them on {device}"
@@ -49,7 +51,7 @@ fn build(program: &Program, device: Device, checked: bool) -> Result<CpuLibrary>
 pub unsafe fn run(launch: &Launch, device: Device, arguments: &[Argument]) -> Result<()> {
     let (kernel, name) = (launch.kernel, &launch.kernel.signature().name);
     let (entry, compiled) = match kernel.program.origin {
-        Origin::Linked(Linked(entry)) => (entry, None),
+        Origin::Builtin(Linked(Some(entry))) => (entry, None),
         _ => {
             let compiled = library_of(kernel.program, device)?;
             (compiled.entries[kernel.index], Some(compiled))

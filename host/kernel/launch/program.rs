@@ -1,58 +1,18 @@
 //! The kernels of one file or crate, with their code for every device.
 
 use std::borrow::Cow;
-use std::path::Path;
 
+use ferrokern_abi::Parameter;
 use ferrokern_abi::signature::{self, Signature};
-use ferrokern_abi::{Parameter, sim};
 use once_cell::race::OnceBox;
 
 use super::cpu_library::CpuLibrary;
 use super::gpu_module::{GpuModule, LoadedKernel, refuse};
+use super::origin::Origin;
 use super::ptx;
 use crate::base::fork::ForkSafeMutex;
 use crate::base::{Device, Error, Result};
 use crate::driver::Resources;
-
-/// Where a program's code for `cpu` and `sim` comes from.
-#[derive(PartialEq)]
-pub enum Origin {
-    /// There is only PTX, so it runs only on a GPU.
-    Ptx,
-    /// The code for the CPU is compiled from these when it is needed.
-    #[cfg(feature = "jit")]
-    Sources {
-        sources: ferrokern_builder::Sources,
-        /// The built-in engines, if the sources are a closure's kernels.
-        library: Option<&'static ferrokern_builder::Library>,
-    },
-    /// A build script has compiled it, from sources in `folder`.
-    Built { on_cpu: [&'static [u8]; 2], folder: &'static str },
-    /// It is one built-in kernel, whose code for the CPU is a part of this library.
-    Linked(Linked),
-}
-
-/// The entry point of a built-in kernel on the CPU.
-#[derive(Clone, Copy)]
-pub struct Linked(pub sim::Entry);
-
-/// The kernel's PTX settles which entry point it is, and functions' addresses cannot be compared.
-impl PartialEq for Linked {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
-
-impl Origin {
-    fn folder(&self) -> Option<&Path> {
-        match self {
-            #[cfg(feature = "jit")]
-            Self::Sources { sources, .. } => sources.folder(),
-            Self::Built { folder, .. } => Some(folder.as_ref()),
-            Self::Ptx | Self::Linked(_) => None,
-        }
-    }
-}
 
 /// Where a program's PTX comes from.
 #[derive(PartialEq)]
@@ -198,7 +158,7 @@ impl Kernel {
             return Ok(kernel);
         }
         let Program { gpu_code, origin, .. } = self.program;
-        module.load(device, position, gpu_code.module(index)?, origin.folder())
+        module.load(device, position, gpu_code.module(index)?, origin)
     }
 
     /// Whether its PTX takes any nonzero byte for true in the array of `parameter`, which must be

@@ -1,6 +1,6 @@
 //! Brings a panic on a GPU to the code that caused it.
 //!
-//! Each launch of a kernel that can panic gets a [`Ticket`] that names a mailbox in mapped host memory. The
+//! Each launch of a user's kernel gets a [`Ticket`] that names a mailbox in mapped host memory. The
 //! launches that one thread makes on one stream share a mailbox, and form a [`Channel`]. So a report
 //! says by itself whose panic it is, and looking for one costs no driver call.
 //!
@@ -35,7 +35,8 @@ use crate::runtime::stream::Stream;
 /// Once there are this many channels, the driver is asked which are idle before more are allocated.
 const QUERY_THRESHOLD: usize = 64;
 
-/// Tracks the launches on one GPU of the kernels that can panic or print.
+/// Tracks the launches of users' kernels on one GPU. Built-in kernels cannot panic, and are not
+/// tracked.
 #[derive(Default)]
 pub struct PanicTracker {
     has_channels: AtomicBool,

@@ -78,9 +78,11 @@ class Definition:
     def _run(self, given: Sequence[Any]) -> Results:
         arguments = self._completed(given)
         # PyTorch has recorded the call by now, but the tensors still say that they need gradients.
+        # Detaching also gives the plain tensor behind a subclass that has memory of its own.
         for i in self.tensor_names:
-            if arguments[i] is not None and arguments[i].requires_grad:
-                arguments[i] = arguments[i].detach()
+            tensor = arguments[i]
+            if tensor is not None and (tensor.requires_grad or type(tensor) is not torch.Tensor):
+                arguments[i] = tensor.detach()
         results = self._checked_outputs(arguments)
         returned = self.launch(*arguments, *results)
         if returned is not None:

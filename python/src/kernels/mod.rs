@@ -133,12 +133,20 @@ impl Kernel {
         self.0.instances().iter().map(|instance| stated(instance.signature())).collect()
     }
 
-    /// For each instance: its registers and static shared bytes, if the default device is a GPU.
+    /// The registers and static shared bytes of each instance that the default device can run, if it
+    /// is a GPU.
     fn resources(&self, py: Python<'_>) -> PyResult<Vec<(u32, u32)>> {
         let device = devices::default(py)?;
         let each =
             self.0.instances().iter().filter_map(|instance| instance.resources(device).transpose());
-        detached(py, || each.map(|used| used.map(|it| (it.registers, it.shared_bytes))).collect())
+        detached(py, || {
+            let mut all: Vec<_> = each.collect();
+            // An instance for a newer GPU is refused as invalid. It counts only if all of them are.
+            if all.iter().any(Result::is_ok) {
+                all.retain(|used| !matches!(used, Err(ferrokern::Error::Invalid(_))));
+            }
+            all.into_iter().map(|used| used.map(|it| (it.registers, it.shared_bytes))).collect()
+        })
     }
 
     /// `order` is for `sim`: 0 runs threads forward, 1 backward, and any other scatters them.

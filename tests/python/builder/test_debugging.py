@@ -113,7 +113,7 @@ class TestLineTables:
         if "ERR_NVGPUCTRPERM" in log:
             pytest.skip("this user may not read the GPU's counters")
         assert re.search(r"\bdouble\b", log), log
-        assert re.search(r"\b\w*add_u32\b", log, re.IGNORECASE), log
+        assert re.search(r"\bmap_flat_binary_u32\b", log), log
         assert "source.rs" in log
 
 

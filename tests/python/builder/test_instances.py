@@ -161,6 +161,44 @@ def test_a_cache_from_a_machine_without_a_gpu_serves_every_instance(watch, cache
     assert watch(code, **NO_RUST) == ["8"]
 
 
+def test_without_rust_the_command_writes_no_file_that_only_ferrokern_reads(watch, tmp_path):
+    watch(LOAD, FERROKERN_DEVICE="cpu")
+    output = tmp_path / "kernels.ptx"
+    code = f"""
+import sys
+from ferrokern._cli import main
+
+sys.stderr = sys.stdout
+print(main(["build", {str(SOURCE)!r}, "-o", {str(output)!r}]))
+"""
+    *message, status = watch(code, **NO_RUST)
+    assert "rustup toolchain install" in " ".join(message)
+    assert status == "1"
+    assert not output.exists()
+
+
+def test_registers_are_those_of_the_instances_that_the_card_can_run(watch):
+    code = f"""
+kernels = {LOAD}
+report(lambda: kernels.implied_hopper.registers)
+report(lambda: kernels.stated_hopper.registers)
+"""
+    some, none = watch(code, ARCH=80)
+    assert some == "returned 37"
+    assert "needs sm_90a" in none
+
+
+def test_a_closure_is_generated_before_any_worker_launches_it(watch):
+    code = """
+double = fk.elementwise("|x| x + x")
+double(out)
+before = entries()
+double(fk.empty(8, "u4")[::2])
+print(entries() - before)
+"""
+    assert watch(code) == ["0"]
+
+
 def test_a_pickle_holds_the_instances_that_were_never_called(watch, cache, tmp_path):
     path = str(tmp_path / "kernels.pickle")
     watch(f"open({path!r}, 'wb').write(pickle.dumps({LOAD}))")

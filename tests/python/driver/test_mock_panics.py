@@ -259,3 +259,16 @@ def test_a_panic_that_nothing_has_raised_fails_the_process(simulate, out):
     message = r"(?s)status 1\n.*no call has raised this panic: kernel `saxpy` panicked at mock.rs:9"
     with pytest.raises(AssertionError, match=message):
         simulate(PRELUDE + f"bad({out}, 9)")
+
+
+def test_a_fault_names_a_kernel_that_cannot_panic(simulate):
+    (line,) = simulate(
+        """
+        source = "#[ferrokern_std::kernel] pub unsafe fn poke(p: *mut u8) { unsafe { *p = 1 } }"
+        fk.load(source=source).poke(None, grid=1, block=1)
+        os.environ["cuCtxSynchronize"] = "700"
+        report(fk.synchronize)
+        del os.environ["cuCtxSynchronize"]
+        """
+    )
+    assert "The kernels that were launched last: `poke`" in line

@@ -143,6 +143,18 @@ class TestOperators:
         operator.register_kernel(place)(lambda x: x + 1)
         assert operator(torch.ones(1, device=place)).item() == 2
 
+    def test_a_subclass_that_dispatches_and_has_its_own_memory(self, place, saxpy):
+        class Dispatching(torch.Tensor):
+            __torch_function__ = torch._C._disabled_torch_function_impl
+
+            @classmethod
+            def __torch_dispatch__(cls, function, types, arguments=(), keywords=None):
+                return super().__torch_dispatch__(function, types, arguments, keywords or {})
+
+        operator = op("test::subclass", saxpy, outputs=lambda a, x, y: torch.empty_like(x))
+        x = torch.Tensor._make_subclass(Dispatching, torch.ones(2, device=place))
+        assert operator(2.0, x, x).tolist() == [3, 3]
+
     def test_a_lazily_negated_argument_is_resolved(self, place):
         def copy(x, out):
             fk.add(fk.asarray(x), 0, out=out)
@@ -313,11 +325,14 @@ class TestCudaTensorsWithAMockDriver:
     def test_only_a_full_gpu_is_a_memory_error(self, beside_torch):
         lines = beside_torch(
             """
-            for state.error in OutOfMemoryError("full"), RuntimeError("illegal memory access"):
+            uncached, fault = RuntimeError("out of memory"), RuntimeError("illegal memory access")
+            uncached.error_code, fault.error_code = 2, 700
+            for state.error in OutOfMemoryError("full"), uncached, fault:
                 show(lambda: fk.negative(a))
             """
         )
         assert lines == [
+            "ask, record a 0/77, direct cuda:0, emptied, direct cuda:0, MemoryError | waits: 0",
             "ask, record a 0/77, direct cuda:0, emptied, direct cuda:0, MemoryError | waits: 0",
             "ask, record a 0/77, direct cuda:0, RuntimeError | waits: 0",
         ]

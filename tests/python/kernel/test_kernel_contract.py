@@ -254,3 +254,12 @@ class TestStatedLaunch:
         source = f"use ferrokern_std::prelude::*; #[kernel({options})] pub fn idle() {{}}"
         ptx = fk.load(source=source).idle.ptx
         assert re.findall(r"\.(?:reqntid|maxntid|minnctapersm) .*", ptx) == bound
+
+    def test_a_small_block_is_a_bound_where_warpgroups_trade_registers(self):
+        source = """
+            use ferrokern_std::{hopper::warpgroup, prelude::*};
+
+            #[kernel(block = 256)]
+            pub unsafe fn trade() { unsafe { warpgroup::release_registers::<40>() } }
+        """
+        assert ".reqntid 256, 1, 1" in fk.load(source=source).trade.ptx

@@ -14,6 +14,13 @@ pub fn dependents(value: Value) -> HashSet<Value> {
     found
 }
 
+/// The functions that have inline assembly with this `text` in it, and all that can reach them.
+pub fn reaching_assembly(module: &Module, text: &str) -> HashSet<Value> {
+    let has_text = |call: Value| call.callee().assembly_text().is_some_and(|it| it.contains(text));
+    let direct = module.definitions().filter(|function| function.calls().any(has_text));
+    direct.flat_map(|function| dependents(function).into_iter().chain([function])).collect()
+}
+
 /// The calls among the functions that a module defines. An indirect call counts as a call of every
 /// function whose address is taken.
 pub struct CallGraph(HashMap<Value, Vec<Value>>);

@@ -9,8 +9,7 @@ use crate::signature::Signature;
 
 const MOST_THREADS: usize = 8;
 
-/// A thread copies a batch of modules out of the crate, and then each module out of that batch.
-/// With hundreds of kernels, cloning the whole crate for each would take ten times as long.
+/// A thread takes up to this many neighbouring modules at once, so that it alone copies their code.
 const LARGEST_BATCH: usize = 16;
 
 /// LLVM's passes recurse deeply on a large unrolled kernel.
@@ -29,13 +28,15 @@ pub fn map<T: Send>(
     let next_batch = AtomicUsize::new(0);
     let worker = || -> Result<Vec<(usize, T)>> {
         // An LLVM context serves one thread, so each parses the bitcode for itself.
-        let (whole, mut results) = (Module::parse(bitcode)?, Vec::new());
+        let mut parts = Parts { modules, stack: vec![(modules.len(), Module::parse(bitcode)?)] };
+        let mut results = Vec::new();
         loop {
-            let number = next_batch.fetch_add(1, Ordering::Relaxed);
-            let Some(batch) = modules.chunks(batch_size).nth(number) else { return Ok(results) };
-            let part = extract(&whole, batch.iter().flatten())?;
-            for (index, kernels) in (number * batch_size..).zip(batch) {
-                results.push((index, work(extract(&part, kernels.iter())?, kernels)?));
+            let first = next_batch.fetch_add(batch_size, Ordering::Relaxed);
+            if first >= modules.len() {
+                return Ok(results);
+            }
+            for (index, kernels) in modules.iter().enumerate().skip(first).take(batch_size) {
+                results.push((index, work(parts.take(index)?, kernels)?));
             }
         }
     };
@@ -52,18 +53,43 @@ pub fn map<T: Send>(
     Ok(results.into_iter().map(|(_, result)| result).collect())
 }
 
-/// A copy of `module` with only these kernels, and what they use.
-fn extract<'a>(
-    module: &Module,
-    kernels: impl Iterator<Item = &'a Signature> + Clone,
-) -> Result<Module> {
-    let part = module.clone();
+/// Copies modules out of a crate by bisection. Cloning takes time in proportion to all that is
+/// cloned, so cloning the whole crate for each of hundreds of kernels would take minutes.
+struct Parts<'a> {
+    modules: &'a [Vec<Signature>],
+    /// Ever smaller parts of the crate, each with the index of the first module that it lacks.
+    stack: Vec<(usize, Module)>,
+}
+
+impl Parts<'_> {
+    /// A copy of module `index`, which must be greater than in any earlier call.
+    fn take(&mut self, index: usize) -> Result<Module> {
+        let is_stale = self.stack.last().is_some_and(|&(end, _)| end <= index);
+        self.stack.retain(|&(end, _)| end > index);
+        let (end, part) = self.stack.last().expect("the whole crate has every module");
+        if is_stale {
+            keep_only(part, &self.modules[index..*end])?;
+        }
+        loop {
+            let (end, part) = self.stack.last().expect("nothing has been removed");
+            let middle = (index + end).div_ceil(2);
+            let half = part.clone();
+            keep_only(&half, &self.modules[index..middle])?;
+            if middle == index + 1 {
+                return Ok(half);
+            }
+            self.stack.push((middle, half));
+        }
+    }
+}
+
+/// Deletes all but the kernels of `modules`, and what they use.
+fn keep_only(part: &Module, modules: &[Vec<Signature>]) -> Result<()> {
     for function in part.definitions().filter(|function| function.is_kernel()) {
         let name = function.name();
-        if !kernels.clone().any(|kernel| kernel.symbol == name) {
+        if !modules.iter().flatten().any(|kernel| kernel.symbol == name) {
             function.make_internal();
         }
     }
-    part.run_passes(c"globaldce", None)?;
-    Ok(part)
+    part.run_passes(c"globaldce", None)
 }

@@ -2,6 +2,7 @@
 //! convergence. All of it must happen before any optimisation.
 
 use crate::Result;
+use crate::calls::reaching_assembly;
 use crate::llvm::{FUNCTION, Module, Opcode, Space, Value};
 use crate::mode::{Mode, ParameterLine, TENSOR_MAP_ALIGN, TENSOR_MAP_SIZE};
 use crate::panics::{self, FAULT_RECORD};
@@ -13,10 +14,11 @@ pub fn prepare(module: &Module, kernels: &[Signature]) -> Result<()> {
     make_remainders_exact(module);
     define_wide_conversions(module);
     panics::prepare(module);
+    let reallocating = reaching_assembly(module, "setmaxnreg.");
     for kernel in kernels {
         let function = module.function(&kernel.symbol);
         let function = function.ok_or(format!("the kernel `{}` has no code", kernel.symbol))?;
-        set_launch_bounds(function, kernel);
+        set_launch_bounds(function, kernel, reallocating.contains(&function));
         describe_parameters(module, function, kernel);
     }
     for function in module.definitions() {
@@ -106,7 +108,9 @@ fn define_wide_conversions(module: &Module) {
     }
 }
 
-fn set_launch_bounds(function: Value, kernel: &Signature) {
+/// A kernel that `reallocates` registers between its warpgroups needs a bound, or else ptxas does not
+/// know how many they start with, and ignores `setmaxnreg`.
+fn set_launch_bounds(function: Value, kernel: &Signature, reallocates: bool) {
     /// A block of this many threads fits on a multiprocessor, however many registers each takes.
     const ALWAYS_FITS: u64 = 256;
     // Given a bound, ptxas spends up to half as many registers again, and fewer blocks are resident.
@@ -114,7 +118,7 @@ fn set_launch_bounds(function: Value, kernel: &Signature) {
     let min_blocks = kernel.field("min_blocks").filter(|&blocks| blocks != "0");
     let needs_bound = |axes: &&str| {
         let threads: u64 = axes.split(' ').flat_map(str::parse::<u64>).product();
-        threads > ALWAYS_FITS || min_blocks.is_some()
+        threads > ALWAYS_FITS || min_blocks.is_some() || reallocates
     };
     let exact = kernel.field("block").filter(needs_bound).map(|axes| ("nvvm.reqntid", axes));
     let largest = kernel.field("max_block_threads").map(|threads| ("nvvm.maxntid", threads));

@@ -11,6 +11,7 @@ use crate::{Error, Result, process};
 /// The size limit of each folder whose files can be evicted.
 const BOUND: u64 = 256 << 20;
 
+#[derive(Debug)]
 pub struct Cache(PathBuf);
 
 impl Cache {

@@ -8,13 +8,15 @@ use crate::cache::Cache;
 use crate::pipeline::{Description, Pipeline};
 use crate::process::{self, Supervision};
 use crate::toolchain::Toolchain;
-use crate::{Arch, Error, Result, disk};
+use crate::{Arch, Result, disk};
 
 /// The kernels of one file or crate, divided into PTX modules. It no longer needs their sources.
 #[derive(Debug)]
 pub struct Compiled {
     kernels: Description,
     arch: Arch,
+    /// The one that was in force at the load, wherever the process has moved since.
+    cache: Cache,
     toolchain: Option<Toolchain>,
     interrupted: fn() -> bool,
     /// The PTX of each module, once it has been needed.
@@ -32,7 +34,8 @@ impl Compiled {
     ) -> Result<Self> {
         let count = kernels.modules.len();
         let generated = vec![OnceBox::new(); count];
-        let compiled = Self { kernels, arch, toolchain, interrupted, generated };
+        let compiled =
+            Self { kernels, arch, cache: Cache::locate()?, toolchain, interrupted, generated };
         let is_urgent = |&module: &usize| count == 1 || compiled.kernels.modules[module].is_suspect;
         compiled.fill((0..count).filter(is_urgent))?;
         Ok(compiled)
@@ -65,18 +68,15 @@ impl Compiled {
     }
 
     /// A PTX file with one module for each target. If all kernels have the same target, it is plain
-    /// PTX that any loader takes. Merging needs Rust, so without it this is
-    /// [`all_modules`](Self::all_modules).
+    /// PTX that any loader takes. Merging needs Rust, unless the cache has the result.
     pub fn merged(&self) -> Result<String> {
         let mut by_target = BTreeMap::<_, Vec<_>>::new();
         for (module, ptx) in self.each_module()?.into_iter().enumerate() {
             let target = ptx.lines().find(|line| line.starts_with(".target"));
             by_target.entry(target).or_default().push(module);
         }
-        match self.generate(&by_target.into_values().collect::<Vec<_>>()) {
-            Err(Error::NoToolchain) => self.all_modules(),
-            merged => Ok(self.file_of(&merged?.iter().map(String::as_str).collect::<Vec<_>>())),
-        }
+        let merged = self.generate(&by_target.into_values().collect::<Vec<_>>())?;
+        Ok(self.file_of(&merged.iter().map(String::as_str).collect::<Vec<_>>()))
     }
 
     /// A file of several modules starts with the header of all kernels, which gives their order.
@@ -104,7 +104,7 @@ impl Compiled {
     }
 
     fn generate(&self, selections: &[Vec<usize>]) -> Result<Vec<String>> {
-        let pipeline = Pipeline { cache: &Cache::locate()?, toolchain: self.toolchain.as_ref() };
+        let pipeline = Pipeline { cache: &self.cache, toolchain: self.toolchain.as_ref() };
         process::supervised(Supervision::new(self.interrupted)?, || {
             pipeline.generate(&self.kernels, self.arch, selections)
         })

@@ -48,6 +48,16 @@ impl<'launch, T, const N: usize, B: BoxShape<N>> InputMap<'launch, T, N, B> {
             Err(rule) => panic!("{}", rule),
         };
 
+    /// The bytes of shared memory that a tile takes, for use in a kernel's `shared_bytes`.
+    pub const TILE_BYTES: usize = {
+        let (mut bytes, mut axis) = (size_of::<T>(), 0);
+        while axis < N {
+            bytes *= B::SHAPE[axis];
+            axis += 1;
+        }
+        bytes
+    };
+
     #[inline(always)]
     pub(crate) fn from_launch(map: &'launch TensorMap, shape: MapShape<N>) -> Self {
         Self { map, shape: shape.shape, types: PhantomData }
@@ -104,6 +114,9 @@ impl<'launch, T, const N: usize, B: BoxShape<N>> InputMap<'launch, T, N, B> {
 }
 
 impl<'launch, T, const N: usize, B: BoxShape<N>> OutputMap<'launch, T, N, B> {
+    /// As [`InputMap::TILE_BYTES`].
+    pub const TILE_BYTES: usize = InputMap::<T, N, B>::TILE_BYTES;
+
     #[inline(always)]
     pub(crate) fn from_launch(map: &'launch TensorMap, shape: MapShape<N>) -> Self {
         Self(InputMap::from_launch(map, shape))
