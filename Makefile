@@ -84,8 +84,7 @@ $(VENV)/.has-pip:
 	$(RUN) pip install --quiet "pip>=25.1"
 	touch $@
 
-# Python compiles a module when it first imports it, and most of PyTorch and JAX is never imported.
 .PRECIOUS: $(VENV)/.has-%
 $(VENV)/.has-%: $(VENV)/.has-pip pyproject.toml
-	$(RUN) pip install --quiet --no-compile --group $*
+	$(RUN) pip install --quiet --group $*
 	touch $@
