@@ -5,12 +5,11 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from benches.report import FullReport
-from benches.rows import select_rows
 from ferrokern import _bench, _cli
 
 
 def run(flags: Namespace) -> int:
-    return 0 if _bench.run(flags, select_rows, FullReport) else _cli.FAILED
+    return 0 if _bench.run(flags, FullReport) else _cli.FAILED
 
 
 def main(argv: Sequence[str] | None = None) -> int:

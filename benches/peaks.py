@@ -83,7 +83,7 @@ def operation_rate(probe: fk.Kernel, bench: Bench) -> float:
         rounds *= 2
 
     out[...] = math.nan
-    seconds = best_seconds(launch(rounds), synchronize, bench)
+    seconds = best_seconds(launch(rounds), bench)
     if wrong := np.count_nonzero(out.numpy() != rounds):
         raise RuntimeError(f"{wrong} of the probe's {out.size} results are wrong or NaN")
     return out.size * rounds * OPERATIONS_PER_ROUND / seconds
@@ -94,7 +94,7 @@ def memory_rate(probe: fk.Kernel, bench: Bench) -> float:
     x = fk.zeros((blocks * VECTORS_PER_BLOCK, 4), np.uint32, device=bench.device)
     out = fk.ones(blocks, np.uint32, device=bench.device)
     launch = partial(probe, x, out, grid=blocks, block=BLOCK_THREADS)
-    seconds = best_seconds(launch, bench.synchronize, bench)
+    seconds = best_seconds(launch, bench)
     if np.any(out.numpy() != 1):
         raise RuntimeError("the probe wrote a result, though it was given only zeros")
     return x.nbytes / seconds
@@ -107,7 +107,7 @@ def pcie_rate(direction: str, bench: Bench) -> float:
         raise RuntimeError("pinned copies are measured with PyTorch or CuPy")
     xp, size = peer.module, 2**16 if bench.quick else 2**28
     if isinstance(peer, PyTorch):
-        host = xp.zeros(size, dtype=xp.uint8, pin_memory=peer.on_gpu)
+        host = xp.zeros(size, dtype=xp.uint8, pin_memory=is_gpu(peer.device))
         on_device = xp.zeros(size, dtype=xp.uint8, device=peer.device)
         upload = partial(on_device.copy_, host, non_blocking=True)
         download = partial(host.copy_, on_device, non_blocking=True)
@@ -116,15 +116,15 @@ def pcie_rate(direction: str, bench: Bench) -> float:
         on_device = xp.zeros(size, np.uint8)
         upload, download = partial(on_device.set, host), partial(on_device.get, out=host)
     copy = upload if direction == "upload" else download
-    return size / best_seconds(copy, peer.synchronize, bench)
+    return size / best_seconds(copy, bench)
 
 
 def schedule(bench: Bench) -> timing.Schedule:
     return timing.QUICK if bench.quick else BRIEF
 
 
-def best_seconds(call: Call, synchronize: Call, bench: Bench) -> float:
+def best_seconds(call: Call, bench: Bench) -> float:
     """Returns a call's time in the fastest batch, since a peak is the best that can be reached."""
     plan = schedule(bench)
-    samples = timing.samples(call, synchronize, plan.batch_seconds, on_cpu=False)
+    samples = timing.samples(call, bench.synchronize, plan.batch_seconds, on_cpu=False)
     return min(next(samples) for _ in range(plan.min_rounds))

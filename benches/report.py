@@ -12,11 +12,12 @@ from typing import Any, Self
 from benches import targets
 from benches.peaks import UNITS
 from benches.roofline import measure_shares
+from benches.row import Row
+from benches.rows import select_rows
 from benches.tensor_calls import TRITON
-from ferrokern._bench import plot
 from ferrokern._bench.comparison import Bench
 from ferrokern._bench.peers import is_gpu
-from ferrokern._bench.report import Report
+from ferrokern._bench.report import LONGEST_BAR, Report
 from ferrokern._bench.result import Result, three_digits
 
 
@@ -32,7 +33,7 @@ class FullResult(Result):
         ratios = dict(targets.COMPILER_RATIOS)
         if bench.device == "cpu":
             ratios |= targets.CPU_RATIOS
-        elif any(peer.on_gpu for peer in bench.peers):  # Beating NumPy meets no target of a GPU.
+        elif any(peer.name != "NumPy" for peer in bench.peers):  # Beating NumPy meets no target.
             ratios |= targets.GPU_RATIOS
         self.target = targets.look_up(ratios, self.id)
         self.limit = targets.look_up(targets.LIMITS, self.id)
@@ -59,6 +60,10 @@ class FullReport(Report):
     commit: str | None = None
     driver_version: str | None = None
     hardware_limits: dict[str, float] = field(default_factory=dict)  # Bytes or operations a second.
+
+    @staticmethod
+    def rows_to_measure(device: str, quick: bool, patterns: Sequence[str]) -> list[Row]:
+        return select_rows(device, quick, patterns)
 
     @classmethod
     def of(cls, bench: Bench, notes: list[str]) -> Self:
@@ -95,11 +100,11 @@ class FullReport(Report):
     def draw(self) -> Any:
         figure = super().draw()
         (axes,) = figure.axes
-        rows = [row for row in self.rows if plot.has_bar(row)]
+        rows = [row for row in self.rows if row.has_bar]
         for line, (row, bar) in enumerate(zip(rows, axes.patches, strict=True)):
             if row.met is False:
                 bar.set_color("tab:orange")
-            if row.target is not None and row.target <= plot.LONGEST_BAR:
+            if row.target is not None and row.target <= LONGEST_BAR:
                 axes.plot(row.target, line, marker="|", markersize=11, color="black")
                 axes.set_xlim(right=max(axes.get_xlim()[1], 1.05 * row.target))
         figure.supxlabel("A black mark is a row's target, and an orange bar is short of it.")

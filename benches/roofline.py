@@ -5,8 +5,9 @@ import math
 from benches import older_cards
 from benches.examples.job import Example
 from benches.peaks import HOPPER, UNITS, arch_in_use, measure_peaks
+from benches.row import Row
 from benches.sweep import Mean, mean_of_all
-from ferrokern._bench.comparison import Bench, Comparison, Row
+from ferrokern._bench.comparison import Bench, Comparison
 from ferrokern._bench.peers import is_gpu
 from ferrokern._bench.result import MICROSECONDS, OURS
 from ferrokern._bench.work import ITEM_SIZES, Work

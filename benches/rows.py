@@ -6,12 +6,13 @@ from benches.compiling import CacheHit, Compile
 from benches.examples import example_rows
 from benches.leaks import MemoryGrowth
 from benches.older_cards import OnOlderCard
+from benches.row import Row
 from benches.startup import FirstCall, NewProcess
 from benches.sweep import Mean, sweep_rows
 from benches.tensor_calls import tensor_rows
 from benches.training import TrainingMemory, TrainingTime
 from benches.user_kernels import user_kernel_rows
-from ferrokern._bench.comparison import Comparison, Row
+from ferrokern._bench.comparison import Comparison
 from ferrokern._bench.peers import is_gpu
 from ferrokern._bench.rows import FLOATS, add, built_in_rows, matmul, select
 from ferrokern._bench.work import Work
@@ -54,6 +55,6 @@ def first_call_rows(quick: bool) -> list[Row]:
 def select_rows(device: str, quick: bool, patterns: Sequence[str]) -> list[Row]:
     """Returns the rows that match, and for each mean among them, the rows that it averages."""
     rows = all_rows(device, quick)
-    means = [row for row in select(rows, patterns, "this device") if isinstance(row, Mean)]
+    means = [row for row in select(rows, patterns) if isinstance(row, Mean)]
     part_ids = [part_id for mean in means for part_id in mean.part_ids]
-    return select(rows, [*patterns, *part_ids], "this device") if patterns else rows
+    return select(rows, [*patterns, *part_ids]) if patterns else rows

@@ -76,7 +76,7 @@ class FirstCall:
         return f"first {self.work.title}, driver cache off"
 
     def measure(self, bench: Bench, result: Result) -> None:
-        if not Peer().can_make(self.work.dtype):
+        if self.work.dtype == "bfloat16" and not Peer.makes_bfloat16:
             result.notes.append(NO_BFLOAT16)
             return
         seconds, problem = call_in_new_process(

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from ferrokern._bench.comparison import Bench, Comparison, Row
+from benches.row import AgainstOnePeer, Row
+from ferrokern._bench.comparison import Bench
 from ferrokern._bench.result import Result
 from ferrokern._bench.rows import FLOATS
 from ferrokern._bench.timing import FULL
@@ -66,10 +67,9 @@ def sweep_rows(quick: bool) -> list[Row]:
     for short_dtype in ("bf16", "f32", "f64"):
         dtype = FLOATS[short_dtype]
         parts = [
-            Comparison(
+            AgainstOnePeer(
                 f"sweep-{short_dtype}-{name}",
                 (small if quick else full).work(dtype),
-                only_peer=PEER,
                 schedule=BRIEF,
             )
             for name, (full, small) in PRODUCTS.items()

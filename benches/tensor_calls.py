@@ -46,13 +46,13 @@ class TensorCall:
 
         ours = self.ours(*(x.clone() for x in operands))
         result.record_check(check(ours()))
-        calls = {OURS: (ours, torch.synchronize)}
+        calls = {OURS: ours}
         with optional_peer(self.peer, result.notes):
             theirs = self.theirs(*(x.clone() for x in operands))
             # Our own Triton code could be wrong. PyTorch's functions are not held to our bounds.
             if self.peer == TRITON and (problem := check(theirs())):
                 raise RuntimeError(problem)
-            calls[self.peer] = (theirs, torch.synchronize)
+            calls[self.peer] = theirs
         bench.time(calls, result, MICROSECONDS)
 
 

@@ -78,8 +78,7 @@ class TrainingRow(ABC):
 class TrainingTime(TrainingRow):
     def compare(self, bench: Bench, peer: PyTorch, result: Result) -> None:
         calls = {
-            name: (Training(peer, self.size, is_ours=name == OURS).step, peer.synchronize)
-            for name in (OURS, peer.name)
+            name: Training(peer, self.size, is_ours=name == OURS).step for name in (OURS, peer.name)
         }
         bench.time(calls, result, MILLISECONDS)
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 import ferrokern as fk
+from benches.row import AgainstOnePeer
 from benches.without_rust import needs_rust
-from ferrokern._bench.comparison import Bench, Comparison
+from ferrokern._bench.comparison import Bench
 from ferrokern._bench.result import Result
 from ferrokern._bench.work import EPSILONS, Call, Shape, Work
 
@@ -71,7 +72,7 @@ class Fused(Work):
         return (a * b + c).clip(0, None), two_roundings
 
 
-class UserKernel(Comparison):
+class UserKernel(AgainstOnePeer):
     @needs_rust
     def measure(self, bench: Bench, result: Result) -> None:
         super().measure(bench, result)
@@ -81,7 +82,7 @@ def user_kernel_rows(quick: bool) -> list[UserKernel]:
     vector = (2**12,) if quick else (2**28,)
     return [
         UserKernel("saxpy", Saxpy(vector), remark="safe Rust against CUDA C++", only_peer="CuPy"),
-        UserKernel("fused", Fused(vector), remark="a closure against eager", only_peer="PyTorch"),
+        UserKernel("fused", Fused(vector), remark="a closure against eager"),
     ]
 
 

@@ -83,7 +83,7 @@ class Example:
 
         ours = self.job.ours([fk.asarray(x, device=bench.device, copy=True) for x in arrays])
         result.record_check(find_problem(ours))
-        calls: dict[str, tuple[Call, Callable[[], None]]] = {OURS: (ours, bench.synchronize)}
+        calls = {OURS: ours}
         for peer in bench.peers:
             if peer.name != self.job.peer:
                 continue
@@ -92,7 +92,7 @@ class Example:
                 # A twin that does other work would make the ratio meaningless.
                 if problem := find_problem(theirs):
                     raise RuntimeError(problem)
-                calls[peer.name] = (theirs, peer.synchronize)
+                calls[peer.name] = theirs
         bench.time(calls, result, self.job.unit)
 
 

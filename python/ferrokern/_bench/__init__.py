@@ -1,31 +1,28 @@
 """`ferrokern bench` times the built-in functions against the installed peers, and checks them.
 
-The repository's benches/ builds on this package. It passes its own rows and report to `run`.
+The repository's benches/ builds on this package. It passes its own kind of report to `run`.
 """
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 
 import ferrokern as fk
-from ferrokern._bench import plot
-from ferrokern._bench.comparison import Bench, Row
+from ferrokern._bench.comparison import Bench
 from ferrokern._bench.peers import find_peers
 from ferrokern._bench.report import Report
-from ferrokern._bench.rows import select, select_built_in
-
-RowSelector = Callable[[str, bool, Sequence[str]], Sequence[Row]]
+from ferrokern._bench.rows import select
 
 
-def run(
-    flags: Namespace, select_rows: RowSelector = select_built_in, report_type: type[Report] = Report
-) -> bool:
+def run(flags: Namespace, report_type: type[Report] = Report) -> bool:
     """Does what the command's flags ask for, and returns whether every result was right."""
     if flags.saved is not None and (flags.device is not None or flags.quick):
         raise ValueError("--from measures nothing, so it takes neither --device nor --quick")
-    if flags.plot is not None:
-        plot.check_possible(flags.plot)
+    if flags.plot is not None and flags.plot.suffix.lower() not in (".svg", ".png"):
+        raise ValueError(f"the plot's name must end in .svg or .png, and is {flags.plot}")
+    if flags.plot is not None and find_spec("matplotlib") is None:
+        raise ValueError("a plot needs matplotlib: pip install 'ferrokern[plots]'")
     # A file that cannot be written must fail now, and not after minutes of measuring.
     for path in filter(None, [flags.json, flags.plot]):
         is_new = not path.exists()
@@ -36,7 +33,7 @@ def run(
     if flags.saved is None:
         device = fk.empty(0, device=flags.device).device
         quick = flags.quick or device == "sim"  # The simulator would take days at full sizes.
-        rows = select_rows(device, quick, flags.only)
+        rows = report_type.rows_to_measure(device, quick, flags.only)
         peers, notes = find_peers(device)
         bench = Bench(device, peers, quick, rows)
         for number, row in enumerate(rows, 1):
@@ -53,5 +50,5 @@ def run(
     if flags.json is not None:
         report.write(flags.json)
     if flags.plot is not None:
-        plot.save(report.draw, flags.plot)
+        report.plot(flags.plot)
     return all(result.check != "failed" for result in report.rows)

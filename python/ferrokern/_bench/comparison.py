@@ -6,39 +6,31 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import ferrokern as fk
 from ferrokern._bench import timing
 from ferrokern._bench.checks import find_problem
-from ferrokern._bench.peers import Peer
+from ferrokern._bench.peers import Peer, gpu_index
 from ferrokern._bench.result import OURS, Result, Unit, one_line, optional_peer
 from ferrokern._bench.work import Call, Work
+from ferrokern._libraries import free_caches
 
 NO_BFLOAT16 = "left out: bfloat16 data needs the ml_dtypes package"
 
 
-class Row(Protocol):
-    @property
-    def id(self) -> str: ...
-
-    @property
-    def title(self) -> str: ...
-
-    def measure(self, bench: "Bench", result: Result) -> None: ...
-
-
 @dataclass(frozen=True)
 class Bench:
-    """The state of one run, which every row is given."""
+    """The state of one run. A row is anything with the `id`, `title` and `measure` below."""
 
     device: str
     peers: Sequence[Peer]
     quick: bool
-    rows: Sequence[Row] = ()
+    rows: Sequence[Any] = ()
     results: dict[str, Result] = field(default_factory=dict)
+    schedule: timing.Schedule = timing.FULL
 
-    def measure(self, row: Row) -> Result:
+    def measure(self, row: Any) -> Result:
         result = Result(row.id, row.title)
         try:
             row.measure(self, result)
@@ -47,32 +39,24 @@ class Bench:
         self.results[row.id] = result
         return result
 
-    def time(
-        self,
-        calls: Mapping[str, tuple[Call, Call]],
-        result: Result,
-        unit: Unit,
-        schedule: timing.Schedule = timing.FULL,
-    ) -> None:
-        """Times each library's call, which is paired with the function that waits for it."""
-        schedule = timing.QUICK if self.quick else schedule
-        on_cpu = not self.quick and not any(peer.on_gpu for peer in self.peers)
+    def time(self, calls: Mapping[str, Call], result: Result, unit: Unit) -> None:
+        schedule = timing.QUICK if self.quick else self.schedule
+        on_cpu = not self.quick and any(peer.name == "NumPy" for peer in self.peers)
         samplers = {
-            name: timing.samples(call, synchronize, schedule.batch_seconds, on_cpu).__next__
-            for name, (call, synchronize) in calls.items()
+            name: timing.samples(call, self.synchronize, schedule.batch_seconds, on_cpu).__next__
+            for name, call in calls.items()
         }
         result.record_times(timing.interleave(samplers, schedule, result.notes), unit)
 
     def synchronize(self) -> None:
-        fk.synchronize(self.device)
+        fk.synchronize(self.device)  # This waits for the peers' work too.
 
     def release_memory(self) -> None:
         gc.collect()
         # After a fault on the device these calls fail too, and the row has already reported it.
         with suppress(Exception):
             fk.empty_cache(self.device)  # This goes first, since it may release a peer's array.
-            for peer in self.peers:
-                peer.release_memory()
+            free_caches(gpu_index(self.device))
 
 
 @dataclass(frozen=True)
@@ -81,8 +65,6 @@ class Comparison:
     work: Work
     unit: Unit | None = None  # The default is the work's throughput.
     remark: str = ""
-    only_peer: str | None = None
-    schedule: timing.Schedule = timing.FULL
 
     @property
     def title(self) -> str:
@@ -91,8 +73,8 @@ class Comparison:
     def measure(self, bench: Bench, result: Result) -> None:
         work = self.work
         # This library makes the data and the reference.
-        library = next((p for p in [*bench.peers, Peer()] if p.can_make(work.dtype)), None)
-        if library is None:
+        makers = (p for p in [*bench.peers, Peer()] if work.dtype != "bfloat16" or p.makes_bfloat16)
+        if (library := next(makers, None)) is None:
             result.notes.append(NO_BFLOAT16)
             return
 
@@ -119,17 +101,15 @@ class Comparison:
         del found
         result.record_check(problem)
 
-        calls = {OURS: (call, bench.synchronize)}
+        calls = {OURS: call}
         for peer in bench.peers:
-            can_run = work.function != "matmul" or work.dtype in peer.matmul_dtypes
-            if can_run and self.only_peer in (None, peer.name):
-                with optional_peer(peer.name, result.notes):
-                    if work.on_host:
-                        call = partial(call_with_copies, work, peer, operands)
-                    else:
-                        call = work.bind(peer.module, work.view([peer.asarray(x) for x in stored]))
-                    calls[peer.name] = (call, peer.synchronize)
-        bench.time(calls, result, self.unit or work.throughput, self.schedule)
+            with optional_peer(peer.name, result.notes):
+                if work.on_host:
+                    calls[peer.name] = partial(call_with_copies, work, peer, operands)
+                elif work.function != "matmul" or work.dtype in peer.matmul_dtypes:
+                    theirs = work.view([peer.asarray(x) for x in stored])
+                    calls[peer.name] = work.bind(peer.module, theirs)
+        bench.time(calls, result, self.unit or work.throughput)
 
 
 def call_with_copies(work: Work, peer: Peer, operands: Sequence[Any]) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 import ferrokern as fk
 from ferrokern._bench.result import optional_peer
 from ferrokern._bench.work import Shape
+from ferrokern._libraries import numpy_dtype
 
 # Products of integers below this can be summed over 8192 terms without overflowing an int32.
 INTEGER_BOUND = 500
@@ -19,21 +20,16 @@ class Peer:
 
     name = "NumPy"
     module: Any = np
-    on_gpu = False
     # NumPy has no BLAS routine for other types, so a large product would take hours.
     matmul_dtypes: tuple[str, ...] = ("float32", "float64")
-
-    def can_make(self, dtype: str) -> bool:
-        return dtype != "bfloat16" or (not self.on_gpu and find_spec("ml_dtypes") is not None)
+    makes_bfloat16 = find_spec("ml_dtypes") is not None
 
     def random(self, shape: Shape, dtype: str) -> Any:
         generator = self.module.random.default_rng()
         if dtype == "int32":
             return generator.integers(-INTEGER_BOUND, INTEGER_BOUND, shape, np.int32)
-        if dtype == "bfloat16":
-            import ml_dtypes  # noqa: F401  (It registers the name with NumPy.)
         values = generator.standard_normal(shape, np.float64 if dtype == "float64" else np.float32)
-        return values.astype(dtype, copy=False)
+        return values.astype(numpy_dtype(dtype), copy=False)
 
     def asarray(self, array: Any) -> Any:
         """Converts another library's array, and copies it only between host and device."""
@@ -45,28 +41,20 @@ class Peer:
     def to_float64(self, array: Any) -> Any:
         return self.module.asarray(array, dtype=self.module.float64)
 
-    def synchronize(self) -> None:
-        pass
-
-    def release_memory(self) -> None:
-        pass
-
 
 class PyTorch(Peer):
     name = "PyTorch"
     matmul_dtypes = ("bfloat16", "float16", "float32", "float64")
+    makes_bfloat16 = True
 
     def __init__(self, device: str) -> None:
         import torch
 
-        self.module, self.device, self.on_gpu = torch, device, is_gpu(device)
+        self.module, self.device = torch, device
         torch.set_float32_matmul_precision("highest")  # This turns TF32 off.
-        if self.on_gpu:
+        if is_gpu(device):
             torch.cuda.set_device(gpu_index(device))
         self.random((1,), "float32")  # This fails if the build has no kernels for this GPU.
-
-    def can_make(self, dtype: str) -> bool:
-        return True
 
     def random(self, shape: Shape, dtype: str) -> Any:
         options = {"dtype": getattr(self.module, dtype), "device": self.device}
@@ -82,18 +70,11 @@ class PyTorch(Peer):
     def to_host(self, array: Any) -> Any:
         return array.cpu().numpy()
 
-    def synchronize(self) -> None:
-        if self.on_gpu:
-            self.module.cuda.synchronize()
-
-    def release_memory(self) -> None:
-        self.module.cuda.empty_cache()
-
 
 class CuPy(Peer):
     name = "CuPy"
-    on_gpu = True
     matmul_dtypes = ("float16", "float32", "float64", "int32")
+    makes_bfloat16 = False
 
     def __init__(self, device: str) -> None:
         os.environ["CUPY_TF32"] = "0"
@@ -109,13 +90,6 @@ class CuPy(Peer):
 
     def to_host(self, array: Any) -> Any:
         return self.module.asnumpy(array)
-
-    def synchronize(self) -> None:
-        self.module.cuda.runtime.deviceSynchronize()
-
-    def release_memory(self) -> None:
-        self.module.get_default_memory_pool().free_all_blocks()
-        self.module.get_default_pinned_memory_pool().free_all_blocks()
 
 
 def is_gpu(device: str) -> bool:

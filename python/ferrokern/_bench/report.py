@@ -11,11 +11,14 @@ from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
 
 import ferrokern as fk
 from ferrokern import _native
-from ferrokern._bench import plot
 from ferrokern._bench.comparison import Bench
-from ferrokern._bench.result import Result
+from ferrokern._bench.result import Result, three_digits
+from ferrokern._bench.rows import built_in_rows, select
 
 JSON_FORMAT = 2  # Format 1 only has more keys, so the same code reads both.
+LONGEST_BAR = 6.0  # A longer bar is cut off, because it would flatten all the others.
+# Without a salt, the ids in an SVG are random.
+STYLE = {"font.size": 9, "text.parse_math": False, "savefig.dpi": 150, "svg.hashsalt": "ferrokern"}
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,10 @@ class Report:
     quick: bool
     notes: list[str]
     rows: Sequence[Result]
+
+    @staticmethod
+    def rows_to_measure(device: str, quick: bool, patterns: Sequence[str]) -> list[Any]:
+        return select(built_in_rows(device, quick), patterns)
 
     @classmethod
     def of(cls, bench: Bench, notes: list[str]) -> Self:
@@ -51,8 +58,8 @@ class Report:
         return lines
 
     def table(self) -> str:
-        peers = [name for row in self.rows for name in row.peers]
-        rows = [row.cells([*self.peers, *peers]) for row in self.rows]
+        peers = [*self.peers, *(name for row in self.rows for name in row.peers)]
+        rows = [row.cells(peers) for row in self.rows]
         columns = []
         for name in filter(lambda name: any(row[name] for row in rows), rows[0]):
             cells = [name, *(row[name] or "-" for row in rows)]
@@ -63,7 +70,29 @@ class Report:
         return "\n".join([*self.heading(), "", *lines, "", *self.notes, *notes]).rstrip()
 
     def draw(self) -> Any:
-        return plot.draw("\n".join(self.heading()), self.rows)
+        """Returns a figure with a bar for each ratio."""
+        from matplotlib.figure import Figure
+
+        if not (rows := [row for row in self.rows if row.has_bar]):
+            raise ValueError("there is nothing to plot: none of these rows has a ratio to a peer")
+        ratios = [None if row.check == "failed" else row.ratio for row in rows]
+        lengths = [min(ratio or 0, LONGEST_BAR) for ratio in ratios]
+        figure = Figure(figsize=(9.5, 0.21 * len(rows) + 1.5), layout="constrained")
+        figure.suptitle("\n".join(self.heading()))
+        axes = figure.subplots()
+        bars = axes.barh(range(len(rows)), lengths, 0.68, tick_label=[row.work for row in rows])
+        axes.bar_label(bars, [three_digits(ratio) or "FAILED" for ratio in ratios], padding=4)
+        axes.axvline(1, color="grey", linewidth=0.8, zorder=0)
+        axes.set(xlim=(0, 1.12 * max(1, *lengths)), ylim=(len(rows) - 0.4, -0.6))
+        axes.set_xlabel("The fastest peer's time over ours: above 1, ferrokern is faster")
+        return figure
+
+    def plot(self, path: Path) -> None:
+        """The same results give the same bytes, whatever the user's settings for matplotlib are."""
+        import matplotlib.style
+
+        with matplotlib.style.context(["default", STYLE]):
+            self.draw().savefig(path, metadata={"Date": None})
 
     def write(self, path: Path) -> None:
         text = json.dumps({"format": JSON_FORMAT, **asdict(self)}, indent=2, ensure_ascii=False)

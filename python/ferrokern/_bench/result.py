@@ -49,6 +49,10 @@ class Result:
         if problem is not None:
             self.notes.append(problem)
 
+    @property
+    def has_bar(self) -> bool:
+        return self.ratio is not None or self.check == "failed"
+
     def summary(self) -> str:
         if self.check != "ok":
             return "skipped" if self.check == "skipped" else f"FAILED: {'; '.join(self.notes)}"

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from typing import Any, TypeVar
+from typing import Any
 
-from ferrokern._bench.comparison import Comparison, Row
-from ferrokern._bench.result import MICROSECONDS, MILLISECONDS, Result
+from ferrokern._bench.comparison import Comparison
+from ferrokern._bench.result import MICROSECONDS, MILLISECONDS
 from ferrokern._bench.work import Shape, Work
-
-T = TypeVar("T", bound=Row | Result)
 
 FLOATS = {"bf16": "bfloat16", "f16": "float16", "f32": "float32", "f64": "float64"}
 
@@ -56,11 +54,7 @@ def matmul(dtype: str, n: int, **details: Any) -> Work:
     return Work("matmul", dtype, [(n, n), (n, n)], **details)
 
 
-def select_built_in(device: str, quick: bool, patterns: Sequence[str]) -> list[Comparison]:
-    return select(built_in_rows(device, quick), patterns, "this device")
-
-
-def select(rows: Sequence[T], patterns: Sequence[str], owner: str) -> list[T]:
+def select(rows: Sequence[Any], patterns: Sequence[str], owner: str = "this device") -> list[Any]:
     ids = [row.id for row in rows]
     for pattern in patterns:
         if not any(fnmatchcase(name, pattern) for name in ids):

@@ -1,10 +1,10 @@
 """Times the libraries in turn, so that all of them see the same clock speeds and temperature."""
 
-import gc
 import math
 import time
+import timeit
 from collections.abc import Callable, Iterator, Mapping
-from itertools import permutations
+from itertools import cycle, permutations
 from statistics import median
 from typing import NamedTuple
 
@@ -23,12 +23,8 @@ QUICK = Schedule(batch_seconds=0.001, min_rounds=2, min_seconds=0.0)
 
 
 def time_batch(call: Call, count: int, synchronize: Call) -> float:
-    synchronize()
-    start = time.perf_counter()
-    for _ in range(count):
-        call()
-    synchronize()
-    return time.perf_counter() - start
+    batch = "for _ in range(count): call()\nsynchronize()"
+    return timeit.timeit(batch, setup=synchronize, number=1, globals=locals())
 
 
 def samples(call: Call, synchronize: Call, batch_seconds: float, on_cpu: bool) -> Iterator[float]:
@@ -53,21 +49,14 @@ def interleave(
 ) -> dict[str, float]:
     """Returns the median of each library's samples. A peer that raises is left out, with a note."""
     times: dict[str, list[float]] = {name: [] for name in samplers}
-    # A library heats the GPU for the next one, so use every order, with a new leader each round.
-    first, *others = samplers
-    cycles = [[first, *rest] for rest in permutations(others)]
-    orders = [cycle[lead:] + cycle[:lead] for cycle in cycles for lead in range(len(cycle))]
-    rounds, deadline = 0, math.inf
-    gc.disable()
-    try:
-        while rounds < schedule.min_rounds or time.perf_counter() < deadline:
-            for name in filter(times.__contains__, orders[rounds % len(orders)]):
-                with optional_peer(name, notes):
-                    # If the sampler raises, the name is not put back.
-                    times[name] = [*times.pop(name), samplers[name]()]
-            if rounds == 0:  # The first round includes the warm-ups, which can take any time.
-                deadline = time.perf_counter() + schedule.min_seconds
-            rounds += 1
-    finally:
-        gc.enable()
+    deadline = math.inf
+    # A library heats the GPU for the next one, so the rounds go through every order.
+    for rounds, order in enumerate(cycle(permutations(samplers)), 1):
+        for name in filter(times.__contains__, order):
+            with optional_peer(name, notes):  # If the sampler raises, the name is not put back.
+                times[name] = [*times.pop(name), samplers[name]()]
+        # The clock starts after the first round, whose warm-ups can take any time.
+        deadline = min(deadline, time.perf_counter() + schedule.min_seconds)
+        if rounds >= schedule.min_rounds and time.perf_counter() >= deadline:
+            break
     return {name: median(times[name]) for name in samplers if name in times}

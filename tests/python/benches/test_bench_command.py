@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -113,10 +114,12 @@ def test_every_chunk_of_a_large_result_is_checked(peer, monkeypatch):
     assert measure(row, peer).notes == ["1 of 100 elements are wrong or NaN"]
 
 
-@pytest.mark.parametrize("broken", ["asarray", "synchronize"])
+@pytest.mark.parametrize("broken", ["asarray", "module"])
 def test_a_peer_that_raises_is_left_out(broken, monkeypatch):
     torch = PyTorch("cpu")
-    monkeypatch.setattr(torch, broken, lambda *_: 1 / 0)
+    raising = {"asarray": lambda _: 1 / 0, "module": SimpleNamespace(add=lambda *_: 1 / 0)}
+    monkeypatch.setattr(torch, "asarray", lambda array: array)
+    monkeypatch.setattr(torch, broken, raising[broken])
     result = measure(COMPARISONS[0], Peer(), torch)
     assert (result.check, list(result.peers)) == ("ok", ["NumPy"])
     assert result.notes == ["PyTorch is left out: ZeroDivisionError: division by zero"]
@@ -131,7 +134,7 @@ def test_an_error_of_ours_fails_its_row_alone(monkeypatch, capsys):
 
 
 def test_bfloat16_is_left_out_when_nothing_can_make_it(monkeypatch):
-    monkeypatch.setattr(peers, "find_spec", lambda _: None)
+    monkeypatch.setattr(Peer, "makes_bfloat16", False)
     result = measure(Comparison("matmul", matmul("bfloat16", 8)), Peer())
     assert result.check == "skipped"
     assert "ml_dtypes" in result.notes[0]
@@ -154,7 +157,7 @@ def test_the_libraries_take_turns_in_every_order():
     samplers = {name: lambda name=name: turns.append(name) or 1.0 for name in "abc"}
     timing.interleave(samplers, timing.Schedule(0, 6, 0), notes=[])
     rounds = ["".join(turns[start : start + 3]) for start in range(0, len(turns), 3)]
-    assert rounds == ["abc", "bca", "cab", "acb", "cba", "bac"]
+    assert rounds == ["abc", "acb", "bac", "bca", "cab", "cba"]
 
 
 def test_version():

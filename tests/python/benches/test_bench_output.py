@@ -9,9 +9,8 @@ import matplotlib
 import matplotlib.image
 import pytest
 
-from ferrokern._bench import plot
 from ferrokern._bench.comparison import Bench
-from ferrokern._bench.report import Report
+from ferrokern._bench.report import LONGEST_BAR, Report
 from ferrokern._bench.result import Result
 from ferrokern._cli import main
 
@@ -134,7 +133,7 @@ def test_each_ratio_is_a_bar():
     (axes,) = replace(REPORT, rows=[*RESULTS, WRONG]).draw().axes
     labels = [label.get_text() for label in axes.get_yticklabels()]
     assert labels == ["matmul float32 4096³", "sum-slow", "sum-fast", "wrong"]
-    assert [bar.get_width() for bar in axes.patches] == [2.5, 0.5, plot.LONGEST_BAR, 0]
+    assert [bar.get_width() for bar in axes.patches] == [2.5, 0.5, LONGEST_BAR, 0]
     assert [text.get_text() for text in axes.texts] == ["2.50", "0.500", "98.0", "FAILED"]
 
 
@@ -154,7 +153,7 @@ def test_rows_without_a_ratio_give_no_plot(saved, tmp_path, capsys):
 
 
 def test_a_missing_extra_is_reported_before_anything_runs(tmp_path, monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert main([*QUICKLY, "--plot", str(tmp_path / "plot.svg")]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert line.endswith("pip install 'ferrokern[plots]'")

@@ -14,7 +14,7 @@ from benches.rows import all_rows
 from ferrokern._bench.comparison import Bench
 from ferrokern._bench.peers import Peer
 
-ON_GPU = Bench("cuda:0", [SimpleNamespace(on_gpu=True)], quick=False)
+ON_GPU = Bench("cuda:0", [SimpleNamespace(name="PyTorch")], quick=False)
 GPU_IDS = [row.id for row in all_rows("cuda:0", quick=False)]
 
 
