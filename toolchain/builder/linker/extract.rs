@@ -1,7 +1,7 @@
 //! Copies sets of kernels out of a crate's bitcode into modules of their own, on several threads.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
+use std::{slice, thread};
 
 use crate::Result;
 use crate::llvm::Module;
@@ -9,7 +9,8 @@ use crate::signature::Signature;
 
 const MOST_THREADS: usize = 8;
 
-/// A thread takes up to this many neighbouring modules at once, so that it alone copies their code.
+/// Every read of a crate's bitcode declares all of its functions. So a thread first copies out up to
+/// this many modules together, and then reads each from that copy.
 const LARGEST_BATCH: usize = 16;
 
 /// LLVM's passes recurse deeply on a large unrolled kernel.
@@ -27,16 +28,15 @@ pub fn map<T: Send>(
     let batch_size = (modules.len() / MOST_THREADS).clamp(1, LARGEST_BATCH);
     let next_batch = AtomicUsize::new(0);
     let worker = || -> Result<Vec<(usize, T)>> {
-        // An LLVM context serves one thread, so each parses the bitcode for itself.
-        let mut parts = Parts { modules, stack: vec![(modules.len(), Module::parse(bitcode)?)] };
         let mut results = Vec::new();
         loop {
-            let first = next_batch.fetch_add(batch_size, Ordering::Relaxed);
-            if first >= modules.len() {
-                return Ok(results);
-            }
-            for (index, kernels) in modules.iter().enumerate().skip(first).take(batch_size) {
-                results.push((index, work(parts.take(index)?, kernels)?));
+            let number = next_batch.fetch_add(1, Ordering::Relaxed);
+            let Some(batch) = modules.chunks(batch_size).nth(number) else { return Ok(results) };
+            let smaller = (batch.len() > 1).then(|| read(bitcode, batch)).transpose()?;
+            let smaller = smaller.map(|module| module.to_bitcode());
+            for (offset, kernels) in batch.iter().enumerate() {
+                let module = read(smaller.as_deref().unwrap_or(bitcode), slice::from_ref(kernels))?;
+                results.push((number * batch_size + offset, work(module, kernels)?));
             }
         }
     };
@@ -53,43 +53,8 @@ pub fn map<T: Send>(
     Ok(results.into_iter().map(|(_, result)| result).collect())
 }
 
-/// Copies modules out of a crate by bisection. Cloning takes time in proportion to all that is
-/// cloned, so cloning the whole crate for each of hundreds of kernels would take minutes.
-struct Parts<'a> {
-    modules: &'a [Vec<Signature>],
-    /// Ever smaller parts of the crate, each with the index of the first module that it lacks.
-    stack: Vec<(usize, Module)>,
-}
-
-impl Parts<'_> {
-    /// A copy of module `index`, which must be greater than in any earlier call.
-    fn take(&mut self, index: usize) -> Result<Module> {
-        let is_stale = self.stack.last().is_some_and(|&(end, _)| end <= index);
-        self.stack.retain(|&(end, _)| end > index);
-        let (end, part) = self.stack.last().expect("the whole crate has every module");
-        if is_stale {
-            keep_only(part, &self.modules[index..*end])?;
-        }
-        loop {
-            let (end, part) = self.stack.last().expect("nothing has been removed");
-            let middle = (index + end).div_ceil(2);
-            let half = part.clone();
-            keep_only(&half, &self.modules[index..middle])?;
-            if middle == index + 1 {
-                return Ok(half);
-            }
-            self.stack.push((middle, half));
-        }
-    }
-}
-
-/// Deletes all but the kernels of `modules`, and what they use.
-fn keep_only(part: &Module, modules: &[Vec<Signature>]) -> Result<()> {
-    for function in part.definitions().filter(|function| function.is_kernel()) {
-        let name = function.name();
-        if !modules.iter().flatten().any(|kernel| kernel.symbol == name) {
-            function.make_internal();
-        }
-    }
-    part.run_passes(c"globaldce", None)
+/// The kernels of `modules`, and what they use.
+fn read(bitcode: &[u8], modules: &[Vec<Signature>]) -> Result<Module> {
+    let is_wanted = |name: &str| modules.iter().flatten().any(|kernel| kernel.symbol == name);
+    Module::parse_kernels(bitcode, is_wanted)
 }

@@ -14,14 +14,18 @@ unsafe extern "C" {
     pub fn LLVMParseCommandLineOptions(count: c_int, options: *const Text, overview: Text);
 
     pub fn LLVMContextCreate() -> Ref;
+    pub fn LLVMContextSetDiscardValueNames(context: Ref, discard: c_int);
+    pub fn LLVMContextDispose(context: Ref);
     pub fn LLVMCreateMemoryBufferWithMemoryRangeCopy(data: Text, len: usize, name: Text) -> Ref;
     pub fn LLVMGetBufferStart(buffer: Ref) -> Text;
     pub fn LLVMGetBufferSize(buffer: Ref) -> usize;
     pub fn LLVMDisposeMemoryBuffer(buffer: Ref);
     pub fn LLVMParseBitcodeInContext2(context: Ref, buffer: Ref, module: &mut Ref) -> c_int;
     pub fn LLVMWriteBitcodeToMemoryBuffer(module: Ref) -> Ref;
-    pub fn LLVMCloneModule(module: Ref) -> Ref;
-    pub fn LLVMDisposeModule(module: Ref);
+    pub fn LLVMGetBitcodeModuleInContext2(context: Ref, buffer: Ref, module: &mut Ref) -> c_int;
+    pub fn LLVMCreateFunctionPassManagerForModule(module: Ref) -> Ref;
+    pub fn LLVMRunFunctionPassManager(manager: Ref, function: Ref) -> c_int;
+    pub fn LLVMDisposePassManager(manager: Ref);
     pub fn LLVMGetModuleContext(module: Ref) -> Ref;
     pub fn LLVMCreatePassBuilderOptions() -> Ref;
     pub fn LLVMDisposePassBuilderOptions(options: Ref);
@@ -87,6 +91,7 @@ unsafe extern "C" {
     pub fn LLVMGetValueName2(value: Ref, len: &mut usize) -> Text;
     pub fn LLVMGetFirstUse(value: Ref) -> Ref;
     pub fn LLVMReplaceAllUsesWith(old: Ref, new: Ref);
+    pub fn LLVMIsConstant(value: Ref) -> c_int;
     pub fn LLVMIsUndef(value: Ref) -> c_int;
     pub fn LLVMIsAArgument(value: Ref) -> Ref;
     pub fn LLVMIsAConstantInt(value: Ref) -> Ref;
@@ -104,6 +109,7 @@ unsafe extern "C" {
     pub fn LLVMGetSection(global: Ref) -> Text;
     pub fn LLVMGetAlignment(global: Ref) -> c_uint;
     pub fn LLVMSetAlignment(global: Ref, bytes: c_uint);
+    pub fn LLVMGetLinkage(global: Ref) -> c_int;
     pub fn LLVMSetLinkage(global: Ref, linkage: c_int);
     pub fn LLVMIsDeclaration(global: Ref) -> c_int;
     pub fn LLVMGetFunctionCallConv(function: Ref) -> c_uint;

@@ -13,12 +13,10 @@ pub struct Module(pub(super) Ref);
 impl Module {
     /// Reads bitcode into a new context, so that each thread can have its own.
     pub fn parse(bitcode: &[u8]) -> Result<Self> {
-        let (data, len) = (bitcode.as_ptr().cast(), bitcode.len());
-        let buffer = llvm!(LLVMCreateMemoryBufferWithMemoryRangeCopy(data, len, UNNAMED));
-        let mut module = null_mut();
-        let failed = llvm!(LLVMParseBitcodeInContext2(LLVMContextCreate(), buffer, &mut module));
+        let (buffer, mut module) = (buffer_with(bitcode), null_mut());
+        let failed = llvm!(LLVMParseBitcodeInContext2(new_context(), buffer, &mut module));
         llvm!(LLVMDisposeMemoryBuffer(buffer));
-        if failed == 0 { Ok(Self(module)) } else { Err("the input is not LLVM bitcode".into()) }
+        if failed == 0 { Ok(Self(module)) } else { Err(NOT_BITCODE.into()) }
     }
 
     pub fn to_bitcode(&self) -> Vec<u8> {
@@ -91,15 +89,10 @@ impl Module {
     }
 }
 
-impl Clone for Module {
-    fn clone(&self) -> Self {
-        Self(llvm!(LLVMCloneModule(self.0)))
-    }
-}
-
 impl Drop for Module {
     fn drop(&mut self) {
-        llvm!(LLVMDisposeModule(self.0));
+        // A context frees its modules, and each module has a context of its own.
+        llvm!(LLVMContextDispose(self.context()));
     }
 }
 

@@ -97,7 +97,6 @@ impl Value {
     }
 
     pub fn make_internal(self) {
-        const INTERNAL: i32 = 8;
         llvm!(LLVMSetLinkage(self.0, INTERNAL));
     }
 
