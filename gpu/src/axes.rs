@@ -123,7 +123,8 @@ impl<const N: usize> Axes<N> {
         offsets
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_os = "cuda", inline(always))]
+    #[cfg_attr(not(target_os = "cuda"), inline(never))]
     fn walk(&self, first: usize, mut index: u64) -> Offsets<N> {
         let mut offsets = Offsets::ZERO;
         let mut position = first;

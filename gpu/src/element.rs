@@ -150,7 +150,8 @@ pub unsafe fn load_pack<T: Element>(source: *const u8) -> T::Pack {
 ///
 /// # Safety
 /// They must be readable and aligned, and `count` at least one.
-#[inline(always)]
+#[cfg_attr(target_os = "cuda", inline(always))]
+#[cfg_attr(not(target_os = "cuda"), inline(never))]
 pub unsafe fn gather<T: Element, const N: usize>(
     first: *const u8,
     stride: i64,

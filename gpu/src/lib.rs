@@ -5,6 +5,9 @@
 //! parameter types, the element operations for `cpu`, and with the feature `sim` the kernels' entry
 //! points for the simulator.
 //!
+//! Every function is inlined on the GPU. A few that each kernel calls in many unrolled places are
+//! never inlined on the CPU, where that would only lengthen the build.
+//!
 //! Each kernel takes a *job*, a struct that the host fills in. No kernel here can panic.
 #![no_std]
 // Counted loops over register arrays mirror the arithmetic, and unroll most reliably.

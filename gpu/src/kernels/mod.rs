@@ -17,6 +17,8 @@ macro_rules! list_kernels {
 mod forward_panic;
 mod map;
 mod matmul;
+#[cfg(target_os = "cuda")]
+mod matmul_hopper;
 mod reduce;
 
 /// The simulator's entry point for the instance whose name in the PTX is `symbol`.

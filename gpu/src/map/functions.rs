@@ -33,7 +33,7 @@ fn is_byte_on_gpu<T: Element>() -> bool {
 /// It avoids `max.u16`, for which ptxas takes 46 registers on Hopper. That would lower the occupancy
 /// of every function in the family.
 #[inline(always)]
-fn sorted_bytes<T: Element>(a: T, b: T) -> [T; 2] {
+pub fn sorted_bytes<T: Element>(a: T, b: T) -> [T; 2] {
     // The difference is negative, so that its second byte is all ones, if `b` is the smaller.
     let mask = (b.cast::<i32>() - a.cast::<i32>()) as u64 >> 8;
     let swap = (a.to_word() ^ b.to_word()) & mask;
@@ -157,19 +157,5 @@ unsafe impl Family<u64, 2> for Mixed {
         };
         // SAFETY: the caller guarantees that `Self::operation` made the number from a comparison's.
         unsafe { Comparison::apply(operation >> 1, count, load, store) }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::sorted_bytes;
-
-    #[test]
-    fn every_pair_of_bytes_is_sorted() {
-        for [a, b] in (0..=u16::MAX).map(u16::to_le_bytes) {
-            assert_eq!(sorted_bytes(a, b), [a.min(b), a.max(b)]);
-            let (a, b) = (a.cast_signed(), b.cast_signed());
-            assert_eq!(sorted_bytes(a, b), [a.min(b), a.max(b)]);
-        }
     }
 }

@@ -159,7 +159,7 @@ impl Kernel<'_> {
                 ) {
                     use #support::TakeValue as _;
                     unsafe {
-                        #support::run_thread(__runtime, __thread, __arguments, __count, |__arguments| {
+                        #support::run_thread(__runtime, __thread, __arguments, __count, #[inline(always)] |__arguments| {
                             #(let #names = <#support::Take<#types>>::take(__arguments);)*
                             #call
                         })

@@ -203,12 +203,12 @@ pub unsafe fn run_thread(
     thread: &Thread,
     arguments: *const Argument,
     count: usize,
-    body: impl FnOnce(&mut Arguments<'_>),
+    mut body: impl FnMut(&mut Arguments<'_>),
 ) {
     // SAFETY: the caller guarantees `count` launch parameters at this address.
     let mut arguments = Arguments(unsafe { core::slice::from_raw_parts(arguments, count) }.iter());
     RUNNING.set(Some(Running { runtime, thread: *thread }));
-    report_panics(runtime, || {
+    report_panics(runtime, &mut || {
         body(&mut arguments);
         assert!(arguments.0.next().is_none(), "the launch has too many parameters");
     });

@@ -24,8 +24,11 @@ std::thread_local! {
 }
 
 /// Runs `body`, and tells the simulator if it panics.
-#[inline]
-pub fn report_panics(runtime: &Runtime, body: impl FnOnce()) {
+///
+/// It is not generic, because LLVM would optimise the whole kernel again in each of the functions
+/// that `catch_unwind` consists of.
+#[inline(never)]
+pub fn report_panics(runtime: &Runtime, body: &mut dyn FnMut()) {
     capture_kernel_panics();
     let outcome = panic::catch_unwind(AssertUnwindSafe(body));
     if outcome.is_err_and(|payload| !payload.is::<Abandoned>()) {

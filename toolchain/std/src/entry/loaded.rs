@@ -42,7 +42,7 @@ extern "C" fn ferrokern_library() -> Library {
 
 /// Runs `body`. The panic hook does the reporting.
 #[inline(always)]
-pub fn report_panics(_: &Runtime, body: impl FnOnce()) {
+pub fn report_panics(_: &Runtime, body: &mut impl FnMut()) {
     body();
 }
 
