@@ -32,6 +32,12 @@ def zeros(*shape):
     return np.zeros(shape, np.float32)
 
 
+def function_in(ptx, symbol):
+    """The definition of one kernel or function. A kernel's `.ptx` has all kernels of its source."""
+    definition = rf"^\.[^\n]* {re.escape(symbol)}\([^;{{]*\{{.*?^\}}"
+    return re.search(definition, ptx, re.MULTILINE | re.DOTALL)[0]
+
+
 @contextlib.contextmanager
 def refused(kind, *words):
     """Expects an error whose message has each of `words`, which are patterns."""

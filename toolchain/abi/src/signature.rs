@@ -152,7 +152,7 @@ fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<
             }
         }
         // These are for the link step, and show in the PTX itself.
-        "min_arch" | "min_blocks" | "min_ptx" => {}
+        "fast_math" | "min_arch" | "min_blocks" | "min_ptx" => {}
         other => return Err(format!("`{other}` is not known")),
     }
     Ok(())

@@ -3,7 +3,7 @@
 use crate::arch::Arch;
 use crate::llvm::{FUNCTION, Machine, Module, Opcode, Ordering, Space, Value};
 use crate::signature::Signature;
-use crate::{Result, bools, panics, stack};
+use crate::{Result, bools, fast_math, panics, stack};
 
 /// What the driver provides to every module.
 const DRIVER_FUNCTIONS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
@@ -17,9 +17,11 @@ pub fn finish(
     arch: Arch,
     kernels: &mut [Signature],
 ) -> Result<()> {
+    fast_math::relax(module, kernels)?;
     set_architecture(module, arch);
     module.run_passes(c"default<O3>", Some(machine))?;
     kernels.iter_mut().for_each(|kernel| bools::normalise(module, kernel));
+    fast_math::use_reciprocal_roots(module);
     globalise_parameters(module);
     fence_atomics(module);
     relax_private_reads(module);

@@ -17,6 +17,7 @@ mod bools;
 mod calls;
 mod describe;
 mod extract;
+mod fast_math;
 mod finish;
 mod generate;
 mod indices;

@@ -24,6 +24,11 @@ impl Signature {
         self.fields(key).next()
     }
 
+    /// Whether it has a line that is only this `key`.
+    pub fn has(&self, key: &str) -> bool {
+        self.text.lines().any(|line| line == key)
+    }
+
     /// Each parameter, with the index of its first launch parameter.
     pub fn parameters(&self) -> impl Iterator<Item = (u32, ParameterLine<'_>)> {
         let mut next = 0;

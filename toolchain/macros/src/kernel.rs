@@ -248,6 +248,9 @@ impl Kernel<'_> {
                 }
             }
         }
+        if self.options.fast_math {
+            head += "fast_math\n";
+        }
         if self.function.sig.unsafety.is_none() {
             head += "safe\n";
         }

@@ -20,6 +20,7 @@ use syn::parse_macro_input;
 /// | `min_blocks = 2` | how many such blocks must fit on one multiprocessor; 0 is the same as leaving it out |
 /// | `cluster_blocks = 2` | blocks per cluster, along x |
 /// | `min_arch = "sm_90a"` | the architecture that the kernel's instructions need |
+/// | `fast_math` | on a GPU, fused multiply-add, reassociation, and approximate division and roots |
 ///
 /// Each number is a constant expression, and may use the generic parameters.
 ///

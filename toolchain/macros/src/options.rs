@@ -16,6 +16,7 @@ pub struct Options {
     /// constant expression, which may use the generic parameters.
     pub numbers: Vec<(Ident, Vec<Expr>)>,
     pub min_arch: Option<LitStr>,
+    pub fast_math: bool,
 }
 
 impl Parse for Options {
@@ -28,8 +29,17 @@ impl Parse for Options {
                 return Err(Error::new_spanned(&name, format!("`{name}` is given twice")));
             }
             seen.push(name.clone());
-            input.parse::<Token![=]>()?;
-            if name == "block" {
+            let has_value = input.parse::<Option<Token![=]>>()?.is_some();
+            if name == "fast_math" {
+                if has_value {
+                    return Err(Error::new_spanned(name, "`fast_math` takes no value"));
+                }
+                options.fast_math = true;
+            } else if !has_value {
+                let message =
+                    format!("`{name}` needs `=` and a value; only `fast_math` stands alone");
+                return Err(Error::new_spanned(name, message));
+            } else if name == "block" {
                 options.numbers.push((name, block_axes(input.parse()?)?));
             } else if NUMBERS.iter().any(|number| name == number) {
                 options.numbers.push((name, vec![input.parse()?]));
@@ -45,8 +55,8 @@ impl Parse for Options {
                 options.generics.push((name, values.into_iter().collect()));
             } else {
                 let message = format!(
-                    "unknown option `{name}`; expected {}, min_arch, or a generic parameter with \
-                     its values, as in `T = [f32, f64]`",
+                    "unknown option `{name}`; expected {}, min_arch, fast_math, or a generic \
+                     parameter with its values, as in `T = [f32, f64]`",
                     NUMBERS.join(", ")
                 );
                 return Err(Error::new_spanned(name, message));

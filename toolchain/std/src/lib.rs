@@ -25,6 +25,7 @@
         core_intrinsics,
         freeze,
         portable_simd,
+        rustc_attrs,
         specialization,
         stdarch_nvptx,
         auto_traits,

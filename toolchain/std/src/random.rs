@@ -5,6 +5,7 @@
 use core::array::from_fn;
 
 use crate::GpuFloat;
+use crate::float::exact::exactly;
 use crate::float::ln_of_normal;
 
 /// The counter-based generator Philox4x32-10, by Salmon, Moraes, Dror and Shaw. It is a keyed
@@ -175,7 +176,7 @@ macro_rules! draws {
 }
 
 draws! {
-    f32 from u32 by next_u32, |x| ln_of_normal(x, 0);
+    f32 from u32 by next_u32, |x| exactly(|| ln_of_normal(x, 0));
     f64 from u64 by next_u64, GpuFloat::ln;
 }
 

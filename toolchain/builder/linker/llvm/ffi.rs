@@ -26,6 +26,8 @@ unsafe extern "C" {
     pub fn LLVMCreateFunctionPassManagerForModule(module: Ref) -> Ref;
     pub fn LLVMRunFunctionPassManager(manager: Ref, function: Ref) -> c_int;
     pub fn LLVMDisposePassManager(manager: Ref);
+    pub fn LLVMLinkModules2(into: Ref, from: Ref) -> c_int;
+    pub fn LLVMCloneModule(module: Ref) -> Ref;
     pub fn LLVMGetModuleContext(module: Ref) -> Ref;
     pub fn LLVMCreatePassBuilderOptions() -> Ref;
     pub fn LLVMDisposePassBuilderOptions(options: Ref);
@@ -54,6 +56,9 @@ unsafe extern "C" {
     pub fn LLVMGetFirstFunction(module: Ref) -> Ref;
     pub fn LLVMGetNextFunction(function: Ref) -> Ref;
     pub fn LLVMGetNamedFunction(module: Ref, name: Text) -> Ref;
+    pub fn LLVMGetNamedGlobal(module: Ref, name: Text) -> Ref;
+    pub fn LLVMLookupIntrinsicID(name: Text, len: usize) -> c_uint;
+    pub fn LLVMGetIntrinsicDeclaration(module: Ref, id: c_uint, types: *const Ref, count: usize) -> Ref;
     pub fn LLVMGetFirstGlobal(module: Ref) -> Ref;
     pub fn LLVMGetNextGlobal(global: Ref) -> Ref;
     pub fn LLVMGetFirstBasicBlock(function: Ref) -> Ref;
@@ -121,6 +126,8 @@ unsafe extern "C" {
     pub fn LLVMGetCalledValue(call: Ref) -> Ref;
     pub fn LLVMGetOrdering(instruction: Ref) -> c_int;
     pub fn LLVMSetOrdering(instruction: Ref, ordering: c_int);
+    pub fn LLVMGetFastMathFlags(instruction: Ref) -> c_uint;
+    pub fn LLVMSetFastMathFlags(instruction: Ref, flags: c_uint);
     pub fn LLVMSetVolatile(access: Ref, volatile: c_int);
     pub fn LLVMInstructionEraseFromParent(instruction: Ref);
 
@@ -192,6 +199,7 @@ unsafe extern "C" {
     pub fn LLVMPositionBuilderBefore(builder: Ref, instruction: Ref);
     pub fn LLVMPositionBuilderAtEnd(builder: Ref, block: Ref);
     pub fn LLVMBuildRet(builder: Ref, value: Ref) -> Ref;
+    pub fn LLVMBuildFMul(builder: Ref, left: Ref, right: Ref, name: Text) -> Ref;
     pub fn LLVMBuildFreeze(builder: Ref, value: Ref, name: Text) -> Ref;
     pub fn LLVMBuildAddrSpaceCast(builder: Ref, value: Ref, ty: Ref, name: Text) -> Ref;
     pub fn LLVMBuildIntToPtr(builder: Ref, value: Ref, ty: Ref, name: Text) -> Ref;

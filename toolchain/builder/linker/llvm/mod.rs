@@ -21,6 +21,7 @@ macro_rules! llvm {
 mod builder;
 mod bytes;
 mod ffi;
+mod float;
 mod global;
 mod lazy;
 mod location;
@@ -29,6 +30,7 @@ mod uses;
 mod value;
 
 pub use builder::Builder;
+pub use float::FastMath;
 pub use location::Location;
 pub use module::{Machine, Module};
 pub use value::{Type, Value};

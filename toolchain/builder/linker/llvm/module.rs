@@ -47,6 +47,29 @@ impl Module {
         Value::new(llvm!(LLVMGetNamedFunction(self.0, c_string(name).as_ptr())))
     }
 
+    /// The function or the global of this name.
+    pub fn symbol(&self, name: &str) -> Option<Value> {
+        let global = || Value::new(llvm!(LLVMGetNamedGlobal(self.0, c_string(name).as_ptr())));
+        self.function(name).or_else(global)
+    }
+
+    /// Declares an intrinsic. An overloaded one takes the `types` that it is overloaded on.
+    pub fn intrinsic(&self, name: &str, types: &[Type]) -> Value {
+        let id = llvm!(LLVMLookupIntrinsicID(name.as_ptr().cast(), name.len()));
+        let types: Vec<_> = types.iter().map(|ty| ty.0).collect();
+        Value(llvm!(LLVMGetIntrinsicDeclaration(self.0, id, types.as_ptr(), types.len())))
+    }
+
+    /// Copies this module, lets `change` work on the copy, and then moves in the visible symbols of
+    /// the copy and all that they use.
+    pub fn link_copy(&self, change: impl FnOnce(&Self)) -> Result<()> {
+        // The copy shares this module's context, and linking destroys it.
+        let copy = std::mem::ManuallyDrop::new(Self(llvm!(LLVMCloneModule(self.0))));
+        change(&copy);
+        let failed = llvm!(LLVMLinkModules2(self.0, copy.0));
+        if failed == 0 { Ok(()) } else { Err("LLVM cannot link a module with its copy".into()) }
+    }
+
     pub fn globals(&self) -> impl Iterator<Item = Value> {
         list(llvm!(LLVMGetFirstGlobal(self.0)), LLVMGetNextGlobal)
     }

@@ -9,6 +9,13 @@ impl Value {
             .map(|it| Self(llvm!(LLVMGetUser(it.0))))
     }
 
+    /// Makes this instruction use `new` wherever it uses `old`.
+    pub fn replace_operand(self, old: Self, new: Self) {
+        for (index, _) in (0..).zip(self.operands()).filter(|&(_, operand)| operand == old) {
+            self.set_operand(index, new);
+        }
+    }
+
     /// The function that this value is in, if it is an instruction.
     pub fn enclosing_function(self) -> Option<Self> {
         let instruction = Self::new(llvm!(LLVMIsAInstruction(self.0)))?;

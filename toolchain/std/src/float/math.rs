@@ -2,6 +2,7 @@
 
 use core::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Rem, Sub, SubAssign};
 
+use super::exact::exact_unless_basic;
 use super::{Float, exponential, logarithm};
 use crate::platform;
 
@@ -99,18 +100,18 @@ macro_rules! math {
 
         impl GpuFloat for f32 {
             $(#[inline(always)]
-            fn $name(self $(, $argument: Self)*) -> Self { $single(self $(, $argument)*) })*
+            fn $name(self $(, $argument: Self)*) -> Self { exact_unless_basic!($name, $single(self $(, $argument)*)) })*
         }
 
         impl GpuFloat for f64 {
             $(#[inline(always)]
-            fn $name(self $(, $argument: Self)*) -> Self { $double(self $(, $argument)*) })*
+            fn $name(self $(, $argument: Self)*) -> Self { exact_unless_basic!($name, $double(self $(, $argument)*)) })*
         }
     };
 }
 
 math! {
-    /// `self * a + b` with one rounding. The compiler never fuses the two by itself.
+    /// `self * a + b` with one rounding. Only `fast_math` lets the compiler fuse the two.
     fn mul_add(a, b) = platform::fmaf32, platform::fmaf64;
     /// The square root.
     fn sqrt() = platform::sqrtf32, platform::sqrtf64;

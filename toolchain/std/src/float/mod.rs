@@ -1,5 +1,6 @@
 //! Floating-point arithmetic, which `core` leaves out, and the 16-bit formats.
 
+pub(crate) mod exact;
 mod exponential;
 mod logarithm;
 mod math;
