@@ -1,4 +1,4 @@
-use ferrokern::{Array, DeviceKind, Error, LaunchConfig, Order, Result, bf16};
+use ferrokern::{Array, DeviceKind, Error, LaunchConfig, Order, Result, bf16, f16};
 use launchers::{Settings, all_kinds, arrays};
 
 #[test]
@@ -65,6 +65,17 @@ fn a_chosen_grid_in_a_graph() -> Result<()> {
         stream.capture(|stream| all_kinds::count_threads_with(stream, config, &mut count))?;
     graph.replay(&stream, 2)?;
     assert_eq!(count.item(&stream)?, 60);
+    Ok(())
+}
+
+#[test]
+fn atomics_of_16_bit_floats() -> Result<()> {
+    let (stream, ..) = arrays();
+    let (mut half, mut brain) = (Array::zeros(&stream, &[1])?, Array::zeros(&stream, &[1])?);
+    let config = LaunchConfig::new().grid(3).block(5);
+    all_kinds::count_in_halves_with(&stream, config, &mut half, &mut brain)?;
+    assert_eq!(half.item(&stream)?, f16::from_f32(15.0));
+    assert_eq!(brain.item(&stream)?, bf16::from_f32(15.0));
     Ok(())
 }
 

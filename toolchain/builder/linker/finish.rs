@@ -3,7 +3,7 @@
 use crate::arch::Arch;
 use crate::llvm::{FUNCTION, Machine, Module, Opcode, Ordering, Space, Value};
 use crate::signature::Signature;
-use crate::{Result, bools, fast_math, panics, stack};
+use crate::{Result, atomics, bools, fast_math, panics, stack};
 
 /// What the driver provides to every module.
 const DRIVER_FUNCTIONS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
@@ -28,6 +28,7 @@ pub fn finish(
     module.run_passes(c"default<O3>", Some(machine))?;
     vectorise_copies(module);
     split_copies(module);
+    atomics::specialise(module);
     stack::guard(module, machine)?;
     panics::pass_tickets(module, machine)?;
     // The fault record's absence tells the host that these kernels cannot panic.

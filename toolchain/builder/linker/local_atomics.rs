@@ -26,10 +26,12 @@ fn replacement(line: &str, has_generic_locals: bool) -> Option<String> {
     if !(is_local || is_generic && has_generic_locals) {
         return None;
     }
-    let [ty, operation] = opcode.rsplit('.').take(2).collect::<Vec<_>>().try_into().ok()?;
+    let parts = opcode.rsplit('.').filter(|&part| part != "noftz");
+    let [ty, operation] = parts.take(2).collect::<Vec<_>>().try_into().ok()?;
     let operands: Vec<_> = operands.split(',').map(str::trim).collect();
     let [result, place, ref inputs @ ..] = operands[..] else { return None };
-    let (bits, address) = (ty.get(1..)?, place.strip_prefix('[')?.strip_suffix(']')?);
+    let bits = ty.trim_start_matches(char::is_alphabetic);
+    let address = place.strip_prefix('[')?.strip_suffix(']')?;
     let update = match (operation, inputs) {
         ("exch", [value]) => format!("mov.b{bits} %new, {value};"),
         ("cas", [expected, value]) => format!(

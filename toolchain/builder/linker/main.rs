@@ -13,6 +13,7 @@ extern crate alloc;
 #[path = "../../abi/src/arch.rs"]
 #[expect(dead_code, reason = "the host library uses the rest")]
 mod arch;
+mod atomics;
 mod bools;
 mod calls;
 mod describe;

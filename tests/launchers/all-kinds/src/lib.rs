@@ -1,6 +1,6 @@
 mod settings;
 
-use ferrokern_std::atomic::{AtomicU32, Ordering::Relaxed};
+use ferrokern_std::atomic::{AtomicBF16, AtomicF16, AtomicU32, Ordering::Relaxed};
 use ferrokern_std::hopper::tma::{Box2d, InputMap, OutputMap};
 use ferrokern_std::prelude::*;
 use ferrokern_std::{Constant, Plain, bf16};
@@ -37,6 +37,12 @@ pub fn copy<T: Plain>(x: View<T, 2>, out: Output<T, 2>) {
 #[kernel]
 pub fn count_threads(count: &[AtomicU32]) {
     count[0].fetch_add(1, Relaxed);
+}
+
+#[kernel]
+pub fn count_in_halves(half: &[AtomicF16], brain: &[AtomicBF16]) {
+    half[0].fetch_add(f16::ONE, Relaxed);
+    brain[0].fetch_add(bf16::ONE, Relaxed);
 }
 
 #[repr(C)]

@@ -58,7 +58,12 @@ unsafe extern "C" {
     pub fn LLVMGetNamedFunction(module: Ref, name: Text) -> Ref;
     pub fn LLVMGetNamedGlobal(module: Ref, name: Text) -> Ref;
     pub fn LLVMLookupIntrinsicID(name: Text, len: usize) -> c_uint;
-    pub fn LLVMGetIntrinsicDeclaration(module: Ref, id: c_uint, types: *const Ref, count: usize) -> Ref;
+    pub fn LLVMGetIntrinsicDeclaration(
+        module: Ref,
+        id: c_uint,
+        types: *const Ref,
+        count: usize,
+    ) -> Ref;
     pub fn LLVMGetFirstGlobal(module: Ref) -> Ref;
     pub fn LLVMGetNextGlobal(global: Ref) -> Ref;
     pub fn LLVMGetFirstBasicBlock(function: Ref) -> Ref;
@@ -68,6 +73,7 @@ unsafe extern "C" {
     pub fn LLVMGetNextInstruction(instruction: Ref) -> Ref;
 
     pub fn LLVMIntTypeInContext(context: Ref, bits: c_uint) -> Ref;
+    pub fn LLVMVoidTypeInContext(context: Ref) -> Ref;
     pub fn LLVMVectorType(element: Ref, len: c_uint) -> Ref;
     pub fn LLVMArrayType2(element: Ref, len: u64) -> Ref;
     pub fn LLVMPointerTypeInContext(context: Ref, space: c_uint) -> Ref;
@@ -103,6 +109,10 @@ unsafe extern "C" {
     pub fn LLVMIsAConstantDataArray(value: Ref) -> Ref;
     pub fn LLVMIsAFunction(value: Ref) -> Ref;
     pub fn LLVMIsAInlineAsm(value: Ref) -> Ref;
+    pub fn LLVMIsAGlobalVariable(value: Ref) -> Ref;
+    pub fn LLVMIsAConstantExpr(value: Ref) -> Ref;
+    pub fn LLVMGetConstOpcode(constant: Ref) -> c_int;
+    pub fn LLVMGetAtomicRMWBinOp(atomic: Ref) -> c_int;
     pub fn LLVMIsAMemMoveInst(value: Ref) -> Ref;
     pub fn LLVMIsAMemCpyInst(value: Ref) -> Ref;
 

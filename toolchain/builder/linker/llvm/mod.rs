@@ -18,6 +18,7 @@ macro_rules! llvm {
     }};
 }
 
+mod atomic;
 mod builder;
 mod bytes;
 mod ffi;
@@ -48,6 +49,7 @@ const PTX_KERNEL: u32 = 71;
 /// The attribute index of a function or call itself. Parameters count from one.
 pub const FUNCTION: u32 = u32::MAX;
 
+#[derive(Clone, Copy, PartialEq)]
 pub enum Space {
     Generic = 0,
     Global = 1,

@@ -121,6 +121,8 @@ fn unwrapped(wrapper: Field, path: &str) -> Field {
     let (kind, ranges) = match (module.unwrap_or_default(), name.unwrap_or_default()) {
         ("half::binary16", "f16") => (float(DType::F16), vec![]),
         ("half::bfloat", "bf16") => (float(DType::BF16), vec![]),
+        ("ferrokern_std::atomic", "AtomicF16") => (float(DType::F16), vec![]),
+        ("ferrokern_std::atomic", "AtomicBF16") => (float(DType::BF16), vec![]),
         ("ferrokern_std::atomic", "AtomicF32") => (float(DType::F32), vec![]),
         ("ferrokern_std::atomic", "AtomicF64") => (float(DType::F64), vec![]),
         ("core::num::nonzero", "NonZero") => (inner.kind, inner.ranges.clone()),

@@ -7,7 +7,9 @@ use core::marker::Freeze;
 
 use ferrokern_abi::{MAX_PARAMETER_RANK, Mode, TensorBox};
 
-use crate::atomic::{AtomicF32, AtomicF64, AtomicI32, AtomicI64, AtomicU32, AtomicU64};
+use crate::atomic::{
+    AtomicBF16, AtomicF16, AtomicF32, AtomicF64, AtomicI32, AtomicI64, AtomicU32, AtomicU64,
+};
 use crate::hopper::tma::{BoxShape, InputMap, OutputMap};
 use crate::{Aligned, Constant, Output, PerRow, Plain, Rows, View, bf16, f16};
 
@@ -116,6 +118,7 @@ named!(Named: bool, i8, i16, i32, i64, i128, u8, u16, u32, u64, u128, f16, bf16,
 named!(Named: isize = "i64", usize = "u64");
 named!(Atomic: AtomicI32 = "atomic_i32", AtomicU32 = "atomic_u32", AtomicF32 = "atomic_f32");
 named!(Atomic: AtomicI64 = "atomic_i64", AtomicU64 = "atomic_u64", AtomicF64 = "atomic_f64");
+named!(Atomic: AtomicF16 = "atomic_f16", AtomicBF16 = "atomic_bf16");
 
 trait Mutability {
     const IS_CELL: bool;

@@ -4,7 +4,7 @@ use core::cell::Cell;
 use core::mem::MaybeUninit;
 use core::panic::Location;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
+use core::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, Ordering, fence};
 use std::boxed::Box;
 
 use ferrokern_abi::sim::{BlockScratch, Runtime, Site, Thread};
@@ -240,6 +240,18 @@ fn is_shared(place: *mut f32) -> bool {
     let statics = crate::entry::shared_statics();
     is_in(statics.data, statics.size)
         || RUNNING.get().is_some_and(|it| is_in(it.thread.shared, it.thread.shared_bytes as usize))
+}
+
+pub fn update_u16(cell: &AtomicU16, change: impl Fn(u16) -> u16) -> u16 {
+    cell.update(Relaxed, Relaxed, change)
+}
+
+pub fn add_f16(place: *mut f16, value: f16) -> f16 {
+    super::add_in_a_loop(place, value)
+}
+
+pub fn add_bf16(place: *mut bf16, value: bf16) -> bf16 {
+    super::add_in_a_loop(place, value)
 }
 
 pub fn add_f64(place: *mut f64, value: f64) -> f64 {

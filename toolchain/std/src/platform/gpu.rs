@@ -3,6 +3,7 @@
 use core::arch::{asm, nvptx};
 use core::mem::MaybeUninit;
 use core::simd::Simd;
+use core::sync::atomic::{AtomicU16, Ordering};
 
 use super::{Shuffle, word_of};
 use crate::block::Scratch;
@@ -247,6 +248,49 @@ pub fn bf16_pair(low: f32, high: f32) -> u32 {
     } else {
         word_of([f32_to_bf16(low).to_bits(), f32_to_bf16(high).to_bits()])
     }
+}
+
+/// Replaces the value with what `change` makes of it, and returns the old one. The order is relaxed.
+#[inline(always)]
+pub fn update_u16(cell: &AtomicU16, change: impl Fn(u16) -> u16) -> u16 {
+    let mut expected = cell.load(Ordering::Relaxed);
+    loop {
+        let found: u16;
+        // SAFETY: the instruction is atomic, and accesses only the two bytes of `cell`.
+        unsafe {
+            ptx!("atom.cas.b16 {}, [{}], {}, {};", out(reg16) found, in(reg64) cell.as_ptr(),
+                 in(reg16) expected, in(reg16) change(expected));
+        }
+        if found == expected {
+            return found;
+        }
+        expected = found;
+    }
+}
+
+#[inline(always)]
+pub fn add_f16(place: *mut f16, value: f16) -> f16 {
+    let old;
+    // SAFETY: the only caller is `AtomicF16`, which owns `place`.
+    unsafe {
+        ptx!("atom.add.noftz.f16 {}, [{}], {};", out(reg16) old, in(reg64) place,
+             in(reg16) value.to_bits());
+    }
+    f16::from_bits(old)
+}
+
+#[inline(always)]
+pub fn add_bf16(place: *mut bf16, value: bf16) -> bf16 {
+    if FERROKERN_ARCH < 90 {
+        return super::add_in_a_loop(place, value);
+    }
+    let old;
+    // SAFETY: the only caller is `AtomicBF16`, which owns `place`.
+    unsafe {
+        ptx!("atom.add.noftz.bf16 {}, [{}], {};", out(reg16) old, in(reg64) place,
+             in(reg16) value.to_bits());
+    }
+    bf16::from_bits(old)
 }
 
 #[inline(always)]

@@ -42,7 +42,12 @@ mod stack;
 #[cfg(target_os = "cuda")]
 mod symbols;
 
+use core::mem::transmute_copy;
+use core::sync::atomic::AtomicU16;
+
 pub(crate) use current::*;
+
+use crate::float::Half;
 
 /// How a warp shuffle chooses the lane that it reads.
 #[derive(Clone, Copy)]
@@ -56,4 +61,18 @@ pub(crate) enum Shuffle {
 #[inline(always)]
 fn word_of([low, high]: [u16; 2]) -> u32 {
     u32::from(low) | u32::from(high) << 16
+}
+
+/// An atomic addition by compare-and-swap. An `f32` has more than twice the precision of a 16-bit
+/// float, so rounding the sum twice gives the same as rounding it once.
+#[inline(always)]
+fn add_in_a_loop<T: Half>(place: *mut T, value: T) -> T {
+    const { assert!(size_of::<T>() == 2) };
+    // SAFETY: the only caller is the atomic float that owns `place`. `T` is `Plain`, so it converts
+    // to and from any 16 bits.
+    unsafe {
+        let add = |old: u16| T::narrow(transmute_copy::<u16, T>(&old).widen() + value.widen());
+        let old = update_u16(AtomicU16::from_ptr(place.cast()), |old| transmute_copy(&add(old)));
+        transmute_copy(&old)
+    }
 }
