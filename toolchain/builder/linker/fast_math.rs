@@ -76,10 +76,8 @@ fn stays_exact(name: &str) -> bool {
 fn fence_results(module: &Module, function: Value) {
     let calls = function.users().filter(|user| user.opcode() == Opcode::CALL);
     for call in calls.filter(|call| call.ty().float_bits().is_some()) {
-        let users: Vec<_> = call.users().collect();
         let fence = module.intrinsic("llvm.arithmetic.fence", &[call.ty()]);
-        let fenced = module.builder_before(call.next_instruction()).call(fence, &[call]);
-        users.into_iter().for_each(|user| user.replace_operand(call, fenced));
+        module.wrap_result(call, |builder| builder.call(fence, &[call]));
     }
 }
 

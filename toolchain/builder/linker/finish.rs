@@ -2,8 +2,9 @@
 
 use crate::arch::Arch;
 use crate::llvm::{FUNCTION, Machine, Module, Opcode, Ordering, Space, Value};
+use crate::long::LongKernels;
 use crate::signature::Signature;
-use crate::{Result, atomics, bools, fast_math, panics, stack};
+use crate::{Result, atomics, bools, fast_math, inlining, panics, stack};
 
 /// What the driver provides to every module.
 const DRIVER_FUNCTIONS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
@@ -19,18 +20,31 @@ pub fn finish(
 ) -> Result<()> {
     fast_math::relax(module, kernels)?;
     set_architecture(module, arch);
+    let long = LongKernels::find(module);
+    if let Some(long) = &long {
+        long.rejoin_panics(module, machine)?;
+    }
     module.run_passes(c"default<O3>", Some(machine))?;
+    if inlining::mark_remaining_calls(module) {
+        module.run_passes(c"default<O3>", Some(machine))?;
+    }
     kernels.iter_mut().for_each(|kernel| bools::normalise(module, kernel));
     fast_math::use_reciprocal_roots(module);
     globalise_parameters(module);
     fence_atomics(module);
     relax_private_reads(module);
     module.run_passes(c"default<O3>", Some(machine))?;
+    if let Some(long) = &long {
+        long.restore_panics(module, machine)?;
+    }
     vectorise_copies(module);
     split_copies(module);
     atomics::specialise(module);
     stack::guard(module, machine)?;
     panics::pass_tickets(module, machine)?;
+    if let Some(long) = &long {
+        long.prepare_for_back_end(module);
+    }
     // The fault record's absence tells the host that these kernels cannot panic.
     module.globals().filter(|global| !global.is_used()).for_each(Value::delete_global);
     check_resolved(module)

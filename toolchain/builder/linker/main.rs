@@ -22,10 +22,12 @@ mod fast_math;
 mod finish;
 mod generate;
 mod indices;
+mod inlining;
 mod limits;
 mod lines;
 mod llvm;
 mod local_atomics;
+mod long;
 #[allow(dead_code, reason = "the host uses the rest of the table")]
 #[path = "../../abi/src/mode.rs"]
 mod mode;
@@ -73,7 +75,7 @@ fn run(arguments: &[OsString]) -> Result<()> {
             let arch = arch.to_string_lossy().parse::<Arch>().map_err(|error| error.to_string())?;
             let kernels_in = |file| signature::parse(&String::from_utf8_lossy(&read(file)?));
             let modules = files.iter().map(kernels_in).collect::<Result<Vec<_>>>()?;
-            let generated = extract::map(&read(prepared)?, &modules, |module, kernels| {
+            let generated = long::map(&read(prepared)?, &modules, |module, kernels| {
                 generate::generate(&module, kernels, arch)
             })?;
             files.iter().zip(generated).try_for_each(|(file, ptx)| write(file, ptx.as_bytes()))

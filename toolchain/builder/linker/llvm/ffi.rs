@@ -55,6 +55,7 @@ unsafe extern "C" {
 
     pub fn LLVMGetFirstFunction(module: Ref) -> Ref;
     pub fn LLVMGetNextFunction(function: Ref) -> Ref;
+    pub fn LLVMAddFunction(module: Ref, name: Text, ty: Ref) -> Ref;
     pub fn LLVMGetNamedFunction(module: Ref, name: Text) -> Ref;
     pub fn LLVMGetNamedGlobal(module: Ref, name: Text) -> Ref;
     pub fn LLVMLookupIntrinsicID(name: Text, len: usize) -> c_uint;
@@ -69,6 +70,10 @@ unsafe extern "C" {
     pub fn LLVMGetFirstBasicBlock(function: Ref) -> Ref;
     pub fn LLVMGetNextBasicBlock(block: Ref) -> Ref;
     pub fn LLVMAppendBasicBlockInContext(context: Ref, function: Ref, name: Text) -> Ref;
+    pub fn LLVMInsertBasicBlockInContext(context: Ref, before: Ref, name: Text) -> Ref;
+    pub fn LLVMBasicBlockAsValue(block: Ref) -> Ref;
+    pub fn LLVMGetNumSuccessors(terminator: Ref) -> c_uint;
+    pub fn LLVMGetSuccessor(terminator: Ref, index: c_uint) -> Ref;
     pub fn LLVMGetFirstInstruction(block: Ref) -> Ref;
     pub fn LLVMGetNextInstruction(instruction: Ref) -> Ref;
 
@@ -208,6 +213,9 @@ unsafe extern "C" {
     pub fn LLVMDisposeBuilder(builder: Ref);
     pub fn LLVMPositionBuilderBefore(builder: Ref, instruction: Ref);
     pub fn LLVMPositionBuilderAtEnd(builder: Ref, block: Ref);
+    pub fn LLVMInstructionRemoveFromParent(instruction: Ref);
+    pub fn LLVMInsertIntoBuilder(builder: Ref, instruction: Ref);
+    pub fn LLVMBuildBr(builder: Ref, block: Ref) -> Ref;
     pub fn LLVMBuildRet(builder: Ref, value: Ref) -> Ref;
     pub fn LLVMBuildFMul(builder: Ref, left: Ref, right: Ref, name: Text) -> Ref;
     pub fn LLVMBuildFreeze(builder: Ref, value: Ref, name: Text) -> Ref;

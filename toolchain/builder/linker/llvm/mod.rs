@@ -19,6 +19,7 @@ macro_rules! llvm {
 }
 
 mod atomic;
+mod block;
 mod builder;
 mod bytes;
 mod ffi;
@@ -92,6 +93,11 @@ pub fn initialise(options: &[&CStr]) {
     llvm!(LLVMInitializeNVPTXTarget());
     llvm!(LLVMInitializeNVPTXTargetMC());
     llvm!(LLVMInitializeNVPTXAsmPrinter());
+    set_options(options);
+}
+
+/// The options hold for the whole process. Each may be given once, while no other thread uses LLVM.
+pub fn set_options(options: &[&CStr]) {
     let words: Vec<_> = [c"link"].iter().chain(options).map(|word| word.as_ptr()).collect();
     llvm!(LLVMParseCommandLineOptions(words.len() as i32, words.as_ptr(), null()));
 }

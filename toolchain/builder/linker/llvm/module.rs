@@ -47,6 +47,10 @@ impl Module {
         Value::new(llvm!(LLVMGetNamedFunction(self.0, c_string(name).as_ptr())))
     }
 
+    pub fn declare_function(&self, name: &str, ty: Type) -> Value {
+        Value(llvm!(LLVMAddFunction(self.0, c_string(name).as_ptr(), ty.0)))
+    }
+
     /// The function or the global of this name.
     pub fn symbol(&self, name: &str) -> Option<Value> {
         let global = || Value::new(llvm!(LLVMGetNamedGlobal(self.0, c_string(name).as_ptr())));

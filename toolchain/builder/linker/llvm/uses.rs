@@ -38,3 +38,12 @@ impl Value {
             .then(|| owned_bytes(llvm!(LLVMGetInlineAsmAsmString(self.0, &mut len)), len))
     }
 }
+
+impl Module {
+    /// Makes the users of `instruction` use the value that `wrap` builds right after it.
+    pub fn wrap_result(&self, instruction: Value, wrap: impl FnOnce(Builder<'_>) -> Value) {
+        let users: Vec<_> = instruction.users().collect();
+        let wrapped = wrap(self.builder_before(instruction.next_instruction()));
+        users.into_iter().for_each(|user| user.replace_operand(instruction, wrapped));
+    }
+}

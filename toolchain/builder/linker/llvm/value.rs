@@ -100,6 +100,11 @@ impl Value {
         llvm!(LLVMSetLinkage(self.0, INTERNAL));
     }
 
+    pub fn make_visible(self) {
+        const EXTERNAL: i32 = 0;
+        llvm!(LLVMSetLinkage(self.0, EXTERNAL));
+    }
+
     pub fn section(self) -> String {
         owned(llvm!(LLVMGetSection(self.0)))
     }
@@ -162,6 +167,11 @@ impl Value {
         Self(llvm!(LLVMGetCalledValue(self.0)))
     }
 
+    pub fn is_integer_division(self) -> bool {
+        // `udiv`, `sdiv`, `urem` and `srem`.
+        matches!(self.opcode(), Opcode(14 | 15 | 17 | 18))
+    }
+
     pub fn next_instruction(self) -> Self {
         Self(llvm!(LLVMGetNextInstruction(self.0)))
     }
@@ -206,6 +216,13 @@ impl Value {
             index,
             llvm!(LLVMCreateEnumAttribute(self.context(), attribute_kind(name), value)),
         );
+    }
+
+    /// This function may read any memory, but writes only what the module cannot address.
+    pub fn promise_no_visible_writes(self) {
+        // `memory(read, inaccessiblemem: readwrite)`. Each kind of memory has two bits, for reads
+        // and for writes, and the inaccessible kind is the second of six.
+        self.set_attribute(FUNCTION, "memory", 0b01_01_01_01_11_01);
     }
 
     pub fn set_type_attribute(self, index: u32, name: &str, ty: Type) {

@@ -1,0 +1,48 @@
+//! Basic blocks, and the edges between them.
+
+use super::*;
+
+impl Opcode {
+    pub const BRANCH: Self = Self(2);
+    pub const UNREACHABLE: Self = Self(7);
+}
+
+impl Module {
+    /// Replaces the instruction `end`, which ends one arm of a branch, with a jump to the other arm.
+    /// Returns false, and changes nothing, if there is another way to get to its block.
+    pub fn rejoin(&self, end: Value) -> bool {
+        let block = llvm!(LLVMGetInstructionParent(end.0));
+        let edges: Vec<_> = Value(llvm!(LLVMBasicBlockAsValue(block))).users().collect();
+        let [branch] = edges[..] else { return false };
+        if branch.opcode() != Opcode::BRANCH || llvm!(LLVMGetNumSuccessors(branch.0)) != 2 {
+            return false;
+        }
+        let arms = [0, 1].map(|arm| llvm!(LLVMGetSuccessor(branch.0, arm)));
+        let other = arms[usize::from(arms[0] == block)];
+        // A phi would need a value for the new edge.
+        if Value(llvm!(LLVMGetFirstInstruction(other))).opcode() == Opcode::PHI {
+            return false;
+        }
+        llvm!(LLVMBuildBr(self.builder_before(end).0, other));
+        end.erase_instruction();
+        true
+    }
+
+    /// Moves all that is before `first` in its block to a new block, which ends in a jump to it.
+    pub fn start_block_at(&self, first: Value) {
+        let tail = llvm!(LLVMGetInstructionParent(first.0));
+        let head = llvm!(LLVMInsertBasicBlockInContext(self.context(), tail, UNNAMED));
+        let [old, new] = [tail, head].map(|block| Value(llvm!(LLVMBasicBlockAsValue(block))));
+        let branches: Vec<_> = old.users().collect();
+        branches.into_iter().for_each(|branch| branch.replace_operand(old, new));
+        let builder = Builder(llvm!(LLVMCreateBuilderInContext(self.context())), self);
+        llvm!(LLVMPositionBuilderAtEnd(builder.0, head));
+        while let moved = llvm!(LLVMGetFirstInstruction(tail))
+            && moved != first.0
+        {
+            llvm!(LLVMInstructionRemoveFromParent(moved));
+            llvm!(LLVMInsertIntoBuilder(builder.0, moved));
+        }
+        llvm!(LLVMBuildBr(builder.0, tail));
+    }
+}

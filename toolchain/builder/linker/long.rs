@@ -1,0 +1,156 @@
+//! Keeps the compile time of a very long kernel close to linear.
+//!
+//! Several of LLVM's passes take quadratic time in a function with thousands of bounds checks or
+//! addresses. Other modules are compiled as if this file did not exist.
+
+use std::collections::HashMap;
+use std::ffi::CStr;
+
+use crate::calls::dependents;
+use crate::llvm::{self, FUNCTION, Machine, Module, Opcode, Value};
+use crate::panics::{REPORTER, TICKET};
+use crate::signature::Signature;
+use crate::{Result, extract};
+
+/// A kernel is long if one of its functions has more checks and indexed addresses than this. A line
+/// with `x[i]` has one of each.
+const MOST_IN_A_FUNCTION: usize = 400;
+
+/// The same for the kernel with all its calls inlined. Much of that count is in library code that
+/// folds away: the largest built-in kernel has 900.
+const MOST_IN_ALL: usize = 1200;
+
+/// The first three compare each value with all similar ones. The other two walk the whole loop for
+/// each instruction, and ptxas does their job again.
+const SKIP_QUADRATIC_PASSES: &CStr =
+    c"-opt-disable=slsr,nary-reassociate,gvn,machine-sink,early-machinelicm";
+
+/// Takes the place of [`REPORTER`] while the module is optimised.
+const RETURNING_REPORTER: &str = "ferrokern_report_and_return";
+
+/// Like [`extract::map`], but LLVM skips some passes for the modules with a long kernel. It can do
+/// that only for the whole process and for good, so those modules come last.
+pub fn map<T: Send>(
+    bitcode: &[u8],
+    modules: &[Vec<Signature>],
+    work: impl Fn(Module, &[Signature]) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let short = extract::map(bitcode, modules, |module, kernels| {
+        LongKernels::find(&module).is_none().then(|| work(module, kernels)).transpose()
+    })?;
+    let left = modules.iter().zip(&short).filter(|(_, result)| result.is_none());
+    let left: Vec<_> = left.map(|(kernels, _)| kernels.clone()).collect();
+    let mut long = Vec::new().into_iter();
+    if !left.is_empty() {
+        llvm::set_options(&[SKIP_QUADRATIC_PASSES]);
+        long = extract::map(bitcode, &left, work)?.into_iter();
+    }
+    Ok(short.into_iter().filter_map(|result| result.or_else(|| long.next())).collect())
+}
+
+pub struct LongKernels(Vec<Value>);
+
+impl LongKernels {
+    /// Those of a `module` that is not yet optimised, if it has any.
+    pub fn find(module: &Module) -> Option<Self> {
+        let mut lengths = HashMap::new();
+        let kernels = module.definitions().filter(|function| function.is_kernel());
+        let long: Vec<_> = kernels.filter(|&it| length(it, &mut lengths) > MOST_IN_ALL).collect();
+        (!long.is_empty()).then_some(Self(long))
+    }
+
+    /// Makes each panic seem to return to the code after its check.
+    ///
+    /// A panic leaves the loop that it is in, and the loop passes visit every exit for every value
+    /// that some exit uses. Nothing can move above the check, since the call may still not return.
+    pub fn rejoin_panics(&self, module: &Module, machine: &Machine) -> Result<()> {
+        // LLVM would first optimise the body on its own, and then find it too large to inline.
+        for body in self.0.iter().flat_map(|kernel| kernel.calls()).map(Value::callee) {
+            let is_used_once = body.is_function() && body.users().count() == 1;
+            if is_used_once && body.attribute(FUNCTION, "noinline").is_none() {
+                body.set_attribute(FUNCTION, "alwaysinline", 0);
+            }
+        }
+        module.run_passes(c"always-inline,function(sroa,early-cse,simplifycfg)", Some(machine))?;
+        let Some(reporter) = module.function(REPORTER) else { return Ok(()) };
+        reporter.make_visible(); // It must keep its parameters, and outlast its calls.
+        let returning = module.declare_function(RETURNING_REPORTER, reporter.value_type());
+        returning.set_attribute(FUNCTION, "cold", 0);
+        returning.set_attribute(FUNCTION, "nounwind", 0);
+        for function in module.function(TICKET).into_iter().chain([returning]) {
+            function.promise_no_visible_writes();
+        }
+        for function in module.definitions().filter(|&function| self.own(function)) {
+            let calls: Vec<_> = function.calls().filter(|call| call.callee() == reporter).collect();
+            for call in calls {
+                let end = call.next_instruction();
+                if end.opcode() == Opcode::UNREACHABLE && module.rejoin(end) {
+                    let arguments: Vec<_> = call.arguments().collect();
+                    module.builder_before(call).call(returning, &arguments);
+                    call.erase_instruction();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether no short kernel uses `function`.
+    fn own(&self, function: Value) -> bool {
+        let users = dependents(function).into_iter().chain([function]);
+        users.filter(|it| it.is_function() && it.is_kernel()).all(|it| self.0.contains(&it))
+    }
+
+    /// Undoes [`rejoin_panics`](Self::rejoin_panics), and removes the checks that others imply.
+    pub fn restore_panics(&self, module: &Module, machine: &Machine) -> Result<()> {
+        let Some(reporter) = module.function(REPORTER) else { return Ok(()) };
+        if let Some(returning) = module.function(RETURNING_REPORTER) {
+            returning.replace_uses(reporter);
+        }
+        reporter.make_internal();
+        let passes = c"function(simplifycfg,early-cse,constraint-elimination,simplifycfg,adce)";
+        module.run_passes(passes, Some(machine))
+    }
+
+    /// Spares the back end its quadratic work. This must come after the last optimisation.
+    pub fn prepare_for_back_end(&self, module: &Module) {
+        // At each call of an internal function, it looks through all the other calls.
+        if let Some(reporter) = module.function(REPORTER).filter(|it| it.is_used()) {
+            reporter.make_visible();
+        }
+        let divisions = self.0.iter().flat_map(|kernel| kernel.instructions());
+        for (count, division) in (1..).zip(divisions.filter(|it| it.is_integer_division())) {
+            // The vectoriser would subtract the formula of each address from those of the others.
+            module.wrap_result(division, |builder| builder.freeze(division));
+            // Each 64-bit division gets a branch to a 32-bit one, which moves the rest of the block.
+            if count % 64 == 0 {
+                module.start_block_at(division);
+            }
+        }
+    }
+}
+
+/// The checks and indexed addresses in `function` and in all that it calls, or more than
+/// [`MOST_IN_ALL`] if one function has too many.
+fn length(function: Value, known: &mut HashMap<Value, usize>) -> usize {
+    if let Some(&length) = known.get(&function) {
+        return length;
+    }
+    known.insert(function, 0); // A recursive call adds nothing.
+    let (mut own, mut called) = (0, 0_usize);
+    for instruction in function.instructions() {
+        match instruction.opcode() {
+            Opcode::CALL if instruction.callee().never_returns() => own += 1,
+            Opcode::CALL if instruction.callee().is_function() => {
+                called = called.saturating_add(length(instruction.callee(), known));
+            }
+            Opcode::ELEMENT_POINTER => {
+                own +=
+                    usize::from(instruction.operands().skip(1).any(|it| it.as_number().is_none()));
+            }
+            _ => {}
+        }
+    }
+    let length = if own > MOST_IN_A_FUNCTION { usize::MAX } else { called.saturating_add(own) };
+    known.insert(function, length);
+    length
+}
