@@ -34,7 +34,7 @@ mod typed;
 
 pub use base::{Device, DeviceKind, Error, Panic, Result};
 pub use ferrokern_std::{bf16, f16};
-pub use kernel::{Dim3, IntoDim3, LaunchConfig, Location, Order};
+pub use kernel::{Dim3, IntoDim3, LaunchConfig, Location, Order, Report};
 pub use runtime::memory::MemoryInfo;
 pub use runtime::{Graph, Stream, Timestamp};
 pub use typed::access::{Access, Exclusive, Owned, Shared, Writable};

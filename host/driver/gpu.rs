@@ -24,6 +24,8 @@ pub struct Gpu {
     pub name: String,
     pub arch: Arch,
     pub multiprocessors: u32,
+    /// The most threads that one multiprocessor can hold.
+    pub multiprocessor_threads: u32,
     /// The most shared memory that a block can have.
     pub max_shared_bytes: u32,
     loading: Mutex<()>,
@@ -108,6 +110,8 @@ impl Gpu {
         let (device, arch) = Self::probe(ordinal)?;
         let name = from_cust("asking for the GPU's name", device.name())?;
         let multiprocessors = attribute(device, DeviceAttribute::MultiprocessorCount)?;
+        let multiprocessor_threads =
+            attribute(device, DeviceAttribute::MaxThreadsPerMultiprocessor)?;
         // cust makes the new context current, which would move PyTorch to this GPU.
         let _restore = ContextGuard(Some(current_context()?));
         let context = from_cust("creating the GPU's context", Context::new(device))?;
@@ -118,6 +122,7 @@ impl Gpu {
             name,
             arch,
             multiprocessors,
+            multiprocessor_threads,
             max_shared_bytes,
             loading,
         })))

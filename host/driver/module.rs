@@ -20,10 +20,21 @@ pub struct Function(usize);
 pub struct Resources {
     /// The registers of each thread.
     pub registers: u32,
+    /// The local memory of each thread: its arrays, its spills and the frames of its calls.
+    pub local_bytes: u32,
     /// The static shared memory of each block, without the dynamic `shared_bytes` of a launch.
     pub shared_bytes: u32,
     /// The most threads that a block can have.
     pub max_threads: u32,
+}
+
+/// How full a kernel's blocks can make one multiprocessor.
+#[derive(Clone, Copy, Debug)]
+pub struct Occupancy {
+    /// The blocks that fit at once.
+    pub blocks: u32,
+    /// The most threads of any kernel that fit at once.
+    pub most_threads: u32,
 }
 
 /// Loaded PTX. It is never unloaded.
@@ -134,6 +145,7 @@ impl Function {
         let attribute = |which| self.attribute(gpu, which);
         Ok(Resources {
             registers: attribute(REGISTERS)?,
+            local_bytes: self.local_bytes(gpu)? as u32,
             shared_bytes: attribute(STATIC_SHARED_BYTES)?,
             max_threads: attribute(MAX_THREADS)?,
         })
@@ -144,6 +156,23 @@ impl Function {
     pub fn local_bytes(self, gpu: &Gpu) -> Result<usize> {
         const LOCAL_BYTES: i32 = 3;
         Ok(self.attribute(gpu, LOCAL_BYTES)? as usize)
+    }
+
+    /// The occupancy with blocks of this many `threads` and dynamic `shared_bytes`.
+    pub fn occupancy(self, gpu: &Gpu, threads: u32, shared_bytes: usize) -> Result<Occupancy> {
+        let _context = gpu.enter()?;
+        let mut blocks = 0;
+        // SAFETY: the function's module is never unloaded, and the driver writes only to `blocks`.
+        let status = unsafe {
+            loader::cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                &mut blocks,
+                self.handle(),
+                threads as i32,
+                shared_bytes,
+            )
+        };
+        check("asking for a kernel's occupancy", status)?;
+        Ok(Occupancy { blocks: blocks as u32, most_threads: gpu.multiprocessor_threads })
     }
 
     fn attribute(self, gpu: &Gpu, which: i32) -> Result<u32> {

@@ -114,6 +114,11 @@ impl Function {
         })
     }
 
+    /// The instances that have the constants `choices`.
+    pub fn with_constants(&self, choices: &[Choice]) -> impl Iterator<Item = Kernel> {
+        self.instances.iter().copied().filter(|&instance| has_constants(instance, choices))
+    }
+
     /// Finds the instance that has the constants `choices` and takes the arguments of `call`. The
     /// call must have one argument for each parameter. The arguments that were converted for the
     /// instance are returned with it, in order.
@@ -125,17 +130,13 @@ impl Function {
         if let [only] = self.instances[..] {
             return convert(only, call).map(|(converted, _)| (only, converted));
         }
-        let is_chosen = |instance: Kernel| {
-            choices
-                .iter()
-                .all(|&Choice(position, value)| value_of(instance, position) == Some(value))
-        };
-        let chosen = || self.instances.iter().copied().filter(|&instance| is_chosen(instance));
+        let chosen = || self.with_constants(choices);
         // If the constants leave only one instance, take it, because its launch gives a more
         // precise error about a wrong argument.
         let is_alone = chosen().nth(1).is_none();
-        let is_candidate =
-            |instance: Kernel| is_chosen(instance) && (is_alone || takes_typed(instance, call));
+        let is_candidate = |instance: Kernel| {
+            has_constants(instance, choices) && (is_alone || takes_typed(instance, call))
+        };
 
         let mut refusal = None;
         for (position, &instance) in self.instances.iter().enumerate() {
@@ -177,6 +178,10 @@ impl Function {
 
 fn value_of(instance: Kernel, position: usize) -> Option<ConstValue> {
     instance.signature().generics.get(position)?.value
+}
+
+fn has_constants(instance: Kernel, choices: &[Choice]) -> bool {
+    choices.iter().all(|&Choice(position, value)| value_of(instance, position) == Some(value))
 }
 
 /// Whether `instance` takes the arguments that need no conversion.

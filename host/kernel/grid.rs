@@ -81,28 +81,8 @@ impl LaunchConfig {
     ) -> Result<(Dim3, Dim3, usize)> {
         let refuse = |why: String| Err(Error::Invalid(kernel.says(why)));
         let signature = kernel.signature();
-        let block = agreed(kernel, "block", signature.block, self.block)?;
-        let shared_bytes =
-            agreed(kernel, "shared_bytes", signature.shared_bytes, self.shared_bytes)?.unwrap_or(0);
-        let (most_threads, most_shared) = kernel.limits(device)?;
-        // If the kernel reads its position, its result may depend on the grid. The default grid
-        // must then be the same on every device.
+        let (block, shared_bytes) = self.resolve_block(kernel, device, output)?;
         let must_cover = signature.reads_position;
-        let block = block.unwrap_or_else(|| match output {
-            Some(output) if must_cover => covering_block(output, most_threads),
-            _ => block_for(output, most_threads, device.kind()),
-        });
-        if !fits(block, LARGEST_BLOCK) || block.volume() > most_threads.into() {
-            return refuse(format!(
-                "`block` is {block}, but on {device} it must have from 1 to {most_threads} threads, \
-                 and be within {LARGEST_BLOCK}"
-            ));
-        }
-        if shared_bytes > most_shared as usize {
-            return refuse(format!(
-                "`shared_bytes` is {shared_bytes}, but on {device} it can be at most {most_shared}"
-            ));
-        }
         let cluster = signature.cluster_blocks.unwrap_or(1);
         let grid = match (self.grid, output) {
             (Some(grid), _) => grid,
@@ -139,6 +119,39 @@ impl LaunchConfig {
             ));
         }
         Ok((grid, block, shared_bytes))
+    }
+
+    /// The part of [`resolve`](Self::resolve) that needs no grid.
+    pub(super) fn resolve_block(
+        &self,
+        kernel: Kernel,
+        device: Device,
+        output: Option<Extent>,
+    ) -> Result<(Dim3, usize)> {
+        let refuse = |why: String| Err(Error::Invalid(kernel.says(why)));
+        let signature = kernel.signature();
+        let block = agreed(kernel, "block", signature.block, self.block)?;
+        let shared_bytes =
+            agreed(kernel, "shared_bytes", signature.shared_bytes, self.shared_bytes)?.unwrap_or(0);
+        let (most_threads, most_shared) = kernel.limits(device)?;
+        // If the kernel reads its position, its result may depend on the grid. The default grid
+        // must then be the same on every device.
+        let block = block.unwrap_or_else(|| match output {
+            Some(output) if signature.reads_position => covering_block(output, most_threads),
+            _ => block_for(output, most_threads, device.kind()),
+        });
+        if !fits(block, LARGEST_BLOCK) || block.volume() > most_threads.into() {
+            return refuse(format!(
+                "`block` is {block}, but on {device} it must have from 1 to {most_threads} threads, \
+                 and be within {LARGEST_BLOCK}"
+            ));
+        }
+        if shared_bytes > most_shared as usize {
+            return refuse(format!(
+                "`shared_bytes` is {shared_bytes}, but on {device} it can be at most {most_shared}"
+            ));
+        }
+        Ok((block, shared_bytes))
     }
 }
 

@@ -11,9 +11,11 @@ mod grid;
 pub(crate) mod launch;
 #[cfg(feature = "jit")]
 mod module;
+mod report;
 mod slot;
 pub(crate) mod tensor_map;
 mod validity;
+mod warnings;
 
 use std::fmt::Display;
 
@@ -25,6 +27,7 @@ pub use ferrokern_abi::signature::Signature;
 pub use ferrokern_abi::{ConstValue, Dim3, Element, Field, FieldKind, Generic, Mode, Parameter};
 pub use ferrokern_sim::{Location, Order};
 pub use function::{Call, Choice, Function};
+pub use report::Report;
 #[cfg(feature = "jit")]
 pub use {
     ferrokern_builder::{Installation, write_device_library},

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use ferrokern_abi::signature;
+use ferrokern_abi::{Finding, signature};
 use ferrokern_builder::{Arch, Sources};
 
 use super::{Function, Kernel};
@@ -90,6 +90,13 @@ impl Module {
     /// Every kernel. A generic function gives several with one name, in the order that it lists them.
     pub fn kernels(self) -> impl Iterator<Item = Kernel> {
         self.0.kernels()
+    }
+
+    /// A warning for each slow spot in the PTX that exists so far. [`Kernel::take_warnings`] gives
+    /// the rest, and does not repeat these.
+    pub fn warnings(self) -> Vec<String> {
+        let findings = self.kernels().flat_map(Kernel::tell_findings);
+        Finding::warnings(findings).iter().map(Finding::to_string).collect()
     }
 
     /// Every `#[kernel]` function, each with its instances.

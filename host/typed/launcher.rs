@@ -1,13 +1,15 @@
 //! What the launchers that `ferrokern_builder::build` writes rely on. None of it is for direct use.
 
+use std::io::Write;
+
 use once_cell::race::OnceBox;
 use smallvec::SmallVec;
 
 use super::access::Writable;
 use super::between_replays;
-use crate::base::Result;
+use crate::base::{Device, Result};
 use crate::kernel::launch::{GpuCode, Origin, Program, Value};
-use crate::kernel::{Argument, Dim3, Kernel, LaunchConfig};
+use crate::kernel::{Argument, Dim3, Kernel, LaunchConfig, Report};
 use crate::ops::BuiltinCopier;
 use crate::runtime::{DynArray, Stream};
 use crate::typed::array::Array;
@@ -20,7 +22,8 @@ use crate::typed::array::Array;
 /// - `kernels::saxpy(&stream, ...)`, whose grid is set by the kernel's first output;
 /// - `kernels::saxpy_with(&stream, config, ...)`, which takes a [`LaunchConfig`].
 ///
-/// A generic kernel has them for each instance, as in `softmax_f32`.
+/// `kernels::report::saxpy(device, config)` gives its [`Report`]. A generic kernel has all three for
+/// each instance, as in `softmax_f32`.
 ///
 /// | The kernel takes | The function takes |
 /// |---|---|
@@ -97,15 +100,29 @@ impl Embedded {
         config: LaunchConfig,
         passed: &[Passed<'_>],
     ) -> Result<()> {
+        let kernel = self.kernel(index)?;
+        let arguments: SmallVec<[_; 8]> = passed.iter().map(Passed::argument).collect();
+        // SAFETY: the caller guarantees the conditions of `Kernel::launch`.
+        between_replays(|| unsafe { kernel.launch(stream, &config, &arguments, &BuiltinCopier) })?;
+        for warning in kernel.take_warnings(stream.device()) {
+            // A closed standard error is no reason to fail a launch.
+            let _ = writeln!(std::io::stderr(), "ferrokern: warning: {warning}");
+        }
+        Ok(())
+    }
+
+    /// The report on the kernel at `index`.
+    pub fn report(&self, index: usize, device: Device, config: LaunchConfig) -> Result<Report> {
+        self.kernel(index)?.report(device, &config)
+    }
+
+    fn kernel(&self, index: usize) -> Result<Kernel> {
         let load = || {
             let origin = Origin::Built { on_cpu: self.on_cpu, folder: self.folder };
             Ok(Program::new(GpuCode::Ptx(self.ptx.into()), origin)?.kernels().collect())
         };
         let kernels = self.kernels.get_or_init(|| Box::new(load()));
-        let kernel = kernels.as_ref().map_err(Clone::clone)?[index];
-        let arguments: SmallVec<[_; 8]> = passed.iter().map(Passed::argument).collect();
-        // SAFETY: the caller guarantees the conditions of `Kernel::launch`.
-        between_replays(|| unsafe { kernel.launch(stream, &config, &arguments, &BuiltinCopier) })
+        Ok(kernels.as_ref().map_err(Clone::clone)?[index])
     }
 }
 

@@ -8,6 +8,7 @@ from typing import NoReturn
 
 import ferrokern as fk
 from ferrokern import _doctor, _native
+from ferrokern._kernels import load_silently
 from ferrokern._new import write_project
 
 FAILED = 1
@@ -119,7 +120,10 @@ def run_build(arguments: argparse.Namespace) -> int:
     output = arguments.output or Path(arguments.source.resolve().stem + ".ptx")
     if output.suffix != ".ptx":
         raise ValueError(f"the output's name must end in .ptx, and is {output}")
-    ptx = fk.load(arguments.source, min_arch=arguments.min_arch).__native__.ptx
+    ptx = load_silently(arguments.source, min_arch=arguments.min_arch).__native__.ptx
+    # Merging the instances can change what is inlined, so the warnings are those of the file.
+    for message in _native.Module.from_ptx(ptx, None).warnings():
+        print(f"ferrokern build: warning: {message}", file=sys.stderr)
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(ptx, encoding="utf-8")
     return 0

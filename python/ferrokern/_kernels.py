@@ -4,6 +4,7 @@ import inspect
 import keyword
 import os
 import types
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -59,6 +60,15 @@ class Kernel(_native.Launcher):
     def shared_bytes(self) -> int | None:
         """As `registers`, for a block's shared statics. A launch's `shared_bytes` come on top."""
         return max((size for _, size in self._native.resources()), default=None)
+
+    def report(self, /, *arguments: Any, **keywords: Any) -> None:
+        """Print its registers, memory and occupancy, its access widths, and the checks that remain.
+
+        It takes what a call takes, and describes the instance that the call would launch, without
+        launching it. With no arguments, it describes each instance that has the given constants.
+        """
+        options = {name: keywords.pop(name) for name in LAUNCH_OPTIONS if name in keywords}
+        print(*self._native.reports(arguments, keywords, **options), sep="\n\n\n")
 
     def __get__(self, instance: object, owner: type | None = None) -> Self:
         # This is what makes `help` take a kernel for a function, and show its signature.
@@ -158,8 +168,21 @@ def load(
     compiled before comes from the cache. Where there is a GPU, each instance's PTX is generated at
     its first launch. `min_arch`, such as "sm_80", raises the target of every kernel.
     `signatures` is for PTX that ferrokern did not build: for each kernel, its parameters in Rust's
-    syntax.
+    syntax. A kernel that will be slow gives a `SlowKernelWarning`.
     """
+    module = load_silently(path, source, min_arch, signatures)
+    for message in module.__native__.warnings():
+        warnings.warn(message, _native.SlowKernelWarning, stacklevel=2)
+    return module
+
+
+def load_silently(
+    path: str | os.PathLike[str] | None,
+    source: str | None = None,
+    min_arch: str | None = None,
+    signatures: Mapping[str, str] | None = None,
+) -> Module:
+    """`load`, without its warnings."""
     if (path is None) == (source is None):
         raise TypeError("load takes either `path` or `source`")
     if path is None:

@@ -18,6 +18,7 @@ __version__: str
 
 class CudaError(RuntimeError): ...
 class CompileError(RuntimeError): ...
+class SlowKernelWarning(UserWarning): ...
 
 class KernelPanic(RuntimeError):
     file: str | None
@@ -45,6 +46,7 @@ class Module:
     def split_ptx(self) -> str: ...
     @property
     def files(self) -> _Files | None: ...
+    def warnings(self) -> list[str]: ...
     def kernels(self) -> list[Kernel]: ...
 
 @final
@@ -72,6 +74,17 @@ class Kernel:
         device: _Device = None,
         order: int = 0,
     ) -> None: ...
+    def reports(
+        self,
+        arguments: tuple[Any, ...],
+        keywords: dict[str, Any],
+        /,
+        grid: Any = None,
+        block: Any = None,
+        shared_bytes: Any = None,
+        stream: Any = None,
+        device: _Device = None,
+    ) -> list[str]: ...
 
 @disjoint_base
 class Launcher:

@@ -1,7 +1,7 @@
 //! One PTX module of a program, and its loading onto each GPU.
 
 use ferrokern_abi::signature::{self, Signature};
-use ferrokern_abi::{Arch, FaultRecord};
+use ferrokern_abi::{Arch, FaultRecord, Finding};
 
 use super::origin::Origin;
 use super::{Entry, ptx, stack, ticket};
@@ -14,6 +14,8 @@ use crate::runtime::panics::TrackedKernel;
 pub struct GpuModule {
     /// The signatures in its own header. Only these say which arrays of `bool` the PTX normalises.
     pub signatures: Vec<Signature>,
+    /// What the link step has found in its kernels.
+    pub findings: Vec<Finding>,
     /// Whether one of its kernels may print.
     prints: bool,
     target: Arch,
@@ -48,7 +50,8 @@ impl GpuModule {
             ))
         })?;
         signatures.iter().try_for_each(|signature| check_against(&code, signature))?;
-        Ok(Self { signatures, prints: code.contains("vprintf"), target, on_gpus: PerDevice::new() })
+        let (findings, prints) = (Finding::all_in(ptx).collect(), code.contains("vprintf"));
+        Ok(Self { signatures, findings, prints, target, on_gpus: PerDevice::new() })
     }
 
     /// The kernel at `position`, if the module has been loaded on `device`.

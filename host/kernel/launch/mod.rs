@@ -9,7 +9,7 @@ mod interrupt;
 mod on_cpu;
 mod origin;
 mod program;
-mod ptx;
+pub(super) mod ptx;
 mod stack;
 mod stored;
 mod ticket;

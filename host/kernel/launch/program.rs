@@ -1,9 +1,10 @@
 //! The kernels of one file or crate, with their code for every device.
 
 use std::borrow::Cow;
+use std::sync::atomic::AtomicBool;
 
-use ferrokern_abi::Parameter;
 use ferrokern_abi::signature::{self, Signature};
+use ferrokern_abi::{Dim3, Finding, Parameter};
 use once_cell::race::OnceBox;
 
 use super::cpu_library::CpuLibrary;
@@ -12,7 +13,7 @@ use super::origin::Origin;
 use super::ptx;
 use crate::base::fork::ForkSafeMutex;
 use crate::base::{Device, Error, Result};
-use crate::driver::Resources;
+use crate::driver::{Occupancy, Resources};
 
 /// Where a program's PTX comes from.
 #[derive(PartialEq)]
@@ -33,6 +34,16 @@ impl GpuCode {
             Self::Compiled(compiled) => Ok(compiled.module(index)?),
         }
     }
+
+    /// Whether [`module`](Self::module) would return at once.
+    #[cfg_attr(not(feature = "jit"), expect(unused_variables))]
+    fn has_module(&self, index: usize) -> bool {
+        match self {
+            Self::Ptx(_) => true,
+            #[cfg(feature = "jit")]
+            Self::Compiled(compiled) => compiled.has_module(index),
+        }
+    }
 }
 
 /// Some kernels, for every device.
@@ -47,8 +58,17 @@ pub struct Program {
     modules: Vec<OnceBox<GpuModule>>,
     /// Where each kernel is, in the order of `signatures`.
     places: Vec<Place>,
+    /// In the order of `signatures`.
+    told: Vec<Told>,
     /// The code for `cpu`, and that for `sim`, which has overflow checks.
     pub(super) on_cpu: [OnceBox<CpuLibrary>; 2],
+}
+
+/// Which of a kernel's warnings have been given.
+#[derive(Default)]
+pub struct Told {
+    pub findings: AtomicBool,
+    pub spills: AtomicBool,
 }
 
 /// A kernel's module, and its position among the kernels there.
@@ -97,7 +117,11 @@ impl Program {
                 (signatures, compiled.modules().map(|_| OnceBox::new()).collect(), places)
             }
         };
-        Ok(Self { gpu_code, signatures, origin, modules, places, on_cpu: Default::default() })
+        // Cargo has shown the findings in what a build script has compiled.
+        let is_built = matches!(origin, Origin::Built { .. });
+        let told = signatures.iter().map(|_| Told { findings: is_built.into(), ..Told::default() });
+        let told = told.collect();
+        Ok(Self { gpu_code, signatures, origin, modules, places, told, on_cpu: Default::default() })
     }
 
     pub fn kernels(&'static self) -> impl Iterator<Item = Kernel> {
@@ -151,6 +175,23 @@ impl Kernel {
         })
     }
 
+    /// The PTX of its module, which is generated if there is none yet.
+    pub(crate) fn ptx(self) -> Result<&'static str> {
+        self.module()?;
+        self.program.gpu_code.module(self.place().module)
+    }
+
+    /// What the link step has found in it, or `None` if its PTX has not been generated yet.
+    pub(crate) fn findings(self) -> Option<impl Iterator<Item = &'static Finding>> {
+        self.program.gpu_code.has_module(self.place().module).then_some(())?;
+        let all = self.module().ok()?.findings.iter();
+        Some(all.filter(move |finding| finding.symbol == self.signature().symbol))
+    }
+
+    pub(crate) fn told(self) -> &'static Told {
+        &self.program.told[self.index]
+    }
+
     /// The kernel on a GPU. The first call generates its module's PTX if need be, and loads that.
     pub(super) fn on_gpu(self, device: Device) -> Result<LoadedKernel> {
         let (module, Place { module: index, position }) = (self.module()?, self.place());
@@ -172,6 +213,17 @@ impl Kernel {
     /// What it takes of `device`, where it is loaded for that. `None` on `cpu` and `sim`.
     pub fn resources(self, device: Device) -> Result<Option<Resources>> {
         device.gpu().map(|_| Ok(self.on_gpu(device)?.resources)).transpose()
+    }
+
+    /// Its occupancy on `device`, which must be a GPU.
+    pub(crate) fn occupancy(
+        self,
+        device: Device,
+        block: Dim3,
+        shared_bytes: usize,
+    ) -> Result<Occupancy> {
+        let gpu = device.gpu().expect("only a GPU has an occupancy");
+        self.on_gpu(device)?.entry.function.occupancy(gpu, block.volume() as u32, shared_bytes)
     }
 
     /// Loads it on `device`, and gives the most threads and dynamic shared bytes of a block there.

@@ -82,19 +82,47 @@ pub fn is_debug(code: &str) -> bool {
     code.lines().any(|line| line.trim_start().starts_with(".target") && line.contains("debug"))
 }
 
-/// The most bytes of local variables that one function has.
-pub fn largest_frame(code: &str) -> usize {
+/// The code between the outer braces of the kernel `symbol`.
+pub fn body<'a>(code: &'a str, symbol: &str) -> Option<&'a str> {
+    let mut entries = code.split(".entry").skip(1);
+    let entry = entries.find(|entry| words(entry).next() == Some(symbol))?;
+    let (body, mut depth) = (entry.split_once('{')?.1, 1);
+    let end = body.bytes().position(|byte| {
+        depth += i32::from(byte == b'{') - i32::from(byte == b'}');
+        depth == 0
+    })?;
+    Some(&body[..end])
+}
+
+/// The bytes of each function's local variables.
+pub fn frames(code: &str) -> impl Iterator<Item = usize> {
     let locals = code.lines().filter(|line| line.trim_start().starts_with(".local"));
-    let sizes = locals.filter_map(|line| line.split(['[', ']']).nth(1)?.parse().ok());
-    sizes.max().unwrap_or(0)
+    locals.filter_map(|line| line.split(['[', ']']).nth(1)?.parse().ok())
+}
+
+/// The bytes of the shared statics that the `body` of a kernel of `code` names, without padding.
+pub fn shared_bytes(code: &str, body: &str) -> usize {
+    let size = |line: &str| {
+        let declaration = line.trim().strip_prefix(".shared")?.strip_suffix(';')?;
+        let name = words(declaration.split('[').next()?).last()?;
+        words(body).any(|word| word == name).then(|| parameter_sizes(declaration)?.pop())?
+    };
+    code.lines().filter_map(size).sum()
+}
+
+/// Whether the `body` of a kernel makes a call, other than to report a panic.
+pub fn makes_calls(body: &str) -> bool {
+    let mut calls = body.split(';').filter(|statement| words(statement).any(|word| word == "call"));
+    calls.any(|call| !call.contains("ferrokern_report_panic"))
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_ascii_alphanumeric() && !"_$".contains(c))
+        .filter(|word| !word.is_empty())
 }
 
 /// Whether it has indirect or recursive calls, so that the driver cannot work out its stack.
 pub fn has_unbounded_stack(code: &str) -> bool {
-    fn words(text: &str) -> impl Iterator<Item = &str> {
-        text.split(|c: char| !c.is_ascii_alphanumeric() && !"_$".contains(c))
-            .filter(|word| !word.is_empty())
-    }
     let functions = code.split(".func").skip(1).filter_map(|function| {
         let (head, rest) = function.split_at(function.find(['{', ';'])?);
         let body = rest.strip_prefix('{')?.split("\n}").next()?;

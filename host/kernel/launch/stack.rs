@@ -40,7 +40,7 @@ pub fn provide(
         known_bytes = known_bytes.max(module.function(&kernel.symbol)?.local_bytes(gpu)?);
     }
     // In debug code, ptxas traps if a frame does not fit, before our check can run.
-    let frame_bytes = if ptx::is_debug(code) { ptx::largest_frame(code) } else { 0 };
+    let frame_bytes = if ptx::is_debug(code) { ptx::frames(code).max().unwrap_or(0) } else { 0 };
     let reserved = gpu.reserve_stack((USABLE_BYTES + known_bytes + frame_bytes).min(MAX_BYTES))?;
     let usable = reserved.saturating_sub(SAVED_REGISTER_BYTES + frame_bytes) as u32;
 

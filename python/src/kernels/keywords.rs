@@ -29,9 +29,7 @@ pub fn read<'py>(
     for (name, value) in keywords.into_iter().flatten() {
         let name = name.cast::<PyString>()?.to_cow()?;
         let Some(position) = parameters.iter().position(|parameter| parameter.name == name) else {
-            let shown = || format!("{value:?}");
-            let choice = function.choice(&name, const_value(&value), shown, &LAUNCH_OPTIONS);
-            choices.push(choice.or_raise()?);
+            choices.push(choice(function, &name, &value)?);
             continue;
         };
         let Some(index) = position.checked_sub(arguments.len()) else {
@@ -47,6 +45,28 @@ pub fn read<'py>(
     }
     let all: Vec<_> = arguments.iter().chain(named.into_iter().flatten()).collect();
     Ok((PyTuple::new(arguments.py(), all)?, choices))
+}
+
+/// The generic constants that `keywords` give, or `None` if the call has an argument too.
+pub fn only_constants(
+    function: &Function,
+    arguments: &Bound<'_, PyTuple>,
+    keywords: &Bound<'_, PyDict>,
+) -> PyResult<Option<Vec<Choice>>> {
+    let mut choices = Vec::new();
+    for (name, value) in keywords {
+        let name = name.cast::<PyString>()?.to_cow()?;
+        if function.signature().parameters.iter().any(|parameter| parameter.name == name) {
+            return Ok(None);
+        }
+        choices.push(choice(function, &name, &value)?);
+    }
+    Ok(arguments.is_empty().then_some(choices))
+}
+
+fn choice(function: &Function, name: &str, value: &Object<'_>) -> PyResult<Choice> {
+    let shown = || format!("{value:?}");
+    function.choice(name, const_value(value), shown, &LAUNCH_OPTIONS).or_raise()
 }
 
 /// `named` has what was given for the last parameters.

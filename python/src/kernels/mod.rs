@@ -4,6 +4,7 @@ mod arguments;
 mod field;
 mod keywords;
 mod parameter;
+mod warnings;
 
 use std::borrow::Cow;
 use std::path::PathBuf;
@@ -76,6 +77,11 @@ impl Module {
         )
     }
 
+    /// The warnings about the PTX that exists so far.
+    fn warnings(&self, py: Python<'_>) -> Vec<String> {
+        py.detach(|| self.0.warnings())
+    }
+
     fn kernels(&self) -> Vec<Kernel> {
         self.0.functions().into_iter().map(Kernel).collect()
     }
@@ -123,12 +129,8 @@ impl Kernel {
     #[getter]
     fn launches(&self) -> Vec<StatedLaunch> {
         let stated = |signature: &kernel::Signature| {
-            let generics = signature.generics.iter().map(|it| match it.value {
-                Some(value) => format!("{}={value}", it.name),
-                None => format!("{}={}", it.name, it.label),
-            });
             let block = signature.block.map(|Dim3 { x, y, z }| (x, y, z));
-            (generics.collect::<Vec<_>>().join(", "), block, signature.shared_bytes)
+            (signature.generic_arguments(), block, signature.shared_bytes)
         };
         self.0.instances().iter().map(|instance| stated(instance.signature())).collect()
     }
@@ -165,19 +167,13 @@ impl Kernel {
     ) -> PyResult<()> {
         let py = arguments.py();
         let (arguments, choices) = keywords::read(&self.0, arguments, keywords)?;
-        let mut config = LaunchConfig::new().order(match order {
+        let mut config = self.block_config(block, shared_bytes)?.order(match order {
             0 => Order::Forward,
             1 => Order::Backward,
             seed => Order::Scattered(seed),
         });
         if let Some(grid) = grid {
             config = config.grid(self.extent(grid, "grid")?);
-        }
-        if let Some(block) = block {
-            config = config.block(self.extent(block, "block")?);
-        }
-        if let Some(bytes) = shared_bytes {
-            config = config.shared_bytes(self.count(bytes, "shared_bytes")? as usize);
         }
         let (stream, device) = self.placement(stream, devices::parse(device)?)?;
         let (kernel, given) = arguments::read(&self.0, &choices, &arguments, device)?;
@@ -194,11 +190,62 @@ impl Kernel {
         sharing::run(py, &stream, uses, || unsafe {
             kernel.launch(&stream, &config, &arguments, &BuiltinCopier)
         })?;
-        given.iter().try_for_each(Given::finish)
+        given.iter().try_for_each(Given::finish)?;
+        warnings::warn(py, kernel.take_warnings(stream.device()))
+    }
+
+    /// The report on the instance that a call would launch. Without any arguments, there is one for
+    /// each instance that has the given constants.
+    #[pyo3(signature = (arguments, keywords, /, grid=None, block=None, shared_bytes=None, stream=None, device=None))]
+    #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
+    fn reports<'py>(
+        &self,
+        arguments: &Bound<'py, PyTuple>,
+        keywords: &Bound<'py, PyDict>,
+        grid: Option<&Object<'py>>,
+        block: Option<&Object<'py>>,
+        shared_bytes: Option<&Object<'py>>,
+        stream: Option<&Object<'py>>,
+        device: DeviceArgument<'_, 'py>,
+    ) -> PyResult<Vec<String>> {
+        let py = arguments.py();
+        // The grid changes nothing in a report. It is accepted so that a call can be copied as it is.
+        grid.map(|grid| self.extent(grid, "grid")).transpose()?;
+        let config = self.block_config(block, shared_bytes)?;
+        let (stream, device) = self.placement(stream, devices::parse(device)?)?;
+        if let Some(choices) = keywords::only_constants(&self.0, arguments, keywords)? {
+            let device = device.map_or_else(|| devices::default(py), Ok)?;
+            let report =
+                |instance: kernel::Kernel| Ok(instance.report(device, &config)?.to_string());
+            return detached(py, || self.0.with_constants(&choices).map(report).collect());
+        }
+        let (arguments, choices) = keywords::read(&self.0, arguments, Some(keywords))?;
+        let (kernel, given) = arguments::read(&self.0, &choices, &arguments, device)?;
+        let chosen = call::choose_stream(py, given.iter().filter_map(Given::operand), device);
+        let stream = stream.unwrap_or(chosen.map_err(|error| arguments::about(py, kernel, error))?);
+        let arguments: Vec<_> = given.iter().map(Given::get).collect();
+        let report =
+            detached(py, || kernel.report_for(&stream, &config, &arguments, &BuiltinCopier))?;
+        Ok(vec![report.to_string()])
     }
 }
 
 impl Kernel {
+    fn block_config(
+        &self,
+        block: Option<&Object<'_>>,
+        shared_bytes: Option<&Object<'_>>,
+    ) -> PyResult<LaunchConfig> {
+        let mut config = LaunchConfig::new();
+        if let Some(block) = block {
+            config = config.block(self.extent(block, "block")?);
+        }
+        if let Some(bytes) = shared_bytes {
+            config = config.shared_bytes(self.count(bytes, "shared_bytes")? as usize);
+        }
+        Ok(config)
+    }
+
     fn count(&self, value: &Object<'_>, name: &str) -> PyResult<u32> {
         let kernel = self.name();
         if value.is_instance_of::<PyBool>() || !value.hasattr("__index__")? {
@@ -289,6 +336,7 @@ fn write_device_library(folder: PathBuf) -> PyResult<()> {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    warnings::register(module)?;
     crate::add_functions!(module, write_device_library);
     module.add_class::<Module>()?;
     module.add_class::<field::Field>()?;

@@ -116,3 +116,11 @@ fn mistakes_are_errors_that_name_their_place() -> Result<()> {
     assert!(message(all_kinds::count_threads(&stream, &mut out.cast(&stream)?)).contains("`grid`"));
     Ok(())
 }
+
+#[test]
+fn a_kernel_has_a_report() -> Result<()> {
+    let (stream, ..) = arrays();
+    let report = all_kinds::report::areas(stream.device(), LaunchConfig::new())?.to_string();
+    assert!(report.starts_with("Kernel areas") && report.contains("x store of 4 B"), "{report}");
+    Ok(())
+}

@@ -25,6 +25,7 @@ def test_the_examples_are_found():
     assert len(list(examples())) >= 3
 
 
+@pytest.mark.filterwarnings("error::ferrokern.SlowKernelWarning")
 @pytest.mark.parametrize(("page", "source"), list(examples()))
 def test_example(device, page, source, monkeypatch, tmp_path):
     monkeypatch.setenv("FERROKERN_DEVICE", device)

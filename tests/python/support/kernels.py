@@ -65,6 +65,12 @@ def assert_place(panic, path, code):
     assert f"{path.name}:{line}" in str(panic)
 
 
+def line_of(path, code):
+    """`file:line` for `code`, which is in `path` once."""
+    before, _ = path.read_text().split(code)
+    return f"{path.name}:{len((before + '.').splitlines())}"
+
+
 def assert_message(panic, device, message, on_gpu=...):
     """`on_gpu` is the message there if it differs, or `None` if it would have to be formatted."""
     expected = on_gpu if device == "cuda" and on_gpu is not ... else message

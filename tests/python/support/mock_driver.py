@@ -52,7 +52,7 @@ ANYWHERE(cuDeviceGet, (int *device, int ordinal), *device = ordinal)
 ANYWHERE(cuDeviceGetName, (char *name), strcpy(name, "Stand-in"))
 ANYWHERE(cuDeviceGetAttribute, (int *value, int which), int arch = setting("ARCH", 90);
          *value = which == 75 ? arch / 10 : which == 76 ? arch % 10
-                : which == 97 ? most_shared_bytes() : 132)
+                : which == 97 ? most_shared_bytes() : which == 39 ? 2048 : 132)
 ANYWHERE(cuDevicePrimaryCtxRetain, (word *context, int device), *context = 100 + device)
 ANYWHERE(cuDevicePrimaryCtxRelease_v2, ())
 ANYWHERE(cuCtxGetCurrent, (word *context), *context = current)
@@ -74,7 +74,13 @@ IN_CONTEXT(cuModuleGetFunction, (char **function, word module, char *name),
 IN_CONTEXT(cuModuleGetGlobal_v2, (void **address, word *bytes),
            look_ups++; *address = &fault; *bytes = sizeof fault)
 IN_CONTEXT(cuFuncGetAttribute, (int *value, int which),
-           *value = which == 0 ? 1024 : which == 4 ? 37 : setting("STATIC_SHARED", 0))
+           *value = which == 0 ? 1024 : which == 4 ? setting("REGISTERS", 37)
+                  : setting(which == 3 ? "LOCAL_BYTES" : "STATIC_SHARED", 0))
+/* Only threads and dynamic shared memory limit the blocks. */
+IN_CONTEXT(cuOccupancyMaxActiveBlocksPerMultiprocessor,
+           (int *blocks, word function, int threads, word bytes),
+           *blocks = 2048 / threads;
+           if (*blocks * bytes > most_shared_bytes()) *blocks = most_shared_bytes() / bytes)
 IN_CONTEXT(cuFuncSetAttribute, (word function, int which, int value),
            if (which == 8 && value > most_shared_bytes()) return 1)
 IN_CONTEXT(cuLaunchKernel,

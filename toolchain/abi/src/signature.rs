@@ -41,6 +41,17 @@ pub struct Signature {
     pub parameters: Vec<Parameter>,
 }
 
+impl Signature {
+    /// Its generic arguments as a caller knows them: `T=f32, N=4`.
+    pub fn generic_arguments(&self) -> String {
+        let each = self.generics.iter().map(|generic| match generic.value {
+            Some(value) => format!("{}={value}", generic.name),
+            None => format!("{}={}", generic.name, generic.label),
+        });
+        each.collect::<Vec<_>>().join(", ")
+    }
+}
+
 /// The signatures in `ptx`, or `None` if it has no header. An error says what is wrong, and where.
 pub fn parse(ptx: &str) -> Result<Option<Vec<Signature>>, String> {
     let mut lines = (1..).zip(ptx.lines()).skip_while(|(_, line)| !line.starts_with(START));
@@ -163,7 +174,7 @@ fn is_symbol(name: &str) -> bool {
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_$".contains(&byte))
 }
 
-fn unescape(mut line: &str) -> Result<String, String> {
+pub(crate) fn unescape(mut line: &str) -> Result<String, String> {
     let mut text = String::new();
     while let Some((plain, rest)) = line.split_once("\\u{") {
         let (digits, rest) = rest.split_once('}').ok_or("an escape is not closed")?;

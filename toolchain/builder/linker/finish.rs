@@ -1,6 +1,7 @@
 //! Optimises a module for one architecture, and rewrites what the NVPTX back end would get wrong.
 
 use crate::arch::Arch;
+use crate::findings::{self, Finding};
 use crate::llvm::{FUNCTION, Machine, Module, Opcode, Ordering, Space, Value};
 use crate::long::LongKernels;
 use crate::signature::Signature;
@@ -12,12 +13,13 @@ const DRIVER_FUNCTIONS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"
 /// The largest `memcpy`, in bytes, that is expanded into loads and stores.
 const LARGEST_COPY: u64 = 1024;
 
+/// Returns the checks that remain, which can be told apart only before the reporter is inlined.
 pub fn finish(
     module: &Module,
     machine: &Machine,
     arch: Arch,
     kernels: &mut [Signature],
-) -> Result<()> {
+) -> Result<Vec<Finding>> {
     fast_math::relax(module, kernels)?;
     set_architecture(module, arch);
     let long = LongKernels::find(module);
@@ -40,6 +42,7 @@ pub fn finish(
     vectorise_copies(module);
     split_copies(module);
     atomics::specialise(module);
+    let checks = findings::remaining_checks(module);
     stack::guard(module, machine)?;
     panics::pass_tickets(module, machine)?;
     if let Some(long) = &long {
@@ -47,7 +50,7 @@ pub fn finish(
     }
     // The fault record's absence tells the host that these kernels cannot panic.
     module.globals().filter(|global| !global.is_used()).for_each(Value::delete_global);
-    check_resolved(module)
+    check_resolved(module).map(|()| checks)
 }
 
 pub fn set_target(module: &Module, arch: Arch) {

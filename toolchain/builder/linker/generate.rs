@@ -3,14 +3,14 @@
 use crate::arch::Arch;
 use crate::llvm::{Machine, Module};
 use crate::signature::{self, Signature};
-use crate::{Result, finish, indices, limits, lines, local_atomics, ptxas, target};
+use crate::{Result, findings, finish, indices, limits, lines, local_atomics, ptxas, target};
 
-/// The signature header and the PTX of `module`, which holds only `kernels`. The target is the
-/// oldest architecture that they allow, and at least `arch`.
+/// The signature header, the findings and the PTX of `module`, which holds only `kernels`. The target
+/// is the oldest architecture that they allow, and at least `arch`.
 pub fn generate(module: &Module, kernels: &[Signature], arch: Arch) -> Result<String> {
     let arch = target::asked_for(kernels, arch)?;
     let kernels = &mut kernels.to_vec();
-    finish::finish(module, &Machine::new(arch)?, arch, kernels)?;
+    let mut found = finish::finish(module, &Machine::new(arch)?, arch, kernels)?;
     let arch = target::needed_by(module, arch);
     finish::set_target(module, arch);
     limits::check_shared_memory(module, arch)?;
@@ -18,6 +18,8 @@ pub fn generate(module: &Module, kernels: &[Signature], arch: Arch) -> Result<St
     lines::point_at_callers(module);
     let ptx = signature::raise_version(Machine::new(arch)?.emit(module)?, kernels);
     limits::check_local_memory(module, &ptx)?;
+    found.extend(findings::slow_spots(module, &ptx));
     let ptx = local_atomics::replace(&lines::drop_libraries(&ptx));
-    Ok(signature::header(kernels) + &ptxas::avoid_miscompilation(&ptx))
+    let comments = signature::header(kernels) + &findings::to_comments(found);
+    Ok(comments + &ptxas::avoid_miscompilation(&ptx))
 }

@@ -92,18 +92,23 @@ pub fn check_shared_memory(module: &Module, arch: Arch) -> Result<()> {
     Ok(())
 }
 
-/// `ptx` is what `module` became. Only it has the size of each frame, because the back end lets
-/// locals with separate lifetimes share their room.
-pub fn check_local_memory(module: &Module, ptx: &str) -> Result<()> {
+/// The bytes of each function's stack frame, if it has one. `ptx` is what `module` became. Only it
+/// has those sizes, because the back end lets locals with separate lifetimes share their room.
+pub fn frames(module: &Module, ptx: &str) -> HashMap<Value, u64> {
     // The back end numbers the frames as the module orders its functions.
-    let (functions, graph) = (module.definitions().collect::<Vec<_>>(), CallGraph::new(module));
+    let functions: Vec<_> = module.definitions().collect();
     let frame = |line: &str| {
         let (_, name) = line.strip_prefix("\t.local")?.split_once("__local_depot")?;
         let (number, bytes) = name.strip_suffix("];")?.split_once('[')?;
         Some((*functions.get(number.parse::<usize>().ok()?)?, bytes.parse().ok()?))
     };
-    let (frames, mut known) = (ptx.lines().filter_map(frame).collect(), HashMap::new());
-    for &kernel in functions.iter().filter(|function| function.is_kernel()) {
+    ptx.lines().filter_map(frame).collect()
+}
+
+/// `ptx` is what `module` became.
+pub fn check_local_memory(module: &Module, ptx: &str) -> Result<()> {
+    let (graph, frames, mut known) = (CallGraph::new(module), frames(module, ptx), HashMap::new());
+    for kernel in module.definitions().filter(|function| function.is_kernel()) {
         let bytes = deepest_stack(kernel, &graph, &frames, &mut known);
         if bytes > MOST_LOCAL_BYTES {
             return Err(format!(

@@ -9,7 +9,7 @@ use crate::llvm::{Location, Module, Value};
 
 /// rustc is given the kernel crate's files by relative names, and all others by absolute ones. The
 /// builder renames those of `core`.
-fn is_library(file: &str) -> bool {
+pub fn is_library(file: &str) -> bool {
     let roots = ["/", "library/core/", "library/alloc/", "library/compiler-builtins/"];
     roots.iter().any(|root| file.trim_start_matches("./").starts_with(root))
 }
@@ -29,6 +29,11 @@ pub fn point_at_callers(module: &Module) {
     }
 }
 
+/// Whether `ptx` has full debug information, rather than line tables or nothing.
+pub fn has_full_information(ptx: &str) -> bool {
+    ptx.lines().find(|line| line.starts_with(".target")).is_some_and(|it| it.ends_with("debug"))
+}
+
 /// Removes what is left of the libraries' lines, whose paths hold only on this machine.
 ///
 /// The other files are numbered anew. ptxas lists them without gaps but keeps their numbers, so
@@ -41,7 +46,7 @@ pub fn drop_libraries(ptx: &str) -> String {
             Some((directive, number, rest))
         })
     }
-    let is_full = ptx.lines().any(|line| line.starts_with(".target") && line.ends_with("debug"));
+    let is_full = has_full_information(ptx);
     let is_own =
         |rest: &str| rest.split('"').nth(1).is_some_and(|file| is_full || !is_library(file));
     let own: Vec<_> = ptx.lines().filter_map(parse).filter(|(.., rest)| is_own(rest)).collect();

@@ -19,6 +19,7 @@ mod calls;
 mod describe;
 mod extract;
 mod fast_math;
+mod findings;
 mod finish;
 mod generate;
 mod indices;

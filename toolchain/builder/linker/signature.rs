@@ -86,17 +86,18 @@ pub fn raise_version(ptx: String, kernels: &[Signature]) -> String {
     }
 }
 
-/// ptxas takes only ASCII, so other characters are written as in `\u{e9}`.
 fn escape(text: &str) -> String {
+    text.lines().map(|line| escape_line(line) + "\n").collect()
+}
+
+/// ptxas takes only ASCII, so other characters are written as in `\u{e9}`.
+pub fn escape_line(line: &str) -> String {
     let mut escaped = String::new();
-    for line in text.lines() {
-        for c in line.chars() {
-            match c {
-                ' '..='~' if c != '\\' => escaped.push(c),
-                _ => escaped.extend(c.escape_unicode()),
-            }
+    for c in line.chars() {
+        match c {
+            ' '..='~' if c != '\\' => escaped.push(c),
+            _ => escaped.extend(c.escape_unicode()),
         }
-        escaped.push('\n');
     }
     escaped
 }

@@ -1,14 +1,29 @@
-//! Tells Cargo when to rerun a build script that compiles kernels.
+//! Tells Cargo when to rerun a build script that compiles kernels, and what to warn of.
 
 use std::collections::BTreeSet;
 use std::env;
 use std::path::{Path, PathBuf};
+
+use ferrokern_abi::Finding;
 
 use crate::inputs::{Input, Inputs};
 
 pub fn is_running() -> bool {
     // Cargo sets OUT_DIR for tests and examples too, but NUM_JOBS only for build scripts.
     ["OUT_DIR", "NUM_JOBS"].iter().all(|name| env::var_os(name).is_some())
+}
+
+/// Has Cargo show a warning for each slow spot that is recorded in these PTX `modules`.
+pub fn warn<'a>(modules: impl IntoIterator<Item = &'a String>) {
+    let findings = modules.into_iter().flat_map(|ptx| Finding::all_in(ptx));
+    for warning in Finding::warnings(findings.filter(|_| is_running())) {
+        let advice = match warning.place {
+            Some(_) => "",
+            None => ". `CudaBuilder::debug(DebugInfo::LineTables)` shows the line",
+        };
+        // Cargo would read anything after a line break as another instruction.
+        println!("cargo::warning={}{advice}", warning.to_string().replace(['\r', '\n'], " "));
+    }
 }
 
 /// Tells Cargo to rerun the script when the `inputs` of the sources in `folder` change, or the

@@ -84,6 +84,7 @@ impl CudaBuilder {
             let all: Vec<_> = (0..kernels.modules.len()).collect();
             let (ptx, file) =
                 (pipeline.generate(&kernels, self.arch, &[all])?, project.work.join("kernels.ptx"));
+            build_script::warn(&ptx);
             fs::write(&file, ptx.concat()).at(&file).map(|()| file)
         })?;
         let Some(copy) = self.copy_to else { return Ok(ptx) };
@@ -106,6 +107,7 @@ impl CudaBuilder {
             let (pipeline, kernels) = self.compile(project, |kernel| kernel.is_safe)?;
             let each: Vec<_> = (0..kernels.modules.len()).map(|module| vec![module]).collect();
             let generated = pipeline.generate(&kernels, self.arch, &each)?;
+            build_script::warn(&generated);
 
             // Kernels of an earlier build may be gone now.
             let folder = project.work.join("ptx");

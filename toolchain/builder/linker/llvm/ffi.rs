@@ -170,6 +170,14 @@ unsafe extern "C" {
     pub fn LLVMSetValueName2(value: Ref, name: Text, len: usize);
     pub fn LLVMSetFunctionCallConv(function: Ref, convention: c_uint);
 
+    pub fn LLVMCountIncoming(phi: Ref) -> c_uint;
+    pub fn LLVMGetIncomingValue(phi: Ref, index: c_uint) -> Ref;
+    pub fn LLVMGetIncomingBlock(phi: Ref, index: c_uint) -> Ref;
+    pub fn LLVMGetBasicBlockTerminator(block: Ref) -> Ref;
+    pub fn LLVMIsAConstantStruct(value: Ref) -> Ref;
+    pub fn LLVMGetSubprogram(function: Ref) -> Ref;
+    pub fn LLVMDISubprogramGetLine(subprogram: Ref) -> c_uint;
+
     pub fn LLVMDILocationGetLine(location: Ref) -> c_uint;
     pub fn LLVMDILocationGetColumn(location: Ref) -> c_uint;
     pub fn LLVMInstructionGetDebugLoc(instruction: Ref) -> Ref;

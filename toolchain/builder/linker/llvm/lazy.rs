@@ -35,7 +35,8 @@ impl Module {
                 llvm!(LLVMRunFunctionPassManager(reader, value.0));
                 users.extend(value.instructions());
             }
-            let constants = users.into_iter().flat_map(Value::operands).filter(|it| it.is_constant());
+            let constants =
+                users.into_iter().flat_map(Value::operands).filter(|it| it.is_constant());
             pending.extend(constants.filter(|&constant| seen.insert(constant)));
         }
         llvm!(LLVMDisposePassManager(reader));

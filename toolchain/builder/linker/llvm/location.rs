@@ -24,11 +24,15 @@ impl Location {
     }
 
     pub fn file(self) -> String {
-        let (file, mut len) = (llvm!(LLVMDIScopeGetFile(LLVMDILocationGetScope(self.0))), 0);
-        let directory = owned_bytes(llvm!(LLVMDIFileGetDirectory(file, &mut len)), len as usize);
-        let name = owned_bytes(llvm!(LLVMDIFileGetFilename(file, &mut len)), len as usize);
-        std::path::Path::new(&directory).join(name).to_string_lossy().into()
+        file_of(llvm!(LLVMDILocationGetScope(self.0)))
     }
+}
+
+pub(super) fn file_of(scope: Ref) -> String {
+    let (file, mut len) = (llvm!(LLVMDIScopeGetFile(scope)), 0);
+    let directory = owned_bytes(llvm!(LLVMDIFileGetDirectory(file, &mut len)), len as usize);
+    let name = owned_bytes(llvm!(LLVMDIFileGetFilename(file, &mut len)), len as usize);
+    std::path::Path::new(&directory).join(name).to_string_lossy().into()
 }
 
 impl Value {

@@ -25,6 +25,7 @@ mod bytes;
 mod ffi;
 mod float;
 mod global;
+mod inspect;
 mod lazy;
 mod location;
 mod module;

@@ -80,9 +80,7 @@ impl Value {
     }
 
     pub fn as_text(self) -> Option<String> {
-        let mut len = 0;
-        self.is(LLVMIsAConstantDataArray)
-            .then(|| owned_bytes(llvm!(LLVMGetAsString(self.0, &mut len)), len))
+        self.as_bytes().map(|bytes| String::from_utf8_lossy(&bytes).into())
     }
 
     pub fn replace_uses(self, new: Self) {

@@ -57,6 +57,11 @@ impl Compiled {
         Ok(self.generated[index].get().expect("`fill` has set it"))
     }
 
+    /// Whether the PTX of a module has been generated yet.
+    pub fn has_module(&self, index: usize) -> bool {
+        self.generated[index].get().is_some()
+    }
+
     /// Generates every module, so that the cache can serve a machine without Rust.
     pub fn generate_all(&self) -> Result<()> {
         self.fill(0..self.generated.len())

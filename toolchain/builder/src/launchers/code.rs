@@ -32,6 +32,11 @@ pub fn module(signatures: &[Signature], files: [PathBuf; 3], folder: &Path) -> R
         }
         items.extend(launchers(index, signature));
     }
+    let reports = signatures.iter().enumerate().map(|(index, signature)| report(index, signature));
+    items.push(quote! {
+        #[doc = "For each kernel, a function that says what it takes of a GPU."]
+        pub mod report { #(#reports)* }
+    });
     // When a call has the wrong types, rustc quotes the launcher's line, so each gets its own.
     Ok(items.iter().map(|item| format!("{item}\n")).collect())
 }
@@ -76,6 +81,21 @@ fn launchers(index: usize, signature: &Signature) -> [TokenStream; 2] {
             }
         },
     ]
+}
+
+/// The function that reports on the kernel at `index`. It is in a module, where no kernel can clash.
+fn report(index: usize, signature: &Signature) -> TokenStream {
+    let (name, index) = (identifier(&signature.symbol), Literal::usize_unsuffixed(index));
+    let summary = format!("The report on `{}`, as it runs with `config`.", signature.symbol);
+    quote! {
+        #[doc = #summary]
+        pub fn #name(
+            device: ::ferrokern::Device,
+            config: ::ferrokern::LaunchConfig,
+        ) -> ::ferrokern::Result<::ferrokern::Report> {
+            super::__EMBEDDED.report(#index, device, config)
+        }
+    }
 }
 
 /// The first paragraph of the kernel's doc comment. The rest is left out, because an example there

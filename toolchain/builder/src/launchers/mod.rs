@@ -9,7 +9,7 @@ use std::{env, fs};
 use ferrokern_abi::signature;
 
 use crate::error::At;
-use crate::{Arch, DebugInfo, Error, Jit, Result, Sources, Target};
+use crate::{Arch, DebugInfo, Error, Jit, Result, Sources, Target, build_script};
 
 /// Compiles kernels from a build script, for `ferrokern::include_kernels!`.
 ///
@@ -40,6 +40,7 @@ pub fn build(path: impl AsRef<Path>) -> Result<()> {
     println!("cargo::rerun-if-env-changed=FERROKERN_DEBUG");
 
     let ptx = fs::read_to_string(file("ptx")).at(file("ptx"))?;
+    build_script::warn([&ptx]);
     let signatures = signature::parse(&ptx).map_err(Error::Invalid)?.unwrap_or_default();
     let module = code::module(&signatures, targets.map(|(extension, _)| file(extension)), &folder)?;
     fs::write(file("rs"), module).at(file("rs"))

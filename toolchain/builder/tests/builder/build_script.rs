@@ -11,7 +11,7 @@ use std::{env, thread};
 use ferrokern_builder::CudaBuilder;
 use tempfile::TempDir;
 
-use crate::kernel_crate::KernelCrate;
+use crate::kernel_crate::{KernelCrate, assert_mentions};
 
 /// Set for the build script, to the kernel crate's folder and to the builder's `target_dir`.
 const FOLDERS: [&str; 2] = ["FERROKERN_TEST_KERNELS", "FERROKERN_TEST_TARGET_DIR"];
@@ -115,4 +115,20 @@ fn it_does_not_wait_for_the_outer_builds_folder() {
     write(&project.kernels.folder().join(".cargo/config.toml"), &setting);
     assert!(project.build("16").contains("77016"));
     assert!(project.path("shared/release").is_dir());
+}
+
+#[test]
+fn it_has_cargo_warn_of_a_slow_kernel() {
+    let project = Project::new();
+    let source = "#[cuda_std::kernel] pub fn pick(at: usize, out: cuda_std::Output<[u32; 64]>) {
+        for (_, slot) in out { let mut all = *slot; all[at] += 1; slot[0] = all[at / 2] }
+    }";
+    write(&project.kernels.folder().join("src/lib.rs"), source);
+    project.build("16");
+    // Cargo keeps what the script has printed in a file.
+    let runs = fs::read_dir(project.path("target/release/build")).unwrap().flatten();
+    let printed: String =
+        runs.flat_map(|run| fs::read_to_string(run.path().join("output"))).collect();
+    let warning = "cargo::warning=the kernel `pick` may be slow: it keeps an array of 256 bytes";
+    assert_mentions(&printed, &[warning, "DebugInfo::LineTables"]);
 }

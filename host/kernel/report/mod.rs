@@ -1,0 +1,102 @@
+//! Describes what a kernel's compiled code takes of a GPU, and what in it costs time.
+
+mod accesses;
+mod text;
+
+use accesses::Access;
+use ferrokern_abi::{FaultRecord, Finding, FindingKind};
+
+use super::grid::Extent;
+use super::launch::ptx;
+use super::{Argument, Binding, Copier, Dim3, Kernel, LaunchConfig, Resources, Signature};
+use crate::base::{Device, Error, Result};
+use crate::driver::Occupancy;
+use crate::runtime::Stream;
+
+/// A kernel's registers, memory and occupancy, the widths of its accesses to global memory, and the
+/// checks that remain in it. Print it with `{}`.
+#[derive(Clone, Debug)]
+pub struct Report {
+    signature: &'static Signature,
+    /// What only the driver knows, or else why it cannot say.
+    on_gpu: std::result::Result<OnGpu, String>,
+    /// The bytes of local variables that the PTX declares for the kernel itself.
+    frame_bytes: usize,
+    /// The bytes of the shared statics that the kernel's own PTX names.
+    static_shared_bytes: usize,
+    dynamic_shared_bytes: usize,
+    accesses: Vec<Access>,
+    slow_spots: Vec<Finding>,
+    /// `None` if the kernel may panic, but its PTX does not say where.
+    checks: Option<Vec<Finding>>,
+}
+
+#[derive(Clone, Debug)]
+struct OnGpu {
+    device: Device,
+    resources: Resources,
+    spilled_bytes: Option<usize>,
+    block: Dim3,
+    occupancy: Occupancy,
+}
+
+impl Kernel {
+    /// Its report for `device`. The occupancy is that of the block and shared memory in `config`, or
+    /// else in the signature, or else of the usual block. This generates and loads the kernel if need be.
+    pub fn report(self, device: Device, config: &LaunchConfig) -> Result<Report> {
+        self.report_with_output(device, config, None)
+    }
+
+    /// As [`report`](Self::report), with the block that a launch with these `arguments` would have.
+    /// They are checked, but nothing is launched.
+    pub fn report_for(
+        self,
+        stream: &Stream,
+        config: &LaunchConfig,
+        arguments: &[Argument<'_>],
+        copier: &dyn Copier,
+    ) -> Result<Report> {
+        self.check_count(arguments.len())?;
+        let output = Binding::check(self, stream, arguments, copier)?.first_output();
+        self.report_with_output(stream.device(), config, output)
+    }
+
+    fn report_with_output(
+        self,
+        device: Device,
+        config: &LaunchConfig,
+        output: Option<Extent>,
+    ) -> Result<Report> {
+        let (signature, text) = (self.signature(), self.ptx()?);
+        let code = ptx::code(text);
+        let body = ptx::body(&code, &signature.symbol).unwrap_or_default();
+        // A kernel for a newer GPU is refused as invalid, and its PTX is still worth a report.
+        let (resources, device) = match self.resources(device) {
+            Err(Error::Invalid(why)) => (Err(why), Device::cpu()?),
+            other => (other?.ok_or(format!("this is {device}")), device),
+        };
+        let (block, dynamic_shared_bytes) = config.resolve_block(self, device, output)?;
+        let on_gpu = match resources {
+            Ok(resources) => {
+                let occupancy = self.occupancy(device, block, dynamic_shared_bytes)?;
+                let spilled_bytes = self.spilled_bytes(device);
+                Ok(OnGpu { device, resources, spilled_bytes, block, occupancy })
+            }
+            Err(why) => Err(why),
+        };
+        let findings = self.findings().into_iter().flatten().cloned();
+        let (checks, slow_spots) = findings.partition(|it| it.kind == FindingKind::Check);
+        let is_recorded =
+            !code.contains(FaultRecord::SYMBOL) || Finding::all_in(text).next().is_some();
+        Ok(Report {
+            signature,
+            on_gpu,
+            frame_bytes: ptx::frames(body).sum(),
+            static_shared_bytes: ptx::shared_bytes(&code, body),
+            dynamic_shared_bytes,
+            accesses: accesses::in_body(body, text),
+            slow_spots,
+            checks: Some(checks).filter(|_| is_recorded),
+        })
+    }
+}

@@ -1,0 +1,72 @@
+//! Decides when to tell the user that a kernel will be slow.
+//!
+//! What the link step has found is told when a module is loaded, if its PTX exists by then, and
+//! otherwise after the first launch on a GPU. Only the driver knows of spills, so they always wait.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use ferrokern_abi::Finding;
+
+use super::Kernel;
+use super::launch::ptx;
+use crate::base::Device;
+
+/// ptxas gives no thread more.
+const MOST_REGISTERS: u32 = 255;
+
+impl Kernel {
+    /// What the link step has found, if its PTX has been generated. The first launch will not repeat it.
+    pub(super) fn tell_findings(self) -> impl Iterator<Item = Finding> {
+        let findings = self.findings().inspect(|_| self.told().findings.store(true, Relaxed));
+        findings.into_iter().flatten().cloned()
+    }
+
+    /// The warnings that are due after a launch on `device`. Each is returned only once, and later
+    /// calls cost an atomic load.
+    #[inline]
+    pub fn take_warnings(self, device: Device) -> Vec<String> {
+        let spills = &self.told().spills;
+        if spills.load(Relaxed) || device.gpu().is_none() || spills.swap(true, Relaxed) {
+            return Vec::new();
+        }
+        let is_due = !self.told().findings.load(Relaxed);
+        let findings = Finding::warnings(self.tell_findings().filter(|_| is_due));
+        findings.iter().map(Finding::to_string).chain(self.spill_warning(device)).collect()
+    }
+
+    fn spill_warning(self, device: Device) -> Option<String> {
+        let (bytes, registers) =
+            (self.spilled_bytes(device)?, self.resources(device).ok()??.registers);
+        let signature = self.signature();
+        let is_bounded = signature.max_block_threads.is_some() || signature.block.is_some();
+        let advice = match is_bounded && registers < MOST_REGISTERS {
+            true => {
+                ", or allow it more registers with a smaller `block`, `max_block_threads` or `min_blocks`"
+            }
+            false => "",
+        };
+        Some(format!(
+            "the kernel `{}` may be slow: on {device} it needs more than its {registers} registers, \
+             and spills {bytes} bytes to local memory. Keep fewer values alive, as with smaller \
+             arrays or less unrolling{advice}",
+            signature.symbol
+        ))
+    }
+
+    /// The local memory that the driver has added to what the PTX declares, if that is due to spills.
+    pub(super) fn spilled_bytes(self, device: Device) -> Option<usize> {
+        let resources = self.resources(device).ok()?.filter(|it| it.local_bytes > 0)?;
+        let code = ptx::code(self.ptx().ok()?);
+        let body = ptx::body(&code, &self.signature().symbol).filter(|_| !ptx::is_debug(&code))?;
+        // A call saves registers on the stack too. That can be told from a spill only if the kernel
+        // has all the registers that there are.
+        let declared = match ptx::makes_calls(body) {
+            false => ptx::frames(body).sum::<usize>(),
+            true if resources.registers == MOST_REGISTERS => ptx::frames(&code).sum(),
+            true => return None,
+        };
+        // ptxas pads the frame.
+        let local = resources.local_bytes as usize;
+        (local > declared.next_multiple_of(16)).then(|| local - declared)
+    }
+}

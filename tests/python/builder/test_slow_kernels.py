@@ -1,0 +1,100 @@
+"""The warnings about kernels that will be slow."""
+
+import warnings
+from pathlib import Path
+
+import pytest
+
+import ferrokern as fk
+from ferrokern._cli import main
+from support.kernels import KERNELS, SAXPY, line_of
+
+SLOW = KERNELS / "slow.rs"
+EXAMPLES = Path(__file__).parents[3] / "examples"
+
+EXPECTED = [
+    ("// called", "`calls`", "`kernels::large`", "`#[inline(always)]`"),
+    ("// pointed at", "`calls_a_pointer`", "function pointer", "generic parameter"),
+    ("// indexed", "`most_common_16`", "array of 64 bytes in local memory", "`#[unroll]`"),
+]
+
+
+def warnings_of(*arguments, **keywords):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        fk.load(*arguments, **keywords)
+    assert {(it.category, it.filename) for it in caught} <= {(fk.SlowKernelWarning, __file__)}
+    return [str(it.message) for it in caught]
+
+
+def assert_expected(messages):
+    """Each slow line is named once. A call that was asked for, recursion and printing are not."""
+    assert len(messages) == len(EXPECTED), messages
+    for message, (comment, *phrases) in zip(messages, EXPECTED, strict=True):
+        assert message.startswith(f"{line_of(SLOW, comment)}: ")
+        assert [phrase for phrase in phrases if phrase not in message] == [], message
+
+
+@pytest.fixture(autouse=True)
+def _generate_at_once(monkeypatch):
+    monkeypatch.setenv("FERROKERN_DEVICE", "cpu")
+
+
+def test_every_load_warns_although_only_the_first_compiles():
+    assert_expected(warnings_of(SLOW))
+    assert_expected(warnings_of(SLOW))
+
+
+def test_the_category_can_be_made_an_error():
+    with warnings.catch_warnings(action="error", category=fk.SlowKernelWarning):
+        fk.load(SAXPY)
+        with pytest.raises(fk.SlowKernelWarning, match=r"slow\.rs"):
+            fk.load(SLOW)
+
+
+def test_ferrokern_build_prints_them_and_the_file_keeps_them(tmp_path, capsys):
+    file = tmp_path / "slow.ptx"
+    assert main(["build", str(SLOW), "-o", str(file)]) == 0
+    lines = capsys.readouterr().err.splitlines()
+    assert_expected([line.removeprefix("ferrokern build: warning: ") for line in lines])
+    assert_expected(warnings_of(file))
+
+
+@pytest.mark.parametrize(
+    "path",
+    [*sorted(EXAMPLES.glob("*.rs")), *sorted(EXAMPLES.glob("ladder/*.rs"))],
+    ids=lambda it: it.name,
+)
+def test_no_example_is_slow(path):
+    assert warnings_of(path) == []
+
+
+class TestOnAGpu:
+    LAUNCH = f"""
+        import warnings
+        warnings.simplefilter("always")
+        warnings.showwarning = lambda message, category, *_: print(category.__name__, message)
+        module, x = fk.load({str(SLOW)!r}), fk.zeros(8, "uint32")
+        for _ in range(2):
+            print("launching")
+            module.most_common(x, fk.zeros(8, "uint32"), N=32)
+            module.asks_for_a_call(x)
+        """
+
+    def test_what_is_generated_late_warns_at_its_first_launch(self, simulate):
+        # The kernel's own array, and the frame of a call, are no spills.
+        first, warning, second = simulate(self.LAUNCH, LOCAL_BYTES=128, FERROKERN_DEVICE="cuda")
+        assert first == second == "launching"
+        assert warning.startswith(f"SlowKernelWarning {line_of(SLOW, '// indexed')}: ")
+        assert "`most_common_32`" in warning
+
+    def test_so_do_spills(self, simulate):
+        _, _, spill, last = simulate(self.LAUNCH, LOCAL_BYTES=168, FERROKERN_DEVICE="cuda")
+        assert spill.startswith("SlowKernelWarning the kernel `most_common_32`")
+        assert "its 37 registers, and spills 40 bytes" in spill
+        assert last == "launching"
+
+    def test_a_launch_does_not_repeat_the_load(self, simulate):
+        code = self.LAUNCH.replace("module, x =", f"fk.load({str(SLOW)!r}).calls.ptx; module, x =")
+        *at_load, first, second = simulate(code, FERROKERN_DEVICE="cuda")
+        assert_expected([line.removeprefix("SlowKernelWarning ") for line in at_load])
+        assert first == second == "launching"

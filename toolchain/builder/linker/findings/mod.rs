@@ -1,0 +1,150 @@
+//! Records what a user should know about a kernel's final code: what makes it slow, and where it
+//! can panic. Nothing here changes the code.
+//!
+//! The findings are comments after the signature header, so they stay with the PTX in the cache
+//! and in files. `ferrokern-abi` reads them, and docs/toolchain.md has the format.
+
+mod arrays;
+mod checks;
+mod names;
+mod real_calls;
+
+use std::collections::HashSet;
+
+pub use checks::remaining_checks;
+
+use crate::calls::{CallGraph, dependents};
+use crate::llvm::{Location, Module, Value};
+use crate::{lines, panics, signature};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    /// It is worth a warning.
+    Slow,
+    /// It costs time too, but the user has asked for it.
+    Note,
+    /// A panic that the optimiser could not rule out.
+    Check,
+}
+
+/// A line of the source. The default stands for an unknown one.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub file: String,
+    pub line: u32,
+}
+
+impl Place {
+    fn at(location: Location) -> Option<Self> {
+        let file = location.file().trim_start_matches("./").into();
+        (location.line() != 0).then(|| Self { file, line: location.line() })
+    }
+
+    /// The line of the kernel crate that `instruction` comes from.
+    fn of(instruction: Value) -> Option<Self> {
+        Self::at(lines::own_place(instruction)?)
+    }
+
+    /// Reads the constant `core::panic::Location` that `pointer` points at.
+    pub fn in_constant(pointer: Value) -> Option<Self> {
+        let [file, numbers] = pointer.constant_fields()?[..] else { return None };
+        // After the pointer to the file's name come its length, the line and the column.
+        let line = numbers.as_bytes()?.get(8..12)?.try_into().ok()?;
+        let file = file.constant_text()?.trim_end_matches('\0').trim_start_matches("./").into();
+        Some(Self { file, line: u32::from_le_bytes(line) })
+    }
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Finding {
+    kernel: String,
+    kind: Kind,
+    place: Place,
+    text: String,
+}
+
+/// A finding, before it is known which kernels reach it.
+type Spot = (Kind, Option<Place>, String);
+
+/// What the kernels of the optimised `module` keep in local memory, and the calls that they make.
+/// `ptx` is what the module became.
+pub fn slow_spots(module: &Module, ptx: &str) -> Vec<Finding> {
+    let (graph, frames) = (CallGraph::new(module), crate::limits::frames(module, ptx));
+    let recursive = graph.unbounded();
+    let printing = module.function("vprintf").map(dependents).unwrap_or_default();
+    let mut findings = Vec::new();
+    for kernel in kernels(module) {
+        let mut add = |(kind, place, text): Spot| {
+            findings.push(Finding {
+                kernel: kernel.name(),
+                kind,
+                place: place.unwrap_or_default(),
+                text,
+            });
+        };
+        // Debugging brings calls and a stack of its own, which say nothing about the finished kernel.
+        if lines::has_full_information(ptx) {
+            add((
+                Kind::Note,
+                None,
+                "it has full debug information, so nothing else is listed".into(),
+            ));
+            continue;
+        }
+        if printing.contains(&kernel) {
+            add((Kind::Note, None, "it prints, which is slow, so nothing else is listed".into()));
+            continue;
+        }
+        // The user can change nothing inside a library's function, so its call stands for all of it.
+        for function in reachable(kernel, &graph, |callee| !is_from_library(callee, kernel)) {
+            let calls = real_calls::find(function, kernel, &recursive);
+            // The back end can still move a variable to registers, so only the PTX is certain.
+            let has_frame = frames.contains_key(&function);
+            let arrays = if has_frame { arrays::find(module, function) } else { Vec::new() };
+            calls.into_iter().chain(arrays).for_each(&mut add);
+        }
+    }
+    findings
+}
+
+/// The findings as PTX comments, each of them once.
+pub fn to_comments(mut findings: Vec<Finding>) -> String {
+    findings.sort();
+    findings.dedup();
+    let comment = |Finding { kernel, kind, place, text }: Finding| {
+        let kind = match kind {
+            Kind::Slow => "slow",
+            Kind::Note => "note",
+            Kind::Check => "check",
+        };
+        let [file, text] = [place.file, text].map(|it| signature::escape_line(&it));
+        format!("// finding {kernel} {kind} {} {file}\t{text}\n", place.line)
+    };
+    findings.into_iter().map(comment).collect()
+}
+
+fn kernels(module: &Module) -> impl Iterator<Item = Value> {
+    module.definitions().filter(|it| it.is_kernel() && !crate::stack::needs(*it))
+}
+
+/// `kernel`, and the functions that it can reach by calling only those that are `wanted`.
+fn reachable(kernel: Value, graph: &CallGraph, wanted: impl Fn(Value) -> bool) -> Vec<Value> {
+    let (mut found, mut seen, mut next) = (vec![kernel], HashSet::new(), 0);
+    while let Some(&caller) = found.get(next) {
+        let new = graph.callees(caller).filter(|&callee| seen.insert(callee));
+        found.extend(new.filter(|&callee| callee.name() != panics::REPORTER && wanted(callee)));
+        next += 1;
+    }
+    found
+}
+
+/// Where the kernel crate defines `function`, as far as the line tables say.
+fn definition(function: Value) -> Option<Place> {
+    let (file, line) = function.definition()?;
+    (!lines::is_library(&file)).then(|| Place { file: file.trim_start_matches("./").into(), line })
+}
+
+/// Without line tables for the `kernel` itself, any function may be the user's own.
+fn is_from_library(function: Value, kernel: Value) -> bool {
+    definition(function).is_none() && kernel.instructions().any(|it| Place::of(it).is_some())
+}
