@@ -5,7 +5,7 @@ use crate::findings::{self, Finding};
 use crate::llvm::{FUNCTION, Machine, Module, Opcode, Ordering, Space, Value};
 use crate::long::LongKernels;
 use crate::signature::Signature;
-use crate::{Result, atomics, bools, fast_math, inlining, panics, stack};
+use crate::{Result, atomics, bools, fast_math, inlining, panics, stack, unroll};
 
 /// What the driver provides to every module.
 const DRIVER_FUNCTIONS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
@@ -23,6 +23,7 @@ pub fn finish(
     fast_math::relax(module, kernels)?;
     set_architecture(module, arch);
     let long = LongKernels::find(module);
+    unroll::unroll(module, machine)?;
     if let Some(long) = &long {
         long.rejoin_panics(module, machine)?;
     }
@@ -161,7 +162,7 @@ fn unresolved(module: &Module) -> impl Iterator<Item = String> {
 
 /// Whether a module that is not yet optimised uses a function that [`finish`] will not supply.
 pub fn may_be_unresolved(module: &Module) -> bool {
-    unresolved(module).any(|name| name != panics::TICKET)
+    unresolved(module).any(|name| name != panics::TICKET && name != unroll::MARKER)
 }
 
 /// The driver would only say that the PTX is invalid, without naming the function.

@@ -39,6 +39,7 @@ mod ptxas;
 mod signature;
 mod stack;
 mod target;
+mod unroll;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -57,6 +58,7 @@ fn main() -> ExitCode {
         c"-unroll-threshold=2400",
         // ptxas unrolls the other loops itself. Doing it twice only costs registers.
         c"-unroll-runtime=false",
+        unroll::SIZE_OPTION,
     ]);
     match run(&env::args_os().skip(1).collect::<Vec<_>>()) {
         Ok(()) => ExitCode::SUCCESS,

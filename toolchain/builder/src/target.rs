@@ -47,9 +47,10 @@ impl DebugInfo {
 
 /// rustc's flags for the kernel crate on every target. The crate is `no_std` whether it says so or
 /// not. The allowed lints are those that kernels written for rust-cuda, or a call of a float's
-/// `maximum`, would trigger.
-const ROOT: [&str; 6] = [
+/// `maximum`, would trigger. The features allow `#[unroll]` on a loop in any function.
+const ROOT: [&str; 7] = [
     "-Zcrate-attr=no_std",
+    "-Zcrate-attr=feature(proc_macro_hygiene,stmt_expr_attributes)",
     "-Aunused_attributes",
     "-Aunstable_name_collisions",
     "-Astatic_mut_refs",

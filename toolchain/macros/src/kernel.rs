@@ -24,9 +24,9 @@ struct Kernel<'a> {
     support: TokenStream,
 }
 
-/// `written` is the function's original tokens, which are emitted unchanged. Tokens that have been
-/// parsed and printed again lose the invisible parentheses around a `macro_rules!` argument, so
-/// `$sum * 2` would multiply only the sum's last term.
+/// `written` is the function's original tokens, in which only `#[unroll]` is expanded. Tokens
+/// that have been parsed and printed again lose the invisible parentheses around a `macro_rules!`
+/// argument, so `$sum * 2` would multiply only the sum's last term.
 pub fn expand(options: &Options, function: &ItemFn, written: &TokenStream) -> Result<TokenStream> {
     let signature = &function.sig;
     check(signature)?;

@@ -4,6 +4,7 @@ mod address_space;
 mod instance;
 mod kernel;
 mod options;
+mod unroll;
 mod written;
 
 use proc_macro::TokenStream;
@@ -30,11 +31,51 @@ use syn::parse_macro_input;
 #[proc_macro_attribute]
 pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
     let options = parse_macro_input!(options as options::Options);
-    let written = item.clone().into();
+    let written = unroll::expand_within(&item.clone().into());
     let function = parse_macro_input!(item as syn::ItemFn);
     kernel::expand(&options, &function, &written)
         .unwrap_or_else(syn::Error::into_compile_error)
         .into()
+}
+
+/// Unrolls a `for` loop fully on the GPU, so that the arrays that it indexes can stay in registers.
+/// If that is not possible, the compile fails and says why. On the CPU it does nothing.
+///
+/// The trip count must be a constant, or have a constant bound, of at most 1,024. In a crate that
+/// plain Cargo also compiles, as `cargo test` does, a function other than a kernel needs
+/// [`#[device]`](macro@device) to use it.
+#[proc_macro_attribute]
+pub fn unroll(options: TokenStream, item: TokenStream) -> TokenStream {
+    let refuse = |why: &str| {
+        let error = syn::Error::new(proc_macro2::Span::call_site(), why).into_compile_error();
+        let item = proc_macro2::TokenStream::from(item.clone());
+        // The block makes one expression of both, but an item must stay visible to its neighbours.
+        match syn::parse2::<syn::Item>(item.clone()) {
+            Ok(_) => quote::quote!(#error #item).into(),
+            Err(_) => quote::quote!({ #error #item }).into(),
+        }
+    };
+    if !options.is_empty() {
+        return refuse("`#[unroll]` takes no arguments: it always unrolls the whole loop");
+    }
+    // Only the builder's own compiler runs allow an attribute on a loop. Any other refuses it, with
+    // an error that does not say what to do.
+    if std::env::var_os("RUSTC_BOOTSTRAP").is_none() {
+        return refuse("outside a kernel, put `#[device]` on the function that uses `#[unroll]`");
+    }
+    match unroll::expand_loop(item.clone().into()) {
+        Some(unrolled) => unrolled.into(),
+        None => refuse("`#[unroll]` goes directly on a `for` loop"),
+    }
+}
+
+/// Lets a function, or all in an `impl` block or an inline module, use
+/// [`#[unroll]`](macro@unroll) under plain Cargo. Stable Rust allows an attribute on a loop only if an
+/// enclosing one expands it, as `#[kernel]` does too.
+#[proc_macro_attribute]
+pub fn device(options: TokenStream, item: TokenStream) -> TokenStream {
+    parse_macro_input!(options as syn::parse::Nothing);
+    unroll::expand_within(&item.into()).into()
 }
 
 /// Places a `static mut` in one of the GPU's memories: `shared`, `global` or `constant`.

@@ -188,6 +188,14 @@ unsafe extern "C" {
     pub fn LLVMDIFileGetDirectory(file: Ref, len: &mut c_uint) -> Text;
     pub fn LLVMDIFileGetFilename(file: Ref, len: &mut c_uint) -> Text;
 
+    pub fn LLVMMDStringInContext2(context: Ref, text: Text, len: usize) -> Ref;
+    pub fn LLVMMDNodeInContext2(context: Ref, parts: *const Ref, count: usize) -> Ref;
+    pub fn LLVMTemporaryMDNode(context: Ref, parts: *const Ref, count: usize) -> Ref;
+    pub fn LLVMMetadataReplaceAllUsesWith(temporary: Ref, replacement: Ref);
+    pub fn LLVMMetadataAsValue(context: Ref, metadata: Ref) -> Ref;
+    pub fn LLVMGetMDKindIDInContext(context: Ref, name: Text, len: c_uint) -> c_uint;
+    pub fn LLVMSetMetadata(instruction: Ref, kind: c_uint, node: Ref);
+
     pub fn LLVMGetEnumAttributeKindForName(name: Text, len: usize) -> c_uint;
     pub fn LLVMCreateEnumAttribute(context: Ref, kind: c_uint, value: u64) -> Ref;
     pub fn LLVMCreateTypeAttribute(context: Ref, kind: c_uint, ty: Ref) -> Ref;

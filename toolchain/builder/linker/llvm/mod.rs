@@ -28,6 +28,7 @@ mod global;
 mod inspect;
 mod lazy;
 mod location;
+mod loops;
 mod module;
 mod uses;
 mod value;

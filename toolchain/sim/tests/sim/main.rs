@@ -8,4 +8,5 @@ mod indices;
 mod launch;
 mod parameters;
 mod shared_memory;
+mod unroll;
 mod warps;

@@ -13,10 +13,12 @@ mod loaded;
 mod scope;
 #[cfg(target_os = "cuda")]
 mod signature;
+mod unroll;
 
 #[cfg(ferrokern_loaded)]
 pub use loaded::print;
 pub use scope::*;
+pub use unroll::unrolled;
 #[cfg(not(target_os = "cuda"))]
 pub use {crate::cpu_kernel, cpu::*};
 #[cfg(target_os = "cuda")]
