@@ -14,6 +14,10 @@ use crate::base::Device;
 /// ptxas gives no thread more.
 const MOST_REGISTERS: u32 = 255;
 
+/// A few spilled registers stay in the L1 cache, and are often the price of a higher occupancy that the
+/// kernel has asked for. The report still shows them.
+const LEAST_SPILL_TO_WARN_OF: usize = 64;
+
 impl Kernel {
     /// What the link step has found, if its PTX has been generated. The first launch will not repeat it.
     pub(super) fn tell_findings(self) -> impl Iterator<Item = Finding> {
@@ -35,8 +39,8 @@ impl Kernel {
     }
 
     fn spill_warning(self, device: Device) -> Option<String> {
-        let (bytes, registers) =
-            (self.spilled_bytes(device)?, self.resources(device).ok()??.registers);
+        let bytes = self.spilled_bytes(device).filter(|&bytes| bytes >= LEAST_SPILL_TO_WARN_OF)?;
+        let registers = self.resources(device).ok()??.registers;
         let signature = self.signature();
         let is_bounded = signature.max_block_threads.is_some() || signature.block.is_some();
         let advice = match is_bounded && registers < MOST_REGISTERS {

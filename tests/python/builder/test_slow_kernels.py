@@ -81,16 +81,16 @@ class TestOnAGpu:
         """
 
     def test_what_is_generated_late_warns_at_its_first_launch(self, simulate):
-        # The kernel's own array, and the frame of a call, are no spills.
-        first, warning, second = simulate(self.LAUNCH, LOCAL_BYTES=128, FERROKERN_DEVICE="cuda")
+        # The kernel's own array, the frame of a call and a spill of 24 bytes give no more.
+        first, warning, second = simulate(self.LAUNCH, LOCAL_BYTES=152, FERROKERN_DEVICE="cuda")
         assert first == second == "launching"
         assert warning.startswith(f"SlowKernelWarning {line_of(SLOW, '// indexed')}: ")
         assert "`most_common_32`" in warning
 
     def test_so_do_spills(self, simulate):
-        _, _, spill, last = simulate(self.LAUNCH, LOCAL_BYTES=168, FERROKERN_DEVICE="cuda")
+        _, _, spill, last = simulate(self.LAUNCH, LOCAL_BYTES=200, FERROKERN_DEVICE="cuda")
         assert spill.startswith("SlowKernelWarning the kernel `most_common_32`")
-        assert "its 37 registers, and spills 40 bytes" in spill
+        assert "its 37 registers, and spills 72 bytes" in spill
         assert last == "launching"
 
     def test_a_launch_does_not_repeat_the_load(self, simulate):
