@@ -4,6 +4,7 @@ import math
 
 from benches import older_cards
 from benches.examples.job import Example
+from benches.kernels.case import KernelRow
 from benches.peaks import HOPPER, UNITS, arch_in_use, measure_peaks
 from benches.row import Row
 from benches.sweep import Mean, mean_of_all
@@ -47,6 +48,8 @@ def needs_of_row(row: Row, arch: int) -> Needs:
     # A row in microseconds measures the cost of a call, which the GPU does not limit.
     if isinstance(row, Comparison) and row.unit != MICROSECONDS:
         return needs_of_work(row.work, arch)
+    if isinstance(row, KernelRow) and row.passes:
+        return {"memory": row.bytes_moved}
     return row.job.needs if isinstance(row, Example) else {}
 
 

@@ -20,12 +20,11 @@ class Row(Protocol):
 
 
 @dataclass(frozen=True)
-class AgainstOnePeer(Comparison):
+class AgainstPyTorch(Comparison):
     """A comparison that leaves out the other peers."""
 
-    only_peer: str = PyTorch.name
     schedule: timing.Schedule = timing.FULL
 
     def measure(self, bench: Bench, result: Result) -> None:
-        peers = [peer for peer in bench.peers if peer.name == self.only_peer]
+        peers = [peer for peer in bench.peers if isinstance(peer, PyTorch)]
         super().measure(replace(bench, peers=peers, schedule=self.schedule), result)

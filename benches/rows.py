@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from benches.compiling import CacheHit, Compile
 from benches.examples import example_rows
+from benches.kernels import kernel_rows
 from benches.leaks import MemoryGrowth
 from benches.older_cards import OnOlderCard
 from benches.row import Row
@@ -11,7 +12,7 @@ from benches.startup import FirstCall, NewProcess
 from benches.sweep import Mean, sweep_rows
 from benches.tensor_calls import tensor_rows
 from benches.training import TrainingMemory, TrainingTime
-from benches.user_kernels import user_kernel_rows
+from benches.user_kernels import fused_row
 from ferrokern._bench.comparison import Comparison
 from ferrokern._bench.peers import is_gpu
 from ferrokern._bench.rows import FLOATS, add, built_in_rows, matmul, select
@@ -21,10 +22,11 @@ from ferrokern._bench.work import Work
 def all_rows(device: str, quick: bool) -> list[Row]:
     rows: list[Row] = [*built_in_rows(device, quick)]
     if device != "cpu":
-        rows += [*older_card_rows(quick), *sweep_rows(quick), *user_kernel_rows(quick)]
+        rows += [*older_card_rows(quick), *sweep_rows(quick), fused_row(quick)]
         rows += [*example_rows(quick), NewProcess("new-process")]
     if is_gpu(device):
-        rows += [*tensor_rows(quick), *training_rows(quick), *first_call_rows(quick)]
+        rows += [*kernel_rows(quick), *tensor_rows(quick)]
+        rows += [*training_rows(quick), *first_call_rows(quick)]
     operations = 400 if quick else 100_000
     return [*rows, Compile("compile"), CacheHit("cache-hit"), MemoryGrowth("memory", operations)]
 

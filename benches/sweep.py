@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from benches.row import AgainstOnePeer, Row
+from benches.row import AgainstPyTorch, Row
 from ferrokern._bench.comparison import Bench
 from ferrokern._bench.result import Result
 from ferrokern._bench.rows import FLOATS
@@ -67,7 +67,7 @@ def sweep_rows(quick: bool) -> list[Row]:
     for short_dtype in ("bf16", "f32", "f64"):
         dtype = FLOATS[short_dtype]
         parts = [
-            AgainstOnePeer(
+            AgainstPyTorch(
                 f"sweep-{short_dtype}-{name}",
                 (small if quick else full).work(dtype),
                 schedule=BRIEF,

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import ferrokern as fk
+from benches.kernels.twins import Triton
 from benches.sweep import Product
 from benches.user_kernels import SAXPY, SAXPY_FACTOR, Saxpy, returning
 from benches.without_rust import needs_rust
@@ -17,7 +18,7 @@ from ferrokern._bench.result import MICROSECONDS, OURS, Result, optional_peer
 from ferrokern._bench.rows import add
 from ferrokern._bench.work import Call, Work
 
-TRITON = "Triton"
+TRITON = Triton.peer
 
 
 @dataclass(frozen=True)

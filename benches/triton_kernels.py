@@ -24,3 +24,175 @@ def saxpy_op(a: float, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
     out, n = torch.empty_like(x), x.numel()
     wrap_triton(saxpy)[grid(n)](a, x, y, out, n, BLOCK)
     return out
+
+
+# The twins of kernels/learning.rs and of examples/softmax.rs. They index in 32 bits, and take only
+# contiguous tensors. The length of a row is a constant, so that Triton knows its alignment.
+
+
+@triton.jit
+def apply(a, x, y, OPERATION: tl.constexpr):
+    if OPERATION == "saxpy":
+        result = tl.fma(a, x, y)
+    elif OPERATION == "scale":
+        result = a * x.to(tl.float32)
+    elif OPERATION == "brighten":
+        result = tl.minimum(x.to(tl.int32) + a, 255)
+    else:
+        tl.static_assert(OPERATION == "swiglu")
+        result = x.to(tl.float32) / (1 + tl.exp(-x.to(tl.float32))) * y.to(tl.float32)
+    return result
+
+
+@triton.jit
+def map_elements(a, x, y, out, n, OPERATION: tl.constexpr, BLOCK: tl.constexpr):
+    """The compiler drops the load of `y` where the operation does not use it."""
+    start = tl.program_id(0) * BLOCK
+    # Under a mask, an odd `n` would rule out vector accesses. So only the last block has one, and
+    # it goes in small steps so that it does not raise the number of registers.
+    if start + BLOCK <= n:
+        i = start + tl.arange(0, BLOCK)
+        tl.store(out + i, apply(a, tl.load(x + i), tl.load(y + i), OPERATION))
+    else:
+        for first in range(start, n, 512):
+            j = first + tl.arange(0, 512)
+            result = apply(a, tl.load(x + j, j < n), tl.load(y + j, j < n), OPERATION)
+            tl.store(out + j, result, j < n)
+
+
+@triton.jit
+def dropout(probability, seed, x, out, n, BLOCK: tl.constexpr):
+    """This does the work of `tl.rand4x`, but with our counters, so that the masks are the same."""
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    values = tl.load(x + i, i < n).to(tl.float32)
+    quad = (tl.program_id(0) * (BLOCK // 4) + tl.arange(0, BLOCK // 4)).to(tl.uint32)
+    a, b, c, d = tl.philox(seed, quad % 2, quad * 0, quad // 2, quad * 0)
+    words = tl.interleave(tl.interleave(a, c), tl.interleave(b, d))
+    is_kept = words >= tl.cast(probability * 4294967296.0, tl.uint32)
+    tl.store(out + i, tl.where(is_kept, values * (1 / (1 - probability)), 0.0), i < n)
+
+
+@triton.jit
+def rope(
+    x,
+    cos,
+    sin,
+    out,
+    HEADS: tl.constexpr,
+    HALF: tl.constexpr,
+    HEAD_BLOCK: tl.constexpr,
+    HALF_BLOCK: tl.constexpr,
+):
+    token = tl.program_id(0)
+    head = tl.arange(0, HEAD_BLOCK)[:, None]
+    column = tl.arange(0, HALF_BLOCK)[None, :]
+    c = tl.load(cos + token * HALF + column, column < HALF).to(tl.float32)
+    s = tl.load(sin + token * HALF + column, column < HALF).to(tl.float32)
+    i = (token * HEADS + head) * (2 * HALF) + column
+    inside = (head < HEADS) & (column < HALF)
+    first = tl.load(x + i, inside).to(tl.float32)
+    second = tl.load(x + i + HALF, inside).to(tl.float32)
+    tl.store(out + i, first * c - second * s, inside)
+    tl.store(out + i + HALF, second * c + first * s, inside)
+
+
+@triton.jit
+def embedding_backward(gradient, ids, table, WIDTH: tl.constexpr, BLOCK: tl.constexpr):
+    token = tl.program_id(0)
+    column = tl.arange(0, BLOCK)
+    values = tl.load(gradient + token * WIDTH + column, column < WIDTH).to(tl.float32)
+    row = table + tl.load(ids + token) * WIDTH
+    tl.atomic_add(row + column, values, column < WIDTH, sem="relaxed")
+
+
+@triton.jit
+def tile_of_rows(rows, WIDTH: tl.constexpr, ROWS: tl.constexpr, BLOCK: tl.constexpr):
+    """Returns the offsets of this program's elements, their mask, and their columns."""
+    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
+    column = tl.arange(0, BLOCK)[None, :]
+    inside = column < WIDTH
+    if ROWS > 1:
+        inside = inside & (row < rows)
+    return row * WIDTH + column, inside, column
+
+
+@triton.jit
+def layer_norm(
+    x,
+    weight,
+    bias,
+    epsilon,
+    out,
+    rows,
+    WIDTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    BLOCK: tl.constexpr,
+):
+    i, inside, column = tile_of_rows(rows, WIDTH, ROWS, BLOCK)
+    values = tl.load(x + i, inside, 0.0).to(tl.float32)
+    centred = tl.where(column < WIDTH, values - tl.sum(values, 1, keep_dims=True) / WIDTH, 0.0)
+    scale = tl.rsqrt(tl.sum(centred * centred, 1, keep_dims=True) / WIDTH + epsilon)
+    w = tl.load(weight + column, column < WIDTH).to(tl.float32)
+    b = tl.load(bias + column, column < WIDTH).to(tl.float32)
+    tl.store(out + i, centred * scale * w + b, inside)
+
+
+@triton.jit
+def rms_norm(
+    x, weight, epsilon, out, rows, WIDTH: tl.constexpr, ROWS: tl.constexpr, BLOCK: tl.constexpr
+):
+    i, inside, column = tile_of_rows(rows, WIDTH, ROWS, BLOCK)
+    values = tl.load(x + i, inside, 0.0).to(tl.float32)
+    scale = tl.rsqrt(tl.sum(values * values, 1, keep_dims=True) / WIDTH + epsilon)
+    w = tl.load(weight + column, column < WIDTH).to(tl.float32)
+    tl.store(out + i, values * scale * w, inside)
+
+
+@triton.jit
+def softmax(x, out, rows, WIDTH: tl.constexpr, ROWS: tl.constexpr, BLOCK: tl.constexpr):
+    i, inside, _ = tile_of_rows(rows, WIDTH, ROWS, BLOCK)
+    values = tl.load(x + i, inside, -float("inf")).to(tl.float32)
+    weights = tl.exp(values - tl.max(values, 1, keep_dims=True))
+    tl.store(out + i, weights * (1 / tl.sum(weights, 1, keep_dims=True)), inside)
+
+
+@triton.jit
+def maximum_and_sum(row, WIDTH: tl.constexpr, BLOCK: tl.constexpr):
+    """Returns a row's maximum, and its sum of `exp(x - maximum)`, from one pass."""
+    top = -float("inf")
+    total = 0.0
+    for first in range(0, WIDTH, BLOCK):
+        column = first + tl.arange(0, BLOCK)
+        values = tl.load(row + column, column < WIDTH, -float("inf")).to(tl.float32)
+        new_top = tl.maximum(top, tl.max(values))
+        total = total * tl.exp(top - new_top) + tl.sum(tl.exp(values - new_top))
+        top = new_top
+    return top, total
+
+
+@triton.jit
+def online_softmax(x, out, WIDTH: tl.constexpr, BLOCK: tl.constexpr):
+    start = tl.program_id(0) * WIDTH
+    top, total = maximum_and_sum(x + start, WIDTH, BLOCK)
+    scale = 1 / total
+    blocks = tl.cdiv(WIDTH, BLOCK)
+    for done in range(blocks):  # The end of the row is the likeliest to be in the L2 cache still.
+        column = (blocks - 1 - done) * BLOCK + tl.arange(0, BLOCK)
+        values = tl.load(x + start + column, column < WIDTH).to(tl.float32)
+        tl.store(out + start + column, tl.exp(values - top) * scale, column < WIDTH)
+
+
+@triton.jit
+def cross_entropy(labels, scale, logits, losses, WIDTH: tl.constexpr, BLOCK: tl.constexpr):
+    row = logits + tl.program_id(0) * WIDTH
+    label = tl.load(labels + tl.program_id(0)).to(tl.int32)
+    labelled = tl.load(row + label, label >= 0, 0.0).to(tl.float32)
+    top, total = maximum_and_sum(row, WIDTH, BLOCK)
+    log_sum = top + tl.log(total)
+    counts = tl.where(label < 0, 0.0, 1.0)
+    tl.store(losses + tl.program_id(0), counts * (log_sum - labelled))
+    for first in range(0, WIDTH, BLOCK):
+        column = first + tl.arange(0, BLOCK)
+        odds = tl.exp(tl.load(row + column, column < WIDTH).to(tl.float32) - log_sum)
+        gradient = tl.where(column == label, odds - 1, odds)
+        tl.store(row + column, counts * scale * gradient, column < WIDTH)

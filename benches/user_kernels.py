@@ -1,14 +1,12 @@
-"""Rows for kernels that a user wrote, each against what that user would otherwise have run."""
+"""The row for a closure, and the saxpy that the rows for calls and for compiling share."""
 
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import ferrokern as fk
-from benches.row import AgainstOnePeer
+from benches.row import AgainstPyTorch
 from benches.without_rust import needs_rust
 from ferrokern._bench.comparison import Bench
 from ferrokern._bench.result import Result
@@ -31,22 +29,10 @@ FUSED = "|a, b, c| (a * b + c).maximum(0.0)"
 
 
 class Saxpy(Work):
-    """Both kernels write to an array that is allocated beforehand."""
+    """Describes the result of the kernel, for checking it."""
 
     def __init__(self, shape: Shape) -> None:
         super().__init__("saxpy", "float32", [shape] * 2)
-
-    def bind(self, module: Any, operands: Sequence[Any], **options: Any) -> Call:
-        x, y = operands
-        if module is fk:
-            out = options["out"] if options else fk.empty(x.shape, x.dtype, device=x.device)
-            launch = partial(fk.load(source=SAXPY).saxpy, SAXPY_FACTOR, x, y, out)
-        else:
-            out = module.empty_like(x)
-            grid, block = (-(-x.size // CUDA_BLOCK_THREADS),), (CUDA_BLOCK_THREADS,)
-            arguments = (np.float32(SAXPY_FACTOR), x, y, out, np.uint64(x.size))
-            launch = partial(module.RawKernel(CUDA_SAXPY, "saxpy"), grid, block, arguments)
-        return returning(out, launch)
 
     def elementwise_reference(self, xp: Any, *operands: Any) -> tuple[Any, Any]:
         x, y = operands
@@ -72,18 +58,15 @@ class Fused(Work):
         return (a * b + c).clip(0, None), two_roundings
 
 
-class UserKernel(AgainstOnePeer):
+class UserKernel(AgainstPyTorch):
     @needs_rust
     def measure(self, bench: Bench, result: Result) -> None:
         super().measure(bench, result)
 
 
-def user_kernel_rows(quick: bool) -> list[UserKernel]:
+def fused_row(quick: bool) -> UserKernel:
     vector = (2**12,) if quick else (2**28,)
-    return [
-        UserKernel("saxpy", Saxpy(vector), remark="safe Rust against CUDA C++", only_peer="CuPy"),
-        UserKernel("fused", Fused(vector), remark="a closure against eager"),
-    ]
+    return UserKernel("fused", Fused(vector), remark="a closure against eager")
 
 
 def returning(outputs: Any, *launches: Call) -> Call:

@@ -1,6 +1,6 @@
 """Rows for the kernels in the repository's examples/, against what would otherwise be written.
 
-Each example has a module here, which describes it as a `Job`. Most are timed against a twin: the
+Each example has a module here, which describes it as a `Job`. It is timed against a twin: the
 same algorithm in CUDA C++, from the module `twins`.
 """
 
@@ -9,11 +9,10 @@ from benches.examples.heat import HeatRun, HeatStep
 from benches.examples.job import Example
 from benches.examples.kmeans import Assignment, Round
 from benches.examples.option_price import OptionPrice
-from benches.examples.softmax import Softmax
 
 
 def example_rows(quick: bool) -> list[Example]:
-    plate, rows = ((19, 140), (5, 300)) if quick else ((8192, 8192), (16384, 4096))
+    plate = (19, 140) if quick else (8192, 8192)
     small_plate, recorded, replays = ((8, 8), 4, 3) if quick else ((256, 256), 100, 100)
     points, centres = (300, 5) if quick else (2**22, 64)
     image = (19, 37) if quick else (2160, 3840)
@@ -22,8 +21,6 @@ def example_rows(quick: bool) -> list[Example]:
         Example("heat", HeatStep(plate, by_four=True)),
         Example("heat-scalar", HeatStep(plate, by_four=False)),
         Example("heat-graph", HeatRun(small_plate, recorded, replays)),
-        Example("softmax-f32", Softmax(rows, "float32")),
-        Example("softmax-bf16", Softmax(rows, "bfloat16")),
         Example("kmeans", Round(points, centres)),
         Example("kmeans-assign", Assignment(points, centres)),
         Example("blur", Blur(image)),

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 import ferrokern as fk
 from benches.without_rust import needs_rust
 from ferrokern._bench.comparison import Bench
+from ferrokern._bench.peers import CuPy
 from ferrokern._bench.result import MILLISECONDS, OURS, Result, Unit, optional_peer
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -22,8 +23,6 @@ Check = Callable[..., str | None]  # Says what is wrong with those outputs, if a
 
 
 class Job(ABC):
-    peer = "CuPy"
-
     @property
     @abstractmethod
     def title(self) -> str: ...
@@ -85,7 +84,7 @@ class Example:
         result.record_check(find_problem(ours))
         calls = {OURS: ours}
         for peer in bench.peers:
-            if peer.name != self.job.peer:
+            if peer.name != CuPy.name:
                 continue
             with optional_peer(peer.name, result.notes):
                 theirs = self.job.theirs(peer.module, [peer.asarray(x.copy()) for x in arrays])
@@ -101,9 +100,7 @@ def load(example: str) -> fk.Module:
 
 
 def to_host(output: Any, device: str) -> HostArray:
-    array = fk.asarray(output, device=device)
-    # NumPy has no bfloat16 of its own.
-    return (array.astype(np.float32) if array._dtype_name == "bfloat16" else array).numpy()
+    return fk.asarray(output, device=device).numpy()
 
 
 def count_wrong(is_right: HostArray, what: str = "elements") -> str | None:

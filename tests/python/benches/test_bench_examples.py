@@ -12,7 +12,6 @@ from ferrokern._bench.peers import Peer, find_peers
 from support import bench
 
 ROWS = {row.id: row for row in example_rows(quick=True)}
-WITH_TWINS = [name for name, row in ROWS.items() if row.job.peer == "CuPy"]
 C_TYPES = {"float": "float32", "int": "int32", "unsigned": "uint32", "unsigned long long": "uint64"}
 each_row = pytest.mark.parametrize("name", ROWS)
 
@@ -40,7 +39,7 @@ def cupy_with(launch):
 def test_a_right_result_passes_and_is_timed_against_its_own_peer_alone(name):
     result = measure(name, "NumPy", "PyTorch")
     assert (result.check, result.notes) == ("ok", [])
-    assert list(result.peers) == ([] if name in WITH_TWINS else ["PyTorch"])
+    assert result.peers == {}
 
 
 @each_row
@@ -50,8 +49,7 @@ def test_one_wrong_element_of_any_output_fails(name):
     assert check(*outputs) is None
     for output in outputs:
         right = output.flat[-1]
-        slightly = 1.01 if name == "softmax-bf16" else 1.0001
-        for wrong in [right * slightly, np.nan] if output.dtype.kind == "f" else [right ^ 1]:
+        for wrong in [right * 1.0001, np.nan] if output.dtype.kind == "f" else [right ^ 1]:
             output.flat[-1] = wrong
             assert check(*outputs).startswith("1 of ")
         output.flat[-1] = right
@@ -105,14 +103,14 @@ def test_estimates_that_are_not_repeated_are_held_to_the_closed_form(monkeypatch
     assert check(estimates).startswith("the price is")
 
 
-@pytest.mark.parametrize("name", WITH_TWINS)
+@each_row
 def test_a_twin_that_writes_nothing_is_left_out(name):
     result = measure(name, cupy_with(lambda *_: None))
     assert (result.check, result.peers) == ("ok", {})
     assert re.fullmatch("CuPy is left out: .* are wrong or NaN", result.notes[0])
 
 
-@pytest.mark.parametrize("name", WITH_TWINS)
+@each_row
 def test_a_twin_is_given_the_types_that_it_declares(name):
     launches = []
     measure(name, cupy_with(lambda *launch: launches.append(launch)))
@@ -128,4 +126,4 @@ def test_a_twin_is_given_the_types_that_it_declares(name):
 def test_the_peer_passes_the_same_check(name):
     peers, _ = find_peers("cuda")
     result = measure(name, *peers, device="cuda:0")
-    assert (result.check, result.notes, list(result.peers)) == ("ok", [], [ROWS[name].job.peer])
+    assert (result.check, result.notes, list(result.peers)) == ("ok", [], ["CuPy"])

@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
 import ferrokern as fk
@@ -17,12 +16,9 @@ from benches import compiling, startup, user_kernels
 from benches.__main__ import main
 from benches.rows import all_rows, first_call_rows
 from benches.tensor_calls import TRITON, tensor_rows
-from ferrokern._bench import checks
-from ferrokern._bench.peers import CuPy
 from support.bench import each_peer, measure
 from support.devices import on_gpu_kernels
 
-USER_KERNELS = {row.id: row for row in user_kernels.user_kernel_rows(quick=True)}
 TENSOR_CALLS = {row.id: row for row in tensor_rows(quick=True)}
 
 
@@ -85,41 +81,18 @@ def test_without_pytorch_a_call_on_tensors_is_left_out():
 
 
 @each_peer
-@pytest.mark.parametrize("name", USER_KERNELS)
-def test_a_user_kernel_is_timed_against_its_own_peer_alone(name, peer):
-    result = measure(USER_KERNELS[name], peer)
+def test_a_closure_is_timed_against_pytorch_alone(peer):
+    result = measure(user_kernels.fused_row(quick=True), peer)
     assert (result.check, result.notes) == ("ok", [])
-    assert list(result.peers) == ([peer] if (name, peer) == ("fused", "PyTorch") else [])
+    assert list(result.peers) == ([peer] if peer == "PyTorch" else [])
 
 
 @each_peer
-@pytest.mark.parametrize(
-    ("name", "constant", "wrong"),
-    [("saxpy", "SAXPY_FACTOR", 2.500001), ("fused", "FUSED", "|a, b, c| a * b + c")],
-)
-def test_a_wrong_user_kernel_fails(name, constant, wrong, peer, monkeypatch):
-    monkeypatch.setattr(user_kernels, constant, wrong)
-    result = measure(USER_KERNELS[name], peer)
+def test_a_wrong_closure_fails(peer, monkeypatch):
+    monkeypatch.setattr(user_kernels, "FUSED", "|a, b, c| a * b + c")
+    result = measure(user_kernels.fused_row(quick=True), peer)
     assert result.check == "failed"
     assert "elements are wrong" in result.notes[0]
-
-
-def test_the_cuda_saxpy_gets_a_thread_for_each_element():
-    launches = []
-    cupy = SimpleNamespace(
-        empty_like=np.empty_like, RawKernel=lambda *_: lambda *launch: launches.append(launch)
-    )
-    x = np.ones(257, np.float32)
-    user_kernels.Saxpy(x.shape).bind(cupy, [x, x])()
-    ((grid, block, (a, *_, n)),) = launches
-    assert (grid, block, a.dtype, n.dtype, n) == ((2,), (256,), np.float32, np.uint64, 257)
-
-
-@pytest.mark.gpu
-def test_the_cuda_saxpy_does_the_same_work():
-    cupy, work = CuPy("cuda"), user_kernels.Saxpy((1000,))
-    operands = [cupy.random(shape, work.dtype) for shape in work.shapes]
-    assert checks.find_problem(work, cupy, operands, work.bind(cupy.module, operands)()) is None
 
 
 def test_rows_that_compile_are_left_out_without_rust():

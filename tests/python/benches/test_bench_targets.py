@@ -31,9 +31,10 @@ def test_every_pattern_applies_to_some_row():
     assert targets.CPU_RATIOS.keys() <= {row.id for row in all_rows("cpu", quick=False)}
 
 
-def test_only_three_rows_have_no_target():
+def test_few_rows_have_no_target():
     without = [r.id for r in map(judged, GPU_IDS) if r.target is None and r.limit is None]
-    assert without == ["add-bf16", "add-broadcast", "exp"]
+    against_other_algorithms = [name for name in GPU_IDS if name.startswith("user-tuned-")]
+    assert without == ["add-bf16", "add-broadcast", "exp", *against_other_algorithms]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,13 @@
+"""Rows for kernels that are written as plainly as a user would write them, on PyTorch's tensors.
+
+Do not tune the Rust files here. When a row is short of its target, the compiler or the device
+library has to change.
+"""
+
+from benches.kernels import elementwise, math_functions, row_wise, science
+from benches.kernels.case import KernelRow
+
+
+def kernel_rows(quick: bool) -> list[KernelRow]:
+    rows = [*elementwise.ROWS, *row_wise.ROWS, *science.ROWS, *math_functions.ROWS]
+    return [row.made_quick() for row in rows] if quick else rows

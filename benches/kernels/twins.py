@@ -1,0 +1,84 @@
+"""The three ways to write a peer's version of a kernel. `bind` returns the call that is timed.
+
+Only `bind` imports a peer, so one that is missing costs a row no more than its column.
+"""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ferrokern._bench.work import Call, Shape
+
+
+class Eager:
+    """One function of PyTorch's."""
+
+    peer = "PyTorch"
+
+    def __init__(self, function: Any, *arguments: Any, **options: Any) -> None:
+        self.call = partial(function, *arguments, **options)
+
+    def bind(self) -> Call:
+        return self.call
+
+
+class Triton:
+    """A kernel of triton_kernels.py, with one choice of its constants and its number of warps."""
+
+    peer = "Triton"
+
+    def __init__(self, kernel: str, programs: int, *arguments: Any, **options: Any) -> None:
+        self.kernel, self.programs = kernel, programs
+        self.arguments, self.options = arguments, options
+
+    def bind(self) -> Call:
+        from benches import triton_kernels
+
+        launch = getattr(triton_kernels, self.kernel)[(self.programs,)]
+        return partial(launch, *self.arguments, **self.options)
+
+
+class Cuda:
+    """A kernel in CUDA C++, launched with at least `threads` along x, y and z.
+
+    An int is passed as `int`, a float as `float`, and a tensor as its address.
+    """
+
+    peer = "CuPy"
+
+    def __init__(
+        self, source: str, kernel: str, threads: Shape, block: Shape, *arguments: Any
+    ) -> None:
+        self.source, self.kernel, self.block, self.arguments = source, kernel, block, arguments
+        self.grid = tuple(map(ceil_div, threads, block))
+
+    def c_arguments(self) -> Sequence[np.generic]:
+        scalars = {int: np.int32, float: np.float32}
+        return tuple(
+            scalars[type(x)](x) if type(x) in scalars else np.uint64(x.data_ptr())
+            for x in self.arguments
+        )
+
+    def bind(self) -> Call:
+        kernel = cuda_module(self.source).get_function(self.kernel)
+        return partial(kernel, self.grid, self.block, self.c_arguments())
+
+
+Twin: TypeAlias = Eager | Triton | Cuda
+
+
+@cache
+def cuda_module(source: str) -> Any:
+    import cupy
+
+    return cupy.RawModule(code=source)
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def next_power_of_two(n: int) -> int:
+    return 1 << (n - 1).bit_length()
