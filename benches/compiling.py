@@ -82,6 +82,39 @@ class Compile:
         result.record_times(seconds, MILLISECONDS)
 
 
+@dataclass(frozen=True)
+class CompileLong:
+    id: str
+    title: str = "compile 4,000 checked lines (against 8 times as long as 500 take)"
+
+    @needs_rust
+    def measure(self, bench: Bench, result: Result) -> None:
+        NewKernel().load()  # This does the one-time set-up, if that is still due.
+        lines = 40 if bench.quick else 4000
+        short, kernel = time_long_kernel(lines // 8)
+        long, _ = time_long_kernel(lines)
+        result.record_times({OURS: long}, MILLISECONDS)
+        result.ratio = 8 * short / long
+        # Only the short one runs, because compiling the other for `cpu` takes a minute.
+        out = np.zeros(1, np.uint32)
+        kernel(np.full(3, 5, np.uint32), out, device=bench.device)
+        result.record_check(None if out[0] == lines // 8 * 5 else f"the sum is {out[0]}")
+
+
+def time_long_kernel(lines: int) -> tuple[float, Any]:
+    """Returns the time from a new source to its PTX, and the kernel."""
+    offset = NewKernel().offset
+    steps = "\n".join(f"*slot += x[(i + {offset + k}) % x.len()];" for k in range(lines))
+    source = f"""use ferrokern_std::prelude::*;
+        #[kernel] pub fn long(x: &[u32], out: Output<u32>) {{
+            for (i, slot) in out {{ {steps} }}
+        }}"""
+    start = time.perf_counter()
+    kernel = fk.load(source=source).long
+    _ = kernel.ptx  # With a GPU, only the first launch would generate it.
+    return time.perf_counter() - start, kernel
+
+
 def why_no_load_inline() -> str | None:
     if shutil.which("ninja") is None:
         return "load_inline needs ninja on PATH"

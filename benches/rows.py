@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from benches.compiling import CacheHit, Compile
+from benches.compiling import CacheHit, Compile, CompileLong
 from benches.examples import example_rows
 from benches.kernels import kernel_rows
 from benches.leaks import MemoryGrowth
@@ -28,7 +28,8 @@ def all_rows(device: str, quick: bool) -> list[Row]:
         rows += [*kernel_rows(quick), *tensor_rows(quick)]
         rows += [*training_rows(quick), *first_call_rows(quick)]
     operations = 400 if quick else 100_000
-    return [*rows, Compile("compile"), CacheHit("cache-hit"), MemoryGrowth("memory", operations)]
+    rows += [Compile("compile"), CompileLong("compile-long"), CacheHit("cache-hit")]
+    return [*rows, MemoryGrowth("memory", operations)]
 
 
 def older_card_rows(quick: bool) -> list[Row]:

@@ -32,7 +32,7 @@ def test_a_quick_run_reports_every_row(device, tmp_path, capsys):
     report = json.loads(path.read_text())
     assert [row["id"] for row in report["rows"]] == [row.id for row in all_rows(device, quick=True)]
     for row in report["rows"]:
-        must_compile = row["id"] in ("compile", "cache-hit")
+        must_compile = row["id"] in ("compile", "compile-long", "cache-hit")
         assert row["check"] == ("skipped" if must_compile and not shutil.which("rustc") else "ok")
         assert (row["target"], row["limit"], row["met"]) == (None, None, None)
         assert row["work"] in table
