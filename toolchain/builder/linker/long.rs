@@ -20,10 +20,10 @@ const MOST_IN_A_FUNCTION: usize = 400;
 /// folds away: the largest built-in kernel has 900.
 const MOST_IN_ALL: usize = 1200;
 
-/// The first three compare each value with all similar ones. The other two walk the whole loop for
+/// The first four compare each value with all similar ones. The other two walk the whole loop for
 /// each instruction, and ptxas does their job again.
 const SKIP_QUADRATIC_PASSES: &CStr =
-    c"-opt-disable=slsr,nary-reassociate,gvn,machine-sink,early-machinelicm";
+    c"-opt-disable=slsr,nary-reassociate,gvn,slp-vectorizer,machine-sink,early-machinelicm";
 
 /// Takes the place of [`REPORTER`] while the module is optimised.
 const RETURNING_REPORTER: &str = "ferrokern_report_and_return";
@@ -48,15 +48,41 @@ pub fn map<T: Send>(
     Ok(short.into_iter().filter_map(|result| result.or_else(|| long.next())).collect())
 }
 
-pub struct LongKernels(Vec<Value>);
+pub struct LongKernels {
+    kernels: Vec<Value>,
+    /// Those, and the functions under them that are long too.
+    functions: Vec<Value>,
+}
 
 impl LongKernels {
     /// Those of a `module` that is not yet optimised, if it has any.
     pub fn find(module: &Module) -> Option<Self> {
         let mut lengths = HashMap::new();
         let kernels = module.definitions().filter(|function| function.is_kernel());
-        let long: Vec<_> = kernels.filter(|&it| length(it, &mut lengths) > MOST_IN_ALL).collect();
-        (!long.is_empty()).then_some(Self(long))
+        let kernels: Vec<_> =
+            kernels.filter(|&it| length(it, &mut lengths) > MOST_IN_ALL).collect();
+        let is_long = |function: &Value| lengths.get(function).is_some_and(|&it| it > MOST_IN_ALL);
+        let functions = module.definitions().filter(is_long).collect();
+        (!kernels.is_empty()).then_some(Self { kernels, functions })
+    }
+
+    /// Simplifies the short functions, and only then inlines them into the long ones.
+    ///
+    /// LLVM starts by inlining all that is `#[inline(always)]`, such as the index of a `View` with its
+    /// loops over the axes. Unrolling each copy of such a loop then walks the whole kernel.
+    fn inline_simplified(&self, module: &Module, machine: &Machine) -> Result<()> {
+        for function in &self.functions {
+            function.set_attribute(FUNCTION, "optnone", 0);
+            // LLVM would first optimise the kernel's body, and then find it too large to inline.
+            if function.users().count() == 1 && function.attribute(FUNCTION, "noinline").is_none() {
+                function.set_attribute(FUNCTION, "alwaysinline", 0);
+            }
+        }
+        let passes = c"cgscc(inline,function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,\
+            loop(loop-rotate,indvars,loop-unroll-full),sroa,instcombine<no-verify-fixpoint>,simplifycfg))";
+        module.run_passes(passes, Some(machine))?;
+        module.definitions().for_each(|function| function.remove_attribute(FUNCTION, "optnone"));
+        module.run_passes(c"function(sroa,early-cse,simplifycfg)", Some(machine))
     }
 
     /// Makes each panic seem to return to the code after its check.
@@ -64,14 +90,7 @@ impl LongKernels {
     /// A panic leaves the loop that it is in, and the loop passes visit every exit for every value
     /// that some exit uses. Nothing can move above the check, since the call may still not return.
     pub fn rejoin_panics(&self, module: &Module, machine: &Machine) -> Result<()> {
-        // LLVM would first optimise the body on its own, and then find it too large to inline.
-        for body in self.0.iter().flat_map(|kernel| kernel.calls()).map(Value::callee) {
-            let is_used_once = body.is_function() && body.users().count() == 1;
-            if is_used_once && body.attribute(FUNCTION, "noinline").is_none() {
-                body.set_attribute(FUNCTION, "alwaysinline", 0);
-            }
-        }
-        module.run_passes(c"always-inline,function(sroa,early-cse,simplifycfg)", Some(machine))?;
+        self.inline_simplified(module, machine)?;
         let Some(reporter) = module.function(REPORTER) else { return Ok(()) };
         reporter.make_visible(); // It must keep its parameters, and outlast its calls.
         let returning = module.declare_function(RETURNING_REPORTER, reporter.value_type());
@@ -97,7 +116,7 @@ impl LongKernels {
     /// Whether no short kernel uses `function`.
     fn own(&self, function: Value) -> bool {
         let users = dependents(function).into_iter().chain([function]);
-        users.filter(|it| it.is_function() && it.is_kernel()).all(|it| self.0.contains(&it))
+        users.filter(|it| it.is_function() && it.is_kernel()).all(|it| self.kernels.contains(&it))
     }
 
     /// Undoes [`rejoin_panics`](Self::rejoin_panics), and removes the checks that others imply.
@@ -117,7 +136,7 @@ impl LongKernels {
         if let Some(reporter) = module.function(REPORTER).filter(|it| it.is_used()) {
             reporter.make_visible();
         }
-        let divisions = self.0.iter().flat_map(|kernel| kernel.instructions());
+        let divisions = self.kernels.iter().flat_map(|kernel| kernel.instructions());
         for (count, division) in (1..).zip(divisions.filter(|it| it.is_integer_division())) {
             // The vectoriser would subtract the formula of each address from those of the others.
             module.wrap_result(division, |builder| builder.freeze(division));
