@@ -48,30 +48,21 @@ pub fn map<T: Send>(
     Ok(short.into_iter().filter_map(|result| result.or_else(|| long.next())).collect())
 }
 
-pub struct LongKernels {
-    kernels: Vec<Value>,
-    /// Those, and the functions under them that are long too.
-    functions: Vec<Value>,
-}
+pub struct LongKernels(Vec<Value>);
 
 impl LongKernels {
     /// Those of a `module` that is not yet optimised, if it has any.
     pub fn find(module: &Module) -> Option<Self> {
-        let mut lengths = HashMap::new();
-        let kernels = module.definitions().filter(|function| function.is_kernel());
-        let kernels: Vec<_> =
-            kernels.filter(|&it| length(it, &mut lengths) > MOST_IN_ALL).collect();
-        let is_long = |function: &Value| lengths.get(function).is_some_and(|&it| it > MOST_IN_ALL);
-        let functions = module.definitions().filter(is_long).collect();
-        (!kernels.is_empty()).then_some(Self { kernels, functions })
+        let kernels: Vec<_> = long_functions(module).filter(|it| it.is_kernel()).collect();
+        (!kernels.is_empty()).then_some(Self(kernels))
     }
 
     /// Simplifies the short functions, and only then inlines them into the long ones.
     ///
     /// LLVM starts by inlining all that is `#[inline(always)]`, such as the index of a `View` with its
     /// loops over the axes. Unrolling each copy of such a loop then walks the whole kernel.
-    fn inline_simplified(&self, module: &Module, machine: &Machine) -> Result<()> {
-        for function in &self.functions {
+    fn inline_simplified(module: &Module, machine: &Machine) -> Result<()> {
+        for function in long_functions(module) {
             function.set_attribute(FUNCTION, "optnone", 0);
             // LLVM would first optimise the kernel's body, and then find it too large to inline.
             if function.users().count() == 1 && function.attribute(FUNCTION, "noinline").is_none() {
@@ -90,7 +81,7 @@ impl LongKernels {
     /// A panic leaves the loop that it is in, and the loop passes visit every exit for every value
     /// that some exit uses. Nothing can move above the check, since the call may still not return.
     pub fn rejoin_panics(&self, module: &Module, machine: &Machine) -> Result<()> {
-        self.inline_simplified(module, machine)?;
+        Self::inline_simplified(module, machine)?;
         let Some(reporter) = module.function(REPORTER) else { return Ok(()) };
         reporter.make_visible(); // It must keep its parameters, and outlast its calls.
         let returning = module.declare_function(RETURNING_REPORTER, reporter.value_type());
@@ -116,7 +107,7 @@ impl LongKernels {
     /// Whether no short kernel uses `function`.
     fn own(&self, function: Value) -> bool {
         let users = dependents(function).into_iter().chain([function]);
-        users.filter(|it| it.is_function() && it.is_kernel()).all(|it| self.kernels.contains(&it))
+        users.filter(|it| it.is_function() && it.is_kernel()).all(|it| self.0.contains(&it))
     }
 
     /// Undoes [`rejoin_panics`](Self::rejoin_panics), and removes the checks that others imply.
@@ -136,7 +127,7 @@ impl LongKernels {
         if let Some(reporter) = module.function(REPORTER).filter(|it| it.is_used()) {
             reporter.make_visible();
         }
-        let divisions = self.kernels.iter().flat_map(|kernel| kernel.instructions());
+        let divisions = self.0.iter().flat_map(|kernel| kernel.instructions());
         for (count, division) in (1..).zip(divisions.filter(|it| it.is_integer_division())) {
             // The vectoriser would subtract the formula of each address from those of the others.
             module.wrap_result(division, |builder| builder.freeze(division));
@@ -146,6 +137,11 @@ impl LongKernels {
             }
         }
     }
+}
+
+fn long_functions(module: &Module) -> impl Iterator<Item = Value> {
+    let mut lengths = HashMap::new();
+    module.definitions().filter(move |&function| length(function, &mut lengths) > MOST_IN_ALL)
 }
 
 /// The checks and indexed addresses in `function` and in all that it calls, or more than
