@@ -75,9 +75,12 @@ fn stays_exact(name: &str) -> bool {
 /// steps of an exact `function`.
 fn fence_results(module: &Module, function: Value) {
     let calls = function.users().filter(|user| user.opcode() == Opcode::CALL);
-    for call in calls.filter(|call| call.ty().float_bits().is_some()) {
-        let fence = module.intrinsic("llvm.arithmetic.fence", &[call.ty()]);
-        module.wrap_result(call, |builder| builder.call(fence, &[call]));
+    // A pair of results, as of `sin_cos`, is taken apart before any arithmetic.
+    let parts = |call: Value| call.users().filter(|user| user.opcode() == Opcode::EXTRACT_VALUE);
+    let results: Vec<_> = calls.flat_map(|call| parts(call).chain([call])).collect();
+    for result in results.into_iter().filter(|result| result.ty().float_bits().is_some()) {
+        let fence = module.intrinsic("llvm.arithmetic.fence", &[result.ty()]);
+        module.wrap_result(result, |builder| builder.call(fence, &[result]));
     }
 }
 
