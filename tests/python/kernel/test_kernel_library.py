@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import ferrokern as fk
 from support import run_python
 from support.compare import assert_same, assert_within, widened
 from support.dtypes import BFLOAT16, FLOATS, random_values, small_integers, special_values
-from support.kernels import KERNELS, refused
+from support.kernels import KERNELS, function_in, refused
 from support.rounding import doubles_around_ties, integers_around_ties
 
 every_precision = pytest.mark.parametrize("dtype", [np.dtype("f4"), np.dtype("f8")], ids=str)
@@ -55,6 +56,8 @@ APPROXIMATE = {
     "sin_cos.1": np.cos,
     "log(3)": lambda x: np.log(x) / np.log(np.longdouble(3)),
 }
+# Python's own are not exact enough to judge a float64 by. The Rust tests measure these in full.
+SPECIAL = {"erfc": math.erfc, "tgamma": math.gamma, "lgamma": math.lgamma}
 # The kernel `unary` knows a function by its position here.
 UNARY = [*EXACT, *APPROXIMATE]
 
@@ -114,6 +117,35 @@ class TestFloats:
             assert_close(out, APPROXIMATE[name](widened(x)), dtype)
 
     @every_precision
+    @pytest.mark.parametrize("name", SPECIAL)
+    def test_special_functions(self, arithmetic, device, name, dtype):
+        x = np.arange(-30.3, 30, 0.25, dtype=dtype)
+        out = np.zeros_like(x)
+        arithmetic.unary(len(UNARY) + list(SPECIAL).index(name), x, out, device=device)
+        expected = np.vectorize(SPECIAL[name])(x.astype(np.float64))
+        floor = 1 if name == "lgamma" else np.finfo(dtype).tiny
+        allowed = 12 * np.finfo(dtype).eps * np.maximum(np.abs(expected), floor)
+        assert_within(out, expected, dtype, allowed)
+
+    @every_precision
+    def test_every_device_gives_the_same_bits(self, arithmetic, device, dtype):
+        x = samples(dtype)
+        for function in range(len(UNARY) + len(SPECIAL)):
+            found, expected = np.zeros((2, x.size), dtype)
+            arithmetic.unary(function, x, found, device=device)
+            arithmetic.unary(function, x, expected, device="cpu")
+            assert_same(found, expected)
+
+    @every_precision
+    def test_a_named_type_gives_the_bits_of_a_generic_one(self, arithmetic, device, dtype):
+        x, y = pairs(dtype)
+        found, expected = np.zeros((2, x.size, 22), dtype)
+        on_named = arithmetic.on_f32 if dtype == np.float32 else arithmetic.on_f64
+        on_named(x, y, found, device=device)
+        arithmetic.on_generic(x, y, expected, device="cpu")
+        assert_same(found, expected)
+
+    @every_precision
     def test_functions_of_two_values(self, arithmetic, device, dtype):
         x, y = pairs(dtype)
         out = np.zeros((x.size, 6), dtype)
@@ -122,6 +154,12 @@ class TestFloats:
             assert_close(out[:, column], function(widened(x), widened(y)), dtype)
         assert_same(out[:, 3], np.copysign(x, y))
         assert_same(out[:, 4:].T, [np.maximum(x, y), np.minimum(x, y)], signed_zeros=False)
+
+    def test_the_functions_need_no_stack_and_no_call(self, arithmetic):
+        for name in "on_f32", "on_f64":
+            body = function_in(getattr(arithmetic, name).ptx, name)
+            assert "fma.rn" in body
+            assert not re.search(r"\.local|\bcall\b", body)
 
     def test_maximum_propagates_nan_and_max_skips_it(self, arithmetic, device):
         x, y = pairs(np.dtype(np.float32))
@@ -139,10 +177,10 @@ class TestFloats:
     @every_precision
     def test_fast_variants(self, arithmetic, device, dtype):
         x, y = np.linspace([0.01, -50], [3, -0.5], 500, dtype=dtype).T
-        out = np.zeros((x.size, 6), dtype)
+        out = np.zeros((x.size, 7), dtype)
         arithmetic.fast(x, y, out, device=device)
         x, y = widened(x), widened(y)
-        exact = np.array([np.exp(x), np.log(x), np.sin(x), np.cos(x), 1 / np.sqrt(x), x / y])
+        exact = np.array([np.exp(x), 2**x, np.log(x), np.sin(x), np.cos(x), 1 / np.sqrt(x), x / y])
         if device == "cuda" and dtype == np.float32:
             assert_within(out.T, exact, dtype, 2e-6 * np.maximum(np.abs(exact), 1))
         else:

@@ -9,31 +9,3 @@
 pub fn exactly<F>(compute: impl FnOnce() -> F) -> F {
     compute()
 }
-
-/// The body of the math function `$name`. Those that are single operations have nothing to protect,
-/// and `fast_math` must be able to approximate the roots.
-macro_rules! exact_unless_basic {
-    (mul_add, $body:expr) => {
-        $body
-    };
-    (sqrt, $body:expr) => {
-        $body
-    };
-    (rsqrt, $body:expr) => {
-        $body
-    };
-    (abs, $body:expr) => {
-        $body
-    };
-    (copysign, $body:expr) => {
-        $body
-    };
-    ($name:ident, $body:expr) => {
-        $crate::float::exact::exactly(
-            #[inline(always)]
-            move || $body,
-        )
-    };
-}
-
-pub(super) use exact_unless_basic;

@@ -1,51 +1,100 @@
-//! `exp` and `tanh` for `f32`, without branches.
-//!
-//! libm's versions take a different branch for each range of inputs. A divergent warp runs all of
-//! those branches in turn, which makes `tanh` eight times slower than a memory-bound kernel. The
-//! branches also keep a CPU from vectorising them.
+//! The exponentials. Each writes its argument as `n ln 2 + r`, and scales `exp r` by `2^n`.
 
-use core::f32::consts::LOG2_E;
+use core::hint::cold_path;
 
-use crate::platform::quick_mul_add;
+use super::real::*;
+use super::tables::{EXP, EXP_M1, EXP2, LN_2, LOG2_E};
 
-/// ln 2 as the sum of two floats. The first has so few significant bits that its product with any
-/// exponent is exact.
+/// ln 2 as the sum of two `f32`. The first has so few significant bits that its product with any
+/// exponent is exact, even without FMA.
 pub const LN_2_HIGH: f32 = 355.0 / 512.0;
 pub const LN_2_LOW: f32 = (core::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
 
-/// Adding this to a small float leaves that float's nearest integer in the low bits of the sum.
-const ROUNDER: f32 = (3 << 22) as f32;
-
-/// Range reduction. Returns `n` and `e^r - 1`, where `x = n ln 2 + r` and `|r|` is as small as
-/// possible.
+/// Returns `n` and `r`, where `x = n ln 2 + r` and `|r|` is as small as possible.
 #[inline(always)]
-fn reduce(x: f32) -> (i32, f32) {
-    let shifted = quick_mul_add(x, LOG2_E, ROUNDER);
-    let n = shifted - ROUNDER;
-    let r = quick_mul_add(n, -LN_2_LOW, quick_mul_add(n, -LN_2_HIGH, x));
-    let taylor = [1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 1.0 / 2.0];
-    let tail = taylor.into_iter().fold(1.0 / 5040.0, |sum, factor| quick_mul_add(sum, r, factor));
-    (shifted.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32, quick_mul_add(r * r, tail, r))
+pub fn reduce<F: Real>(x: Pair<F>) -> (i32, Pair<F>) {
+    let (n, exponent) = nearest_integer(x.high, LOG2_E.part(0));
+    (exponent, Pair { high: fma(-n, LN_2.part(0), x.high), low: fma(-n, LN_2.part(1), x.low) })
 }
 
+/// Returns `m` and `n`, where `exp x = m 2^n`, and `m` is near 1 and almost correctly rounded.
 #[inline(always)]
-fn power_of_two(n: i32) -> f32 {
-    f32::from_bits((n.wrapping_add(127) as u32) << 23)
+pub fn exp_unscaled<F: Real>(x: Pair<F>) -> (F, i32) {
+    let (n, r) = reduce(x);
+    let x = r.rounded();
+    let Pair { high, low } = Pair::sum(lit(1.0), r.high);
+    (high + (low + fma(x * x, EXP.at(x), r.low)), n)
 }
 
+/// `m 2^n`, which is 2 to the power of `x * octaves`. If `x` is huge, `m` and `n` may be anything.
 #[inline(always)]
-pub fn exp(x: f32) -> f32 {
+pub fn scaled_or_saturated<F: Real>(m: F, n: i32, x: F, octaves: f64) -> F {
+    if x.abs() < lit((f64::from(F::BIAS - 3) / octaves) as i32 as f64) {
+        return add_to_exponent(m, n);
+    }
+    cold_path();
+    let limit = lit((1.5 * f64::from(F::BIAS) / octaves) as i32 as f64);
+    if x.abs() < limit {
+        scaled(m, n)
+    } else if x < lit(0.0) {
+        lit(0.0)
+    } else {
+        x * lit(f64::INFINITY)
+    }
+}
+
+/// It has no branch and can do without FMA, so that a CPU can vectorise it.
+#[inline(always)]
+pub fn exp_f32<const QUICK: bool>(x: f32) -> f32 {
+    let fma = fma_or_quick::<f32, QUICK>;
     // Beyond these bounds the result is zero or infinite anyway. NaN passes through.
-    let (n, excess) = reduce(x.clamp(-104.0, 89.0));
-    // 2^n is applied as two factors, because a single normal float cannot scale the result down to
-    // the subnormals or up to the largest exponent.
-    (1.0 + excess) * power_of_two(n >> 1) * power_of_two(n - (n >> 1))
+    let x = x.clamp(-104.0, 89.0);
+    let shifted = fma(x, LOG2_E.part(0), rounder());
+    let n = shifted - rounder::<f32>();
+    let r = fma(n, -LN_2_LOW, fma(n, -LN_2_HIGH, x));
+    let m = fma(fma(horner(EXP.single, r, fma), r, 1.0), r, 1.0);
+    // A single factor cannot reach the subnormals or the largest exponent. These two multiply to
+    // 2^n, and the rounder's own bits are shifted out.
+    let first = if x < 0.0 { power_of_two::<f32>(-64) } else { power_of_two(64) };
+    let second = (shifted.to_bits() << 23).wrapping_add(254 << 23).wrapping_sub(first.to_bits());
+    m * first * f32::from_bits(second)
 }
 
 #[inline(always)]
-pub fn tanh(x: f32) -> f32 {
-    let (n, excess) = reduce(2.0 * x.abs().clamp(0.0, 10.0));
-    let scale = power_of_two(n);
-    let grown = scale * excess + (scale - 1.0);
-    (grown / (grown + 2.0)).copysign(x)
+pub fn exp_f64(x: f64) -> f64 {
+    let (n, exponent) = nearest_integer(x, LOG2_E.part(0));
+    let r = fma(-n, LN_2.part(1), fma(-n, LN_2.part(0), x));
+    let m = fma(fma(EXP.at(r), r, 1.0), r, 1.0);
+    scaled_or_saturated(m, exponent, x, LOG2_E.part(0))
+}
+
+#[inline(always)]
+pub fn exp2<F: Real>(x: F) -> F {
+    let (n, exponent) = nearest_integer(x, lit(1.0));
+    let r = x - n;
+    scaled_or_saturated(fma(EXP2.at(r), r, lit(1.0)), exponent, x, 1.0)
+}
+
+/// This is `2^n ((1 - 2^-n) + (exp r - 1))`.
+#[inline(always)]
+pub fn exp_m1<F: Real>(x: F) -> F {
+    let (n, r) = reduce(Pair { high: x, low: lit(-0.0) });
+    // The two terms can cancel, which would expose the rounding error of `r` in its square.
+    let square = fma(r.high, r.high, r.low * (r.high + r.rounded()));
+    let tail = fma(square, EXP_M1.at(r.rounded()), r.low);
+    if x.abs() < by_width(16.0, 36.0) {
+        // Here `1 - 2^-n` is exact.
+        let Pair { high, low } = Pair::sum(lit::<F>(1.0) - power_of_two(-n), r.high);
+        return add_to_exponent(high + (low + tail), n).copysign(x);
+    }
+    cold_path();
+    if x < lit(-40.0) {
+        return lit(-1.0);
+    }
+    let Pair { high, low } = Pair::sum(lit(1.0), r.high);
+    if x < lit(0.0) {
+        return fma(high + tail, power_of_two(n), lit(-1.0));
+    }
+    let m = high + (low + tail - power_of_two(n.min(64).wrapping_neg()));
+    scaled_or_saturated(m, n, x, core::f64::consts::LOG2_E)
 }

@@ -2,18 +2,55 @@
 
 use core::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Rem, Sub, SubAssign};
 
-use super::exact::exact_unless_basic;
-use super::{Float, exponential, logarithm};
+use super::exact::exactly;
+use super::real::{Real, by_width};
+use super::{Float, arc, erf, exponential, gamma, hyperbolic, logarithm, power, trigonometric};
 use crate::platform;
+
+/// Implements one method, which is of one of three kinds:
+///
+/// - `basic` is one or two operations, which `fast_math` may approximate.
+/// - `exact` is left alone by `fast_math`.
+/// - `fused` is too, and is built from many `mul_add`. Unless the target is known to have FMA it
+///   cannot be inlined anyway, so it is compiled once here and not with every kernel.
+macro_rules! method {
+    (basic $name:ident($($argument:ident),*) -> $result:ty = $function:path) => {
+        #[inline(always)]
+        fn $name(self $(, $argument: Self)*) -> $result {
+            $function(self $(, $argument)*)
+        }
+    };
+    (exact $name:ident($($argument:ident),*) -> $result:ty = $function:path) => {
+        #[inline(always)]
+        fn $name(self $(, $argument: Self)*) -> $result {
+            exactly(#[inline(always)] move || $function(self $(, $argument)*))
+        }
+    };
+    (fused $name:ident($($argument:ident),*) -> $result:ty = $function:path) => {
+        #[cfg_attr(any(target_os = "cuda", target_feature = "fma"), inline(always))]
+        #[cfg_attr(not(any(target_os = "cuda", target_feature = "fma")), inline(never))]
+        fn $name(self $(, $argument: Self)*) -> $result {
+            platform::with_fma(#[inline(always)] move || {
+                exactly(#[inline(always)] move || $function(self $(, $argument)*))
+            })
+        }
+    };
+}
 
 /// Declares each function once, for the trait and for both of its implementations.
 macro_rules! math {
-    ($(#[doc = $doc:literal] fn $name:ident($($argument:ident),*) = $single:path, $double:path;)*) => {
+    ($(
+        #[doc = $doc:literal]
+        $(#[doc($hidden:ident)])?
+        fn $name:ident($($argument:ident),*) =
+            $how_single:ident $single:path, $how_double:ident $double:path;
+    )*) => {
         /// The methods that `std` gives to `f32` and `f64`, for the GPU.
         ///
         /// Basic arithmetic, `sqrt` and `mul_add` are correctly rounded. The rest are within a few
-        /// units in the last place. On the CPU, `std`'s own methods take precedence where they
-        /// exist.
+        /// units in the last place, which docs/numerics.md lists. All but the `fast_` ones give the
+        /// same bits on every device. On the CPU, `std`'s own methods take precedence where the
+        /// type is not generic; that page says when it matters.
         pub trait GpuFloat:
             Float<Accumulator = Self>
             + Default
@@ -30,13 +67,10 @@ macro_rules! math {
             + MulAssign
             + DivAssign
         {
-            $(#[doc = $doc] fn $name(self $(, $argument: Self)*) -> Self;)*
+            $(#[doc = $doc] $(#[doc($hidden)])? fn $name(self $(, $argument: Self)*) -> Self;)*
 
             /// The sine and the cosine.
-            #[inline(always)]
-            fn sin_cos(self) -> (Self, Self) {
-                (self.sin(), self.cos())
-            }
+            fn sin_cos(self) -> (Self, Self);
 
             /// `self` to the power of `n`, by repeated squaring.
             #[inline(always)]
@@ -99,113 +133,120 @@ macro_rules! math {
         }
 
         impl GpuFloat for f32 {
-            $(#[inline(always)]
-            fn $name(self $(, $argument: Self)*) -> Self { exact_unless_basic!($name, $single(self $(, $argument)*)) })*
+            $(method!($how_single $name($($argument),*) -> Self = $single);)*
+            method!(fused sin_cos() -> (Self, Self) = trigonometric::sin_cos);
         }
 
         impl GpuFloat for f64 {
-            $(#[inline(always)]
-            fn $name(self $(, $argument: Self)*) -> Self { exact_unless_basic!($name, $double(self $(, $argument)*)) })*
+            $(method!($how_double $name($($argument),*) -> Self = $double);)*
+            method!(fused sin_cos() -> (Self, Self) = trigonometric::sin_cos);
         }
     };
 }
 
 math! {
     /// `self * a + b` with one rounding. Only `fast_math` lets the compiler fuse the two.
-    fn mul_add(a, b) = platform::fmaf32, platform::fmaf64;
+    fn mul_add(a, b) = basic platform::fmaf32, basic platform::fmaf64;
     /// The square root.
-    fn sqrt() = platform::sqrtf32, platform::sqrtf64;
+    fn sqrt() = basic platform::sqrtf32, basic platform::sqrtf64;
     /// One over the square root.
-    fn rsqrt() = rsqrt, rsqrt;
+    fn rsqrt() = basic power::rsqrt_f32, fused power::rsqrt_f64;
     /// The absolute value.
-    fn abs() = f32::abs, f64::abs;
+    fn abs() = basic f32::abs, basic f64::abs;
     /// The same magnitude, with the sign of `sign`.
-    fn copysign(sign) = f32::copysign, f64::copysign;
+    fn copysign(sign) = basic f32::copysign, basic f64::copysign;
     /// The next integer down.
-    fn floor() = platform::floorf32, platform::floorf64;
+    fn floor() = exact platform::floorf32, exact platform::floorf64;
     /// The next integer up.
-    fn ceil() = platform::ceilf32, platform::ceilf64;
+    fn ceil() = exact platform::ceilf32, exact platform::ceilf64;
     /// The next integer towards zero.
-    fn trunc() = platform::truncf32, platform::truncf64;
+    fn trunc() = exact platform::truncf32, exact platform::truncf64;
     /// The nearest integer, with ties away from zero.
-    fn round() = libm::roundf, libm::round;
+    fn round() = exact round, exact round;
     /// The nearest integer, with ties to even.
-    fn round_ties_even() = platform::round_ties_even_f32, platform::round_ties_even_f64;
+    fn round_ties_even() = exact platform::round_ties_even_f32, exact platform::round_ties_even_f64;
     /// `e` to the power of `self`.
-    fn exp() = exponential::exp, libm::exp;
+    fn exp() = fused exponential::exp_f32::<false>, fused exponential::exp_f64;
     /// The hyperbolic tangent.
-    fn tanh() = exponential::tanh, libm::tanh;
+    fn tanh() = fused hyperbolic::tanh::<_, false>, fused hyperbolic::tanh::<_, false>;
     /// 2 to the power of `self`.
-    fn exp2() = libm::exp2f, libm::exp2;
+    fn exp2() = fused exponential::exp2, fused exponential::exp2;
     /// `self.exp() - 1`, accurate near zero.
-    fn exp_m1() = libm::expm1f, libm::expm1;
+    fn exp_m1() = fused exponential::exp_m1, fused exponential::exp_m1;
     /// The natural logarithm.
-    fn ln() = logarithm::ln, libm::log;
+    fn ln() = fused logarithm::ln_f32::<false>, fused logarithm::ln_f64;
     /// `(1 + self).ln()`, accurate near zero.
-    fn ln_1p() = libm::log1pf, libm::log1p;
+    fn ln_1p() = fused logarithm::ln_1p, fused logarithm::ln_1p;
     /// The logarithm to base 2.
-    fn log2() = libm::log2f, libm::log2;
+    fn log2() = fused logarithm::log2, fused logarithm::log2;
     /// The logarithm to base 10.
-    fn log10() = libm::log10f, libm::log10;
+    fn log10() = fused logarithm::log10, fused logarithm::log10;
     /// `self` to the power of `exponent`.
-    fn powf(exponent) = libm::powf, libm::pow;
+    fn powf(exponent) = fused power::powf, fused power::powf;
     /// The cube root.
-    fn cbrt() = libm::cbrtf, libm::cbrt;
+    fn cbrt() = fused power::cbrt, fused power::cbrt;
     /// The length of `(self, other)`.
-    fn hypot(other) = libm::hypotf, libm::hypot;
+    fn hypot(other) = fused power::hypot, fused power::hypot;
     /// The sine.
-    fn sin() = libm::sinf, libm::sin;
+    fn sin() = fused trigonometric::sin, fused trigonometric::sin;
     /// The cosine.
-    fn cos() = libm::cosf, libm::cos;
+    fn cos() = fused trigonometric::cos, fused trigonometric::cos;
     /// The tangent.
-    fn tan() = libm::tanf, libm::tan;
+    fn tan() = fused trigonometric::tan, fused trigonometric::tan;
     /// The arcsine.
-    fn asin() = libm::asinf, libm::asin;
+    fn asin() = fused arc::asin, fused arc::asin;
     /// The arccosine.
-    fn acos() = libm::acosf, libm::acos;
+    fn acos() = fused arc::acos, fused arc::acos;
     /// The arctangent.
-    fn atan() = libm::atanf, libm::atan;
+    fn atan() = fused arc::atan, fused arc::atan;
     /// The angle of the point `(x, self)`.
-    fn atan2(x) = libm::atan2f, libm::atan2;
+    fn atan2(x) = fused arc::atan2, fused arc::atan2;
     /// The hyperbolic sine.
-    fn sinh() = libm::sinhf, libm::sinh;
+    fn sinh() = fused hyperbolic::sinh, fused hyperbolic::sinh;
     /// The hyperbolic cosine.
-    fn cosh() = libm::coshf, libm::cosh;
+    fn cosh() = fused hyperbolic::cosh, fused hyperbolic::cosh;
     /// The inverse hyperbolic sine.
-    fn asinh() = libm::asinhf, libm::asinh;
+    fn asinh() = fused hyperbolic::asinh, fused hyperbolic::asinh;
     /// The inverse hyperbolic cosine.
-    fn acosh() = acosh_f32, acosh_f64;
+    fn acosh() = fused hyperbolic::acosh, fused hyperbolic::acosh;
     /// The inverse hyperbolic tangent.
-    fn atanh() = libm::atanhf, libm::atanh;
+    fn atanh() = fused hyperbolic::atanh, fused hyperbolic::atanh;
     /// The error function.
-    fn erf() = libm::erff, libm::erf;
+    fn erf() = fused erf::erf, fused erf::erf;
+    /// `1 - self.erf()`, accurate where that is near zero.
+    fn erfc() = fused erf::erfc, fused erf::erfc;
+    /// The gamma function.
+    fn tgamma() = fused gamma::tgamma, fused gamma::tgamma;
+    /// The natural logarithm of the gamma function's absolute value.
+    fn lgamma() = fused gamma::lgamma, fused gamma::lgamma;
     /// `exp`, by the GPU's approximate instruction if this is an `f32`.
-    fn fast_exp() = platform::fast_exp, libm::exp;
+    fn fast_exp() = exact platform::fast_exp, exact GpuFloat::exp;
+    /// `exp2`, by the GPU's approximate instruction if this is an `f32`.
+    fn fast_exp2() = exact platform::fast_exp2, exact GpuFloat::exp2;
     /// `ln`, by the GPU's approximate instruction if this is an `f32`.
-    fn fast_ln() = platform::fast_ln, libm::log;
+    fn fast_ln() = exact platform::fast_ln, exact GpuFloat::ln;
     /// `sin`, by the GPU's approximate instruction if this is an `f32`.
-    fn fast_sin() = platform::fast_sin, libm::sin;
+    fn fast_sin() = exact platform::fast_sin, exact GpuFloat::sin;
     /// `cos`, by the GPU's approximate instruction if this is an `f32`.
-    fn fast_cos() = platform::fast_cos, libm::cos;
+    fn fast_cos() = exact platform::fast_cos, exact GpuFloat::cos;
     /// `rsqrt`, by the GPU's approximate instruction if this is an `f32`.
-    fn fast_rsqrt() = platform::fast_rsqrt, rsqrt;
+    fn fast_rsqrt() = exact platform::fast_rsqrt, exact GpuFloat::rsqrt;
     /// `/`, by the GPU's approximate instruction if this is an `f32`.
-    fn fast_div(divisor) = platform::fast_div, Div::div;
+    fn fast_div(divisor) = exact platform::fast_div, exact Div::div;
+    /// `exp` for a loop that a CPU should vectorise. There an `f32` may differ in its last bits.
+    #[doc(hidden)]
+    fn quick_exp() = exact exponential::exp_f32::<true>, exact GpuFloat::exp;
+    /// `ln` for a loop that a CPU should vectorise. There an `f32` may differ in its last bits.
+    #[doc(hidden)]
+    fn quick_ln() = exact logarithm::ln_f32::<true>, exact GpuFloat::ln;
+    /// `tanh` for a loop that a CPU should vectorise. There an `f32` may differ in its last bits.
+    #[doc(hidden)]
+    fn quick_tanh() = exact hyperbolic::tanh::<_, true>, exact GpuFloat::tanh;
 }
 
+/// Adding ½ itself would round the float just below ½ up to 1.
 #[inline(always)]
-fn rsqrt<F: GpuFloat>(x: F) -> F {
-    F::from(1.0) / x.sqrt()
-}
-
-// For a large negative argument, libm returns a number where it should return NaN.
-
-#[inline(always)]
-fn acosh_f32(x: f32) -> f32 {
-    if x < 1.0 { f32::NAN } else { libm::acoshf(x) }
-}
-
-#[inline(always)]
-fn acosh_f64(x: f64) -> f64 {
-    if x < 1.0 { f64::NAN } else { libm::acosh(x) }
+fn round<F: Real>(x: F) -> F {
+    let almost_half: F = by_width(0.5f32.next_down().into(), 0.5f64.next_down());
+    (x + almost_half.copysign(x)).trunc()
 }

@@ -1,10 +1,20 @@
 //! Floating-point arithmetic, which `core` leaves out, and the 16-bit formats.
 
+mod arc;
+#[cfg(all(ferrokern_loaded, target_arch = "x86_64"))]
+mod c_symbols;
+mod erf;
 pub(crate) mod exact;
 mod exponential;
+mod gamma;
+mod hyperbolic;
 mod logarithm;
 mod math;
+mod power;
+mod real;
 mod rounding;
+mod tables;
+mod trigonometric;
 
 pub(crate) use logarithm::ln_of_normal;
 pub use math::GpuFloat;
@@ -117,42 +127,4 @@ pub(crate) fn round_to_bf16(value: f32) -> bf16 {
     let bits = value.to_bits();
     let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1)) >> 16;
     bf16::from_bits(if value.is_nan() { 0x7fff } else { rounded as u16 })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{exponential, logarithm};
-
-    fn assert_close(ours: fn(f32) -> f32, exact: fn(f64) -> f64) {
-        let edges =
-            [0.0, -0.0, f32::INFINITY, f32::NEG_INFINITY, 88.72283, 88.72284, -103.97208, 1.0];
-        for x in (0..=u32::MAX).step_by(1021).map(f32::from_bits).chain(edges) {
-            let (found, expected) = (ours(x), exact(x.into()));
-            let allowed =
-                2.0 * f64::from(f32::EPSILON) * expected.abs() + f64::from(f32::from_bits(1));
-            let is_right = match expected as f32 {
-                rounded if rounded.is_nan() => found.is_nan(),
-                rounded if rounded.is_infinite() || x == 0.0 => {
-                    found.to_bits() == rounded.to_bits()
-                }
-                _ => (f64::from(found) - expected).abs() <= allowed,
-            };
-            assert!(is_right, "at {x:e}: {found:e}, not {expected:e}");
-        }
-    }
-
-    #[test]
-    fn exp_is_within_two_epsilons() {
-        assert_close(exponential::exp, libm::exp);
-    }
-
-    #[test]
-    fn tanh_is_within_two_epsilons() {
-        assert_close(exponential::tanh, libm::tanh);
-    }
-
-    #[test]
-    fn ln_is_within_two_epsilons() {
-        assert_close(logarithm::ln, libm::log);
-    }
 }

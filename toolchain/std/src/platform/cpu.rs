@@ -278,9 +278,9 @@ arithmetic!(f32, fmaf32, sqrtf32);
 arithmetic!(f64, fmaf64, sqrtf64);
 
 pub use libm::{
-    ceil as ceilf64, ceilf as ceilf32, cosf as fast_cos, expf as fast_exp, floor as floorf64,
-    floorf as floorf32, logf as fast_ln, rint as round_ties_even_f64, rintf as round_ties_even_f32,
-    sinf as fast_sin, trunc as truncf64, truncf as truncf32,
+    ceil as ceilf64, ceilf as ceilf32, cosf as fast_cos, exp2f as fast_exp2, expf as fast_exp,
+    floor as floorf64, floorf as floorf32, logf as fast_ln, rint as round_ties_even_f64,
+    rintf as round_ties_even_f32, sinf as fast_sin, trunc as truncf64, truncf as truncf32,
 };
 
 pub fn fast_rsqrt(x: f32) -> f32 {
@@ -296,4 +296,31 @@ pub fn fast_div(a: f32, b: f32) -> f32 {
 #[inline(always)]
 pub fn quick_mul_add(a: f32, b: f32, c: f32) -> f32 {
     a * b + c
+}
+
+/// Runs `work` with each `mul_add` as one instruction, if this CPU has FMA. Not every x86-64 does,
+/// so in ordinary code each is a call to the C library. The result is the same.
+#[inline(always)]
+pub fn with_fma<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(all(target_arch = "x86_64", not(target_feature = "fma")))]
+    {
+        #[target_feature(enable = "fma")]
+        fn fused<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+
+        #[cold]
+        #[inline(never)]
+        fn emulated<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+
+        match std::is_x86_feature_detected!("fma") {
+            // SAFETY: this CPU has FMA.
+            true => unsafe { fused(work) },
+            false => emulated(work),
+        }
+    }
+    #[cfg(not(all(target_arch = "x86_64", not(target_feature = "fma"))))]
+    work()
 }

@@ -344,6 +344,12 @@ pub fn quick_mul_add(a: f32, b: f32, c: f32) -> f32 {
     fmaf32(a, b, c)
 }
 
+/// Runs `work`. Every GPU has FMA.
+#[inline(always)]
+pub fn with_fma<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}
+
 pub use core::intrinsics::{
     ceilf32, ceilf64, floorf32, floorf64, fmaf32, fmaf64, round_ties_even_f32, round_ties_even_f64,
     sqrtf32, sqrtf64, truncf32, truncf64,
