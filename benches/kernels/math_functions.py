@@ -56,6 +56,9 @@ FUNCTIONS = [
     Function("acosh", "acosh", 1.01, 20),
     Function("atanh", "atanh", -0.99, 0.99),
     Function("erf", "erf", -3, 3),
+    Function("erfc", "erfc", -2, 6),
+    Function("lgamma", "lgamma", 0.1, 20),
+    Function("tgamma", "tgamma", 0.1, 6, reference=lambda x: x.lgamma().exp()),
 ]
 
 RUST_KERNEL = """
