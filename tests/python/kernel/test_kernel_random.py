@@ -129,6 +129,9 @@ class TestNormal:
         launches = {}, {"grid": (2, 3), "block": (4, 5)}
         assert_same(*(floats(kernels.normal, 0, 500, dtype, device=device, **x) for x in launches))
 
+    def test_it_needs_no_stack(self, kernels):
+        assert "__local_depot" not in kernels.normal.ptx
+
     @each_float
     def test_its_distribution(self, kernels, device, dtype):
         count = 40_000

@@ -129,19 +129,17 @@ fn normal_pair<F: GpuFloat + Draw>(
     generator: &mut Philox,
     full_turn: F,
     ln: impl Fn(F) -> F,
-    sin_cos: impl Fn(F) -> (F, F),
 ) -> [F; 2] {
     let for_radius: F = generator.uniform();
     let for_angle: F = generator.uniform();
     let radius = (F::from(-2.0) * ln(F::from(1.0) - for_radius)).sqrt();
     // The GPU's approximate sine and cosine are most accurate between -π and π.
     let angle = (for_angle - F::from(0.5)) * full_turn;
-    let (sine, cosine) = sin_cos(angle);
-    [radius * cosine, radius * sine]
+    [radius * angle.fast_cos(), radius * angle.fast_sin()]
 }
 
 macro_rules! draws {
-    ($($float:ident from $word:ident by $next:ident, $ln:expr, $sin_cos:expr;)*) => {$(
+    ($($float:ident from $word:ident by $next:ident, $ln:expr;)*) => {$(
         impl sealed::Draw for $float {
             #[inline(always)]
             fn uniform(generator: &mut Philox) -> Self {
@@ -151,7 +149,7 @@ macro_rules! draws {
 
             #[inline(always)]
             fn normal(generator: &mut Philox) -> Self {
-                normal_pair(generator, core::$float::consts::TAU, $ln, $sin_cos)[0]
+                normal_pair(generator, core::$float::consts::TAU, $ln)[0]
             }
         }
 
@@ -165,7 +163,7 @@ macro_rules! draws {
             fn normal(generator: &mut Philox) -> Self {
                 let mut values = [0.0; N];
                 for i in 0..N.div_ceil(2) {
-                    let [first, second] = normal_pair(generator, core::$float::consts::TAU, $ln, $sin_cos);
+                    let [first, second] = normal_pair(generator, core::$float::consts::TAU, $ln);
                     values[2 * i] = first;
                     if let Some(value) = values.get_mut(2 * i + 1) {
                         *value = second;
@@ -178,10 +176,8 @@ macro_rules! draws {
 }
 
 draws! {
-    f32 from u32 by next_u32,
-        |x| exactly(|| ln_of_normal::<true>(x, 0)), |x| (x.fast_sin(), x.fast_cos());
-    // A seed must keep giving the same values, so these are libm's and not `GpuFloat`'s.
-    f64 from u64 by next_u64, libm::log, |x| (libm::sin(x), libm::cos(x));
+    f32 from u32 by next_u32, |x| exactly(|| ln_of_normal::<true>(x, 0));
+    f64 from u64 by next_u64, GpuFloat::ln;
 }
 
 #[cfg(test)]
