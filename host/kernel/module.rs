@@ -96,7 +96,7 @@ impl Module {
     /// the rest, and does not repeat these.
     pub fn warnings(self) -> Vec<String> {
         let findings = self.kernels().flat_map(Kernel::tell_findings);
-        Finding::warnings(findings).iter().map(Finding::to_string).collect()
+        Finding::warnings(findings).iter().map(|it| it.message(&self.0.signatures)).collect()
     }
 
     /// Every `#[kernel]` function, each with its instances.

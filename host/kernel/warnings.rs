@@ -34,8 +34,12 @@ impl Kernel {
             return Vec::new();
         }
         let is_due = !self.told().findings.load(Relaxed);
-        let findings = Finding::warnings(self.tell_findings().filter(|_| is_due));
-        findings.iter().map(Finding::to_string).chain(self.spill_warning(device)).collect()
+        // The driver may have unrolled a loop itself, and so moved the PTX's arrays to registers.
+        let has_no_frame = matches!(self.resources(device), Ok(Some(it)) if it.local_bytes == 0);
+        let holds = |finding: &Finding| !(has_no_frame && finding.local_bytes > 0);
+        let findings = Finding::warnings(self.tell_findings().filter(|it| is_due && holds(it)));
+        let messages = findings.iter().map(|it| it.message([self.signature()]));
+        messages.chain(self.spill_warning(device)).collect()
     }
 
     fn spill_warning(self, device: Device) -> Option<String> {
@@ -50,10 +54,10 @@ impl Kernel {
             false => "",
         };
         Some(format!(
-            "the kernel `{}` may be slow: on {device} it needs more than its {registers} registers, \
+            "the kernel {} may be slow: on {device} it needs more than its {registers} registers, \
              and spills {bytes} bytes to local memory. Keep fewer values alive, as with smaller \
              arrays or less unrolling{advice}",
-            signature.symbol
+            signature.quoted_name()
         ))
     }
 

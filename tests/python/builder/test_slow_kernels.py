@@ -15,7 +15,7 @@ EXAMPLES = Path(__file__).parents[3] / "examples"
 EXPECTED = [
     ("// called", "`calls`", "`kernels::large`", "`#[inline(always)]`"),
     ("// pointed at", "`calls_a_pointer`", "function pointer", "generic parameter"),
-    ("// indexed", "`most_common_16`", "array of 64 bytes in local memory", "`#[unroll]`"),
+    ("// indexed", "`most_common` with N=32", "array of 128 bytes in local", "`#[unroll]`"),
 ]
 
 
@@ -42,6 +42,28 @@ def _generate_at_once(monkeypatch):
 def test_every_load_warns_although_only_the_first_compiles():
     assert_expected(warnings_of(SLOW))
     assert_expected(warnings_of(SLOW))
+
+
+def test_the_documented_filter_covers_a_generic_kernel():
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        warnings.filterwarnings("ignore", ".*`most_common`", fk.SlowKernelWarning)
+        fk.load(SLOW)
+    assert len(caught) == len(EXPECTED) - 1
+
+
+def test_what_is_said_of_arrays():
+    arrays = KERNELS / "slow_arrays.rs"
+    messages = warnings_of(arrays)
+
+    def at(comment):
+        (message,) = [it for it in messages if it.startswith(f"{line_of(arrays, comment)}: ")]
+        return message
+
+    assert "`Constant<T>`" in at("// parameter")
+    assert "`Constant<T>`" not in at("// changed") + at("// shape")
+    assert "32 bytes of arrays" in at("// sorted")
+    assert f"here and at {line_of(arrays, '// first loop')}." in at("// second loop")
+    assert len(messages) == 5, messages
 
 
 def test_the_category_can_be_made_an_error():
@@ -85,16 +107,19 @@ class TestOnAGpu:
         first, warning, second = simulate(self.LAUNCH, LOCAL_BYTES=152, FERROKERN_DEVICE="cuda")
         assert first == second == "launching"
         assert warning.startswith(f"SlowKernelWarning {line_of(SLOW, '// indexed')}: ")
-        assert "`most_common_32`" in warning
+        assert "`most_common` with N=32" in warning
 
-    def test_so_do_spills(self, simulate):
+    def test_an_array_that_the_driver_has_moved_to_registers_gives_none(self, simulate):
+        assert simulate(self.LAUNCH, LOCAL_BYTES=0, FERROKERN_DEVICE="cuda") == ["launching"] * 2
+
+    def test_spills_warn_at_the_first_launch(self, simulate):
         _, _, spill, last = simulate(self.LAUNCH, LOCAL_BYTES=200, FERROKERN_DEVICE="cuda")
-        assert spill.startswith("SlowKernelWarning the kernel `most_common_32`")
+        assert spill.startswith("SlowKernelWarning the kernel `most_common` with N=32")
         assert "its 37 registers, and spills 72 bytes" in spill
         assert last == "launching"
 
     def test_a_launch_does_not_repeat_the_load(self, simulate):
         code = self.LAUNCH.replace("module, x =", f"fk.load({str(SLOW)!r}).calls.ptx; module, x =")
-        *at_load, first, second = simulate(code, FERROKERN_DEVICE="cuda")
+        *at_load, first, second = simulate(code, LOCAL_BYTES=128, FERROKERN_DEVICE="cuda")
         assert_expected([line.removeprefix("SlowKernelWarning ") for line in at_load])
         assert first == second == "launching"

@@ -118,3 +118,40 @@ def test_a_loop_that_cannot_be_unrolled_is_named(loop, why):
         fk.load(source=source)
     assert "source.rs:5:" in str(caught.value)
     assert why in str(caught.value)
+
+
+def test_the_loop_over_an_output_is_refused():
+    source = """use ferrokern_std::prelude::*;
+        #[kernel] pub fn ones(out: Output<u32>) { #[unroll] for (_, slot) in out { *slot = 1; } }"""
+    with pytest.raises(fk.CompileError, match="`Output` cannot be unrolled, so remove the"):
+        fk.load(source=source)
+
+
+def test_misused_attributes_are_explained():
+    source = """use ferrokern_std::prelude::*;
+        #[allow_unroll(always)] fn helper() {}
+        #[kernel(unroll)] pub fn a() {}
+        #[kernel(fastmath, block = 32)] pub fn b() {}
+        #[kernel(block)] pub fn c() {}"""
+    with pytest.raises(fk.CompileError) as caught:
+        fk.load(source=source)
+    for phrase in [
+        "`#[allow_unroll]` takes no arguments",
+        "unknown option `unroll`; expected block,",
+        "unknown option `fastmath`; expected block,",
+        "`block` needs `=` and a value",
+    ]:
+        assert phrase in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "features", ["stmt_expr_attributes", "proc_macro_hygiene, stmt_expr_attributes"]
+)
+def test_a_kernel_may_enable_the_features_that_it_relies_on(features, device):
+    source = f"""#![feature({features})]
+        use ferrokern_std::prelude::*;
+        fn total() -> u32 {{ let mut sum = 0; #[unroll] for i in 0..5 {{ sum += i; }} sum }}
+        #[kernel] pub fn fill(out: Output<u32>) {{ for (_, slot) in out {{ *slot = total(); }} }}"""
+    out = np.zeros(1, np.uint32)
+    fk.load(source=source).fill(out, device=device)
+    assert out[0] == 10

@@ -1,10 +1,12 @@
 //! Reads what the link step has found in each kernel's code. docs/toolchain.md has the format.
 
+use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::cmp::Reverse;
 use core::fmt;
 
-use crate::signature::unescape;
+use crate::signature::{Signature, unescape};
 
 const START: &str = "// finding ";
 
@@ -18,6 +20,8 @@ pub struct Finding {
     pub kind: FindingKind,
     /// Where it is, if the PTX says so.
     pub place: Option<SourceLine>,
+    /// The size of the variables that it keeps in local memory, or zero if it is not about those.
+    pub local_bytes: u64,
     /// A check's message, or else what is slow and what to do about it.
     pub text: String,
 }
@@ -51,7 +55,8 @@ impl Finding {
 
     fn parse(line: &str) -> Option<Self> {
         let (head, text) = line.split_once('\t')?;
-        let &[symbol, kind, line, file] = &head.splitn(4, ' ').collect::<Vec<_>>()[..] else {
+        let &[symbol, kind, bytes, line, file] = &head.splitn(5, ' ').collect::<Vec<_>>()[..]
+        else {
             return None;
         };
         let kind = match kind {
@@ -62,39 +67,34 @@ impl Finding {
         };
         let place = SourceLine { file: unescape(file).ok()?, line: line.parse().ok()? };
         let place = Some(place).filter(|place| place.line != 0);
-        Some(Self { symbol: symbol.into(), kind, place, text: unescape(text).ok()? })
+        let local_bytes = bytes.parse().ok()?;
+        Some(Self { symbol: symbol.into(), kind, place, local_bytes, text: unescape(text).ok()? })
     }
 
     /// Those of `findings` that are worth a warning. The instances of a generic kernel, and kernels
-    /// that share a function, are slow at the same line, which gets only one warning.
+    /// that share a function, are slow at the same line. Only the one with the most local memory
+    /// there is named, or the first of equals.
     pub fn warnings(findings: impl IntoIterator<Item = Self>) -> Vec<Self> {
-        let mut warnings: Vec<Self> = Vec::new();
-        for finding in findings.into_iter().filter(|it| it.kind == FindingKind::Slow) {
-            let is_repeated = |earlier: &Self| {
-                earlier.place == finding.place
-                    && earlier.symbol != finding.symbol
-                    && finding.place.is_some()
-            };
-            if !warnings.iter().any(is_repeated) {
-                warnings.push(finding);
-            }
-        }
-        warnings
+        let slow = Vec::from_iter(findings.into_iter().filter(|it| it.kind == FindingKind::Slow));
+        let is_of_worst = |finding: &&Self| {
+            let on_line = slow.iter().filter(|it| it.place.is_some() && it.place == finding.place);
+            let worst = on_line.min_by_key(|it| Reverse(it.local_bytes));
+            worst.is_none_or(|worst| worst.symbol == finding.symbol)
+        };
+        slow.iter().filter(is_of_worst).cloned().collect()
+    }
+
+    /// The text of its warning, which names the kernel as its entry in `signatures` does.
+    pub fn message<'a>(&self, signatures: impl IntoIterator<Item = &'a Signature>) -> String {
+        let signature = signatures.into_iter().find(|it| it.symbol == self.symbol);
+        let kernel = signature.map_or_else(|| format!("`{}`", self.symbol), Signature::quoted_name);
+        let place = self.place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
+        format!("{place}the kernel {kernel} may be slow: {}", self.text)
     }
 }
 
 impl fmt::Display for SourceLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.file, self.line)
-    }
-}
-
-/// The finding as the text of a warning.
-impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(place) = &self.place {
-            write!(f, "{place}: ")?;
-        }
-        write!(f, "the kernel `{}` may be slow: {}", self.symbol, self.text)
     }
 }

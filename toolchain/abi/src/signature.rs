@@ -50,6 +50,14 @@ impl Signature {
         });
         each.collect::<Vec<_>>().join(", ")
     }
+
+    /// Its name for a message, with any generic arguments: `` `scale` with T=f32 ``.
+    pub fn quoted_name(&self) -> String {
+        match self.generics.is_empty() {
+            true => format!("`{}`", self.name),
+            false => format!("`{}` with {}", self.name, self.generic_arguments()),
+        }
+    }
 }
 
 /// The signatures in `ptx`, or `None` if it has no header. An error says what is wrong, and where.

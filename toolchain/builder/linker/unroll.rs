@@ -143,8 +143,9 @@ fn explain(call: Value) -> String {
                 .into()
         }
         Some(u64::MAX) => {
-            "its iterator has no exact length, as with `filter` or `0..`. Loop over a \
-                           range, and use `continue` or `break`"
+            "its iterator has no exact length. The loop over an `Output` cannot be unrolled, so \
+             remove the attribute there. In place of `filter` or `0..`, loop over a range, and use \
+             `continue` or `break`"
                 .into()
         }
         Some(most) if most > MOST_ITERATIONS => {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use ferrokern_abi::Finding;
+use ferrokern_abi::{Finding, signature};
 
 use crate::inputs::{Input, Inputs};
 
@@ -15,14 +15,19 @@ pub fn is_running() -> bool {
 
 /// Has Cargo show a warning for each slow spot that is recorded in these PTX `modules`.
 pub fn warn<'a>(modules: impl IntoIterator<Item = &'a String>) {
-    let findings = modules.into_iter().flat_map(|ptx| Finding::all_in(ptx));
-    for warning in Finding::warnings(findings.filter(|_| is_running())) {
+    let modules = Vec::from_iter(modules.into_iter().filter(|_| is_running()));
+    let headers = modules.iter().filter_map(|ptx| signature::parse(ptx).ok()?);
+    let signatures = Vec::from_iter(headers.flatten());
+    for warning in Finding::warnings(modules.iter().flat_map(|ptx| Finding::all_in(ptx))) {
         let advice = match warning.place {
             Some(_) => "",
             None => ". `CudaBuilder::debug(DebugInfo::LineTables)` shows the line",
         };
         // Cargo would read anything after a line break as another instruction.
-        println!("cargo::warning={}{advice}", warning.to_string().replace(['\r', '\n'], " "));
+        println!(
+            "cargo::warning={}{advice}",
+            warning.message(&signatures).replace(['\r', '\n'], " ")
+        );
     }
 }
 

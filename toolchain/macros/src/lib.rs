@@ -43,7 +43,7 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
 ///
 /// The trip count must be a constant, or have a constant bound, of at most 1,024. In a crate that
 /// plain Cargo also compiles, as `cargo test` does, a function other than a kernel needs
-/// [`#[device]`](macro@device) to use it.
+/// [`#[allow_unroll]`](macro@allow_unroll) to use it.
 #[proc_macro_attribute]
 pub fn unroll(options: TokenStream, item: TokenStream) -> TokenStream {
     let refuse = |why: &str| {
@@ -61,7 +61,7 @@ pub fn unroll(options: TokenStream, item: TokenStream) -> TokenStream {
     // Only the builder's own compiler runs allow an attribute on a loop. Any other refuses it, with
     // an error that does not say what to do.
     if std::env::var_os("RUSTC_BOOTSTRAP").is_none() {
-        return refuse("outside a kernel, put `#[device]` on the function that uses `#[unroll]`");
+        return refuse("outside a kernel, a function needs `#[allow_unroll]` to use `#[unroll]`");
     }
     match unroll::expand_loop(item.clone().into()) {
         Some(unrolled) => unrolled.into(),
@@ -69,13 +69,18 @@ pub fn unroll(options: TokenStream, item: TokenStream) -> TokenStream {
     }
 }
 
-/// Lets a function, or all in an `impl` block or an inline module, use
+/// Lets a function, or all in an `impl` block, a trait or an inline module, use
 /// [`#[unroll]`](macro@unroll) under plain Cargo. Stable Rust allows an attribute on a loop only if an
 /// enclosing one expands it, as `#[kernel]` does too.
 #[proc_macro_attribute]
-pub fn device(options: TokenStream, item: TokenStream) -> TokenStream {
-    parse_macro_input!(options as syn::parse::Nothing);
-    unroll::expand_within(&item.into()).into()
+pub fn allow_unroll(options: TokenStream, item: TokenStream) -> TokenStream {
+    let mut expanded = unroll::expand_within(&item.into());
+    if !options.is_empty() {
+        let options = proc_macro2::TokenStream::from(options);
+        let error = syn::Error::new_spanned(options, "`#[allow_unroll]` takes no arguments");
+        expanded.extend(error.into_compile_error());
+    }
+    expanded.into()
 }
 
 /// Places a `static mut` in one of the GPU's memories: `shared`, `global` or `constant`.

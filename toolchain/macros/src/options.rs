@@ -35,17 +35,15 @@ impl Parse for Options {
                     return Err(Error::new_spanned(name, "`fast_math` takes no value"));
                 }
                 options.fast_math = true;
-            } else if !has_value {
-                let message =
-                    format!("`{name}` needs `=` and a value; only `fast_math` stands alone");
-                return Err(Error::new_spanned(name, message));
+            } else if !has_value && (name == "min_arch" || NUMBERS.iter().any(|it| name == it)) {
+                return Err(Error::new_spanned(&name, format!("`{name}` needs `=` and a value")));
             } else if name == "block" {
                 options.numbers.push((name, block_axes(input.parse()?)?));
             } else if NUMBERS.iter().any(|number| name == number) {
                 options.numbers.push((name, vec![input.parse()?]));
             } else if name == "min_arch" {
                 options.min_arch = Some(parse_arch(input)?);
-            } else if input.peek(syn::token::Bracket) {
+            } else if has_value && input.peek(syn::token::Bracket) {
                 let list;
                 bracketed!(list in input);
                 let values = Punctuated::<GenericArgument, Token![,]>::parse_terminated(&list)?;

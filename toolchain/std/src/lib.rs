@@ -65,7 +65,7 @@ pub mod warp;
 
 pub use constant::Constant;
 pub use ferrokern_abi::Dim3;
-pub use ferrokern_macros::{address_space, device, kernel, unroll};
+pub use ferrokern_macros::{address_space, allow_unroll, kernel, unroll};
 pub use float::{Float, GpuFloat};
 pub use half::{bf16, f16};
 pub use output::Output;
@@ -87,6 +87,6 @@ pub mod prelude {
     pub use crate::{
         Aligned, Constant, Float, GpuFloat, Output, PerRow, Plain, Row, Rows, View, bf16, f16,
     };
-    pub use crate::{address_space, device, kernel, print, println, shared_array, unroll};
+    pub use crate::{address_space, allow_unroll, kernel, print, println, shared_array, unroll};
     pub use crate::{block, random, shared, thread, vector, warp};
 }

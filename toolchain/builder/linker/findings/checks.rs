@@ -15,7 +15,8 @@ pub fn remaining_checks(module: &Module) -> Vec<Finding> {
         let calls = reachable(kernel, &graph, |_| true).into_iter().flat_map(Value::calls);
         for call in calls.filter(|call| call.callee() == reporter) {
             for (place, text) in checks_of(call) {
-                findings.push(Finding { kernel: kernel.name(), kind: Kind::Check, place, text });
+                let kernel = kernel.name();
+                findings.push(Finding { kernel, kind: Kind::Check, place, local_bytes: 0, text });
             }
         }
     }

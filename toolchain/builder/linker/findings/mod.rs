@@ -60,11 +60,24 @@ pub struct Finding {
     kernel: String,
     kind: Kind,
     place: Place,
+    local_bytes: u64,
     text: String,
 }
 
 /// A finding, before it is known which kernels reach it.
-type Spot = (Kind, Option<Place>, String);
+struct Spot {
+    kind: Kind,
+    place: Option<Place>,
+    /// The size of the variables that it is about, or else zero.
+    local_bytes: u64,
+    text: String,
+}
+
+impl Spot {
+    fn note(text: &str) -> Self {
+        Self { kind: Kind::Note, place: None, local_bytes: 0, text: text.into() }
+    }
+}
 
 /// What the kernels of the optimised `module` keep in local memory, and the calls that they make.
 /// `ptx` is what the module became.
@@ -74,25 +87,22 @@ pub fn slow_spots(module: &Module, ptx: &str) -> Vec<Finding> {
     let printing = module.function("vprintf").map(dependents).unwrap_or_default();
     let mut findings = Vec::new();
     for kernel in kernels(module) {
-        let mut add = |(kind, place, text): Spot| {
+        let mut add = |Spot { kind, place, local_bytes, text }| {
             findings.push(Finding {
                 kernel: kernel.name(),
                 kind,
                 place: place.unwrap_or_default(),
+                local_bytes,
                 text,
             });
         };
         // Debugging brings calls and a stack of its own, which say nothing about the finished kernel.
         if lines::has_full_information(ptx) {
-            add((
-                Kind::Note,
-                None,
-                "it has full debug information, so nothing else is listed".into(),
-            ));
+            add(Spot::note("it has full debug information, so nothing else is listed"));
             continue;
         }
         if printing.contains(&kernel) {
-            add((Kind::Note, None, "it prints, which is slow, so nothing else is listed".into()));
+            add(Spot::note("it prints, which is slow, so nothing else is listed"));
             continue;
         }
         // The user can change nothing inside a library's function, so its call stands for all of it.
@@ -111,14 +121,14 @@ pub fn slow_spots(module: &Module, ptx: &str) -> Vec<Finding> {
 pub fn to_comments(mut findings: Vec<Finding>) -> String {
     findings.sort();
     findings.dedup();
-    let comment = |Finding { kernel, kind, place, text }: Finding| {
+    let comment = |Finding { kernel, kind, place, local_bytes, text }: Finding| {
         let kind = match kind {
             Kind::Slow => "slow",
             Kind::Note => "note",
             Kind::Check => "check",
         };
         let [file, text] = [place.file, text].map(|it| signature::escape_line(&it));
-        format!("// finding {kernel} {kind} {} {file}\t{text}\n", place.line)
+        format!("// finding {kernel} {kind} {local_bytes} {} {file}\t{text}\n", place.line)
     };
     findings.into_iter().map(comment).collect()
 }

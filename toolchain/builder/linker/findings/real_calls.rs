@@ -11,7 +11,7 @@ use crate::panics;
 pub fn find(function: Value, kernel: Value, recursive: &HashSet<Value>) -> Vec<Spot> {
     let describe = |call: Value| {
         let (kind, text) = judge(call, kernel, recursive);
-        (kind, Place::of(call), text)
+        Spot { kind, place: Place::of(call), local_bytes: 0, text }
     };
     function.calls().filter(|call| is_real(*call)).map(describe).collect()
 }

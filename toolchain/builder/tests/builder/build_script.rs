@@ -129,6 +129,7 @@ fn it_has_cargo_warn_of_a_slow_kernel() {
     let runs = fs::read_dir(project.path("target/release/build")).unwrap().flatten();
     let printed: String =
         runs.flat_map(|run| fs::read_to_string(run.path().join("output"))).collect();
-    let warning = "cargo::warning=the kernel `pick` may be slow: it keeps an array of 256 bytes";
+    let warning =
+        "cargo::warning=the kernel `pick` may be slow: its PTX keeps an array of 256 bytes";
     assert_mentions(&printed, &[warning, "DebugInfo::LineTables"]);
 }

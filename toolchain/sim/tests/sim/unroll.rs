@@ -1,11 +1,11 @@
-//! `#[unroll]` compiles on stable Rust, inside `#[kernel]` and `#[device]`, and changes no result.
+//! `#[unroll]` compiles on stable Rust, inside `#[kernel]` and `#[allow_unroll]`, and changes no result.
 
 use ferrokern_abi::sim::Argument;
-use ferrokern_std::{device, kernel};
+use ferrokern_std::{allow_unroll, kernel};
 
 use crate::launch::launch;
 
-#[device]
+#[allow_unroll]
 fn triangle<const N: u32>() -> u32 {
     let mut sum = 0;
     #[unroll]
