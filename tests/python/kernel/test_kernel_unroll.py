@@ -142,16 +142,3 @@ def test_misused_attributes_are_explained():
         "`block` needs `=` and a value",
     ]:
         assert phrase in str(caught.value)
-
-
-@pytest.mark.parametrize(
-    "features", ["stmt_expr_attributes", "proc_macro_hygiene, stmt_expr_attributes"]
-)
-def test_a_kernel_may_enable_the_features_that_it_relies_on(features, device):
-    source = f"""#![feature({features})]
-        use ferrokern_std::prelude::*;
-        fn total() -> u32 {{ let mut sum = 0; #[unroll] for i in 0..5 {{ sum += i; }} sum }}
-        #[kernel] pub fn fill(out: Output<u32>) {{ for (_, slot) in out {{ *slot = total(); }} }}"""
-    out = np.zeros(1, np.uint32)
-    fk.load(source=source).fill(out, device=device)
-    assert out[0] == 10

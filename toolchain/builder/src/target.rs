@@ -47,20 +47,15 @@ impl DebugInfo {
 
 /// rustc's flags for the kernel crate on every target. The crate is `no_std` whether it says so or
 /// not. The allowed lints are those that kernels written for rust-cuda, or a call of a float's
-/// `maximum`, would trigger.
-const ROOT: [&str; 6] = [
+/// `maximum`, would trigger. The features allow `#[unroll]` on a loop in any function.
+const ROOT: [&str; 7] = [
     "-Zcrate-attr=no_std",
+    "-Zcrate-attr=feature(proc_macro_hygiene,stmt_expr_attributes)",
     "-Aunused_attributes",
     "-Aunstable_name_collisions",
     "-Astatic_mut_refs",
     "-Aunsafe_op_in_unsafe_fn",
     "-Aunused_unsafe",
-];
-
-/// The features that allow `#[unroll]` on a loop in any function, each with its flag.
-const FEATURES: [(&str, &str); 2] = [
-    ("proc_macro_hygiene", "-Zcrate-attr=feature(proc_macro_hygiene)"),
-    ("stmt_expr_attributes", "-Zcrate-attr=feature(stmt_expr_attributes)"),
 ];
 
 impl Target {
@@ -133,25 +128,6 @@ impl Target {
         };
         // The device library turns an abort in `std` into the end of one launch.
         let linking: &[_] = if self.is_gpu() { &[] } else { &["-Clink-arg=-Wl,--wrap=abort"] };
-        [&ROOT, &FEATURES.map(|(_, flag)| flag)[..], checks, information, linking].concat()
-    }
-
-    /// Calls `compile` with the [`root_flags`](Self::root_flags). rustc refuses a feature that is
-    /// enabled twice, so if the crate turns out to enable one itself, this tries again without it.
-    pub(crate) fn with_root_flags<T>(
-        self,
-        debug: DebugInfo,
-        compile: impl Fn(&[&str]) -> Result<T>,
-    ) -> Result<T> {
-        let all = self.root_flags(debug);
-        let result = compile(&all);
-        let Err(Error::Compile { output, .. }) = &result else { return result };
-        let mut flags = all.clone();
-        for (feature, flag) in FEATURES {
-            if output.contains(&format!("error[E0636]: the feature `{feature}`")) {
-                flags.retain(|it| *it != flag);
-            }
-        }
-        if flags == all { result } else { compile(&flags) }
+        [&ROOT, checks, information, linking].concat()
     }
 }

@@ -56,13 +56,11 @@ impl Project<'_> {
     /// Compiles the crate to bitcode for the GPU, or to a shared library for the CPU.
     pub fn compile(&self) -> Result<Built> {
         let step = format!("compiling the kernels in {}", self.source.display());
-        let report = self.target.with_root_flags(self.debug, |flags| {
-            self.run(&step, "rustc", &[], |cargo| {
-                cargo.args([self.target.crate_type(), "--"]).args(flags);
-                if self.target.is_gpu() {
-                    cargo.arg("--emit=llvm-bc");
-                }
-            })
+        let report = self.run(&step, "rustc", &[], |cargo| {
+            cargo.args([self.target.crate_type(), "--"]).args(self.target.root_flags(self.debug));
+            if self.target.is_gpu() {
+                cargo.arg("--emit=llvm-bc");
+            }
         })?;
         // The crate itself is built last.
         let library = report.files.last();
@@ -96,11 +94,9 @@ impl Project<'_> {
     /// Compiles the crate again for its types, and returns the path of the LLVM IR that has them.
     pub fn emit_types(&self, scope: Scope) -> Result<PathBuf> {
         let step = format!("reading the types in {}", self.source.display());
-        let report = self.target.with_root_flags(self.debug, |flags| {
-            self.run(&step, "rustc", scope.flags_for_all(), |cargo| {
-                cargo.args([self.target.crate_type(), "--"]).args(flags);
-                cargo.args(scope.flags_for_root());
-            })
+        let report = self.run(&step, "rustc", scope.flags_for_all(), |cargo| {
+            cargo.args([self.target.crate_type(), "--"]).args(self.target.root_flags(self.debug));
+            cargo.args(scope.flags_for_root());
         })?;
         let missing = || Error::Compile { step, output: "Cargo made no library".into() };
         packages::companion(report.files.last().ok_or_else(missing)?, "ll")

@@ -23,14 +23,14 @@ pub fn compile(
     scratch: &Path,
 ) -> Result<(PathBuf, Inputs)> {
     let target = jit.target;
+    let mut rustc = root_command(jit, toolchain, cache)?;
     // Without `link`, rustc skips link-time optimisation.
-    let emit =
-        if target.is_gpu() { "--emit=dep-info,llvm-bc,link" } else { "--emit=dep-info,link" };
-    target.with_root_flags(jit.debug, |flags| {
-        let mut rustc = root_command(jit, toolchain, cache)?;
-        rustc.args(flags).arg(emit);
-        run(rustc, sources, folder, scratch)
-    })?;
+    rustc.arg(if target.is_gpu() {
+        "--emit=dep-info,llvm-bc,link"
+    } else {
+        "--emit=dep-info,link"
+    });
+    run(rustc, sources, folder, scratch)?;
     let product = scratch.join(if target.is_gpu() { "kernels.bc" } else { "libkernels.so" });
     let (list, mut inputs) = (dep_info::read(&scratch.join("kernels.d"))?, Inputs::default());
     for file in list.files {
@@ -53,11 +53,9 @@ pub fn emit_types(
     folder: &Path,
     scratch: &Path,
 ) -> Result<PathBuf> {
-    jit.target.with_root_flags(jit.debug, |flags| {
-        let mut rustc = root_command(jit, toolchain, cache)?;
-        rustc.args(flags).args(Scope::Root.flags_for_root());
-        run(rustc, sources, folder, scratch).map(|()| scratch.join("kernels.ll"))
-    })
+    let mut rustc = root_command(jit, toolchain, cache)?;
+    rustc.args(Scope::Root.flags_for_root());
+    run(rustc, sources, folder, scratch).map(|()| scratch.join("kernels.ll"))
 }
 
 fn root_command(jit: &Jit, toolchain: &Toolchain, cache: &Cache) -> Result<Command> {
@@ -74,7 +72,7 @@ fn root_command(jit: &Jit, toolchain: &Toolchain, cache: &Cache) -> Result<Comma
             &compile_library(toolchain, cache, target, &libraries, library)?,
         ));
     }
-    rustc.args([target.crate_type(), "--crate-name=kernels"]);
+    rustc.args([target.crate_type(), "--crate-name=kernels"]).args(target.root_flags(jit.debug));
     Ok(rustc)
 }
 
