@@ -59,3 +59,16 @@ def test_the_ptx_assembles(kernels, tmp_path):
     (tmp_path / "long.ptx").write_text(ptx)
     target = re.search(r"^\.target (\w+)", ptx, re.MULTILINE)[1]
     assert "'short'" in ptxas_report(tmp_path / "long.ptx", target)
+
+
+def test_the_arrays_of_a_row_stay_in_registers():
+    sums = " + ".join(f"row.sum_of(x, |v| (v - {k}.0) * v)" for k in range(12))
+    source = f"""use ferrokern_std::prelude::*;
+    #[kernel] pub fn moments(x: View<f32, 2>, out: Rows<f32>) {{
+        for row in out {{
+            let x = x.row(row.index());
+            let total = {sums};
+            row.fill(x, |v| v * total);
+        }}
+    }}"""
+    assert "__local_depot" not in fk.load(source=source).moments.ptx

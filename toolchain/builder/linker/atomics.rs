@@ -40,6 +40,9 @@ fn specialise_in(module: &Module, function: Value, may_reduce: bool) {
         }
         let builder = module.builder_before(atomic);
         inputs[0] = builder.cast(inputs[0], module.pointer_type(space));
+        if atomic.subtracts() {
+            inputs[1] = builder.negate(inputs[1]);
+        }
         if is_reduction {
             builder.memory_instruction(&format!("red.{name}.{operation}"), None, &inputs);
             atomic.erase_instruction();

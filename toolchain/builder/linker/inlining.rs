@@ -5,8 +5,9 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::Result;
 use crate::calls::CallGraph;
-use crate::llvm::{FUNCTION, Module, Value};
+use crate::llvm::{FUNCTION, Machine, Module, Value};
 
 /// How many instructions the extra copies of functions may add to one function. Helpers that each
 /// call the next several times would otherwise make the code, and the compile time, exponential.
@@ -21,6 +22,16 @@ pub fn mark_remaining_calls(module: &Module) -> bool {
         plan.visit(kernel);
     }
     plan.has_marks
+}
+
+/// Brings each iterator's code into its loop, for the steps that unroll before the usual passes.
+///
+/// An iterator's `next` merges `Some` and `None`, and the loop then branches on which it was. Until
+/// jump threading joins those paths, the iterator's state is no constant even in an unrolled loop.
+/// LLVM skips that pass for a GPU, so it runs without a target. It never copies a barrier.
+pub fn flatten_iterators(module: &Module, machine: &Machine) -> Result<()> {
+    module.run_passes(c"cgscc(inline,function(sroa,early-cse))", Some(machine))?;
+    module.run_passes(c"function(instcombine<no-verify-fixpoint>,jump-threading)", None)
 }
 
 struct Plan {

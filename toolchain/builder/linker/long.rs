@@ -10,7 +10,7 @@ use crate::calls::dependents;
 use crate::llvm::{self, FUNCTION, Machine, Module, Opcode, Value};
 use crate::panics::{REPORTER, TICKET};
 use crate::signature::Signature;
-use crate::{Result, extract};
+use crate::{Result, extract, inlining};
 
 /// A kernel is long if one of its functions has more checks and indexed addresses than this. A line
 /// with `x[i]` has one of each.
@@ -69,6 +69,7 @@ impl LongKernels {
                 function.set_attribute(FUNCTION, "alwaysinline", 0);
             }
         }
+        inlining::flatten_iterators(module, machine)?;
         let passes = c"cgscc(inline,function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,\
             loop(loop-rotate,indvars,loop-unroll-full),sroa,instcombine<no-verify-fixpoint>,simplifycfg))";
         module.run_passes(passes, Some(machine))?;

@@ -10,7 +10,7 @@ use std::ffi::CStr;
 use crate::calls::dependents;
 use crate::findings::Place;
 use crate::llvm::{FUNCTION, Machine, Module, Opcode, Value};
-use crate::{Result, panics};
+use crate::{Result, inlining, panics};
 
 /// The device library's `entry/unroll.rs` calls this.
 pub const MARKER: &str = "ferrokern_unroll";
@@ -21,14 +21,6 @@ const MOST_ITERATIONS: u64 = 1024;
 /// LLVM's limit on the size of a loop that it is asked to unroll. It keeps nested loops, each of a
 /// modest length, from taking hours to compile. `explain` repeats the number.
 pub const SIZE_OPTION: &CStr = c"-pragma-unroll-threshold=50000";
-
-/// Brings each iterator's code into its loop.
-const INLINE: &CStr = c"cgscc(inline,function(sroa,early-cse))";
-
-/// An iterator's `next` merges `Some` and `None`, and the loop then branches on which it was. Until
-/// jump threading joins those paths, the iterator's state is no constant even in an unrolled loop.
-/// LLVM skips that pass for a GPU, so it runs without a target. It never copies a barrier.
-const THREAD: &CStr = c"function(instcombine<no-verify-fixpoint>,jump-threading)";
 
 /// Inlining and simplification, without the late passes that unroll a loop in part.
 const SIMPLIFY: &CStr = c"thinlto-pre-link<O3>,function(loop-simplify)";
@@ -45,8 +37,7 @@ pub fn unroll(module: &Module, machine: &Machine) -> Result<()> {
     // change in an internal function.
     let reporter = module.function(panics::REPORTER);
     reporter.into_iter().for_each(Value::make_visible);
-    module.run_passes(INLINE, Some(machine))?;
-    module.run_passes(THREAD, None)?;
+    inlining::flatten_iterators(module, machine)?;
     module.run_passes(SIMPLIFY, Some(machine))?;
     reporter.into_iter().for_each(Value::make_internal);
     loop {

@@ -2,6 +2,9 @@
 
 use super::*;
 
+/// The operation of an `atomicrmw` that PTX lacks.
+const SUBTRACT: i32 = 2;
+
 impl Opcode {
     pub const FENCE: Self = Self(55);
     pub const SPACE_CAST: Self = Self(60);
@@ -26,9 +29,10 @@ impl Value {
     }
 
     /// The operation of an `atomicrmw` on integers, as PTX's `red` names it, up to the width.
+    /// If it [`subtracts`](Self::subtracts), that takes the negated operand.
     pub fn reduction(self) -> Option<&'static str> {
         Some(match llvm!(LLVMGetAtomicRMWBinOp(self.0)) {
-            1 => "add.u",
+            1 | SUBTRACT => "add.u",
             3 => "and.b",
             5 => "or.b",
             6 => "xor.b",
@@ -39,9 +43,17 @@ impl Value {
             _ => return None,
         })
     }
+
+    pub fn subtracts(self) -> bool {
+        self.opcode() == Opcode::ATOMIC_RMW && llvm!(LLVMGetAtomicRMWBinOp(self.0)) == SUBTRACT
+    }
 }
 
 impl Builder<'_> {
+    pub fn negate(&self, integer: Value) -> Value {
+        Value(llvm!(LLVMBuildNeg(self.0, integer.0, UNNAMED)))
+    }
+
     /// The instruction `opcode result, [address], value, ...;` as inline PTX.
     pub fn memory_instruction(
         &self,

@@ -234,6 +234,7 @@ unsafe extern "C" {
     pub fn LLVMBuildBr(builder: Ref, block: Ref) -> Ref;
     pub fn LLVMBuildRet(builder: Ref, value: Ref) -> Ref;
     pub fn LLVMBuildFMul(builder: Ref, left: Ref, right: Ref, name: Text) -> Ref;
+    pub fn LLVMBuildNeg(builder: Ref, value: Ref, name: Text) -> Ref;
     pub fn LLVMBuildFreeze(builder: Ref, value: Ref, name: Text) -> Ref;
     pub fn LLVMBuildAddrSpaceCast(builder: Ref, value: Ref, ty: Ref, name: Text) -> Ref;
     pub fn LLVMBuildIntToPtr(builder: Ref, value: Ref, ty: Ref, name: Text) -> Ref;
