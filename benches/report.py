@@ -18,7 +18,7 @@ from benches.tensor_calls import TRITON
 from ferrokern._bench.comparison import Bench
 from ferrokern._bench.peers import is_gpu
 from ferrokern._bench.report import LONGEST_BAR, Report
-from ferrokern._bench.result import Result, three_digits
+from ferrokern._bench.result import LEFT_OUT, Result, three_digits
 
 
 @dataclass
@@ -39,6 +39,9 @@ class FullResult(Result):
         self.limit = targets.look_up(targets.LIMITS, self.id)
         if self.target is not None and self.ratio is not None:
             self.met = self.ratio >= self.target and self.check == "ok"
+            # The peer that failed may have been the fastest.
+            if self.met and any(LEFT_OUT in note for note in self.notes):
+                self.met = None
         if self.limit is not None and self.ours is not None:
             self.met = self.ours < self.limit and self.check == "ok"
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 OURS = "ferrokern"
+LEFT_OUT = "is left out"
 
 
 class Unit(NamedTuple):
@@ -92,4 +93,4 @@ def optional_peer(name: str, notes: list[str]) -> Iterator[None]:
     except Exception as error:
         if name == OURS:
             raise
-        notes.append(f"{name} is left out: {one_line(error)}")
+        notes.append(f"{name} {LEFT_OUT}: {one_line(error)}")

@@ -44,6 +44,8 @@ def test_few_rows_have_no_target():
         ("tensor-kernel", {"ratio": 1.49}, False),
         ("tensor-kernel", {"ratio": 9.0, "check": "failed"}, False),
         ("tensor-kernel", {}, None),
+        ("saxpy", {"ratio": 2.0, "notes": ["Triton is left out: ValueError"]}, None),
+        ("saxpy", {"ratio": 0.5, "notes": ["Triton is left out: ValueError"]}, False),
         ("sweep-f64-mean", {"ratio": 0.95}, True),
         ("sweep-f32-mean", {"ratio": 0.95}, False),
         ("first-add", {"ours": 499.0}, True),
