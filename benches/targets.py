@@ -53,7 +53,7 @@ GPU_RATIOS = {
     "train-memory": 1 / 1.5,  # We may use 1.5 times PyTorch's memory.
 }
 CPU_RATIOS = {"add": 1.0, "sum": 1.0, "matmul-f32-2k": 0.7}
-COMPILER_RATIOS = {"compile": 30.0, "cache-hit": 20.0}
+COMPILER_RATIOS = {"compile": 30.0, "compile-long": 2 / 3, "cache-hit": 20.0}
 
 # A row that has no peer must stay below a limit, which is in the row's own unit.
 LIMITS = {
