@@ -1,7 +1,7 @@
 //! One PTX module of a program, and its loading onto each GPU.
 
 use ferrokern_abi::signature::{self, Signature};
-use ferrokern_abi::{Arch, FaultRecord, Finding};
+use ferrokern_abi::{Arch, FaultRecord, Finding, ptxas};
 
 use super::origin::Origin;
 use super::{Entry, ptx, stack, ticket};
@@ -82,9 +82,10 @@ impl GpuModule {
         let kernels = self.on_gpus.get_or_try_init(device, || {
             let located = origin.folder().map(|folder| ptx::locate_sources(ptx, folder));
             let text = located.as_deref().unwrap_or(ptx);
-            // Without `jit`, all PTX comes from a build script, whose link step has done this.
-            #[cfg(feature = "jit")]
-            let text: &str = &ferrokern_builder::avoid_miscompilation(text);
+            // A user's PTX may be older than this fix. The link step has made it in the built-in kernels.
+            let is_builtin = matches!(origin, Origin::Builtin(_));
+            let mended = (!is_builtin).then(|| ptxas::avoid_miscompilation(text));
+            let text = mended.as_deref().unwrap_or(text);
             let with_tickets = ticket::add_parameter(text);
             let module = gpu.load(with_tickets.as_deref().unwrap_or(text), name)?;
             // PTX of format 1 takes no ticket. It leaves a panic in a global, if it can panic at all.
@@ -95,7 +96,7 @@ impl GpuModule {
             stack::provide(gpu, &module, &ptx::code(ptx), &self.signatures)?;
             // No built-in kernel can panic or print. A user's that cannot may still fault, and the
             // tracker then names it.
-            let is_tracked = !matches!(origin, Origin::Builtin(_));
+            let is_tracked = !is_builtin;
             let load = |signature: &'static Signature| {
                 let function = module.function(&signature.symbol)?;
                 let resources = function.resources(gpu)?;

@@ -1,7 +1,7 @@
 //! What kernels, launchers and the simulator agree on.
 //!
 //! This crate is compiled into every side: the GPU code, the host library, and kernels built for
-//! the CPU. It holds data definitions, and the parser of signatures.
+//! the CPU. It holds data definitions, and what both the link step and the host do with PTX text.
 #![no_std]
 
 extern crate alloc;
@@ -15,6 +15,7 @@ mod finding;
 mod generic;
 mod mode;
 mod parameter;
+pub mod ptxas;
 pub mod signature;
 pub mod sim;
 mod tensor_box;

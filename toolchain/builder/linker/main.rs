@@ -35,6 +35,7 @@ mod mode;
 mod panics;
 mod position;
 mod prepare;
+#[path = "../../abi/src/ptxas.rs"]
 mod ptxas;
 mod signature;
 mod stack;

@@ -34,8 +34,6 @@ mod libcuda;
 mod linker;
 mod pipeline;
 mod process;
-#[path = "../linker/ptxas.rs"]
-mod ptxas;
 mod rust_src;
 mod scratch;
 mod store;
@@ -55,7 +53,6 @@ pub use {
     device_library::write_device_library,
     installation::{Installation, set_up},
     jit::{Compiled, Jit, Library, Sources, loadable_folder},
-    ptxas::avoid_miscompilation,
     syntax::{closure_arity, foreign_header},
     target::Target,
 };

@@ -12,9 +12,12 @@
 //! LLVM computes 8-bit integers and packed pairs with the same 16-bit instructions, and it creates
 //! some of them only while it selects instructions. That is why this works on the text.
 //!
-//! The builder's library includes this file too, for PTX that was built earlier or elsewhere.
+//! The link step includes this file. The host calls it for PTX that was built earlier or elsewhere.
 
-use std::collections::{HashMap, HashSet};
+use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
 
 /// `ptx` without those instructions. Each line keeps its number.
 pub fn avoid_miscompilation(ptx: &str) -> String {
@@ -38,8 +41,8 @@ fn parse(line: &str) -> Option<[&str; 4]> {
 }
 
 /// The registers of `function` whose values can reach anything but float arithmetic.
-fn registers_read_as_bits(function: &str) -> HashSet<&str> {
-    let (mut pending, mut sources) = (Vec::new(), HashMap::<_, Vec<_>>::new());
+fn registers_read_as_bits(function: &str) -> BTreeSet<&str> {
+    let (mut pending, mut sources) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
     for line in function.lines() {
         match parse(line) {
             Some([opcode, ..]) if is_float_arithmetic(opcode) => {}
@@ -50,7 +53,7 @@ fn registers_read_as_bits(function: &str) -> HashSet<&str> {
             _ => pending.extend(registers(line)),
         }
     }
-    let mut found = HashSet::new();
+    let mut found = BTreeSet::new();
     while let Some(register) = pending.pop() {
         found.insert(register);
         pending.extend(sources.remove(register).into_iter().flatten());
@@ -75,7 +78,7 @@ fn is_float_arithmetic(opcode: &str) -> bool {
         && opcode.split_once('.').is_some_and(|(name, _)| NAMES.contains(&name))
 }
 
-fn replacement(line: &str, read_as_bits: &HashSet<&str>) -> Option<String> {
+fn replacement(line: &str, read_as_bits: &BTreeSet<&str>) -> Option<String> {
     let [opcode, result, inputs, rest] = parse(line)?;
     let instructions = match opcode {
         "neg.s16" => format!("sub.u16 {result}, 0, {inputs};"),
@@ -105,7 +108,7 @@ fn replacement(line: &str, read_as_bits: &HashSet<&str>) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::avoid_miscompilation;
+    use super::*;
 
     #[test]
     fn only_the_faulty_instructions_change_and_only_once() {
