@@ -19,14 +19,19 @@ KERNELS := $(IN_SOURCE) cargo build $(SAME_BUILD) --quiet --example kernels && \
 	target/release/examples/kernels
 
 .PHONY: demo test lint check-ptx check-install check-dependents package release-check bench dist \
-	build $(SDIST)
+	build rust-tests $(SDIST)
 
 demo: build
 	$(RUN) python examples/demo.py
 
-test: build $(VENV)/.has-test
-	$(IN_SOURCE) cargo test $(SAME_BUILD) && target/release/examples/reduce
+# pip uses one core for over a minute to install PyTorch, so the Rust tests run meanwhile.
+test: build
+	$(MAKE) --jobs=2 --no-print-directory $(VENV)/.has-test rust-tests
 	$(RUN) pytest --numprocesses auto --dist loadfile
+
+# Cargo would take make's limit on jobs from MAKEFLAGS.
+rust-tests:
+	$(IN_SOURCE) MAKEFLAGS= cargo test $(SAME_BUILD) && target/release/examples/reduce
 
 # The link step and the code for the GPU are not part of any ordinary Cargo build.
 lint: build $(VENV)/.has-lint
