@@ -16,7 +16,7 @@ use crate::{Result, extract, finish, limits, position, prepare, target};
 /// kernels in the header. It is suspect if [`generate`](crate::generate) may well refuse it. Only
 /// optimising can tell, because the offending code may turn out to be dead.
 pub fn describe(bitcode: &[u8]) -> Result<Vec<u8>> {
-    let whole = Module::parse(bitcode)?;
+    let whole = Module::parse_kernels(bitcode, |_| true)?;
     let mut kernels = signature::take_all(&whole)?;
     if kernels.is_empty() {
         return Err("there is no #[kernel] function in this code".into());

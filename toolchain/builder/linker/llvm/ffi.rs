@@ -20,7 +20,6 @@ unsafe extern "C" {
     pub fn LLVMGetBufferStart(buffer: Ref) -> Text;
     pub fn LLVMGetBufferSize(buffer: Ref) -> usize;
     pub fn LLVMDisposeMemoryBuffer(buffer: Ref);
-    pub fn LLVMParseBitcodeInContext2(context: Ref, buffer: Ref, module: &mut Ref) -> c_int;
     pub fn LLVMWriteBitcodeToMemoryBuffer(module: Ref) -> Ref;
     pub fn LLVMGetBitcodeModuleInContext2(context: Ref, buffer: Ref, module: &mut Ref) -> c_int;
     pub fn LLVMCreateFunctionPassManagerForModule(module: Ref) -> Ref;

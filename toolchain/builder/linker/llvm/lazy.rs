@@ -8,13 +8,18 @@ use crate::Result;
 
 impl Module {
     /// Reads the kernels that `is_wanted` by name, and what they use. The bodies of the other
-    /// functions are never parsed, so one kernel of hundreds is quick to read.
+    /// functions, such as most of `core`, are never parsed.
     pub fn parse_kernels(bitcode: &[u8], is_wanted: impl Fn(&str) -> bool) -> Result<Self> {
-        let (context, buffer) = (new_context(), buffer_with(bitcode));
+        // An LLVM context serves one thread, so each module gets its own.
+        let context = llvm!(LLVMContextCreate());
+        // The names of local values never reach the PTX, and every pass would spend time on them.
+        llvm!(LLVMContextSetDiscardValueNames(context, 1));
+        let (data, len) = (bitcode.as_ptr().cast(), bitcode.len());
+        let buffer = llvm!(LLVMCreateMemoryBufferWithMemoryRangeCopy(data, len, UNNAMED));
         let mut module = null_mut();
         // The module takes the buffer, and reads from it for as long as it lives.
         if llvm!(LLVMGetBitcodeModuleInContext2(context, buffer, &mut module)) != 0 {
-            return Err(NOT_BITCODE.into());
+            return Err("the input is not LLVM bitcode".into());
         }
         let module = Self(module);
         let others = module.definitions().filter(|it| it.is_kernel() && !is_wanted(&it.name()));

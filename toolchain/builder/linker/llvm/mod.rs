@@ -41,8 +41,6 @@ pub use value::{Type, Value};
 
 const UNNAMED: Text = c"".as_ptr();
 
-const NOT_BITCODE: &str = "the input is not LLVM bitcode";
-
 /// The linkage of what only its own module can see.
 const INTERNAL: i32 = 8;
 
@@ -102,17 +100,6 @@ pub fn initialise(options: &[&CStr]) {
 pub fn set_options(options: &[&CStr]) {
     let words: Vec<_> = [c"link"].iter().chain(options).map(|word| word.as_ptr()).collect();
     llvm!(LLVMParseCommandLineOptions(words.len() as i32, words.as_ptr(), null()));
-}
-
-fn new_context() -> Ref {
-    let context = llvm!(LLVMContextCreate());
-    // The names of local values never reach the PTX, and every pass would spend time on them.
-    llvm!(LLVMContextSetDiscardValueNames(context, 1));
-    context
-}
-
-fn buffer_with(bytes: &[u8]) -> Ref {
-    llvm!(LLVMCreateMemoryBufferWithMemoryRangeCopy(bytes.as_ptr().cast(), bytes.len(), UNNAMED))
 }
 
 fn c_string(text: &str) -> CString {

@@ -11,14 +11,6 @@ const TRIPLE: &CStr = c"nvptx64-nvidia-cuda";
 pub struct Module(pub(super) Ref);
 
 impl Module {
-    /// Reads bitcode into a new context, so that each thread can have its own.
-    pub fn parse(bitcode: &[u8]) -> Result<Self> {
-        let (buffer, mut module) = (buffer_with(bitcode), null_mut());
-        let failed = llvm!(LLVMParseBitcodeInContext2(new_context(), buffer, &mut module));
-        llvm!(LLVMDisposeMemoryBuffer(buffer));
-        if failed == 0 { Ok(Self(module)) } else { Err(NOT_BITCODE.into()) }
-    }
-
     pub fn to_bitcode(&self) -> Vec<u8> {
         take_buffer(llvm!(LLVMWriteBitcodeToMemoryBuffer(self.0)))
     }
