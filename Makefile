@@ -64,10 +64,11 @@ check-dependents:
 	$(PYTHON) .ci/check_dependents.py
 
 # Cargo keeps the packages that it unpacks by version and target folder, so a second run in the same
-# folder would verify against the first run's.
+# folder would verify against the first run's. It cannot package a crate that depends on an
+# unpublished one, as the native module does; the sdist covers that crate.
 package:
 	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && \
-		cargo package --workspace --target-dir "$$folder"
+		cargo package --workspace --exclude ferrokern-python-module --target-dir "$$folder"
 
 # The test group has the peers PyTorch and Triton. Pass flags as in ARGS="--only 'matmul-*'".
 bench: build $(VENV)/.has-test
