@@ -18,7 +18,7 @@ from benches.processes import call_in_new_process
 from benches.user_kernels import CUDA_BLOCK_THREADS, CUDA_SAXPY, SAXPY
 from benches.without_rust import needs_rust
 from ferrokern._bench.comparison import Bench
-from ferrokern._bench.result import MILLISECONDS, OURS, Result, optional_peer
+from ferrokern._bench.result import LEFT_OUT, MILLISECONDS, OURS, Result, optional_peer
 
 PEER = "PyTorch"
 ROUNDS = 5
@@ -74,7 +74,7 @@ class Compile:
         result.record_check(kernel.find_problem(bench.device))
         seconds = {OURS: ours}
         if reason := "it takes too long for a quick run" if bench.quick else why_no_load_inline():
-            result.notes.append(f"{PEER} is left out: {reason}")
+            result.notes.append(f"{PEER} {LEFT_OUT}: {reason}")
         else:
             with optional_peer(PEER, result.notes):
                 # It takes about a minute, so it runs once.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from benches.row import AgainstPyTorch, Row
 from ferrokern._bench.comparison import Bench
-from ferrokern._bench.result import Result
+from ferrokern._bench.result import LEFT_OUT, Result
 from ferrokern._bench.rows import FLOATS
 from ferrokern._bench.timing import FULL
 from ferrokern._bench.work import Shape, Work
@@ -102,7 +102,7 @@ class Mean:
         if peer_figure := mean_of_all([part.peers.get(PEER) for part in parts]):
             result.peers = {PEER: peer_figure}
         elif any(part.peers for part in parts):
-            result.notes.append(f"{PEER} is left out: it is missing from some of the rows")
+            result.notes.append(f"{PEER} {LEFT_OUT}: it is missing from some of the rows")
 
 
 def mean_of_all(values: Sequence[float | None]) -> float | None:
