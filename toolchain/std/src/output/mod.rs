@@ -22,8 +22,13 @@
 //!   also refuses an array of another rank, and an axis that is too long for 32-bit index
 //!   arithmetic.
 
+mod flat;
+mod table;
+
 use core::marker::PhantomData;
 
+use self::flat::Flat;
+use self::table::Table;
 use crate::position::{Owner, ThreadPosition};
 use crate::shape::narrow;
 
@@ -196,74 +201,39 @@ ways_to_iterate! {
 /// One thread's elements, with their row-major positions.
 pub struct Slots<O, const N: usize> {
     outputs: O,
-    /// The end of this block's range of rows, and the length of a row. All axes but the last count
-    /// as rows.
-    size: [usize; 2],
-    /// The row and the column of this thread's next element.
-    next: [usize; 2],
-    /// The distance between this thread's rows, and between its columns.
-    steps: [usize; 2],
-    first_column: usize,
+    walk: Walk<N>,
+}
+
+/// Which elements a thread has left. The variant depends only on `N`.
+enum Walk<const N: usize> {
+    Flat(Flat),
+    Table(Table<N>),
 }
 
 impl<O: Outputs<N>, const N: usize> Slots<O, N> {
     #[inline(always)]
     fn new(outputs: O) -> Self {
         let (shape, thread) = outputs.shape_and_thread();
-        let (column, column_step) = if N == 1 { thread.in_grid() } else { thread.along_x() };
-        // A launch has fewer than 2^63 threads, and an array has fewer than 2^63 elements, so
-        // adding a step never overflows.
-        let width = shape[N - 1].min(isize::MAX as usize);
-        let (row, row_step, rows) = if N == 1 {
-            (0, 0, 1)
+        let walk = if N == 1 {
+            Walk::Flat(Flat::new(shape[0], thread))
         } else {
-            rows_of_thread(shape[..N - 1].iter().product(), thread)
+            Walk::Table(Table::new(shape, thread))
         };
-        let rows = if column < width as u64 { rows } else { 0 };
-        let column_step =
-            if N == 1 { column_step as usize } else { (column_step as usize).min(width) };
-        let first_column = narrow::<N>(column as usize);
-        Self {
-            outputs,
-            size: [rows, width],
-            next: [row, first_column],
-            steps: [row_step, column_step],
-            first_column,
-        }
+        Self { outputs, walk }
     }
 
-    /// Returns the next row and column, and the element there.
+    /// Returns the next element, with its position and its index.
     #[inline(always)]
-    fn advance(&mut self) -> Option<([usize; 2], O::Slot)> {
-        let [row, column] = self.next;
-        let [rows, width] = self.size;
-        let is_inside = if N == 1 { column < width } else { row < rows };
-        if N == 1 {
-            self.next[1] += if is_inside { self.steps[1] } else { 0 };
-        } else {
-            // The width, and so the step, is below 2^31, so this sum fits 32 bits.
-            let further = column as u32 + self.steps[1] as u32;
-            let wraps = further >= width as u32;
-            let row_step = if wraps & is_inside { self.steps[0] } else { 0 };
-            self.next =
-                [row + row_step, if wraps { self.first_column as u32 } else { further } as usize];
-        }
-        let position =
-            (if N == 2 { narrow::<N>(row) } else { row }).wrapping_mul(width).wrapping_add(column);
-        // SAFETY: the position is in bounds and belongs to this thread. Positions only increase, so
-        // none is passed twice.
-        is_inside.then(|| ([row, column], unsafe { self.outputs.slot(position) }))
+    fn advance(&mut self) -> Option<(usize, [usize; N], O::Slot)> {
+        let (position, index) = match &mut self.walk {
+            Walk::Flat(flat) if N == 1 => flat.next().map(|position| (position, [position; N]))?,
+            Walk::Table(table) if N > 1 => table.next()?,
+            _ => return None,
+        };
+        // SAFETY: each walk yields only positions that are in bounds and belong to this thread, and
+        // none twice.
+        Some((position, index, unsafe { self.outputs.slot(position) }))
     }
-}
-
-/// Returns a thread's first row, its step between rows, and the end of its block's range of rows. A
-/// block's rows are consecutive, so that a stencil finds in the cache what its previous step read.
-#[inline(always)]
-fn rows_of_thread(rows: usize, position: ThreadPosition) -> (usize, usize, usize) {
-    let [(block, blocks), (thread, threads)] =
-        position.along_y_and_z().map(|(index, count)| (index as usize, count as usize));
-    let height = rows.div_ceil((blocks * threads).max(1)) * threads;
-    (block * height + thread, threads, rows.min(block * height + height))
 }
 
 impl<O: Outputs<N>, const N: usize> Iterator for Slots<O, N> {
@@ -271,7 +241,7 @@ impl<O: Outputs<N>, const N: usize> Iterator for Slots<O, N> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        self.advance().map(|([row, column], slot)| (row * self.size[1] + column, slot))
+        self.advance().map(|(position, _, slot)| (position, slot))
     }
 }
 
@@ -283,13 +253,6 @@ impl<O: Outputs<N>, const N: usize> Iterator for Indexed<O, N> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        let ([mut row, column], slot) = self.0.advance()?;
-        let (shape, _) = self.0.outputs.shape_and_thread();
-        let mut index = [column; N];
-        for axis in (0..N - 1).rev() {
-            let len = shape[axis].max(1);
-            (row, index[axis]) = if axis > 0 { (row / len, row % len) } else { (0, row) };
-        }
-        Some((index.map(narrow::<N>), slot))
+        self.0.advance().map(|(_, index, slot)| (index, slot))
     }
 }
