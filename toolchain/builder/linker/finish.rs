@@ -5,7 +5,7 @@ use crate::findings::{self, Finding};
 use crate::llvm::{FUNCTION, Machine, Module, Opcode, Ordering, Space, Value};
 use crate::long::LongKernels;
 use crate::signature::Signature;
-use crate::{Result, atomics, bools, fast_math, inlining, panics, stack, unroll};
+use crate::{Result, atomics, bools, fast_math, inlining, panics, stack, unroll, versions};
 
 /// What the driver provides to every module.
 const DRIVER_FUNCTIONS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
@@ -23,6 +23,7 @@ pub fn finish(
     fast_math::relax(module, kernels)?;
     set_architecture(module, arch);
     let long = LongKernels::find(module);
+    versions::prepare(module);
     unroll::unroll(module, machine)?;
     if let Some(long) = &long {
         long.rejoin_panics(module, machine)?;
@@ -30,6 +31,9 @@ pub fn finish(
     module.run_passes(c"default<O3>", Some(machine))?;
     if inlining::mark_remaining_calls(module) {
         module.run_passes(c"default<O3>", Some(machine))?;
+    }
+    if versions::split(module, long.is_none()) {
+        module.run_passes(c"verify,default<O3>", Some(machine))?;
     }
     kernels.iter_mut().for_each(|kernel| bools::normalise(module, kernel));
     fast_math::use_reciprocal_roots(module);
@@ -162,7 +166,8 @@ fn unresolved(module: &Module) -> impl Iterator<Item = String> {
 
 /// Whether a module that is not yet optimised uses a function that [`finish`] will not supply.
 pub fn may_be_unresolved(module: &Module) -> bool {
-    unresolved(module).any(|name| name != panics::TICKET && name != unroll::MARKER)
+    let supplied = [panics::TICKET, unroll::MARKER, versions::MARKER];
+    unresolved(module).any(|name| !supplied.contains(&name.as_str()))
 }
 
 /// The driver would only say that the PTX is invalid, without naming the function.

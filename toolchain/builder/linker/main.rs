@@ -16,6 +16,7 @@ mod arch;
 mod atomics;
 mod bools;
 mod calls;
+mod copying;
 mod describe;
 mod extract;
 mod fast_math;
@@ -41,6 +42,7 @@ mod signature;
 mod stack;
 mod target;
 mod unroll;
+mod versions;
 
 use std::ffi::OsString;
 use std::path::Path;

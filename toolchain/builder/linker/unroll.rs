@@ -9,7 +9,7 @@ use std::ffi::CStr;
 
 use crate::calls::dependents;
 use crate::findings::Place;
-use crate::llvm::{FUNCTION, Machine, Module, Opcode, Value};
+use crate::llvm::{Comparison, FUNCTION, Machine, Module, Opcode, Value};
 use crate::{Result, inlining, panics};
 
 /// The device library's `entry/unroll.rs` calls this.
@@ -109,7 +109,12 @@ fn bound(most: Value) -> Option<u64> {
 fn request(module: &Module, call: Value, most: u64) {
     let iteration = call.operand(1);
     // The marker is called once more, when the iterator turns out to be empty.
-    call.replace_uses(module.builder_before(call).is_below(iteration, most + 1));
+    let (builder, most) = (module.builder_before(call), iteration.ty().constant(most));
+    call.replace_uses(builder.compare(
+        Comparison::UNSIGNED_LESS,
+        iteration,
+        builder.apply_number(Opcode::ADD, most, 1),
+    ));
     // The counter's `phi` is in the loop's header. It starts as a constant, and its other values come
     // over the loop's back edges, which is where LLVM looks for the request.
     let (mut pending, mut seen) = (vec![iteration], HashSet::new());

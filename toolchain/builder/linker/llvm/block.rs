@@ -29,20 +29,14 @@ impl Module {
     }
 
     /// Moves all that is before `first` in its block to a new block, which ends in a jump to it.
-    pub fn start_block_at(&self, first: Value) {
-        let tail = llvm!(LLVMGetInstructionParent(first.0));
-        let head = llvm!(LLVMInsertBasicBlockInContext(self.context(), tail, UNNAMED));
-        let [old, new] = [tail, head].map(|block| Value(llvm!(LLVMBasicBlockAsValue(block))));
-        let branches: Vec<_> = old.users().collect();
-        branches.into_iter().for_each(|branch| branch.replace_operand(old, new));
-        let builder = Builder(llvm!(LLVMCreateBuilderInContext(self.context())), self);
-        llvm!(LLVMPositionBuilderAtEnd(builder.0, head));
-        while let moved = llvm!(LLVMGetFirstInstruction(tail))
-            && moved != first.0
-        {
-            llvm!(LLVMInstructionRemoveFromParent(moved));
-            llvm!(LLVMInsertIntoBuilder(builder.0, moved));
-        }
-        llvm!(LLVMBuildBr(builder.0, tail));
+    /// Returns the new block.
+    pub fn start_block_at(&self, first: Value) -> Value {
+        let tail = first.block();
+        let head = self.block_before(tail);
+        tail.users().for_each(|branch| branch.replace_operand(tail, head));
+        let builder = self.builder_at_end(head);
+        tail.contents().take_while(|&it| it != first).for_each(|it| builder.take(it));
+        builder.jump(tail);
+        head
     }
 }

@@ -256,6 +256,16 @@ unsafe extern "C" {
         name: Text,
     ) -> Ref;
     pub fn LLVMBuildLoad2(builder: Ref, ty: Ref, pointer: Ref, name: *const c_char) -> Ref;
+    pub fn LLVMAddIncoming(phi: Ref, values: *const Ref, blocks: *const Ref, count: c_uint);
+    pub fn LLVMGetInsertBlock(builder: Ref) -> Ref;
+    pub fn LLVMInstructionClone(instruction: Ref) -> Ref;
+    pub fn LLVMBuildPhi(builder: Ref, ty: Ref, name: Text) -> Ref;
+    pub fn LLVMBuildCondBr(builder: Ref, condition: Ref, if_true: Ref, if_false: Ref) -> Ref;
+    pub fn LLVMBuildSelect(builder: Ref, condition: Ref, yes: Ref, no: Ref, name: Text) -> Ref;
+    pub fn LLVMBuildBinOp(builder: Ref, opcode: c_int, left: Ref, right: Ref, name: Text) -> Ref;
+    pub fn LLVMGetICmpPredicate(comparison: Ref) -> c_int;
+    pub fn LLVMGetIsDisjoint(instruction: Ref) -> c_int;
+    pub fn LLVMConstIntGetSExtValue(constant: Ref) -> i64;
     pub fn LLVMBuildStore(builder: Ref, value: Ref, pointer: Ref) -> Ref;
     pub fn LLVMBuildMemCpy(
         builder: Ref,

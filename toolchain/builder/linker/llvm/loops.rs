@@ -1,18 +1,9 @@
-//! What it takes to bound a loop, and to ask for it to be transformed.
+//! What it takes to ask for a loop to be transformed.
 
 use super::*;
 
 impl Opcode {
     pub const ZERO_EXTEND: Self = Self(31);
-}
-
-impl Builder<'_> {
-    /// Whether the unsigned `value` is less than `limit`.
-    pub fn is_below(&self, value: Value, limit: u64) -> Value {
-        const UNSIGNED_LESS: i32 = 36;
-        let limit = value.ty().constant(limit);
-        Value(llvm!(LLVMBuildICmp(self.0, UNSIGNED_LESS, value.0, limit.0, UNNAMED)))
-    }
 }
 
 impl Module {

@@ -24,8 +24,10 @@ mod builder;
 mod bytes;
 mod ffi;
 mod float;
+mod flow;
 mod global;
 mod inspect;
+mod integer;
 mod lazy;
 mod location;
 mod loops;
@@ -35,6 +37,7 @@ mod value;
 
 pub use builder::Builder;
 pub use float::FastMath;
+pub use integer::Comparison;
 pub use location::Location;
 pub use module::{Machine, Module};
 pub use value::{Type, Value};

@@ -142,8 +142,7 @@ impl Value {
     }
 
     pub fn instructions(self) -> impl Iterator<Item = Self> {
-        list(llvm!(LLVMGetFirstBasicBlock(self.0)), LLVMGetNextBasicBlock)
-            .flat_map(|block| list(llvm!(LLVMGetFirstInstruction(block.0)), LLVMGetNextInstruction))
+        self.blocks().flat_map(Self::contents)
     }
 
     pub fn calls(self) -> impl Iterator<Item = Self> {
@@ -214,6 +213,14 @@ impl Value {
             index,
             llvm!(LLVMCreateEnumAttribute(self.context(), attribute_kind(name), value)),
         );
+    }
+
+    /// This function only computes its result, so its calls may be merged, moved or dropped.
+    pub fn promise_purity(self) {
+        self.remove_attribute(FUNCTION, "convergent");
+        for attribute in ["memory", "nounwind", "willreturn", "speculatable"] {
+            self.set_attribute(FUNCTION, attribute, 0);
+        }
     }
 
     /// This function may read any memory, but writes only what the module cannot address.

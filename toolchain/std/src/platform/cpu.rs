@@ -189,6 +189,11 @@ pub fn scalar_fallback<T>(access: impl FnOnce() -> T) -> T {
     access()
 }
 
+#[inline(always)]
+pub fn is_usual(condition: bool) -> bool {
+    condition
+}
+
 #[inline]
 pub fn f16_to_f32(value: f16) -> f32 {
     value.to_f32()

@@ -14,6 +14,7 @@ unsafe extern "C" {
     pub safe static FERROKERN_ARCH: u32;
     static mut FERROKERN_DYNAMIC_SHARED: u8;
     safe fn ferrokern_shared_address(pointer: *const u8) -> u32;
+    safe fn ferrokern_is_usual(condition: bool) -> bool;
 }
 
 macro_rules! special_registers {
@@ -198,6 +199,16 @@ pub fn scalar_fallback<T>(access: impl FnOnce() -> T) -> T {
     let value = access();
     compiler_barrier();
     value
+}
+
+/// Chooses a fast path that is valid only if `condition` holds. It may return false even then.
+///
+/// If `condition` follows from the kernel's parameters and the sizes of its block and grid, the link
+/// step compiles the kernel twice, and each version has only one of the paths. A single condition
+/// that fails sends the whole launch to the general version. Any other condition counts as false.
+#[inline(always)]
+pub fn is_usual(condition: bool) -> bool {
+    ferrokern_is_usual(condition)
 }
 
 /// An instruction without side effects, whose operands and result are in registers.
