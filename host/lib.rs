@@ -68,6 +68,10 @@ pub mod untyped {
         pub use crate::runtime::panics::{Interruption, interrupt_with, take_promised};
     }
 
+    pub mod printing {
+        pub use crate::runtime::printing::{output, wait_for_gpus};
+    }
+
     pub mod ops {
         pub use crate::ops::*;
     }

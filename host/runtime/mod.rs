@@ -4,7 +4,8 @@
 //!
 //! Each module here adds to [`Device`](crate::Device) and [`Stream`] the methods that are its
 //! business, and keeps its own state for each device. From the bottom up they are `device`, `lineage`,
-//! `stream`, `memory`, `panics`, `ordering` and `array`, and then `graph`, `timestamp` and `transfer`.
+//! `stream`, `memory`, `printing`, `panics`, `ordering` and `array`, and then `graph`, `timestamp` and
+//! `transfer`.
 
 mod array;
 mod device;
@@ -13,6 +14,7 @@ mod lineage;
 pub mod memory;
 mod ordering;
 pub mod panics;
+pub mod printing;
 mod stream;
 mod timestamp;
 pub mod transfer;

@@ -46,7 +46,7 @@ impl Device {
     /// Waits for all work on the device, from every stream and library. A panic in that work is the
     /// error, unless another wait has returned it.
     pub fn synchronize(self) -> Result<()> {
-        PanicTracker::of(self).wait(Scope::Device, || self.wait_ignoring_panics())
+        PanicTracker::of(self).wait(Scope::Device(self), || self.wait_ignoring_panics())
     }
 }
 

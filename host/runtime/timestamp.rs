@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::base::{Device, Error, Result};
 use crate::driver::Event;
+use crate::runtime::printing;
 use crate::runtime::stream::Stream;
 
 /// The time at which a stream gets to some point.
@@ -46,6 +47,7 @@ impl Timestamp {
             (Clock::Gpu(start), Clock::Gpu(end)) if earlier.device == self.device => {
                 start.synchronize()?;
                 end.synchronize()?;
+                printing::deliver(self.device);
                 Ok(Duration::from_secs_f32(end.milliseconds_since(start)?.max(0.0) / 1e3))
             }
             _ => {

@@ -10,6 +10,8 @@ use pyo3::exceptions::{
 };
 use pyo3::prelude::*;
 
+use crate::printing;
+
 pyo3::create_exception!(
     ferrokern,
     CudaError,
@@ -108,7 +110,7 @@ pub fn detached<T: Send>(
     py: Python<'_>,
     work: impl FnOnce() -> ferrokern::Result<T> + Send,
 ) -> PyResult<T> {
-    py.detach(work).or_raise()
+    printing::write_after(py, py.detach(work).or_raise())
 }
 
 /// The name of an object's type, for a message.

@@ -25,6 +25,7 @@ mod numpy_arrays;
 mod once;
 mod operand;
 mod overrides;
+mod printing;
 mod recording;
 mod shapes;
 mod sharing;
@@ -54,6 +55,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     errors::register(module)?;
     ferrokern::untyped::on_out_of_memory(libraries::free_caches);
     interrupt::register();
+    printing::register(module.py())?;
     machine::register(module)?;
     functions::register(module)?;
     // PyO3 lists every name there, but which are public is for the package to say.

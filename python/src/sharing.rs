@@ -12,6 +12,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::errors::{OrRaise, detached};
+use crate::printing;
 use crate::side_streams::{self, Current};
 use crate::stream;
 use crate::torch::Torch;
@@ -125,7 +126,7 @@ pub fn run<'a, 'py: 'a, T: Send>(
     if has_run && !stream.is_recording() {
         uses.filter(|each| each.is_written).try_for_each(|each| each.note_write(py))?;
     }
-    outcome
+    printing::write_after(py, outcome)
 }
 
 /// A row-major copy of `array` as `dtype`, on the device of `stream`.

@@ -10,6 +10,7 @@ use libloading::Library;
 use super::interrupt::is_interrupted;
 use crate::base::fork::{PerProcess, lock};
 use crate::base::{Error, Result, threads};
+use crate::runtime::printing;
 
 /// A program as a shared library. It is never unloaded, because it has installed a panic hook.
 pub struct CpuLibrary {
@@ -47,7 +48,9 @@ impl CpuLibrary {
             let entries = signatures.iter().map(|signature| entry(&signature.symbol));
             let entries = entries.collect::<std::result::Result<_, _>>()?;
             let exports = library.get::<extern "C" fn() -> sim::Library>(sim::Library::SYMBOL)?;
-            let library = ferrokern_sim::Library::new(exports());
+            let exports = exports();
+            (exports.print_to)(printing::receive);
+            let library = ferrokern_sim::Library::new(exports);
             Ok(Self { entries, library, in_use: PerProcess::new() })
         }
     }

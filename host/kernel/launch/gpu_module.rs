@@ -1,5 +1,6 @@
 //! One PTX module of a program, and its loading onto each GPU.
 
+use ferrokern_abi::print::Queue;
 use ferrokern_abi::signature::{self, Signature};
 use ferrokern_abi::{Arch, FaultRecord, Finding, ptxas};
 
@@ -8,6 +9,7 @@ use super::{Entry, ptx, stack, ticket};
 use crate::base::{Device, Error, PerDevice, Result};
 use crate::driver::Resources;
 use crate::runtime::panics::TrackedKernel;
+use crate::runtime::printing;
 
 /// What the driver compiles and loads in one piece. It holds one instance as a rule, but kernels
 /// that share a mutable static are together, and so may be those of a PTX file.
@@ -16,8 +18,8 @@ pub struct GpuModule {
     pub signatures: Vec<Signature>,
     /// What the link step has found in its kernels.
     pub findings: Vec<Finding>,
-    /// Whether one of its kernels may print.
-    prints: bool,
+    /// Whether one of its kernels may print through the driver, as older and foreign PTX does.
+    uses_printf: bool,
     target: Arch,
     /// Its kernels, in the order of `signatures`.
     on_gpus: PerDevice<Vec<LoadedKernel>>,
@@ -50,8 +52,9 @@ impl GpuModule {
             ))
         })?;
         signatures.iter().try_for_each(|signature| check_against(&code, signature))?;
-        let (findings, prints) = (Finding::all_in(ptx).collect(), code.contains("vprintf"));
-        Ok(Self { signatures, findings, prints, target, on_gpus: PerDevice::new() })
+        let findings = Finding::all_in(ptx).collect();
+        let uses_printf = code.contains("vprintf") && !code.contains(Queue::SYMBOL);
+        Ok(Self { signatures, findings, uses_printf, target, on_gpus: PerDevice::new() })
     }
 
     /// The kernel at `position`, if the module has been loaded on `device`.
@@ -94,6 +97,11 @@ impl GpuModule {
                 false => None,
             };
             stack::provide(gpu, &module, &ptx::code(ptx), &self.signatures)?;
+            if ptx.contains(Queue::SYMBOL)
+                && let Some(global) = module.global(Queue::SYMBOL, size_of::<u64>())?
+            {
+                printing::connect(device, global)?;
+            }
             // No built-in kernel can panic or print. A user's that cannot may still fault, and the
             // tracker then names it.
             let is_tracked = !is_builtin;
@@ -102,8 +110,8 @@ impl GpuModule {
                 let resources = function.resources(gpu)?;
                 let dynamic_bytes = gpu.max_shared_bytes.saturating_sub(resources.shared_bytes);
                 function.allow_shared(gpu, dynamic_bytes)?;
-                let tracked =
-                    is_tracked.then_some(TrackedKernel { signature, prints: self.prints });
+                let tracked = is_tracked
+                    .then_some(TrackedKernel { signature, uses_printf: self.uses_printf });
                 Ok(LoadedKernel { entry: Entry { function, fault_record }, tracked, resources })
             };
             self.signatures.iter().map(load).collect::<Result<_>>()

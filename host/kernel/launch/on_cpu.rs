@@ -11,6 +11,7 @@ use super::interrupt::is_interrupted;
 use super::{Launch, Linked, Origin, Program};
 use crate::base::fork::lock;
 use crate::base::{Device, DeviceKind, Error, Panic, Result, settings, threads};
+use crate::runtime::printing;
 
 /// The program's code for `device`, which is compiled and loaded on first use.
 fn library_of(program: &'static Program, device: Device) -> Result<&'static CpuLibrary> {
@@ -72,7 +73,10 @@ pub unsafe fn run(launch: &Launch, device: Device, arguments: &[Argument]) -> Re
     let in_parallel = device.kind() == DeviceKind::Cpu && statics.is_none();
     // SAFETY: the caller guarantees the arguments. A kernel with statics has reserved them, and runs
     // on this thread alone.
-    unsafe { run_grid(name, launch, Options { library, order, statics }, in_parallel) }
+    let outcome =
+        unsafe { run_grid(name, launch, Options { library, order, statics }, in_parallel) };
+    printing::deliver(device);
+    outcome
 }
 
 /// # Safety

@@ -1,10 +1,12 @@
-//! Makes the process exit with an error if a kernel panicked and no call has reported it.
+//! Makes the process exit with an error if a kernel panicked and no call has reported it. The
+//! last text that kernels have printed is written first.
 
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::PanicTracker;
 use super::channel::{Channel, current_thread};
+use crate::runtime::printing;
 
 /// Exit handlers run in reverse order. The driver has been started by now, so ours runs before its.
 pub fn register() {
@@ -30,6 +32,8 @@ extern "C" fn report_undelivered() {
         }
         table.with(|table| panics.extend(table.channels.iter_mut().filter_map(Channel::take)));
     }
+    printing::wait_for_gpus();
+    printing::output::write_to_stdout();
     for panic in &panics {
         let _ = writeln!(std::io::stderr(), "ferrokern: no call has raised this panic: {panic}");
     }

@@ -17,8 +17,8 @@ const BATCH: usize = 16;
 pub struct TrackedKernel {
     /// Each kernel has its own, so the address identifies the kernel.
     pub signature: &'static Signature,
-    /// Whether it may print. The driver writes that output when the host next waits.
-    pub prints: bool,
+    /// Whether it may print through the driver, which writes that output when the host next waits.
+    pub uses_printf: bool,
 }
 
 impl PartialEq for TrackedKernel {

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use super::PanicTracker;
 use super::channel::{Channel, Delivery, Purpose, current_thread};
-use crate::base::{Error, Panic, Result};
+use crate::base::{Device, Error, Panic, Result};
 use crate::runtime::lineage::LaunchSet;
 use crate::runtime::memory::Storage;
+use crate::runtime::printing;
 use crate::runtime::stream::Stream;
 
 /// How long a wait leaves another thread's panic to that thread, which may be just about to wait.
@@ -16,7 +17,7 @@ const OWNER_GRACE_PERIOD: Duration = Duration::from_millis(100);
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {
     /// All work on the device.
-    Device,
+    Device(Device),
     /// All work on a stream.
     Stream(&'a Stream),
     /// The current thread's work on a stream, and whatever an array's contents come from.
@@ -33,18 +34,25 @@ enum Claim {
 }
 
 impl Scope<'_> {
+    fn device(self) -> Device {
+        match self {
+            Self::Device(device) => device,
+            Self::Stream(stream) | Self::Own(stream, _) => stream.device(),
+        }
+    }
+
     fn sources(self) -> LaunchSet {
         match self {
             Self::Stream(stream) => stream.lineage().launches(),
             Self::Own(_, Some(storage)) => storage.lineage.launches(),
-            Self::Device | Self::Own(_, None) => LaunchSet::default(),
+            Self::Device(_) | Self::Own(_, None) => LaunchSet::default(),
         }
     }
 
     /// Whether the wait lasts until the channel's launches have ended, as far as is known.
     fn covers(self, channel: &Channel) -> bool {
         match self {
-            Self::Device => true,
+            Self::Device(_) => true,
             Self::Stream(stream) | Self::Own(stream, _) => {
                 channel.stream.is_none_or(|handle| handle == stream.handle())
             }
@@ -85,13 +93,14 @@ impl PanicTracker {
             return wait();
         }
         let waiter = Some(current_thread());
-        let prints = self.table.with(|table| {
+        let uses_printf = self.table.with(|table| {
             let own = table.channels.iter_mut().filter(|channel| scope.owns(channel));
             own.for_each(|channel| channel.waiter = waiter);
-            table.channels.iter().flat_map(|channel| &channel.kernels).any(|it| it.prints)
+            table.channels.iter().flat_map(|channel| &channel.kernels).any(|it| it.uses_printf)
         });
         let outcome = wait();
-        if prints {
+        printing::deliver(scope.device());
+        if uses_printf {
             // The driver has written the kernels' output to C's `stdout`.
             // SAFETY: a null stream tells `fflush` to flush all streams.
             unsafe { libc::fflush(std::ptr::null_mut()) };

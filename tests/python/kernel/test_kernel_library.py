@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import ferrokern as fk
-from support import run_python
 from support.compare import assert_same, assert_within, widened
 from support.dtypes import BFLOAT16, FLOATS, random_values, small_integers, special_values
 from support.kernels import KERNELS, function_in, refused
@@ -457,16 +456,10 @@ class TestMemory:
         assert_same(out, np.sort(rows)[:, 4])
 
 
-def test_printing(device):
-    result = run_python(f"""
-        import ferrokern as fk
-
-        kernels = fk.load({str(KERNELS / "cooperation.rs")!r})
-        kernels.greet([0.5, 1.5, 2.5, 3.5], grid=2, block=2, device={device!r})
-        fk.synchronize()
-        kernels.count_aloud(grid=1, block=1, device={device!r})
-        fk.synchronize()
-    """)
-    lines = result.stdout.splitlines()
-    assert sorted(lines[:4]) == [f'thread {i} has {i}.50, 100%s Some("é")' for i in range(4)]
+def test_printing_what_the_kernel_must_format_itself(cooperation, device, capsys):
+    cooperation.greet([0.5, 1.5, 2.5, 3.5], grid=2, block=2, device=device)
+    cooperation.count_aloud(grid=1, block=1, device=device)
+    fk.synchronize(device)
+    lines = capsys.readouterr().out.splitlines()
+    assert sorted(lines[:4]) == [f'thread {i} has {i}.50, 100%s Ok("é")' for i in range(4)]
     assert lines[4:] == ["1 2 3 ", "end".rjust(1000, "-")]

@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 
-from support import mock_panics, mock_tensor_maps
+from support import mock_panics, mock_printing, mock_tensor_maps
 from support.driver import lines_of, searching
 
 # Two GPUs with host memory, whose kernels do nothing. A variable named after a function gives the
@@ -25,6 +25,7 @@ word questions, capture_mode, mode_of_load, load_options;
 char launched[4096], last_file[1024], *last_ptx;
 
 struct { unsigned claimed, rest[11]; } fault;
+struct Queue *print_queue;
 
 void launch_may_panic(char *name, word stream, void **parameters), node_may_panic(void *node);
 void replay_may_panic(word stream), wait_for_kernels(word stream);
@@ -71,8 +72,9 @@ IN_CONTEXT(cuMemsetD8Async, (void *to, char value, word bytes), memset(to, value
 IN_CONTEXT(cuModuleUnload, ())
 IN_CONTEXT(cuModuleGetFunction, (char **function, word module, char *name),
            look_ups++; *function = strdup(name))
-IN_CONTEXT(cuModuleGetGlobal_v2, (void **address, word *bytes),
-           look_ups++; *address = &fault; *bytes = sizeof fault)
+IN_CONTEXT(cuModuleGetGlobal_v2, (void **address, word *bytes, word module, char *name),
+           look_ups++; *address = &fault; *bytes = sizeof fault;
+           if (strstr(name, "PRINT_QUEUE")) *address = &print_queue, *bytes = sizeof print_queue)
 IN_CONTEXT(cuFuncGetAttribute, (int *value, int which),
            *value = which == 0 ? 1024 : which == 4 ? setting("REGISTERS", 37)
                   : setting(which == 3 ? "LOCAL_BYTES" : "STATIC_SHARED", 0))
@@ -168,6 +170,6 @@ def build_in(folder):
     if not shutil.which("cc"):
         pytest.skip("there is no C compiler for the stand-in driver")
     command = ["cc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", "libcuda.so.1"]
-    source = MOCK_DRIVER + mock_panics.SOURCE + mock_tensor_maps.SOURCE
+    source = MOCK_DRIVER + mock_panics.SOURCE + mock_printing.SOURCE + mock_tensor_maps.SOURCE
     subprocess.run([*command, "-xc", "-"], input=source, text=True, cwd=folder, check=True)
     return searching(folder)

@@ -15,6 +15,7 @@ mod finding;
 mod generic;
 mod mode;
 mod parameter;
+pub mod print;
 pub mod ptxas;
 pub mod signature;
 pub mod sim;

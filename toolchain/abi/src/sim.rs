@@ -113,7 +113,12 @@ pub struct Library {
     pub preempt: unsafe extern "C" fn(pause: unsafe extern "C" fn()) -> bool,
     /// Clears what discarded threads have left in the calling system thread's local variables.
     pub recover: unsafe extern "C" fn(),
+    /// Sets the function that gets what its kernels print.
+    pub print_to: extern "C" fn(Printer),
 }
+
+/// Takes one of the messages that [`print`](crate::print) describes.
+pub type Printer = unsafe extern "C" fn(message: *const u8, len: usize);
 
 impl Library {
     /// The name of the `extern "C" fn() -> Library` to call once, before the first launch.

@@ -3,7 +3,9 @@
 use crate::arch::Arch;
 use crate::llvm::{Machine, Module};
 use crate::signature::{self, Signature};
-use crate::{Result, findings, finish, indices, limits, lines, local_atomics, ptxas, target};
+use crate::{
+    Result, findings, finish, indices, limits, lines, local_atomics, printing, ptxas, target,
+};
 
 /// The signature header, the findings and the PTX of `module`, which holds only `kernels`. The target
 /// is the oldest architecture that they allow, and at least `arch`.
@@ -11,6 +13,7 @@ pub fn generate(module: &Module, kernels: &[Signature], arch: Arch) -> Result<St
     let arch = target::asked_for(kernels, arch)?;
     let kernels = &mut kernels.to_vec();
     let mut found = finish::finish(module, &Machine::new(arch)?, arch, kernels)?;
+    printing::define_queue(module);
     let arch = target::needed_by(module, arch);
     finish::set_target(module, arch);
     limits::check_shared_memory(module, arch)?;

@@ -5,6 +5,8 @@
 //! link generate PREPARED ARCH FILE...    adds the PTX of its kernels to the header in each FILE
 //! ```
 //!
+//! With `generate-standalone` in the place of `generate`, the PTX formats what it prints by itself.
+//!
 //! The builder compiles this program once, against the pinned compiler's own LLVM. It has no
 //! other dependency, so that plain `rustc` can. It caches nothing; the builder does that.
 
@@ -36,6 +38,7 @@ mod mode;
 mod panics;
 mod position;
 mod prepare;
+mod printing;
 #[path = "../../abi/src/ptxas.rs"]
 mod ptxas;
 mod signature;
@@ -77,11 +80,14 @@ fn run(arguments: &[OsString]) -> Result<()> {
         [stage, bitcode, file] if stage == "describe" => {
             write(file, &describe::describe(&read(bitcode)?)?)
         }
-        [stage, prepared, arch, files @ ..] if stage == "generate" => {
+        [stage, prepared, arch, files @ ..]
+            if stage == "generate" || stage == "generate-standalone" =>
+        {
             let arch = arch.to_string_lossy().parse::<Arch>().map_err(|error| error.to_string())?;
             let kernels_in = |file| signature::parse(&String::from_utf8_lossy(&read(file)?));
             let modules = files.iter().map(kernels_in).collect::<Result<Vec<_>>>()?;
             let generated = long::map(&read(prepared)?, &modules, |module, kernels| {
+                printing::choose_formatter(&module, stage == "generate");
                 generate::generate(&module, kernels, arch)
             })?;
             files.iter().zip(generated).try_for_each(|(file, ptx)| write(file, ptx.as_bytes()))

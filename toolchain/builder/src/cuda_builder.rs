@@ -9,6 +9,7 @@ use crate::cache::{self, Cache};
 use crate::cargo::{Built, Project};
 use crate::error::At;
 use crate::inputs::Reader;
+use crate::linker::Loader;
 use crate::pipeline::{Description, Pipeline};
 use crate::toolchain::Toolchain;
 use crate::{Arch, DebugInfo, Result, Target, build_script, disk, libcuda};
@@ -82,8 +83,8 @@ impl CudaBuilder {
         let ptx = self.with_project(|project| {
             let (pipeline, kernels) = self.compile(project, |_| true)?;
             let all: Vec<_> = (0..kernels.modules.len()).collect();
-            let (ptx, file) =
-                (pipeline.generate(&kernels, self.arch, &[all])?, project.work.join("kernels.ptx"));
+            let ptx = pipeline.generate(&kernels, self.arch, Loader::Any, &[all])?;
+            let file = project.work.join("kernels.ptx");
             build_script::warn(&ptx);
             fs::write(&file, ptx.concat()).at(&file).map(|()| file)
         })?;
@@ -106,7 +107,7 @@ impl CudaBuilder {
             // `unsafe` ones with the very same types, so their layouts would only slow each build.
             let (pipeline, kernels) = self.compile(project, |kernel| kernel.is_safe)?;
             let each: Vec<_> = (0..kernels.modules.len()).map(|module| vec![module]).collect();
-            let generated = pipeline.generate(&kernels, self.arch, &each)?;
+            let generated = pipeline.generate(&kernels, self.arch, Loader::Any, &each)?;
             build_script::warn(&generated);
 
             // Kernels of an earlier build may be gone now.

@@ -18,6 +18,25 @@ pub struct Linker {
     libraries: PathBuf,
 }
 
+/// Who may load a PTX module. That decides where the values of a `print!` are formatted.
+#[derive(Clone, Copy)]
+pub enum Loader {
+    /// The host formats them, which keeps `core::fmt` and its stack out of the module.
+    Ferrokern,
+    /// The module formats them, since a loader such as plain cust offers only the driver's `printf`.
+    Any,
+}
+
+impl Loader {
+    /// The link step's command for such PTX.
+    pub fn stage(self) -> &'static str {
+        match self {
+            Self::Ferrokern => "generate",
+            Self::Any => "generate-standalone",
+        }
+    }
+}
+
 pub fn entry_name() -> String {
     format!("linker-{VERSION}-{}", digest_of(embedded::LINKER))
 }
@@ -49,7 +68,13 @@ impl Linker {
 
     /// Generates a PTX module for the kernels of each of the signature `headers`, from the
     /// `prepared` bitcode of a description. A kernel's `min_arch` overrides a lower `arch`.
-    pub fn generate(&self, prepared: &[u8], arch: Arch, headers: &[&str]) -> Result<Vec<String>> {
+    pub fn generate(
+        &self,
+        prepared: &[u8],
+        arch: Arch,
+        loader: Loader,
+        headers: &[&str],
+    ) -> Result<Vec<String>> {
         Scratch::with(|scratch| {
             let write = |name: String, bytes: &[u8]| {
                 let file = scratch.join(name);
@@ -60,7 +85,7 @@ impl Linker {
             let files =
                 files.map(|(index, header)| write(format!("{index}.ptx"), header.as_bytes()));
             let files = files.collect::<Result<Vec<_>>>()?;
-            let mut command = self.command("generate");
+            let mut command = self.command(loader.stage());
             process::run(
                 "generating PTX",
                 command.arg(bitcode).arg(arch.to_string()).args(&files),

@@ -4,6 +4,7 @@ mod address_space;
 mod instance;
 mod kernel;
 mod options;
+mod print;
 mod unroll;
 mod written;
 
@@ -95,6 +96,13 @@ pub fn address_space(space: TokenStream, item: TokenStream) -> TokenStream {
     address_space::expand(&space, &item, &written)
         .unwrap_or_else(syn::Error::into_compile_error)
         .into()
+}
+
+/// What `print!` and `println!` expand to.
+#[doc(hidden)]
+#[proc_macro]
+pub fn expand_print(call: TokenStream) -> TokenStream {
+    print::expand(&parse_macro_input!(call as print::Call)).into()
 }
 
 /// The name under which the crate being compiled depends on `ferrokern-std`.

@@ -32,7 +32,11 @@
         negative_impls
     )
 )]
-#![cfg_attr(ferrokern_loaded, feature(alloc_error_hook))]
+#![cfg_attr(
+    ferrokern_loaded,
+    allow(incomplete_features),
+    feature(alloc_error_hook, specialization)
+)]
 
 extern crate alloc;
 #[cfg(not(target_os = "cuda"))]

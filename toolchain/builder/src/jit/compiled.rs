@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use once_cell::race::OnceBox;
 
 use crate::cache::Cache;
+use crate::linker::Loader;
 use crate::pipeline::{Description, Pipeline};
 use crate::process::{self, Supervision};
 use crate::toolchain::Toolchain;
@@ -111,7 +112,7 @@ impl Compiled {
     fn generate(&self, selections: &[Vec<usize>]) -> Result<Vec<String>> {
         let pipeline = Pipeline { cache: &self.cache, toolchain: self.toolchain.as_ref() };
         process::supervised(Supervision::new(self.interrupted)?, || {
-            pipeline.generate(&self.kernels, self.arch, selections)
+            pipeline.generate(&self.kernels, self.arch, Loader::Ferrokern, selections)
         })
         .map_err(|error| disk::explain(error, None))
     }

@@ -15,7 +15,7 @@ pub use description::Description;
 
 use crate::cache::{Cache, digest};
 use crate::error::At;
-use crate::linker::{self, Linker};
+use crate::linker::{self, Linker, Loader};
 use crate::toolchain::Toolchain;
 use crate::{Arch, Result, store};
 
@@ -49,9 +49,10 @@ impl Pipeline<'_> {
         self,
         kernels: &Description,
         arch: Arch,
+        loader: Loader,
         selections: &[Vec<usize>],
     ) -> Result<Vec<String>> {
-        let (version, target) = (linker::entry_name(), arch.to_string());
+        let (version, target) = (linker::entry_name(), format!("{arch} {}", loader.stage()));
         let (mut all, mut misses) = (Vec::new(), Vec::new());
         for (index, selection) in selections.iter().enumerate() {
             let header = kernels.header_of(selection);
@@ -68,7 +69,7 @@ impl Pipeline<'_> {
         }
 
         let headers: Vec<_> = misses.iter().map(|(_, _, header)| header.as_str()).collect();
-        let generated = self.linker()?.generate(&kernels.bitcode, arch, &headers)?;
+        let generated = self.linker()?.generate(&kernels.bitcode, arch, loader, &headers)?;
         for (&(index, ..), ptx) in misses.iter().zip(generated) {
             all[index] = ptx;
         }

@@ -10,6 +10,7 @@ mod interface;
 mod kernel_crate;
 mod memory;
 mod panics;
+mod printing;
 mod ptx;
 mod refusals;
 mod set_up;

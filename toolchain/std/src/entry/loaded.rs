@@ -5,15 +5,15 @@
 
 use core::alloc::{GlobalAlloc, Layout};
 use core::cell::{Cell, RefCell};
-use core::mem::MaybeUninit;
-use core::sync::atomic::{Ordering, compiler_fence};
-use core::{fmt, ptr};
+use core::mem::{self, MaybeUninit};
+use core::ptr;
+use core::sync::atomic::{AtomicPtr, Ordering, compiler_fence};
 use std::alloc::System;
 use std::boxed::Box;
-use std::io::Write;
+use std::vec::Vec;
 use std::{panic, thread};
 
-use ferrokern_abi::sim::{Library, Runtime, Site};
+use ferrokern_abi::sim::{Library, Printer, Runtime, Site};
 
 use super::shared_statics;
 use crate::ampere::PENDING_COPIES;
@@ -37,7 +37,7 @@ extern "C" fn ferrokern_library() -> Library {
         let message = std::format!("memory allocation of {} bytes failed", layout.size());
         end_thread(&UNKNOWN_SITE, &message);
     });
-    Library { statics: shared_statics(), preempt, recover }
+    Library { statics: shared_statics(), preempt, recover, print_to }
 }
 
 /// Runs `body`. The panic hook does the reporting.
@@ -116,15 +116,33 @@ fn uninterrupted<T>(action: impl FnOnce() -> T) -> T {
     })
 }
 
-#[doc(hidden)]
-pub fn print(text: fmt::Arguments<'_>) {
-    // Formatting runs the user's code, so it comes before the lock is taken.
-    let text = std::fmt::format(text);
-    // As on a GPU, text that cannot be written does not stop the kernel.
-    let _ = uninterrupted(|| {
-        let mut output = std::io::stdout().lock();
-        output.write_all(text.as_bytes()).and_then(|()| output.flush())
-    });
+/// The host's [`Printer`], or null before it has given one.
+static PRINTER: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
+
+extern "C" fn print_to(printer: Printer) {
+    PRINTER.store(printer as *mut (), Ordering::Release);
+}
+
+/// What one `print!` tells the host.
+pub struct Message(Vec<u8>);
+
+impl Message {
+    pub fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    pub fn put(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    pub fn send(&mut self) {
+        // SAFETY: the pointer is null, or else `print_to` has made it from a `Printer`.
+        let printer: Option<Printer> = unsafe { mem::transmute(PRINTER.load(Ordering::Acquire)) };
+        if let Some(printer) = printer {
+            // SAFETY: the pointer and the length are those of one vector.
+            uninterrupted(|| unsafe { printer(self.0.as_ptr(), self.0.len()) });
+        }
+    }
 }
 
 struct Heap;

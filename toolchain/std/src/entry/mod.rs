@@ -9,20 +9,23 @@ mod gpu;
 #[cfg(not(any(target_os = "cuda", ferrokern_loaded)))]
 mod linked;
 #[cfg(ferrokern_loaded)]
-mod loaded;
+pub(crate) mod loaded;
 mod scope;
 #[cfg(target_os = "cuda")]
 mod signature;
 mod unroll;
 
-#[cfg(ferrokern_loaded)]
-pub use loaded::print;
 pub use scope::*;
 pub use unroll::unrolled;
 #[cfg(not(target_os = "cuda"))]
 pub use {crate::cpu_kernel, cpu::*};
 #[cfg(target_os = "cuda")]
 pub use {
-    crate::platform::mailbox::forward as forward_panic, crate::platform::print::print,
-    crate::ptx_kernel, description::check_parameter, gpu::*, signature::*,
+    crate::platform::mailbox::forward as forward_panic, crate::ptx_kernel,
+    description::check_parameter, gpu::*, signature::*,
+};
+#[cfg(any(target_os = "cuda", ferrokern_loaded))]
+pub use {
+    crate::print::{Values, print, print_text},
+    ferrokern_macros::expand_print,
 };
