@@ -58,8 +58,11 @@ class TestCompiling:
             assert body.count("cvta.param") == 2
             assert not re.search(r"\.local|ld\.param.*_param_[02]\b", body)
 
-        (tmp_path / "maps.ptx").write_text(ptx)
-        report = ptxas_report(tmp_path / "maps.ptx", "sm_90a")
+        # The file has a module for each target, and ptxas takes one at a time.
+        report = ""
+        for module in ptx.split("// ferrokern-ptx 2\n")[2:]:
+            (tmp_path / "maps.ptx").write_text(module)
+            report += ptxas_report(tmp_path / "maps.ptx", "sm_90a")
         frames = dict(re.findall(r"properties for (\w+)\s+(\d+) bytes stack frame", report))
         for name in [name for name, _, _ in entries] + ["multicast", "optional", "encoded_by_hand"]:
             assert frames[name] == "0"
