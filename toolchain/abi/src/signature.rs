@@ -29,6 +29,11 @@ pub struct Signature {
     pub is_safe: bool,
     /// Whether the kernel's own code may ask for its thread's position.
     pub reads_position: bool,
+    /// Whether its own code may use a barrier or a warp operation.
+    pub cooperates: bool,
+    /// How many consecutive items of an `Output` a thread can take as one vector, if that is several.
+    /// Only the header of a module with code says so.
+    pub lanes: Option<u32>,
     /// The only block that it may be launched with, if it states one.
     pub block: Option<Dim3>,
     /// The only size of dynamic shared memory that it may be launched with, if it states one.
@@ -154,6 +159,8 @@ fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<
         "parameter" => signature.parameters.push(Parameter::from_header(value)?),
         "safe" => signature.is_safe = true,
         "reads_position" => signature.reads_position = true,
+        "cooperates" => signature.cooperates = true,
+        "lanes" => signature.lanes = Some(count()?),
         "normalises_bools" => {
             let position = value.trim_end().parse::<usize>().ok();
             let parameter = position.and_then(|position| signature.parameters.get_mut(position));

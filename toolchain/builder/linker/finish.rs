@@ -2,10 +2,10 @@
 
 use crate::arch::Arch;
 use crate::findings::{self, Finding};
-use crate::llvm::{FUNCTION, Machine, Module, Opcode, Ordering, Space, Value};
+use crate::llvm::{FUNCTION, Machine, Module, Opcode, Ordering, Value};
 use crate::long::LongKernels;
 use crate::signature::Signature;
-use crate::{Result, atomics, bools, fast_math, inlining, panics, stack, unroll, versions};
+use crate::{Result, atomics, bools, fast_math, inlining, loops, panics, stack, unroll, versions};
 
 /// What the driver provides to every module.
 const DRIVER_FUNCTIONS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
@@ -24,6 +24,7 @@ pub fn finish(
     set_architecture(module, arch);
     let long = LongKernels::find(module);
     versions::prepare(module);
+    loops::prepare(module);
     unroll::unroll(module, machine)?;
     if let Some(long) = &long {
         long.rejoin_panics(module, machine)?;
@@ -35,15 +36,23 @@ pub fn finish(
     if versions::split(module, long.is_none()) {
         module.run_passes(c"verify,default<O3>", Some(machine))?;
     }
+    if long.is_none() {
+        loops::straighten(module, machine)?;
+    }
     kernels.iter_mut().for_each(|kernel| bools::normalise(module, kernel));
     fast_math::use_reciprocal_roots(module);
     globalise_parameters(module);
     fence_atomics(module);
     relax_private_reads(module);
+    match long {
+        Some(_) => loops::replace_markers(module),
+        None => loops::transform(module, kernels)?,
+    }
     module.run_passes(c"default<O3>", Some(machine))?;
     if let Some(long) = &long {
         long.restore_panics(module, machine)?;
     }
+    thaw_addresses(module);
     vectorise_copies(module);
     split_copies(module);
     atomics::specialise(module);
@@ -84,9 +93,17 @@ fn globalise_parameters(module: &Module) {
     let kernels = module.definitions().filter(|function| function.is_kernel());
     for old in kernels.flat_map(Value::instructions) {
         if old.opcode() == Opcode::INT_TO_POINTER && from_parameter(old.operand(0)) {
-            let builder = module.builder_before(old);
-            let global = builder.int_to_pointer(old.operand(0), module.pointer_type(Space::Global));
-            old.replace_instruction(builder.cast(global, old.ty()));
+            old.replace_instruction(module.builder_before(old).global_pointer(old.operand(0)));
+        }
+    }
+}
+
+/// LLVM moves a guard's `freeze` back to the address of an array, which is never poison. There it would
+/// hide the address space from the back end.
+fn thaw_addresses(module: &Module) {
+    for freeze in module.instructions().filter(|it| it.opcode() == Opcode::FREEZE) {
+        if freeze.operand(0).opcode() == Opcode::SPACE_CAST {
+            freeze.replace_instruction(freeze.operand(0));
         }
     }
 }
@@ -166,7 +183,8 @@ fn unresolved(module: &Module) -> impl Iterator<Item = String> {
 
 /// Whether a module that is not yet optimised uses a function that [`finish`] will not supply.
 pub fn may_be_unresolved(module: &Module) -> bool {
-    let supplied = [panics::TICKET, unroll::MARKER, versions::MARKER];
+    let supplied =
+        [panics::TICKET, unroll::MARKER, versions::MARKER, loops::LANES, loops::NEXT_ITEM];
     unresolved(module).any(|name| !supplied.contains(&name.as_str()))
 }
 

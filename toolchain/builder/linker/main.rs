@@ -15,6 +15,7 @@ extern crate alloc;
 #[path = "../../abi/src/arch.rs"]
 #[expect(dead_code, reason = "the host library uses the rest")]
 mod arch;
+mod arrays;
 mod atomics;
 mod bools;
 mod calls;
@@ -32,6 +33,7 @@ mod lines;
 mod llvm;
 mod local_atomics;
 mod long;
+mod loops;
 #[allow(dead_code, reason = "the host uses the rest of the table")]
 #[path = "../../abi/src/mode.rs"]
 mod mode;

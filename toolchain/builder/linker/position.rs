@@ -1,22 +1,27 @@
-//! Tells the host which kernels can read their position, so that it gives those a thread for each
-//! element of their output.
+//! Tells the host which kernels can tell how their work is shared out among threads.
 //!
-//! The device library reads the position too, to share out an `Output`, but any grid will do for
-//! that. So only its public functions call a marker, which is gone before anything is optimised.
+//! One that reads its position gets a thread for each element of its output. That one, and one that
+//! uses a barrier or a warp operation, also keeps the plainest mapping of items and rows to threads.
+//!
+//! The device library does both too, to share out an `Output` or to reduce a row, but any mapping will do
+//! for that. So only its public functions call a marker, which is gone before anything is optimised.
 
 use crate::calls::dependents;
 use crate::llvm::{Module, Value};
 use crate::signature::Signature;
 
-const MARKER: &str = "ferrokern_reads_position";
+/// Each has the marker `ferrokern_LINE`.
+const LINES: [&str; 2] = ["reads_position", "cooperates"];
 
 pub fn note_readers(module: &Module, kernels: &mut [Signature]) {
-    let Some(marker) = module.function(MARKER) else { return };
-    let readers = dependents(marker);
-    for kernel in kernels {
-        if module.function(&kernel.symbol).is_some_and(|function| readers.contains(&function)) {
-            kernel.add_line("reads_position");
+    for line in LINES {
+        let Some(marker) = module.function(&format!("ferrokern_{line}")) else { continue };
+        let readers = dependents(marker);
+        for kernel in &mut *kernels {
+            if module.function(&kernel.symbol).is_some_and(|function| readers.contains(&function)) {
+                kernel.add_line(line);
+            }
         }
+        marker.users().for_each(Value::erase_instruction);
     }
-    marker.users().for_each(Value::erase_instruction);
 }

@@ -1,18 +1,19 @@
 //! Gives LLVM the facts about a GPU that rustc cannot express: address spaces, launch bounds and
 //! convergence. All of it must happen before any optimisation.
 
-use crate::Result;
 use crate::calls::reaching_assembly;
 use crate::llvm::{FUNCTION, Module, Opcode, Space, Value};
 use crate::mode::{Mode, ParameterLine, TENSOR_MAP_ALIGN, TENSOR_MAP_SIZE};
 use crate::panics::{self, FAULT_RECORD};
 use crate::signature::Signature;
+use crate::{Result, arrays};
 
 pub fn prepare(module: &Module, kernels: &[Signature]) -> Result<()> {
     place_shared_statics(module)?;
     define_shared_address(module);
     make_remainders_exact(module);
     define_wide_conversions(module);
+    convert_halves_in_hardware(module);
     panics::prepare(module);
     let reallocating = reaching_assembly(module, "setmaxnreg.");
     for kernel in kernels {
@@ -108,6 +109,17 @@ fn define_wide_conversions(module: &Module) {
     }
 }
 
+/// The crate `half` converts an `f16` by some fifty integer instructions, in its operators too. The GPU's
+/// one instruction gives the same numbers.
+fn convert_halves_in_hardware(module: &Module) {
+    for name in ["f16_to_f32", "f32_to_f16"] {
+        let Some(new) = module.function(&format!("ferrokern_{name}")) else { continue };
+        let mangled = format!("4half8binary164arch19{name}_fallback");
+        let old = module.functions().filter(|old| old.name().ends_with(&mangled));
+        old.for_each(|old| old.replace_uses(new));
+    }
+}
+
 /// A kernel that `reallocates` registers between its warpgroups needs a bound, or else ptxas does not
 /// know how many they start with, and ignores `setmaxnreg`.
 fn set_launch_bounds(function: Value, kernel: &Signature, reallocates: bool) {
@@ -147,8 +159,12 @@ fn describe_parameters(module: &Module, function: Value, kernel: &Signature) {
             function.set_attribute(position, "readonly", 0);
             function.set_text_attribute(position, "nvvm.grid_constant", "");
         }
+        // rustc says so of a slice's parts. Otherwise a guard that reads these must freeze them.
+        if [Mode::View, Mode::Output, Mode::Rows, Mode::PerRow].contains(&mode) {
+            function.set_attribute(position, "noundef", 0);
+        }
         // Nothing changes a slice during the launch, which allows the read-only cache.
-        if mode == Mode::Slice && !item.contains("atomic") && !item.contains("cell") {
+        if mode == Mode::Slice && arrays::is_immutable(item) {
             function.set_attribute(position, "noalias", 0);
             function.set_attribute(position, "readonly", 0);
         }

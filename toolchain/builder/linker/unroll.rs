@@ -42,7 +42,7 @@ pub fn unroll(module: &Module, machine: &Machine) -> Result<()> {
     reporter.into_iter().for_each(Value::make_internal);
     loop {
         let mut loops = Vec::new();
-        for call in module.instructions().filter(|it| is_marker(*it)) {
+        for call in module.instructions().filter(|it| it.is_call_of(MARKER)) {
             match call.operand(1).as_number() {
                 Some(_) => call.replace_instruction(call.ty().constant(1)),
                 None => loops.push(call),
@@ -64,10 +64,6 @@ pub fn unroll(module: &Module, machine: &Machine) -> Result<()> {
         ready.into_iter().for_each(|(call, most)| request(module, call, most));
         module.run_passes(UNROLL, Some(machine))?;
     }
-}
-
-fn is_marker(instruction: Value) -> bool {
-    instruction.opcode() == Opcode::CALL && instruction.callee().name() == MARKER
 }
 
 fn prepare(marker: Value) {

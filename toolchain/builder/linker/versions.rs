@@ -8,6 +8,7 @@ use std::collections::HashMap;
 
 use crate::copying::Copies;
 use crate::llvm::{Builder, Module, Opcode, Value};
+use crate::loops;
 
 /// The device library's `platform::is_usual` calls this.
 pub const MARKER: &str = "ferrokern_is_usual";
@@ -41,7 +42,7 @@ pub fn split(module: &Module, may_grow: bool) -> bool {
 }
 
 /// Whether `value` can be computed from the launch's parameters and sizes alone.
-fn is_uniform(value: Value, known: &mut HashMap<Value, bool>) -> bool {
+pub fn is_uniform(value: Value, known: &mut HashMap<Value, bool>) -> bool {
     if !value.is_instruction() {
         return true;
     }
@@ -71,12 +72,16 @@ fn add_general_version(module: &Module, kernel: Value, calls: &[Value]) {
     let is_usual = builder.all(conditions.map(|condition| builder.freeze(condition)));
 
     let general: Vec<_> = fast.iter().map(|&block| (block, module.block_before(fast[0]))).collect();
-    Copies::default().fill(module, &general);
+    let copies = Copies::default().fill(module, &general);
+    // Its loops are not worth vectorising.
+    let lanes = copies.iter().map(|&(_, copy)| copy).filter(|copy| copy.is_call_of(loops::LANES));
+    lanes.for_each(|call| call.replace_instruction(call.ty().constant(1)));
     builder.branch(is_usual, fast[0], general[0].1);
     calls.iter().for_each(|call| call.replace_instruction(builder.truth(true)));
 }
 
-fn compute(builder: &Builder<'_>, copies: &mut Copies, value: Value) -> Value {
+/// Computes a value that [`is_uniform`] again, where `builder` is.
+pub fn compute(builder: &Builder<'_>, copies: &mut Copies, value: Value) -> Value {
     if value.is_instruction() && !copies.has(value) {
         for operand in value.operands() {
             compute(builder, copies, operand);

@@ -65,6 +65,7 @@ pub mod shared;
 pub mod thread;
 pub mod vector;
 mod view;
+mod walk;
 pub mod warp;
 
 pub use constant::Constant;

@@ -7,6 +7,7 @@ const SUBTRACT: i32 = 2;
 
 impl Opcode {
     pub const FENCE: Self = Self(55);
+    pub const COMPARE_EXCHANGE: Self = Self(56);
     pub const SPACE_CAST: Self = Self(60);
 }
 

@@ -17,8 +17,7 @@ impl Builder<'_> {
     }
 
     pub fn offset(&self, pointer: Value, bytes: u64) -> Value {
-        let (byte, index) = (self.1.int_type(8), self.1.int_type(64).constant(bytes));
-        Value(llvm!(LLVMBuildGEP2(self.0, byte.0, pointer.0, &index.0, 1, UNNAMED)))
+        self.offset_by(pointer, self.1.int_type(64).constant(bytes))
     }
 
     pub fn call(&self, function: Value, arguments: &[Value]) -> Value {

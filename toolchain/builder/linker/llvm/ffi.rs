@@ -266,6 +266,15 @@ unsafe extern "C" {
     pub fn LLVMGetICmpPredicate(comparison: Ref) -> c_int;
     pub fn LLVMGetIsDisjoint(instruction: Ref) -> c_int;
     pub fn LLVMConstIntGetSExtValue(constant: Ref) -> i64;
+    pub fn LLVMGetInlineAsmHasSideEffects(assembly: Ref) -> c_int;
+    pub fn LLVMStoreSizeOfType(layout: Ref, ty: Ref) -> u64;
+    pub fn LLVMGetGEPSourceElementType(pointer: Ref) -> Ref;
+    pub fn LLVMIsAMemIntrinsic(value: Ref) -> Ref;
+    pub fn LLVMGetVectorSize(ty: Ref) -> c_uint;
+    pub fn LLVMBuildAlloca(builder: Ref, ty: Ref, name: Text) -> Ref;
+    pub fn LLVMBuildExtractValue(builder: Ref, whole: Ref, index: c_uint, name: Text) -> Ref;
+    pub fn LLVMBuildExtractElement(builder: Ref, vector: Ref, index: Ref, name: Text) -> Ref;
+    pub fn LLVMBuildInsertElement(builder: Ref, vector: Ref, new: Ref, at: Ref, name: Text) -> Ref;
     pub fn LLVMBuildStore(builder: Ref, value: Ref, pointer: Ref) -> Ref;
     pub fn LLVMBuildMemCpy(
         builder: Ref,

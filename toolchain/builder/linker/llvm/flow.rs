@@ -2,10 +2,6 @@
 
 use super::*;
 
-impl Opcode {
-    pub const RETURN: Self = Self(1);
-}
-
 /// Functions.
 impl Value {
     /// Its basic blocks. The first is the entry.

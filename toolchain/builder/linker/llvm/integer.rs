@@ -4,6 +4,10 @@ use super::*;
 
 impl Opcode {
     pub const MUL: Self = Self(12);
+    /// Division, the remainder and this shift to the right are the unsigned ones.
+    pub const DIVIDE: Self = Self(14);
+    pub const REMAINDER: Self = Self(17);
+    pub const SHIFT_RIGHT: Self = Self(21);
     pub const SHIFT_LEFT: Self = Self(20);
     pub const AND: Self = Self(23);
 }
@@ -18,11 +22,12 @@ impl Comparison {
     pub const SIGNED_LESS: Self = Self(40);
     pub const SIGNED_AT_MOST: Self = Self(41);
 
-    /// `<=` in the order that this comparison uses, unless it only tests for equality.
-    pub fn order(self) -> Option<Self> {
+    /// `<=` in the order that this comparison uses, and whether it is `<` or `<=` itself. A test for
+    /// equality has no order.
+    pub fn order(self) -> Option<(Self, bool)> {
         match self.0 {
-            34..=37 => Some(Self::UNSIGNED_AT_MOST),
-            38..=41 => Some(Self::SIGNED_AT_MOST),
+            34..=37 => Some((Self::UNSIGNED_AT_MOST, self.0 >= Self::UNSIGNED_LESS.0)),
+            38..=41 => Some((Self::SIGNED_AT_MOST, self.0 >= Self::SIGNED_LESS.0)),
             _ => None,
         }
     }
@@ -53,8 +58,9 @@ impl Value {
                 let callee = self.callee();
                 callee.is_function() && callee.attribute(FUNCTION, "speculatable").is_some()
             }
-            // `udiv` and `urem`.
-            Opcode(14 | 17) => self.operand(1).as_number().is_some_and(|divisor| divisor != 0),
+            Opcode::DIVIDE | Opcode::REMAINDER => {
+                self.operand(1).as_number().is_some_and(|divisor| divisor != 0)
+            }
             // The other arithmetic, bit operations, `getelementptr`, casts and comparisons.
             Opcode(8..=13 | 16 | 20..=25 | 29..=43) => true,
             other => {

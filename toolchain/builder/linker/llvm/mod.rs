@@ -31,6 +31,7 @@ mod integer;
 mod lazy;
 mod location;
 mod loops;
+mod memory;
 mod module;
 mod uses;
 mod value;

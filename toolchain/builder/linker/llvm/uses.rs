@@ -26,6 +26,10 @@ impl Value {
         !llvm!(LLVMIsAFunction(self.0)).is_null()
     }
 
+    pub fn is_call_of(self, name: &str) -> bool {
+        self.opcode() == Opcode::CALL && self.callee().name() == name
+    }
+
     /// The arguments of a call.
     pub fn arguments(self) -> impl Iterator<Item = Self> {
         (0..llvm!(LLVMGetNumArgOperands(self.0))).map(move |index| self.operand(index))

@@ -1,28 +1,24 @@
 //! How a thread walks an output of one axis.
 
+use crate::platform;
 use crate::position::ThreadPosition;
+use crate::walk::Walk;
 
-/// A grid-stride loop. Its positions are in bounds, and only increase.
-pub(super) struct Flat {
-    next: usize,
-    step: usize,
-    len: usize,
-}
+/// A grid-stride loop over vectors. Its positions are in bounds, and only increase.
+pub(super) struct Flat(Walk);
 
 impl Flat {
     #[inline(always)]
     pub(super) fn new(len: usize, thread: ThreadPosition) -> Self {
-        let (first, step) = thread.in_grid();
-        // A launch has fewer than 2^63 threads, and an array has fewer than 2^63 elements, so
-        // adding a step never overflows.
-        Self { next: first as usize, step: step as usize, len: len.min(isize::MAX as usize) }
+        let (thread, threads) = thread.in_grid();
+        // Vectors must not leave most threads idle. This also keeps `threads * lanes` below 2^63.
+        let lanes = platform::lanes();
+        let lanes = if (threads as usize) < len / lanes * 2 { lanes } else { 1 };
+        Self(Walk::new(len, (thread as usize, threads as usize), lanes))
     }
 
     #[inline(always)]
     pub(super) fn next(&mut self) -> Option<usize> {
-        let position = self.next;
-        let is_inside = position < self.len;
-        self.next += if is_inside { self.step } else { 0 };
-        is_inside.then_some(position)
+        self.0.next()
     }
 }

@@ -194,6 +194,17 @@ pub fn is_usual(condition: bool) -> bool {
     condition
 }
 
+#[inline(always)]
+pub fn lanes() -> usize {
+    1
+}
+
+#[inline(always)]
+pub fn next_item(position: usize, lanes: usize, skip: usize, _end: usize) -> usize {
+    let next = position.wrapping_add(1);
+    next.wrapping_add(if next & (lanes - 1) == 0 { skip } else { 0 })
+}
+
 #[inline]
 pub fn f16_to_f32(value: f16) -> f32 {
     value.to_f32()

@@ -15,6 +15,8 @@ unsafe extern "C" {
     static mut FERROKERN_DYNAMIC_SHARED: u8;
     safe fn ferrokern_shared_address(pointer: *const u8) -> u32;
     safe fn ferrokern_is_usual(condition: bool) -> bool;
+    safe fn ferrokern_lanes() -> usize;
+    safe fn ferrokern_next_item(position: usize, lanes: usize, skip: usize, end: usize) -> usize;
 }
 
 macro_rules! special_registers {
@@ -211,6 +213,20 @@ pub fn is_usual(condition: bool) -> bool {
     ferrokern_is_usual(condition)
 }
 
+/// How many consecutive items of an output a thread should get. It is a power of two up to 16, and the
+/// same in every call during one launch.
+#[inline(always)]
+pub fn lanes() -> usize {
+    ferrokern_lanes()
+}
+
+/// `position + 1`, plus `skip` if that is a multiple of `lanes`. The link step finds a loop over items
+/// by this call, and learns from it where the loop ends.
+#[inline(always)]
+pub fn next_item(position: usize, lanes: usize, skip: usize, end: usize) -> usize {
+    ferrokern_next_item(position, lanes, skip, end)
+}
+
 /// An instruction without side effects, whose operands and result are in registers.
 macro_rules! compute {
     ($instruction:literal, $class:ident $(, $input:ident($value:expr))*) => {{
@@ -229,15 +245,33 @@ pub fn f16_to_f32(value: f16) -> f32 {
     compute!("cvt.f32.f16 {}, {};", reg32, reg16(value.to_bits()))
 }
 
+/// Converting a pair, of which half is then dropped, has four times the throughput of converting one value.
+#[inline(always)]
+fn low_half(pair: u32) -> u16 {
+    pair as u16
+}
+
 #[inline(always)]
 pub fn f32_to_f16(value: f32) -> f16 {
-    f16::from_bits(compute!("cvt.rn.f16.f32 {}, {};", reg16, reg32(value)))
+    if FERROKERN_ARCH >= 80 {
+        f16::from_bits(low_half(compute!(
+            "cvt.rn.f16x2.f32 {}, 0f00000000, {};",
+            reg32,
+            reg32(value)
+        )))
+    } else {
+        f16::from_bits(compute!("cvt.rn.f16.f32 {}, {};", reg16, reg32(value)))
+    }
 }
 
 #[inline(always)]
 pub fn f32_to_bf16(value: f32) -> bf16 {
     if FERROKERN_ARCH >= 80 {
-        bf16::from_bits(compute!("cvt.rn.bf16.f32 {}, {};", reg16, reg32(value)))
+        bf16::from_bits(low_half(compute!(
+            "cvt.rn.bf16x2.f32 {}, 0f00000000, {};",
+            reg32,
+            reg32(value)
+        )))
     } else {
         crate::float::round_to_bf16(value)
     }

@@ -2,6 +2,8 @@
 
 use core::ffi::{c_char, c_int};
 
+use crate::f16;
+
 /// # Safety
 /// `a` and `b` must each be readable for `len` bytes.
 #[unsafe(no_mangle)]
@@ -81,4 +83,16 @@ fn ferrokern_u128_from_f32(value: f32) -> u128 {
 #[unsafe(no_mangle)]
 fn ferrokern_i128_from_f32(value: f32) -> i128 {
     ferrokern_i128_from_f64(value.into())
+}
+
+// The link step replaces the conversions of the crate `half` with these.
+
+#[unsafe(no_mangle)]
+fn ferrokern_f16_to_f32(bits: u16) -> f32 {
+    super::f16_to_f32(f16::from_bits(bits))
+}
+
+#[unsafe(no_mangle)]
+fn ferrokern_f32_to_f16(value: f32) -> u16 {
+    super::f32_to_f16(value).to_bits()
 }
