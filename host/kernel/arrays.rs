@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use ferrokern_abi::OutputAxis;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Field, FieldKind, Mode, Parameter};
@@ -77,21 +78,51 @@ fn misfit_in(field: &Field, dtype: DType) -> Option<(String, String)> {
 
 /// Whether a kernel can use the array's memory as it is laid out.
 pub fn is_usable(parameter: &Parameter, array: &DynArray) -> bool {
-    if parameter.mode != Mode::View {
-        return array.layout().is_contiguous() && array.address().is_multiple_of(parameter.align);
+    match parameter.mode {
+        Mode::View => has_whole_items(parameter, array),
+        _ if array.layout().is_contiguous() => array.address().is_multiple_of(parameter.align),
+        _ => {
+            parameter.is_strided
+                && has_whole_items(parameter, array)
+                && output_axes(parameter, array).is_some()
+        }
     }
+}
+
+/// Whether each item is contiguous and aligned, wherever the items lie.
+pub fn has_whole_items(parameter: &Parameter, array: &DynArray) -> bool {
     let (mut all_bits, mut item_stride, mut is_whole) =
         (array.address(), array.dtype().size(), true);
     let (shape, strides) = (array.shape(), array.layout().strides());
     for axis in (0..array.rank()).rev().filter(|&axis| shape[axis] > 1) {
-        if axis < parameter.rank {
-            all_bits |= strides[axis] as usize;
-        } else {
+        if item_stride < parameter.size {
             is_whole &= strides[axis] as usize == item_stride;
             item_stride *= shape[axis];
+        } else {
+            all_bits |= strides[axis] as usize;
         }
     }
     is_whole && all_bits.is_multiple_of(parameter.align)
+}
+
+/// The stride in bytes of each axis before those of an item. That of an axis of length one is
+/// arbitrary, so it is replaced by one that hides no alignment, and suits a kernel's fast version.
+fn strides(parameter: &Parameter, array: &DynArray) -> impl Iterator<Item = isize> {
+    let axes = array.layout().axes().take(parameter.rank).enumerate();
+    axes.map(|(axis, (len, stride))| match len {
+        2.. => stride,
+        _ => (parameter.size * usize::from(axis == parameter.rank - 1)) as isize,
+    })
+}
+
+/// The words that follow the address of a strided `Output`, unless a stride is too large for its
+/// word. The array must have whole items, and must not overlap itself.
+pub fn output_axes(parameter: &Parameter, array: &DynArray) -> Option<Words> {
+    let word = |(bytes, &len): (isize, &usize)| {
+        let stride = (bytes / parameter.align as isize).try_into().ok()?;
+        Some(OutputAxis { len: len as u32, stride }.to_word())
+    };
+    strides(parameter, array).zip(array.shape()).map(word).collect()
 }
 
 /// Where the mode has no lengths, the number of items follows the address all the same.
@@ -102,13 +133,7 @@ pub fn words(parameter: &Parameter, array: &DynArray) -> Option<Words> {
         smallvec![if array.layout().is_empty() { parameter.align } else { array.address() }];
     match (parameter.mode, shape) {
         (Mode::View, _) => {
-            // The stride of an axis of length one is arbitrary, and must not hide an alignment.
-            let last = shape.len() - 1;
-            let strides = array.layout().strides().iter().zip(shape).enumerate();
-            let strides = strides.map(|(axis, (&stride, &len))| match len {
-                2.. => stride as usize,
-                _ => parameter.size * usize::from(axis == last),
-            });
+            let strides = strides(parameter, array).map(isize::cast_unsigned);
             Words::extend(&mut words, shape.iter().copied().chain(strides));
         }
         (Mode::Rows, [rows @ .., len]) => words.extend([rows.iter().product(), *len]),

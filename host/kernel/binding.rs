@@ -51,7 +51,8 @@ impl<'a> Binding<'a> {
         })
     }
 
-    /// The size of the first `Output` or `Rows`, or else of the first `PerRow`.
+    /// The size of the first `Output` or `Rows`, or else of the first `PerRow`. This must come before
+    /// [`stage`](Self::stage), which adds strides to the lengths.
     pub fn first_output(&self) -> Option<Extent> {
         let outputs = self.bound.iter().filter_map(|(parameter, bound)| {
             let Bound::Array { words, .. } = bound else { return None };
@@ -104,6 +105,12 @@ impl<'a> Binding<'a> {
                 let slot = Slot { kernel: self.kernel, parameter };
                 slot.check_layout(used)?;
                 *words = slot.words(used)?;
+            }
+            // A contiguous array needs no strides, but a kernel's fast version does.
+            if parameter.is_strided
+                && let Some(axes) = arrays::output_axes(parameter, used)
+            {
+                words[1..].copy_from_slice(&axes);
             }
         }
         Ok(())

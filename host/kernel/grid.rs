@@ -22,7 +22,9 @@ const ELEMENTS_PER_CPU_THREAD: u64 = 32;
 const TABLE_BLOCK: Dim3 = Dim3::new(64, 2, 1);
 /// How much of such an `Output` each thread writes. With less, the thread's set-up is a noticeable
 /// cost. With more, the last wave of blocks leaves the GPU partly idle for longer.
-const TABLE_BYTES_PER_THREAD: usize = 48;
+const TABLE_BYTES_PER_THREAD: usize = 64;
+/// Up to this width, a block is exactly as wide as the output, so that no lane idles past a row's end.
+const NARROW_TABLE: usize = 128;
 
 /// How much of a row of `Rows` each thread handles. With less, reductions take most of its time.
 /// With more, a row has left the cache by the time that it is read again.
@@ -138,6 +140,14 @@ impl LaunchConfig {
         // must then be the same on every device.
         let block = block.unwrap_or_else(|| match output {
             Some(output) if signature.reads_position => covering_block(output, most_threads),
+            Some(Extent::Table { rows, width, .. })
+                if width <= NARROW_TABLE.min(most_threads as usize)
+                    && !width.max(1).is_power_of_two()
+                    && !signature.cooperates =>
+            {
+                let down = USUAL_THREADS.min(most_threads) as usize / width;
+                Dim3::new(width as u32, rows.clamp(1, down) as u32, 1)
+            }
             _ => block_for(output, most_threads, device.kind()),
         });
         if !fits(block, LARGEST_BLOCK) || block.volume() > most_threads.into() {

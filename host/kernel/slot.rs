@@ -101,6 +101,12 @@ impl Slot {
             (Argument::Job(job), true) if job.bytes.len() == parameter.size => Ok(Bound::Job(job)),
             (Argument::Array(array), true) if array.is_host() => self.small_array(array, copier),
             (Argument::Array(array), false) => self.array(stream, array),
+            (Argument::Null, _) if parameter.is_optional && parameter.mode == Mode::View => {
+                // With a last stride of zero, the launch would miss the kernel's fast version.
+                let mut bytes = vec![0; 16 * parameter.rank];
+                bytes.extend(parameter.size.to_le_bytes());
+                Ok(value(&bytes))
+            }
             (Argument::Null, _) if parameter.takes_null() => Ok(Bound::Null),
             _ => Err(self.wrong_type(argument)),
         }
@@ -198,13 +204,18 @@ impl Slot {
     }
 
     pub fn check_layout(&self, array: &DynArray) -> Result<()> {
-        if arrays::is_usable(self.parameter, array) {
+        // An `Output` whose strides the kernel cannot take is written through a contiguous copy.
+        let takes_strides = matches!(self.parameter.mode, Mode::View | Mode::Output);
+        let is_taken = match takes_strides {
+            true => arrays::has_whole_items(self.parameter, array),
+            false => arrays::is_usable(self.parameter, array),
+        };
+        if is_taken {
             return Ok(());
         }
         let (shape, strides, align) =
             (Tuple(array.shape()), Tuple(array.layout().strides()), self.parameter.align);
-        let whole =
-            if self.parameter.mode == Mode::View { "have items that are each" } else { "be" };
+        let whole = if takes_strides { "have items that are each" } else { "be" };
         let aligned =
             if align > 1 { format!(" and aligned to {align} bytes") } else { String::new() };
         // The results would go to a copy, and be lost.

@@ -23,6 +23,15 @@ fn views_instances_and_structs() -> Result<()> {
 }
 
 #[test]
+fn an_output_may_be_strided() -> Result<()> {
+    let (stream, x, _) = arrays();
+    let mut u = Array::zeros(&stream, &[3, 3])?;
+    all_kinds::copy_f32(&stream, &x, &mut u.view_mut().slice(0, 1..)?.step_by(1, -2)?)?;
+    assert_eq!(u.to_vec(&stream)?, [0.0, 0.0, 0.0, 2.0, 0.0, 1.0, 4.0, 0.0, 3.0]);
+    Ok(())
+}
+
+#[test]
 fn an_option_takes_an_array_or_none() -> Result<()> {
     let (stream, x, mut out) = arrays();
     all_kinds::optional(&stream, None, None, None, &mut out)?;

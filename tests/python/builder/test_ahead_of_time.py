@@ -207,7 +207,9 @@ def test_format_1_with_shaped_arrays_loads(load_ptx):
 @pytest.mark.gpu
 def test_format_1_with_shaped_arrays_runs(load_ptx):
     x = np.arange(6, dtype=np.float32).reshape(3, 2).T
-    cells, rows, each = np.zeros((2, 3), np.float32), np.zeros((4, 9), "u4"), np.zeros(4, "u4")
+    # Its code knows nothing of an output's strides.
+    cells = fk.zeros((3, 2), np.float32, device="cuda").T
+    rows, each = np.zeros((4, 9), "u4"), np.zeros(4, "u4")
     load_ptx(format_1.ARRAYS_PTX).spread(x, cells, rows, each, device="cuda")
     assert cells.tolist() == x.tolist()
     assert rows.tolist() == [list(range(9))] * 4

@@ -407,9 +407,8 @@ class TestDeviceArrays:
         scattered = LAYOUTS[name](ramp(3, 4), device)
         with refused(ValueError, "scale", "source", "contiguous", "copy"):
             kernels.scale(2, scattered, zeros(3, 4))
-        with pytest.raises(ValueError, match=r"`target` must be contiguous.*assign") as caught:
-            kernels.scale(2, ramp(3, 4), scattered)
-        assert "copy" not in str(caught.value)
+        kernels.scale(2, ramp(3, 4), scattered)
+        assert_same(scattered, 2 * ramp(3, 4))
 
     def test_arrays_on_two_devices(self, kernels, device):
         other = "sim" if device == "cpu" else "cpu"
@@ -499,8 +498,10 @@ class TestTorch:
         assert target.tolist() == [1, 2, 3]
 
     def test_one_that_is_not_contiguous(self, kernels, tensor):
-        with refused(ValueError, "scale", "target", "contiguous"):
-            kernels.scale(2, ramp(3), tensor[::2])
+        with refused(ValueError, "scale", "source", "contiguous"):
+            kernels.scale(2, tensor[::2], zeros(3))
+        kernels.scale(2, ramp(3), tensor[::2])
+        assert tensor[::2].tolist() == [2, 4, 6]
 
     def test_one_that_requires_gradients(self, kernels, tensor):
         with refused(TypeError, "scale", "source", "detach"):

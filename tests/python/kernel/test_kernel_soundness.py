@@ -77,7 +77,7 @@ BODIES = {
     "output-clone-a-zip": ("a.zip(b).clone();", NO_CLONE),
     "output-clone-indexed": ("a.indexed().clone();", NO_CLONE),
     "output-widen": ("let mut a = a; a.shape = [9, 9];", r"field `shape` .* is private"),
-    "output-take-any-slot": ("fn any(out: impl Outputs<1>) { out.slot(0); }", UNSAFE),
+    "output-take-any-slot": ("fn any(out: impl Outputs<1>) { out.slot([0], true); }", UNSAFE),
     "output-implement": ("struct Mine; impl Outputs<1> for Mine {}", r"sealed::Outputs<1>` is not"),
     "output-send": ("send(a);", NOT_SEND),
     "output-share": ("share(a);", NOT_SYNC),

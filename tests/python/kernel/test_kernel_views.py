@@ -186,6 +186,12 @@ class TestMethods:
         kernels.neighbour(source, start, offsets, target)
         assert_same(target, ramp(2, 3, 4)[tuple((offsets + start).clip(0, [1, 2, 3]).T)])
 
+    @every_layout
+    def test_a_stencil(self, kernels, device, layout):
+        values = ramp(4, 5, 7)
+        expected = sliding_window_view(np.pad(values, 1, "edge"), (3, 3, 3)).sum((3, 4, 5))
+        assert_same(copied(kernels.box_sum, layout(values, device), device), expected)
+
     def test_neighbour_along_one_axis(self, kernels, source):
         target = zeros(len(OFFSETS))
         kernels.neighbour_in_line(source[1, 2], 2, OFFSETS, target)

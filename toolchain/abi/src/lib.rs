@@ -7,6 +7,7 @@
 extern crate alloc;
 
 mod arch;
+mod axis;
 mod dim3;
 mod dtype;
 mod fault;
@@ -22,6 +23,7 @@ pub mod sim;
 mod tensor_box;
 
 pub use arch::{Arch, UnknownArch};
+pub use axis::OutputAxis;
 pub use dim3::Dim3;
 pub use dtype::{DType, Kind};
 pub use fault::{FaultRecord, Mailbox, Report, Text, Ticket};

@@ -63,6 +63,8 @@ pub struct Parameter {
     pub layout: Option<Field>,
     /// Whether the PTX itself takes any nonzero byte in this array of `bool` for true.
     pub normalises_bools: bool,
+    /// Whether it is an `Output` whose code reads the stride of each [axis](crate::OutputAxis).
+    pub is_strided: bool,
     /// The box of a tensor map. A parsed signature has one for exactly those parameters.
     pub tensor_box: Option<TensorBox>,
 }
@@ -232,6 +234,15 @@ impl Parameter {
         Ok(())
     }
 
+    /// Notes a header's `strided` line.
+    pub(crate) fn make_strided(&mut self) -> Result<(), String> {
+        if self.mode != Mode::Output || self.rank == 1 {
+            return Err(format!("`{}` is strided, but is no `Output` of several axes", self.name));
+        }
+        self.is_strided = true;
+        Ok(())
+    }
+
     fn new(
         name: &str,
         (mode, rank): (Mode, usize),
@@ -252,6 +263,7 @@ impl Parameter {
             is_plain_struct: false,
             layout: None,
             normalises_bools: false,
+            is_strided: false,
             tensor_box: None,
         };
         parameter.checked()

@@ -166,13 +166,14 @@ fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<
             let parameter = position.and_then(|position| signature.parameters.get_mut(position));
             parameter.ok_or(format!("there is no parameter {value}"))?.normalises_bools = true;
         }
-        "box" | "element" | "field" | "optional" | "plain" | "written" => {
+        "box" | "element" | "field" | "optional" | "plain" | "strided" | "written" => {
             let parameter = signature.parameters.last_mut().ok_or("`parameter` must come first")?;
             match key {
                 "box" => parameter.add_box(value.trim_end())?,
                 "element" => parameter.element_name = Some(name()?),
                 "field" => parameter.add_field(value.trim_end())?,
                 "optional" => parameter.make_optional()?,
+                "strided" => parameter.make_strided()?,
                 "written" => parameter.written_type = Some(value.trim_end().into()),
                 _ => parameter.is_plain_struct = true,
             }

@@ -5,7 +5,9 @@ use crate::findings::{self, Finding};
 use crate::llvm::{FUNCTION, Machine, Module, Opcode, Ordering, Value};
 use crate::long::LongKernels;
 use crate::signature::Signature;
-use crate::{Result, atomics, bools, fast_math, inlining, loops, panics, stack, unroll, versions};
+use crate::{
+    Result, atomics, bools, fast_math, inlining, loops, not_null, panics, stack, unroll, versions,
+};
 
 /// What the driver provides to every module.
 const DRIVER_FUNCTIONS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
@@ -25,6 +27,7 @@ pub fn finish(
     let long = LongKernels::find(module);
     versions::prepare(module);
     loops::prepare(module);
+    not_null::prepare(module);
     unroll::unroll(module, machine)?;
     if let Some(long) = &long {
         long.rejoin_panics(module, machine)?;
@@ -33,6 +36,7 @@ pub fn finish(
     if inlining::mark_remaining_calls(module) {
         module.run_passes(c"default<O3>", Some(machine))?;
     }
+    not_null::finish(module)?;
     if versions::split(module, long.is_none()) {
         module.run_passes(c"verify,default<O3>", Some(machine))?;
     }
@@ -183,8 +187,14 @@ fn unresolved(module: &Module) -> impl Iterator<Item = String> {
 
 /// Whether a module that is not yet optimised uses a function that [`finish`] will not supply.
 pub fn may_be_unresolved(module: &Module) -> bool {
-    let supplied =
-        [panics::TICKET, unroll::MARKER, versions::MARKER, loops::LANES, loops::NEXT_ITEM];
+    let supplied = [
+        not_null::MARKER,
+        panics::TICKET,
+        unroll::MARKER,
+        versions::MARKER,
+        loops::LANES,
+        loops::NEXT_ITEM,
+    ];
     unresolved(module).any(|name| !supplied.contains(&name.as_str()))
 }
 

@@ -156,6 +156,7 @@ fn length(function: Value, known: &mut HashMap<Value, usize>) -> usize {
     for instruction in function.instructions() {
         match instruction.opcode() {
             Opcode::CALL if instruction.callee().never_returns() => own += 1,
+            Opcode::CALL if is_view_access(instruction.callee()) => own += 2,
             Opcode::CALL if instruction.callee().is_function() => {
                 called = called.saturating_add(length(instruction.callee(), known));
             }
@@ -169,4 +170,12 @@ fn length(function: Value, known: &mut HashMap<Value, usize>) -> usize {
     let length = if own > MOST_IN_A_FUNCTION { usize::MAX } else { called.saturating_add(own) };
     known.insert(function, length);
     length
+}
+
+/// Whether `function` reads an item of a `View`. It has dozens of checks for its loops over the axes,
+/// but those are gone before it is inlined, and then it is as long as `x[i]`.
+fn is_view_access(function: Value) -> bool {
+    // This part of a symbol means a method of a generic type in the device library's `view`.
+    function.name().contains("13ferrokern_std4viewINtB")
+        && function.attribute(FUNCTION, "inlinehint").is_some()
 }

@@ -37,6 +37,7 @@ mod loops;
 #[allow(dead_code, reason = "the host uses the rest of the table")]
 #[path = "../../abi/src/mode.rs"]
 mod mode;
+mod not_null;
 mod panics;
 mod position;
 mod prepare;

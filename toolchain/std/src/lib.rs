@@ -62,6 +62,7 @@ pub mod random;
 pub mod rows;
 mod shape;
 pub mod shared;
+mod strides;
 pub mod thread;
 pub mod vector;
 mod view;

@@ -2,6 +2,7 @@
 //!
 //! A memory-bound kernel needs 16-byte accesses to reach the full bandwidth.
 
+use core::array::from_fn;
 use core::mem::MaybeUninit;
 use core::ops::{Deref, DerefMut};
 
@@ -68,6 +69,52 @@ pub unsafe fn load<T: Plain, const N: usize>(source: *const T) -> [T; N] {
     unsafe {
         platform::copy_vector(source.cast(), values.0.as_mut_ptr());
         values.0.assume_init()
+    }
+}
+
+/// Reads `N` elements that are `stride` bytes apart, with a vectorised [`load`] if `is_vector`.
+///
+/// Both ways fill whole words, which are taken apart only after the branch. Otherwise the thread
+/// would wait for each vector before it asked for the next.
+///
+/// # Safety
+/// The elements must be readable. If `is_vector` is set, the conditions of [`load`] must hold.
+#[inline(always)]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub(crate) unsafe fn load_or_gather<T: Plain, const N: usize>(
+    source: *const T,
+    stride: isize,
+    is_vector: bool,
+) -> [T; N] {
+    let mut values = Aligned(MaybeUninit::<[T; N]>::uninit());
+    let target = values.0.as_mut_ptr();
+    // SAFETY: the caller guarantees that the elements are readable, and aligned if `is_vector` is
+    // set. `values` is aligned to 16 bytes, and either branch initialises all of it.
+    unsafe {
+        match is_vector {
+            true => write_words(target, load(source)),
+            false => platform::scalar_fallback(|| {
+                write_words(target, from_fn(|i| source.byte_offset(i as isize * stride).read()));
+            }),
+        }
+        values.0.assume_init()
+    }
+}
+
+/// Writes `value` in pieces of 32 bits, which is the size of a register.
+///
+/// # Safety
+/// `target` must be writable, and aligned to 4 bytes.
+#[inline(always)]
+unsafe fn write_words<V>(target: *mut V, value: V) {
+    type Word = MaybeUninit<u32>;
+    let value = Aligned(MaybeUninit::new(value));
+    let (from, to) = (value.0.as_ptr().cast::<Word>(), target.cast::<Word>());
+    let (words, rest) = (size_of::<V>() / 4, size_of::<V>() % 4);
+    // SAFETY: both pointers are aligned for a word, and the words and the rest make up one `V`.
+    unsafe {
+        (0..words).for_each(|word| to.add(word).write(from.add(word).read()));
+        to.add(words).cast::<u8>().copy_from_nonoverlapping(from.add(words).cast(), rest);
     }
 }
 

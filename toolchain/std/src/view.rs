@@ -1,5 +1,8 @@
 //! An input array with any strides.
 //!
+//! The methods that read items are not inlined until LLVM has unrolled their loops over the axes.
+//! Otherwise a stencil would have those loops once for each point, and count as a long kernel.
+//!
 //! # Why it is sound
 //!
 //! - Every access checks each index against its own axis, so it reaches only the array's elements.
@@ -16,6 +19,7 @@ use core::marker::PhantomData;
 use core::ops::Index;
 
 use crate::shape::{checked_len, narrow};
+use crate::strides::{Strides, row_major};
 use crate::{Plain, platform, vector};
 
 /// An input of `N` axes. It is read in place, even if it is transposed, sliced, reversed or
@@ -64,10 +68,7 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
             checked_len(shape) == Some(found),
             "{found} elements cannot have the shape {shape:?}"
         );
-        let (mut strides, mut stride) = ([0; N], size_of::<T>());
-        for axis in (0..N).rev() {
-            (strides[axis], stride) = (stride as isize, stride.wrapping_mul(shape[axis]));
-        }
+        let strides = row_major::<T, N>(shape);
         Self { data: elements.as_ptr(), shape, strides, launch: PhantomData }
     }
 
@@ -96,10 +97,12 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
     }
 
     /// The element at `index`, or `None` if that is out of bounds.
-    #[inline(always)]
+    #[inline]
+    #[cfg_attr(target_os = "cuda", rustc_no_mir_inline)]
     pub fn get(&self, index: [usize; N]) -> Option<&'launch T> {
-        // SAFETY: `contains` has checked that the index is in bounds.
-        self.contains(index).then(|| unsafe { &*self.at(index) })
+        let item = self.strides().locate(self.data, index);
+        // SAFETY: if `contains` holds, the index is in bounds, so this is an item's address.
+        unsafe { platform::pointer_if(self.contains(index), item).map(|item| item.as_ref()) }
     }
 
     /// One row, which runs along the last axis. All earlier axes together number the rows, as in
@@ -119,7 +122,12 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
             (index[0], index[axis]) = (index[0] / shape[axis], index[0] % shape[axis]);
         }
         let (shape, strides) = ([shape[N - 1]], [self.strides[N - 1]]);
-        View { data: self.at(index), shape, strides, launch: PhantomData }
+        View {
+            data: Strides::any(self.strides).locate(self.data, index),
+            shape,
+            strides,
+            launch: PhantomData,
+        }
     }
 
     /// The element at `index + offset`, with each coordinate clamped to the array's bounds. So the
@@ -127,27 +135,28 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
     ///
     /// # Panics
     /// If `index` itself is out of bounds.
-    #[inline(always)]
+    #[inline]
+    #[cfg_attr(target_os = "cuda", rustc_no_mir_inline)]
     #[track_caller]
     pub fn neighbour(&self, index: [usize; N], offset: [i32; N]) -> &'launch T {
         self.check(index);
-        macro_rules! moved_in {
-            ($word:ty) => {
-                from_fn(|axis| {
-                    let from = index[axis] as $word;
-                    let distance = offset[axis].unsigned_abs() as $word;
-                    let to = match offset[axis] {
-                        ..0 => from.max(distance) - distance,
-                        0 => from,
-                        1.. => (from + distance).min(self.shape[axis] as $word - 1),
-                    };
-                    to as usize
-                })
+        let strides = self.strides();
+        // Starting from the item at `index`, an axis whose offset is zero costs nothing.
+        let step = |item: *const T, axis: usize| {
+            let is_backwards = offset[axis] < 0;
+            let wanted = offset[axis].unsigned_abs();
+            let room = if is_backwards { index[axis] } else { self.shape[axis] - 1 - index[axis] };
+            let count = match N {
+                1 => room.min(wanted as usize),
+                _ => platform::minimum(room as u32, wanted) as usize,
             };
-        }
-        let moved = if N > 1 { moved_in!(u32) } else { moved_in!(u64) };
-        // SAFETY: `index` was checked above, and each moved coordinate is clamped to its axis.
-        unsafe { &*self.at(moved) }
+            match wanted {
+                0 => item,
+                _ => item.wrapping_byte_offset(strides.step(axis, count, is_backwards)),
+            }
+        };
+        // SAFETY: `index` was checked above, and each step stops at the end of its axis.
+        unsafe { &*(0..N).fold(strides.locate(self.data, index), step) }
     }
 
     /// Loads `L` consecutive elements along the last axis, starting at `index`. If they are
@@ -155,7 +164,8 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
     ///
     /// # Panics
     /// If any of them is out of bounds.
-    #[inline(always)]
+    #[inline]
+    #[cfg_attr(target_os = "cuda", rustc_no_mir_inline)]
     #[track_caller]
     pub fn load<const L: usize>(&self, index: [usize; N]) -> [T; L]
     where
@@ -170,9 +180,15 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
         let is_aligned = index[N - 1]
             .wrapping_mul(size_of::<T>())
             .is_multiple_of(vector::alignment(size_of::<[T; L]>()));
+        // The kernel's fast version makes this test once, before it starts.
+        let has_vectors = self.has_vectors::<L>();
+        let is_vector = (platform::is_usual(has_vectors) | has_vectors) & is_aligned;
+        let strides = self.strides();
         // SAFETY: `starts` holds the indices from which `L` elements are in bounds, and `index` is
         // one of them. The flag is set only if the elements are contiguous and aligned.
-        unsafe { self.load_unchecked(index, self.has_vectors::<L>() & is_aligned) }
+        unsafe {
+            vector::load_or_gather(strides.locate(self.data, index), self.strides[N - 1], is_vector)
+        }
     }
 
     /// Whether every row is contiguous, and starts at an address that is aligned for a vector of
@@ -198,7 +214,7 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
     where
         T: Plain,
     {
-        let first = self.at(index);
+        let first = Strides::any(self.strides).locate(self.data, index);
         // SAFETY: the caller guarantees that the elements are in bounds, and that they are
         // contiguous and aligned if `is_vector` is set.
         unsafe {
@@ -223,29 +239,30 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
     /// Uses `&` and not `&&`, so that all axes are checked with one branch.
     #[inline(always)]
     fn contains(&self, index: [usize; N]) -> bool {
-        (0..N).fold(true, |all, axis| all & (index[axis] < narrow::<N>(self.shape[axis])))
+        let is_below = |index: usize, len: usize| match N {
+            1 => index < len,
+            // The first test folds away for an output's index, which has 32 bits.
+            _ => (index >> 32 == 0) & ((index as u32) < len as u32),
+        };
+        (0..N).fold(true, |all, axis| all & is_below(index[axis], self.shape[axis]))
     }
 
     #[inline(always)]
-    fn at(&self, index: [usize; N]) -> *const T {
-        let step = |place: *const T, axis: usize| {
-            place.wrapping_byte_offset(
-                (narrow::<N>(index[axis]) as isize).wrapping_mul(self.strides[axis]),
-            )
-        };
-        (0..N).fold(self.data, step)
+    fn strides(&self) -> Strides<N> {
+        Strides::of::<T>(self.strides)
     }
 }
 
 impl<T, const N: usize> Index<[usize; N]> for View<'_, T, N> {
     type Output = T;
 
-    #[inline(always)]
+    #[inline]
+    #[cfg_attr(target_os = "cuda", rustc_no_mir_inline)]
     #[track_caller]
     fn index(&self, index: [usize; N]) -> &T {
         self.check(index);
         // SAFETY: `check` has panicked unless the index is in bounds.
-        unsafe { &*self.at(index) }
+        unsafe { &*self.strides().locate(self.data, index) }
     }
 }
 

@@ -174,8 +174,8 @@ impl<'a, T, const N: usize> Take<Output<'a, T, N>> {
     pub unsafe fn take(arguments: &mut Arguments<'_>) -> Output<'a, T, N> {
         // SAFETY: the caller guarantees memory of this shape that nothing else uses.
         unsafe {
-            let Shaped(data, shape) = <Take<Shaped<T, N>>>::take(arguments);
-            Output::from_raw_parts(data, shape)
+            let Shaped(data, axes) = <Take<Shaped<T, N>>>::take(arguments);
+            Output::from_launch(data, axes)
         }
     }
 }

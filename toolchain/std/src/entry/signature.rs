@@ -72,6 +72,9 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
         if is_optional {
             self.push("optional\n");
         }
+        if matches!(mode, Mode::Output) && rank > 1 {
+            self.push("strided\n");
+        }
         if let Some(tensor_box) = &tensor_box {
             self.push_box(tensor_box);
         }

@@ -10,11 +10,13 @@
 //! - With more axes, the columns (the last axis) are distributed in that way along the launch's x
 //!   axis. Along its y and z axes, each block gets a range of consecutive rows, over which its
 //!   threads stride. So any two threads differ in their columns or in their rows.
+//! - Two different indices are two different items in memory, whatever the strides are, because the
+//!   host refuses an output that overlaps itself. It passes only strides that keep each item aligned.
 //! - Every way to iterate uses that same distribution, so different threads may iterate in
 //!   different ways.
 //! - A thread gets its `Output` from the launch, once. It has no constructor and no `Clone`, and
 //!   iteration and [`zip`](Output::zip) consume it.
-//! - `zip` panics unless both have the same shape.
+//! - `zip` panics unless both have the same shape. Each applies its own strides to the shared index.
 //! - It holds a raw pointer, so it is neither `Send` nor `Sync`, and a safe kernel cannot take it
 //!   inside another type.
 //! - `#[kernel]` ties its lifetime to a local of the entry point.
@@ -27,15 +29,20 @@ mod table;
 
 use core::marker::PhantomData;
 
+use ferrokern_abi::OutputAxis;
+
 use self::flat::Flat;
 use self::table::Table;
+use crate::platform::pointer_if;
 use crate::position::{Owner, ThreadPosition};
 use crate::shape::narrow;
+use crate::strides::{Strides, row_major};
 
 /// An array of `N` axes in which each element belongs to exactly one thread. Iterating over it
 /// yields this thread's elements with their row-major positions. Their old contents can be read.
 ///
-/// An `Output` with one axis accepts an array of any shape.
+/// With several axes, it is written in place even if it is sliced, transposed or reversed. With one
+/// axis, it accepts an array of any shape.
 ///
 /// ```
 /// use ferrokern_std::prelude::*;
@@ -65,6 +72,7 @@ use crate::shape::narrow;
 #[repr(C)]
 pub struct Output<'launch, T, const N: usize = 1> {
     data: *mut T,
+    /// The length if there is one axis, and otherwise an [`OutputAxis`] for each.
     shape: [usize; N],
     owner: Owner,
     launch: PhantomData<&'launch mut [T]>,
@@ -83,7 +91,16 @@ impl<T, const N: usize> Output<'_, T, N> {
             crate::shape::checked_len(shape).is_some(),
             "an output cannot have the shape {shape:?}"
         );
-        Self { data, shape, owner: Owner::current(), launch: PhantomData }
+        // SAFETY: the caller guarantees the memory, and these lengths leave every stride zero.
+        unsafe { Self::from_launch(data, shape) }
+    }
+
+    /// # Safety
+    /// As for [`from_raw_parts`](Self::from_raw_parts), with the elements that `axes` describe. No
+    /// two of those may overlap.
+    #[cfg(not(target_os = "cuda"))]
+    pub(crate) unsafe fn from_launch(data: *mut T, axes: [usize; N]) -> Self {
+        Self { data, shape: axes, owner: Owner::current(), launch: PhantomData }
     }
 
     /// The length of each axis.
@@ -103,6 +120,18 @@ impl<T, const N: usize> Output<'_, T, N> {
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
+
+    /// The strides of an output of several axes.
+    #[inline(always)]
+    fn strides(&self) -> Strides<N> {
+        let stated = self.shape.map(|word| OutputAxis::from_word(word).stride as isize);
+        let stated = stated.map(|stride| stride * align_of::<T>() as isize);
+        let strides = Strides::of::<T>(stated);
+        match strides.is_simple | (stated[N - 1] != 0) {
+            true => strides,
+            false => Strides::any(row_major::<T, N>(self.shape())),
+        }
+    }
 }
 
 /// Two outputs that are iterated together. Each element is a pair.
@@ -119,9 +148,13 @@ mod sealed {
 
         fn shape_and_thread(&self) -> ([usize; N], super::ThreadPosition);
 
+        /// The element at `index`, if `is_inside`. Its address is computed in either case, which
+        /// leaves the loop around it with only one branch.
+        ///
         /// # Safety
-        /// `position` must be in bounds and belong to this thread, and must not be passed twice.
-        unsafe fn slot(&self, position: usize) -> Self::Slot;
+        /// If `is_inside`, `index` must be in bounds and belong to this thread, and must not be
+        /// passed twice.
+        unsafe fn slot(&self, index: [usize; N], is_inside: bool) -> Option<Self::Slot>;
     }
 }
 
@@ -134,10 +167,16 @@ impl<'launch, T, const N: usize> sealed::Outputs<N> for Output<'launch, T, N> {
     }
 
     #[inline(always)]
-    unsafe fn slot(&self, position: usize) -> &'launch mut T {
-        // SAFETY: the caller guarantees that `position` is in bounds, belongs to this thread and is
+    unsafe fn slot(&self, index: [usize; N], is_inside: bool) -> Option<&'launch mut T> {
+        // SAFETY: the caller guarantees that `index` is in bounds, belongs to this thread and is
         // passed only once. The module's header says why no other thread has it.
-        unsafe { &mut *self.data.add(position) }
+        unsafe {
+            if N == 1 {
+                return is_inside.then(|| &mut *self.data.add(index[0]));
+            }
+            let item = self.strides().locate(self.data, index);
+            pointer_if(is_inside, item).map(|mut item| item.as_mut())
+        }
     }
 }
 
@@ -150,10 +189,10 @@ impl<A: Outputs<N>, B: Outputs<N>, const N: usize> sealed::Outputs<N> for Zip<A,
     }
 
     #[inline(always)]
-    unsafe fn slot(&self, position: usize) -> Self::Slot {
+    unsafe fn slot(&self, index: [usize; N], is_inside: bool) -> Option<Self::Slot> {
         // SAFETY: `zip` has checked that both outputs have the same shape and the same thread. So
-        // the position that the caller guarantees for the pair is valid for each.
-        unsafe { (self.0.slot(position), self.1.slot(position)) }
+        // the index that the caller guarantees for the pair is valid for each.
+        unsafe { self.0.slot(index, is_inside).zip(self.1.slot(index, is_inside)) }
     }
 }
 
@@ -225,14 +264,14 @@ impl<O: Outputs<N>, const N: usize> Slots<O, N> {
     /// Returns the next element, with its position and its index.
     #[inline(always)]
     fn advance(&mut self) -> Option<(usize, [usize; N], O::Slot)> {
-        let (position, index) = match &mut self.walk {
-            Walk::Flat(flat) if N == 1 => flat.next().map(|position| (position, [position; N]))?,
-            Walk::Table(table) if N > 1 => table.next()?,
+        let (position, index, is_inside) = match &mut self.walk {
+            Walk::Flat(flat) if N == 1 => flat.next().map(|at| (at, [at; N], true))?,
+            Walk::Table(table) if N > 1 => table.next(),
             _ => return None,
         };
-        // SAFETY: each walk yields only positions that are in bounds and belong to this thread, and
-        // none twice.
-        Some((position, index, unsafe { self.outputs.slot(position) }))
+        // SAFETY: each walk says `is_inside` only of indices that are in bounds and belong to this
+        // thread, and of none twice.
+        unsafe { self.outputs.slot(index, is_inside) }.map(|slot| (position, index, slot))
     }
 }
 

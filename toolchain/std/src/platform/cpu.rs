@@ -205,6 +205,24 @@ pub fn next_item(position: usize, lanes: usize, skip: usize, _end: usize) -> usi
     next.wrapping_add(if next & (lanes - 1) == 0 { skip } else { 0 })
 }
 
+/// # Safety
+/// If `condition` holds, `pointer` must not be null.
+#[inline(always)]
+pub unsafe fn pointer_if<T>(condition: bool, pointer: *const T) -> Option<core::ptr::NonNull<T>> {
+    // SAFETY: the caller guarantees that it is not null.
+    condition.then(|| unsafe { core::ptr::NonNull::new_unchecked(pointer.cast_mut()) })
+}
+
+#[inline(always)]
+pub fn scale(count: isize, stride: isize, _is_short: bool) -> isize {
+    count.wrapping_mul(stride)
+}
+
+#[inline(always)]
+pub fn minimum(a: u32, b: u32) -> u32 {
+    a.min(b)
+}
+
 #[inline]
 pub fn f16_to_f32(value: f16) -> f32 {
     value.to_f32()

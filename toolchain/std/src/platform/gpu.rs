@@ -2,6 +2,7 @@
 
 use core::arch::{asm, nvptx};
 use core::mem::MaybeUninit;
+use core::ptr::NonNull;
 use core::simd::Simd;
 use core::sync::atomic::{AtomicU16, Ordering};
 
@@ -14,6 +15,7 @@ unsafe extern "C" {
     pub safe static FERROKERN_ARCH: u32;
     static mut FERROKERN_DYNAMIC_SHARED: u8;
     safe fn ferrokern_shared_address(pointer: *const u8) -> u32;
+    safe fn ferrokern_not_null(pointer: *const u8) -> MaybeUninit<*const u8>;
     safe fn ferrokern_is_usual(condition: bool) -> bool;
     safe fn ferrokern_lanes() -> usize;
     safe fn ferrokern_next_item(position: usize, lanes: usize, skip: usize, end: usize) -> usize;
@@ -227,6 +229,18 @@ pub fn next_item(position: usize, lanes: usize, skip: usize, end: usize) -> usiz
     ferrokern_next_item(position, lanes, skip, end)
 }
 
+/// `condition.then_some(pointer)`, in such a way that matching on the result tests only `condition`.
+///
+/// # Safety
+/// If `condition` holds, `pointer` must not be null.
+#[inline(always)]
+pub unsafe fn pointer_if<T>(condition: bool, pointer: *const T) -> Option<NonNull<T>> {
+    let (pointer, null) = (ferrokern_not_null(pointer.cast()), MaybeUninit::zeroed());
+    // SAFETY: the link step's marker returns its argument unless that is null, and a null pointer
+    // has the layout of `None`.
+    unsafe { core::mem::transmute(core::hint::select_unpredictable(condition, pointer, null)) }
+}
+
 /// An instruction without side effects, whose operands and result are in registers.
 macro_rules! compute {
     ($instruction:literal, $class:ident $(, $input:ident($value:expr))*) => {{
@@ -238,6 +252,23 @@ macro_rules! compute {
         }
         result
     }};
+}
+
+/// `count * stride`, where `is_short` promises that both fit an `i32`.
+///
+/// ptxas fuses the short form with its addition to an address. LLVM would turn a plain multiplication
+/// into 64-bit selections, or keep it in two registers throughout a loop.
+#[inline(always)]
+pub fn scale(count: isize, stride: isize, is_short: bool) -> isize {
+    let short =
+        compute!("mul.wide.s32 {}, {}, {};", reg64, reg32(count as i32), reg32(stride as i32));
+    core::hint::select_unpredictable(is_short, short, count.wrapping_mul(stride))
+}
+
+/// The smaller number, in one instruction. LLVM needs two or three if one of them is the constant 1.
+#[inline(always)]
+pub fn minimum(a: u32, b: u32) -> u32 {
+    compute!("min.u32 {}, {}, {};", reg32, reg32(a), reg32(b))
 }
 
 #[inline(always)]
