@@ -38,6 +38,18 @@ impl Divisor {
         let quotient = (high + number) >> Self::shift(self.value);
         (quotient, number - quotient * self.value)
     }
+
+    /// Like [`split`](Self::split), in a third of the instructions. Both the divisor and `number`
+    /// must be below 2^31.
+    #[inline(always)]
+    pub const fn split_small(self, number: u64) -> (u64, u64) {
+        let (value, number) = (self.value as u32, number as u32);
+        // This is the same method's multiplier for 32 bits.
+        let multiplier = (self.multiplier >> 32) as u32 + 1;
+        let high = ((number as u64 * multiplier as u64) >> 32) as u32;
+        let quotient = (high + number) >> ((u32::BITS - (value - 1).leading_zeros()) % u32::BITS);
+        (quotient as u64, (number - quotient * value) as u64)
+    }
 }
 
 /// A distance in bytes within an output, and within each of `N` inputs.
@@ -112,26 +124,51 @@ impl<const N: usize> Axes<N> {
     /// Where element `index` is, counting with the fastest axis first.
     #[inline(always)]
     pub fn locate(&self, index: u64) -> Offsets<N> {
-        self.walk(0, index)
+        self.walk(0, index, Divisor::split)
+    }
+
+    /// Like [`locate`](Self::locate), but much cheaper. There must be fewer than 2^31 elements.
+    #[inline(always)]
+    pub fn locate_in_small(&self, index: u64) -> Offsets<N> {
+        self.walk(0, index, Divisor::split_small)
     }
 
     /// Where element `column` of row `row` is.
     #[inline(always)]
     pub fn locate_in_row(&self, row: u64, column: u64) -> Offsets<N> {
-        let mut offsets = self.walk(1, row);
+        let mut offsets = self.walk(1, row, Divisor::split);
         offsets.advance(&self.inner().strides, column);
+        offsets
+    }
+
+    /// Like [`locate_in_row`](Self::locate_in_row), but much cheaper. There must be fewer than 2^31
+    /// rows.
+    #[inline(always)]
+    pub fn locate_in_small_row(&self, row: u32, column: u32) -> Offsets<N> {
+        let mut offsets = Offsets::ZERO;
+        // An axis at a fixed position needs no loads. If there is only one, `row` is zero.
+        match self.rank {
+            ..=2 => offsets.advance(&self.axes[1].strides, row.into()),
+            _ => offsets = self.walk(1, row.into(), Divisor::split_small),
+        }
+        offsets.advance(&self.inner().strides, column.into());
         offsets
     }
 
     #[cfg_attr(target_os = "cuda", inline(always))]
     #[cfg_attr(not(target_os = "cuda"), inline(never))]
-    fn walk(&self, first: usize, mut index: u64) -> Offsets<N> {
+    fn walk(
+        &self,
+        first: usize,
+        mut index: u64,
+        split: impl Fn(Divisor, u64) -> (u64, u64),
+    ) -> Offsets<N> {
         let mut offsets = Offsets::ZERO;
         let mut position = first;
         // The slowest axis needs no division, and nor does a lone one.
         while position + 1 < self.rank {
             let axis = &self.axes[position % MAX_AXES];
-            let (rest, steps) = axis.len.split(index);
+            let (rest, steps) = split(axis.len, index);
             offsets.advance(&axis.strides, steps);
             (index, position) = (rest, position + 1);
         }

@@ -14,6 +14,10 @@ const fn flat_blocks<T>() -> u32 {
     if size_of::<T>() == 2 { 8 } else { 0 }
 }
 
+/// Told this, ptxas takes the registers to have all of a thread's loads in flight. It would otherwise
+/// aim at more blocks, whose tiles leave too little L1 cache for rows that are not aligned.
+const TRANSPOSED_BLOCKS: u32 = 5;
+
 macro_rules! kernels {
     ($types:tt $family:ident, $arity:literal) => {
         #[allow(non_snake_case)]
@@ -41,7 +45,7 @@ macro_rules! kernels {
 
             /// # Safety
             /// The launch must meet the conditions of [`transposed::Job::run`].
-            #[kernel(Map = [functions::$family], T = $types, block = THREADS, shared_bytes = TransposedJob::shared_bytes(size_of::<T>()))]
+            #[kernel(Map = [functions::$family], T = $types, block = THREADS, min_blocks = TRANSPOSED_BLOCKS, shared_bytes = TransposedJob::shared_bytes(size_of::<T>()))]
             pub unsafe fn map_transposed<Map: Family<T, N>, T: Element>(job: Constant<TransposedJob>) {
                 // SAFETY: this kernel has the same contract.
                 unsafe { job.run::<Map, T>() }

@@ -34,8 +34,10 @@ fn is_byte_on_gpu<T: Element>() -> bool {
 /// of every function in the family.
 #[inline(always)]
 pub fn sorted_bytes<T: Element>(a: T, b: T) -> [T; 2] {
-    // The difference is negative, so that its second byte is all ones, if `b` is the smaller.
-    let mask = (b.cast::<i32>() - a.cast::<i32>()) as u64 >> 8;
+    // The difference is negative, so that its upper three bytes are all ones, if `b` is the smaller.
+    // Any of them would serve, and these take the fewest instructions.
+    let shift = if T::DTYPE == DType::U8 { 24 } else { 8 };
+    let mask = u64::from((b.cast::<i32>() - a.cast::<i32>()) as u32 >> shift);
     let swap = (a.to_word() ^ b.to_word()) & mask;
     [T::from_word(a.to_word() ^ swap), T::from_word(b.to_word() ^ swap)]
 }

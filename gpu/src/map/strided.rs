@@ -1,6 +1,8 @@
 //! The engine for arrays with any strides, and inputs of any type.
 //!
-//! A thread takes [`WIDTH`] neighbours in a row, so that it computes their offsets only once.
+//! A thread takes [`WIDTH`] elements of a row, so that it computes their offsets only once. They are
+//! neighbours if they are small, or if it can store them as one vector. Otherwise they lie a quarter
+//! of the row apart, so that each of a warp's stores is coalesced.
 //! Inputs are converted as they are read, so there is a kernel per type rather than per pair.
 
 use core::array::from_fn;
@@ -8,7 +10,7 @@ use core::array::from_fn;
 use ferrokern_std::vector;
 
 use super::Family;
-use crate::axes::{Axes, Divisor};
+use crate::axes::{Axes, Divisor, Offsets};
 use crate::element::{DType, Element, gather};
 
 /// Elements per thread.
@@ -59,16 +61,19 @@ impl<const N: usize> Job<N> {
         if thread >= self.threads {
             return;
         }
-        let (row, part) = self.threads_per_row.split(thread);
-        let (column, inner) = (part * WIDTH as u64, self.axes.inner());
-        let count = (inner.len.get() - column).min(WIDTH as u64) as u32;
-        let offsets = self.axes.locate_in_row(row, column);
+        // Stores that fill only part of each sector slow down a kernel that is limited by memory, and
+        // a vector of over 16 bytes is two such stores. Small elements are limited by instructions.
+        let size = size_of::<F::Output>();
+        let spreads = size > 4 || (size == 4 && !self.output_vectors);
+        let Share { offsets, count, step } = self.share_of(thread, spreads);
+        let is_vector = !spreads && count == WIDTH as u32;
+        let strides = &self.axes.inner().strides;
 
         let mut values = [[T::ZERO; WIDTH]; N];
         for i in 0..N {
-            // SAFETY: the row has `count` elements from these offsets on.
-            values[i] =
-                unsafe { self.inputs[i].load(offsets.inputs[i], inner.strides.inputs[i], count) };
+            let stride = strides.inputs[i] * step;
+            // SAFETY: the share's elements are in the row, and are neighbours if `is_vector`.
+            values[i] = unsafe { self.inputs[i].load(offsets.inputs[i], stride, count, is_vector) };
         }
         let mut results = [F::Output::ZERO; WIDTH];
         // SAFETY: the caller guarantees that `operation` is the family's.
@@ -81,22 +86,52 @@ impl<const N: usize> Job<N> {
             );
         }
 
-        // SAFETY: the output's row has `count` elements from this offset on, which no other thread
-        // writes. The host sets `output_vectors` only if they are aligned as a vector.
+        // SAFETY: the share's elements are in the row, and no other thread writes them. The host sets
+        // `output_vectors` only if neighbours are aligned as a vector.
         unsafe {
             let first = self.output.offset(offsets.output as isize).cast::<F::Output>();
-            if self.output_vectors && count == WIDTH as u32 {
+            if self.output_vectors && is_vector {
                 return vector::store(first, results);
             }
             for lane in 0..WIDTH {
                 if lane < count as usize {
-                    first
-                        .byte_offset(lane as isize * inner.strides.output as isize)
-                        .write(results[lane]);
+                    let distance = lane as i64 * strides.output * step;
+                    first.byte_offset(distance as isize).write(results[lane]);
                 }
             }
         }
     }
+
+    /// The elements of `thread`. If the length of a row is no multiple of [`WIDTH`], the row's last
+    /// thread takes those that are left over at its end.
+    ///
+    /// For small elements this costs more than moving them, so it uses 32 bits where they suffice.
+    #[inline(always)]
+    fn share_of(&self, thread: u64, spreads: bool) -> Share<N> {
+        let len = self.axes.inner().len.get();
+        let is_spread = |count: u32| spreads && count == WIDTH as u32;
+        let (offsets, count) = if self.threads < (1 << 32) / WIDTH as u64 {
+            let (row, part) = self.threads_per_row.split_small(thread);
+            let (row, part) = (row as u32, part as u32);
+            let count = (len as u32 - part * WIDTH as u32).min(WIDTH as u32);
+            let column = if is_spread(count) { part } else { part * WIDTH as u32 };
+            (self.axes.locate_in_small_row(row, column), count)
+        } else {
+            let (row, part) = self.threads_per_row.split(thread);
+            let count = (len - part * WIDTH as u64).min(WIDTH as u64) as u32;
+            let column = if is_spread(count) { part } else { part * WIDTH as u64 };
+            (self.axes.locate_in_row(row, column), count)
+        };
+        let step = if is_spread(count) { len / WIDTH as u64 } else { 1 };
+        Share { offsets, count, step: step as i64 }
+    }
+}
+
+/// One thread's elements: `count` of them, which start at `offsets` and lie `step` columns apart.
+struct Share<const N: usize> {
+    offsets: Offsets<N>,
+    count: u32,
+    step: i64,
 }
 
 impl Input {
@@ -104,10 +139,17 @@ impl Input {
     ///
     /// # Safety
     /// Unless this is a constant, the array must have `count` elements, at least one, that start at
-    /// `offset` and lie `stride` bytes apart.
+    /// `offset` and lie `stride` bytes apart. If `is_vector`, they must be [`WIDTH`] neighbours
+    /// whose first column is a multiple of that.
     // On `sim` all families share one copy, which is much quicker to compile.
     #[cfg_attr(any(target_os = "cuda", not(feature = "builtins")), inline(always))]
-    unsafe fn load<T: Element>(&self, offset: i64, stride: i64, count: u32) -> [T; WIDTH] {
+    unsafe fn load<T: Element>(
+        &self,
+        offset: i64,
+        stride: i64,
+        count: u32,
+        is_vector: bool,
+    ) -> [T; WIDTH] {
         if self.address.is_null() {
             return [T::from_word(self.constant); WIDTH];
         }
@@ -115,20 +157,12 @@ impl Input {
         // are of type `T`, contiguous and aligned as a vector.
         unsafe {
             let first = self.address.offset(offset as isize);
-            if self.vectors && count == WIDTH as u32 {
+            if self.vectors && is_vector {
                 return vector::load(first.cast());
             }
-            // Reading by size and converting afterwards needs four sets of loads, not thirteen.
-            let words: [u64; WIDTH] = match self.dtype.size() {
-                1 => gather::<u8, WIDTH>(first, stride, count).map(u64::from),
-                2 => gather::<u16, WIDTH>(first, stride, count).map(u64::from),
-                4 => gather::<u32, WIDTH>(first, stride, count).map(u64::from),
-                _ => gather::<u64, WIDTH>(first, stride, count),
-            };
-            if self.dtype == T::DTYPE {
-                return words.map(T::from_word);
-            }
-            with_element!(self.dtype, Source => words.map(|word| Source::from_word(word).cast()))
+            with_element!(self.dtype, Source => {
+                gather::<Source, WIDTH>(first, stride, count).map(Source::cast)
+            })
         }
     }
 }

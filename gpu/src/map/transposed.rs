@@ -11,7 +11,7 @@ use super::Family;
 use super::flat::Input;
 use crate::THREADS;
 use crate::axes::{Axes, Axis, Divisor, Offsets};
-use crate::element::{Element, read};
+use crate::element::Element;
 
 const MAX_SIDE: u32 = 64;
 const MAX_PASSES: usize = (MAX_SIDE * MAX_SIDE / THREADS) as usize;
@@ -107,16 +107,17 @@ impl<const N: usize> Job<N> {
             let orient = |[a, b]: [i64; 2]| if self.crossed[i] { [b, a] } else { [a, b] };
             let ([fast, slow], [length, lines]) = (orient(strides), orient(room.map(i64::from)));
             let offset = origin.inputs[i] + i64::from(along) * fast + i64::from(line) * slow;
-            let first = input.address.wrapping_offset(offset as isize);
+            let mut source = input.address.wrapping_offset(offset as isize);
             let is_read = along < length as u32 && !input.address.is_null();
             let lines = if is_read { (lines as u32).saturating_sub(line) } else { 0 };
             for pass in 0..passes as u32 {
                 values[i][pass as usize] = match pass * spacing < lines {
                     // SAFETY: `lines` is zero unless `along` is inside the array, and counts only
                     // the lines that are inside it.
-                    true => unsafe { read(first, slow, pass * spacing) },
+                    true => unsafe { source.cast::<T>().read() },
                     false => T::from_word(input.constant),
                 };
+                source = source.wrapping_offset((i64::from(spacing) * slow) as isize);
             }
         }
         for i in 0..N {
@@ -145,9 +146,10 @@ impl<const N: usize> Job<N> {
     /// Where this block's square starts, and how much of each side lies inside the arrays.
     #[inline(always)]
     fn locate_square(&self, side: u32) -> (Offsets<N>, [u32; 2]) {
-        let (rest, column) = self.squares[0].split(thread::block_idx_x().into());
-        let (other, row) = self.squares[1].split(rest);
-        let (mut origin, mut room) = (self.others.locate(other), [0; 2]);
+        // A grid has fewer than 2^31 blocks.
+        let (rest, column) = self.squares[0].split_small(thread::block_idx_x().into());
+        let (other, row) = self.squares[1].split_small(rest);
+        let (mut origin, mut room) = (self.others.locate_in_small(other), [0; 2]);
         for (i, square) in [column, row].into_iter().enumerate() {
             let start = square * u64::from(side);
             origin.advance(&self.square[i].strides, start);
