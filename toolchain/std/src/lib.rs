@@ -24,6 +24,7 @@
         const_type_name,
         core_intrinsics,
         freeze,
+        link_llvm_intrinsics,
         portable_simd,
         rustc_attrs,
         specialization,

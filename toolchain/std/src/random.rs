@@ -7,6 +7,7 @@ use core::array::from_fn;
 use crate::GpuFloat;
 use crate::float::exact::exactly;
 use crate::float::ln_of_normal;
+use crate::platform::wide_product;
 
 /// The counter-based generator Philox4x32-10, by Salmon, Moraes, Dror and Shaw. It is a keyed
 /// function from a counter to a block of four 32-bit words.
@@ -95,15 +96,15 @@ impl Philox {
 
     #[inline(always)]
     fn block(&self) -> [u32; 4] {
-        const MULTIPLIERS: [u64; 2] = [0xd251_1f53, 0xcd9e_8d57];
+        const MULTIPLIERS: [u32; 2] = [0xd251_1f53, 0xcd9e_8d57];
         const KEY_STEPS: [u32; 2] = [0x9e37_79b9, 0xbb67_ae85];
         let halves = |value: u64| [value as u32, (value >> 32) as u32];
         let [mut a, mut b] = halves(self.position);
         let [mut c, mut d] = halves(self.subsequence);
         let mut key = halves(self.seed);
         for _ in 0..10 {
-            let [a_low, a_high] = halves(MULTIPLIERS[0] * u64::from(a));
-            let [c_low, c_high] = halves(MULTIPLIERS[1] * u64::from(c));
+            let [a_low, a_high] = wide_product(a, MULTIPLIERS[0]);
+            let [c_low, c_high] = wide_product(c, MULTIPLIERS[1]);
             [a, b, c, d] = [c_high ^ b ^ key[0], c_low, a_high ^ d ^ key[1], a_low];
             key = [key[0].wrapping_add(KEY_STEPS[0]), key[1].wrapping_add(KEY_STEPS[1])];
         }
@@ -144,7 +145,14 @@ macro_rules! draws {
             #[inline(always)]
             fn uniform(generator: &mut Philox) -> Self {
                 let bits = generator.$next() >> ($word::BITS - $float::MANTISSA_DIGITS);
-                bits as $float * ($float::EPSILON / 2.0)
+                let step = $float::EPSILON / 2.0;
+                if cfg!(target_os = "cuda") {
+                    // These bits, read as a float, are that many times the smallest subnormal. That
+                    // saves a conversion, and unlike a CPU, a GPU multiplies subnormals at full speed.
+                    exactly(|| $float::from_bits(bits) * (step / $float::from_bits(1)))
+                } else {
+                    bits as $float * step
+                }
             }
 
             #[inline(always)]

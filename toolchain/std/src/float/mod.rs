@@ -21,7 +21,7 @@ pub use math::GpuFloat;
 
 use core::convert::identity;
 
-use rounding::{f64_for_half, integer_for_bf16};
+use rounding::{Integer, f64_for_half};
 
 use crate::{Plain, bf16, f16, platform};
 
@@ -82,21 +82,21 @@ macro_rules! stored {
 
             #[inline(always)]
             fn narrow_i64(value: i64) -> Self {
-                $narrow($from_integer(value as $accumulator, value.unsigned_abs()))
+                $narrow($from_integer(value))
             }
 
             #[inline(always)]
             fn narrow_u64(value: u64) -> Self {
-                $narrow($from_integer(value as $accumulator, value))
+                $narrow($from_integer(value))
             }
         }
     };
 }
 
-stored!(f16, f32, platform::f16_to_f32, platform::f32_to_f16, f64_for_half, |nearest, _| nearest);
-stored!(bf16, f32, widen_bf16, platform::f32_to_bf16, f64_for_half, integer_for_bf16);
-stored!(f32, f32, identity, identity, |value| value as f32, |nearest, _| nearest);
-stored!(f64, f64, identity, identity, identity, |nearest, _| nearest);
+stored!(f16, f32, platform::f16_to_f32, platform::f32_to_f16, f64_for_half, |value| value as f32);
+stored!(bf16, f32, widen_bf16, platform::f32_to_bf16, f64_for_half, Integer::for_bf16);
+stored!(f32, f32, identity, identity, |value| value as f32, |value| value as f32);
+stored!(f64, f64, identity, identity, identity, |value| value as f64);
 
 impl Half for f16 {
     const IS_BF16: bool = false;

@@ -16,14 +16,43 @@ pub fn f64_for_half(value: f64) -> f32 {
     f32::from_bits((nearest.to_bits() - u32::from(overshot)) | 1)
 }
 
+/// `i64` or `u64`.
+pub trait Integer {
+    /// An `f32` that rounds to the same `bf16` as this integer.
+    ///
+    /// `f16` does not need this, since every integer in its range is exact as an `f32`.
+    fn for_bf16(self) -> f32;
+}
+
+macro_rules! integers {
+    ($($ty:ident $neighbours:ident),*) => {$(
+        impl Integer for $ty {
+            /// Rounds to odd. Unless the two neighbours are equal, just one has its last bit set.
+            #[cfg(target_os = "cuda")]
+            #[inline(always)]
+            fn for_bf16(self) -> f32 {
+                let [below, above] = crate::platform::$neighbours(self);
+                if below.to_bits() & 1 == 1 { below } else { above }
+            }
+
+            #[cfg(not(target_os = "cuda"))]
+            #[inline(always)]
+            fn for_bf16(self) -> f32 {
+                without_false_tie(self as f32, self.abs_diff(0))
+            }
+        }
+    )*};
+}
+
+integers!(i64 neighbours_of_i64, u64 neighbours_of_u64);
+
 /// `nearest` is the `f32` that is nearest to an integer of this `magnitude`. If it is a tie between
 /// two `bf16` values, this moves it by one unit in the last place towards the integer.
-///
-/// `f16` does not need this, since every integer in its range is exact as an `f32`.
+#[cfg(not(target_os = "cuda"))]
 #[inline(always)]
-pub fn integer_for_bf16(nearest: f32, magnitude: u64) -> f32 {
+fn without_false_tie(nearest: f32, magnitude: u64) -> f32 {
     let bits = nearest.to_bits();
-    // Small integers are often ties, but they are exact. Skipping them avoids warp divergence.
+    // Small integers are often ties, but they are exact. Skipping them keeps the branch predictable.
     let may_be_inexact = nearest.abs() > (1 << f32::MANTISSA_DIGITS) as f32;
     if !((bits & 0xffff == 0x8000) & may_be_inexact) {
         return nearest;

@@ -246,6 +246,11 @@ pub fn bf16_pair(low: f32, high: f32) -> u32 {
     word_of([low, high].map(|value| f32_to_bf16(value).to_bits()))
 }
 
+#[inline(always)]
+pub fn wide_product(a: u32, b: u32) -> [u32; 2] {
+    a.carrying_mul(b, 0).into()
+}
+
 /// Adds like `atom.add.f32`, which flushes subnormal operands and results to zero in global memory
 /// only.
 pub fn add_f32(place: *mut f32, value: f32) -> f32 {

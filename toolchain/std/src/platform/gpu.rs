@@ -271,6 +271,33 @@ pub fn minimum(a: u32, b: u32) -> u32 {
     compute!("min.u32 {}, {}, {};", reg32, reg32(a), reg32(b))
 }
 
+/// The low and the high word of `a * b`, in one instruction.
+#[inline(always)]
+pub fn wide_product(a: u32, b: u32) -> [u32; 2] {
+    // LLVM would keep a chain of products in 64 bits, for which ptxas adds an instruction to each. This
+    // copy hides where `a` comes from. Unlike inline PTX, it can sink below a bounds check, so that the
+    // load after that check overlaps the arithmetic.
+    unsafe extern "C" {
+        #[link_name = "llvm.nvvm.move.i32"]
+        safe fn copy(value: u32) -> u32;
+    }
+    copy(a).carrying_mul(b, 0).into()
+}
+
+/// `value` rounded down, and rounded up.
+#[inline(always)]
+pub fn neighbours_of_i64(value: i64) -> [f32; 2] {
+    let below = compute!("cvt.rm.f32.s64 {}, {};", reg32, reg64(value));
+    [below, compute!("cvt.rp.f32.s64 {}, {};", reg32, reg64(value))]
+}
+
+/// `value` rounded down, and rounded up.
+#[inline(always)]
+pub fn neighbours_of_u64(value: u64) -> [f32; 2] {
+    let below = compute!("cvt.rm.f32.u64 {}, {};", reg32, reg64(value));
+    [below, compute!("cvt.rp.f32.u64 {}, {};", reg32, reg64(value))]
+}
+
 #[inline(always)]
 pub fn f16_to_f32(value: f16) -> f32 {
     compute!("cvt.f32.f16 {}, {};", reg32, reg16(value.to_bits()))
