@@ -36,6 +36,21 @@ def test_one_over_the_root_of_a_helper_is_one_instruction(ptx, ty):
     assert found == {f"mul.{ty}": 1, f"fma.rn.{ty}": 1, f"rsqrt.approx.{ty}": 1}
 
 
+def test_only_a_root_that_cannot_be_subnormal_has_a_version_that_flushes(ptx):
+    def roots(kernel):
+        return {name for name in arithmetic(function_in(ptx, kernel)) if name.startswith("rsqrt")}
+
+    assert roots("softened") == {"rsqrt.approx.f32", "rsqrt.approx.ftz.f32"}
+    assert roots("shifted") == {"rsqrt.approx.f32"}
+
+
+@pytest.mark.parametrize("epsilon", [1.0, 2.0**-126, 2.0**-130, 0.0, -(2.0**-142)])
+def test_a_softened_root_is_right_for_any_epsilon(kernels, device, epsilon):
+    x, out = np.float32([3, 2.0**-70]), np.zeros(2, np.float32)
+    kernels.softened(epsilon, x, x, out, device=device)
+    np.testing.assert_allclose(out, (2 * x.astype(np.float64) ** 2 + epsilon) ** -0.5, rtol=1e-6)
+
+
 def test_only_floats_get_the_approximate_division_and_root(ptx):
     single, double = (function_in(ptx, f"root_and_quotient_{ty}") for ty in ("f32", "f64"))
     assert set(arithmetic(single)) == {"div.approx.f32", "sqrt.approx.f32"}

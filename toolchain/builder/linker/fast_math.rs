@@ -5,9 +5,11 @@
 //! LLVM knows from the start that it cannot predict a result, and removes no bounds check on the
 //! strength of such a prediction.
 
-use crate::Result;
+use std::collections::HashMap;
+
 use crate::llvm::{FastMath, Module, Opcode, Value};
 use crate::signature::Signature;
+use crate::{Result, versions};
 
 /// Tells the copy of a function or static from its original, while a module has both.
 const COPY: &str = ".fast_math";
@@ -101,7 +103,7 @@ fn is_square_root(value: Value) -> bool {
 }
 
 /// Turns a relaxed `a / b.sqrt()` into `a * rsqrt(b)`. The root and the division may come from
-/// different functions, so this must follow inlining.
+/// different functions, so this must follow inlining. It must come before [`versions::split`].
 pub fn use_reciprocal_roots(module: &Module) {
     for division in module.instructions().filter(|it| it.opcode() == Opcode::FDIV) {
         let (dividend, root) = (division.operand(0), division.operand(1));
@@ -109,15 +111,45 @@ pub fn use_reciprocal_roots(module: &Module) {
         if !(is_square_root(root) && is_relaxed(root) && is_relaxed(division)) {
             continue;
         }
-        let name = match root.ty().float_bits() {
-            Some(32) => "llvm.nvvm.rsqrt.approx.f",
-            Some(64) => "llvm.nvvm.rsqrt.approx.d",
+        let (builder, radicand) = (module.builder_before(division), root.operand(0));
+        let rsqrt = |form: &str| {
+            let name = format!("llvm.nvvm.rsqrt.approx.{form}");
+            builder.call(module.intrinsic(&name, &[]), &[radicand])
+        };
+        let reciprocal = match (root.ty().float_bits(), lower_bound(radicand)) {
+            // The form that flushes subnormals is one instruction, and the other is four.
+            (Some(32), Some(bound)) => {
+                let is_normal = builder.is_at_least(bound, f32::MIN_POSITIVE.into());
+                let is_usual = builder.call(versions::marker(module), &[is_normal]);
+                builder.select(is_usual, rsqrt("ftz.f"), rsqrt("f"))
+            }
+            (Some(32), None) => rsqrt("f"),
+            (Some(64), _) => rsqrt("d"),
             _ => continue,
         };
-        let builder = module.builder_before(division);
-        let reciprocal = builder.call(module.intrinsic(name, &[]), &[root.operand(0)]);
         let product = builder.multiply_floats(dividend, reciprocal);
         product.allow(FastMath::ALGEBRAIC);
         division.replace_instruction(product);
     }
+}
+
+/// The `epsilon` of a sum such as `x * x + y * y + epsilon`: a term that is the same for the whole
+/// launch, where all other terms are squares.
+fn lower_bound(sum: Value) -> Option<Value> {
+    const MOST_STEPS: usize = 64;
+    let (mut open, mut known, mut bound) = (vec![sum], HashMap::new(), None);
+    for _ in 0..MOST_STEPS {
+        let Some(term) = open.pop() else { return bound };
+        let is_square = || term.operand(0) == term.operand(1);
+        if bound.is_none() && versions::is_uniform(term, &mut known) {
+            bound = Some(term);
+        } else if term.opcode() == Opcode::FADD {
+            open.extend(term.operands());
+        } else if term.is_call_of("llvm.fma.f32") && is_square() {
+            open.push(term.operand(2));
+        } else if !(term.opcode() == Opcode::FMUL && is_square()) {
+            break;
+        }
+    }
+    None
 }

@@ -37,6 +37,7 @@ pub fn finish(
         module.run_passes(c"default<O3>", Some(machine))?;
     }
     not_null::finish(module)?;
+    fast_math::use_reciprocal_roots(module);
     if versions::split(module, long.is_none()) {
         module.run_passes(c"verify,default<O3>", Some(machine))?;
     }
@@ -44,7 +45,6 @@ pub fn finish(
         loops::straighten(module, machine)?;
     }
     kernels.iter_mut().for_each(|kernel| bools::normalise(module, kernel));
-    fast_math::use_reciprocal_roots(module);
     globalise_parameters(module);
     fence_atomics(module);
     relax_private_reads(module);

@@ -22,6 +22,13 @@ pub fn prepare(module: &Module) {
     module.function(MARKER).into_iter().for_each(Value::promise_purity);
 }
 
+/// The marker, for a condition that the link step adds itself before [`split`].
+pub fn marker(module: &Module) -> Value {
+    let truth = module.int_type(1);
+    let declare = || module.declare_function(MARKER, truth.function_of(&[truth]));
+    module.function(MARKER).unwrap_or_else(declare)
+}
+
 /// Replaces every marker, and returns whether there were any. `module` must be inlined. Unless it
 /// `may_grow`, its kernels get only the general version.
 pub fn split(module: &Module, may_grow: bool) -> bool {

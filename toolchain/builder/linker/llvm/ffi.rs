@@ -98,6 +98,7 @@ unsafe extern "C" {
     ) -> Ref;
     pub fn LLVMGetUndef(ty: Ref) -> Ref;
     pub fn LLVMConstInt(ty: Ref, value: u64, sign_extend: c_int) -> Ref;
+    pub fn LLVMConstReal(ty: Ref, value: f64) -> Ref;
     pub fn LLVMConstAddrSpaceCast(constant: Ref, ty: Ref) -> Ref;
     pub fn LLVMConstIntGetZExtValue(constant: Ref) -> u64;
     pub fn LLVMGetAsString(constant: Ref, len: &mut usize) -> Text;
@@ -221,6 +222,7 @@ unsafe extern "C" {
     pub fn LLVMGetIndices(instruction: Ref) -> *const c_uint;
     pub fn LLVMGetVolatile(access: Ref) -> c_int;
     pub fn LLVMBuildICmp(builder: Ref, predicate: c_int, left: Ref, right: Ref, name: Text) -> Ref;
+    pub fn LLVMBuildFCmp(builder: Ref, predicate: c_int, left: Ref, right: Ref, name: Text) -> Ref;
     pub fn LLVMBuildZExt(builder: Ref, value: Ref, ty: Ref, name: Text) -> Ref;
     pub fn LLVMBuildBitCast(builder: Ref, value: Ref, ty: Ref, name: Text) -> Ref;
 

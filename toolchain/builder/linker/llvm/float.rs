@@ -48,4 +48,11 @@ impl Builder<'_> {
     pub fn multiply_floats(&self, left: Value, right: Value) -> Value {
         Value(llvm!(LLVMBuildFMul(self.0, left.0, right.0, UNNAMED)))
     }
+
+    /// `float >= least`, which is false for a NaN.
+    pub fn is_at_least(&self, float: Value, least: f64) -> Value {
+        const ORDERED_AT_LEAST: i32 = 3;
+        let least = llvm!(LLVMConstReal(float.ty().0, least));
+        Value(llvm!(LLVMBuildFCmp(self.0, ORDERED_AT_LEAST, float.0, least, UNNAMED)))
+    }
 }

@@ -15,6 +15,12 @@ impl Type {
         Self(llvm!(LLVMGetReturnType(self.0)))
     }
 
+    /// The type of a function that returns this type.
+    pub fn function_of(self, parameters: &[Self]) -> Self {
+        let parameters: Vec<_> = parameters.iter().map(|parameter| parameter.0).collect();
+        Self(llvm!(LLVMFunctionType(self.0, parameters.as_ptr(), parameters.len() as u32, 0)))
+    }
+
     pub fn constant(self, value: u64) -> Value {
         Value(llvm!(LLVMConstInt(self.0, value, 0)))
     }
