@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::array::DynArray;
-use super::memory::{Access, StagingBuffers};
+use super::memory::{Access, Readback, StagingBuffers};
 use super::ordering::ordered;
 use super::panics::{PanicTracker, Scope};
 use super::stream::Stream;
@@ -80,17 +80,24 @@ pub fn download(stream: &Stream, source: &DynArray, host: &DynArray) -> Result<(
         return Ok(());
     };
     let uses = [(source.storage(), Access::Read)].into_iter();
-    // SAFETY: both arrays are borrowed until the wait below has ended, and with it the copy.
+    let readback = Readback::take(device, to.len());
+    let target = readback.as_ref().map_or(to.start as *mut u8, Readback::as_ptr);
+    // SAFETY: both arrays and the buffer are held until the wait below has ended, and with it the copy.
     let copy = || unsafe {
         match to.len() < StagingBuffers::MIN_BYTES || raw.gpu.is_pinned(to.start) {
-            true => raw.download(from.start, to.start as _, to.len()),
+            true => raw.download(from.start, target, to.len()),
             false => StagingBuffers::of(device).download(raw, from.start, to.start, to.len()),
         }
     };
     // The copy is queued inside the tracker's wait, because a copy to pageable memory blocks too.
     PanicTracker::of(device).wait(Scope::Own(stream, Some(source.storage())), || {
         let queued = ordered(stream, uses, copy);
-        stream.wait_ignoring_panics().and(queued)
+        stream.wait_ignoring_panics().and(queued)?;
+        if readback.is_some() {
+            // SAFETY: the copy into the buffer is complete, and has as many bytes as `host` spans.
+            unsafe { target.copy_to_nonoverlapping(to.start as *mut u8, to.len()) };
+        }
+        Ok(())
     })
 }
 

@@ -219,6 +219,24 @@ def test_a_warm_call_allocates_looks_up_and_loads_nothing(simulate, card):
     assert [line for line in lines if not line.endswith(" look_ups loads | launches")] == []
 
 
+@pytest.mark.parametrize("setting", [{}, {"cuMemHostAlloc": 2}], ids=["pinned", "cannot pin"])
+def test_small_copies_to_the_host_bring_each_thread_its_own_bytes(simulate, setting):
+    lines = simulate(
+        """
+        from concurrent.futures import ThreadPoolExecutor
+
+        def comes_back(size):
+            original = np.random.default_rng(size).integers(256, size=size, dtype=np.uint8)
+            array = fk.asarray(original, device="cuda")
+            return all(np.array_equal(array.numpy(), original) for _ in range(300))
+
+        print(*ThreadPoolExecutor(4).map(comes_back, [1, 4095, 4096, 4097]))
+        """,
+        **setting,
+    )
+    assert lines == ["True True True True"]
+
+
 @pytest.mark.parametrize("stream", [None, 555])
 def test_a_result_does_not_keep_a_borrowed_operand_alive(simulate, stream):
     lines = simulate(
