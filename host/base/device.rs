@@ -4,10 +4,14 @@
 //! part of the library keeps what it needs for them in a [`PerDevice`] of its own.
 
 use std::fmt;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use once_cell::race::OnceBox;
 
 const MAX_GPUS: u32 = 256;
+
+/// One more than the highest index that a [`Device`] has had. A walk over a table stops there.
+static INDEX_LIMIT: AtomicU32 = AtomicU32::new(0);
 
 /// Which device, by name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,11 +36,15 @@ impl Device {
     /// The handle for `kind`, or `None` if no machine has that many GPUs. The caller must open the
     /// device before it passes the handle on.
     pub(crate) fn unopened(kind: DeviceKind) -> Option<Self> {
-        match kind {
-            DeviceKind::Cpu => Some(Self { index: 0 }),
-            DeviceKind::Sim => Some(Self { index: 1 }),
-            DeviceKind::Cuda(ordinal) => (ordinal < MAX_GPUS).then(|| Self { index: 2 + ordinal }),
+        let index = match kind {
+            DeviceKind::Cpu => 0,
+            DeviceKind::Sim => 1,
+            DeviceKind::Cuda(ordinal) => (ordinal < MAX_GPUS).then(|| 2 + ordinal)?,
+        };
+        if index >= INDEX_LIMIT.load(Ordering::Acquire) {
+            INDEX_LIMIT.fetch_max(index + 1, Ordering::AcqRel);
         }
+        Some(Self { index })
     }
 
     /// Which device this is.
@@ -77,7 +85,8 @@ impl<T> PerDevice<T> {
 
     /// The devices that have a value, each with its value.
     pub fn iter(&self) -> impl Iterator<Item = (Device, &T)> {
-        (0..).zip(&self.0).filter_map(|(index, cell)| Some((Device { index }, cell.get()?)))
+        let indices = 0..INDEX_LIMIT.load(Ordering::Acquire);
+        indices.zip(&self.0).filter_map(|(index, cell)| Some((Device { index }, cell.get()?)))
     }
 }
 

@@ -13,16 +13,38 @@ pub const MAX_RANK: usize = 64;
 /// One value per axis.
 pub(crate) type PerAxis<T> = SmallVec<[T; 4]>;
 
+/// The `value` of each of `rank` axes. For the usual ranks, this needs neither a loop nor `memcpy`.
+#[inline]
+pub(crate) fn per_axis<T: Default>(rank: usize, value: impl Fn(usize) -> T) -> PerAxis<T> {
+    if rank > PerAxis::<T>::new().inline_size() {
+        return PerAxis::from_vec((0..rank).map(value).collect());
+    }
+    let values = std::array::from_fn(|axis| if axis < rank { value(axis) } else { T::default() });
+    PerAxis::from_buf_and_len(values, rank)
+}
+
 /// Says where an array's elements are, relative to the first one.
 ///
 /// Every array has one, and each was checked when it was made: no count or offset in it overflows
 /// a signed 64-bit number.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Layout {
     pub(crate) shape: PerAxis<usize>,
     /// The strides are in bytes, not in elements.
     pub(crate) strides: PerAxis<isize>,
     pub(crate) item_size: usize,
+}
+
+impl Clone for Layout {
+    #[inline]
+    fn clone(&self) -> Self {
+        let (shape, strides) = (self.shape(), self.strides());
+        Self {
+            shape: per_axis(shape.len(), |axis| shape[axis]),
+            strides: per_axis(strides.len(), |axis| strides[axis]),
+            item_size: self.item_size,
+        }
+    }
 }
 
 /// Prints a shape as Python does.
@@ -37,22 +59,23 @@ impl<T: fmt::Display> fmt::Display for Tuple<'_, T> {
 
 impl Layout {
     /// Row-major order, without gaps.
+    #[inline]
     pub fn contiguous(shape: &[usize], item_size: usize) -> Result<Self> {
         if shape.len() > MAX_RANK {
-            let rank = shape.len();
-            return Err(Error::Shape(format!("an array has at most {MAX_RANK} axes, not {rank}")));
+            return Err(too_many_axes(shape.len()));
         }
-        let mut strides = PerAxis::from_elem(0, shape.len());
+        let mut strides = per_axis(shape.len(), |_| 0);
         let mut bytes = item_size as isize;
         for (stride, &len) in strides.iter_mut().zip(shape).rev() {
             *stride = bytes;
             let more = isize::try_from(len.max(1)).ok().and_then(|len| bytes.checked_mul(len));
             bytes = more.ok_or_else(|| too_big(shape))?;
         }
-        Ok(Self { shape: PerAxis::from_slice(shape), strides, item_size })
+        Ok(Self { shape: per_axis(shape.len(), |axis| shape[axis]), strides, item_size })
     }
 
     /// Any strides, in bytes.
+    #[inline]
     pub fn strided(shape: &[usize], strides: &[isize], item_size: usize) -> Result<Self> {
         let mut layout = Self::contiguous(shape, item_size)?;
         if strides.len() != shape.len() {
@@ -189,6 +212,12 @@ impl Layout {
     }
 }
 
+#[cold]
+fn too_many_axes(rank: usize) -> Error {
+    Error::Shape(format!("an array has at most {MAX_RANK} axes, not {rank}"))
+}
+
+#[cold]
 fn too_big(shape: &[usize]) -> Error {
     Error::Shape(format!(
         "an array of shape {} is too big: its size in bytes overflows",

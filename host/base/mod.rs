@@ -15,5 +15,5 @@ pub use device::{Device, DeviceKind, PerDevice};
 pub use error::{Error, Panic, Result};
 pub use ferrokern_abi::{DType, Kind};
 pub use layout::{Layout, MAX_RANK};
-pub(crate) use layout::{PerAxis, Tuple};
+pub(crate) use layout::{PerAxis, Tuple, per_axis};
 pub use scalar::Scalar;

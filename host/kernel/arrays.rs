@@ -27,12 +27,13 @@ pub fn item_axis(parameter: &Parameter, array: &DynArray) -> Option<usize> {
         return None;
     }
     let is_item = |lengths: &[usize]| match parameter.element.dtype() {
-        Some(dtype) => array.dtype() == dtype && lengths == parameter.lengths,
+        Some(dtype) => array.dtype() == dtype && lengths.iter().eq(&parameter.lengths),
         None => lengths.iter().product::<usize>() * array.dtype().size() == parameter.size,
     };
     // A last axis of length one belongs to a struct that it could hold: the bytes of one come so.
-    let mut axes = (0..array.rank()).rev().chain([array.rank()]);
-    axes.find(|axis| ranks(parameter).contains(axis) && is_item(&array.shape()[*axis..]))
+    let starts_item =
+        |axis: &usize| ranks(parameter).contains(axis) && is_item(&array.shape()[*axis..]);
+    (0..array.rank()).rfind(starts_item).or_else(|| Some(array.rank()).filter(starts_item))
 }
 
 /// Why the parameter's struct cannot be given as a row of numbers of `dtype`, if it cannot. Those

@@ -23,25 +23,24 @@ pub struct Binding<'a> {
     kernel: Kernel,
     device: Device,
     copier: &'a dyn Copier,
-    /// A built-in kernel's single argument needs no allocation.
-    bound: SmallVec<[(&'static Parameter, Bound<'a>); 1]>,
+    bound: SmallVec<[(&'static Parameter, Bound<'a>); 4]>,
 }
 
 impl<'a> Binding<'a> {
-    /// Makes every check, and touches no device.
-    pub fn check(
-        kernel: Kernel,
-        stream: &Stream,
-        arguments: &[Argument<'a>],
-        copier: &'a dyn Copier,
-    ) -> Result<Self> {
-        let mut bound = SmallVec::with_capacity(arguments.len());
+    /// One without arguments. It is large, so [`check`](Self::check) fills it where it lies.
+    pub fn new(kernel: Kernel, device: Device, copier: &'a dyn Copier) -> Self {
+        Self { kernel, device, copier, bound: SmallVec::new() }
+    }
+
+    /// Takes the arguments. This makes every check, and touches no device.
+    pub fn check(&mut self, stream: &Stream, arguments: &[Argument<'a>]) -> Result<()> {
+        let Self { kernel, copier, .. } = *self;
+        self.bound.reserve(arguments.len());
         for (parameter, &argument) in kernel.signature().parameters.iter().zip(arguments) {
-            bound.push((parameter, Slot { kernel, parameter }.bind(stream, argument, copier)?));
+            self.bound
+                .push((parameter, Slot { kernel, parameter }.bind(stream, argument, copier)?));
         }
-        let binding = Self { kernel, device: stream.device(), copier, bound };
-        kernel.check_overlap(&binding.arrays())?;
-        Ok(binding)
+        kernel.check_overlap(&self.arrays())
     }
 
     fn arrays(&self) -> impl Iterator<Item = (&'static Parameter, &'a DynArray)> + Clone {

@@ -88,7 +88,7 @@ fn with_view(
     // SAFETY: the view covers exactly `bytes`, and a copy has finished with host memory when it
     // returns.
     copy(&unsafe {
-        DynArray::borrowed(address, like.dtype(), layout, true, ForeignMemory::Host, ())
+        DynArray::borrowed(address, like.dtype(), layout, true, ForeignMemory::Host, Box::new(()))
     }?)
 }
 

@@ -109,7 +109,8 @@ impl Kernel {
         copier: &dyn Copier,
     ) -> Result<()> {
         self.check_count(arguments.len())?;
-        let mut binding = Binding::check(self, stream, arguments, copier)?;
+        let mut binding = Binding::new(self, stream.device(), copier);
+        binding.check(stream, arguments)?;
         let (grid, block, shared_bytes) =
             config.resolve(self, stream.device(), binding.first_output())?;
         binding.stage(stream)?;

@@ -54,8 +54,9 @@ pub fn padded_copy(stream: &Stream, array: &DynArray, copier: &dyn Copier) -> Re
     let address = (&raw const ZERO).expose_provenance();
     let layout = Layout::contiguous(&[], dtype.size())?;
     // SAFETY: the static is as large and as aligned as any number, and the view is read-only.
-    let zero =
-        unsafe { DynArray::borrowed(address, dtype, layout, false, ForeignMemory::Host, ()) }?;
+    let zero = unsafe {
+        DynArray::borrowed(address, dtype, layout, false, ForeignMemory::Host, Box::new(()))
+    }?;
     let copy = with_padded_rows(stream, &[1; MAX_TENSOR_MAP_RANK][..array.rank()], dtype)?;
     copier.assign(stream, &copy, &zero).map(|()| copy)
 }

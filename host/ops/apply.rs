@@ -192,7 +192,16 @@ fn host_array_like(array: &DynArray) -> Result<DynArray> {
     let address = words.as_mut_ptr().expose_provenance();
     // SAFETY: the vector has reserved room for all elements, and moving it into the array does not
     // move its buffer.
-    unsafe { DynArray::borrowed(address, array.dtype(), layout, true, ForeignMemory::Host, words) }
+    unsafe {
+        DynArray::borrowed(
+            address,
+            array.dtype(),
+            layout,
+            true,
+            ForeignMemory::Host,
+            Box::new(words),
+        )
+    }
 }
 
 /// Whether there is a write-after-read hazard: writing one element of `out` could change the

@@ -90,7 +90,7 @@ impl DynArray {
     /// An array on `cpu` as a host array, which other devices accept.
     fn as_host(&self) -> Result<Self> {
         let layout = self.layout().clone();
-        let owner = self.clone();
+        let owner = Box::new(self.clone());
         // SAFETY: this is the address and the layout of `self`, which `cpu` keeps in host memory,
         // and `owner` keeps it alive.
         unsafe {

@@ -1,5 +1,7 @@
 //! Matrix products.
 
+use std::borrow::Cow;
+
 use super::{Operand, Planned, assign, functions, staging};
 use crate::base::shape::broadcasts_to;
 use crate::base::{DType, Error, Layout, PerAxis, Result, Scalar, Tuple};
@@ -70,14 +72,14 @@ impl<'a> Matmul<'a> {
         let (factors, product) = self.dtypes(out.dtype());
         let a = operand(stream, self.a, factors, 0)?;
         let b = operand(stream, self.b, factors, 1)?;
-        let overlaps = [&a, &b].into_iter().chain(bias).any(|input| out.may_overlap(input));
+        let overlaps = [&*a, &*b].into_iter().chain(bias).any(|input| out.may_overlap(input));
         staging::output(stream, out, product, overlaps, |out| {
-            let mut c = out.clone();
+            let mut c = Cow::Borrowed(out);
             if self.b.rank() == 1 {
-                c = c.with_unit_axis(c.rank());
+                c = Cow::Owned(c.with_unit_axis(c.rank()));
             }
             if self.a.rank() == 1 {
-                c = c.with_unit_axis(c.rank() - 1);
+                c = Cow::Owned(c.with_unit_axis(c.rank() - 1));
             }
             backend::matmul(stream, &a, &b, bias, &c, self.precision)
         })
@@ -106,18 +108,18 @@ impl<'a> Matmul<'a> {
 
 /// Converts `array` to a stack of matrices of `dtype` on the stream's device. A vector gets a new
 /// axis of length one at `vector_axis`.
-fn operand(
+fn operand<'a>(
     stream: &Stream,
-    array: &DynArray,
+    array: &'a DynArray,
     dtype: DType,
     vector_axis: usize,
-) -> Result<DynArray> {
+) -> Result<Cow<'a, DynArray>> {
     let staged = staging::input(stream, array)?;
     let array = match staged.dtype() == dtype {
-        true => staged.into_owned(),
-        false => backend::converted(stream, &staged, dtype)?,
+        true => staged,
+        false => Cow::Owned(backend::converted(stream, &staged, dtype)?),
     };
-    Ok(if array.rank() == 1 { array.with_unit_axis(vector_axis) } else { array })
+    Ok(if array.rank() == 1 { Cow::Owned(array.with_unit_axis(vector_axis)) } else { array })
 }
 
 impl Planned for Matmul<'_> {

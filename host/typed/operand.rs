@@ -56,5 +56,7 @@ pub(super) unsafe fn host_view<T: Element>(
     let address = first.expose_provenance();
     let dtype = T::FERROKERN_DTYPE;
     // SAFETY: the caller guarantees that the elements outlive every use, so no owner is needed.
-    unsafe { DynArray::borrowed(address, dtype, layout, writable, ForeignMemory::Host, ()) }
+    unsafe {
+        DynArray::borrowed(address, dtype, layout, writable, ForeignMemory::Host, Box::new(()))
+    }
 }

@@ -14,7 +14,7 @@ use crate::foreign::Foreign;
 use crate::intern;
 use crate::libraries::{self, Library, Purpose};
 use crate::operand::Operand;
-use crate::torch::{self, ThreadState};
+use crate::torch::ThreadState;
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -33,6 +33,7 @@ fn allocate<'py>(
     device: Device,
     layout: &Layout,
     dtype: DType,
+    thread: &ThreadState,
 ) -> PyResult<Allocated<'py>> {
     let py = like.py();
     let by_adapter = || {
@@ -42,7 +43,7 @@ fn allocate<'py>(
     };
     libraries::retry_if_full(py, device, || {
         let Some(torch) = &library.torch else { return by_adapter() };
-        (torch.empty(py, device, layout, dtype))
+        (torch.empty(py, device, layout, dtype, thread))
             .and_then(|tensor| tensor.map(Allocated::Directly).map_or_else(by_adapter, Ok))
             .map_err(|error| torch.allocation_error(py, device, error))
     })
@@ -56,13 +57,14 @@ pub fn result<'py>(
     shape: &[usize],
     dtype: DType,
     as_host: bool,
-) -> PyResult<Option<(Object<'py>, DynArray)>> {
+    thread: &ThreadState,
+) -> PyResult<Option<(Object<'py>, Box<DynArray>)>> {
     let (device, layout) =
         (like.array().device(), Layout::contiguous(shape, dtype.size()).or_raise()?);
-    match allocate(library, &like.object, device, &layout, dtype)? {
+    match allocate(library, &like.object, device, &layout, dtype, thread)? {
         Allocated::Directly(tensor) => {
             let foreign = Foreign {
-                address: torch::address_of(&tensor)?,
+                address: address_of(library, &tensor)?,
                 dtype,
                 layout,
                 writable: true,
@@ -76,11 +78,14 @@ pub fn result<'py>(
         }
         Allocated::ByAdapter(array) if array.is_none() => Ok(None),
         Allocated::ByAdapter(array) => {
-            let thread = ThreadState::default();
-            let view = library.borrow(&array, "out", Purpose::Result, as_host, &thread)?;
+            let view = library.borrow(&array, "out", Purpose::Result, as_host, thread)?;
             Ok(Some((array, view)))
         }
     }
+}
+
+fn address_of(library: &Library, tensor: &Object<'_>) -> PyResult<usize> {
+    library.torch.as_ref().expect("only PyTorch allocates tensors").address_of(tensor)
 }
 
 /// PyTorch's allocator, on the device of the tensor `like`.
@@ -100,11 +105,12 @@ unsafe impl Allocator for TorchAllocator {
     ) -> ferrokern::Result<(usize, Box<dyn Any + Send + Sync>)> {
         let (device, layout) = (stream.device(), Layout::contiguous(&[bytes], 1)?);
         Python::attach(|py| {
-            let block =
-                allocate(self.library.get(), self.like.bind(py), device, &layout, DType::U8)
-                    .and_then(|(Allocated::Directly(tensor) | Allocated::ByAdapter(tensor))| {
-                        Ok((torch::address_of(&tensor)?, Box::new(tensor.unbind()) as _))
-                    });
+            let library = self.library.get();
+            let thread = ThreadState::default();
+            let block = allocate(library, self.like.bind(py), device, &layout, DType::U8, &thread)
+                .and_then(|(Allocated::Directly(tensor) | Allocated::ByAdapter(tensor))| {
+                    Ok((address_of(library, &tensor)?, Box::new(tensor.unbind()) as _))
+                });
             block.map_err(|error| match error.is_instance_of::<PyMemoryError>(py) {
                 true => Error::OutOfMemory { device, bytes, reason: error.value(py).to_string() },
                 false => interruption(error),

@@ -5,7 +5,7 @@ use ferrokern::{DeviceKind, Stream};
 use pyo3::prelude::*;
 
 use crate::errors::OrRaise;
-use crate::foreign::Foreign;
+use crate::foreign::{Foreign, Owner};
 use crate::libraries::{Library, Purpose};
 use crate::sharing::Watched;
 use crate::torch::{ThreadState, Torch};
@@ -22,7 +22,7 @@ impl Library {
         purpose: Purpose,
         as_host: bool,
         thread: &ThreadState,
-    ) -> PyResult<DynArray> {
+    ) -> PyResult<Box<DynArray>> {
         // A result comes here only if the direct calls could not allocate it.
         if let Some(torch) = self.torch.as_ref().filter(|_| purpose != Purpose::Result)
             && let Some(mut foreign) = self.import_ordinary(torch, object, name, thread)?
@@ -46,6 +46,7 @@ impl Library {
         self.view(&object, foreign, purpose, as_host, is_guarded)
     }
 
+    #[inline(always)]
     fn import(&self, object: &Object<'_>, name: &str) -> PyResult<Foreign> {
         match (self.exchange_api, self.speaks_dlpack) {
             (Some(api), _) => api.import(object, name),
@@ -56,6 +57,7 @@ impl Library {
 
     /// The memory of a tensor that is plainly fit for use. For any other tensor this gives `None`,
     /// and the adapter's `checked` then accepts it or says what is wrong with it.
+    #[inline(always)]
     fn import_ordinary(
         &self,
         torch: &Torch,
@@ -67,7 +69,7 @@ impl Library {
             return Ok(None);
         }
         let Ok(foreign) = self.import(tensor, name) else { return Ok(None) };
-        Ok(Torch::has_memory(tensor, foreign.address, foreign.dtype)?.then_some(foreign))
+        Ok(torch.has_memory(tensor, foreign.address, foreign.dtype)?.then_some(foreign))
     }
 
     /// Sets the stream of `foreign` to the library's current one, if it has one on that device.
@@ -98,6 +100,7 @@ impl Library {
 
     /// An array over `foreign`, which is the memory of `object`. Unless the library guards that
     /// memory, the array keeps it until the work on it is done.
+    #[inline(always)]
     pub fn view(
         &self,
         object: &Object<'_>,
@@ -105,8 +108,7 @@ impl Library {
         purpose: Purpose,
         as_host: bool,
         is_guarded: bool,
-    ) -> PyResult<DynArray> {
-        let py = object.py();
+    ) -> PyResult<Box<DynArray>> {
         let Foreign { address, dtype, layout, writable, device, stream, owner } = foreign;
         let defer_drop = !is_guarded || purpose == Purpose::View;
         let memory = match device.kind() {
@@ -115,25 +117,24 @@ impl Library {
         };
         let writable = writable && self.is_mutable;
         let outlives_call = purpose == Purpose::View || recording::is_recording();
-        let watch = match outlives_call {
-            true => Some(self.adapter.bind(py).call_method1(intern!(py, "watch"), (object,))?),
-            false => None,
-        };
+        let owner = if outlives_call { self.watched(object, owner)? } else { owner };
         // SAFETY: the library keeps the memory valid for as long as `owner` lives. PyTorch can move
         // it all the same, so `sharing::run` checks for that before each later use.
-        let array = unsafe {
-            match watch.filter(|functions| !functions.is_none()) {
-                Some(functions) => {
-                    let owner = Watched::new(object, &functions, owner)?;
-                    DynArray::borrowed(address, dtype, layout, writable, memory, owner)
-                }
-                None => DynArray::borrowed(address, dtype, layout, writable, memory, owner),
-            }
-        };
-        let array = array.or_raise()?;
+        let array = unsafe { DynArray::borrowed(address, dtype, layout, writable, memory, owner) };
+        let array = Box::new(array.or_raise()?);
         if outlives_call {
             array.mark_shared();
         }
         Ok(array)
+    }
+
+    /// `owner`, in a [`Watched`] if the library can move the memory of `object`.
+    fn watched(&self, object: &Object<'_>, owner: Owner) -> PyResult<Owner> {
+        let py = object.py();
+        let functions = self.adapter.bind(py).call_method1(intern!(py, "watch"), (object,))?;
+        if functions.is_none() {
+            return Ok(owner);
+        }
+        Ok(Box::new(Watched::new(object, &functions, owner)?))
     }
 }

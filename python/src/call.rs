@@ -11,6 +11,7 @@ use crate::array::Array;
 use crate::errors::type_name;
 use crate::libraries::Purpose;
 use crate::operand::{Kind, Operand, Reading, Value};
+use crate::torch::ThreadState;
 use crate::{allocation, devices, numpy_arrays, sharing, stream};
 
 /// The stream for work on `operands`, which is on `device` or else on the operands' own device. It is
@@ -37,10 +38,11 @@ pub fn run<'py>(
     operands: &[Operand<'py>],
     out: Option<&Bound<'py, PyAny>>,
     device: Option<Device>,
+    thread: &ThreadState,
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = operands[0].object.py();
     if let Some(out) = out {
-        return run_into(plan, operands, out, device).map(|()| out.clone());
+        return run_into(plan, operands, out, device, thread).map(|()| out.clone());
     }
     let stream = choose_stream(py, operands.iter(), device)?;
     let reads = operands.iter().filter_map(|operand| operand.used(false));
@@ -67,7 +69,7 @@ pub fn run<'py>(
         let result = sharing::run(py, &stream, reads, || plan.run_new(&stream))?;
         return Ok(Bound::new(py, Array(result))?.into_any());
     };
-    match allocation::result(library, like, plan.shape(), plan.dtype(), device.is_some())? {
+    match allocation::result(library, like, plan.shape(), plan.dtype(), device.is_some(), thread)? {
         Some((result, view)) => {
             let stream = allocation::with_temporaries(operands, stream);
             let fill = || view.clear_if_recording(&stream).and_then(|()| plan.run(&stream, &view));
@@ -88,9 +90,10 @@ fn run_into<'py>(
     operands: &[Operand<'py>],
     out: &Bound<'py, PyAny>,
     device: Option<Device>,
+    thread: &ThreadState,
 ) -> PyResult<()> {
     let py = out.py();
-    write_to(out, device, |target| {
+    write_to(out, Reading::input(device).sharing(thread), |target| {
         let all = operands.iter().chain([target]);
         let stream = allocation::with_temporaries(all.clone(), choose_stream(py, all, device)?);
         let reads = operands.iter().filter_map(|operand| operand.used(false));
@@ -99,14 +102,14 @@ fn run_into<'py>(
     })
 }
 
-/// Has `write` fill the `out=` argument.
+/// Has `write` fill the `out=` argument. `reading` is how the call's inputs are read.
 pub fn write_to<'py>(
     out: &Bound<'py, PyAny>,
-    device: Option<Device>,
+    reading: Reading<'_>,
     write: impl FnOnce(&Operand<'py>) -> PyResult<()>,
 ) -> PyResult<()> {
-    let (kind, reading) =
-        (Kind::of(out)?, Reading { purpose: Purpose::Output, ..Reading::input(device) });
+    let kind = Kind::of(out)?;
+    let reading = Reading { purpose: Purpose::Output, ..reading };
     let in_numpy =
         if matches!(kind, Kind::NumPy) { out.cast::<PyUntypedArray>().ok() } else { None };
     if in_numpy.is_none() && !matches!(kind, Kind::Ours(_) | Kind::Foreign(_)) {
@@ -123,6 +126,6 @@ pub fn write_to<'py>(
     numpy_arrays::check_swapped_output(swapped, target.array().dtype(), "out")?;
     let (native, view) =
         numpy_arrays::empty(out.py(), target.array().shape(), target.array().dtype())?;
-    write(&Operand { value: Value::Array(view), ..target })?;
+    write(&Operand { value: Value::Array(view.into()), ..target })?;
     out.set_item(out.py().Ellipsis(), native)
 }

@@ -52,7 +52,7 @@ fn share<'py>(mut source: Operand<'py>) -> PyResult<Operand<'py>> {
             stream: None,
             defer_drop: false,
         };
-        source.value = Value::Array(numpy_arrays::read(array, source.name, memory)?);
+        source.value = Value::Array(numpy_arrays::read(array, source.name, memory)?.into());
     }
     Ok(source)
 }
@@ -194,7 +194,7 @@ fn from_bytes(
         )));
     }
     let address = bytes.as_ptr().expose_provenance();
-    let owner = data.clone().unbind();
+    let owner = Box::new(data.clone().unbind());
     // SAFETY: the size was just checked, `owner` keeps the bytes alive, and a `bytes` object never
     // changes.
     let host =

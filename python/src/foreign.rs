@@ -1,7 +1,12 @@
 //! What an exchange protocol says about another library's array.
 
+use std::any::Any;
+
 use ferrokern::untyped::{DType, Layout};
 use ferrokern::{Device, Stream};
+
+/// An object that keeps memory alive.
+pub type Owner = Box<dyn Any + Send + Sync>;
 
 /// Another library's memory, as DLPack or the CUDA array interface describes it.
 pub struct Foreign {
@@ -13,6 +18,5 @@ pub struct Foreign {
     /// The stream on which its contents become ready. A protocol leaves it out for a library that
     /// has a current stream, which is asked for separately.
     pub stream: Option<Stream>,
-    /// Keeps the memory alive.
-    pub owner: Box<dyn Send + Sync>,
+    pub owner: Owner,
 }

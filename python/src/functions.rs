@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use crate::devices::{self, DeviceArgument};
 use crate::errors::{OrRaise, type_name};
 use crate::operand::{Operand, Reading};
+use crate::torch::ThreadState;
 use crate::{add_functions, call, overrides, sharing};
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -33,12 +34,13 @@ pub fn elementwise<'py, const N: usize>(
     device: DeviceArgument<'_, 'py>,
 ) -> PyResult<Object<'py>> {
     let device = devices::parse(device)?;
-    let (mut operands, thread) = (SmallVec::<[_; N]>::new(), Default::default());
+    let thread = ThreadState::default();
+    let mut operands = SmallVec::<[_; N]>::new();
     for (argument, name) in arguments.iter().zip(operation.parameters()) {
         operands.push(Reading::input(device).or_number().sharing(&thread).read(argument, name)?);
     }
     let plan = operation.plan(std::array::from_fn(|i| operands[i].get())).or_raise()?;
-    call::run(&plan, &operands, out, device)
+    call::run(&plan, &operands, out, device, &thread)
 }
 
 macro_rules! elementwise {
@@ -149,14 +151,15 @@ pub fn reduce<'py>(
     device: DeviceArgument<'_, 'py>,
 ) -> PyResult<Object<'py>> {
     let device = devices::parse(device)?;
-    let operands = [Reading::input(device).read(x, "x")?];
+    let thread = ThreadState::default();
+    let operands = [Reading::input(device).sharing(&thread).read(x, "x")?];
     let x = operands[0].array();
     let axes = parse_axes(reducing, axis, x.rank())?;
     let plan = match reducing {
         Reducing::Builtin(reduction) => reduction.plan(x, axes.as_deref(), keepdims),
         Reducing::Closure(closure) => closure.plan(x, axes.as_deref(), keepdims),
     };
-    call::run(&plan.or_raise()?, &operands, out, device)
+    call::run(&plan.or_raise()?, &operands, out, device, &thread)
 }
 
 reductions! {
@@ -201,9 +204,11 @@ pub fn matmul<'py>(
         return overrides::defer("matmul", &[a, b], &[("out", out)]);
     }
     let device = devices::parse(device)?;
-    let operands = [Reading::input(device).read(a, "a")?, Reading::input(device).read(b, "b")?];
+    let thread = ThreadState::default();
+    let reading = Reading::input(device).sharing(&thread);
+    let operands = [reading.read(a, "a")?, reading.read(b, "b")?];
     let plan = Matmul::plan(operands[0].array(), operands[1].array(), precision).or_raise()?;
-    call::run(&plan, &operands, out, device)
+    call::run(&plan, &operands, out, device, &thread)
 }
 
 /// `out[...] = a @ b + bias`, where the product is not rounded before the bias is added.
@@ -214,18 +219,19 @@ fn matmul_bias<'py>(
     bias: &Object<'py>,
     out: &Object<'py>,
 ) -> PyResult<Object<'py>> {
-    let read = |operand, name| Reading::input(None).read(operand, name);
+    let thread = ThreadState::default();
+    let read = |operand, name| Reading::input(None).sharing(&thread).read(operand, name);
     let operands = [read(a, "a")?, read(b, "b")?, read(bias, "bias")?];
     let [a, b, bias] = operands.each_ref().map(Operand::array);
     let plan = Matmul::plan(a, b, Precision::Fastest).and_then(|plan| plan.with_bias(bias));
-    call::run(&plan.or_raise()?, &operands, Some(out), None)
+    call::run(&plan.or_raise()?, &operands, Some(out), None, &thread)
 }
 
 /// `out[...] = value`, for the arrays of any library.
 #[pyfunction]
 fn assign(out: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
     let (py, value) = (out.py(), Reading::input(None).read(value, "value")?);
-    call::write_to(out, None, |target| {
+    call::write_to(out, Reading::input(None), |target| {
         let stream = call::choose_stream(py, [&value, target].into_iter(), None)?;
         let uses = value.used(false).into_iter().chain(target.used(true));
         let (target, value) = (target.array(), value.get());

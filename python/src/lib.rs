@@ -20,6 +20,7 @@ mod interrupt;
 mod kernels;
 mod libraries;
 mod machine;
+mod method;
 mod methods;
 mod numpy_arrays;
 mod once;

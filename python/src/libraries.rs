@@ -6,7 +6,7 @@ use ferrokern::{Device, DeviceKind};
 use once_cell::race::OnceBox;
 use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyType};
 
 use crate::array::Array;
 use crate::dlpack::ExchangeApi;
@@ -47,9 +47,22 @@ fn by_type(py: Python<'_>) -> &Bound<'_, PyDict> {
     BY_TYPE.get_or_init(|| Box::new(PyDict::new(py).unbind())).bind(py)
 }
 
+/// `torch.Tensor` and its library, once one has been seen. Most foreign operands are of that type, and
+/// comparing it is cheaper than a look-up in [`by_type`].
+static PLAIN_TENSOR: OnceBox<(Py<PyType>, Py<Library>)> = OnceBox::new();
+
 impl Library {
+    /// The library of `object`, if it is a `torch.Tensor` and no subclass.
+    pub fn of_plain_tensor(object: &Object<'_>) -> Option<&'static Py<Self>> {
+        let (class, library) = PLAIN_TENSOR.get()?;
+        (object.get_type_ptr().cast() == class.as_ptr()).then_some(library)
+    }
+
     /// The library of `object`, if [`find`](Self::find) has found it for the same type before.
     pub fn known<'py>(object: &Object<'py>) -> PyResult<Option<Bound<'py, Self>>> {
+        if let Some(library) = Self::of_plain_tensor(object) {
+            return Ok(Some(library.bind(object.py()).clone()));
+        }
         let found = by_type(object.py()).get_item(object.get_type())?;
         Ok(found.map(Bound::cast_into_exact).transpose()?)
     }
@@ -76,6 +89,10 @@ impl Library {
         let library = Bound::new(py, library)?;
         if flag(intern!(py, "is_known_by_type"))? {
             by_type(py).set_item(object.get_type(), &library)?;
+        }
+        if is_torch && object.get_type().is(adapter.getattr("torch")?.getattr("Tensor")?) {
+            PLAIN_TENSOR
+                .get_or_init(|| Box::new((object.get_type().into(), library.clone().into())));
         }
         Ok(Some(library))
     }

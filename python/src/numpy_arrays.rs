@@ -116,7 +116,7 @@ pub fn view(
     let layout = layout(array, dtype)?;
     let outlives_call = matches!(memory, ForeignMemory::Device { .. });
     let resize_guard = outlives_call.then(|| forbid_resizing(array)).transpose()?;
-    let owner = (array.clone().unbind(), resize_guard);
+    let owner = Box::new((array.clone().unbind(), resize_guard));
     // SAFETY: the object is an ndarray with this layout, and NumPy does not move the memory of an
     // array that has other references.
     unsafe {

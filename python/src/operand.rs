@@ -27,7 +27,7 @@ pub enum Kind<'py> {
 
 impl<'py> Kind<'py> {
     pub fn of(object: &Bound<'py, PyAny>) -> PyResult<Self> {
-        if let Ok(array) = object.cast::<Array>() {
+        if let Ok(array) = object.cast_exact::<Array>() {
             return Ok(Self::Ours(array.clone()));
         }
         if let Ok(number) = object.cast_exact::<PyFloat>() {
@@ -73,7 +73,8 @@ pub enum Value<'py> {
     Number(Scalar),
     /// An `fk.Array` is read where it is, which is cheaper than a clone.
     Ours(Bound<'py, Array>),
-    Array(DynArray),
+    /// It is boxed because an operand is moved many times in a call.
+    Array(Box<DynArray>),
 }
 
 /// How to read an operand.
@@ -110,6 +111,7 @@ impl<'a> Reading<'a> {
         Self { thread: Some(thread), ..self }
     }
 
+    #[inline(always)]
     pub fn read<'py>(
         self,
         object: &Bound<'py, PyAny>,
@@ -118,6 +120,7 @@ impl<'a> Reading<'a> {
         self.read_as(Kind::of(object)?, object, name)
     }
 
+    #[inline(always)]
     pub fn read_as<'py>(
         self,
         kind: Kind<'py>,
@@ -128,18 +131,34 @@ impl<'a> Reading<'a> {
             Kind::Number(number) if self.keeps_numbers => (None, Value::Number(number)),
             Kind::Ours(array) => (None, Value::Ours(array)),
             Kind::Foreign(library) => {
-                let own = ThreadState::default();
-                let thread = self.thread.unwrap_or(&own);
-                let array =
-                    library.get().borrow(object, name, self.purpose, self.has_device, thread)?;
+                let array = self.borrow(library.get(), object, name)?;
                 (Some(library), Value::Array(array))
             }
             Kind::Number(_) | Kind::NumPy | Kind::Unknown => {
-                let array = numpy_arrays::convert(object, self.dtype, name)?;
-                (None, Value::Array(numpy_arrays::read(&array, name, ForeignMemory::Host)?))
+                (None, Value::Array(self.convert(object, name)?))
             }
         };
         Ok(Operand { object: object.clone(), name, library, value })
+    }
+
+    // These two are not inlined, so that `read_as` can be, and builds its operand in place.
+
+    #[inline(never)]
+    fn borrow(
+        &self,
+        library: &Library,
+        object: &Bound<'_, PyAny>,
+        name: &str,
+    ) -> PyResult<Box<DynArray>> {
+        let own = ThreadState::default();
+        let thread = self.thread.unwrap_or(&own);
+        library.borrow(object, name, self.purpose, self.has_device, thread)
+    }
+
+    #[inline(never)]
+    fn convert(&self, object: &Bound<'_, PyAny>, name: &str) -> PyResult<Box<DynArray>> {
+        let array = numpy_arrays::convert(object, self.dtype, name)?;
+        numpy_arrays::read(&array, name, ForeignMemory::Host).map(Box::new)
     }
 }
 
@@ -172,7 +191,7 @@ impl<'py> Operand<'py> {
 
     /// Whether a result should be of its kind, rather than NumPy's.
     pub fn decides_kind(&self) -> bool {
-        self.library.is_some() || self.object.is_instance_of::<Array>()
+        self.library.is_some() || self.object.is_exact_instance_of::<Array>()
     }
 
     /// Fails unless it can be used on `device`.

@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyTuple};
 
 use crate::array::Array;
+use crate::libraries::Library;
 use crate::{callback, imported, intern};
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -44,7 +45,9 @@ pub fn find<'a, 'py: 'a>(
     operands: impl IntoIterator<Item = &'a Object<'py>>,
 ) -> PyResult<Option<&'a Object<'py>>> {
     for operand in operands {
-        if !operand.is_exact_instance_of::<Array>() && has_own_rules(operand)? {
+        let is_usual =
+            operand.is_exact_instance_of::<Array>() || Library::of_plain_tensor(operand).is_some();
+        if !is_usual && has_own_rules(operand)? {
             return Ok(Some(operand));
         }
     }

@@ -12,6 +12,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::errors::{OrRaise, detached};
+use crate::foreign::Owner;
 use crate::printing;
 use crate::side_streams::{self, Current};
 use crate::stream;
@@ -23,7 +24,7 @@ type Object<'py> = Bound<'py, PyAny>;
 /// can tell whether PyTorch has moved that memory since, by the functions that `Library.watch` in
 /// `_libraries.py` gives.
 pub struct Watched {
-    _memory: Box<dyn Send + Sync>,
+    _memory: Owner,
     /// Which Python object the tensor is. `note_write` keeps it alive.
     identity: usize,
     /// The address and the size of its storage when it was borrowed.
@@ -34,11 +35,7 @@ pub struct Watched {
 }
 
 impl Watched {
-    pub fn new(
-        tensor: &Object<'_>,
-        functions: &Object<'_>,
-        memory: Box<dyn Send + Sync>,
-    ) -> PyResult<Self> {
+    pub fn new(tensor: &Object<'_>, functions: &Object<'_>, memory: Owner) -> PyResult<Self> {
         let (address, size, note_write) = functions.extract()?;
         let identity = tensor.as_ptr().addr();
         let watched = Self { _memory: memory, identity, extent: (0, 0), address, size, note_write };

@@ -5,6 +5,7 @@
 //! handles every case and explains a refusal.
 
 use std::cell::OnceCell;
+use std::sync::{Mutex, PoisonError};
 
 use ferrokern::untyped::{DType, Layout};
 use ferrokern::{Device, DeviceKind, Stream};
@@ -14,6 +15,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::intern;
+use crate::method::Method;
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -22,8 +24,9 @@ type Object<'py> = Bound<'py, PyAny>;
 #[derive(Default)]
 pub struct ThreadState {
     is_eager: OnceCell<bool>,
-    /// The current stream on the device of the first CUDA tensor, and its `torch.cuda.Stream`.
-    stream: OnceCell<(Stream, Py<PyAny>)>,
+    /// The current stream on the device of the first CUDA tensor, and a tuple of its
+    /// `torch.cuda.Stream`.
+    stream: OnceCell<(Stream, Py<PyTuple>)>,
 }
 
 /// PyTorch's functions for one type of tensor, looked up once.
@@ -32,6 +35,10 @@ pub struct Torch {
     adapter: Py<PyAny>,
     /// False for a subclass, whose methods may do anything.
     is_plain_type: bool,
+    is_neg: Method,
+    storage_offset: Method,
+    data_ptr: Method,
+    record_stream: Method,
     is_jit_tracing: Py<PyAny>,
     count_dispatch_modes: Py<PyAny>,
     count_function_modes: Py<PyAny>,
@@ -45,13 +52,46 @@ pub struct Torch {
     cuda: OnceBox<Cuda>,
 }
 
+/// A device's number, and the handle of a stream on it.
+type StreamKey = (u32, usize);
+
 struct Cuda {
-    current_device: Py<PyAny>,
+    /// `None` if there is only one GPU, which is then always current.
+    current_device: Option<Py<PyAny>>,
     current_handle: Py<PyAny>,
     /// Gives the `torch.cuda.Stream` for a device's number and the handle of its current stream.
     stream_object: Py<PyAny>,
+    /// What `stream_object` was last called with, and a tuple of its answer. It is locked only with the
+    /// GIL held, so a forked child never finds it locked.
+    last_stream: Mutex<Option<(StreamKey, Py<PyTuple>)>>,
     empty_on_current_device: Py<PyAny>,
     has_native_allocator: bool,
+}
+
+impl Cuda {
+    /// The current stream on the GPU `device`, and a tuple of its `torch.cuda.Stream`.
+    fn current_stream(
+        &self,
+        py: Python<'_>,
+        device: Device,
+        ordinal: u32,
+    ) -> PyResult<(Stream, Py<PyTuple>)> {
+        let handle: usize = self.current_handle.bind(py).call1((ordinal,))?.extract()?;
+        let key = (ordinal, handle);
+        let last = || self.last_stream.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = last().as_ref().filter(|it| it.0 == key).map(|it| it.1.clone_ref(py));
+        let tuple = match known {
+            Some(tuple) => tuple,
+            None => {
+                let tuple = PyTuple::new(py, [self.stream_object.call1(py, key)?])?.unbind();
+                // The earlier one is dropped after the lock, because that can run Python code.
+                let _earlier = last().replace((key, tuple.clone_ref(py)));
+                tuple
+            }
+        };
+        // SAFETY: it is PyTorch's current stream on this device, which the tuple keeps alive.
+        Ok((unsafe { Stream::borrowed(device, handle, tuple.clone_ref(py)) }, tuple))
+    }
 }
 
 /// The attribute at a dotted path.
@@ -67,6 +107,10 @@ impl Torch {
         Ok(Self {
             adapter: adapter.clone().unbind(),
             is_plain_type: class.is(find("Tensor")?) || class.is(find("nn.Parameter")?),
+            is_neg: Method::of(tensor, "is_neg"),
+            storage_offset: Method::of(tensor, "storage_offset"),
+            data_ptr: Method::of(tensor, "data_ptr"),
+            record_stream: Method::of(tensor, "record_stream"),
             is_jit_tracing: find("_C._is_tracing")?,
             count_dispatch_modes: find("_C._len_torch_dispatch_stack")?,
             count_function_modes: find("_C._len_torch_function_stack")?,
@@ -82,10 +126,14 @@ impl Torch {
     fn cuda(&self, py: Python<'_>) -> PyResult<&Cuda> {
         self.cuda.get_or_try_init(|| {
             let find = |path| look_up(self.adapter.bind(py), path);
+            let count: u32 = find("torch._C._cuda_getDeviceCount")?.call0(py)?.extract(py)?;
             Ok(Box::new(Cuda {
-                current_device: find("torch._C._cuda_getDevice")?,
+                current_device: (count != 1)
+                    .then(|| find("torch._C._cuda_getDevice"))
+                    .transpose()?,
                 current_handle: find("torch._C._cuda_getCurrentRawStream")?,
                 stream_object: find("stream_object")?,
+                last_stream: Mutex::default(),
                 empty_on_current_device: find("torch._C._dynamo.guards._empty_strided_cuda")?,
                 has_native_allocator: find("has_native_allocator")?.is_truthy(py)?,
             }))
@@ -116,20 +164,22 @@ impl Torch {
         let py = tensor.py();
         Ok(self.is_eager(py, thread)?
             && !tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()?
-            && !tensor.call_method0(intern!(py, "is_neg"))?.is_truthy()?)
+            && !self.is_neg.call0(tensor)?.is_truthy()?)
     }
 
     /// Whether there is memory at the `address` that the tensor was exported with. PyTorch adds the
     /// tensor's offset to its storage's address even if that is null, as it is once it was freed.
-    pub fn has_memory(tensor: &Object<'_>, address: usize, dtype: DType) -> PyResult<bool> {
-        let offset: usize =
-            tensor.call_method0(intern!(tensor.py(), "storage_offset"))?.extract()?;
+    pub fn has_memory(&self, tensor: &Object<'_>, address: usize, dtype: DType) -> PyResult<bool> {
+        let offset: usize = self.storage_offset.call0(tensor)?.extract()?;
         Ok(address > offset.saturating_mul(dtype.size()))
     }
 
     /// Tells PyTorch's caching allocator that the current stream uses the tensor, so that the stream
     /// which allocated it cannot reuse the memory too soon. Returns the current stream, or `None` if
     /// the tensor is not on a GPU or PyTorch has another allocator.
+    ///
+    /// The call is needless on the stream that allocated the tensor, but PyTorch does not say which
+    /// that is. Nor can it be remembered: a storage that is freed and refilled may get its old address.
     pub fn record_stream(
         &self,
         tensor: &Object<'_>,
@@ -143,17 +193,14 @@ impl Torch {
             return Ok(None);
         }
         if thread.stream.get().is_none() {
-            let handle: usize = cuda.current_handle.bind(py).call1((ordinal,))?.extract()?;
-            let object = cuda.stream_object.call1(py, (ordinal, handle))?;
-            // SAFETY: it is PyTorch's current stream on this device, which `object` keeps alive.
-            let stream = unsafe { Stream::borrowed(device, handle, object.clone_ref(py)) };
-            thread.stream.get_or_init(|| (stream, object));
+            let current = cuda.current_stream(py, device, ordinal)?;
+            thread.stream.get_or_init(|| current);
         }
-        let Some((stream, object)) = thread.stream.get().filter(|(it, _)| it.device() == device)
+        let Some((stream, tuple)) = thread.stream.get().filter(|(it, _)| it.device() == device)
         else {
             return Ok(None);
         };
-        tensor.call_method1(intern!(py, "record_stream"), (object,))?;
+        self.record_stream.call1(tensor, tuple.bind(py))?;
         Ok(Some(stream.clone()))
     }
 
@@ -166,14 +213,17 @@ impl Torch {
         device: Device,
         layout: &Layout,
         dtype: DType,
+        thread: &ThreadState,
     ) -> PyResult<Option<Object<'py>>> {
-        if !self.is_eager(py, &ThreadState::default())? {
+        if !self.is_eager(py, thread)? {
             return Ok(None);
         }
         let allocate = match device.kind() {
             DeviceKind::Cuda(ordinal) => {
                 let cuda = self.cuda(py)?;
-                if cuda.current_device.bind(py).call0()?.extract::<u32>()? != ordinal {
+                if let Some(current) = &cuda.current_device
+                    && current.bind(py).call0()?.extract::<u32>()? != ordinal
+                {
                     return Ok(None);
                 }
                 &cuda.empty_on_current_device
@@ -208,9 +258,9 @@ impl Torch {
     pub fn note_write(&self, tensor: &Object<'_>) -> PyResult<()> {
         self.increment_version.bind(tensor.py()).call1(((tensor,),)).map(drop)
     }
-}
 
-/// The address of a tensor's first element.
-pub fn address_of(tensor: &Object<'_>) -> PyResult<usize> {
-    tensor.call_method0(intern!(tensor.py(), "data_ptr"))?.extract()
+    /// The address of a tensor's first element.
+    pub fn address_of(&self, tensor: &Object<'_>) -> PyResult<usize> {
+        self.data_ptr.call0(tensor)?.extract()
+    }
 }

@@ -1,5 +1,7 @@
 //! Parameters and launches that own their bytes.
 
+use std::mem::MaybeUninit;
+
 use ferrokern_abi::Ticket;
 use ferrokern_abi::sim::Argument;
 use smallvec::SmallVec;
@@ -13,13 +15,21 @@ use crate::runtime::panics::TrackedKernel;
 /// As aligned as a TMA tensor map.
 #[repr(C, align(64))]
 #[derive(Clone, Copy, Debug)]
-struct Chunk([std::mem::MaybeUninit<u8>; 64]);
+struct Chunk([MaybeUninit<u8>; 64]);
 
-/// The bytes of a parameter, aligned for any type.
+/// The bytes of a parameter, aligned for any type of their size.
 #[derive(Clone, Debug)]
 pub struct Value {
-    chunks: SmallVec<[Chunk; 1]>,
+    bytes: Bytes,
     size: usize,
+}
+
+/// Chunks are never inline, because their alignment would slow down the allocation of every list
+/// of arguments.
+#[derive(Clone, Debug)]
+enum Bytes {
+    Inline([MaybeUninit<u128>; 4]),
+    Boxed(Box<[Chunk]>),
 }
 
 impl Value {
@@ -40,17 +50,30 @@ impl Value {
     /// # Safety
     /// The argument's bytes must be readable. They may be padding.
     unsafe fn copy_of(Argument { data, size }: Argument) -> Self {
-        let blank = Chunk([std::mem::MaybeUninit::uninit(); _]);
-        let mut chunks =
-            SmallVec::<[Chunk; 1]>::from_elem(blank, size.div_ceil(size_of::<Chunk>()));
-        // SAFETY: the caller guarantees that `size` bytes are readable, and the new chunks have
-        // room for them.
-        unsafe { data.copy_to_nonoverlapping(chunks.as_mut_ptr().cast(), size) };
-        Self { chunks, size }
+        let inline = [MaybeUninit::uninit(); _];
+        // A type's alignment divides its size, so only these sizes can need more than a `u128` has.
+        let may_need_more = size.is_multiple_of(2 * align_of::<u128>());
+        let mut bytes = match may_need_more || size > size_of_val(&inline) {
+            true => {
+                let blank = Chunk([MaybeUninit::uninit(); _]);
+                Bytes::Boxed(vec![blank; size.div_ceil(size_of::<Chunk>())].into())
+            }
+            false => Bytes::Inline(inline),
+        };
+        let target = match &mut bytes {
+            Bytes::Inline(words) => words.as_mut_ptr().cast(),
+            Bytes::Boxed(chunks) => chunks.as_mut_ptr().cast(),
+        };
+        // SAFETY: the caller guarantees that `size` bytes are readable, and `bytes` has room for them.
+        unsafe { data.copy_to_nonoverlapping(target, size) };
+        Self { bytes, size }
     }
 
     pub fn as_ptr(&self) -> *const u8 {
-        self.chunks.as_ptr().cast()
+        match &self.bytes {
+            Bytes::Inline(words) => words.as_ptr().cast(),
+            Bytes::Boxed(chunks) => chunks.as_ptr().cast(),
+        }
     }
 }
 

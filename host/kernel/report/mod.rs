@@ -57,8 +57,9 @@ impl Kernel {
         copier: &dyn Copier,
     ) -> Result<Report> {
         self.check_count(arguments.len())?;
-        let output = Binding::check(self, stream, arguments, copier)?.first_output();
-        self.report_with_output(stream.device(), config, output)
+        let mut binding = Binding::new(self, stream.device(), copier);
+        binding.check(stream, arguments)?;
+        self.report_with_output(stream.device(), config, binding.first_output())
     }
 
     fn report_with_output(

@@ -94,7 +94,7 @@ impl Product {
     /// Turns a stack of matrices times one matrix into a single, taller product, if the stack's
     /// rows are evenly spaced.
     fn fold_batch_into_rows(&mut self) {
-        let (Loop { len, strides }, rest) = self.batch.remove(0);
+        let Loop { len, strides } = *self.batch.inner();
         // A broadcast A is not folded. Its row stride would be zero, which passes the alignment
         // checks but which the kernels cannot read.
         if len == 1 || strides.inputs[0] == 0 || strides.inputs[1] != 0 {
@@ -106,7 +106,7 @@ impl Product {
         let follows = |row: i64, next: i64| row.checked_mul(self.m as i64) == Some(next);
         if follows(self.a.row, strides.inputs[0]) && follows(self.c.row, strides.output) {
             self.m *= len;
-            self.batch = rest;
+            self.batch = self.batch.remove(0).1;
         }
     }
 }

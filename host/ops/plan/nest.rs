@@ -35,6 +35,7 @@ pub struct Nest<const N: usize>(PerAxis<Loop<N>>);
 
 impl<const N: usize> Nest<N> {
     /// Keeps the order of `loops`, innermost first, and merges adjacent loops where it can.
+    #[inline]
     pub fn in_order(loops: impl IntoIterator<Item = Loop<N>>) -> Self {
         let mut merged = PerAxis::<Loop<N>>::new();
         for next in loops.into_iter().filter(|next| next.len > 1) {
@@ -70,7 +71,7 @@ impl<const N: usize> Nest<N> {
             Loop { len, strides: Offsets { output: output as i64, inputs } }
         });
         // One loop needs no sorting.
-        if rank == 1 {
+        if rank <= 1 {
             Self::in_order(loops)
         } else {
             Self::by_stride(loops, |strides| strides.output)
@@ -118,8 +119,8 @@ impl<const N: usize> Nest<N> {
 
     /// Returns the loop at `position`, and the nest without it.
     pub fn remove(&self, position: usize) -> (Loop<N>, Self) {
-        let mut rest = self.0.clone();
-        (rest.remove(position), Self::in_order(rest))
+        let rest = self.0[..position].iter().chain(&self.0[position + 1..]);
+        (self.0[position], Self::in_order(rest.copied()))
     }
 
     /// Whether an array's rows can be accessed as aligned vectors of `lanes` elements of `size`

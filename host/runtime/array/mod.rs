@@ -91,13 +91,14 @@ impl DynArray {
     ///
     /// # Panics
     /// If the layout is for elements of another size.
+    #[inline(always)]
     pub unsafe fn borrowed(
         address: usize,
         dtype: DType,
         layout: Layout,
         writable: bool,
         memory: ForeignMemory,
-        owner: impl Send + Sync + 'static,
+        owner: Owner,
     ) -> Result<Self> {
         assert_eq!(layout.item_size, dtype.size(), "the layout is not for {dtype}");
         if address == 0 && !layout.is_empty() {
@@ -105,7 +106,7 @@ impl DynArray {
                 "an array has elements but no memory: its address is null".into(),
             ));
         }
-        let (owner, bytes): (Owner, _) = (Box::new(owner), layout.span().len());
+        let bytes = layout.span().len();
         let storage = match memory {
             ForeignMemory::Host => Storage::new(Device::cpu()?, Origin::Host(owner)),
             ForeignMemory::Device { device, stream: producer, defer_drop } => {

@@ -2,9 +2,10 @@
 
 use super::DynArray;
 use crate::base::shape::broadcasts_to;
-use crate::base::{DType, Error, Layout, MAX_RANK, PerAxis, Result, Tuple};
+use crate::base::{DType, Error, Layout, MAX_RANK, Result, Tuple, per_axis};
 
 impl DynArray {
+    #[inline(always)]
     fn view(&self, offset: isize, change: impl FnOnce(&mut Layout)) -> Self {
         let mut view = self.clone();
         change(&mut view.layout);
@@ -148,8 +149,11 @@ impl DynArray {
     /// # Safety
     /// Every element of the view must be an element of this array, or padding that was allocated
     /// with it and that nothing else uses.
+    #[inline]
     pub(crate) unsafe fn rearranged(&self, offset: isize, axes: &[(usize, isize)]) -> Self {
-        let (shape, strides): (PerAxis<_>, PerAxis<_>) = axes.iter().copied().unzip();
-        self.view(offset, |layout| (layout.shape, layout.strides) = (shape, strides))
+        self.view(offset, |layout| {
+            layout.shape = per_axis(axes.len(), |axis| axes[axis].0);
+            layout.strides = per_axis(axes.len(), |axis| axes[axis].1);
+        })
     }
 }

@@ -63,6 +63,7 @@ impl Storage {
         Ok((storage, address))
     }
 
+    #[inline]
     pub fn new(device: Device, origin: Origin) -> Self {
         let (usage, only_stream, sharing, lineage) = Default::default();
         Self { device, origin, usage, only_stream, sharing, lineage }
@@ -109,11 +110,22 @@ impl Storage {
         self.sharing.consumer_beside(stream).filter(|consumer| Some(consumer) != self.producer())
     }
 
+    /// Whether work on `stream` can be left out of `usage`. The producer's stream waits for all our
+    /// work on the memory, and all that work waits for it, so only a deferred drop has to know.
+    #[inline]
+    fn needs_no_tracking(&self, stream: &Stream) -> bool {
+        matches!(
+            &self.origin,
+            Origin::Borrowed { producer: Some(producer), defer_drop: false, .. } if producer == stream
+        )
+    }
+
     /// The streams that an access from `stream` must wait for. With no `stream`, the access is from
     /// the host.
     #[inline]
     pub fn blockers(&self, stream: Option<&Stream>, access: Access) -> Streams {
-        let is_alone = stream.is_some_and(|stream| self.only_stream.is(stream));
+        let is_alone = stream
+            .is_some_and(|stream| self.only_stream.is(stream) || self.needs_no_tracking(stream));
         let mut streams = match is_alone || self.device.gpu().is_none() {
             true => Streams::new(),
             false => lock(&self.usage).blockers(stream, access),
@@ -131,12 +143,12 @@ impl Storage {
     /// Notes an access that was just queued, and orders the other libraries' streams after it.
     pub fn record(&self, position: &StreamPosition, access: Access) -> Result<()> {
         // Dropping a position can drop another library's stream, which must not happen under a lock.
-        let superseded = {
+        let superseded = (!self.needs_no_tracking(&position.stream)).then(|| {
             let mut usage = lock(&self.usage);
             let superseded = usage.record(position, access);
             self.only_stream.set(usage.only_stream());
             superseded
-        };
+        });
         drop(superseded);
         if let Some(consumer) = self.consumer_beside(&position.stream) {
             consumer.order_after(&position.stream)?;

@@ -45,6 +45,7 @@ impl ExchangeApi {
     }
 
     /// The memory of `object`, whose type offered this API.
+    #[inline(always)]
     pub fn import(self, object: &Bound<'_, PyAny>, name: &str) -> PyResult<Foreign> {
         let (py, mut tensor) = (object.py(), null_mut());
         // SAFETY: the GIL is held, and both pointers are valid. The function gives us the ownership
@@ -112,6 +113,7 @@ fn consume<M: Managed>(capsule: &Bound<'_, PyAny>) -> Option<Owned<M>> {
     Some(Owned(pointer.cast()))
 }
 
+#[inline(always)]
 fn from_versioned(
     py: Python<'_>,
     tensor: Owned<Versioned>,
@@ -129,6 +131,7 @@ fn from_versioned(
     Ok(Foreign { address, dtype, layout, writable, device, stream, owner: Box::new(tensor) })
 }
 
+#[inline(always)]
 fn describe(
     py: Python<'_>,
     tensor: &Tensor,
@@ -143,14 +146,16 @@ fn describe(
     })?;
     // SAFETY: DLPack's shape and strides have one number per axis, and are not read at rank 0.
     let numbers = |first: *const i64| (0..rank).map(move |axis| unsafe { first.add(axis).read() });
-    let shape: SmallVec<[_; 8]> = numbers(tensor.shape).map(|len| len as usize).collect();
+    let mut shape = SmallVec::<[_; 8]>::new();
+    numbers(tensor.shape).for_each(|len| shape.push(len as usize));
     let layout = if tensor.strides.is_null() {
         Layout::contiguous(&shape, dtype.size())
     } else {
         // CuPy divides a negative stride as an unsigned number. Wrapping undoes that.
-        let bytes = numbers(tensor.strides)
-            .map(|stride| (stride as isize).wrapping_mul(dtype.size() as isize));
-        Layout::strided(&shape, &bytes.collect::<SmallVec<[_; 8]>>(), dtype.size())
+        let in_bytes = |stride| (stride as isize).wrapping_mul(dtype.size() as isize);
+        let mut strides = SmallVec::<[_; 8]>::new();
+        numbers(tensor.strides).for_each(|stride| strides.push(in_bytes(stride)));
+        Layout::strided(&shape, &strides, dtype.size())
     };
     let (layout, address) = (
         layout.or_raise()?,

@@ -26,6 +26,8 @@ pub enum Given<'py> {
     },
     Bytes(Bound<'py, PyBytes>),
     Null,
+    /// It cannot be read until the instance is known. [`read`] returns none of these.
+    Unread,
 }
 
 impl<'py> Given<'py> {
@@ -51,6 +53,7 @@ impl<'py> Given<'py> {
             },
             Self::Bytes(bytes) => Argument::Bytes(bytes.as_bytes()),
             Self::Null => Argument::Null,
+            Self::Unread => unreachable!("every argument has been read"),
         }
     }
 
@@ -122,16 +125,17 @@ pub fn read<'py>(
 
     let call = Arguments { objects: arguments, direct, reading };
     let (instance, converted) = function.choose(choices, &call)?;
-    let mut converted = converted.into_iter();
-    let given = call.direct.into_iter().filter_map(|given| given.or_else(|| converted.next()));
-    Ok((instance, given.collect()))
+    let mut given = call.direct;
+    let unread = given.iter_mut().filter(|given| matches!(given, Given::Unread));
+    unread.zip(converted).for_each(|(given, converted)| *given = converted);
+    Ok((instance, given))
 }
 
 /// A call's arguments while its instance is being chosen.
 struct Arguments<'a, 'py> {
     objects: &'a Bound<'py, PyTuple>,
-    /// Those that could be read without knowing the instance.
-    direct: Vec<Option<Given<'py>>>,
+    /// Each as far as it can be read without knowing the instance.
+    direct: Vec<Given<'py>>,
     reading: Reading<'a>,
 }
 
@@ -140,7 +144,8 @@ impl<'py> Call for Arguments<'_, 'py> {
     type Error = PyErr;
 
     fn argument(&self, position: usize) -> Option<Argument<'_>> {
-        self.direct[position].as_ref().map(Given::get)
+        let given = &self.direct[position];
+        (!matches!(given, Given::Unread)).then(|| given.get())
     }
 
     fn convert(&self, instance: Kernel, position: usize) -> PyResult<Given<'py>> {
@@ -160,16 +165,17 @@ impl<'py> Call for Arguments<'_, 'py> {
 
 /// The argument, unless what to make of it depends on the parameter's exact type. `has_fields`
 /// says that some instance takes a struct or an enum there.
+#[inline(always)]
 fn read_directly<'py>(
     object: &Object<'py>,
     parameter: &'static Parameter,
     has_fields: bool,
     reading: Reading<'_>,
-) -> PyResult<Option<Given<'py>>> {
+) -> PyResult<Given<'py>> {
     // A number may be an enum's tag, and `None` an `Option`.
     let is_packed = has_fields && parameter.is_by_value();
     if object.is_none() {
-        return Ok((!is_packed).then_some(Given::Null));
+        return Ok(if is_packed { Given::Unread } else { Given::Null });
     }
     let kind = Kind::of(object)?;
     let is_direct = match kind {
@@ -186,9 +192,10 @@ fn read_directly<'py>(
         }
         Kind::Unknown => false,
     };
-    is_direct.then(|| operand(kind, object, parameter, reading)).transpose()
+    if is_direct { operand(kind, object, parameter, reading) } else { Ok(Given::Unread) }
 }
 
+#[inline(always)]
 fn operand<'py>(
     kind: Kind<'py>,
     object: &Object<'py>,
@@ -200,9 +207,22 @@ fn operand<'py>(
         Reading { purpose: if is_written { Purpose::Output } else { Purpose::Input }, ..reading };
     let in_numpy = if matches!(kind, Kind::NumPy) { object.cast().ok() } else { None };
     let operand = reading.read_as(kind, object, &parameter.name)?;
-    let Some(swapped) = in_numpy.filter(|array| numpy_arrays::is_swapped(array)) else {
-        return Ok(Given::Operand { operand, is_written, swapped: None });
-    };
+    match in_numpy.filter(|array| numpy_arrays::is_swapped(array)) {
+        Some(swapped) => byte_swapped(operand, swapped, parameter, reading),
+        None => Ok(Given::Operand { operand, is_written, swapped: None }),
+    }
+}
+
+/// The argument for a byte-swapped array, of which `operand` is a copy in native order.
+#[cold]
+fn byte_swapped<'py>(
+    operand: Operand<'py>,
+    swapped: &Bound<'py, PyUntypedArray>,
+    parameter: &'static Parameter,
+    reading: Reading<'_>,
+) -> PyResult<Given<'py>> {
+    let is_written = parameter.is_written();
+    let object = swapped.as_any();
     let dtype = operand.array().dtype();
     let memory = numpy_arrays::view(swapped, dtype, ForeignMemory::Host)?;
     let operand = match is_written {

@@ -16,6 +16,7 @@ use parameter::Parameter;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyList, PyTuple};
+use smallvec::SmallVec;
 
 use crate::devices::{self, DeviceArgument};
 use crate::errors::{OrRaise, detached, type_name};
@@ -180,10 +181,9 @@ impl Kernel {
         arguments::check_swapped(kernel, &given)?;
         let chosen = call::choose_stream(py, given.iter().filter_map(Given::operand), device);
         let chosen = chosen.map_err(|error| arguments::about(py, kernel, error))?;
-        let (stream, arguments) = (
-            stream.map_or(chosen, stream::or_recorder),
-            given.iter().map(Given::get).collect::<Vec<_>>(),
-        );
+        let stream = stream.map_or(chosen, stream::or_recorder);
+        let mut arguments = SmallVec::<[_; 8]>::new();
+        arguments.extend(given.iter().map(Given::get));
         let uses = given.iter().filter_map(Given::used);
         // SAFETY: a safe kernel has no preconditions. Python has no `unsafe` block, so a caller who loads
         // an `unsafe` kernel thereby accepts its contract.

@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
 
 use crate::errors::{OrRaise, type_name};
+use crate::operand::Reading;
 use crate::sharing::{self, Use};
 use crate::{call, dtypes, imported, numpy_arrays, stream};
 
@@ -52,7 +53,7 @@ pub fn into_numpy(array: &DynArray, out: &Bound<'_, PyAny>) -> PyResult<()> {
             type_name(out)
         )));
     }
-    call::write_to(out, None, |target| {
+    call::write_to(out, Reading::input(None), |target| {
         let stream = stream_for_reading(array)?;
         let target = target.array();
         sharing::run(py, &stream, [Use::read(array)], || ops::copy_into(&stream, array, target))
@@ -111,8 +112,9 @@ pub fn to_bytes<'py>(py: Python<'py>, array: &DynArray) -> PyResult<Bound<'py, P
         let address = bytes.as_mut_ptr().expose_provenance();
         // SAFETY: the view has the size of `bytes`, and is dropped before this closure returns
         // them.
-        let target =
-            unsafe { DynArray::borrowed(address, dtype, layout, true, ForeignMemory::Host, ()) };
+        let target = unsafe {
+            DynArray::borrowed(address, dtype, layout, true, ForeignMemory::Host, Box::new(()))
+        };
         download(py, array, &target.or_raise()?)
     })
 }

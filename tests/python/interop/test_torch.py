@@ -382,6 +382,21 @@ class TestRaces:
                 t.fill_(-1)
             assert distinct(result) == {lap.value + 1}
 
+    def test_an_operand_from_another_stream_is_freed_after_the_call(self):
+        home = torch.cuda.Stream()
+        for current in torch.cuda.default_stream(), torch.cuda.Stream():
+            for lap in laps():
+                with torch.cuda.stream(home):
+                    t = tensor(lap.value)
+                with lap.stalled(current.cuda_stream):
+                    with torch.cuda.stream(current):
+                        result = fk.add(t, 1)
+                    del t
+                    with torch.cuda.stream(home):
+                        litter = [tensor(-1) for _ in range(4)]
+                del litter
+                assert distinct(result) == {lap.value + 1}
+
     def test_a_tensor_is_freed_while_work_on_it_is_queued(self):
         ours, home, other = fk.Stream("cuda"), torch.cuda.Stream(), torch.cuda.Stream()
         for lap in laps():

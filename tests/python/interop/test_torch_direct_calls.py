@@ -12,6 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import ferrokern as fk
 from ferrokern.torch import op
+from support import run_python
 from support.kernels import SAXPY
 
 
@@ -64,6 +65,18 @@ class TestNoPython:
         assert "checked" in [code.co_name for code in python_functions_in(lambda: fk.add(x, x))]
         result = fk.add(x, x)
         assert (type(result), result.tolist()) == (torch.Tensor, [2, 2])
+
+    def test_one_tensors_own_attribute_does_not_replace_the_method_of_all(self):
+        run_python(
+            """
+            import torch
+            import ferrokern as fk
+
+            first, negated = torch.ones(1), torch.tensor([1j]).conj().imag
+            first.is_neg = first.is_conj
+            assert [fk.add(x, 0).item() for x in (first, negated)] == [1, -1]
+            """
+        )
 
     def test_an_operator_without_gradients_is_dispatched_once(self, place, saxpy):
         operator = op("test::once", saxpy, outputs=lambda a, x, y: torch.empty_like(x))
@@ -235,6 +248,7 @@ torch._C = Namespace(
     _len_torch_dispatch_stack=int,
     _len_torch_function_stack=int,
     _increment_version=lambda tensors: log.append(f"written {tensors[0].name}"),
+    _cuda_getDeviceCount=lambda: 2,
     _cuda_getDevice=lambda: state.device,
     _cuda_getCurrentRawStream=current_handle,
     _dynamo=Namespace(
@@ -279,7 +293,7 @@ class TestCudaTensorsWithAMockDriver:
         assert lines == [
             "ask, record a 0/77, record b 0/77, direct cuda:0 | waits: 0",
             "ask, record a 0/78, record b 0/78, direct cuda:0 | waits: 0",
-            "ask, record a 0/78, ask, record b 0/78, written b | waits: 0",
+            "ask, record a 0/78, record b 0/78, written b | waits: 0",
         ]
 
     def test_the_work_is_on_that_stream(self, beside_torch):

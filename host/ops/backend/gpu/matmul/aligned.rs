@@ -1,5 +1,7 @@
 //! Matrices as tensor cores need them: their copies to shared memory move aligned chunks.
 
+use std::borrow::Cow;
+
 use ferrokern_gpu::matmul::Operand;
 
 use super::Stack;
@@ -24,9 +26,9 @@ pub fn is_aligned(array: &DynArray) -> bool {
 }
 
 /// The array, or a copy of it that is aligned.
-pub fn readable(stream: &Stream, array: &DynArray) -> Result<DynArray> {
+pub fn readable<'a>(stream: &Stream, array: &'a DynArray) -> Result<Cow<'a, DynArray>> {
     if is_aligned(array) {
-        return Ok(array.clone());
+        return Ok(Cow::Borrowed(array));
     }
     let (distinct, rank) = (array.distinct(), array.rank());
     let shape = [&distinct.shape()[..rank - 2], &array.shape()[rank - 2..]].concat();
@@ -39,7 +41,7 @@ pub fn readable(stream: &Stream, array: &DynArray) -> Result<DynArray> {
     let stored: Vec<_> = order().map(|axis| shape[axis]).collect();
     let result = with_padded_rows(stream, &stored, array.dtype())?.permuted(order());
     copy(stream, Source::Array(&distinct), &result)?;
-    Ok(result.broadcast(array.shape()))
+    Ok(Cow::Owned(result.broadcast(array.shape())))
 }
 
 /// In an aligned operand whose K is not contiguous, the outer axis is, or has length one.

@@ -51,7 +51,7 @@ pub fn matmul(
         DType::F16 | DType::BF16 if is_hopper => return hopper::matmul(stream, a, b, bias, c),
         DType::F16 | DType::BF16 if copies_lines => {
             copies = [readable(stream, a)?, readable(stream, b)?];
-            (mma::multiply, &copies[0], &copies[1])
+            (mma::multiply, &*copies[0], &*copies[1])
         }
         DType::F32 if is_hopper && precision == Precision::Fastest => (single::multiply, a, b),
         DType::F64 if is_hopper && is_aligned(a) && is_aligned(b) => (double::multiply, a, b),
