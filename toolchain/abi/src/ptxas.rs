@@ -65,8 +65,9 @@ fn registers(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c != '%' && !c.is_ascii_alphanumeric()).filter(|it| it.starts_with('%'))
 }
 
+/// Whether the bits of this instruction's inputs matter only if those of its result do.
 fn is_copy(opcode: &str) -> bool {
-    opcode.starts_with("mov.") || opcode.starts_with("selp.")
+    ["mov.", "selp.", "neg.f", "abs.f"].iter().any(|start| opcode.starts_with(start))
 }
 
 fn is_float_arithmetic(opcode: &str) -> bool {
@@ -128,8 +129,10 @@ mod tests {
             |reader: &str| avoid_miscompilation(&format!("\tneg.f32 %r1, %r2;\n\t{reader};\n"));
         let choice = "selp.f32 %r3, %r1, %r2, %p1";
         assert!(before(&format!("{choice};\nadd.rn.f32 %r4, %r3, %r1")).starts_with("\tneg.f32"));
+        assert!(before("abs.f32 %r3, %r1;\nadd.rn.f32 %r4, %r3, %r1").starts_with("\tneg.f32"));
+        let through_abs = "abs.f32 %r3, %r1;\nst.global.b32 [%rd1], %r3";
         let chosen = format!("{choice};\ncopysign.f32 %r4, %r3, %r2");
-        for reader in [&chosen, "st.global.v2.b32 [%rd1], {%r2, %r1}"] {
+        for reader in [&chosen, through_abs, "st.global.v2.b32 [%rd1], {%r2, %r1}"] {
             assert!(before(reader).starts_with("\txor.b32 %r1, %r2, 0x80000000;"));
         }
     }
