@@ -142,3 +142,20 @@ def test_misused_attributes_are_explained():
         "`block` needs `=` and a value",
     ]:
         assert phrase in str(caught.value)
+
+
+def test_a_loop_that_is_too_long_to_unroll_has_a_plain_counter():
+    source = """use ferrokern_std::prelude::*;
+        #[kernel] pub fn sum_of_tangents(starts: &[f64], out: Output<f64>) {
+            for (i, slot) in out {
+                let (mut x, mut sum) = (starts[i], 0.0);
+                for _ in 0..32 {
+                    sum += x.tan();
+                    x += 0.25;
+                }
+                *slot = sum;
+            }
+        }"""
+    ptx = fk.load(source=source).sum_of_tangents.ptx
+    [counter] = set(re.findall(r"setp\.\w+\.[bsu]32\s+%p\d+, (%r\d+), 32;", ptx))
+    assert re.search(rf"add\.s32\s+{counter}, %r\d+, 1;", ptx)

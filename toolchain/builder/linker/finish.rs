@@ -6,7 +6,8 @@ use crate::llvm::{FUNCTION, Machine, Module, Opcode, Ordering, Value};
 use crate::long::LongKernels;
 use crate::signature::Signature;
 use crate::{
-    Result, atomics, bools, fast_math, inlining, loops, not_null, panics, stack, unroll, versions,
+    Result, atomics, bools, counters, fast_math, inlining, loops, not_null, panics, stack, unroll,
+    versions,
 };
 
 /// What the driver provides to every module.
@@ -56,6 +57,7 @@ pub fn finish(
     if let Some(long) = &long {
         long.restore_panics(module, machine)?;
     }
+    counters::simplify(module);
     thaw_addresses(module);
     vectorise_copies(module);
     split_copies(module);

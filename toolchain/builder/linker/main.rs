@@ -20,6 +20,7 @@ mod atomics;
 mod bools;
 mod calls;
 mod copying;
+mod counters;
 mod describe;
 mod extract;
 mod fast_math;
