@@ -14,6 +14,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 Function = Callable[[Any], Any]
 mp.prec = 256
 BITS = (24, 53)
+SHORT = {"TAN": 5, "EXP_M1": 4}  # See `minimax`.
 text = "//! Constants and polynomials. `fit.py` writes this file, so make changes there.\n"
 text += "#![allow(clippy::approx_constant)]\n\nuse super::real::Table;\n"
 
@@ -39,11 +40,26 @@ def constant(name: str, doc: str, value: Any, count: int = 2, rounding: str = "n
     write(name, doc, *both)
 
 
-def minimax(f: Function, weight: Function, ends: Any, count: int, bits: int) -> list[Any]:
+def product(name: str, doc: str, value: Any) -> None:
+    """Finds two floats whose exact product is much nearer to `value` than any one float is."""
+    both = []
+    for bits in BITS:
+        firsts = [1 + mp.ldexp(k, -10) for k in range(1024)]
+        pairs = [(first, rounded(value / first, bits)) for first in firsts]
+        both.append(min(pairs, key=lambda pair: abs(pair[0] * pair[1] - value)))
+    write(name, doc, *both)
+
+
+def minimax(
+    f: Function, weight: Function, ends: Any, count: int, bits: int, short: int
+) -> list[Any]:
     """Minimises the largest `weight * (f - polynomial)`, by Lawson's reweighted least squares.
 
     Each step solves in float64 for a correction to the exact residual. After the first few, each
     also rounds one coefficient, so that the higher ones make up for its rounding error.
+
+    Before that, the `short` highest ones are cut to 21 bits, and the lower ones make up for it.
+    Such a double fits inside a GPU's instruction. Any other takes two more instructions to set up.
     """
     grid = np.mean(ends) + np.ptp(ends) / 2 * np.cos(np.pi * (np.arange(400) + 0.5) / 400)
     points = [(x, f(x), weight(x)) for x in map(mp.mpf, grid)]
@@ -53,9 +69,9 @@ def minimax(f: Function, weight: Function, ends: Any, count: int, bits: int) -> 
     def residual() -> Any:
         return np.array([float(w * (y - mp.polyval(terms[::-1], x))) for x, y, w in points])
 
-    for step in range(-5, count):
-        fixed = max(step, 0)
-        basis = [Chebyshev.basis(i, ends)(grid) for i in range(count - fixed)]
+    def improve(fixed: int, end: int) -> None:
+        """Changes only the coefficients from `fixed` up to `end`."""
+        basis = [Chebyshev.basis(i, ends)(grid) for i in range(end - fixed)]
         q, r = np.linalg.qr(np.transpose(basis * weights * grid**fixed))
         errors, emphasis = residual(), np.ones(grid.size)
         for _ in range(40):
@@ -65,8 +81,15 @@ def minimax(f: Function, weight: Function, ends: Any, count: int, bits: int) -> 
         correction = Chebyshev(np.linalg.solve(r, best), ends).convert(kind=Polynomial)
         for i, change in enumerate(correction.coef, fixed):
             terms[i] += change
-        if step >= 0:
-            terms[step] = rounded(terms[step], bits)
+
+    for _ in range(5):
+        improve(0, count)
+    for i in reversed(range(count - short, count)):
+        terms[i] = rounded(terms[i], 21)
+        improve(0, i)
+    for i in range(count - short):
+        improve(i, count - short)
+        terms[i] = rounded(terms[i], bits)
     print(f"{abs(residual()).max() * 2**bits:8.3f} x 2^-{bits}", end="")
     return terms
 
@@ -75,19 +98,21 @@ def fit(
     name: str, doc: str, f: Function, weight: Function, *cases: tuple[float, float, int]
 ) -> None:
     """Each case has the ends of the interval and the number of terms: for f32, and then for f64."""
-    both = [minimax(f, weight, c[:2], c[2], bits) for c, bits in zip(cases, BITS, strict=False)]
+    widths = zip(cases, BITS, (0, SHORT.get(name, 0)), strict=False)
+    both = [minimax(f, weight, c[:2], c[2], bits, short) for c, bits, short in widths]
     print("", name)
     write(name, doc, *both)
 
 
-def odd(name: str, formula: str, f: Function, end: float, *counts: int) -> None:
+def odd(name: str, formula: str, f: Function, end: float, *counts: int, end_f64: float = 0) -> None:
     """Fits an odd function's series after its first term, for the least relative error."""
+    exception = f", or {end_f64} for `f64`" if end_f64 else ""
     fit(
         name,
-        f"`({formula} - x) / x³`, in `x²`, for `|x|` up to {end}.",
+        f"`({formula} - x) / x³`, in `x²`, for `|x|` up to {end}{exception}.",
         lambda u: (f(u**0.5) - u**0.5) / u**1.5,
         lambda u: u**1.5 / f(u**0.5),
-        *((0, end**2, count) for count in counts),
+        *((0, e**2, count) for e, count in zip((end, end_f64 or end), counts, strict=True)),
     )
 
 
@@ -120,6 +145,7 @@ def stirling(x: Any) -> Any:
 
 
 constant("HALF_PI", "π / 2.", mp.pi / 2)
+product("HALF_PI_FACTORS", "Two factors of π / 2, which an FMA does not round.", mp.pi / 2)
 constant("QUADRANT", "π / 2, in parts that are all positive.", mp.pi / 2, 3, "d")
 constant("LN_2", "ln 2.", mp.ln2)
 constant("LOG2_E", "1 / ln 2.", 1 / mp.ln2)
@@ -137,10 +163,17 @@ odd("ASIN", "asin x", mp.asin, 0.5, 5, 12)
 odd("ATAN", "atan x", mp.atan, 1, 8, 20)
 odd("SINH", "sinh x", mp.sinh, 0.347, 2, 5)
 even("COSH", "cosh x", mp.cosh, 0.347, 3, 5)
-odd("TANH", "tanh x", mp.tanh, 0.174, 3, 6)
+odd("TANH", "tanh x", mp.tanh, 0.75, 5, 6, end_f64=0.174)
 odd("LN", "2 atanh(x / 2)", lambda x: 2 * mp.atanh(x / 2), 0.402, 3, 7)
 logarithm(2)
 logarithm(10)
+fit(
+    "LN_1P",
+    "`(ln(1 + x) - x) / x²`, from -¼ to ½. Only `f32` uses it.",
+    lambda x: (mp.log1p(x) - x) / x**2,
+    lambda x: x**2 / abs(mp.log1p(x)),
+    (-0.25, 0.5, 9),
+)
 fit(
     "LN_PRECISE",
     "`(2 atanh(x / 2) - x - x³ / 12) / x⁵`, in `x²`, for `|x|` up to 0.344.",
@@ -208,10 +241,10 @@ fit(
 )
 fit(
     "STIRLING",
-    "`x (ln Γ(x) - (x - ½) ln x + x - ln √(2π))`, in `1 / x²`, for `x` from 8 on.",
+    "`x (ln Γ(x) - (x - ½) ln x + x - ln √(2π))`, in `1 / x²`, for `x` from 3 on.",
     lambda u: stirling(u**-0.5) / u**0.5,
     lambda u: u**0.5,
-    *[(0, 1 / 64, count) for count in (2, 6)],
+    *[(0, 1 / 9, count) for count in (3, 11)],
 )
 
 with mp.workprec(1400):

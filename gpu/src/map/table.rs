@@ -50,11 +50,11 @@ macro_rules! elementwise_table {
                 /// The square root of each element.
                 sqrt, sqrt_into(x): floats, Float = widened(x, GpuFloat::sqrt);
                 /// e to the power of each element.
-                exp, exp_into(x): floats, Float = widened(x, GpuFloat::quick_exp);
+                exp, exp_into(x): floats, Float = widened(x, GpuFloat::exp);
                 /// The natural logarithm of each element.
                 log, log_into(x): floats, Float = widened(x, GpuFloat::quick_ln);
                 /// The hyperbolic tangent of each element.
-                tanh, tanh_into(x): floats, Float = widened(x, GpuFloat::quick_tanh);
+                tanh, tanh_into(x): floats, Float = widened(x, GpuFloat::tanh);
             }
             Comparison: [all; 2] -> bool {
                 /// Whether `a == b`, for each pair of elements. NaN equals nothing.

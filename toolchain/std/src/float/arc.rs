@@ -1,9 +1,9 @@
 //! The inverse trigonometric functions.
 
-use core::hint::cold_path;
+use core::hint::{cold_path, select_unpredictable};
 
 use super::real::*;
-use super::tables::{ASIN, ATAN, HALF_PI};
+use super::tables::{ASIN, ATAN, HALF_PI, HALF_PI_FACTORS};
 
 /// `quadrants * π/2 + factor * angle`, where the factor is a power of two or its negative.
 #[inline(always)]
@@ -16,8 +16,12 @@ fn turned<F: Real>(quadrants: F, factor: F, angle: Pair<F>) -> F {
 /// arcsine of `√((1 - |x|) / 2)`.
 #[inline(always)]
 fn small_arcsine<F: Real>(x: F, is_large: bool) -> Pair<F> {
-    let square = if is_large { fma(x.abs(), lit(-0.5), lit(0.5)) } else { x * x };
-    let sine = if is_large { square.sqrt() } else { x };
+    let half_gap = fma(x.abs(), lit(-0.5), lit(0.5));
+    let (sine, square) = match F::IS_DOUBLE && !is_large {
+        // The root of an `f64` is long enough to be worth a branch.
+        true => (x, x * x),
+        false => select_unpredictable(is_large, (square_root(half_gap), half_gap), (x, x * x)),
+    };
     Pair { high: sine, low: sine * square * ASIN.at(square) }
 }
 
@@ -48,10 +52,14 @@ fn small_arctangent<F: Real>(x: F) -> Pair<F> {
 
 #[inline(always)]
 pub fn atan<F: Real>(x: F) -> F {
-    let is_steep = x.abs() > lit(1.0);
-    let slope = if is_steep { reciprocal(at_most(x.abs(), power_of_two(64))) } else { x.abs() };
-    let angle = small_arctangent(slope);
-    if is_steep { turned(lit(1.0), lit(-1.0), angle) } else { angle.rounded() }.copysign(x)
+    // This limit keeps the reciprocal in its range, and does not change the result.
+    let size = at_most(x.abs(), power_of_two(64));
+    let is_steep = size > lit(1.0);
+    let slope = select_unpredictable(is_steep, reciprocal(size), size);
+    let square = slope * slope;
+    let angle = fma(slope * square, ATAN.at(square), slope);
+    let complement = fma(HALF_PI_FACTORS.part(0), HALF_PI_FACTORS.part(1), -angle);
+    if is_steep { complement } else { angle }.copysign(x)
 }
 
 #[inline(always)]

@@ -43,29 +43,28 @@ pub fn scaled_or_saturated<F: Real>(m: F, n: i32, x: F, octaves: f64) -> F {
     }
 }
 
-/// It has no branch and can do without FMA, so that a CPU can vectorise it.
-#[inline(always)]
-pub fn exp_f32<const QUICK: bool>(x: f32) -> f32 {
-    let fma = fma_or_quick::<f32, QUICK>;
-    // Beyond these bounds the result is zero or infinite anyway. NaN passes through.
-    let x = x.clamp(-104.0, 89.0);
-    let shifted = fma(x, LOG2_E.part(0), rounder());
-    let n = shifted - rounder::<f32>();
-    let r = fma(n, -LN_2_LOW, fma(n, -LN_2_HIGH, x));
-    let m = fma(fma(horner(EXP.single, r, fma), r, 1.0), r, 1.0);
-    // A single factor cannot reach the subnormals or the largest exponent. These two multiply to
-    // 2^n, and the rounder's own bits are shifted out.
-    let first = if x < 0.0 { power_of_two::<f32>(-64) } else { power_of_two(64) };
-    let second = (shifted.to_bits() << 23).wrapping_add(254 << 23).wrapping_sub(first.to_bits());
-    m * first * f32::from_bits(second)
-}
-
 #[inline(always)]
 pub fn exp_f64(x: f64) -> f64 {
+    // A CPU predicts the branch for a huge `x`. On a GPU it would keep calls from overlapping.
+    const HAS_BRANCH: bool = cfg!(not(target_os = "cuda"));
+    let x = if HAS_BRANCH { x } else { bounded(x) };
     let (n, exponent) = nearest_integer(x, LOG2_E.part(0));
     let r = fma(-n, LN_2.part(1), fma(-n, LN_2.part(0), x));
     let m = fma(fma(EXP.at(r), r, 1.0), r, 1.0);
-    scaled_or_saturated(m, exponent, x, LOG2_E.part(0))
+    if HAS_BRANCH {
+        scaled_or_saturated(m, exponent, x, LOG2_E.part(0))
+    } else {
+        scaled(m, exponent)
+    }
+}
+
+/// Clamps `x` to about ±1024, beyond which its exponential is zero or infinite anyway. A NaN passes.
+#[inline(always)]
+fn bounded(x: f64) -> f64 {
+    const LIMIT: f64 = 1024.0;
+    // Comparing integers spares a GPU's scarce units for `f64`.
+    let is_huge = (LIMIT.to_bits()..=f64::INFINITY.to_bits()).contains(&(x.to_bits() << 1 >> 1));
+    x.with_high_word(if is_huge { LIMIT.copysign(x) } else { x }.high_word())
 }
 
 #[inline(always)]
@@ -80,21 +79,24 @@ pub fn exp2<F: Real>(x: F) -> F {
 pub fn exp_m1<F: Real>(x: F) -> F {
     let (n, r) = reduce(Pair { high: x, low: lit(-0.0) });
     // The two terms can cancel, which would expose the rounding error of `r` in its square.
-    let square = fma(r.high, r.high, r.low * (r.high + r.rounded()));
-    let tail = fma(square, EXP_M1.at(r.rounded()), r.low);
-    if x.abs() < by_width(16.0, 36.0) {
+    let tail = if F::IS_DOUBLE {
+        let square = fma(r.high, r.high, r.low * (r.high + r.rounded()));
+        fma(square, EXP_M1.at(r.rounded()), r.low)
+    } else {
+        // An `f32` is so near ln 2 that the low part matters only to first order.
+        fma(r.high * r.high, EXP_M1.at(r.high), fma(r.low, r.high, r.low))
+    };
+    if x.abs() < by_width(16.9, 37.0) {
         // Here `1 - 2^-n` is exact.
         let Pair { high, low } = Pair::sum(lit::<F>(1.0) - power_of_two(-n), r.high);
         return add_to_exponent(high + (low + tail), n).copysign(x);
     }
     cold_path();
-    if x < lit(-40.0) {
-        return lit(-1.0);
-    }
     let Pair { high, low } = Pair::sum(lit(1.0), r.high);
-    if x < lit(0.0) {
-        return fma(high + tail, power_of_two(n), lit(-1.0));
-    }
     let m = high + (low + tail - power_of_two(n.min(64).wrapping_neg()));
-    scaled_or_saturated(m, n, x, core::f64::consts::LOG2_E)
+    // The result overflows just below this limit.
+    let is_finite = x < by_width(89.0, 710.0);
+    let large =
+        if is_finite { (m + m) * power_of_two(n.wrapping_sub(1)) } else { x * lit(f64::INFINITY) };
+    if x < lit(0.0) { lit(-1.0) } else { large }
 }

@@ -4,7 +4,7 @@
 //! series, and if it is negative, also the reflection formula `Γ(x) Γ(1 - x) = π / sin πx`.
 
 use super::exponential::exp_unscaled;
-use super::logarithm::{ln_pair, ln_precise};
+use super::logarithm::{ln_pair, ln_precise, natural};
 use super::real::*;
 use super::tables::{INVERSE_GAMMA, LN_GAMMA, LN_SQRT_TAU, SIN_PI, SQRT_TAU, STIRLING};
 
@@ -75,27 +75,34 @@ pub fn tgamma<F: Real>(x: F) -> F {
 #[inline(always)]
 pub fn lgamma<F: Real>(x: F) -> F {
     let (zero, one, infinity) = (lit::<F>(0.0), lit::<F>(1.0), lit::<F>(f64::INFINITY));
-    if (x > -moderate::<F>()) & (x < lit(8.0)) {
+    // For a positive `x`, and with reflection for a negative one, this is all but `x (ln |x| - 1)`.
+    let small_terms = |ln: Pair<F>| fma(ln.high, lit(-0.5), fma(x - lit(0.5), ln.low, stirling(x)));
+    if x >= lit(3.0) {
+        let ln = natural(x, 0);
+        let sum = fma(x, ln.high - one, small_terms(ln) + LN_SQRT_TAU.part(0));
+        return if x == infinity { x } else { sum };
+    }
+    if x > -moderate::<F>() {
         // Leaning to the left of 2 lessens the cancellation around the minimum at 1.46.
         let (nearest, n) = nearest_integer(x + lit(0.125), one);
         let r = x - nearest;
-        let product = recurrence(x, n - 2);
+        // A positive `x` is at most two steps from 2, and so needs no loop.
+        let (below, above) =
+            (if n == 0 { fma(x, x, x) } else { x }, if n == 2 { one } else { x - one });
+        let product = match x > zero {
+            true => Pair { high: if n < 2 { below } else { above }, low: zero },
+            false => recurrence(x, n - 2),
+        };
         let ln = ln_pair(product.high.abs());
         let low = fma(product.low, crude_reciprocal(product.high), ln.low);
         let sign = if n < 2 { -one } else { one };
         let sum = fma(low, sign, fma(r, LN_GAMMA.at(r), ln.high * sign));
         return if product.high == zero { infinity } else { sum };
     }
-    let ln = ln_pair(x.abs());
-    let ln = Pair::sum(ln.high, ln.low);
-    let rest = fma(ln.high, lit(-0.5), fma(x, ln.low, stirling(x)));
-    if x > zero {
-        let sum = fma(x, ln.high - one, rest + LN_SQRT_TAU.part(0));
-        return if x == infinity { x } else { sum };
-    }
+    let ln = natural(-x, 0);
     let sine = sine_over_pi(x).abs();
     let reflection = ln_pair(sine);
     let sum = fma(x, ln.high - one, -reflection.high);
-    let sum = sum + (rest - (reflection.low + LN_SQRT_TAU.part(0)));
+    let sum = sum + (small_terms(ln) - (reflection.low + LN_SQRT_TAU.part(0)));
     if (sine == zero) | (x == -infinity) { infinity } else { sum }
 }

@@ -3,11 +3,12 @@
 //! Most then use `ln(1 + f) = 2 atanh(s / 2)` with `s = f / (1 + f / 2)`, whose series is short.
 
 use core::f32::consts::FRAC_1_SQRT_2;
-use core::hint::cold_path;
 
 use super::exponential::{LN_2_HIGH, LN_2_LOW};
+use super::primitives;
 use super::real::*;
-use super::tables::{LN, LN_2, LN_PRECISE, LOG2, LOG2_E, LOG10, LOG10_2, LOG10_E, TWELFTH};
+use super::tables::{LN, LN_1P, LN_2, LN_PRECISE, LOG2, LOG2_E, LOG10, LOG10_2, LOG10_E, TWELFTH};
+use crate::platform::quick_mul_add;
 
 /// Returns `m` and `scale`, where `x = m / 2^scale` and `m` is not subnormal.
 #[inline(always)]
@@ -18,17 +19,26 @@ fn normalised<F: Real>(x: F) -> (F, i32) {
 
 /// Any logarithm of an `x` that is not both positive and finite.
 #[inline(always)]
-fn of_special<F: Real>(x: F) -> F {
+pub fn of_special<F: Real>(x: F) -> F {
     let beyond = if x > lit(0.0) { x } else { lit(f64::NAN) };
     if x == lit(0.0) { lit(f64::NEG_INFINITY) } else { beyond }
+}
+
+/// `result` if `x` is a positive normal float, and otherwise its logarithm. It is not subnormal.
+#[inline(always)]
+pub fn unless_special<F: Real>(x: F, result: F) -> F {
+    let special = match F::IS_DOUBLE {
+        true => of_special(x),
+        false => F::from(primitives::ln_of_special(x.into() as f32)),
+    };
+    if is_positive_normal(x) { result } else { special }
 }
 
 /// Extends a logarithm that takes what [`normalised`] returns to all arguments.
 #[inline(always)]
 fn for_any<F: Real>(x: F, logarithm: impl Fn(F, i32) -> F) -> F {
     let (normal, scale) = normalised(x);
-    let result = logarithm(normal, scale);
-    if is_positive_normal(normal) { result } else { of_special(x) }
+    unless_special(normal, logarithm(normal, scale))
 }
 
 /// Returns `n` and `f`, where `x / 2^scale = 2^n (1 + f)` and `1 + f` is from `least` to twice that.
@@ -50,7 +60,7 @@ pub fn twice_atanh_of_half<F: Real>(rough: F, remainder: F, inverse: F) -> Pair<
 #[inline(always)]
 fn near_one<F: Real>(f: F) -> Pair<F> {
     let half = f * lit(0.5);
-    let inverse = rough_reciprocal(half + lit(1.0), fma);
+    let inverse = rough_reciprocal(half + lit(1.0));
     let rough = f * inverse;
     twice_atanh_of_half(rough, fma(-rough, half, f - rough), inverse)
 }
@@ -63,8 +73,9 @@ pub fn plus_octaves<F: Real>(n: F, rest: Pair<F>) -> Pair<F> {
     Pair { high, low: lost + fma(n, LN_2.part(1), rest.low) }
 }
 
+/// The logarithm of `x / 2^scale`, for a positive normal `x`.
 #[inline(always)]
-fn natural<F: Real>(x: F, scale: i32) -> Pair<F> {
+pub fn natural<F: Real>(x: F, scale: i32) -> Pair<F> {
     let (n, f) = split(x, scale, 0.75);
     plus_octaves(n, near_one(f))
 }
@@ -136,24 +147,35 @@ pub fn log10<F: Real>(x: F) -> F {
     in_base(x, LOG10_E, Pair { high: LOG10_2.part(0), low: LOG10_2.part(1) }, LOG10)
 }
 
-/// `ln(1 + x) + octaves ln 2`.
+/// `ln(1 + x)`, for a finite `x` above -1. `sum` is about `1 + x`, and only chooses `n`.
 #[inline(always)]
-pub fn ln_1p_plus_octaves<F: Real>(x: F, octaves: i32) -> F {
-    let sum = x + lit(1.0);
-    if !is_positive_normal(sum) {
-        cold_path();
-        return of_special(sum);
+fn ln_of_sum<F: Real>(x: F, sum: F) -> F {
+    // Here `n` stays in the place of an exponent.
+    let word = sum.high_word().wrapping_sub(lit::<F>(0.75).high_word());
+    let n = word & (-1 << F::SHIFT);
+    let over_2_to_the_n = |x: F| x.with_high_word(x.high_word().wrapping_sub(n));
+    // The factor of 4 keeps `2^-n` from being subnormal.
+    let f = over_2_to_the_n(x) + fma(over_2_to_the_n(lit(4.0)), lit(0.25), lit(-1.0));
+    if F::IS_DOUBLE {
+        return plus_octaves(from_integer(n >> F::SHIFT), near_one(f)).rounded();
     }
-    // The rounded sum only chooses `n`. The factor of 4 keeps `2^-n` from being subnormal.
-    let n = (sum.high_word() - lit::<F>(0.75).high_word()) >> F::SHIFT;
-    let scale = power_of_two::<F>(2 - n);
-    let f = fma(x, scale, scale - lit(4.0)) * lit(0.25);
-    plus_octaves(from_integer(n + octaves), near_one(f)).rounded()
+    // For an `f32`, a series in `f` itself is shorter than the reciprocal.
+    let octave = LN_2.part::<F>(0) * power_of_two(-F::SHIFT);
+    fma(from_integer(n), octave, fma(f * LN_1P.at(f), f, f))
+}
+
+/// `ln(1 + x)` for a finite `x` above -1, as a step of a function that may be off by over an ulp.
+#[inline(always)]
+pub fn ln_1p_of_finite<F: Real>(x: F) -> F {
+    ln_of_sum(x, x + lit(1.0))
 }
 
 #[inline(always)]
 pub fn ln_1p<F: Real>(x: F) -> F {
-    ln_1p_plus_octaves(x, 0).copysign(x)
+    let sum = x + lit(1.0);
+    // The float just below ½ has a sum of 1.5. That would choose an `n` for which `f` is not exact.
+    let lower = from_high_word(sum.high_word().wrapping_sub((x.high_word() >= 0).into()));
+    unless_special(sum, ln_of_sum(x, lower)).copysign(x)
 }
 
 /// A least-squares fit of `(ln(1 + f) - f + f² / 2) / f³`, the highest power first. It adds under a
@@ -185,7 +207,7 @@ pub fn ln_f32<const QUICK: bool>(x: f32) -> f32 {
 /// The normal random numbers depend on its every bit.
 #[inline(always)]
 pub fn ln_of_normal<const QUICK: bool>(x: f32, scale: u32) -> f32 {
-    let fma = fma_or_quick::<f32, QUICK>;
+    let fma = |a, b, c| if QUICK { quick_mul_add(a, b, c) } else { fma(a, b, c) };
     // x is 2^exponent * (1 + f), with 1 + f between √½ and √2.
     let bits = x.to_bits() as i32;
     let exponent = bits.wrapping_sub(FRAC_1_SQRT_2.to_bits() as i32) >> FRACTION_BITS;

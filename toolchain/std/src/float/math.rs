@@ -4,7 +4,9 @@ use core::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Rem, Sub, S
 
 use super::exact::exactly;
 use super::real::{Real, by_width};
-use super::{Float, arc, erf, exponential, gamma, hyperbolic, logarithm, power, trigonometric};
+use super::{
+    Float, arc, erf, exponential, gamma, hyperbolic, logarithm, power, primitives, trigonometric,
+};
 use crate::platform;
 
 /// Implements one method, which is of one of three kinds:
@@ -48,9 +50,9 @@ macro_rules! math {
         /// The methods that `std` gives to `f32` and `f64`, for the GPU.
         ///
         /// Basic arithmetic, `sqrt` and `mul_add` are correctly rounded. The rest are within a few
-        /// units in the last place, which docs/numerics.md lists. All but the `fast_` ones give the
-        /// same bits on every device. On the CPU, `std`'s own methods take precedence where the
-        /// type is not generic; that page says when it matters.
+        /// units in the last place, which docs/numerics.md lists. It also says which give the same
+        /// bits on every device. On the CPU, `std`'s own methods take precedence where the type is
+        /// not generic; that page says when it matters.
         pub trait GpuFloat:
             Float<Accumulator = Self>
             + Default
@@ -150,7 +152,7 @@ math! {
     /// The square root.
     fn sqrt() = basic platform::sqrtf32, basic platform::sqrtf64;
     /// One over the square root.
-    fn rsqrt() = basic power::rsqrt_f32, fused power::rsqrt_f64;
+    fn rsqrt() = basic primitives::rsqrt, fused power::rsqrt_f64;
     /// The absolute value.
     fn abs() = basic f32::abs, basic f64::abs;
     /// The same magnitude, with the sign of `sign`.
@@ -166,11 +168,11 @@ math! {
     /// The nearest integer, with ties to even.
     fn round_ties_even() = exact platform::round_ties_even_f32, exact platform::round_ties_even_f64;
     /// `e` to the power of `self`.
-    fn exp() = fused exponential::exp_f32::<false>, fused exponential::exp_f64;
+    fn exp() = exact primitives::exp, fused exponential::exp_f64;
     /// The hyperbolic tangent.
-    fn tanh() = fused hyperbolic::tanh::<_, false>, fused hyperbolic::tanh::<_, false>;
+    fn tanh() = exact hyperbolic::tanh_f32, fused hyperbolic::tanh_f64;
     /// 2 to the power of `self`.
-    fn exp2() = fused exponential::exp2, fused exponential::exp2;
+    fn exp2() = fused primitives::exp2, fused exponential::exp2;
     /// `self.exp() - 1`, accurate near zero.
     fn exp_m1() = fused exponential::exp_m1, fused exponential::exp_m1;
     /// The natural logarithm.
@@ -204,13 +206,13 @@ math! {
     /// The hyperbolic sine.
     fn sinh() = fused hyperbolic::sinh, fused hyperbolic::sinh;
     /// The hyperbolic cosine.
-    fn cosh() = fused hyperbolic::cosh, fused hyperbolic::cosh;
+    fn cosh() = fused hyperbolic::cosh_f32, fused hyperbolic::cosh_f64;
     /// The inverse hyperbolic sine.
     fn asinh() = fused hyperbolic::asinh, fused hyperbolic::asinh;
     /// The inverse hyperbolic cosine.
     fn acosh() = fused hyperbolic::acosh, fused hyperbolic::acosh;
     /// The inverse hyperbolic tangent.
-    fn atanh() = fused hyperbolic::atanh, fused hyperbolic::atanh;
+    fn atanh() = fused hyperbolic::atanh_f32, fused hyperbolic::atanh_f64;
     /// The error function.
     fn erf() = fused erf::erf, fused erf::erf;
     /// `1 - self.erf()`, accurate where that is near zero.
@@ -233,15 +235,9 @@ math! {
     fn fast_rsqrt() = exact platform::fast_rsqrt, exact GpuFloat::rsqrt;
     /// `/`, by the GPU's approximate instruction if this is an `f32`.
     fn fast_div(divisor) = exact platform::fast_div, exact Div::div;
-    /// `exp` for a loop that a CPU should vectorise. There an `f32` may differ in its last bits.
-    #[doc(hidden)]
-    fn quick_exp() = exact exponential::exp_f32::<true>, exact GpuFloat::exp;
     /// `ln` for a loop that a CPU should vectorise. There an `f32` may differ in its last bits.
     #[doc(hidden)]
     fn quick_ln() = exact logarithm::ln_f32::<true>, exact GpuFloat::ln;
-    /// `tanh` for a loop that a CPU should vectorise. There an `f32` may differ in its last bits.
-    #[doc(hidden)]
-    fn quick_tanh() = exact hyperbolic::tanh::<_, true>, exact GpuFloat::tanh;
 }
 
 /// Adding ½ itself would round the float just below ½ up to 1.

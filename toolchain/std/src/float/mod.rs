@@ -11,6 +11,7 @@ mod hyperbolic;
 mod logarithm;
 mod math;
 mod power;
+mod primitives;
 mod real;
 mod rounding;
 mod tables;

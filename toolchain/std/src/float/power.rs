@@ -5,6 +5,7 @@ use core::hint::cold_path;
 
 use super::exponential::{exp_unscaled, scaled_or_saturated};
 use super::logarithm::ln_precise;
+use super::primitives;
 use super::real::*;
 
 /// This is `exp(y ln |x|)`, followed by the special cases of C99's Annex F.
@@ -37,60 +38,61 @@ pub fn powf<F: Real>(x: F, y: F) -> F {
     }
 }
 
-/// `x^(-1 / degree)` to about 4%, from the bits of `x`, which are nearly linear in its logarithm.
+/// `|x|^(-2/3)` for a normal float, to 15 bits for an `f32` and 30 for an `f64`.
 #[inline(always)]
-fn inverse_root_estimate<F: Real>(x: F, degree: u32) -> F {
+pub fn inverse_cbrt_squared<F: Real>(x: F) -> F {
+    let (a, third) = (x.abs(), lit(1.0 / 3.0));
+    // A float's bits are nearly linear in its logarithm, which gives the inverse root to about 4%.
     let one = (f64::from(F::BIAS) - 0.0475) * f64::from(1 << F::SHIFT);
-    let origin = (one + one / f64::from(degree)) as u32;
-    from_high_word(origin.wrapping_sub(x.high_word() as u32 / degree) as i32)
-}
-
-#[inline(always)]
-pub fn cbrt<F: Real>(x: F) -> F {
-    // Scaling a tiny argument keeps the last remainder from underflowing.
-    let is_tiny = x.abs() < power_of_two(32 - F::BIAS);
-    let a = if is_tiny { x.abs() * power_of_two(96) } else { x.abs() };
-    let third = lit(1.0 / 3.0);
+    let word = ((one + one / 3.0) as u32).wrapping_sub(a.high_word() as u32 / 3);
+    let mut y: F = from_high_word(word as i32);
     // With `e = 1 - a y³`, the inverse root is `y (1 - e)^(-1/3)`. These are terms of its series.
-    let mut y = inverse_root_estimate(a, 3);
     let e = fma(-(a * y), y * y, lit(1.0));
     let series = fma(fma(e, F::from(14.0 / 81.0), F::from(2.0 / 9.0)), e, third);
     y = fma(y * e, series, y);
     if F::IS_DOUBLE {
         y = fma(y * third, fma(-(a * y), y * y, lit(1.0)), y);
     }
-    let root = a * (y * y);
-    let root = fma(fma(-(root * root), root, a), y * y * third, root);
-    let root = if is_tiny { root * power_of_two(-32) } else { root };
-    if is_positive_normal(a) { root.copysign(x) } else { x }
+    y * y
 }
 
 #[inline(always)]
-pub fn rsqrt_f32(x: f32) -> f32 {
-    1.0 / crate::platform::sqrtf32(x)
+pub fn cbrt<F: Real>(x: F) -> F {
+    // Scaling a tiny argument keeps the last remainder from underflowing.
+    let is_tiny = x.abs() < power_of_two(32 - F::BIAS);
+    let a = if is_tiny { x * power_of_two(96) } else { x };
+    let inverse = match F::IS_DOUBLE {
+        true => inverse_cbrt_squared(a),
+        false => F::from(primitives::rough_inverse_cbrt_squared(a.into() as f32)),
+    };
+    let root = a * inverse;
+    let root = fma(fma(root * root, root, -a), inverse * lit(-1.0 / 3.0), root);
+    let root = if is_tiny { root * power_of_two(-32) } else { root };
+    // An infinity comes to NaN, and on a GPU so does a zero. Both are their own roots.
+    if root.is_nan() { x } else { root }
 }
 
 /// Dividing by the square root would round twice, and be off by up to 1.5 ulps.
 #[inline(always)]
 pub fn rsqrt_f64(x: f64) -> f64 {
-    let (mut a, mut scale) = (x, 0);
-    if !is_positive_normal(x) {
-        cold_path();
-        (a, scale) = (x * power_of_two::<f64>(64), 32);
-        if !is_positive_normal(a) {
-            let beyond = if x > 0.0 { 0.0 } else { f64::NAN };
-            return if x == 0.0 { f64::INFINITY.copysign(x) } else { beyond };
-        }
+    // With `e = 1 - x y²`, the result is `y (1 - e)^(-1/2)`. These are terms of its series.
+    let of_normal = |x: f64| {
+        let y = primitives::rough_rsqrt(x);
+        // Without a low word, `y` has an exact square.
+        let e = fma(-x, y * y, 1.0);
+        fma(y * e, fma(e, 0.375, 0.5), y)
+    };
+    let result = of_normal(x);
+    if is_positive_normal(x) {
+        return result;
     }
-    // With `e = 1 - a y²`, the result is `y (1 - e)^(-1/2)`. These are terms of its series.
-    let mut y = inverse_root_estimate(a, 2);
-    for _ in 0..2 {
-        // Without its low word, `y` has an exact square.
-        y = from_high_word(y.high_word());
-        let e = fma(-a, y * y, 1.0);
-        y = fma(y * e, fma(fma(e, 0.3125, 0.375), e, 0.5), y);
+    cold_path();
+    let larger = x * power_of_two::<f64>(64);
+    if is_positive_normal(larger) {
+        add_to_exponent(of_normal(larger), 32)
+    } else {
+        primitives::rough_rsqrt(larger)
     }
-    add_to_exponent(y, scale)
 }
 
 #[inline(always)]

@@ -1,10 +1,9 @@
 //! What the math functions are built from, for both widths.
 //!
 //! Every operation here is correctly rounded or works on bits, so it has the same result on every
-//! device. A GPU's approximate reciprocal and exponential instructions would not.
+//! device.
 
-use super::GpuFloat;
-use crate::platform;
+use super::{GpuFloat, primitives};
 
 /// `f32` or `f64`, with access to its bits.
 ///
@@ -22,13 +21,10 @@ pub trait Real: GpuFloat {
     fn low_word(self) -> i32;
     fn with_high_word(self, word: i32) -> Self;
     fn values_of(table: Table) -> &'static [Self];
-
-    /// Like `mul_add`, except that an `f32` on a CPU may be rounded twice.
-    fn quick_mul_add(self, b: Self, c: Self) -> Self;
 }
 
 macro_rules! real {
-    ($float:ident, $bits:ident, $field:ident, $quick:path) => {
+    ($float:ident, $bits:ident, $field:ident) => {
         impl Real for $float {
             const IS_DOUBLE: bool = $bits::BITS == 64;
             const PRECISION: i32 = $float::MANTISSA_DIGITS as i32;
@@ -55,17 +51,12 @@ macro_rules! real {
             fn values_of(table: Table) -> &'static [Self] {
                 table.$field
             }
-
-            #[inline(always)]
-            fn quick_mul_add(self, b: Self, c: Self) -> Self {
-                $quick(self, b, c)
-            }
         }
     };
 }
 
-real!(f32, u32, single, platform::quick_mul_add);
-real!(f64, u64, double, platform::fmaf64);
+real!(f32, u32, single);
+real!(f64, u64, double);
 
 /// For each width, either a polynomial's coefficients, from the constant term up, or floats that
 /// add up to a constant, from the largest down.
@@ -136,11 +127,6 @@ impl<F: Real> Pair<F> {
 #[inline(always)]
 pub fn fma<F: Real>(a: F, b: F, c: F) -> F {
     a.mul_add(b, c)
-}
-
-#[inline(always)]
-pub fn fma_or_quick<F: Real, const QUICK: bool>(a: F, b: F, c: F) -> F {
-    if QUICK { a.quick_mul_add(b, c) } else { a.mul_add(b, c) }
 }
 
 /// A literal in generic code.
@@ -216,25 +202,38 @@ pub fn nearest_integer<F: Real>(x: F, factor: F) -> (F, i32) {
     (shifted - rounder(), shifted.low_word().wrapping_sub(rounder::<F>().low_word()))
 }
 
-/// `1 / x` to 13 bits for an `f32` and 38 for an `f64`, where both are normal floats. Unlike a
-/// division it has no branch.
+/// `1 / x` to 24 bits, where both are in the normal range of an `f32`.
 #[inline(always)]
-pub fn rough_reciprocal<F: Real>(x: F, fma: impl Fn(F, F, F) -> F) -> F {
-    // A float's bits are nearly linear in its logarithm, so negating them inverts it to about 5%.
-    let origin = ((2 * F::BIAS) << F::SHIFT) - (0.1010 * f64::from(1 << F::SHIFT)) as i32;
-    let mut y: F = from_high_word(origin.wrapping_sub(x.high_word()));
-    for _ in 0..1 + F::IS_DOUBLE as u32 {
-        let error = fma(-x, y, lit(1.0));
-        y = fma(y, fma(error, error, error), y);
-    }
-    y
+fn single_reciprocal<F: Real>(x: F) -> F {
+    F::from(primitives::reciprocal(x.into() as f32))
 }
 
-/// `1 / x` to within an ulp, where both are normal floats.
+/// Like [`reciprocal`], but only to 46 bits for an `f64`.
+#[inline(always)]
+pub fn rough_reciprocal<F: Real>(x: F) -> F {
+    let y = single_reciprocal(x);
+    if F::IS_DOUBLE { fma(y, fma(-x, y, lit(1.0)), y) } else { y }
+}
+
+/// `1 / x` to about half an ulp, where both are in the normal range of an `f32`. Unlike a division
+/// it has no branch.
 #[inline(always)]
 pub fn reciprocal<F: Real>(x: F) -> F {
-    let y = rough_reciprocal(x, fma);
-    fma(y, fma(-x, y, lit(1.0)), y)
+    let y = single_reciprocal(x);
+    let error = fma(-x, y, lit(1.0));
+    if F::IS_DOUBLE { fma(y, fma(error, error, error), y) } else { y }
+}
+
+/// `√x`, for a finite `x` that is at least 2^-64 in size. Unlike `sqrt`, it has no branch for an `f32`.
+#[inline(always)]
+pub fn square_root_of_positive<F: Real>(x: F) -> F {
+    if F::IS_DOUBLE { x.sqrt() } else { F::from(primitives::square_root(x.into() as f32, false)) }
+}
+
+/// The same for an `x` that may also be zero.
+#[inline(always)]
+pub fn square_root<F: Real>(x: F) -> F {
+    if F::IS_DOUBLE { x.sqrt() } else { F::from(primitives::square_root(x.into() as f32, true)) }
 }
 
 /// `1 / x` to 13%, and exact for a power of two. That is enough to scale a rounding error.

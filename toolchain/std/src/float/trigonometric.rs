@@ -141,7 +141,7 @@ pub fn tan<F: Real>(x: F) -> F {
     let tail = fma(TAN.at(square), cube, fma(rest.low, square, rest.low));
     let tangent = Pair::sum(rest.high, tail);
     if quadrant & 1 == 1 {
-        let y = rough_reciprocal(-tangent.high, fma);
+        let y = rough_reciprocal(-tangent.high);
         fma(y, fma(tangent.low, y, fma(tangent.high, y, lit(1.0))), y)
     } else {
         tangent.high.copysign(rest.high)

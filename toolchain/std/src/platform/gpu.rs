@@ -428,6 +428,15 @@ approximations! {
     fast_cos(x) = "cos.approx.ftz.f32 {}, {};";
     fast_rsqrt(x) = "rsqrt.approx.ftz.f32 {}, {};";
     fast_div(a, b) = "div.approx.ftz.f32 {}, {}, {};";
+    fast_reciprocal(x) = "rcp.approx.ftz.f32 {}, {};";
+    approximate_rsqrt(x) = "rsqrt.approx.f32 {}, {};";
+    saturating_mul_add(a, b, c) = "fma.rn.sat.f32 {}, {}, {}, {};";
+}
+
+/// `1 / √x` to about 20 bits, with a low word of zero.
+#[inline(always)]
+pub fn rough_rsqrt(x: f64) -> f64 {
+    compute!("rsqrt.approx.ftz.f64 {}, {};", reg64, reg64(x))
 }
 
 #[inline(always)]
