@@ -111,25 +111,35 @@ pub fn use_reciprocal_roots(module: &Module) {
         if !(is_square_root(root) && is_relaxed(root) && is_relaxed(division)) {
             continue;
         }
-        let (builder, radicand) = (module.builder_before(division), root.operand(0));
-        let rsqrt = |form: &str| {
-            let name = format!("llvm.nvvm.rsqrt.approx.{form}");
-            builder.call(module.intrinsic(&name, &[]), &[radicand])
-        };
-        let reciprocal = match (root.ty().float_bits(), lower_bound(radicand)) {
-            // The form that flushes subnormals is one instruction, and the other is four.
-            (Some(32), Some(bound)) => {
-                let is_normal = builder.is_at_least(bound, f32::MIN_POSITIVE.into());
-                let is_usual = builder.call(versions::marker(module), &[is_normal]);
-                builder.select(is_usual, rsqrt("ftz.f"), rsqrt("f"))
-            }
-            (Some(32), None) => rsqrt("f"),
-            (Some(64), _) => rsqrt("d"),
+        let name = match root.ty().float_bits() {
+            Some(32) => RSQRT,
+            Some(64) => "llvm.nvvm.rsqrt.approx.d",
             _ => continue,
         };
+        let builder = module.builder_before(division);
+        let reciprocal = builder.call(module.intrinsic(name, &[]), &[root.operand(0)]);
         let product = builder.multiply_floats(dividend, reciprocal);
         product.allow(FastMath::ALGEBRAIC);
         division.replace_instruction(product);
+    }
+    skip_rescaling(module);
+}
+
+/// The device library's `rsqrt` for an `f32`, with or without `fast_math`.
+const RSQRT: &str = "llvm.nvvm.rsqrt.approx.f";
+
+/// The form of [`RSQRT`] that flushes subnormals is one instruction, and not four. It gives the same
+/// bits where the argument cannot be subnormal.
+fn skip_rescaling(module: &Module) {
+    let roots: Vec<_> = module.function(RSQRT).into_iter().flat_map(Value::users).collect();
+    for root in roots {
+        let Some(bound) = lower_bound(root.operand(0)) else { continue };
+        let builder = module.builder_before(root);
+        let [flushing, general] = ["llvm.nvvm.rsqrt.approx.ftz.f", RSQRT]
+            .map(|name| builder.call(module.intrinsic(name, &[]), &[root.operand(0)]));
+        let is_normal = builder.is_at_least(bound, f32::MIN_POSITIVE.into());
+        let is_usual = builder.call(versions::marker(module), &[is_normal]);
+        root.replace_instruction(builder.select(is_usual, flushing, general));
     }
 }
 

@@ -429,8 +429,13 @@ approximations! {
     fast_rsqrt(x) = "rsqrt.approx.ftz.f32 {}, {};";
     fast_div(a, b) = "div.approx.ftz.f32 {}, {}, {};";
     fast_reciprocal(x) = "rcp.approx.ftz.f32 {}, {};";
-    approximate_rsqrt(x) = "rsqrt.approx.f32 {}, {};";
     saturating_mul_add(a, b, c) = "fma.rn.sat.f32 {}, {}, {}, {};";
+}
+
+unsafe extern "C" {
+    /// `rsqrt.approx.f32`. It is LLVM's intrinsic and not assembly, so that the link step can find it.
+    #[link_name = "llvm.nvvm.rsqrt.approx.f"]
+    pub safe fn approximate_rsqrt(x: f32) -> f32;
 }
 
 /// `1 / √x` to about 20 bits, with a low word of zero.
