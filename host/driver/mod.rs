@@ -18,7 +18,7 @@ use once_cell::race::OnceBox;
 pub use gpu::Gpu;
 pub use graph::RawGraph;
 use loader::Status;
-pub use module::{Function, LoadedModule, Node, Occupancy, Resources};
+pub use module::{Function, LoadedModule, Node, Occupancy, Registers, Resources};
 pub use stream::{Event, RawStream};
 pub use tensor_map::TensorAxis;
 

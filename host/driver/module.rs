@@ -46,13 +46,18 @@ pub struct LoadedModule {
 impl Gpu {
     /// Compiles and loads PTX. `kernel` names one of its kernels, and is used only in error
     /// messages.
-    pub fn load(&'static self, ptx: &str, kernel: &str) -> Result<LoadedModule> {
+    pub fn load(
+        &'static self,
+        ptx: &str,
+        kernel: &str,
+        registers: Registers,
+    ) -> Result<LoadedModule> {
         let _context = self.enter()?;
         let doing = format!("loading the kernel `{kernel}`");
-        let options = debug_options(ptx);
+        let options = options(ptx, registers);
         let ptx = CString::new(ptx)
             .map_err(|_| Error::Invalid(format!("{doing}: its PTX holds a NUL")))?;
-        let module = from_cust(&doing, Module::from_ptx_cstr(&ptx, options));
+        let module = from_cust(&doing, Module::from_ptx_cstr(&ptx, &options));
         Ok(LoadedModule {
             gpu: self,
             module: Box::leak(Box::new(module.map_err(|error| explain(error, &ptx))?)),
@@ -60,14 +65,24 @@ impl Gpu {
     }
 }
 
-/// The JIT options that make the driver keep the debug information that the PTX has.
-fn debug_options(ptx: &str) -> &'static [ModuleJitOption] {
+/// How many registers the driver may give a thread of a kernel without launch bounds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Registers {
+    Any,
+    /// So few that a block of any size fits.
+    Few,
+}
+
+/// The JIT options for that limit, and those that make the driver keep the PTX's debug information.
+fn options(ptx: &str, registers: Registers) -> Vec<ModuleJitOption> {
     let directive = |name| ptx.lines().map(str::trim_start).find(|line| line.starts_with(name));
+    let few = ModuleJitOption::MaxRegisters(64);
     if directive(".target").is_some_and(|target| target.contains("debug")) {
         // Unoptimised code takes so many registers that large blocks would no longer launch.
-        return &[ModuleJitOption::GenenerateDebugInfo(true), ModuleJitOption::MaxRegisters(64)];
+        return vec![ModuleJitOption::GenenerateDebugInfo(true), few];
     }
-    if directive(".loc\t").is_some() { &[ModuleJitOption::GenerateLineInfo(true)] } else { &[] }
+    let lines = directive(".loc\t").map(|_| ModuleJitOption::GenerateLineInfo(true));
+    lines.into_iter().chain((registers == Registers::Few).then_some(few)).collect()
 }
 
 impl LoadedModule {

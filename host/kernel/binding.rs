@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 
+use ferrokern_abi::rows::IN_TEAMS;
 use ferrokern_abi::{MAX_PARAMETER_RANK, Mode, sim};
 use smallvec::SmallVec;
 
 use super::grid::Extent;
 use super::slot::{Bound, Slot};
+use super::teams::Width;
 use super::{Argument, Copier, Kernel, Parameter, arrays, contents, tensor_map};
 use crate::base::{Device, Result};
 use crate::runtime::{DynArray, Stream};
@@ -57,7 +59,7 @@ impl<'a> Binding<'a> {
             let Bound::Array { words, .. } = bound else { return None };
             Some(match parameter.mode {
                 Mode::Output => match words[1..] {
-                    [len] => Extent::Elements(len),
+                    [len] => Extent::Elements { len, item_size: parameter.size },
                     [ref rows @ .., width] => Extent::Table {
                         rows: rows.iter().product(),
                         height: rows[rows.len() - 1],
@@ -67,13 +69,38 @@ impl<'a> Binding<'a> {
                     [] => return None,
                 },
                 Mode::Rows => {
-                    Extent::Rows { count: words[1], bytes: Some(words[2] * parameter.size) }
+                    let width = Some(Width { len: words[2], item_size: parameter.size });
+                    Extent::Rows { count: words[1], width, likely_width: None }
                 }
-                Mode::PerRow => Extent::Rows { count: words[1], bytes: None },
+                Mode::PerRow => Extent::Rows {
+                    count: words[1],
+                    width: None,
+                    likely_width: self.first_view_width(),
+                },
                 _ => return None,
             })
         });
-        outputs.min_by_key(|extent| matches!(extent, Extent::Rows { bytes: None, .. }))
+        outputs.min_by_key(|extent| matches!(extent, Extent::Rows { width: None, .. }))
+    }
+
+    /// The rows of a `PerRow` have no items, so their vectors are those of items without a size.
+    fn first_view_width(&self) -> Option<Width> {
+        self.bound.iter().find_map(|(parameter, bound)| match bound {
+            Bound::Array { words, .. } if parameter.mode == Mode::View => {
+                Some(Width { len: words[parameter.rank], item_size: 0 })
+            }
+            _ => None,
+        })
+    }
+
+    /// Tells the kernel that its block is one of teams. This must come after [`stage`](Self::stage).
+    pub fn announce_teams(&mut self) {
+        for (parameter, bound) in &mut self.bound {
+            if let (Mode::Rows | Mode::PerRow, Bound::Array { words, .. }) = (parameter.mode, bound)
+            {
+                words[1] |= IN_TEAMS;
+            }
+        }
     }
 
     /// Copies the arrays that the kernel cannot use where they are, and checks the items of arrays

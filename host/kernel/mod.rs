@@ -13,6 +13,7 @@ pub(crate) mod launch;
 mod module;
 mod report;
 mod slot;
+mod teams;
 pub(crate) mod tensor_map;
 mod validity;
 mod warnings;
@@ -111,9 +112,12 @@ impl Kernel {
         self.check_count(arguments.len())?;
         let mut binding = Binding::new(self, stream.device(), copier);
         binding.check(stream, arguments)?;
-        let (grid, block, shared_bytes) =
-            config.resolve(self, stream.device(), binding.first_output())?;
+        let output = binding.first_output();
+        let (grid, block, shared_bytes) = config.resolve(self, stream.device(), output)?;
         binding.stage(stream)?;
+        if config.has_teams(self, output) {
+            binding.announce_teams();
+        }
         let order = config.order;
         let launch = Launch { kernel: self, grid, block, shared_bytes, order };
         // SAFETY: the binding has checked all that the signature says, and the caller the rest.

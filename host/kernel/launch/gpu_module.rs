@@ -7,7 +7,7 @@ use ferrokern_abi::{Arch, FaultRecord, Finding, ptxas};
 use super::origin::Origin;
 use super::{Entry, ptx, stack, ticket};
 use crate::base::{Device, Error, PerDevice, Result};
-use crate::driver::Resources;
+use crate::driver::{Registers, Resources};
 use crate::runtime::panics::TrackedKernel;
 use crate::runtime::printing;
 
@@ -21,8 +21,8 @@ pub struct GpuModule {
     /// Whether one of its kernels may print through the driver, as older and foreign PTX does.
     uses_printf: bool,
     target: Arch,
-    /// Its kernels, in the order of `signatures`.
-    on_gpus: PerDevice<Vec<LoadedKernel>>,
+    /// Its kernels, in the order of `signatures`, for each limit on their [`Registers`].
+    on_gpus: [PerDevice<Vec<LoadedKernel>>; 2],
 }
 
 /// A kernel as one GPU has it.
@@ -54,12 +54,23 @@ impl GpuModule {
         signatures.iter().try_for_each(|signature| check_against(&code, signature))?;
         let findings = Finding::all_in(ptx).collect();
         let uses_printf = code.contains("vprintf") && !code.contains(Queue::SYMBOL);
-        Ok(Self { signatures, findings, uses_printf, target, on_gpus: PerDevice::new() })
+        Ok(Self {
+            signatures,
+            findings,
+            uses_printf,
+            target,
+            on_gpus: [PerDevice::new(), PerDevice::new()],
+        })
     }
 
     /// The kernel at `position`, if the module has been loaded on `device`.
-    pub fn loaded(&self, device: Device, position: usize) -> Option<LoadedKernel> {
-        self.on_gpus.get(device).map(|kernels| kernels[position])
+    pub fn loaded(
+        &self,
+        device: Device,
+        position: usize,
+        registers: Registers,
+    ) -> Option<LoadedKernel> {
+        self.on_gpus[registers as usize].get(device).map(|kernels| kernels[position])
     }
 
     /// Loads the module on `device`, and returns the kernel at `position`. `ptx` is the text that was
@@ -68,6 +79,7 @@ impl GpuModule {
         &'static self,
         device: Device,
         position: usize,
+        registers: Registers,
         ptx: &str,
         origin: &Origin,
     ) -> Result<LoadedKernel> {
@@ -82,15 +94,20 @@ impl GpuModule {
             )));
         }
         let _loading = gpu.lock_for_loading()?;
-        let kernels = self.on_gpus.get_or_try_init(device, || {
+        let kernels = self.on_gpus[registers as usize].get_or_try_init(device, || {
             let located = origin.folder().map(|folder| ptx::locate_sources(ptx, folder));
             let text = located.as_deref().unwrap_or(ptx);
             // A user's PTX may be older than this fix. The link step has made it in the built-in kernels.
             let is_builtin = matches!(origin, Origin::Builtin(_));
             let mended = (!is_builtin).then(|| ptxas::avoid_miscompilation(text));
             let text = mended.as_deref().unwrap_or(text);
+            let newer = (limit >= Arch::SM_80).then(|| ptxas::for_sm_80(text)).flatten();
+            let text = newer.as_deref().unwrap_or(text);
+            let unprinted =
+                ptx.contains(Queue::SYMBOL).then(|| ptx::without_printf(text)).flatten();
+            let text = unprinted.as_deref().unwrap_or(text);
             let with_tickets = ticket::add_parameter(text);
-            let module = gpu.load(with_tickets.as_deref().unwrap_or(text), name)?;
+            let module = gpu.load(with_tickets.as_deref().unwrap_or(text), name, registers)?;
             // PTX of format 1 takes no ticket. It leaves a panic in a global, if it can panic at all.
             let fault_record = match with_tickets.is_none() && ptx.contains(FaultRecord::SYMBOL) {
                 true => module.global(FaultRecord::SYMBOL, size_of::<FaultRecord>())?,

@@ -19,7 +19,7 @@ use ferrokern_abi::{Dim3, Ticket};
 use ferrokern_sim::Order;
 pub use interrupt::on_interrupt;
 pub use origin::{Linked, Origin};
-pub use program::{GpuCode, Kernel, Program};
+pub use program::{GpuCode, Kernel, LONG_ROW_THREADS, Program};
 use smallvec::SmallVec;
 use stored::StoredLaunch;
 pub use stored::Value;
@@ -69,7 +69,7 @@ impl Launch {
             // and `sim` keep their arrays in host memory.
             return unsafe { on_cpu::run(self, device, arguments) };
         };
-        let loaded = self.kernel.on_gpu(device)?;
+        let loaded = self.on_gpu(device)?;
         let entry = loaded.entry;
         let mut parameters: SmallVec<_> = arguments.iter().map(|argument| argument.data).collect();
         let written = writes.iter().map(|array| array.storage());
@@ -84,6 +84,10 @@ impl Launch {
                 self.with_ticket(device, entry, &mut parameters, ticket, &mut queue)
             }),
         })
+    }
+
+    fn on_gpu(&self, device: Device) -> Result<gpu_module::LoadedKernel> {
+        self.kernel.on_gpu(device, self.block.volume())
     }
 
     fn node<'a>(&self, entry: Entry, parameters: &'a [*const u8]) -> Node<'a> {
@@ -113,7 +117,7 @@ impl Launch {
         let kernel = builtin::forward_panic().expect("it is not generic");
         let forward = Self { kernel, grid: 1.into(), block: 1.into(), shared_bytes: 0, ..*self };
         let parameters = [(&raw const record).cast(), (&raw const ticket).cast()];
-        queue(forward.node(kernel.on_gpu(device)?.entry, &parameters))
+        queue(forward.node(forward.on_gpu(device)?.entry, &parameters))
     }
 }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::atomic::AtomicBool;
 
 use ferrokern_abi::signature::{self, Signature};
-use ferrokern_abi::{Dim3, Finding, Parameter};
+use ferrokern_abi::{Dim3, Finding, Mode, Parameter};
 use once_cell::race::OnceBox;
 
 use super::cpu_library::CpuLibrary;
@@ -13,7 +13,10 @@ use super::origin::Origin;
 use super::ptx;
 use crate::base::fork::ForkSafeMutex;
 use crate::base::{Device, Error, Result};
-use crate::driver::{Occupancy, Resources};
+use crate::driver::{Occupancy, Registers, Resources};
+
+/// The block for a long row. Two of them fit on a multiprocessor if each thread has few registers.
+pub const LONG_ROW_THREADS: u32 = 512;
 
 /// Where a program's PTX comes from.
 #[derive(PartialEq)]
@@ -193,26 +196,63 @@ impl Kernel {
     }
 
     /// The kernel on a GPU. The first call generates its module's PTX if need be, and loads that.
-    pub(super) fn on_gpu(self, device: Device) -> Result<LoadedKernel> {
+    fn compiled(self, device: Device, registers: Registers) -> Result<LoadedKernel> {
         let (module, Place { module: index, position }) = (self.module()?, self.place());
-        if let Some(kernel) = module.loaded(device, position) {
+        if let Some(kernel) = module.loaded(device, position, registers) {
             return Ok(kernel);
         }
         let Program { gpu_code, origin, .. } = self.program;
-        module.load(device, position, gpu_code.module(index)?, origin)
+        module.load(device, position, registers, gpu_code.module(index)?, origin)
+    }
+
+    /// The kernel for a block of so many `threads`. The driver compiles it a second time, with fewer
+    /// registers, if the block would not fit otherwise. It does so too if that lets a multiprocessor work on
+    /// two long rows at once, and costs few spills.
+    pub(super) fn on_gpu(self, device: Device, threads: u64) -> Result<LoadedKernel> {
+        const MOST_SPILLED_BYTES: u32 = 96;
+        let usual = self.compiled(device, Registers::Any)?;
+        let most = u64::from(usual.resources.max_threads);
+        let is_alone = threads == u64::from(LONG_ROW_THREADS) && most < 2 * threads;
+        if (threads <= most && !is_alone) || !self.generated()?.is_stateless {
+            return Ok(usual);
+        }
+        if threads > most {
+            return self.compiled(device, Registers::Few);
+        }
+        let mut modes = self.signature().parameters.iter().map(|parameter| parameter.mode);
+        let has_rows = modes.any(|mode| matches!(mode, Mode::Rows | Mode::PerRow));
+        let few = has_rows.then(|| self.compiled(device, Registers::Few)).transpose()?;
+        let most_bytes = usual.resources.local_bytes + MOST_SPILLED_BYTES;
+        Ok(few.filter(|few| few.resources.local_bytes <= most_bytes).unwrap_or(usual))
+    }
+
+    /// Its signature in its module's own header, which also says what only the code shows.
+    fn generated(self) -> Result<&'static Signature> {
+        Ok(&self.module()?.signatures[self.place().position])
     }
 
     /// Whether its PTX takes any nonzero byte for true in the array of `parameter`, which must be
     /// borrowed from its [`signature`](Self::signature).
     pub(crate) fn normalises_bools(self, parameter: &Parameter) -> Result<bool> {
-        let generated = &self.module()?.signatures[self.place().position];
+        let generated = self.generated()?;
         let mut pairs = self.signature().parameters.iter().zip(&generated.parameters);
         Ok(pairs.any(|(own, generated)| std::ptr::eq(own, parameter) && generated.normalises_bools))
     }
 
+    /// How many consecutive items of an `Output` a thread on `device` can take as one vector.
+    pub(crate) fn lanes(self, device: Device) -> Result<u32> {
+        let generated = device.gpu().map(|_| self.generated()).transpose()?;
+        Ok(generated.and_then(|signature| signature.lanes).unwrap_or(1))
+    }
+
     /// What it takes of `device`, where it is loaded for that. `None` on `cpu` and `sim`.
     pub fn resources(self, device: Device) -> Result<Option<Resources>> {
-        device.gpu().map(|_| Ok(self.on_gpu(device)?.resources)).transpose()
+        self.resources_with(device, 1)
+    }
+
+    /// The same for a block of so many `threads`.
+    pub(crate) fn resources_with(self, device: Device, threads: u64) -> Result<Option<Resources>> {
+        device.gpu().map(|_| Ok(self.on_gpu(device, threads)?.resources)).transpose()
     }
 
     /// Its occupancy on `device`, which must be a GPU.
@@ -223,12 +263,14 @@ impl Kernel {
         shared_bytes: usize,
     ) -> Result<Occupancy> {
         let gpu = device.gpu().expect("only a GPU has an occupancy");
-        self.on_gpu(device)?.entry.function.occupancy(gpu, block.volume() as u32, shared_bytes)
+        let function = self.on_gpu(device, block.volume())?.entry.function;
+        function.occupancy(gpu, block.volume() as u32, shared_bytes)
     }
 
-    /// Loads it on `device`, and gives the most threads and dynamic shared bytes of a block there.
-    pub(crate) fn limits(self, device: Device) -> Result<(u32, u32)> {
-        let resources = self.resources(device)?;
+    /// Loads it on `device` for a block of so many `threads`, and gives the most threads and dynamic shared
+    /// bytes that a block can then have.
+    pub(crate) fn limits(self, device: Device, threads: u64) -> Result<(u32, u32)> {
+        let resources = self.resources_with(device, threads)?;
         let (threads, taken) = resources.map_or((1024, 0), |it| (it.max_threads, it.shared_bytes));
         let shared_bytes = device.max_shared_bytes().saturating_sub(taken);
         Ok((threads.min(self.signature().max_block_threads.unwrap_or(threads)), shared_bytes))

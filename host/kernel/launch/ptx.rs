@@ -144,6 +144,16 @@ pub fn has_unbounded_stack(code: &str) -> bool {
     }
 }
 
+/// `ptx` with an empty function in place of the driver's `printf`, if it declares that. Merely naming it
+/// makes the driver set aside 64 MiB.
+pub fn without_printf(ptx: &str) -> Option<String> {
+    let (before, rest) = ptx.split_once("\n.extern .func  (.param .b32 func_retval0) vprintf\n")?;
+    let (parameters, after) = rest.split_once(';')?;
+    Some(format!(
+        "{before}\n.func (.param .b32 func_retval0) vprintf\n{parameters}{{ ret; }}{after}"
+    ))
+}
+
 #[cfg(test)]
 mod tests {
     use super::has_unbounded_stack;

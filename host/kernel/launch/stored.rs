@@ -95,7 +95,7 @@ impl StoredLaunch {
 
 impl RecordedLaunch for StoredLaunch {
     fn tracked_kernel(&self, device: Device) -> Result<Option<TrackedKernel>> {
-        Ok(self.launch.kernel.on_gpu(device)?.tracked)
+        Ok(self.launch.on_gpu(device)?.tracked)
     }
 
     fn add_nodes(
@@ -104,7 +104,7 @@ impl RecordedLaunch for StoredLaunch {
         ticket: Option<Ticket>,
         mut add: &mut dyn FnMut(Node<'_>) -> Result<()>,
     ) -> Result<()> {
-        let entry = self.launch.kernel.on_gpu(device)?.entry;
+        let entry = self.launch.on_gpu(device)?.entry;
         let mut parameters: SmallVec<_> = self.parameters.iter().map(Value::as_ptr).collect();
         match ticket {
             Some(ticket) => {

@@ -79,6 +79,7 @@ impl Kernel {
         let (block, dynamic_shared_bytes) = config.resolve_block(self, device, output)?;
         let on_gpu = match resources {
             Ok(resources) => {
+                let resources = self.resources_with(device, block.volume())?.unwrap_or(resources);
                 let occupancy = self.occupancy(device, block, dynamic_shared_bytes)?;
                 let spilled_bytes = self.spilled_bytes(device);
                 Ok(OnGpu { device, resources, spilled_bytes, block, occupancy })

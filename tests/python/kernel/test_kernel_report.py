@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ferrokern as fk
-from support.kernels import KERNELS, line_of, refused
+from support.kernels import KERNELS, SAXPY, line_of, refused
 
 SLOW = KERNELS / "slow.rs"
 
@@ -51,6 +51,12 @@ def test_the_accesses_are_the_kernels_own_and_not_those_of_a_panic(module, repor
         (line_of(SLOW, "// gathered"), "1 x load of 1 B, 1 x store of 1 B")
     ]
     assert re.findall(r"1 x (\w+) of 16 B", report(module.copies_a_vector)) == ["load", "store"]
+
+
+def test_the_accesses_of_a_vectorised_loop_keep_their_line(report):
+    [(place, accesses)] = rows(report(fk.load(SAXPY).saxpy), "Global memory accesses")
+    assert place == line_of(SAXPY, "*slot =")
+    assert {"load", "store"} == set(re.findall(r"(\w+) of 16 B", accesses))
 
 
 def test_without_a_gpu_it_has_what_the_ptx_shows(module, report):

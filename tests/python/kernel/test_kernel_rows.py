@@ -1,5 +1,6 @@
 """`Rows`, `Row` and `PerRow`. The values are small whole numbers, so every sum is exact."""
 
+import re
 from itertools import combinations
 
 import numpy as np
@@ -166,6 +167,74 @@ class TestReductions:
         out, sums, tops = results_for(values)
         fk.testing.assert_race_free(kernels.lower, values, out, sums, tops, **launch)
         fk.testing.assert_race_free(kernels.lower_in_place, values, sums, tops, **launch)
+
+
+class TestTeams:
+    @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+    @pytest.mark.parametrize("width", [1, 2, 7, 8, 12, 33, 100, 256, 513, 1001, 1032, 2500])
+    def test_many_short_rows(self, kernels, device, dtype, width):
+        check_lower(kernels, peaked((67, width), dtype), device)
+
+    @pytest.mark.parametrize("width", [5, 100, 1001])
+    @pytest.mark.parametrize("launch", [{}, {"grid": 2}, {"grid": (1, 2, 3)}], ids=str)
+    def test_any_grid(self, kernels, device, width, launch):
+        check_lower(kernels, peaked((131, width), "float32"), device, **launch)
+        check_in_place(kernels, peaked((131, width), "float32"), device, **launch)
+
+    @pytest.mark.parametrize("width", [32_768, 50_257])
+    def test_rows_that_outgrow_the_registers(self, kernels, device, width):
+        check_lower(kernels, peaked((3, width), "float32"), device)
+
+    @pytest.mark.parametrize(("width", "threads"), [(4, 1), (8, 2), (64, 2), (100, 4), (1024, 32)])
+    def test_the_teams_of_a_warp_may_take_different_paths(self, kernels, device, width, threads):
+        skip, out = np.arange(70) % 3 == 1, np.zeros((70, width), np.uint32)
+        kernels.count_threads(skip, out, device=device)
+        assert (out == np.where(skip, 0, threads)[:, None]).all()
+
+    def test_a_block_that_is_given_shares_each_row(self, kernels, device):
+        out = np.zeros((70, 8), np.uint32)
+        kernels.count_threads(np.zeros(70, bool), out, device=device, block=(8, 6))
+        assert (out == 48).all()
+
+    def test_so_does_that_of_a_kernel_with_a_barrier(self, kernels, device):
+        out = np.zeros((70, 8), np.uint32)
+        kernels.count_threads_at_a_barrier(out, device=device)
+        assert (out == 32).all()
+
+
+@pytest.mark.gpu
+def test_the_largest_block_fits_however_many_registers_a_kernel_would_like(kernels, capsys):
+    values = peaked((3, 9000), "float64")
+    out, parts = np.empty_like(values), np.empty((3, 2))
+    kernels.online.report(values, out, parts, device="cuda", block=32)
+    assert int(re.search(r"registers +(\d+)", capsys.readouterr().out)[1]) > 64
+    kernels.online(values, out, parts, device="cuda", block=1024)
+    assert (parts[:, 0] == values.max(1)).all()
+    assert (out == values + np.arange(9000) % 7).all()
+
+
+class TestOnlineSoftmax:
+    def run(self, kernels, device, values):
+        wide = np.float64 if values.dtype == np.float64 else np.float32
+        out, parts = np.empty_like(values), np.empty((len(values), 2), wide)
+        kernels.online(values, out, parts, device=device)
+        return out, *parts.T
+
+    @pytest.mark.parametrize("dtype", ["bfloat16", "float64"])
+    @pytest.mark.parametrize("width", [1, 9, 100, 1001, 9000])
+    def test_it_matches_two_passes_and_fill_sees_its_column(self, kernels, device, dtype, width):
+        values = peaked((11, width), dtype)
+        out, tops, sums = self.run(kernels, device, values)
+        wide = values.astype(np.float64)
+        assert (tops == wide.max(1)).all()
+        np.testing.assert_allclose(sums, np.exp(wide - tops[:, None]).sum(1), rtol=4e-6)
+        assert (out == wide + np.arange(width) % 7).all()
+
+    def test_masked_columns_and_nans(self, kernels, device):
+        values = np.full((3, 1001), -np.inf, "bfloat16")
+        values[0, 900], values[2, 500] = -300, np.nan
+        _, tops, sums = self.run(kernels, device, values)
+        np.testing.assert_array_equal([tops, sums], [[-300, -np.inf, np.nan], [1, 0, np.nan]])
 
 
 class TestShapes:

@@ -18,6 +18,7 @@ mod mode;
 mod parameter;
 pub mod print;
 pub mod ptxas;
+pub mod rows;
 pub mod signature;
 pub mod sim;
 mod tensor_box;

@@ -1,4 +1,5 @@
-//! Rewrites the PTX instructions that ptxas, and so the driver, compiles against Rust's rules.
+//! Rewrites the PTX instructions that ptxas, and so the driver, compiles against Rust's rules, and those
+//! that a later GPU has better ones for.
 //!
 //! ptxas 13.0 assumes that negating a signed integer never wraps. It computes `neg.s16` and
 //! `abs.s16` in 32 bits and leaves 32768 in the register, as it does for a `sub.s16` whose first
@@ -30,6 +31,27 @@ pub fn avoid_miscompilation(ptx: &str) -> String {
         }
     }
     mended
+}
+
+/// `ptx` for sm_80 and later GPUs, if it is worth a change. Each line keeps its number.
+///
+/// The device library writes a few operations as a block of instructions for sm_75, followed on the same
+/// line by a comment with the one instruction that later GPUs have for it.
+pub fn for_sm_80(ptx: &str) -> Option<String> {
+    const LATER: &str = "} //from sm_80: ";
+    ptx.contains(LATER).then_some(())?;
+    let mut changed = String::with_capacity(ptx.len());
+    for line in ptx.lines() {
+        match (line.split_once(LATER), line.strip_prefix(".target sm_75")) {
+            (Some((_, better)), _) if line.trim_start().starts_with('{') => {
+                changed.extend(["\t", better])
+            }
+            (_, Some(rest)) => changed.extend([".target sm_80", rest]),
+            _ => changed.push_str(line),
+        }
+        changed.push('\n');
+    }
+    Some(changed)
 }
 
 /// The opcode, the first operand, the other operands, and what follows the semicolon.

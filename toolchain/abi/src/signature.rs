@@ -34,6 +34,9 @@ pub struct Signature {
     /// How many consecutive items of an `Output` a thread can take as one vector, if that is several.
     /// Only the header of a module with code says so.
     pub lanes: Option<u32>,
+    /// Whether its module has no mutable static, so that a second copy of the module would behave the same.
+    /// Only the header of a module with code says so.
+    pub is_stateless: bool,
     /// The only block that it may be launched with, if it states one.
     pub block: Option<Dim3>,
     /// The only size of dynamic shared memory that it may be launched with, if it states one.
@@ -160,6 +163,7 @@ fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<
         "safe" => signature.is_safe = true,
         "reads_position" => signature.reads_position = true,
         "cooperates" => signature.cooperates = true,
+        "stateless" => signature.is_stateless = true,
         "lanes" => signature.lanes = Some(count()?),
         "normalises_bools" => {
             let position = value.trim_end().parse::<usize>().ok();

@@ -5,8 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::arch::Arch;
 use crate::calls::dependents;
-use crate::llvm::{Module, Space};
-use crate::panics::FAULT_RECORD;
+use crate::llvm::{Module, Space, Value};
 use crate::signature::{self, Signature};
 use crate::{Result, extract, finish, limits, position, prepare, target};
 
@@ -49,15 +48,8 @@ pub fn describe(bitcode: &[u8]) -> Result<Vec<u8>> {
 /// mutable static with others: the driver gives each module its own copy of a static.
 fn group_by_statics(module: &Module, kernels: &[Signature]) -> Vec<Vec<usize>> {
     let functions: Vec<_> = kernels.iter().map(|kernel| module.function(&kernel.symbol)).collect();
-    // Shared memory does not outlast a block, and each module reports its own panics.
-    let statics = module.globals().filter(|global| {
-        !global.is_declaration()
-            && !global.is_immutable()
-            && !global.is_in(Space::Shared)
-            && global.name() != FAULT_RECORD
-    });
     let mut groups: Vec<_> = (0..kernels.len()).map(|position| vec![position]).collect();
-    for users in statics.map(dependents) {
+    for users in mutable_statics(module).map(dependents) {
         let is_user = |&at: &usize| functions[at].is_some_and(|kernel| users.contains(&kernel));
         let sharing = groups.extract_if(.., |group| group.iter().any(is_user));
         let mut merged: Vec<_> = sharing.flatten().collect();
@@ -66,6 +58,16 @@ fn group_by_statics(module: &Module, kernels: &[Signature]) -> Vec<Vec<usize>> {
     }
     groups.sort();
     groups
+}
+
+/// Shared memory does not outlast a block, and the device library's own globals belong to one module.
+pub fn mutable_statics(module: &Module) -> impl Iterator<Item = Value> {
+    module.globals().filter(|global| {
+        !global.is_declaration()
+            && !global.is_immutable()
+            && !global.is_in(Space::Shared)
+            && !global.name().starts_with("FERROKERN_")
+    })
 }
 
 /// A 128-bit hash of the module's code. The builder caches PTX under it, so an edit need not

@@ -6,8 +6,8 @@ use crate::llvm::{FUNCTION, Machine, Module, Opcode, Ordering, Value};
 use crate::long::LongKernels;
 use crate::signature::Signature;
 use crate::{
-    Result, atomics, bools, counters, fast_math, inlining, loops, not_null, panics, stack, unroll,
-    versions,
+    Result, atomics, bools, counters, fast_math, held, inlining, loops, not_null, pairs, panics,
+    stack, unroll, versions,
 };
 
 /// What the driver provides to every module.
@@ -39,16 +39,15 @@ pub fn finish(
     }
     not_null::finish(module)?;
     fast_math::use_reciprocal_roots(module);
-    if versions::split(module, long.is_none()) {
+    let is_split = versions::split(module, long.is_none());
+    if (long.is_none() && loops::straighten(module, kernels)?) || is_split {
         module.run_passes(c"verify,default<O3>", Some(machine))?;
-    }
-    if long.is_none() {
-        loops::straighten(module, machine)?;
     }
     kernels.iter_mut().for_each(|kernel| bools::normalise(module, kernel));
     globalise_parameters(module);
     fence_atomics(module);
     relax_private_reads(module);
+    held::merge_loads(module, kernels)?;
     match long {
         Some(_) => loops::replace_markers(module),
         None => loops::transform(module, kernels)?,
@@ -57,6 +56,7 @@ pub fn finish(
     if let Some(long) = &long {
         long.restore_panics(module, machine)?;
     }
+    pairs::join_conversions(module)?;
     counters::simplify(module);
     thaw_addresses(module);
     vectorise_copies(module);

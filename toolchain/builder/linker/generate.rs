@@ -4,7 +4,8 @@ use crate::arch::Arch;
 use crate::llvm::{Machine, Module};
 use crate::signature::{self, Signature};
 use crate::{
-    Result, findings, finish, indices, limits, lines, local_atomics, printing, ptxas, target,
+    Result, describe, findings, finish, indices, limits, lines, local_atomics, printing, ptxas,
+    target,
 };
 
 /// The signature header, the findings and the PTX of `module`, which holds only `kernels`. The target
@@ -14,6 +15,9 @@ pub fn generate(module: &Module, kernels: &[Signature], arch: Arch) -> Result<St
     let kernels = &mut kernels.to_vec();
     let mut found = finish::finish(module, &Machine::new(arch)?, arch, kernels)?;
     printing::define_queue(module);
+    if describe::mutable_statics(module).next().is_none() {
+        kernels.iter_mut().for_each(|kernel| kernel.add_line("stateless"));
+    }
     let arch = target::needed_by(module, arch);
     finish::set_target(module, arch);
     limits::check_shared_memory(module, arch)?;
@@ -23,6 +27,7 @@ pub fn generate(module: &Module, kernels: &[Signature], arch: Arch) -> Result<St
     limits::check_local_memory(module, &ptx)?;
     found.extend(findings::slow_spots(module, &ptx));
     let ptx = local_atomics::replace(&lines::drop_libraries(&ptx));
+    let ptx = (arch >= Arch::SM_80).then(|| ptxas::for_sm_80(&ptx)).flatten().unwrap_or(ptx);
     let comments = signature::header(kernels) + &findings::to_comments(found);
     Ok(comments + &ptxas::avoid_miscompilation(&ptx))
 }

@@ -20,6 +20,9 @@ const MOST_IN_A_FUNCTION: usize = 400;
 /// folds away: the largest built-in kernel has 900.
 const MOST_IN_ALL: usize = 1200;
 
+/// What one pass over a `Row` counts as, once its loops over vectors and lanes have been simplified.
+const ROW_PASS: usize = 60;
+
 /// The first four compare each value with all similar ones. The other two walk the whole loop for
 /// each instruction, and ptxas does their job again.
 const SKIP_QUADRATIC_PASSES: &CStr =
@@ -157,6 +160,9 @@ fn length(function: Value, known: &mut HashMap<Value, usize>) -> usize {
         match instruction.opcode() {
             Opcode::CALL if instruction.callee().never_returns() => own += 1,
             Opcode::CALL if is_view_access(instruction.callee()) => own += 2,
+            Opcode::CALL if is_row_pass(instruction.callee()) => {
+                called = called.saturating_add(ROW_PASS)
+            }
             Opcode::CALL if instruction.callee().is_function() => {
                 called = called.saturating_add(length(instruction.callee(), known));
             }
@@ -177,5 +183,10 @@ fn length(function: Value, known: &mut HashMap<Value, usize>) -> usize {
 fn is_view_access(function: Value) -> bool {
     // This part of a symbol means a method of a generic type in the device library's `view`.
     function.name().contains("13ferrokern_std4viewINtB")
+        && function.attribute(FUNCTION, "inlinehint").is_some()
+}
+
+fn is_row_pass(function: Value) -> bool {
+    function.name().contains("13ferrokern_std4rows4passINtB")
         && function.attribute(FUNCTION, "inlinehint").is_some()
 }

@@ -27,6 +27,7 @@ mod fast_math;
 mod findings;
 mod finish;
 mod generate;
+mod held;
 mod indices;
 mod inlining;
 mod limits;
@@ -39,6 +40,7 @@ mod loops;
 #[path = "../../abi/src/mode.rs"]
 mod mode;
 mod not_null;
+mod pairs;
 mod panics;
 mod position;
 mod prepare;

@@ -4,7 +4,7 @@ use core::ops::Add;
 
 use crate::atomic::{AtomicU32, Ordering};
 use crate::position::{ThreadPosition, note_position_read};
-use crate::{Plain, platform, thread, warp};
+use crate::{Plain, platform, warp};
 
 /// The shared memory in which each warp leaves its partial result.
 #[repr(C, align(16))]
@@ -25,19 +25,17 @@ const LARGEST: usize = 32;
 #[cfg_attr(not(target_os = "cuda"), track_caller)]
 pub fn reduce<T: Plain>(value: T, combine: impl Fn(T, T) -> T) -> T {
     note_position_read();
-    reduce_threads(value, combine)
+    reduce_warps(warp::reduce_own_group(value, warp::WARP_SIZE, &combine), combine)
 }
 
-/// Like [`reduce`], but it does not call [`note_position_read`], so the kernel's default grid is
-/// unaffected.
+/// Combines one value from each warp, which all of its lanes must have. This does not call
+/// [`note_position_read`], so the kernel's default grid is unaffected.
 #[inline(always)]
 #[cfg_attr(not(target_os = "cuda"), track_caller)]
-pub(crate) fn reduce_threads<T: Plain>(value: T, combine: impl Fn(T, T) -> T) -> T {
+pub(crate) fn reduce_warps<T: Plain>(of_warp: T, combine: impl Fn(T, T) -> T) -> T {
     const { assert!(size_of::<T>() <= LARGEST && align_of::<T>() <= 16, "the type is too large") };
-    let of_warp = warp::reduce_lanes(value, &combine);
-    let lanes = warp::ballot(true);
-    let is_first_lane = lanes.trailing_zeros() == platform::lane_id();
-    let number = ThreadPosition::current().in_block().0 / warp::WARP_SIZE;
+    let (thread, threads) = ThreadPosition::current().in_block();
+    let (number, lane) = (thread / warp::WARP_SIZE, platform::lane_id());
     let scratch = platform::block_scratch();
     // SAFETY: a block has at most 32 warps, and each has its own slot. Barriers separate the
     // previous call's reads, the clearing of the flags, the writes, and this call's reads. Every
@@ -47,34 +45,40 @@ pub(crate) fn reduce_threads<T: Plain>(value: T, combine: impl Fn(T, T) -> T) ->
         let slot = |warp: u32| slots.add(warp as usize).cast::<T>();
         let present = AtomicU32::from_ptr(&raw mut (*scratch).present);
         let any_partial = AtomicU32::from_ptr(&raw mut (*scratch).any_partial);
-        thread::sync_threads();
-        if is_first_lane {
-            present.store(0, Ordering::Relaxed);
-            any_partial.store(0, Ordering::Relaxed);
-        }
-        thread::sync_threads();
-        if is_first_lane {
-            slot(number).write(of_warp);
-            present.fetch_or(1 << number, Ordering::Relaxed);
-            if lanes != u32::MAX {
-                any_partial.fetch_or(1, Ordering::Relaxed);
+        // All threads must take the same branches here, or their results would round differently.
+        let mut count = threads / warp::WARP_SIZE;
+        if platform::barrier_with_all(threads) & threads.is_multiple_of(warp::WARP_SIZE) {
+            if lane == 0 {
+                slot(number).write(of_warp);
+            }
+            platform::barrier();
+        } else {
+            // Some threads may be missing, so the others say who is there.
+            let lanes = platform::ballot(u32::MAX, true);
+            let is_first_lane = lanes.trailing_zeros() == lane;
+            if is_first_lane {
+                present.store(0, Ordering::Relaxed);
+                any_partial.store(0, Ordering::Relaxed);
+            }
+            platform::barrier();
+            if is_first_lane {
+                slot(number).write(of_warp);
+                present.fetch_or(1 << number, Ordering::Relaxed);
+                if lanes != u32::MAX {
+                    any_partial.fetch_or(1, Ordering::Relaxed);
+                }
+            }
+            platform::barrier();
+            let warps = present.load(Ordering::Relaxed);
+            count = warps.count_ones();
+            if any_partial.load(Ordering::Relaxed) != 0 || warps.trailing_ones() != count {
+                let values = warp::set_bits(warps).map(|warp| slot(warp).read());
+                return values.reduce(combine).unwrap_or(of_warp);
             }
         }
-        thread::sync_threads();
-        // All threads must take the same branch here, or their results would round differently.
-        let warps = present.load(Ordering::Relaxed);
-        let count = warps.count_ones();
-        if any_partial.load(Ordering::Relaxed) == 0
-            && count.is_power_of_two()
-            && warps.trailing_ones() == count
-        {
-            return warp::reduce_groups(
-                slot(platform::lane_id() & (count - 1)).read(),
-                count,
-                combine,
-            );
-        }
-        warp::set_bits(warps).map(|warp| slot(warp).read()).reduce(combine).unwrap_or(of_warp)
+        let width = count.next_power_of_two();
+        let own = slot((lane & (width - 1)).min(count - 1)).read();
+        warp::butterfly(own, width, count, combine)
     }
 }
 

@@ -77,7 +77,7 @@ pub use float::{Float, GpuFloat};
 pub use half::{bf16, f16};
 pub use output::Output;
 pub use plain::Plain;
-pub use rows::{PerRow, Row, Rows};
+pub use rows::{Column, PerRow, Row, Rows};
 pub use vector::Aligned;
 pub use view::View;
 // Our own `print!` and `println!` would clash with these in any crate that links `std`.
@@ -92,7 +92,8 @@ pub mod prelude {
     pub use alloc::{format, vec};
 
     pub use crate::{
-        Aligned, Constant, Float, GpuFloat, Output, PerRow, Plain, Row, Rows, View, bf16, f16,
+        Aligned, Column, Constant, Float, GpuFloat, Output, PerRow, Plain, Row, Rows, View, bf16,
+        f16,
     };
     pub use crate::{address_space, allow_unroll, kernel, print, println, shared_array, unroll};
     pub use crate::{block, random, shared, thread, vector, warp};

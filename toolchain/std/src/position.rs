@@ -18,14 +18,27 @@ pub(crate) fn note_position_read() {
     }
 }
 
+/// Marks that the kernel may rely on which threads share a warp or a block. The link step looks for this
+/// call too. If a kernel can reach it, each thread gets single items, and each block whole rows.
+#[inline(always)]
+pub(crate) fn note_cooperation() {
+    #[cfg(target_os = "cuda")]
+    {
+        unsafe extern "C" {
+            safe fn ferrokern_cooperates();
+        }
+        ferrokern_cooperates();
+    }
+}
+
 /// A thread's indices, and the sizes of its block and grid. No two threads of a launch have equal
 /// positions.
 #[derive(Clone, Copy, PartialEq)]
 pub struct ThreadPosition {
-    thread: Dim3,
-    threads: Dim3,
-    block: Dim3,
-    blocks: Dim3,
+    pub thread: Dim3,
+    pub threads: Dim3,
+    pub block: Dim3,
+    pub blocks: Dim3,
 }
 
 /// The methods return `(index, count)`: a linear index, and the number of threads or blocks that it
@@ -75,8 +88,9 @@ impl ThreadPosition {
     }
 }
 
+/// An index and a count within a block, as those within the grid.
 #[inline(always)]
-fn nested((block, blocks): (u64, u64), (thread, threads): (u32, u32)) -> (u64, u64) {
+pub fn nested((block, blocks): (u64, u64), (thread, threads): (u32, u32)) -> (u64, u64) {
     (block * u64::from(threads) + u64::from(thread), blocks * u64::from(threads))
 }
 

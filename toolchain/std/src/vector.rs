@@ -132,16 +132,29 @@ pub unsafe fn store<T: Plain, const N: usize>(target: *mut T, values: [T; N]) {
     unsafe { platform::copy_vector(values.0.as_ptr(), target.cast()) }
 }
 
-/// Writes an array, with a vectorised [`store`] if it is aligned for one.
+/// Whether `first` is aligned for a vector of `N` elements.
 #[inline(always)]
-pub(crate) fn write<T: Plain, const N: usize>(target: &mut [T; N], values: [T; N]) {
-    let is_aligned = target.as_ptr().addr().is_multiple_of(alignment(size_of::<[T; N]>()));
-    // SAFETY: `target` is a mutable reference, so it is writable, and `store` runs only if it is
-    // aligned.
+pub(crate) fn is_aligned<T, const N: usize>(first: *const T) -> bool {
+    first.addr().is_multiple_of(alignment(size_of::<[T; N]>()))
+}
+
+/// Writes `N` elements, with a vectorised [`store`] if there are several and `is_vector` is set.
+///
+/// # Safety
+/// `target` must be writable for `N` elements. If a vector is stored, it must be aligned for that.
+#[inline(always)]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub(crate) unsafe fn store_or_scatter<T: Plain, const N: usize>(
+    target: *mut T,
+    values: [T; N],
+    is_vector: bool,
+) {
+    // SAFETY: the caller guarantees that `target` is writable, and aligned where `store` runs.
     unsafe {
-        match is_aligned {
-            true => store(target.as_mut_ptr(), values),
-            false => platform::scalar_fallback(|| *target = values),
+        match (N, is_vector) {
+            (1, _) => target.write(values[0]),
+            (_, true) => store(target, values),
+            (_, false) => platform::scalar_fallback(|| target.cast::<[T; N]>().write(values)),
         }
     }
 }

@@ -14,7 +14,6 @@
 //! - Its fields are private, and [`View::new`] checks the shape against the slice.
 //! - `#[kernel]` ties its lifetime to a local of the entry point.
 
-use core::array::from_fn;
 use core::marker::PhantomData;
 use core::ops::Index;
 
@@ -202,31 +201,6 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
             & all_bits.is_multiple_of(vector::alignment(size_of::<[T; L]>()))
     }
 
-    /// # Safety
-    /// The `L` elements from `index` on must be in bounds. If `is_vector` is set, they must also be
-    /// contiguous and aligned for a vector.
-    #[inline(always)]
-    pub(crate) unsafe fn load_unchecked<const L: usize>(
-        &self,
-        index: [usize; N],
-        is_vector: bool,
-    ) -> [T; L]
-    where
-        T: Plain,
-    {
-        let first = Strides::any(self.strides).locate(self.data, index);
-        // SAFETY: the caller guarantees that the elements are in bounds, and that they are
-        // contiguous and aligned if `is_vector` is set.
-        unsafe {
-            match is_vector {
-                true => vector::load(first),
-                false => platform::scalar_fallback(|| {
-                    from_fn(|i| first.byte_offset(i as isize * self.strides[N - 1]).read())
-                }),
-            }
-        }
-    }
-
     #[inline(always)]
     #[track_caller]
     fn check(&self, index: [usize; N]) {
@@ -250,6 +224,18 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
     #[inline(always)]
     fn strides(&self) -> Strides<N> {
         Strides::of::<T>(self.strides)
+    }
+}
+
+impl<T> View<'_, T, 1> {
+    /// The address of the first element, and the stride in bytes.
+    #[inline(always)]
+    pub(crate) fn start_and_stride(&self) -> (*const T, isize) {
+        let size = size_of::<T>() as isize;
+        (
+            self.data,
+            if platform::is_usual(self.strides[0] == size) { size } else { self.strides[0] },
+        )
     }
 }
 

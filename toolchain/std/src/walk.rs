@@ -26,6 +26,12 @@ impl Walk {
         Self { previous, lanes, skip, end: end.min(isize::MAX as usize) }
     }
 
+    /// For the first thread: leaves out the positions before `first`, which is less than `lanes`.
+    #[inline(always)]
+    pub fn starting_at(self, first: usize) -> Self {
+        Self { previous: if first == 0 { self.previous } else { first - 1 }, ..self }
+    }
+
     /// The step comes before the test, so that LLVM makes a loop with a single counter of it.
     #[inline(always)]
     pub fn next(&mut self) -> Option<usize> {

@@ -269,6 +269,8 @@ unsafe extern "C" {
     pub fn LLVMGetIsDisjoint(instruction: Ref) -> c_int;
     pub fn LLVMConstIntGetSExtValue(constant: Ref) -> i64;
     pub fn LLVMGetInlineAsmHasSideEffects(assembly: Ref) -> c_int;
+    pub fn LLVMGetInlineAsmConstraintString(assembly: Ref, len: &mut usize) -> Text;
+    pub fn LLVMBuildTrunc(builder: Ref, value: Ref, ty: Ref, name: Text) -> Ref;
     pub fn LLVMStoreSizeOfType(layout: Ref, ty: Ref) -> u64;
     pub fn LLVMGetGEPSourceElementType(pointer: Ref) -> Ref;
     pub fn LLVMIsAMemIntrinsic(value: Ref) -> Ref;

@@ -9,6 +9,8 @@ impl Opcode {
     pub const REMAINDER: Self = Self(17);
     pub const SHIFT_RIGHT: Self = Self(21);
     pub const SHIFT_LEFT: Self = Self(20);
+    pub const EXTRACT_ELEMENT: Self = Self(50);
+    pub const INSERT_ELEMENT: Self = Self(51);
     pub const AND: Self = Self(23);
 }
 
@@ -90,6 +92,15 @@ impl Builder<'_> {
     pub fn apply_number(&self, opcode: Opcode, left: Value, right: i64) -> Value {
         let right = llvm!(LLVMConstInt(left.ty().0, right as u64, 1));
         self.apply(opcode, left, Value(right))
+    }
+
+    pub fn low_word(&self, value: Value) -> Value {
+        Value(llvm!(LLVMBuildTrunc(self.0, value.0, self.1.int_type(32).0, UNNAMED)))
+    }
+
+    /// A copy of a 32-bit integer that LLVM cannot see through, and that costs no instruction.
+    pub fn hide(&self, value: Value) -> Value {
+        self.call(self.1.intrinsic("llvm.nvvm.move.i32", &[]), &[value])
     }
 
     pub fn compare(&self, how: Comparison, left: Value, right: Value) -> Value {

@@ -40,6 +40,10 @@ impl Value {
         Location::new(llvm!(LLVMInstructionGetDebugLoc(self.0)))
     }
 
+    pub fn copy_location(self, from: Self) {
+        from.location().into_iter().for_each(|location| self.set_location(location));
+    }
+
     pub fn set_location(self, location: Location) {
         llvm!(LLVMInstructionSetDebugLoc(self.0, location.0));
     }

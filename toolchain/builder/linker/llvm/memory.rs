@@ -105,8 +105,10 @@ impl Builder<'_> {
         load
     }
 
-    pub fn aligned_store(&self, value: Value, pointer: Value, align: i64) {
-        llvm!(LLVMSetAlignment(LLVMBuildStore(self.0, value.0, pointer.0), align as u32));
+    pub fn aligned_store(&self, value: Value, pointer: Value, align: i64) -> Value {
+        let store = llvm!(LLVMBuildStore(self.0, value.0, pointer.0));
+        llvm!(LLVMSetAlignment(store, align as u32));
+        Value(store)
     }
 
     pub fn vector_of(&self, ty: Type, elements: impl Iterator<Item = Value>) -> Value {
@@ -122,6 +124,20 @@ impl Builder<'_> {
             Value(llvm!(LLVMBuildExtractElement(self.0, vector.0, index.0, UNNAMED)))
         };
         (0..llvm!(LLVMGetVectorSize(vector.ty().0))).map(element).collect()
+    }
+
+    /// A call of inline assembly with the registers of `call`, and no side effects.
+    pub fn assembly_like(&self, call: Value, text: &str, inputs: &[Value]) -> Value {
+        let (types, count): (Vec<_>, _) =
+            (inputs.iter().map(|it| it.ty().0).collect(), inputs.len() as u32);
+        let (ty, mut len) = (llvm!(LLVMFunctionType(call.ty().0, types.as_ptr(), count, 0)), 0);
+        let registers =
+            owned_bytes(llvm!(LLVMGetInlineAsmConstraintString(call.callee().0, &mut len)), len);
+        let registers = registers.trim_end_matches(",~{memory}");
+        let [(text, text_len), (registers, len)] =
+            [text, registers].map(|it| (it.as_ptr().cast(), it.len()));
+        let code = llvm!(LLVMGetInlineAsm(ty, text, text_len, registers, len, 0, 0, 0, 0));
+        Value(llvm!(LLVMBuildCall2(self.0, ty, code, inputs.as_ptr().cast(), count, UNNAMED)))
     }
 
     /// Inline assembly that is only a comment, and that LLVM moves no access across.

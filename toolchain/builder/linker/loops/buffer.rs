@@ -91,6 +91,7 @@ impl<'w> Buffer<'w> {
         let load = |ty, offset, align| {
             let load = builder.aligned_load(ty, builder.offset(self.address, offset as u64), align);
             module.set_mark(load, "invariant.load", array.kind != Kind::Owned);
+            self.give_line(load, false);
             load
         };
         let (word, vector) = self.types(module);
@@ -121,8 +122,11 @@ impl<'w> Buffer<'w> {
     /// Puts the loaded `vectors` in the local variable, and has the iterations read an input there.
     fn keep(&self, group: &mut Group<'_>, vectors: &[Value]) {
         let step = group.module.size_of(self.types(group.module).0) as usize;
+        let is_of_halves = step == 4 && self.window.accesses.iter().all(|access| access.bytes == 2);
         let words = vectors.iter().flat_map(|&vector| group.builder.elements(vector));
         for (offset, word) in (0..).step_by(step).zip(words) {
+            // LLVM would take a vector of 16-bit items apart, where a mask gives the upper `bf16` at once.
+            let word = if is_of_halves { group.builder.hide(word) } else { word };
             group.builder.store(word, group.builder.offset(self.local, offset));
         }
         let is_input = self.window.array.kind != Kind::Owned;
@@ -179,7 +183,9 @@ impl<'w> Buffer<'w> {
                 let words =
                     offsets.map(|offset| builder.load(word, builder.offset(self.local, offset)));
                 let place = builder.offset(self.address, start);
-                builder.aligned_store(builder.vector_of(vector, words), place, self.width);
+                let store =
+                    builder.aligned_store(builder.vector_of(vector, words), place, self.width);
+                self.give_line(store, true);
             }
             Vec::new()
         };
@@ -203,6 +209,12 @@ impl<'w> Buffer<'w> {
             let any = flags.iter().copied().reduce(|a, b| builder.apply(Opcode::OR, a, b));
             choose(group, any.expect("there are parts"), as_vectors, Vec::new);
         }
+    }
+
+    /// Profilers and the report show a new access at the line of the first that it stands for.
+    fn give_line(&self, new: Value, writes: bool) {
+        let mut accesses = self.window.accesses.iter().filter(|access| access.writes == writes);
+        new.copy_location(accesses.next().unwrap_or(&self.window.accesses[0]).instruction);
     }
 
     fn each_access(&self, group: &Group<'_>) -> impl Iterator<Item = (usize, Access)> + use<'w> {

@@ -138,6 +138,7 @@ impl<'a> Group<'a> {
             let place = builder.offset(first, distance * stride as u64);
             let early = builder.aligned_load(load.ty(), place, align);
             self.module.set_mark(early, "invariant.load", true);
+            early.copy_location(load);
             copies.set(load, early);
         }
     }

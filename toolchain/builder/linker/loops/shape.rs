@@ -82,6 +82,20 @@ impl Loop {
         is_carried.then(|| phi.incoming_from(self.latch()))
     }
 
+    /// Whether its threads may take different copies of it. They must not if it has a barrier or a warp
+    /// operation, which any function that it calls might have.
+    pub fn can_be_copied(&self) -> bool {
+        const COOPERATION: [&str; 4] = [".sync", "barrier", "bar.", "activemask"];
+        let mut callees =
+            self.instructions().filter(|it| it.opcode() == Opcode::CALL).map(Value::callee);
+        callees.all(|callee| {
+            let text = callee.assembly_text().unwrap_or_else(|| callee.name());
+            let is_builtin =
+                callee.is_inline_assembly() || (callee.is_function() && callee.is_declaration());
+            is_builtin && !COOPERATION.iter().any(|word| text.contains(word))
+        })
+    }
+
     /// Each edge that leaves the loop, as the blocks at its two ends.
     pub fn exits(&self) -> impl Iterator<Item = (Value, Value)> {
         let edges =

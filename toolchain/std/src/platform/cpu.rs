@@ -9,7 +9,7 @@ use std::boxed::Box;
 
 use ferrokern_abi::sim::{BlockScratch, Runtime, Site, Thread};
 
-use super::{Shuffle, word_of};
+use super::Shuffle;
 use crate::ampere::PENDING_COPIES;
 use crate::block::Scratch;
 use crate::{Dim3, Plain, bf16, f16};
@@ -91,6 +91,16 @@ pub fn barrier() {
     let site = site(Location::caller());
     // SAFETY: the simulator is running this thread, and `site` points at a static string.
     wait(|runtime| unsafe { (runtime.barrier)(&site) });
+}
+
+#[track_caller]
+pub fn barrier_with_all(_threads: u32) -> bool {
+    barrier();
+    false
+}
+
+pub fn is_converged() -> bool {
+    false
 }
 
 pub fn block_fence() {
@@ -184,6 +194,23 @@ pub unsafe fn copy_vector<V>(from: *const V, to: *mut V) {
     unsafe { to.copy_from_nonoverlapping(from, 1) }
 }
 
+/// # Safety
+/// If `condition` holds, `source` must be readable for `N` elements.
+#[inline(always)]
+#[track_caller]
+pub unsafe fn load_if<T: Plain, const N: usize>(
+    source: *const T,
+    aligned_like: *const T,
+    condition: bool,
+) -> [T; N] {
+    let condition = condition & crate::vector::is_aligned::<T, N>(aligned_like);
+    // SAFETY: the caller guarantees the vector if it is loaded, and zeros are a valid `Plain`.
+    unsafe { if condition { crate::vector::load(source) } else { core::mem::zeroed() } }
+}
+
+#[inline(always)]
+pub fn keep_rolled() {}
+
 #[inline(always)]
 pub fn scalar_fallback<T>(access: impl FnOnce() -> T) -> T {
     access()
@@ -234,8 +261,17 @@ pub fn f32_to_f16(value: f32) -> f16 {
 }
 
 #[inline]
+pub fn maximum_f32(a: f32, b: f32) -> f32 {
+    crate::GpuFloat::maximum(a, b)
+}
+
+#[inline]
 pub fn f32_to_bf16(value: f32) -> bf16 {
     crate::float::round_to_bf16(value)
+}
+
+fn word_of([low, high]: [u16; 2]) -> u32 {
+    u32::from(low) | u32::from(high) << 16
 }
 
 pub fn f16_pair(low: f32, high: f32) -> u32 {

@@ -6,9 +6,9 @@ use core::ptr::NonNull;
 use core::simd::Simd;
 use core::sync::atomic::{AtomicU16, Ordering};
 
-use super::{Shuffle, word_of};
+use super::Shuffle;
 use crate::block::Scratch;
-use crate::{Dim3, Plain, bf16, f16};
+use crate::{Aligned, Dim3, Plain, bf16, f16, vector};
 
 // The builder's link step defines these.
 unsafe extern "C" {
@@ -50,6 +50,24 @@ pub fn lane_id() -> u32 {
 pub fn barrier() {
     // SAFETY: a barrier that some threads skip can hang the block, but touches no memory.
     unsafe { nvptx::_syncthreads() }
+}
+
+/// A barrier that says whether all of the block's `threads` have come to it, rather than exited. It may
+/// say no even then, and says the same to each.
+#[inline(always)]
+pub fn barrier_with_all(threads: u32) -> bool {
+    let arrived: u32;
+    // SAFETY: a barrier that some threads skip can hang the block, but touches no memory.
+    unsafe {
+        ptx!("{{ .reg .pred p; setp.eq.u32 p, 0, 0; barrier.red.popc.u32 {}, 0, p; }}", out(reg32) arrived);
+    }
+    arrived == threads
+}
+
+/// Whether all 32 lanes are running this call together. It may say no even then.
+#[inline(always)]
+pub fn is_converged() -> bool {
+    active_lanes() == u32::MAX
 }
 
 #[inline(always)]
@@ -193,6 +211,59 @@ pub unsafe fn copy_vector<V>(from: *const V, to: *mut V) {
     }
 }
 
+/// A vector if `condition` holds and it is aligned, and zeros if not. This is no branch, and the link
+/// step merges two such loads from the same place in an input.
+///
+/// `aligned_like` is an address a whole number of vectors away. The assembly tests it, so that a load looks
+/// the same whether or not the compiler knows the answer, and ptxas then tests it once for all loads.
+///
+/// # Safety
+/// If `condition` holds, `source` must be readable for `N` elements.
+#[inline(always)]
+pub unsafe fn load_if<T: Plain, const N: usize>(
+    source: *const T,
+    aligned_like: *const T,
+    condition: bool,
+) -> [T; N] {
+    let mut values = Aligned(MaybeUninit::<[T; N]>::zeroed());
+    // SAFETY: memory is read only if `condition` holds, when the caller guarantees the vector, and if it is
+    // aligned. `values` is aligned to 16 bytes, and any bits are a valid `Plain`.
+    unsafe {
+        if !size_of::<[T; N]>().is_multiple_of(16) {
+            let condition = condition & vector::is_aligned::<T, N>(aligned_like);
+            return if condition { vector::load(source) } else { values.0.assume_init() };
+        }
+        for piece in 0..size_of::<[T; N]>() / 16 {
+            let (a, b, c, d): (u32, u32, u32, u32);
+            asm!(
+                "{{ .reg .pred p, q; .reg .b32 low; and.b32 low, {5}, 15; setp.eq.b32 q, low, 0; \
+                 setp.ne.and.b32 p, {6}, 0, q; mov.b32 {0}, 0; mov.b32 {1}, 0; mov.b32 {2}, 0; mov.b32 {3}, 0;",
+                "@p ld.v4.b32 {{{0}, {1}, {2}, {3}}}, [{4}];",
+                "}} // load_if",
+                out(reg32) a, out(reg32) b, out(reg32) c, out(reg32) d,
+                in(reg64) source.wrapping_byte_add(16 * piece), in(reg32) aligned_like.addr() as u32,
+                in(reg32) u32::from(condition),
+                options(pure, readonly, nostack),
+            );
+            let mut words = [a, b, c, d];
+            // This hides that another pass has the same words. LLVM would otherwise keep all that it has
+            // computed from them, such as twice as many registers of widened values.
+            for word in &mut words {
+                asm!("// {}", inout(reg32) * word, options(nomem, nostack));
+            }
+            values.0.as_mut_ptr().cast::<[u32; 4]>().add(piece).write(words);
+        }
+        values.0.assume_init()
+    }
+}
+
+/// At the start of a loop's body, keeps ptxas from unrolling it, which would cost registers.
+#[inline(always)]
+pub fn keep_rolled() {
+    // SAFETY: the assembly is only a hint.
+    unsafe { asm!(".pragma \"nounroll\";", options(nomem, nostack)) }
+}
+
 /// Runs the scalar fallback of a vectorised access between two compiler barriers. Without them,
 /// LLVM would merge the two branches and keep only the scalar accesses.
 #[inline(always)]
@@ -298,59 +369,63 @@ pub fn neighbours_of_u64(value: u64) -> [f32; 2] {
     [below, compute!("cvt.rp.f32.u64 {}, {};", reg32, reg64(value))]
 }
 
+// Kernels are compiled for sm_75, so that one PTX serves every GPU. Where a later one has a better
+// instruction, that follows as a comment, and the loader puts it in. See `ferrokern_abi::ptxas`.
+
+/// The larger value, or a NaN if either is one.
+#[inline(always)]
+pub fn maximum_f32(a: f32, b: f32) -> f32 {
+    compute!(
+        "{{ .reg .pred p; .reg .b32 t; setp.nan.f32 p, {1}, {2}; max.f32 t, {1}, {2}; \
+         selp.b32 {0}, 0x7fffffff, t, p; }} //from sm_80: max.NaN.f32 {0}, {1}, {2};",
+        reg32,
+        reg32(a),
+        reg32(b)
+    )
+}
+
 #[inline(always)]
 pub fn f16_to_f32(value: f16) -> f32 {
     compute!("cvt.f32.f16 {}, {};", reg32, reg16(value.to_bits()))
 }
 
-/// Converting a pair, of which half is then dropped, has four times the throughput of converting one value.
-#[inline(always)]
-fn low_half(pair: u32) -> u16 {
-    pair as u16
-}
-
+/// Converting a pair has four times the throughput of converting one value. The link step joins two of
+/// these into one, if their results end up side by side.
 #[inline(always)]
 pub fn f32_to_f16(value: f32) -> f16 {
-    if FERROKERN_ARCH >= 80 {
-        f16::from_bits(low_half(compute!(
-            "cvt.rn.f16x2.f32 {}, 0f00000000, {};",
-            reg32,
-            reg32(value)
-        )))
-    } else {
-        f16::from_bits(compute!("cvt.rn.f16.f32 {}, {};", reg16, reg32(value)))
-    }
+    f16::from_bits(f16_pair(value, 0.0) as u16)
 }
 
 #[inline(always)]
 pub fn f32_to_bf16(value: f32) -> bf16 {
-    if FERROKERN_ARCH >= 80 {
-        bf16::from_bits(low_half(compute!(
-            "cvt.rn.bf16x2.f32 {}, 0f00000000, {};",
-            reg32,
-            reg32(value)
-        )))
-    } else {
-        crate::float::round_to_bf16(value)
-    }
+    bf16::from_bits(bf16_pair(value, 0.0) as u16)
 }
 
 #[inline(always)]
 pub fn f16_pair(low: f32, high: f32) -> u32 {
-    if FERROKERN_ARCH >= 80 {
-        compute!("cvt.rn.f16x2.f32 {}, {}, {};", reg32, reg32(high), reg32(low))
-    } else {
-        word_of([f32_to_f16(low).to_bits(), f32_to_f16(high).to_bits()])
-    }
+    compute!(
+        "{{ .reg .b16 l, h; cvt.rn.f16.f32 l, {1}; cvt.rn.f16.f32 h, {2}; mov.b32 {0}, {{l, h}}; }} \
+         //from sm_80: cvt.rn.f16x2.f32 {0}, {2}, {1};",
+        reg32,
+        reg32(low),
+        reg32(high)
+    )
 }
 
+/// Turing rounds by adding just under half of the last place, and one more if that place is odd.
 #[inline(always)]
 pub fn bf16_pair(low: f32, high: f32) -> u32 {
-    if FERROKERN_ARCH >= 80 {
-        compute!("cvt.rn.bf16x2.f32 {}, {}, {};", reg32, reg32(high), reg32(low))
-    } else {
-        word_of([f32_to_bf16(low).to_bits(), f32_to_bf16(high).to_bits()])
-    }
+    compute!(
+        "{{ .reg .pred p; .reg .b32 l, h; \
+         bfe.u32 l, {1}, 16, 1; add.u32 l, l, {1}; add.u32 l, l, 0x7fff; \
+         setp.nan.f32 p, {1}, {1}; selp.b32 l, 0x7fffffff, l, p; \
+         bfe.u32 h, {2}, 16, 1; add.u32 h, h, {2}; add.u32 h, h, 0x7fff; \
+         setp.nan.f32 p, {2}, {2}; selp.b32 h, 0x7fffffff, h, p; \
+         prmt.b32 {0}, l, h, 0x7632; }} //from sm_80: cvt.rn.bf16x2.f32 {0}, {2}, {1};",
+        reg32,
+        reg32(low),
+        reg32(high)
+    )
 }
 
 /// Replaces the value with what `change` makes of it, and returns the old one. The order is relaxed.

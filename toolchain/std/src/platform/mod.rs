@@ -58,11 +58,6 @@ pub(crate) enum Shuffle {
     Xor,
 }
 
-#[inline(always)]
-fn word_of([low, high]: [u16; 2]) -> u32 {
-    u32::from(low) | u32::from(high) << 16
-}
-
 /// An atomic addition by compare-and-swap. An `f32` has more than twice the precision of a 16-bit
 /// float, so rounding the sum twice gives the same as rounding it once.
 #[inline(always)]

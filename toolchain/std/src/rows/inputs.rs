@@ -2,28 +2,56 @@
 
 use core::array::from_fn;
 
-use crate::{Plain, View};
+use super::vectors::Vectors;
+use crate::{Plain, View, platform, vector};
 
-/// A slice, a [`View`] of one axis, or a tuple of up to four of those. Its item is an element, or a
-/// tuple of them.
+/// A slice, a [`View`] of one axis, [`Column`], or a tuple of up to four of those. Its item is an
+/// element, or a tuple of them.
 pub trait Inputs: sealed::Inputs {}
 
 impl<I: sealed::Inputs> Inputs for I {}
 
+/// The input whose item is the number of its column.
+///
+/// ```
+/// use ferrokern_std::prelude::*;
+///
+/// /// Keeps each row's elements up to the diagonal.
+/// #[kernel]
+/// pub fn lower_triangle(x: View<f32, 2>, out: Rows<f32>) {
+///     for row in out {
+///         let index = row.index();
+///         row.fill((x.row(index), Column), |(value, column)| if column <= index { value } else { 0.0 });
+///     }
+/// }
+/// # fn main() {}
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Column;
+
 pub(super) mod sealed {
+    use super::Vectors;
+
+    /// A vector is `L` consecutive columns. It starts `shift` columns before a multiple of `L`.
     pub trait Inputs: Copy {
         type Item: Copy;
 
         fn has_len(self, len: usize) -> bool;
 
-        /// Whether the elements are contiguous, and each group of `L` from the start is aligned for
-        /// a vectorised load.
-        fn has_vectors<const L: usize>(self) -> bool;
+        /// Whether each vector is contiguous, and aligned for a vectorised load.
+        fn has_vectors<const L: usize>(self, shift: usize) -> bool;
 
         /// # Safety
-        /// The `L` columns from `column` on must be in bounds. If `is_vector` is set,
-        /// `has_vectors::<L>` must be true and `column` must be a multiple of `L`.
-        unsafe fn load<const L: usize>(self, column: usize, is_vector: bool) -> [Self::Item; L];
+        /// The `L` columns from `column` on must be in bounds, and be a vector.
+        unsafe fn load<const L: usize>(self, column: usize, shift: usize) -> [Self::Item; L];
+
+        /// The same without a branch, so that several loads can be in flight. The items are zeros
+        /// unless the vector is whole and the input has vectors.
+        ///
+        /// # Safety
+        /// `column` must start one of the `vectors`, and the input must be as long as their row.
+        unsafe fn load_if<const L: usize>(self, column: usize, vectors: Vectors)
+        -> [Self::Item; L];
     }
 }
 
@@ -36,15 +64,34 @@ impl<T: Plain> sealed::Inputs for View<'_, T, 1> {
     }
 
     #[inline(always)]
-    fn has_vectors<const L: usize>(self) -> bool {
-        View::has_vectors::<L>(&self)
+    fn has_vectors<const L: usize>(self, shift: usize) -> bool {
+        let (start, stride) = self.start_and_stride();
+        (stride == size_of::<T>() as isize) & vector::is_aligned::<T, L>(start.wrapping_sub(shift))
     }
 
     #[inline(always)]
-    unsafe fn load<const L: usize>(self, column: usize, is_vector: bool) -> [T; L] {
-        // SAFETY: the caller guarantees that the columns are in bounds. With `is_vector`, the view
-        // is contiguous and aligned, and `column` starts a vector.
-        unsafe { self.load_unchecked([column], is_vector) }
+    unsafe fn load<const L: usize>(self, column: usize, shift: usize) -> [T; L] {
+        let (start, stride) = self.start_and_stride();
+        let first = start.wrapping_byte_offset((column as isize).wrapping_mul(stride));
+        let is_vector = L > 1 && sealed::Inputs::has_vectors::<L>(self, shift);
+        // SAFETY: the caller guarantees that the columns are in bounds and are a vector, which is
+        // contiguous and aligned if `is_vector` is set.
+        unsafe {
+            if L == 1 {
+                first.cast::<[T; L]>().read()
+            } else {
+                vector::load_or_gather(first, stride, is_vector)
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn load_if<const L: usize>(self, column: usize, vectors: Vectors) -> [T; L] {
+        let (start, stride) = self.start_and_stride();
+        let is_readable = vectors.is_whole(column) & (stride == size_of::<T>() as isize);
+        let source = start.wrapping_byte_offset(vectors.offset::<T>(column));
+        // SAFETY: if `is_readable`, the vector is in the row, and so in bounds, and it is contiguous.
+        unsafe { platform::load_if(source, start.wrapping_sub(vectors.shift), is_readable) }
     }
 }
 
@@ -57,15 +104,44 @@ impl<T: Plain> sealed::Inputs for &[T] {
     }
 
     #[inline(always)]
-    fn has_vectors<const L: usize>(self) -> bool {
-        View::new(self, [self.len()]).has_vectors::<L>()
+    fn has_vectors<const L: usize>(self, shift: usize) -> bool {
+        sealed::Inputs::has_vectors::<L>(View::new(self, [self.len()]), shift)
     }
 
     #[inline(always)]
-    unsafe fn load<const L: usize>(self, column: usize, is_vector: bool) -> [T; L] {
-        // SAFETY: the view has the slice's elements. The caller guarantees that the columns are in
-        // bounds and, with `is_vector`, that `column` starts an aligned vector.
-        unsafe { View::new(self, [self.len()]).load_unchecked([column], is_vector) }
+    unsafe fn load<const L: usize>(self, column: usize, shift: usize) -> [T; L] {
+        // SAFETY: the view has the slice's elements, for which the caller guarantees the same.
+        unsafe { sealed::Inputs::load(View::new(self, [self.len()]), column, shift) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_if<const L: usize>(self, column: usize, vectors: Vectors) -> [T; L] {
+        // SAFETY: the view has the slice's elements, for which the caller guarantees the same.
+        unsafe { View::new(self, [self.len()]).load_if(column, vectors) }
+    }
+}
+
+impl sealed::Inputs for Column {
+    type Item = usize;
+
+    #[inline(always)]
+    fn has_len(self, _: usize) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    fn has_vectors<const L: usize>(self, _: usize) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    unsafe fn load<const L: usize>(self, column: usize, _: usize) -> [usize; L] {
+        from_fn(|lane| column + lane)
+    }
+
+    #[inline(always)]
+    unsafe fn load_if<const L: usize>(self, column: usize, _: Vectors) -> [usize; L] {
+        from_fn(|lane| column.wrapping_add(lane))
     }
 }
 
@@ -80,15 +156,22 @@ macro_rules! tuples {
             }
 
             #[inline(always)]
-            fn has_vectors<const L: usize>(self) -> bool {
-                $(self.$field.has_vectors::<L>())&*
+            fn has_vectors<const L: usize>(self, shift: usize) -> bool {
+                $(self.$field.has_vectors::<L>(shift))&*
             }
 
             #[inline(always)]
-            unsafe fn load<const L: usize>(self, column: usize, is_vector: bool) -> [Self::Item; L] {
-                // SAFETY: a tuple's `has_len` and `has_vectors` hold only if they hold for each
-                // field, so the caller's bounds and alignment apply to every field.
-                let vectors = unsafe { ($(self.$field.load::<L>(column, is_vector),)*) };
+            unsafe fn load<const L: usize>(self, column: usize, shift: usize) -> [Self::Item; L] {
+                // SAFETY: a tuple's `has_len` holds only if it holds for each field, so the caller's
+                // bounds apply to every field.
+                let vectors = unsafe { ($(self.$field.load::<L>(column, shift),)*) };
+                from_fn(|i| ($(vectors.$field[i],)*))
+            }
+
+            #[inline(always)]
+            unsafe fn load_if<const L: usize>(self, column: usize, vectors: Vectors) -> [Self::Item; L] {
+                // SAFETY: as for `load`.
+                let vectors = unsafe { ($(self.$field.load_if::<L>(column, vectors),)*) };
                 from_fn(|i| ($(vectors.$field[i],)*))
             }
         }

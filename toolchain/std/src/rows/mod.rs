@@ -1,16 +1,19 @@
-//! Output that whole blocks write, a row at a time.
+//! Output that teams of threads write, a row at a time.
+//!
+//! A team is a whole block, or for a short row a warp or a part of one.
 //!
 //! # Why it is sound
 //!
 //! As for [`Output`](crate::Output), no element may be handed out twice or outlive the launch.
 //!
-//! - Block `b` of `n` gets the rows `b`, `b + n` and so on, counted over all three axes of the grid.
-//! - A row is divided into vectors, whose length depends only on `T`. Thread `t` of a block of `m`
-//!   gets the vectors `t`, `t + m` and so on, whichever method it writes them with.
+//! - Team `t` of `n` gets the rows `t`, `t + n` and so on, counted over all axes of the launch. The host
+//!   asks for teams smaller than a block in all parameters of a launch, or in none.
+//! - A row is divided into vectors, in a way that depends only on `T`, its index and its length. Thread
+//!   `t` of a team of `m` gets the vectors `t`, `t + m` and so on, whichever method it writes them with.
 //! - A thread gets its [`Rows`] from the launch, once, and each [`Row`] from that, once. Neither has
 //!   a constructor or `Clone`, and both hold raw pointers, so they are neither `Send` nor `Sync`.
 //! - A [`PerRow`] is never read. Its element is written only for a `Row`, by the first thread of
-//!   the block that owns that row. Every `Rows` distributes its rows in the same way, so that is
+//!   the team that owns that row. Every `Rows` distributes its rows in the same way, so that is
 //!   always the same thread. The rows that [`PerRow::rows`] yields are also distributed in that
 //!   way, and their elements are zero-sized.
 //! - Inputs are checked against the row's length, and a `PerRow` against the number of rows.
@@ -20,19 +23,25 @@
 //! - `#[kernel]` ties the lifetimes to a local of the entry point, and the host refuses overlap.
 
 mod inputs;
+mod pass;
 mod per_row;
 mod row;
+mod team;
+mod vectors;
+mod visitors;
 
 use core::marker::PhantomData;
 
-pub use inputs::Inputs;
+pub use inputs::{Column, Inputs};
 pub use per_row::PerRow;
 pub use row::{Columns, Row, RowSlots};
 
+use self::team::Team;
+use self::vectors::Vectors;
 use crate::position::{Owner, ThreadPosition};
 use crate::thread::GridStride;
 
-/// An array in which each row belongs to exactly one block. A row runs along the last axis.
+/// An array in which each row belongs to exactly one team of threads: a block, or a part of one. A row runs along the last axis.
 ///
 /// ```
 /// use ferrokern_std::prelude::*;
@@ -68,10 +77,10 @@ impl<T> Rows<'_, T> {
         Self { data, shape, owner: Owner::current(), launch: PhantomData }
     }
 
-    /// The number of rows, over all blocks, and the length of each.
+    /// The number of rows, over all teams, and the length of each.
     #[inline(always)]
     pub fn shape(&self) -> [usize; 2] {
-        self.shape
+        [team::count(self.shape[0]), self.shape[1]]
     }
 }
 
@@ -85,20 +94,21 @@ impl<'launch, T> IntoIterator for Rows<'launch, T> {
     }
 }
 
-/// One block's rows of a [`Rows`].
+/// One team's rows of a [`Rows`].
 pub struct RowsOfBlock<'launch, T> {
     data: *mut T,
     shape: [usize; 2],
-    thread: ThreadPosition,
+    team: Team,
     indices: GridStride,
     launch: PhantomData<&'launch mut [T]>,
 }
 
 impl<T> RowsOfBlock<'_, T> {
     #[inline(always)]
-    fn new(data: *mut T, shape: [usize; 2], thread: ThreadPosition) -> Self {
-        let indices = GridStride::new(shape[0], thread.block_in_grid());
-        Self { data, shape, thread, indices, launch: PhantomData }
+    fn new(data: *mut T, [rows, len]: [usize; 2], thread: ThreadPosition) -> Self {
+        let ((team, place), count) = (Team::of(thread, data, [rows, len]), team::count(rows));
+        let indices = GridStride::new(count, place);
+        Self { data, shape: [count, team.narrow(len)], team, indices, launch: PhantomData }
     }
 }
 
@@ -109,6 +119,7 @@ impl<'launch, T> Iterator for RowsOfBlock<'launch, T> {
     fn next(&mut self) -> Option<Row<'launch, T>> {
         let (index, [count, len]) = (self.indices.next()?, self.shape);
         let data = self.data.wrapping_add(index.wrapping_mul(len));
-        Some(Row { data, index, count, len, thread: self.thread, launch: PhantomData })
+        let vectors = Vectors::of::<T>(self.team, index, len);
+        Some(Row { data, index, count, vectors, launch: PhantomData })
     }
 }

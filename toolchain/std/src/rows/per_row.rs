@@ -3,7 +3,7 @@
 use core::marker::PhantomData;
 use core::ptr::NonNull;
 
-use super::{Row, RowsOfBlock};
+use super::{Row, RowsOfBlock, team};
 use crate::position::ThreadPosition;
 
 /// An array with one element for each row of a [`Rows`](super::Rows), in any shape.
@@ -41,25 +41,25 @@ impl<T> PerRow<'_, T> {
         Self { data, len, launch: PhantomData }
     }
 
-    /// This block's rows, for a kernel that only reduces. Each has `len` columns, but no elements
+    /// This team's rows, for a kernel that only reduces. Each has `len` columns, but no elements
     /// to write.
     #[inline(always)]
     pub fn rows(&self, len: usize) -> RowsOfBlock<'static, ()> {
         // Clamping keeps column indices from overflowing, and no real input is longer.
-        let shape = [self.len, len.min(isize::MAX as usize)];
+        let shape = [self.len, len.min(isize::MAX as usize / 2)];
         RowsOfBlock::new(NonNull::dangling().as_ptr(), shape, ThreadPosition::current())
     }
 
-    /// Writes the element for `row`. Only the value from the block's first thread is stored.
+    /// Writes the element for `row`. Only the value from the row's first thread is stored.
     ///
     /// # Panics
     /// If there are not as many elements as rows.
     #[inline(always)]
     #[track_caller]
     pub fn set<U>(&mut self, row: &Row<'_, U>, value: T) {
-        let (len, count) = (self.len, row.count);
+        let (len, count) = (team::count(self.len), row.count);
         check!(len == count, "there are {} rows, but {} values for them", count, len);
-        if row.thread.in_block().0 == 0 {
+        if row.vectors.team.rank == 0 {
             // SAFETY: the index is below the length, and no other thread writes this element.
             unsafe { self.data.add(row.index).write(value) };
         }

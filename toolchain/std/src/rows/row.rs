@@ -1,34 +1,35 @@
-//! One row, and how its columns are distributed among a block's threads.
+//! One row, and how its columns are distributed among the threads that share it.
 
-use core::array::from_fn;
 use core::marker::PhantomData;
 use core::ops::Add;
 
+use ferrokern_abi::rows::{held_vectors, lanes};
+
 use super::Inputs;
-use crate::position::ThreadPosition;
-use crate::{GpuFloat, Plain, block, vector};
+use super::pass::Pass;
+use super::team::Team;
+use super::vectors::Vectors;
+use super::visitors::{ExpSum, Fill, Fold, Visitor, larger};
+use crate::walk::Walk;
+use crate::{GpuFloat, Plain, vector};
 
-/// How many vectors a thread loads from each input before it uses them, to hide the memory latency.
-const IN_FLIGHT: usize = 4;
-
-/// One thread's handle to a row that its block owns. Iterating over it yields this thread's
+/// One thread's handle to a row that it shares with others. Iterating over it yields this thread's
 /// elements with their columns. Their old contents can be read.
 ///
-/// Each reduction returns its result to every thread, and all threads of the block must make the
+/// Each reduction returns its result to every thread, and all threads of the row must make the
 /// same call.
 pub struct Row<'launch, T> {
     pub(super) data: *mut T,
     pub(super) index: usize,
     /// The number of rows.
     pub(super) count: usize,
-    pub(super) len: usize,
-    pub(super) thread: ThreadPosition,
+    pub(super) vectors: Vectors,
     pub(super) launch: PhantomData<&'launch mut [T]>,
 }
 
 impl<'launch, T> Row<'launch, T> {
     /// The number of elements in a vector: the consecutive columns that go to one thread.
-    const LANES: usize = if size_of::<T>() <= 2 { 8 } else { 4 };
+    const LANES: usize = lanes(size_of::<T>());
 
     /// Which row this is.
     #[inline(always)]
@@ -39,25 +40,21 @@ impl<'launch, T> Row<'launch, T> {
     /// The number of elements, over all threads.
     #[inline(always)]
     pub fn len(&self) -> usize {
-        self.len
+        self.vectors.len
     }
 
     /// Whether there are no elements.
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.len == 0
+        self.vectors.len == 0
     }
 
     /// This thread's columns.
     #[inline(always)]
     pub fn columns(&self) -> Columns {
-        let (thread, threads) = self.thread_and_count();
-        Columns {
-            next: thread * Self::LANES,
-            lanes: Self::LANES,
-            skip: (threads - 1) * Self::LANES,
-            end: self.len,
-        }
+        let Vectors { team: Team { rank, size, .. }, len, shift, .. } = self.vectors;
+        let walk = Walk::new(len + shift, (rank as usize, size as usize), Self::LANES);
+        Columns { walk: if rank == 0 { walk.starting_at(shift) } else { walk }, shift }
     }
 
     /// Iterates over this thread's elements without consuming the row, so that another pass can
@@ -71,7 +68,7 @@ impl<'launch, T> Row<'launch, T> {
     #[inline(always)]
     #[cfg_attr(not(target_os = "cuda"), track_caller)]
     pub fn reduce<V: Plain>(&self, value: V, combine: impl Fn(V, V) -> V) -> V {
-        block::reduce_threads(value, combine)
+        self.vectors.team.reduce(value, combine)
     }
 
     /// The sum of one value from each thread.
@@ -91,7 +88,7 @@ impl<'launch, T> Row<'launch, T> {
     /// The sum of `term` over all columns of `inputs`.
     ///
     /// # Panics
-    /// If an input's length is not the row's. `max_of`, `fold` and `fill` panic then too.
+    /// If an input's length is not the row's. The other methods with inputs panic then too.
     #[inline(always)]
     #[track_caller]
     pub fn sum_of<I: Inputs, V>(&self, inputs: I, term: impl Fn(I::Item) -> V) -> V
@@ -105,7 +102,24 @@ impl<'launch, T> Row<'launch, T> {
     #[inline(always)]
     #[track_caller]
     pub fn max_of<I: Inputs, F: GpuFloat>(&self, inputs: I, term: impl Fn(I::Item) -> F) -> F {
-        self.max(self.fold(inputs, F::from(f32::NEG_INFINITY), |top, item| top.maximum(term(item))))
+        let own =
+            self.fold(inputs, F::from(f32::NEG_INFINITY), |top, item| larger(top, term(item)));
+        self.reduce(own, larger)
+    }
+
+    /// The largest `term`, and the sum of `fast_exp(term - largest)`, as a softmax needs them. This is
+    /// an online softmax, which reads the inputs only once.
+    #[inline(always)]
+    #[track_caller]
+    pub fn exp_sum_of<I: Inputs, F: GpuFloat>(
+        &self,
+        inputs: I,
+        term: impl Fn(I::Item) -> F,
+    ) -> (F, F) {
+        let mut own = ExpSum { top: F::from(f32::NEG_INFINITY), sum: F::from(0.0), term };
+        self.visit(inputs, &mut own);
+        own.raise(self.reduce(own.top, larger));
+        (own.top, self.sum(own.sum))
     }
 
     /// Folds this thread's columns of `inputs`, in order. [`reduce`](Self::reduce) can then combine
@@ -123,116 +137,47 @@ impl<'launch, T> Row<'launch, T> {
         state
     }
 
-    /// Writes `value(inputs[column])` to each column. This is faster than iterating, since it moves
-    /// 16 bytes at a time.
+    /// Writes `value(inputs[column])` to each column, 16 bytes at a time.
     #[inline(always)]
     #[track_caller]
     pub fn fill<I: Inputs>(self, inputs: I, value: impl FnMut(I::Item) -> T)
     where
         T: Plain,
     {
-        self.visit(inputs, &mut Fill { row: self.data, value });
-    }
-
-    #[inline(always)]
-    fn thread_and_count(&self) -> (usize, usize) {
-        let (thread, threads) = self.thread.in_block();
-        (thread as usize, threads as usize)
+        let start = self.data.wrapping_sub(self.vectors.shift).cast_const();
+        let has_vectors = self.vectors.team.is_usual
+            | match Self::LANES {
+                8 => vector::is_aligned::<T, 8>(start),
+                _ => vector::is_aligned::<T, 4>(start),
+            };
+        self.visit(inputs, &mut Fill { row: self.data, vectors: self.vectors, has_vectors, value });
     }
 
     #[inline(always)]
     #[track_caller]
     fn visit<I: Inputs>(&self, inputs: I, visitor: &mut impl Visitor<I::Item>) {
-        let len = self.len;
+        let len = self.vectors.len;
         check!(inputs.has_len(len), "an input does not have the row's {} elements", len);
-        // SAFETY: the inputs have the row's length, as checked above, and `L` is the row's vector
-        // length.
+        let pass = Pass { inputs, visitor, vectors: self.vectors };
+        // SAFETY: the inputs have the row's length, as checked above, and each arm has its lanes.
         unsafe {
-            match Self::LANES {
-                8 => self.visit_vectors::<I, 8>(inputs, visitor),
-                _ => self.visit_vectors::<I, 4>(inputs, visitor),
+            if const { Self::LANES == 8 } {
+                pass.run::<8, { held_vectors(2) }>();
+            } else if const { size_of::<T>() <= 4 } {
+                pass.run::<4, { held_vectors(4) }>();
+            } else {
+                pass.run::<4, { held_vectors(8) }>();
             }
         }
-    }
-
-    /// Passes this thread's columns of `inputs` to `visitor`, a vector at a time while whole
-    /// vectors remain.
-    ///
-    /// # Safety
-    /// `inputs` must have the row's length, and `L` must be [`Self::LANES`].
-    #[inline(always)]
-    unsafe fn visit_vectors<I: Inputs, const L: usize>(
-        &self,
-        inputs: I,
-        visitor: &mut impl Visitor<I::Item>,
-    ) {
-        let (thread, threads) = self.thread_and_count();
-        let (mut column, step) = (thread * L, threads * L);
-        let has_vectors = inputs.has_vectors::<L>();
-        // SAFETY: the loops visit only this thread's columns, each once, and stop at the row's
-        // length, which is also that of the inputs. A vectorised load starts at a multiple of `L`,
-        // and is used only if `has_vectors` is true.
-        unsafe {
-            while has_vectors && column + (IN_FLIGHT - 1) * step + L <= self.len {
-                let round: [_; IN_FLIGHT] = from_fn(|i| inputs.load::<L>(column + i * step, true));
-                for items in round {
-                    visitor.visit(column, items);
-                    column += step;
-                }
-            }
-            while column + L <= self.len {
-                visitor.visit(column, inputs.load::<L>(column, has_vectors));
-                column += step;
-            }
-            while column < self.len {
-                visitor.visit(column, inputs.load::<1>(column, false));
-                column += 1;
-            }
-        }
-    }
-}
-
-/// Receives a thread's columns, as whole vectors or one by one.
-trait Visitor<Item> {
-    /// # Safety
-    /// The `L` columns from `column` on must belong to this thread, and be inside the row.
-    unsafe fn visit<const L: usize>(&mut self, column: usize, items: [Item; L]);
-}
-
-struct Fold<F>(F);
-
-impl<Item: Copy, F: FnMut(Item)> Visitor<Item> for Fold<F> {
-    #[inline(always)]
-    unsafe fn visit<const L: usize>(&mut self, _: usize, items: [Item; L]) {
-        for &item in &items {
-            self.0(item);
-        }
-    }
-}
-
-struct Fill<T, F> {
-    row: *mut T,
-    value: F,
-}
-
-impl<Item: Copy, T: Plain, F: FnMut(Item) -> T> Visitor<Item> for Fill<T, F> {
-    #[inline(always)]
-    unsafe fn visit<const L: usize>(&mut self, column: usize, items: [Item; L]) {
-        // SAFETY: the caller guarantees that these `L` columns are inside the row and belong to
-        // this thread, so nothing else refers to them.
-        let target = unsafe { &mut *self.row.add(column).cast::<[T; L]>() };
-        vector::write(target, from_fn(|i| (self.value)(items[i])));
     }
 }
 
 /// One thread's columns of a [`Row`].
 #[derive(Clone, Debug)]
 pub struct Columns {
-    next: usize,
-    lanes: usize,
-    /// The number of other threads' columns between two of this thread's vectors.
-    skip: usize,
-    end: usize,
+    /// Its positions are `shift` more than the columns.
+    walk: Walk,
+    shift: usize,
 }
 
 impl Iterator for Columns {
@@ -240,11 +185,7 @@ impl Iterator for Columns {
 
     #[inline(always)]
     fn next(&mut self) -> Option<usize> {
-        let column = self.next;
-        (column < self.end).then(|| {
-            self.next += 1 + if (column + 1) & (self.lanes - 1) == 0 { self.skip } else { 0 };
-            column
-        })
+        self.walk.next().map(|position| position - self.shift)
     }
 }
 

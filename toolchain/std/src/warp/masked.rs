@@ -1,8 +1,9 @@
 //! Shuffles and votes among a subset of a warp's lanes, with the names that rust-cuda gives them.
 
-use super::shuffle_relative;
+use super::{exchange, shuffle_relative, vote};
 use crate::Plain;
 use crate::platform::{self, Shuffle};
+use crate::position::note_cooperation;
 
 macro_rules! shuffles {
     ($(#[doc = $doc:literal] $name:ident($by:ident) = $shuffle:path, $how:ident;)*) => {$(
@@ -23,7 +24,7 @@ macro_rules! shuffles {
 
 shuffles! {
     /// The value of lane `index % width` of the caller's group.
-    warp_shuffle_idx(index) = platform::shuffle, Index;
+    warp_shuffle_idx(index) = exchange, Index;
     /// The value of the lane `delta` below.
     warp_shuffle_up(delta) = shuffle_relative, Up;
     /// The value of the lane `delta` above.
@@ -48,16 +49,17 @@ macro_rules! votes {
 
 votes! {
     /// A word whose bit `i` is lane `i`'s `predicate`.
-    warp_vote_ballot(mask, predicate) -> u32 = platform::ballot(mask, predicate);
+    warp_vote_ballot(mask, predicate) -> u32 = vote(mask, predicate);
     /// Whether any lane's `predicate` holds.
-    warp_vote_any(mask, predicate) -> bool = platform::ballot(mask, predicate) != 0;
+    warp_vote_any(mask, predicate) -> bool = vote(mask, predicate) != 0;
     /// Whether every lane's `predicate` holds.
-    warp_vote_all(mask, predicate) -> bool = platform::ballot(mask, !predicate) == 0;
+    warp_vote_all(mask, predicate) -> bool = vote(mask, !predicate) == 0;
 }
 
 /// The mask of the lanes that happen to run this instruction together. On the simulator, those are
 /// all the lanes that have not exited, so there they must all make the call.
 #[inline(always)]
 pub fn activemask() -> u32 {
+    note_cooperation();
     platform::active_lanes()
 }
