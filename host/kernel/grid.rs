@@ -1,37 +1,15 @@
-//! Chooses and checks a launch's grid, block and dynamic shared memory.
+//! Settles and checks a launch's grid, block and dynamic shared memory.
 
 use std::fmt::Display;
 
 use super::teams::{self, Width};
 use super::{Dim3, Kernel, LaunchConfig};
-use crate::base::{Device, DeviceKind, Error, Result};
+use crate::base::{Device, Error, Result};
 use crate::kernel::launch::MAX_BLOCKS;
 
 /// CUDA's limits on a block and a grid, which are the same on every GPU so far.
 const LARGEST_BLOCK: Dim3 = Dim3::new(1024, 1024, 64);
-const LARGEST_GRID: Dim3 = Dim3::new(MAX_BLOCKS as u32, 65535, 65535);
-
-const USUAL_THREADS: u32 = 256;
-/// Several waves of blocks balance uneven work. More waves would only repeat each thread's set-up.
-const BLOCKS_PER_MULTIPROCESSOR: u64 = 64;
-/// The most that one multiprocessor runs at a time.
-const RESIDENT_THREADS: u64 = 2048;
-/// With fewer, a thread's set-up is a noticeable cost. With more, the blocks that run at one time spread
-/// over more pages of memory.
-const VECTORS_PER_THREAD: u64 = 2;
-/// On `cpu`, starting a simulated thread costs as much as processing many elements.
-const ELEMENTS_PER_CPU_THREAD: u64 = 32;
-
-/// The default block for an `Output` of several axes, unless the output is narrower or shorter.
-const TABLE_BLOCK: Dim3 = Dim3::new(64, 2, 1);
-/// How much of such an `Output` each thread writes. With less, the thread's set-up is a noticeable
-/// cost. With more, the last wave of blocks leaves the GPU partly idle for longer.
-const TABLE_BYTES_PER_THREAD: usize = 48;
-/// With three axes or more, the set-up also divides, so each thread gets more: this many items of up to
-/// four bytes, and half as many larger ones.
-const DEEP_TABLE_ITEMS: usize = 16;
-/// Up to this width, a block is exactly as wide as the output, so that no lane idles past a row's end.
-const NARROW_TABLE: usize = 128;
+pub(super) const LARGEST_GRID: Dim3 = Dim3::new(MAX_BLOCKS as u32, 65535, 65535);
 
 /// The size of the output that sets the grid.
 #[derive(Clone, Copy)]
@@ -58,7 +36,7 @@ pub(super) enum Extent {
 }
 
 impl Extent {
-    fn row_width(self) -> Option<Width> {
+    pub(super) fn row_width(self) -> Option<Width> {
         let Self::Rows { width, likely_width, .. } = self else { return None };
         width.or(likely_width)
     }
@@ -99,33 +77,10 @@ impl LaunchConfig {
         let refuse = |why: String| Err(Error::Invalid(kernel.says(why)));
         let signature = kernel.signature();
         let (block, shared_bytes) = self.resolve_block(kernel, device, output)?;
-        let must_cover = signature.reads_position;
         let cluster = signature.cluster_blocks.unwrap_or(1);
         let grid = match (self.grid, output) {
             (Some(grid), _) => grid,
-            (None, Some(output)) if must_cover => covering_grid(output, block, cluster),
-            (None, Some(Extent::Table { rows, height, width, item_size })) => {
-                let items = match rows == height {
-                    true => TABLE_BYTES_PER_THREAD / item_size,
-                    false => DEEP_TABLE_ITEMS >> u32::from(item_size > 4),
-                };
-                let grid = table_grid([rows, width], items, block, device);
-                Dim3 { x: grid.x.next_multiple_of(cluster), ..grid }
-            }
-            (None, Some(Extent::Rows { count, .. })) => {
-                let side_by_side = if self.has_teams(kernel, output) { block.y } else { 1 };
-                let blocks = count.div_ceil(side_by_side as usize);
-                (blocks.clamp(1, MAX_BLOCKS as usize / 2) as u32).next_multiple_of(cluster).into()
-            }
-            (None, Some(Extent::Elements { len, item_size })) => blocks_for(
-                len.max(1) as u64,
-                item_size,
-                block.volume(),
-                kernel.lanes(device)?,
-                device,
-            )
-            .next_multiple_of(cluster)
-            .into(),
+            (None, Some(output)) => self.default_grid(kernel, device, output, block)?,
             (None, None) => {
                 return refuse(
                     "it has no `Output` or `Rows` to set the grid, so `grid` must be given".into(),
@@ -180,133 +135,4 @@ impl LaunchConfig {
         }
         Ok((block, shared_bytes))
     }
-
-    fn default_block(
-        &self,
-        kernel: Kernel,
-        device: Device,
-        output: Option<Extent>,
-    ) -> Result<Dim3> {
-        let (signature, (most_threads, _)) = (kernel.signature(), kernel.limits(device, 1)?);
-        if let Some(width) =
-            output.and_then(Extent::row_width).filter(|_| self.has_teams(kernel, output))
-        {
-            return teams::block_of_teams(kernel, device, width);
-        }
-        Ok(match output {
-            // If the kernel reads its position, its result may depend on the grid. The default grid
-            // must then be the same on every device.
-            Some(output) if signature.reads_position => covering_block(output, most_threads),
-            Some(Extent::Table { rows, width, .. })
-                if width <= NARROW_TABLE.min(most_threads as usize)
-                    && !width.max(1).is_power_of_two()
-                    && !signature.cooperates =>
-            {
-                // Of the heights that make a small block, this one leaves the fewest lanes idle.
-                let idle = |down: &usize| (width * down).next_multiple_of(32) * 64 / (width * down);
-                let tallest = (2 * NARROW_TABLE).min(most_threads as usize) / width;
-                let down = (tallest.div_ceil(3)..=tallest).min_by_key(idle).unwrap_or(1);
-                Dim3::new(width as u32, rows.clamp(1, down) as u32, 1)
-            }
-            _ => block_for(output, most_threads, device.kind()),
-        })
-    }
-}
-
-/// The default block for a kernel that reads its position, which is a GPU's on every device. For a
-/// tall output it is made taller, since a grid can have only 65,535 blocks along y.
-fn covering_block(output: Extent, most_threads: u32) -> Dim3 {
-    let mut block = block_for(Some(output), most_threads, DeviceKind::Cuda(0));
-    if let Extent::Table { height, .. } = output {
-        while height.div_ceil(block.y as usize) > LARGEST_GRID.y as usize {
-            block = match block.x {
-                2.. => Dim3::new(block.x / 2, block.y * 2, 1),
-                _ if block.y * 2 <= most_threads => Dim3::new(1, block.y * 2, 1),
-                _ => break,
-            };
-        }
-    }
-    block
-}
-
-/// A grid with a thread for each element, or a block for each row. For an `Output` of several axes,
-/// x runs along the last axis, y along the one before, and z along all others. Blocks that exceed
-/// the limit of one grid axis overflow into the next.
-fn covering_grid(output: Extent, block: Dim3, cluster: u32) -> Dim3 {
-    let blocks = |len: usize, each: u64| (len.max(1) as u64).div_ceil(each);
-    let [x, y, z] = match output {
-        Extent::Elements { len, .. } => [blocks(len, block.volume()), 1, 1],
-        Extent::Rows { count, .. } => [blocks(count, 1), 1, 1],
-        Extent::Table { rows, height, width, .. } => {
-            let planes = blocks(rows / height.max(1), block.z.into());
-            let (across, down) = (blocks(width, block.x.into()), blocks(height, block.y.into()));
-            if planes <= LARGEST_GRID.z.into() {
-                [across, down, planes]
-            } else {
-                [across, blocks(rows, (block.y * block.z).into()), 1]
-            }
-        }
-    };
-    let most_x = u64::from(LARGEST_GRID.x / cluster * cluster);
-    let y = y * x.div_ceil(most_x);
-    let z = z * y.div_ceil(LARGEST_GRID.y.into());
-    Dim3::new(
-        x.next_multiple_of(cluster.into()).min(most_x) as u32,
-        y.min(LARGEST_GRID.y.into()) as u32,
-        u32::try_from(z).unwrap_or(u32::MAX),
-    )
-}
-
-/// The grid for an `Output` of one axis, of which a thread can take `lanes` elements as one vector.
-fn blocks_for(elements: u64, item_size: usize, threads: u64, lanes: u32, device: Device) -> u32 {
-    let multiprocessors = u64::from(device.multiprocessors());
-    let for_vectors = elements.div_ceil(threads * u64::from(lanes));
-    let blocks = match device.kind() {
-        // With an odd number of blocks, a thread's stride is not a large power of two, so its
-        // elements do not all map to one set of the cache.
-        DeviceKind::Cpu => elements.div_ceil(threads * ELEMENTS_PER_CPU_THREAD) | 1,
-        // With a thread for each element, the kernel uses no vectors. That suits a small output.
-        _ if lanes > 1 && for_vectors >= multiprocessors => {
-            let resident = multiprocessors * (RESIDENT_THREADS / threads);
-            for_vectors.div_ceil(VECTORS_PER_THREAD).max(for_vectors.min(resident))
-        }
-        // Each store of such an item fills only half of a sector. The halves meet in the L2 cache more often
-        // if neighbouring items are written at the same time.
-        _ if item_size > 16 => elements.div_ceil(threads),
-        _ => elements.div_ceil(threads).min(multiprocessors * BLOCKS_PER_MULTIPROCESSOR),
-    };
-    blocks.min(MAX_BLOCKS / 2) as u32
-}
-
-fn block_for(output: Option<Extent>, most_threads: u32, kind: DeviceKind) -> Dim3 {
-    let usual = USUAL_THREADS.min(most_threads);
-    match output {
-        Some(Extent::Table { rows, width, .. }) => {
-            let fit =
-                |len: usize, most: u32| most.min(len.min(most as usize).next_power_of_two() as u32);
-            let threads = TABLE_BLOCK.volume().min(most_threads.into()) as u32;
-            let down = fit(rows, (threads / fit(width, TABLE_BLOCK.x)).max(1));
-            Dim3::new(threads / down, down, 1)
-        }
-        Some(Extent::Rows { width: Some(width), .. }) => {
-            teams::whole_block(width, most_threads, kind)
-        }
-        _ => usual.into(),
-    }
-}
-
-/// The grid for an `Output` of several axes. Along x, there are enough blocks to cover a row. Along
-/// y, each block gets a range of consecutive rows, which it covers in up to `items` steps.
-fn table_grid([rows, width]: [usize; 2], items: usize, block: Dim3, device: Device) -> Dim3 {
-    let across = (width.max(1) as u64).div_ceil(block.x.into());
-    let steps = (rows.max(1) as u64).div_ceil((block.y * block.z).into());
-    let steps_per_block = match device.kind() {
-        DeviceKind::Cpu => ELEMENTS_PER_CPU_THREAD,
-        _ => {
-            let enough = u64::from(device.multiprocessors()) * BLOCKS_PER_MULTIPROCESSOR / 2;
-            (across * steps / enough).min(items as u64).max(1)
-        }
-    };
-    let down = steps.div_ceil(steps_per_block).min(LARGEST_GRID.y.into());
-    Dim3::new(across.min(MAX_BLOCKS / 2) as u32, down as u32, 1)
 }

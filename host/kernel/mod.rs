@@ -6,6 +6,7 @@ mod binding;
 mod config;
 mod contents;
 mod copier;
+mod default_grid;
 mod function;
 mod grid;
 pub(crate) mod launch;

@@ -156,7 +156,7 @@ pub fn without_printf(ptx: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::has_unbounded_stack;
+    use super::{has_unbounded_stack, without_printf};
 
     fn function(name: &str, callee: &str) -> String {
         format!(
@@ -172,5 +172,15 @@ mod tests {
         assert!(has_unbounded_stack(&(chain + "p: .callprototype _ ();")));
         assert!(has_unbounded_stack(&function("f", "f")));
         assert!(has_unbounded_stack(&(function("f", "g") + &function("g", "f"))));
+    }
+
+    #[test]
+    fn printf_becomes_an_empty_function_on_the_same_lines() {
+        let declared =
+            "a\n.extern .func  (.param .b32 func_retval0) vprintf\n(\n\t.param .b64 p\n)\n;\nb;\n";
+        let defined =
+            "a\n.func (.param .b32 func_retval0) vprintf\n(\n\t.param .b64 p\n)\n{ ret; }\nb;\n";
+        assert_eq!(without_printf(declared).as_deref(), Some(defined));
+        assert_eq!(without_printf(defined), None);
     }
 }

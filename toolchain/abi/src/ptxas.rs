@@ -158,4 +158,13 @@ mod tests {
             assert!(before(reader).starts_with("\txor.b32 %r1, %r2, 0x80000000;"));
         }
     }
+
+    #[test]
+    fn a_later_gpu_gets_the_instruction_in_the_comment() {
+        let ptx =
+            ".target sm_75, debug\n\t{ old; } //from sm_80: new;\n// doc } //from sm_80: text\n";
+        let later = ".target sm_80, debug\n\tnew;\n// doc } //from sm_80: text\n";
+        assert_eq!(for_sm_80(ptx).as_deref(), Some(later));
+        assert_eq!(for_sm_80(".target sm_75\n\tret;\n"), None);
+    }
 }

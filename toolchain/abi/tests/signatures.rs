@@ -56,6 +56,17 @@ fn fields_are_read_as_they_were_written() {
 }
 
 #[test]
+fn what_the_link_step_found_is_false_unless_the_header_says_so() {
+    let found = |header: &str| {
+        let signature = &parse(header).unwrap().unwrap()[0];
+        (signature.cooperates, signature.is_stateless, signature.lanes)
+    };
+    assert_eq!(found(FORMAT_1), (false, false, None));
+    let header = FORMAT_2.replace("// end", "// cooperates\n// stateless\n// lanes 8\n// end");
+    assert_eq!(found(&header), (true, true, Some(8)));
+}
+
+#[test]
 fn a_field_lies_inside_what_holds_it() {
     for (from, to) in [
         ("jobs 0 12", "jobs 0 8"),

@@ -121,11 +121,3 @@ impl Half for bf16 {
 fn widen_bf16(value: bf16) -> f32 {
     f32::from_bits(u32::from(value.to_bits()) << 16)
 }
-
-/// Rounds without a branch, for processors that have no instruction for it.
-#[inline(always)]
-pub(crate) fn round_to_bf16(value: f32) -> bf16 {
-    let bits = value.to_bits();
-    let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1)) >> 16;
-    bf16::from_bits(if value.is_nan() { 0x7fff } else { rounded as u16 })
-}

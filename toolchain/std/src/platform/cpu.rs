@@ -265,9 +265,12 @@ pub fn maximum_f32(a: f32, b: f32) -> f32 {
     crate::GpuFloat::maximum(a, b)
 }
 
-#[inline]
+/// This has no branch, so that a loop of them is vectorised.
+#[inline(always)]
 pub fn f32_to_bf16(value: f32) -> bf16 {
-    crate::float::round_to_bf16(value)
+    let bits = value.to_bits();
+    let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1)) >> 16;
+    bf16::from_bits(if value.is_nan() { 0x7fff } else { rounded as u16 })
 }
 
 fn word_of([low, high]: [u16; 2]) -> u32 {

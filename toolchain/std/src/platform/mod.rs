@@ -26,7 +26,7 @@ macro_rules! check {
     };
 }
 
-#[cfg_attr(target_os = "cuda", path = "gpu.rs")]
+#[cfg_attr(target_os = "cuda", path = "gpu/mod.rs")]
 #[cfg_attr(not(target_os = "cuda"), path = "cpu.rs")]
 mod current;
 #[cfg(target_os = "cuda")]

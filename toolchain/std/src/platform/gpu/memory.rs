@@ -1,0 +1,136 @@
+//! Fences, shared memory and vector accesses.
+
+use core::arch::asm;
+use core::mem::MaybeUninit;
+use core::simd::Simd;
+
+use crate::block::Scratch;
+use crate::{Aligned, Plain, vector};
+
+// The builder's link step defines these.
+unsafe extern "C" {
+    static mut FERROKERN_DYNAMIC_SHARED: u8;
+    safe fn ferrokern_shared_address(pointer: *const u8) -> u32;
+}
+
+#[inline(always)]
+pub fn block_fence() {
+    // SAFETY: a fence only orders accesses.
+    unsafe { ptx!("fence.acq_rel.cta;") }
+}
+
+#[inline(always)]
+pub fn device_fence() {
+    // SAFETY: a fence only orders accesses.
+    unsafe { ptx!("fence.acq_rel.gpu;") }
+}
+
+#[inline(always)]
+pub fn dynamic_shared() -> *mut u8 {
+    &raw mut FERROKERN_DYNAMIC_SHARED
+}
+
+#[inline(always)]
+pub fn dynamic_shared_bytes() -> u32 {
+    let bytes;
+    // SAFETY: reads a special register.
+    unsafe {
+        asm!("mov.u32 {}, %dynamic_smem_size;", out(reg32) bytes, options(pure, nomem, nostack));
+    }
+    bytes
+}
+
+#[inline(always)]
+pub fn block_scratch() -> *mut Scratch {
+    #[crate::address_space(shared)]
+    static mut SCRATCH: MaybeUninit<Scratch> = MaybeUninit::uninit();
+    (&raw mut SCRATCH).cast()
+}
+
+/// Converts a generic pointer to the 32-bit shared-memory address that PTX instructions take.
+#[inline(always)]
+pub fn shared_address<T>(pointer: *const T) -> u32 {
+    ferrokern_shared_address(pointer.cast())
+}
+
+/// Copies a `V` with the widest loads and stores that its size allows.
+///
+/// # Safety
+/// `from` must be readable and `to` writable for a `V`, and the two must not overlap. Both must
+/// have the [`alignment`](crate::vector::alignment) of that size.
+#[inline(always)]
+pub unsafe fn copy_vector<V>(from: *const V, to: *mut V) {
+    /// # Safety
+    /// The pointers must be valid for a `V` and aligned for a `Word`, whose size must divide that
+    /// of `V`.
+    #[inline(always)]
+    unsafe fn copy_words<V, Word>(from: *const V, to: *mut V) {
+        for i in 0..size_of::<V>() / size_of::<Word>() {
+            // SAFETY: word `i` is inside the `V` and aligned. It is copied as `MaybeUninit`,
+            // because it may be padding.
+            unsafe {
+                to.cast::<MaybeUninit<Word>>()
+                    .add(i)
+                    .write(from.cast::<MaybeUninit<Word>>().add(i).read())
+            };
+        }
+    }
+    // LLVM keeps a `Simd` access whole, but may split an array's.
+    // SAFETY: each arm's word divides the size of `V`. The caller guarantees that the pointers are
+    // valid and aligned for that word.
+    unsafe {
+        match size_of::<V>().trailing_zeros() {
+            0 => copy_words::<V, u8>(from, to),
+            1 => copy_words::<V, u16>(from, to),
+            2 => copy_words::<V, u32>(from, to),
+            3 => copy_words::<V, Simd<u32, 2>>(from, to),
+            _ => copy_words::<V, Simd<u32, 4>>(from, to),
+        }
+    }
+}
+
+/// A vector if `condition` holds and it is aligned, and zeros if not. This is no branch, and the link
+/// step merges two such loads from the same place in an input.
+///
+/// `aligned_like` is an address a whole number of vectors away. The assembly tests it, so that a load looks
+/// the same whether or not the compiler knows the answer, and ptxas then tests it once for all loads.
+///
+/// # Safety
+/// If `condition` holds, `source` must be readable for `N` elements.
+#[inline(always)]
+pub unsafe fn load_if<T: Plain, const N: usize>(
+    source: *const T,
+    aligned_like: *const T,
+    condition: bool,
+) -> [T; N] {
+    let mut values = Aligned(MaybeUninit::<[T; N]>::zeroed());
+    // SAFETY: memory is read only if `condition` holds, when the caller guarantees the vector, and if it is
+    // aligned. `values` is aligned to 16 bytes, and any bits are a valid `Plain`.
+    unsafe {
+        if !size_of::<[T; N]>().is_multiple_of(16) {
+            let condition = condition & vector::is_aligned::<T, N>(aligned_like);
+            return if condition { vector::load(source) } else { values.0.assume_init() };
+        }
+        for piece in 0..size_of::<[T; N]>() / 16 {
+            let (a, b, c, d): (u32, u32, u32, u32);
+            asm!(
+                "{{ .reg .pred p, q; .reg .b32 low; and.b32 low, {5}, 15; setp.eq.b32 q, low, 0; \
+                 setp.ne.and.b32 p, {6}, 0, q; mov.b32 {0}, 0; mov.b32 {1}, 0; mov.b32 {2}, 0; mov.b32 {3}, 0;",
+                "@p ld.v4.b32 {{{0}, {1}, {2}, {3}}}, [{4}];",
+                "}} // load_if",
+                out(reg32) a, out(reg32) b, out(reg32) c, out(reg32) d,
+                in(reg64) source.wrapping_byte_add(16 * piece), in(reg32) aligned_like.addr() as u32,
+                in(reg32) u32::from(condition),
+                options(pure, readonly, nostack),
+            );
+            let mut words = [a, b, c, d];
+            // This hides that another pass has the same words. LLVM would otherwise keep all that it has
+            // computed from them, such as twice as many registers of widened values.
+            for word in &mut words {
+                asm!("// {}", inout(reg32) * word, options(nomem, nostack));
+            }
+            values.0.as_mut_ptr().cast::<[u32; 4]>().add(piece).write(words);
+        }
+        values.0.assume_init()
+    }
+}
