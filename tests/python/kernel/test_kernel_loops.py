@@ -149,6 +149,35 @@ class TestResults:
         assert_same(out, np.where(np.arange(1039) < limit, x, 0))
         assert total[0] == x[:limit].sum(dtype=np.uint32)
 
+    @pytest.mark.parametrize("count", [0, 513, 1024, 5000])
+    def test_a_break_before_anything_else(self, kernels, device, count):
+        x, start = bits(2051, np.uint8), bits(2051, np.uint8, 1)
+        expected = np.where(np.arange(2051) < count, x, start)
+        check(kernels.leading_items, device, [x, count], start, expected)
+
+    @pytest.mark.parametrize("field", range(6))
+    def test_a_field_that_the_launch_chooses(self, kernels, device, field):
+        x, start = bits(1024), bits((1024, 6), seed=1)
+        expected = np.where(np.arange(6) == field, x[:, None], start)
+        check(kernels.chosen_field, device, [x, field], start, expected)
+
+    @pytest.mark.parametrize("field", [0, 4, 6, 6 << 40])
+    def test_such_a_field_in_rows(self, kernels, device, field):
+        start, columns = bits((9, 512, 6)), np.arange(512, dtype=np.uint32)[:, None]
+        expected = np.where(np.arange(6) == field, start ^ columns, start)
+        check(kernels.chosen_field_of_rows, device, [field], start, expected)
+
+    @pytest.mark.parametrize("label", [6, 7, 8])
+    def test_an_equality_that_only_some_items_reach(self, kernels, device, label):
+        x, start, j = bits(1039), bits(1039, seed=1), np.arange(1, 1040)
+        expected = np.where(j % 4 == 0, x ^ (j + 3 == label), start)
+        check(kernels.marks_a_label, device, [x, 1, label], start, expected)
+
+    def test_loads_that_overlap_in_part(self, kernels, device):
+        x = bits(3 * 1039 + 1, np.uint8)
+        expected = np.ndarray(1039, np.uint32, x, strides=3)
+        check(kernels.staggered_words, device, [x], ~expected, expected)
+
     def test_a_slot_that_outlives_its_iteration(self, kernels, device):
         x = bits(1039)
         check(kernels.late, device, [x], ~x, x)
@@ -180,6 +209,11 @@ class TestResults:
         expected = out ^ x ^ bias ^ np.arange(width, dtype=np.uint16)
         kernels.add_to_rows(x, bias, out, device=device, **launch)
         assert_same(out, expected)
+
+    @pytest.mark.parametrize("width", [7, 256, 1001])
+    def test_two_passes_over_rows(self, kernels, device, width):
+        a, b, start = bits(width), bits(width, seed=1), bits((19, width), seed=2)
+        check(kernels.two_passes, device, [a, b], start, (start ^ a) * b)
 
 
 def sparse():
@@ -222,6 +256,12 @@ class TestPanics:
         assert_place(panic, SOURCE, "columns[entry]")
         assert_out_of_bounds(panic, device, length, length)
 
+    @pytest.mark.parametrize("start", [-1, -2, -3, -4])
+    def test_an_index_that_wraps_back_into_bounds(self, kernels, device, start):
+        panic = panic_of(kernels.sums_from, bits(50), start, 10, bits(1), device=device)
+        assert_place(panic, SOURCE, "wrapping_add(x[at]);")
+        assert_out_of_bounds(panic, device, 50, 2**64 + start)
+
 
 def assert_out_of_bounds(panic, device, length, index):
     message = f"index out of bounds: the len is {length} but the index is {index}"
@@ -253,6 +293,9 @@ class TestCode:
             "swap_channels": 16,
             "second_field": 2,
             "copy_and_total": 4,
+            "leading_items": 16,
+            "staggered_words": 4,
+            "chosen_field": None,
             "late": None,
             "with_position": None,
             "with_shuffle": None,
@@ -266,8 +309,12 @@ class TestCode:
         assert bool(re.search(r"st\.global\.(v4\.b32|v2\.b64)", code)) == bool(lanes)
         assert ".local" not in code
 
-    def test_the_items_of_a_row_are_vectorised(self, ptx):
-        assert re.search(r"st\.global\.(v4\.b32|v2\.b64)", function_in(ptx, "add_to_rows"))
+    @pytest.mark.parametrize("symbol", ["add_to_rows", "two_passes"])
+    def test_the_items_of_a_row_are_vectorised(self, ptx, symbol):
+        assert re.search(r"st\.global\.(v4\.b32|v2\.b64)", function_in(ptx, symbol))
+
+    def test_a_field_that_the_launch_chooses_is_stored_alone(self, ptx):
+        assert not re.search(r"st\.global\.v", function_in(ptx, "chosen_field_of_rows"))
 
     @pytest.mark.parametrize("symbol", ["sparse_sums", "sparse_sums_of_slices"])
     def test_four_gathers_go_out_with_no_check_between_them(self, ptx, symbol):

@@ -13,7 +13,7 @@ pub enum Kind {
     /// Nothing changes a view during the launch either.
     View { rank: u32 },
     /// An `Output` or `Rows`, in which each item belongs to one thread.
-    Owned,
+    Owned { has_rows: bool },
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -42,7 +42,7 @@ impl Arrays {
                     Kind::Slice { len: kernel.parameter(index + 1) }
                 }
                 Mode::View if is_immutable(line.item) => Kind::View { rank: line.rank as u32 },
-                Mode::Output | Mode::Rows => Kind::Owned,
+                Mode::Output | Mode::Rows => Kind::Owned { has_rows: line.mode == Mode::Rows },
                 _ => return None,
             };
             let (size, align) = (line.size as i64, line.align as i64);
@@ -52,7 +52,7 @@ impl Arrays {
     }
 
     pub fn owned(&self) -> impl Iterator<Item = Array> {
-        self.0.iter().copied().filter(|array| array.kind == Kind::Owned)
+        self.0.iter().copied().filter(|array| array.is_owned())
     }
 
     /// The array whose address is `pointer`.
@@ -95,7 +95,7 @@ impl Arrays {
     /// The input that the instruction `load` reads.
     pub fn read_by(&self, load: Value) -> Option<Array> {
         let is_plain_load = load.opcode() == Opcode::LOAD && load.is_plain_access();
-        self.containing(is_plain_load.then(|| load.operand(0))?).filter(|it| it.kind != Kind::Owned)
+        self.containing(is_plain_load.then(|| load.operand(0))?).filter(|it| !it.is_owned())
     }
 
     /// Tells LLVM that the inputs never change. It can then merge their loads across stores and
@@ -107,6 +107,10 @@ impl Arrays {
 }
 
 impl Array {
+    pub fn is_owned(self) -> bool {
+        matches!(self.kind, Kind::Owned { .. })
+    }
+
     pub fn start(self, builder: &Builder<'_>) -> Value {
         match self.kind {
             Kind::Slice { .. } => self.parameter,
@@ -122,7 +126,7 @@ impl Array {
         }
     }
 
-    /// Whether the `bytes` from `offset` on are all within this input, and whether none of them is.
+    /// Whether the `bytes` from `offset` on are all within this array, and whether none of them is.
     /// The gaps between a view's items count as within it: they are in the same allocation.
     pub fn locate(self, builder: &Builder<'_>, offset: Value, bytes: i64) -> (Value, Value) {
         let (low, high) = self.extent(builder);
@@ -133,7 +137,7 @@ impl Array {
         (is_inside, builder.apply(Opcode::OR, is_outside[0], is_outside[1]))
     }
 
-    /// The offsets from the address at which an input's bytes start and end.
+    /// The offsets from the address at which its bytes start and end.
     fn extent(self, builder: &Builder<'_>) -> (Value, Value) {
         let zero = builder.number(0);
         let rank = match self.kind {
@@ -141,7 +145,14 @@ impl Array {
                 return (zero, builder.apply_number(Opcode::MUL, len, self.size));
             }
             Kind::View { rank } => rank,
-            Kind::Owned => unreachable!("only the device library knows which items a thread owns"),
+            Kind::Owned { has_rows } => {
+                assert!(has_rows, "the position in an `Output` says all about its window");
+                let [rows, len] = [1, 2].map(|at| builder.field(self.parameter, at));
+                // The top bit of the count says who chose the teams.
+                let rows = builder.apply_number(Opcode::AND, rows, i64::MAX);
+                let items = builder.apply(Opcode::MUL, rows, len);
+                return (zero, builder.apply_number(Opcode::MUL, items, self.size));
+            }
         };
         let (mut low, mut high) = (zero, builder.number(self.size));
         let mut has_items = builder.truth(true);

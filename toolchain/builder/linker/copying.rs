@@ -27,7 +27,8 @@ impl Copies {
     pub fn speculate(&mut self, builder: &Builder<'_>, original: Value) {
         let copy = builder.copy(original);
         self.redirect(copy);
-        // Here it may be poison, which does no harm unless something promises that it is not.
+        // The copy keeps flags such as `nuw`, so it may be poison wherever the original would not have run.
+        // Nothing may promise that it is not, and whatever decides on it there must freeze it.
         if copy.opcode() == Opcode::CALL {
             (0..=copy.arguments().count() as u32)
                 .for_each(|at| copy.remove_attribute(at, "noundef"));

@@ -4,7 +4,7 @@
 //! barriers and stores, so LLVM must assume that the memory has changed. But an input never does.
 
 use crate::Result;
-use crate::arrays::{Arrays, Kind};
+use crate::arrays::Arrays;
 use crate::llvm::{FUNCTION, Module, Space, Value};
 use crate::signature::Signature;
 
@@ -18,7 +18,7 @@ pub fn merge_loads(module: &Module, kernels: &[Signature]) -> Result<()> {
         let Some(kernel) = module.function(&signature.symbol) else { continue };
         let arrays = Arrays::of(kernel, signature);
         for (load, text) in kernel.calls().filter_map(with_text) {
-            if arrays.containing(load.operand(0)).is_some_and(|array| array.kind != Kind::Owned) {
+            if arrays.containing(load.operand(0)).is_some_and(|array| !array.is_owned()) {
                 let builder = module.builder_before(load);
                 let address = builder.cast(load.operand(0), module.pointer_type(Space::Global));
                 let text = text.replace(" ld.", " ld.global.nc.");

@@ -15,6 +15,8 @@ pub(crate) struct Walk {
     /// The number of other threads' positions between two of this thread's vectors.
     skip: usize,
     end: usize,
+    /// Set at the end, after which further steps could wrap around.
+    is_done: bool,
 }
 
 impl Walk {
@@ -23,7 +25,7 @@ impl Walk {
     pub fn new(end: usize, (thread, threads): (usize, usize), lanes: usize) -> Self {
         let skip = (threads - 1) * lanes;
         let previous = (thread * lanes).wrapping_sub(skip + 1);
-        Self { previous, lanes, skip, end: end.min(isize::MAX as usize) }
+        Self { previous, lanes, skip, end: end.min(isize::MAX as usize), is_done: false }
     }
 
     /// For the first thread: leaves out the positions before `first`, which is less than `lanes`.
@@ -35,9 +37,8 @@ impl Walk {
     /// The step comes before the test, so that LLVM makes a loop with a single counter of it.
     #[inline(always)]
     pub fn next(&mut self) -> Option<usize> {
-        let position = platform::next_item(self.previous, self.lanes, self.skip, self.end);
-        let is_inside = position < self.end;
-        self.previous = if is_inside { position } else { isize::MAX as usize };
-        is_inside.then_some(position)
+        self.previous = platform::next_item(self.previous, self.lanes, self.skip, self.end);
+        self.is_done |= self.previous >= self.end;
+        (!self.is_done).then_some(self.previous)
     }
 }

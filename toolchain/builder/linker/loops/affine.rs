@@ -11,6 +11,8 @@ const DEEPEST: u32 = 8;
 const LARGEST: i64 = 1 << 40;
 
 /// `constant` plus each value times its factor, in the wrapping arithmetic of their type.
+///
+/// It equals the instruction that it was made from only where that runs. Elsewhere an `or` may have a carry.
 #[derive(Clone, Default, PartialEq)]
 pub struct Affine {
     pub terms: Vec<(Value, i64)>,
@@ -51,12 +53,6 @@ impl Affine {
             slope = slope.checked_add(step.checked_mul(factor)?)?;
         }
         (-LARGEST..LARGEST).contains(&slope).then_some(slope)
-    }
-
-    /// Whether the two differ only by a constant.
-    pub fn is_parallel_to(&self, other: &Self) -> bool {
-        self.terms.len() == other.terms.len()
-            && self.terms.iter().all(|it| other.terms.contains(it))
     }
 
     fn add(&mut self, value: Value, factor: i64, depth: u32) {

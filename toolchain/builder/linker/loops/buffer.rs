@@ -4,10 +4,11 @@
 //! access that variable, and an output's window is stored after the last. LLVM then turns the variable
 //! into registers. A panic in between loses the group's stores, and outputs are unspecified after one.
 
+use super::affine::Affine;
 use super::group::Group;
 use super::windows::{Access, VECTOR, Window, lowest_bit};
 use crate::arrays::Kind;
-use crate::llvm::{Module, Opcode, Type, Value};
+use crate::llvm::{Comparison, Module, Opcode, Type, Value};
 
 /// A window of one group.
 pub struct Buffer<'w> {
@@ -52,29 +53,32 @@ impl<'w> Buffer<'w> {
         let width = lowest_bit(lanes * window.stride).min(VECTOR);
         let travel = (lanes - 1) * window.stride;
         let (first, end) = match array.kind {
-            Kind::Owned => (0, lanes * window.stride),
+            Kind::Owned { .. } => (0, lanes * window.stride),
             _ => window.accesses.iter().fold((i64::MAX, i64::MIN), |(first, end), it| {
                 let (low, high) = (it.offset + travel.min(0), it.offset + it.bytes + travel.max(0));
                 (first.min(low & -width), end.max((high + width - 1) & -width))
             }),
         };
 
-        let mut offset = group.builder.number(first);
-        for &(value, factor) in &window.shared.terms {
-            let (value, builder) = (group.compute(0, value), &group.builder);
-            let term = builder.apply_number(Opcode::MUL, builder.freeze(value), factor);
-            offset = builder.apply(Opcode::ADD, offset, term);
-        }
+        let offset = group.evaluate(&Affine { terms: window.terms.clone(), constant: first });
         let builder = &group.builder;
         let is_aligned = builder
             .is_multiple_of(builder.apply(Opcode::ADD, array.address(builder), offset), width);
         let mut is_present = None;
-        if array.kind == Kind::Owned {
+        let is_certain = window.accesses.iter().any(|it| group.body.always_runs(it.instruction));
+        if let Kind::Owned { has_rows } = array.kind {
             group.require([is_aligned]);
+            // The sum that says where a row starts could also hide an index into each item. If that shifts
+            // the window by whole items, no access can run, but the window must still be safe to load.
+            if has_rows {
+                let within_item = builder.apply_number(Opcode::REMAINDER, offset, array.size);
+                let is_inside = (!is_certain).then(|| array.locate(builder, offset, end).0);
+                let starts_item =
+                    builder.compare(Comparison::EQUAL, within_item, builder.number(0));
+                group.require(is_inside.into_iter().chain([starts_item]));
+            }
         } else {
             let (is_inside, is_outside) = array.locate(builder, offset, end - first);
-            let is_certain =
-                window.accesses.iter().any(|it| group.body.always_runs(it.instruction));
             is_present = (!is_certain).then_some(is_inside);
             let is_clear =
                 is_present.map_or(is_inside, |_| builder.apply(Opcode::OR, is_inside, is_outside));
@@ -90,7 +94,7 @@ impl<'w> Buffer<'w> {
         let (builder, module, array) = (&group.builder, group.module, self.window.array);
         let load = |ty, offset, align| {
             let load = builder.aligned_load(ty, builder.offset(self.address, offset as u64), align);
-            module.set_mark(load, "invariant.load", array.kind != Kind::Owned);
+            module.set_mark(load, "invariant.load", !array.is_owned());
             self.give_line(load, false);
             load
         };
@@ -108,7 +112,7 @@ impl<'w> Buffer<'w> {
             builder.set_apart();
             vectors
         };
-        let either_way = || match known_aligned || array.kind == Kind::Owned {
+        let either_way = || match known_aligned || array.is_owned() {
             true => as_vectors(),
             false => choose(group, self.is_aligned, as_vectors, word_by_word),
         };
@@ -129,7 +133,7 @@ impl<'w> Buffer<'w> {
             let word = if is_of_halves { group.builder.hide(word) } else { word };
             group.builder.store(word, group.builder.offset(self.local, offset));
         }
-        let is_input = self.window.array.kind != Kind::Owned;
+        let is_input = !self.window.array.is_owned();
         for (at, access) in self.each_access(group).filter(|_| is_input) {
             // A check may depend on such a load, so it cannot wait for its iteration.
             if access.instruction.opcode() == Opcode::LOAD {

@@ -84,10 +84,13 @@ fn reads_input(body: &Loop, arrays: &Arrays, known: &[(Value, i64)], value: Valu
     Some(reads)
 }
 
-/// The operand of a comparison that steadily rises or falls, while the other stays.
+/// A comparison of which one side steadily rises or falls, while the other stays.
 pub struct Trend {
-    pub side: Value,
-    pub rises: bool,
+    pub how: Comparison,
+    pub sides: [Value; 2],
+    /// Which side moves, and by how much in each iteration.
+    pub moving: usize,
+    pub slope: i64,
     /// `<=` in the order that the comparison uses.
     pub order: Comparison,
     /// Unless the side wraps, the check passes for a range of iterations if it does for the last of them.
@@ -97,15 +100,17 @@ pub struct Trend {
 
 impl Check {
     pub fn trend(&self, body: &Loop, counters: &[(Value, i64)]) -> Option<Trend> {
-        let (order, is_less) = self.condition.comparison()?.order()?;
+        let how = self.condition.comparison()?;
+        let (order, is_less) = how.order()?;
         let sides = [0, 1].map(|side| self.condition.operand(side));
         sides[0].ty().integer_bytes().filter(|&bytes| bytes == 8)?;
-        let (index, slope) = match sides.map(|side| Affine::of(side).slope(body, counters)) {
+        let (moving, slope) = match sides.map(|side| Affine::of(side).slope(body, counters)) {
             [Some(slope), Some(0)] => (0, slope),
             [Some(0), Some(slope)] => (1, slope),
             _ => return None,
         };
-        let (rises, passes_if_small) = (slope > 0, is_less ^ (index == 1) ^ !self.passes);
-        Some(Trend { side: sides[index], rises, order, last_decides: rises == passes_if_small })
+        let passes_if_small = is_less ^ (moving == 1) ^ !self.passes;
+        let last_decides = (slope > 0) == passes_if_small;
+        Some(Trend { how, sides, moving, slope, order, last_decides })
     }
 }

@@ -5,7 +5,7 @@
 //! first iteration, and any panic comes from that, with the right line and index.
 
 use super::affine::Affine;
-use super::checks::Check;
+use super::checks::{Check, Trend};
 use super::shape::Loop;
 use crate::arrays::{Array, Arrays};
 use crate::copying::Copies;
@@ -75,26 +75,47 @@ impl<'a> Group<'a> {
         let (mut conditions, mut settled) = (Vec::new(), Vec::new());
         for check in checks {
             let covered = self.iterations.len() - usize::from(check.is_end_test);
-            let mut tested = Vec::from_iter(0..covered);
-            if let Some(trend) = check.trend(self.body, &self.counters) {
-                tested = vec![if trend.last_decides { covered - 1 } else { 0 }];
-                if !self.never_wrap.contains(&trend.side) {
-                    let [first, last] = [0, covered - 1].map(|at| self.compute(at, trend.side));
-                    let (low, high) = if trend.rises { (first, last) } else { (last, first) };
-                    conditions.push(self.builder.compare(trend.order, low, high));
-                }
-            }
+            let outcomes = match check.trend(self.body, &self.counters) {
+                Some(trend) => vec![self.test_once(&trend, covered, &mut conditions)],
+                None => (0..covered).map(|at| self.compute(at, check.condition)).collect(),
+            };
             let passes = self.builder.truth(check.passes);
-            for at in tested {
-                let outcome = self.compute(at, check.condition);
-                conditions.push(self.builder.compare(Comparison::EQUAL, outcome, passes));
-            }
+            let agrees = |outcome| self.builder.compare(Comparison::EQUAL, outcome, passes);
+            conditions.extend(outcomes.into_iter().map(agrees));
             settled.extend((0..covered).map(|at| (at, check.condition, passes)));
         }
         self.require(conditions);
         settled
             .into_iter()
             .for_each(|(at, condition, passes)| self.iterations[at].set(condition, passes));
+    }
+
+    /// The outcome of a check in the one iteration that decides it for the first `covered`. That holds only
+    /// if its side does not wrap, which is added to the `conditions`.
+    ///
+    /// The iterations between are not tested, so the loop's own instructions must not be used here. With
+    /// their flags, LLVM would take it that nothing wraps.
+    fn test_once(&mut self, trend: &Trend, covered: usize, conditions: &mut Vec<Value>) -> Value {
+        let mut sides = trend.sides.map(|side| self.evaluate(&Affine::of(side)));
+        let (first, travel) = (sides[trend.moving], trend.slope * (covered as i64 - 1));
+        let last = self.builder.apply_number(Opcode::ADD, first, travel);
+        if !self.never_wrap.contains(&trend.sides[trend.moving]) {
+            let (low, high) = if trend.slope > 0 { (first, last) } else { (last, first) };
+            conditions.push(self.builder.compare(trend.order, low, high));
+        }
+        sides[trend.moving] = if trend.last_decides { last } else { first };
+        self.builder.compare(trend.how, sides[0], sides[1])
+    }
+
+    /// Computes a `sum` of 64-bit integers for the first iteration, in arithmetic that is never poison.
+    pub fn evaluate(&mut self, sum: &Affine) -> Value {
+        let mut total = self.builder.number(sum.constant);
+        for &(value, factor) in &sum.terms {
+            let (value, builder) = (self.compute(0, value), &self.builder);
+            let term = builder.apply_number(Opcode::MUL, builder.freeze(value), factor);
+            total = builder.apply(Opcode::ADD, total, term);
+        }
+        total
     }
 
     /// Computes among the guards what `value` will be in the iteration `at`.

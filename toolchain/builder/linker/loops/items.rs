@@ -30,7 +30,9 @@ pub struct ItemLoop {
 
 impl ItemLoop {
     pub fn plan(module: &Module, body: &Loop, arrays: &Arrays) -> Option<Self> {
-        let step = body.instructions().find(|&it| it.is_call_of(NEXT_ITEM))?;
+        // With two, LLVM might index one array by the position in the other, where they are equal.
+        let steps: Vec<_> = body.instructions().filter(|&it| it.is_call_of(NEXT_ITEM)).collect();
+        let [step] = steps[..] else { return None };
         let position = step.operand(0);
         let is_steady = step.arguments().skip(1).all(|argument| !body.computes(argument));
         let size = body.instructions().count();
@@ -146,9 +148,9 @@ fn narrow_equalities(group: &mut Group<'_>) {
             [Some(0), Some(1)] => [sides[1], sides[0]],
             _ => continue,
         };
-        let ([moving, fixed], builder) =
-            ([moving, fixed].map(|it| group.compute(0, it)), &group.builder);
-        let distance = builder.freeze(builder.apply(Opcode::SUB, fixed, moving));
+        let [moving, fixed] = [moving, fixed].map(|side| group.evaluate(&Affine::of(side)));
+        let builder = &group.builder;
+        let distance = builder.apply(Opcode::SUB, fixed, moving);
         let is_near = builder.compare(Comparison::UNSIGNED_LESS, distance, builder.number(lanes));
         let lane = builder.hide(builder.low_word(builder.select(
             is_near,

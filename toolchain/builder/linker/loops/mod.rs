@@ -54,7 +54,8 @@ pub fn prepare(module: &Module) {
 pub fn straighten(module: &Module, kernels: &[Signature]) -> Result<bool> {
     let is_tangled = |step: Value| {
         let position = step.operand(0);
-        position.opcode() == Opcode::PHI && position.operands().all(|value| value != step)
+        position.opcode() == Opcode::PHI
+            && step.block().successors().all(|next| next != position.block())
     };
     let mut modes = kernels.iter().flat_map(Signature::parameters).map(|(_, line)| line.mode);
     let is_needed = modes.any(|mode| [Mode::Rows, Mode::PerRow].contains(&mode))

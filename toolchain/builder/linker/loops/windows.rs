@@ -25,8 +25,8 @@ pub struct Access {
 
 pub struct Window {
     pub array: Array,
-    /// The part of the address that the accesses share.
-    pub shared: Affine,
+    /// The terms of the address, which the accesses share.
+    pub terms: Vec<(Value, i64)>,
     /// The distance between the accesses of consecutive iterations.
     pub stride: i64,
     pub accesses: Vec<Access>,
@@ -47,17 +47,18 @@ pub fn find(
             (0..).zip(instruction.operands()).filter(|(_, it)| it.is_pointer())
         {
             let access = module.access_through(instruction, operand);
+            let narrow = access.filter(|&(bytes, _)| bytes <= WIDEST);
             let place = Affine::of_address(module, arrays, pointer).and_then(|(array, address)| {
                 let stride = address.slope(body, counters)?;
                 (stride != 0 && stride.abs() <= WIDEST / 2).then_some((array, address, stride))
             });
-            if let Some(((array, shared, stride), (bytes, writes))) = place.zip(access) {
+            if let Some(((array, address, stride), (bytes, writes))) = place.zip(narrow) {
                 let access =
-                    Access { instruction, operand, offset: shared.constant, bytes, writes };
-                found.push(Window { array, shared, stride, accesses: vec![access] });
+                    Access { instruction, operand, offset: address.constant, bytes, writes };
+                found.push(Window { array, terms: address.terms, stride, accesses: vec![access] });
                 continue;
             }
-            let is_owned = arrays.containing(pointer).is_some_and(|it| it.kind == Kind::Owned);
+            let is_owned = arrays.containing(pointer).is_some_and(|it| it.is_owned());
             let is_harmless = [Opcode::ELEMENT_POINTER, Opcode::COMPARE_INTEGERS];
             let scatters = access.is_some_and(|(_, writes)| writes) && !pointer.is_in_a_local();
             if scatters || (is_owned && !is_harmless.contains(&instruction.opcode())) {
@@ -65,7 +66,7 @@ pub fn find(
             }
         }
         let is_owned = instruction.is_pointer()
-            && arrays.containing(instruction).is_some_and(|it| it.kind == Kind::Owned);
+            && arrays.containing(instruction).is_some_and(|it| it.is_owned());
         if is_owned
             && !instruction.users().all(|user| body.computes(user) && user.opcode() != Opcode::PHI)
         {
@@ -82,11 +83,10 @@ pub fn find(
     }
     let is_alone =
         |it: &Window| windows.iter().filter(|other| other.array == it.array).count() == 1;
-    let owned = windows.iter().filter(|window| window.array.kind == Kind::Owned);
-    owned
-        .clone()
-        .all(|window| window.is_one_item(body, position) && is_alone(window))
-        .then_some(())?;
+    let mut owned = windows.iter().filter(|window| window.array.is_owned());
+    let is_fit = |it: &Window| it.is_one_item(body, position) && is_alone(it) && !it.is_staggered();
+    owned.all(is_fit).then_some(())?;
+    windows.retain(|window| !window.is_staggered());
     Some(windows)
 }
 
@@ -107,15 +107,32 @@ pub fn lowest_bit(number: i64) -> i64 {
 impl Window {
     fn can_take(&self, other: &Self) -> bool {
         let distance = other.accesses[0].offset - self.accesses[0].offset;
-        self.array == other.array && self.shared.is_parallel_to(&other.shared) && distance < WIDEST
+        let is_parallel = self.terms.len() == other.terms.len()
+            && self.terms.iter().all(|term| other.terms.contains(term));
+        self.array == other.array && is_parallel && distance < WIDEST
     }
 
-    /// Whether an iteration accesses only the item that the iterator has given it.
+    /// Whether an iteration accesses only fixed parts of the item that the iterator has given it.
     fn is_one_item(&self, body: &Loop, position: Value) -> bool {
-        let mut moving = self.shared.terms.iter().filter(|(value, _)| body.computes(*value));
-        let is_inside = |it: &Access| it.offset >= 0 && it.offset + it.bytes <= self.array.size;
-        moving.all(|&term| term == (position, self.array.size))
-            && self.accesses.iter().all(is_inside)
+        let Array { kind, size, .. } = self.array;
+        let is_allowed = |&(value, factor): &(Value, i64)| match body.computes(value) {
+            true => (value, factor) == (position, size),
+            false => kind == Kind::Owned { has_rows: true } && factor % size == 0,
+        };
+        let is_inside = |it: &Access| it.offset >= 0 && it.offset + it.bytes <= size;
+        self.terms.iter().all(is_allowed) && self.accesses.iter().all(is_inside)
+    }
+
+    /// Whether two accesses overlap only in part, in one iteration or in two. LLVM would then leave the
+    /// window in local memory.
+    fn is_staggered(&self) -> bool {
+        let steps = 2 * WIDEST / self.stride.abs();
+        let overlap_in_part = |first: &Access, second: &Access| {
+            let end = first.offset + first.bytes;
+            let mut starts = (-steps..=steps).map(|step| second.offset + step * self.stride);
+            starts.any(|start| first.offset < start && start < end && end < start + second.bytes)
+        };
+        self.accesses.iter().any(|first| self.accesses.iter().any(|it| overlap_in_part(first, it)))
     }
 
     /// Whether each iteration that writes at all could write its whole item, and none reads it.
