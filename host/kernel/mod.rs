@@ -87,7 +87,7 @@ impl Kernel {
                 false => format!("pass a copy for `{}`", other.name),
             };
             return Err(Error::Invalid(self.says(format_args!(
-                "`{}` is written, so it must not overlap `{}`; {advice}",
+                "`{}` is written, so it must not overlap `{}` or be interleaved with it; {advice}",
                 output.name, other.name
             ))));
         }

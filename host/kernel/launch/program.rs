@@ -241,8 +241,11 @@ impl Kernel {
 
     /// How many consecutive items of an `Output` a thread on `device` can take as one vector.
     pub(crate) fn lanes(self, device: Device) -> Result<u32> {
-        let generated = device.gpu().map(|_| self.generated()).transpose()?;
-        Ok(generated.and_then(|signature| signature.lanes).unwrap_or(1))
+        device.gpu().map_or(Ok(1), |_| self.lanes_on_a_gpu())
+    }
+
+    pub(crate) fn lanes_on_a_gpu(self) -> Result<u32> {
+        Ok(self.generated()?.lanes.unwrap_or(1))
     }
 
     /// What it takes of `device`, where it is loaded for that. `None` on `cpu` and `sim`.

@@ -4,7 +4,7 @@ mod accesses;
 mod text;
 
 use accesses::Access;
-use ferrokern_abi::{FaultRecord, Finding, FindingKind};
+use ferrokern_abi::{FaultRecord, Finding, FindingKind, Mode};
 
 use super::grid::Extent;
 use super::launch::ptx;
@@ -25,6 +25,8 @@ pub struct Report {
     /// The bytes of the shared statics that the kernel's own PTX names.
     static_shared_bytes: usize,
     dynamic_shared_bytes: usize,
+    /// How many items a vector has, if the kernel has an `Output` of one axis.
+    lanes: Option<u32>,
     accesses: Vec<Access>,
     slow_spots: Vec<Finding>,
     /// `None` if the kernel may panic, but its PTX does not say where.
@@ -90,12 +92,15 @@ impl Kernel {
         let (checks, slow_spots) = findings.partition(|it| it.kind == FindingKind::Check);
         let is_recorded =
             !code.contains(FaultRecord::SYMBOL) || Finding::all_in(text).next().is_some();
+        let has_loop =
+            signature.parameters.iter().any(|it| (it.mode, it.rank) == (Mode::Output, 1));
         Ok(Report {
             signature,
             on_gpu,
             frame_bytes: ptx::frames(body).sum(),
             static_shared_bytes: ptx::shared_bytes(&code, body),
             dynamic_shared_bytes,
+            lanes: has_loop.then(|| self.lanes_on_a_gpu()).transpose()?,
             accesses: accesses::in_body(body, text),
             slow_spots,
             checks: Some(checks).filter(|_| is_recorded),

@@ -21,7 +21,13 @@ impl Display for Report {
         if let Ok(OnGpu { device, .. }) = self.on_gpu {
             title += &format!(" on {device}");
         }
-        section(f, &title, &self.resources())?;
+        let vectors = self.lanes.map(|lanes| match lanes {
+            1 => "not vectorised".into(),
+            _ => format!("vectorised, with {lanes} items in a vector"),
+        });
+        let mut summary = self.resources();
+        summary.extend(vectors.map(|text| ("output loop".into(), text)));
+        section(f, &title, &summary)?;
         let accesses = self.accesses.chunk_by(|a, b| a.place == b.place).map(|on_line| {
             let each: Vec<_> = on_line.iter().map(Access::to_string).collect();
             (place(on_line[0].place.as_ref()), each.join(", "))

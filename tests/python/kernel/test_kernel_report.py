@@ -59,6 +59,13 @@ def test_the_accesses_of_a_vectorised_loop_keep_their_line(report):
     assert {"load", "store"} == set(re.findall(r"(\w+) of 16 B", accesses))
 
 
+def test_it_says_whether_the_loop_over_an_output_is_vectorised(report):
+    loops = fk.load(KERNELS / "loops.rs")
+    assert re.search(r"output loop +vectorised, with 8 items", report(loops.halves))
+    assert re.search(r"output loop +not vectorised", report(loops.with_position))
+    assert "output loop" not in report(loops.add_to_rows)
+
+
 def test_without_a_gpu_it_has_what_the_ptx_shows(module, report):
     text = report(module.most_common, N=32, device="cpu")
     assert re.search(r"registers +need a GPU.*\n  local memory +128 bytes", text)

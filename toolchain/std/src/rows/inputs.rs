@@ -33,6 +33,10 @@ pub(super) mod sealed {
     use super::Vectors;
 
     /// A vector is `L` consecutive columns. It starts `shift` columns before a multiple of `L`.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` is not an input for a row",
+        note = "pass a slice, a `View<T, 1>` such as `view.row(row.index())`, `Column`, or a tuple of up to four of those"
+    )]
     pub trait Inputs: Copy {
         type Item: Copy;
 
