@@ -173,6 +173,14 @@ class TestResults:
         expected = np.where(j % 4 == 0, x ^ (j + 3 == label), start)
         check(kernels.marks_a_label, device, [x, 1, label], start, expected)
 
+    def test_copies_within_an_item(self, kernels, device):
+        x, start = bits(1039, np.uint8), bits((1039, 12), np.uint8, 1)
+        expected = start[:, [0, 1, 2, 3, 4, 5, 0, 1, 2, 3, 4, 11]]
+        expected[:, :5] = x[:, None]
+        check(kernels.moves_in_items, device, [x], start, expected)
+        start = bits((1039, 7), np.uint8)
+        check(kernels.shifts_items, device, [], start, start[:, [0, 1, 0, 1, 2, 3, 4]])
+
     def test_loads_that_overlap_in_part(self, kernels, device):
         x = bits(3 * 1039 + 1, np.uint8)
         expected = np.ndarray(1039, np.uint32, x, strides=3)
@@ -295,6 +303,8 @@ class TestCode:
             "copy_and_total": 4,
             "leading_items": 16,
             "staggered_words": 4,
+            "moves_in_items": 4,
+            "shifts_items": None,
             "chosen_field": None,
             "late": None,
             "with_position": None,

@@ -53,7 +53,7 @@ BODIES = {
     "view-too-few-indices": ("x[[0]];", r"mismatched types"),
     "view-widen": ("let mut x = x; x.shape = [9, 9];", r"field `shape` .* is private"),
     "view-restride": ("let mut x = x; x.strides = [9, 9];", r"field `strides` .* is private"),
-    "view-load-unchecked": ("unsafe { x.load_unchecked::<4>([0, 0], true) };", r"is private"),
+    "view-address": ("x.row(0).start_and_stride();", r"is private"),
     "view-load-references": ("View::new(&[&1], [1]).load::<1>([0]);", NOT_PLAIN),
     "view-outlive-a-slice": (
         "let view = { let local = [x[[0, 0]]]; View::new(&local, [1]) }; view[[0]];",
@@ -124,7 +124,7 @@ BODIES = {
     "row-reduce-bools": ("first(rows).max(true);", NOT_PLAIN),
     "row-read-an-output": ("first(rows).sum_of(a, |_| 0);", r"Inputs` is not satisfied"),
     "row-implement-inputs": ("struct Mine; impl Inputs for Mine {}", r"sealed::Inputs` is not"),
-    "row-load-any-column": ("fn any(x: impl Inputs) { x.load::<4>(9, true); }", UNSAFE),
+    "row-load-any-column": ("fn any(x: impl Inputs) { x.load::<4>(9, 0); }", UNSAFE),
     "row-keep": ("let kept: Row<'static, f32> = first(rows);", OUTLIVES),
     "row-keep-an-element": (
         "for (_, slot) in first(rows) { let kept: &'static mut f32 = slot; }",

@@ -266,6 +266,7 @@ unsafe extern "C" {
     pub fn LLVMBuildSelect(builder: Ref, condition: Ref, yes: Ref, no: Ref, name: Text) -> Ref;
     pub fn LLVMBuildBinOp(builder: Ref, opcode: c_int, left: Ref, right: Ref, name: Text) -> Ref;
     pub fn LLVMGetICmpPredicate(comparison: Ref) -> c_int;
+    pub fn LLVMSetTailCall(call: Ref, is_tail_call: c_int);
     pub fn LLVMGetIsDisjoint(instruction: Ref) -> c_int;
     pub fn LLVMConstIntGetSExtValue(constant: Ref) -> i64;
     pub fn LLVMGetInlineAsmHasSideEffects(assembly: Ref) -> c_int;

@@ -62,6 +62,16 @@ impl Module {
         }
     }
 
+    /// Points this `operand` of an access at a local variable, and withdraws what promised that it is none.
+    pub fn redirect_to_local(&self, access: Value, operand: u32, local: Value) {
+        access.set_operand(operand, local);
+        self.set_mark(access, "invariant.load", false);
+        // LLVM takes a call that is marked `tail` to access none of its caller's variables.
+        if access.opcode() == Opcode::CALL {
+            llvm!(LLVMSetTailCall(access.0, 0));
+        }
+    }
+
     /// A new variable, aligned to 16 bytes, of the function in which `builder` is.
     pub fn add_local(&self, builder: &Builder<'_>, bytes: i64) -> Value {
         let function = Value(llvm!(LLVMGetBasicBlockParent(builder.block().0)));

@@ -155,8 +155,7 @@ impl<'w> Buffer<'w> {
                 continue;
             };
             let (builder, offset) = (module.builder_before(copy), self.offset_of(at, access));
-            copy.set_operand(access.operand, builder.offset(self.local, offset));
-            module.set_mark(copy, "invariant.load", false);
+            module.redirect_to_local(copy, access.operand, builder.offset(self.local, offset));
             if access.writes {
                 let known = parts.iter().find(|part| (part.0, part.1) == (offset, access.bytes));
                 let flag = known.map(|part| part.2).unwrap_or_else(|| {
