@@ -6,7 +6,7 @@ use ferrokern_abi::rows::IN_TEAMS;
 use ferrokern_abi::{MAX_PARAMETER_RANK, Mode, sim};
 use smallvec::SmallVec;
 
-use super::grid::Extent;
+use super::default_grid::Extent;
 use super::slot::{Bound, Slot};
 use super::teams::Width;
 use super::{Argument, Copier, Kernel, Parameter, arrays, contents, tensor_map};

@@ -1,9 +1,12 @@
 //! The grid and the block of a launch that does not give them.
 
-use super::grid::{Extent, LARGEST_GRID};
-use super::{Dim3, Kernel, LaunchConfig, teams};
+use super::teams::{self, Width};
+use super::{Dim3, Kernel, LaunchConfig};
 use crate::base::{Device, DeviceKind, Result};
 use crate::kernel::launch::MAX_BLOCKS;
+
+/// CUDA's limit on a grid, which is the same on every GPU so far.
+pub(super) const LARGEST_GRID: Dim3 = Dim3::new(MAX_BLOCKS as u32, 65535, 65535);
 
 const USUAL_THREADS: u32 = 256;
 /// Several waves of blocks balance uneven work. More waves would only repeat each thread's set-up.
@@ -27,7 +30,43 @@ const DEEP_TABLE_ITEMS: usize = 16;
 /// Up to this width, a block is exactly as wide as the output, so that no lane idles past a row's end.
 const NARROW_TABLE: usize = 128;
 
+/// The size of the output that sets the grid.
+#[derive(Clone, Copy)]
+pub(super) enum Extent {
+    Elements {
+        len: usize,
+        item_size: usize,
+    },
+    /// An `Output` of several axes.
+    Table {
+        rows: usize,
+        /// The length of the second-to-last axis.
+        height: usize,
+        width: usize,
+        item_size: usize,
+    },
+    Rows {
+        count: usize,
+        /// `None` for a `PerRow`, whose kernel says only later how long its rows are.
+        width: Option<Width>,
+        /// For a `PerRow`, the last axis of the kernel's first `View`, which it most likely reduces.
+        likely_width: Option<Width>,
+    },
+}
+
+impl Extent {
+    fn row_width(self) -> Option<Width> {
+        let Self::Rows { width, likely_width, .. } = self else { return None };
+        width.or(likely_width)
+    }
+}
+
 impl LaunchConfig {
+    /// Whether the default block is one of teams, each of which has rows of its own.
+    pub(super) fn has_teams(&self, kernel: Kernel, output: Option<Extent>) -> bool {
+        output.and_then(Extent::row_width).is_some() && teams::are_allowed(kernel.signature(), self)
+    }
+
     pub(super) fn default_grid(
         &self,
         kernel: Kernel,

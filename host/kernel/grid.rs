@@ -2,45 +2,12 @@
 
 use std::fmt::Display;
 
-use super::teams::{self, Width};
+use super::default_grid::{Extent, LARGEST_GRID};
 use super::{Dim3, Kernel, LaunchConfig};
 use crate::base::{Device, Error, Result};
-use crate::kernel::launch::MAX_BLOCKS;
 
-/// CUDA's limits on a block and a grid, which are the same on every GPU so far.
+/// CUDA's limit on a block, which is the same on every GPU so far.
 const LARGEST_BLOCK: Dim3 = Dim3::new(1024, 1024, 64);
-pub(super) const LARGEST_GRID: Dim3 = Dim3::new(MAX_BLOCKS as u32, 65535, 65535);
-
-/// The size of the output that sets the grid.
-#[derive(Clone, Copy)]
-pub(super) enum Extent {
-    Elements {
-        len: usize,
-        item_size: usize,
-    },
-    /// An `Output` of several axes.
-    Table {
-        rows: usize,
-        /// The length of the second-to-last axis.
-        height: usize,
-        width: usize,
-        item_size: usize,
-    },
-    Rows {
-        count: usize,
-        /// `None` for a `PerRow`, whose kernel says only later how long its rows are.
-        width: Option<Width>,
-        /// For a `PerRow`, the last axis of the kernel's first `View`, which it most likely reduces.
-        likely_width: Option<Width>,
-    },
-}
-
-impl Extent {
-    pub(super) fn row_width(self) -> Option<Width> {
-        let Self::Rows { width, likely_width, .. } = self else { return None };
-        width.or(likely_width)
-    }
-}
 
 fn fits(extent: Dim3, largest: Dim3) -> bool {
     [(extent.x, largest.x), (extent.y, largest.y), (extent.z, largest.z)]
@@ -101,11 +68,6 @@ impl LaunchConfig {
             ));
         }
         Ok((grid, block, shared_bytes))
-    }
-
-    /// Whether the default block is one of teams, each of which has rows of its own.
-    pub(super) fn has_teams(&self, kernel: Kernel, output: Option<Extent>) -> bool {
-        output.and_then(Extent::row_width).is_some() && teams::are_allowed(kernel.signature(), self)
     }
 
     /// The part of [`resolve`](Self::resolve) that needs no grid.

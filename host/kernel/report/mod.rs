@@ -6,7 +6,7 @@ mod text;
 use accesses::Access;
 use ferrokern_abi::{FaultRecord, Finding, FindingKind, Mode};
 
-use super::grid::Extent;
+use super::default_grid::Extent;
 use super::launch::ptx;
 use super::{Argument, Binding, Copier, Dim3, Kernel, LaunchConfig, Resources, Signature};
 use crate::base::{Device, Error, Result};

@@ -29,7 +29,7 @@ pub fn exp_unscaled<F: Real>(x: Pair<F>) -> (F, i32) {
 /// `m 2^n`, which is 2 to the power of `x * octaves`. If `x` is huge, `m` and `n` may be anything.
 #[inline(always)]
 pub fn scaled_or_saturated<F: Real>(m: F, n: i32, x: F, octaves: f64) -> F {
-    if x.abs() < lit((f64::from(F::BIAS - 3) / octaves) as i32 as f64) {
+    if is_within(x, lit((f64::from(F::BIAS - 3) / octaves) as i32 as f64)) {
         return add_to_exponent(m, n);
     }
     cold_path();
@@ -45,26 +45,10 @@ pub fn scaled_or_saturated<F: Real>(m: F, n: i32, x: F, octaves: f64) -> F {
 
 #[inline(always)]
 pub fn exp_f64(x: f64) -> f64 {
-    // A CPU predicts the branch for a huge `x`. On a GPU it would keep calls from overlapping.
-    const HAS_BRANCH: bool = cfg!(not(target_os = "cuda"));
-    let x = if HAS_BRANCH { x } else { bounded(x) };
     let (n, exponent) = nearest_integer(x, LOG2_E.part(0));
     let r = fma(-n, LN_2.part(1), fma(-n, LN_2.part(0), x));
     let m = fma(fma(EXP.at(r), r, 1.0), r, 1.0);
-    if HAS_BRANCH {
-        scaled_or_saturated(m, exponent, x, LOG2_E.part(0))
-    } else {
-        scaled(m, exponent)
-    }
-}
-
-/// Clamps `x` to about ±1024, beyond which its exponential is zero or infinite anyway. A NaN passes.
-#[inline(always)]
-fn bounded(x: f64) -> f64 {
-    const LIMIT: f64 = 1024.0;
-    // Comparing integers spares a GPU's scarce units for `f64`.
-    let is_huge = (LIMIT.to_bits()..=f64::INFINITY.to_bits()).contains(&(x.to_bits() << 1 >> 1));
-    x.with_high_word(if is_huge { LIMIT.copysign(x) } else { x }.high_word())
+    scaled_or_saturated(m, exponent, x, LOG2_E.part(0))
 }
 
 #[inline(always)]

@@ -151,6 +151,13 @@ pub fn from_high_word<F: Real>(word: i32) -> F {
     lit::<F>(0.0).with_high_word(word)
 }
 
+/// `|x| < limit`, where only the high word of `limit` is not zero. Comparing those words as `f32` spares a
+/// GPU's scarce units for `f64`. The largest `f64` look like NaNs then, and are not within it either.
+#[inline(always)]
+pub fn is_within<F: Real>(x: F, limit: F) -> bool {
+    f32::from_bits(x.high_word() as u32).abs() < f32::from_bits(limit.high_word() as u32)
+}
+
 /// `2^n`, which must be a normal float.
 #[inline(always)]
 pub fn power_of_two<F: Real>(n: i32) -> F {

@@ -16,7 +16,7 @@ struct Reduced<F> {
 /// Cody-Waite reduction. The rest has a low part only if `precise` is set, or `x` is huge.
 #[inline(always)]
 fn reduce<F: Real>(x: F, precise: bool) -> Reduced<F> {
-    if x.abs() > by_width(131072.0, (1u64 << 40) as f64) {
+    if !is_within(x, by_width(131072.0, (1u64 << 40) as f64)) {
         cold_path();
         return reduce_huge(x);
     }

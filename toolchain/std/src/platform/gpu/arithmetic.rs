@@ -131,7 +131,6 @@ macro_rules! approximations {
 
 approximations! {
     fast_exp2(x) = "ex2.approx.ftz.f32 {}, {};";
-    fast_log2(x) = "lg2.approx.ftz.f32 {}, {};";
     fast_sin(x) = "sin.approx.ftz.f32 {}, {};";
     fast_cos(x) = "cos.approx.ftz.f32 {}, {};";
     fast_rsqrt(x) = "rsqrt.approx.ftz.f32 {}, {};";
@@ -144,6 +143,10 @@ unsafe extern "C" {
     /// `rsqrt.approx.f32`. It is LLVM's intrinsic and not assembly, so that the link step can find it.
     #[link_name = "llvm.nvvm.rsqrt.approx.f"]
     pub safe fn approximate_rsqrt(x: f32) -> f32;
+
+    /// `lg2.approx.ftz.f32`. Before assembly, an `abs` would become an instruction of its own.
+    #[link_name = "llvm.nvvm.lg2.approx.ftz.f"]
+    pub safe fn fast_log2(x: f32) -> f32;
 }
 
 /// `1 / √x` to about 20 bits, with a low word of zero.
