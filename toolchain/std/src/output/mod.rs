@@ -8,7 +8,7 @@
 //! - With one axis, the elements are divided into vectors, and thread `t` of `n` gets the vectors `t`,
 //!   `t + n` and so on: a grid-stride loop. `t` counts over all six launch axes in 64 bits, so no two
 //!   threads have the same `t`. A vector's length depends only on the launch and on the output's length.
-//! - With more axes, the columns (the last axis) are distributed in that way along the launch's x
+//! - With more axes, the columns (the last axis) are distributed one by one along the launch's x
 //!   axis. Along its y and z axes, each block gets a range of consecutive rows, over which its
 //!   threads stride. So any two threads differ in their columns or in their rows.
 //! - Two different indices are two different items in memory, whatever the strides are, because the

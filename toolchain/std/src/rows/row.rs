@@ -137,7 +137,7 @@ impl<'launch, T> Row<'launch, T> {
         state
     }
 
-    /// Writes `value(inputs[column])` to each column, 16 bytes at a time.
+    /// Writes `value(inputs[column])` to each column, a vector at a time.
     #[inline(always)]
     #[track_caller]
     pub fn fill<I: Inputs>(self, inputs: I, value: impl FnMut(I::Item) -> T)
