@@ -173,6 +173,7 @@ fn outer_product<T: Factor, const M: usize, const N: usize>(
 }
 
 /// Writes a thread's patches, the first of which starts at `corner`, as far as they lie inside C.
+#[allow_unroll]
 #[inline(always)]
 unsafe fn store<Out: Element, A: Element, S: Shape, const M: usize, const N: usize>(
     job: &Job,
@@ -182,6 +183,7 @@ unsafe fn store<Out: Element, A: Element, S: Shape, const M: usize, const N: usi
 ) {
     let room = |len: u64, from: u64| len.saturating_sub(from).min(u32::MAX.into()) as u32;
     let (rows, columns) = (room(job.a.outer, corner.0), room(job.b.outer, corner.1));
+    #[unroll]
     for (i, sums) in sums.as_flattened().iter().enumerate() {
         let row = (i / PATCH * S::SHEET[0] + i % PATCH) as u32;
         let first = job.c.at::<Out>(piece.target, corner.0 + u64::from(row), corner.1);

@@ -39,7 +39,7 @@ fn bf16_narrows_with_an_instruction_only_from_sm_80() {
     kernel("narrow_on_turing").assert_has(".target sm_75");
     kernel("narrow_on_turing").assert_lacks("bf16");
     kernel("narrow_on_ampere").assert_has(".target sm_80");
-    kernel("narrow_on_ampere").assert_count("cvt.rn.bf16.f32", 1);
+    kernel("narrow_on_ampere").assert_count("cvt.rn.bf16x2.f32", 1);
 }
 
 #[test]

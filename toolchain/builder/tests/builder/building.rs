@@ -32,9 +32,11 @@ fn one_file_holds_every_kernel_and_is_copied_to_a_new_folder() {
         "kernel first",
         "name first",
         "safe",
+        "stateless",
         "kernel second",
         "name second",
         "safe",
+        "stateless",
     ];
     assert_eq!(ptx.header(), header);
 }

@@ -93,6 +93,7 @@ fn the_header_describes_the_kernel() {
         "parameter transfer value 24 8 struct",
         "written Transfer",
         "element Transfer",
+        "stateless",
     ];
     assert_eq!(kernel("described_f16_3").header(), expected);
 }
