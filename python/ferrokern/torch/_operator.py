@@ -167,11 +167,12 @@ def register(
     setup_context: Callable[..., None] | None,
 ) -> CustomOpDef:
     name = definition.name
-    # A notebook defines an operator again each time that its cell runs.
-    _libraries.pop(name, None)
     operator = torch.library.custom_op(
         name, definition.run, mutates_args=(), schema=definition.schema
     )
+    # A notebook defines an operator again each time that its cell runs. The old kernels go only
+    # now: the dispatcher frees an entry that has none, and earlier handles still point at it.
+    _libraries.pop(name, None)
     # A compiled graph calls `launch` as it is then, so that is left out of what is hashed.
     without_launch = replace(definition, launch=lambda *arguments: None)
     operator.register_fake(_compile_cache.hashing(without_launch.allocate))

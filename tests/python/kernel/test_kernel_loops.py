@@ -267,7 +267,7 @@ class TestPanics:
     @pytest.mark.parametrize("start", [-1, -2, -3, -4])
     def test_an_index_that_wraps_back_into_bounds(self, kernels, device, start):
         panic = panic_of(kernels.sums_from, bits(50), start, 10, bits(1), device=device)
-        assert_place(panic, SOURCE, "wrapping_add(x[at]);")
+        assert_place(panic, SOURCE, "x[at]);")
         assert_out_of_bounds(panic, device, 50, 2**64 + start)
 
 

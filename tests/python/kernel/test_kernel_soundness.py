@@ -122,7 +122,7 @@ BODIES = {
     "row-send-to-another-lane": ("warp::shuffle(first(rows), 0);", NOT_PLAIN),
     "row-reduce-references": ("first(rows).reduce(&x[[0, 0]], |a, _| a);", NOT_PLAIN),
     "row-reduce-bools": ("first(rows).max(true);", NOT_PLAIN),
-    "row-read-an-output": ("first(rows).sum_of(a, |_| 0);", r"Inputs` is not satisfied"),
+    "row-read-an-output": ("first(rows).sum_of(a, |_| 0);", r"is not an input for a row"),
     "row-implement-inputs": ("struct Mine; impl Inputs for Mine {}", r"sealed::Inputs` is not"),
     "row-load-any-column": ("fn any(x: impl Inputs) { x.load::<4>(9, 0); }", UNSAFE),
     "row-keep": ("let kept: Row<'static, f32> = first(rows);", OUTLIVES),
