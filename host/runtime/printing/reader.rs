@@ -47,7 +47,7 @@ pub(super) fn collect(device: Device) {
     }
 }
 
-/// Waits for each GPU that may print, and [`collect`]s its text. Panics are left where they are.
+/// Waits for each GPU that may print, and collects its text. Panics are left where they are.
 pub fn wait_for_gpus() {
     for (device, _) in CONNECTIONS.iter() {
         // What a GPU has printed before it faulted is still worth seeing.
