@@ -15,8 +15,6 @@ IN_SOURCE := $(RUN) cd $(SOURCE) &&
 
 # With these flags every crate has the same features as under maturin, so nothing is compiled twice.
 SAME_BUILD := --release --workspace
-KERNELS := $(IN_SOURCE) cargo build $(SAME_BUILD) --quiet --example kernels && \
-	target/release/examples/kernels
 
 .PHONY: demo test lint check-ptx check-install check-dependents package release-check bench dist \
 	build rust-tests $(SDIST)
@@ -45,13 +43,15 @@ lint: build $(VENV)/.has-lint
 	clippy-driver --edition 2024 --emit metadata --out-dir target -D warnings -A unused \
 		-D clippy::undocumented_unsafe_blocks --crate-type lib toolchain/builder/libcuda/lib.rs
 	$(IN_SOURCE) RUSTDOCFLAGS=-Dwarnings cargo doc $(SAME_BUILD) --no-deps
-	$(KERNELS) lint gpu target/kernels
+	$(IN_SOURCE) cargo build $(SAME_BUILD) --quiet --example lint_kernels && \
+		target/release/examples/lint_kernels gpu target/kernels
 	$(RUN) ruff format --check && ruff check && mypy
 	$(RUN) stubtest --mypy-config-file pyproject.toml --allowlist .ci/stubtest_allowlist.txt ferrokern
 
 check-ptx: $(SOURCE) $(VENV)/.has-lint
-	$(KERNELS) build gpu target/kernels > target/kernels.txt
-	$(RUN) xargs -d '\n' python .ci/check_ptx.py < $(SOURCE)/target/kernels.txt
+	$(IN_SOURCE) cargo build $(SAME_BUILD) --example reduce --message-format json-render-diagnostics \
+		> target/messages.jsonl
+	$(RUN) python .ci/check_ptx.py $(SOURCE)/target/messages.jsonl
 
 check-install: dist $(VENV)/.has-packaging
 	$(RUN) python .ci/check_install.py dist

@@ -1,8 +1,9 @@
-"""Assembles PTX files with ptxas, and fails on anything that would be slow or wrong on a GPU.
+"""Assembles the library's PTX with ptxas, and fails on what would be slow or wrong on a GPU.
 
-usage: check_ptx.py FILE...
+usage: check_ptx.py MESSAGES    a file with the JSON messages of the Cargo build of the library
 """
 
+import json
 import os
 import re
 import shutil
@@ -61,9 +62,16 @@ def problems_of(path: Path, ptxas: str) -> list[str]:
     return problems
 
 
+def embedded_modules(messages: Path) -> list[Path]:
+    """The files that the build script gave the library. Generating them again takes minutes."""
+    folders = [json.loads(line).get("out_dir") for line in messages.read_text().splitlines()]
+    tables = [table for folder in folders if folder for table in Path(folder).glob("builtin.rs")]
+    return [Path(path) for it in tables for path in re.findall(r'"([^"]+\.ptx)"', it.read_text())]
+
+
 def main(paths: list[Path]) -> int:
     if not paths:
-        sys.exit("no PTX files were given")
+        sys.exit("the build has no PTX files")
     ptxas = find_ptxas()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         reports = list(pool.map(lambda path: problems_of(path, ptxas), paths))
@@ -76,4 +84,4 @@ def main(paths: list[Path]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main([Path(argument) for argument in sys.argv[1:]]))
+    sys.exit(main(embedded_modules(Path(sys.argv[1]))))
