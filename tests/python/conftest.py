@@ -4,6 +4,7 @@ import functools
 import inspect
 import os
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -132,3 +133,9 @@ def _stop_children():
     yield
     while children:
         children.popitem()[1].stop()
+
+
+@pytest.fixture
+def numpy_does_not_warn():
+    with np.errstate(all="ignore"):
+        yield

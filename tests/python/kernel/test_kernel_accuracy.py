@@ -12,6 +12,8 @@ from support.compare import assert_same
 from support.dtypes import special_values
 from support.kernels import KERNELS
 
+pytestmark = pytest.mark.usefixtures("numpy_does_not_warn")
+
 # The bounds for float32 in the CUDA C++ Programming Guide, in the order of the kernels' `match`.
 # CUDA counts from the correctly rounded result, and this test from the exact one. Only `exp2`,
 # which is the same instruction as CUDA's, needs the half ulp between the two.
@@ -30,12 +32,6 @@ every_precision = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.fixture(scope="module")
 def kernels():
     return fk.load(KERNELS / "accuracy.rs")
-
-
-@pytest.fixture(autouse=True)
-def numpy_does_not_warn():
-    with np.errstate(all="ignore"):
-        yield
 
 
 def values(kernels, device, name, x, y=None):

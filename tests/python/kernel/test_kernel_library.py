@@ -13,6 +13,8 @@ from support.dtypes import BFLOAT16, FLOATS, random_values, small_integers, spec
 from support.kernels import KERNELS, function_in, refused
 from support.rounding import doubles_around_ties, integers_around_ties
 
+pytestmark = pytest.mark.usefixtures("numpy_does_not_warn")
+
 every_precision = pytest.mark.parametrize("dtype", [np.dtype("f4"), np.dtype("f8")], ids=str)
 every_half = pytest.mark.parametrize("dtype", [np.dtype("f2"), BFLOAT16], ids=str)
 
@@ -69,12 +71,6 @@ def arithmetic():
 @pytest.fixture(scope="module")
 def cooperation():
     return fk.load(KERNELS / "cooperation.rs")
-
-
-@pytest.fixture(autouse=True)
-def numpy_does_not_warn():
-    with np.errstate(all="ignore"):
-        yield
 
 
 def samples(dtype):
