@@ -50,6 +50,7 @@ mod ptxas;
 mod signature;
 mod stack;
 mod target;
+mod uniformity;
 mod unroll;
 mod versions;
 

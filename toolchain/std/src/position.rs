@@ -31,6 +31,21 @@ pub(crate) fn note_cooperation() {
     }
 }
 
+/// Marks an operation that all threads of the block must reach together. The link step refuses a kernel in
+/// which only some of them may, and names the first caller that is not `#[track_caller]`.
+#[inline(always)]
+#[track_caller]
+#[allow(dead_code, reason = "the tile operations call it")]
+pub(crate) fn note_block_wide() {
+    #[cfg(target_os = "cuda")]
+    {
+        unsafe extern "Rust" {
+            safe fn ferrokern_block_wide(place: &'static core::panic::Location<'static>);
+        }
+        ferrokern_block_wide(core::panic::Location::caller());
+    }
+}
+
 /// A thread's indices, and the sizes of its block and grid. No two threads of a launch have equal
 /// positions.
 #[derive(Clone, Copy, PartialEq)]
