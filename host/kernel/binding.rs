@@ -52,6 +52,15 @@ impl<'a> Binding<'a> {
         })
     }
 
+    /// The arrays that the kernel gets, which [`stage`](Self::stage) may have copied.
+    #[cfg(feature = "jit")]
+    pub fn used_arrays(&self) -> impl Iterator<Item = (&'static Parameter, &DynArray)> {
+        self.bound.iter().filter_map(|(parameter, bound)| match bound {
+            Bound::Array { used, .. } => Some((*parameter, &**used)),
+            Bound::Value(_) | Bound::Job(_) | Bound::Null => None,
+        })
+    }
+
     /// The size of the first `Output` or `Rows`, or else of the first `PerRow`. This must come before
     /// [`stage`](Self::stage), which adds strides to the lengths.
     pub fn first_output(&self) -> Option<Extent> {

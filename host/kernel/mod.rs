@@ -12,6 +12,8 @@ mod grid;
 pub(crate) mod launch;
 #[cfg(feature = "jit")]
 mod module;
+#[cfg(feature = "jit")]
+mod races;
 mod report;
 mod slot;
 mod teams;
@@ -110,6 +112,23 @@ impl Kernel {
         arguments: &[Argument<'_>],
         copier: &dyn Copier,
     ) -> Result<()> {
+        self.with_launch(stream, config, arguments, copier, |launch, binding| {
+            // SAFETY: the binding has checked all that the signature says, and the caller the rest.
+            binding.with_parameters(|parameters, reads, writes| unsafe {
+                launch.run(stream, parameters, reads, writes)
+            })
+        })
+    }
+
+    /// Does all that comes before and after a launch, and leaves the launch itself to `run`.
+    fn with_launch<T>(
+        self,
+        stream: &Stream,
+        config: &LaunchConfig,
+        arguments: &[Argument<'_>],
+        copier: &dyn Copier,
+        run: impl FnOnce(&Launch, &Binding<'_>) -> Result<T>,
+    ) -> Result<T> {
         self.check_count(arguments.len())?;
         let mut binding = Binding::new(self, stream.device(), copier);
         binding.check(stream, arguments)?;
@@ -121,11 +140,8 @@ impl Kernel {
         }
         let order = config.order;
         let launch = Launch { kernel: self, grid, block, shared_bytes, order };
-        // SAFETY: the binding has checked all that the signature says, and the caller the rest.
-        binding.with_parameters(|parameters, reads, writes| unsafe {
-            launch.run(stream, parameters, reads, writes)
-        })?;
-        binding.copy_back(stream)
+        let result = run(&launch, &binding)?;
+        binding.copy_back(stream).map(|()| result)
     }
 
     fn says(self, message: impl Display) -> String {

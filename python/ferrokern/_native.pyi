@@ -73,7 +73,8 @@ class Kernel:
         stream: Any = None,
         device: _Device = None,
         order: int = 0,
-    ) -> None: ...
+        find_race: bool = False,
+    ) -> str | None: ...
     def reports(
         self,
         arguments: tuple[Any, ...],

@@ -16,6 +16,9 @@ __all__ = ["assert_race_free", "time"]
 
 # The simulator's scheduling orders: forward, backward, and six pseudo-random ones.
 _ORDERS = range(8)
+# The orders in which accesses are recorded. The order matters where an atomic decides what a thread
+# does, such as which block is the last.
+_RECORDED_ORDERS = range(2)
 
 
 def time(
@@ -47,14 +50,17 @@ def time(
 
 
 def assert_race_free(kernel: Kernel, /, *arguments: Any, **launch: Any) -> None:
-    """Raise AssertionError if the order of threads or blocks changes the kernel's results.
+    """Raise AssertionError if the kernel has a data race, or its results depend on thread order.
 
-    The kernel runs on "sim" in several orders, on copies of the arguments. `launch` takes the
-    keywords of a call, of which `device` and `stream` are ignored.
+    The kernel runs on "sim", on copies of the arguments. `launch` takes the keywords of a call, of
+    which `device` and `stream` are ignored.
 
-    The simulator switches threads only at barriers and warp operations. So this cannot catch a race
-    whose result is the same in every such order, such as a plain `*p += 1`, or a missing fence. A
-    sum by float atomics does depend on the order, so it fails this check.
+    First, every access to global and shared memory is recorded. Two threads race if they access the
+    same byte, at least one writes, at least one access is not atomic, and no barrier, warp
+    operation, or release and acquire orders them. The error names both lines and both threads.
+
+    Atomics cannot race in that sense, so the kernel then runs in several orders of threads and
+    blocks, and its results must have the same bits in all. A sum by float atomics fails this check.
     """
     if not isinstance(kernel, Kernel):
         raise TypeError(f"`kernel` must be a kernel from fk.load, not {type(kernel).__name__}")
@@ -70,24 +76,32 @@ def assert_race_free(kernel: Kernel, /, *arguments: Any, **launch: Any) -> None:
         if parameter.is_written
     }
 
-    def run(order: int) -> dict[int | str, Any]:
+    def run(order: int, *, find_race: bool = False) -> dict[int | str, Any]:
         copies = {
             key: value.copy() if key in written and isinstance(value, np.ndarray) else value
             for key, value in on_host.items()
         }
         by_position = tuple(copies[i] for i in range(len(arguments)))
         by_name = {name: copies[name] for name in keywords}
-        kernel._native.launch(by_position, by_name, order=order, **options)
-        return copies
-
-    first = run(_ORDERS[0])
-    for order in _ORDERS[1:]:
         try:
-            other = run(order)
+            race = kernel._native.launch(
+                by_position, by_name, order=order, find_race=find_race, **options
+            )
         except _native.KernelPanic as panic:
+            if order == _ORDERS[0]:
+                raise
             raise AssertionError(
                 f"kernel `{kernel.__name__}` has a race: in one order, {panic}"
             ) from panic
+        if race:
+            raise AssertionError(race)
+        return copies
+
+    for order in _RECORDED_ORDERS:
+        run(order, find_race=True)
+    first = run(_ORDERS[0])
+    for order in _ORDERS[1:]:
+        other = run(order)
         for key, name in written.items():
             if first[key] is not None and (difference := _difference(first[key], other[key])):
                 raise AssertionError(

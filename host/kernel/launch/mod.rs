@@ -13,6 +13,8 @@ pub(super) mod ptx;
 mod stack;
 mod stored;
 mod ticket;
+#[cfg(feature = "jit")]
+mod traced;
 
 use ferrokern_abi::sim::Argument;
 use ferrokern_abi::{Dim3, Ticket};

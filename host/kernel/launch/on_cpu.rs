@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::Mutex;
 
-use ferrokern_abi::sim::Argument;
+use ferrokern_abi::sim::{Argument, Entry};
 use ferrokern_sim::{Fault, Grid, Options};
 
 use super::cpu_library::CpuLibrary;
@@ -36,15 +36,21 @@ fn build(program: &Program, device: Device, checked: bool) -> Result<CpuLibrary>
         Origin::Builtin(_) => {
             unreachable!("it is linked in, or else the loops of `cpu` run instead")
         }
-        Origin::Ptx => {
-            return Err(Error::Invalid(format!(
-                "kernels that were loaded as PTX run only on cuda; load their Rust source to run them on {device}"
-            )));
-        }
+        Origin::Ptx => return Err(only_ptx(device)),
     };
-    CpuLibrary::open(&program.signatures, &code, settings::debug()?).map_err(|error| {
+    open(program, device, &code)
+}
+
+pub fn open(program: &Program, device: Device, code: &[u8]) -> Result<CpuLibrary> {
+    CpuLibrary::open(&program.signatures, code, settings::debug()?).map_err(|error| {
         Error::Compile(format!("the kernels could not be loaded for {device}: {error:?}"))
     })
+}
+
+pub fn only_ptx(device: Device) -> Error {
+    Error::Invalid(format!(
+        "kernels that were loaded as PTX run only on cuda; load their Rust source to run them on {device}"
+    ))
 }
 
 /// # Safety
@@ -58,14 +64,7 @@ pub unsafe fn run(launch: &Launch, device: Device, arguments: &[Argument]) -> Re
             (compiled.entries[kernel.index], Some(compiled))
         }
     };
-    let &Launch { grid, block, order, .. } = launch;
-    let launch = ferrokern_sim::Launch {
-        entry,
-        grid,
-        block,
-        shared_bytes: launch.shared_bytes as u32,
-        arguments,
-    };
+    let (order, launch) = (launch.order, simulated(launch, entry, arguments));
     let library = compiled.map(|compiled| &compiled.library);
     let statics = library.map(ferrokern_sim::Library::statics).filter(|statics| statics.size > 0);
     let _reservation =
@@ -77,6 +76,25 @@ pub unsafe fn run(launch: &Launch, device: Device, arguments: &[Argument]) -> Re
         unsafe { run_grid(name, launch, Options { library, order, statics }, in_parallel) };
     printing::deliver(device);
     outcome
+}
+
+pub fn simulated<'a>(
+    launch: &Launch,
+    entry: Entry,
+    arguments: &'a [Argument],
+) -> ferrokern_sim::Launch<'a> {
+    let &Launch { grid, block, shared_bytes, .. } = launch;
+    ferrokern_sim::Launch { entry, grid, block, shared_bytes: shared_bytes as u32, arguments }
+}
+
+/// A function to call while `grid` runs. At Ctrl-C it stops the grid, and sets `was_interrupted`.
+pub fn stop_at_interrupt(grid: &Grid<'_>, was_interrupted: &Cell<bool>) -> impl Fn() {
+    || {
+        if !was_interrupted.get() && is_interrupted() {
+            was_interrupted.set(true);
+            grid.stop();
+        }
+    }
 }
 
 /// # Safety
@@ -94,12 +112,7 @@ unsafe fn run_grid(
         if in_parallel { threads::split(blocks, threads * THREAD_COST) } else { (1, None) };
     let grid = Grid::new(launch, options, per_task as u64);
     let (was_interrupted, first_error) = (Cell::new(false), Mutex::new(None));
-    let poll = || {
-        if !was_interrupted.get() && is_interrupted() {
-            was_interrupted.set(true);
-            grid.stop();
-        }
-    };
+    let poll = stop_at_interrupt(&grid, &was_interrupted);
     let work = |poll: &dyn Fn()| {
         // SAFETY: the caller guarantees the arguments and the statics.
         if let Err(error) = unsafe { grid.work(Some(poll)) } {
@@ -119,7 +132,7 @@ unsafe fn run_grid(
     lock(&first_error).take().map_or(Ok(()), |error| Err(describe(name, error)))
 }
 
-fn describe(kernel: &str, error: ferrokern_sim::Error) -> Error {
+pub fn describe(kernel: &str, error: ferrokern_sim::Error) -> Error {
     let ferrokern_sim::Error { block, thread, fault } = error;
     let (place, message) = match fault {
         Fault::Panic(place, message) => (Some(place).filter(|place| place.line > 0), message),

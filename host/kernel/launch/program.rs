@@ -65,6 +65,9 @@ pub struct Program {
     told: Vec<Told>,
     /// The code for `cpu`, and that for `sim`, which has overflow checks.
     pub(super) on_cpu: [OnceBox<CpuLibrary>; 2],
+    /// The code for the race detector, and the bytes of its file, which has the line tables.
+    #[cfg(feature = "jit")]
+    pub(super) traced: OnceBox<(CpuLibrary, Vec<u8>)>,
 }
 
 /// Which of a kernel's warnings have been given.
@@ -124,7 +127,17 @@ impl Program {
         let is_built = matches!(origin, Origin::Built { .. });
         let told = signatures.iter().map(|_| Told { findings: is_built.into(), ..Told::default() });
         let told = told.collect();
-        Ok(Self { gpu_code, signatures, origin, modules, places, told, on_cpu: Default::default() })
+        Ok(Self {
+            gpu_code,
+            signatures,
+            origin,
+            modules,
+            places,
+            told,
+            on_cpu: Default::default(),
+            #[cfg(feature = "jit")]
+            traced: OnceBox::new(),
+        })
     }
 
     pub fn kernels(&'static self) -> impl Iterator<Item = Kernel> {

@@ -153,7 +153,8 @@ impl Kernel {
     }
 
     /// `order` is for `sim`: 0 runs threads forward, 1 backward, and any other scatters them.
-    #[pyo3(signature = (arguments, keywords, /, grid=None, block=None, shared_bytes=None, stream=None, device=None, order=0))]
+    /// With `find_race`, the launch is recorded, and the result describes its first data race.
+    #[pyo3(signature = (arguments, keywords, /, grid=None, block=None, shared_bytes=None, stream=None, device=None, order=0, find_race=false))]
     #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn launch<'py>(
         &self,
@@ -165,7 +166,8 @@ impl Kernel {
         stream: Option<&Object<'py>>,
         device: DeviceArgument<'_, 'py>,
         order: u64,
-    ) -> PyResult<()> {
+        find_race: bool,
+    ) -> PyResult<Option<String>> {
         let py = arguments.py();
         let (arguments, choices) = keywords::read(&self.0, arguments, keywords)?;
         let mut config = self.block_config(block, shared_bytes)?.order(match order {
@@ -187,11 +189,14 @@ impl Kernel {
         let uses = given.iter().filter_map(Given::used);
         // SAFETY: a safe kernel has no preconditions. Python has no `unsafe` block, so a caller who loads
         // an `unsafe` kernel thereby accepts its contract.
-        sharing::run(py, &stream, uses, || unsafe {
-            kernel.launch(&stream, &config, &arguments, &BuiltinCopier)
+        let race = sharing::run(py, &stream, uses, || unsafe {
+            match find_race {
+                true => kernel.find_race(&stream, &config, &arguments, &BuiltinCopier),
+                false => kernel.launch(&stream, &config, &arguments, &BuiltinCopier).map(|()| None),
+            }
         })?;
         given.iter().try_for_each(Given::finish)?;
-        warnings::warn(py, kernel.take_warnings(stream.device()))
+        warnings::warn(py, kernel.take_warnings(stream.device())).map(|()| race)
     }
 
     /// The report on the instance that a call would launch. Without any arguments, there is one for
@@ -324,7 +329,9 @@ impl Launcher {
         device: DeviceArgument<'_, 'py>,
         keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<()> {
-        self.0.get().launch(arguments, keywords, grid, block, shared_bytes, stream, device, 0)
+        let kernel = self.0.get();
+        kernel.launch(arguments, keywords, grid, block, shared_bytes, stream, device, 0, false)?;
+        Ok(())
     }
 }
 

@@ -3,6 +3,7 @@
 //! The two may come from different compilers, so everything here is `repr(C)`.
 
 use crate::Dim3;
+use crate::trace::Tracer;
 
 /// One launch parameter, as the driver would take it.
 #[repr(C)]
@@ -62,6 +63,8 @@ pub struct Runtime {
         gathered: *mut u8,
         present: &mut u32,
     ) -> bool,
+    /// Lets other threads run, because the calling thread is waiting for one of them to write.
+    pub spin: unsafe extern "C" fn() -> bool,
     /// Reports the calling thread's panic. A line of zero means that its location is unknown.
     pub panicked: unsafe extern "C" fn(site: &Site, message: *const u8, message_len: usize),
 }
@@ -115,6 +118,8 @@ pub struct Library {
     pub recover: unsafe extern "C" fn(),
     /// Sets the function that gets what its kernels print.
     pub print_to: extern "C" fn(Printer),
+    /// Sets the function that gets its kernels' accesses, if it was compiled for the race detector.
+    pub trace_to: extern "C" fn(Tracer),
 }
 
 /// Takes one of the messages that [`print`](crate::print) describes.

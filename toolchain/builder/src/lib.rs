@@ -37,6 +37,7 @@ mod process;
 mod rust_src;
 mod scratch;
 mod store;
+mod symbols;
 mod syntax;
 mod sysroot;
 mod target;
@@ -53,6 +54,7 @@ pub use {
     device_library::write_device_library,
     installation::{Installation, set_up},
     jit::{Compiled, Jit, Library, Sources, loadable_folder},
+    symbols::{source_line, static_at},
     syntax::{closure_arity, foreign_header},
     target::Target,
 };

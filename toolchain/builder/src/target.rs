@@ -17,6 +17,8 @@ pub enum Target {
         /// Whether overflow checks and debug assertions are on.
         checked: bool,
     },
+    /// A checked shared library that reports each access to the simulator's race detector.
+    Traced,
 }
 
 /// How much a build tells debuggers and profilers.
@@ -56,6 +58,24 @@ const ROOT: [&str; 7] = [
     "-Astatic_mut_refs",
     "-Aunsafe_op_in_unsafe_fn",
     "-Aunused_unsafe",
+];
+
+/// rustc's flags for a crate that reports its accesses. LLVM's ThreadSanitizer pass inserts the
+/// calls, and the device library defines the functions that they call.
+const TRACING: [&str; 9] = [
+    // The optimisers would delete, merge and widen accesses, so only inlining comes before the pass.
+    "-Zmir-opt-level=0",
+    "-Cno-prepopulate-passes",
+    "-Cpasses=always-inline cgscc(inline)",
+    // Until functions have its attribute, the pass replaces only atomics. It does not know the
+    // minimum and the maximum, so those then become loops of compare-and-swap for its second run.
+    "-Cpasses=function(tsan,atomic-expand) forceattrs function(tsan,sroa)",
+    "-Cllvm-args=-force-attribute=sanitize_thread",
+    "-Cllvm-args=-tsan-instrument-read-before-write -tsan-instrument-func-entry-exit=false",
+    // The detector finds an access's line from its call stack, so no two lines may share a call.
+    "-Cllvm-args=-enable-tail-merge=false",
+    "-Cforce-frame-pointers=yes",
+    "-Cdebuginfo=line-tables-only",
 ];
 
 impl Target {
@@ -110,13 +130,21 @@ impl Target {
         if self.is_gpu() { "--crate-type=staticlib" } else { "--crate-type=cdylib" }
     }
 
+    /// rustc's further flags for the kernel crate and its dependencies, except the device library.
+    pub(crate) fn tracing(self) -> &'static [&'static str] {
+        if self == Self::Traced { &TRACING } else { &[] }
+    }
+
     /// rustc's further flags for the kernel crate itself.
     pub(crate) fn root_flags(self, debug: DebugInfo) -> Vec<&'static str> {
-        let checks: &[_] = match self == (Self::Cpu { checked: true }) || debug == DebugInfo::Full {
+        let is_checked = matches!(self, Self::Cpu { checked: true } | Self::Traced);
+        let checks: &[_] = match is_checked || debug == DebugInfo::Full {
             true => &["-Coverflow-checks=on", "-Cdebug-assertions=on"],
             false => &[],
         };
         let information: &[_] = match (debug, self.is_gpu()) {
+            // Relative file names tell the kernel's own lines from those of libraries.
+            _ if self == Self::Traced => &["-Cstrip=none", "-Zremap-cwd-prefix=."],
             // With any more debug information, the PTX is marked `debug`, which turns the driver's
             // optimiser off. Relative file names keep the PTX the same wherever the sources are.
             (DebugInfo::LineTables, true) => {
@@ -126,8 +154,13 @@ impl Target {
             (DebugInfo::Full, false) => &["-Cdebuginfo=full", "-Copt-level=0", "-Cstrip=none"],
             _ => &[],
         };
-        // The device library turns an abort in `std` into the end of one launch.
-        let linking: &[_] = if self.is_gpu() { &[] } else { &["-Clink-arg=-Wl,--wrap=abort"] };
+        // The device library turns an abort in `std` into the end of one launch, and reports what
+        // `memcmp` reads.
+        let linking: &[_] = match self {
+            Self::Gpu(_) => &[],
+            Self::Cpu { .. } => &["-Clink-arg=-Wl,--wrap=abort"],
+            Self::Traced => &["-Clink-arg=-Wl,--wrap=abort,--wrap=memcmp"],
+        };
         [&ROOT, checks, information, linking].concat()
     }
 }

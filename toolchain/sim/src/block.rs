@@ -7,6 +7,7 @@ use ferrokern_abi::sim::{BlockScratch, Site, Thread};
 
 use crate::clock::{Clock, Halt, Verdict};
 use crate::fiber::{Fiber, Gather, Pause};
+use crate::races::{BlockRecorder, Recorder};
 use crate::runtime::{locate, text};
 use crate::stack::Stacks;
 use crate::{Error, Fault, Launch, Options};
@@ -47,6 +48,8 @@ pub struct Block<'a> {
     /// How many of the threads in `waiting` were preempted.
     preempted: usize,
     saw_spinning: bool,
+    /// It is there if the launch is searched for races.
+    recorder: Option<Box<BlockRecorder<'a>>>,
 }
 
 impl<'a> Block<'a> {
@@ -64,14 +67,21 @@ impl<'a> Block<'a> {
             live: 0,
             preempted: 0,
             saw_spinning: false,
+            recorder: None,
         }
     }
 
     /// Reuses this for the block at `position`, which has not started yet.
-    pub fn reset(&mut self, position: Dim3) {
+    pub fn reset(&mut self, position: Dim3, recorder: Option<&'a Recorder>) {
         self.position = position;
         self.has_started = false;
         self.shared.fill(SharedPage([POISON; _]));
+        self.recorder = recorder.map(|recorder| {
+            let (shared, scratch) = (self.shared.as_ptr().addr(), self.scratch.as_ptr().addr());
+            let dynamic = shared..shared + size_of_val(&self.shared[..]);
+            let scratch = scratch..scratch + size_of::<BlockScratch>();
+            Box::new(recorder.start_block(position, dynamic, scratch))
+        });
     }
 
     pub fn has_ended(&self) -> bool {
@@ -150,7 +160,7 @@ impl<'a> Block<'a> {
             // go away.
             let fiber = unsafe { Fiber::new(self.launch, thread, stacks) };
             let mut fiber = fiber.map_err(|e| self.fail(rank, Fault::NoStack(e.to_string())))?;
-            if let Some(pause) = fiber.resume(true, stacks) {
+            if let Some(pause) = run(&mut fiber, rank, stacks, &mut self.recorder) {
                 self.waiting.resize_with(threads, || None);
                 self.waiting[rank] = Some((fiber, pause));
                 self.live += 1;
@@ -171,7 +181,7 @@ impl<'a> Block<'a> {
     #[inline]
     fn resume(&mut self, rank: usize, stacks: &mut Stacks) -> bool {
         let Some((fiber, pause)) = &mut self.waiting[rank] else { return false };
-        let Some(next) = fiber.resume(true, stacks) else {
+        let Some(next) = run(fiber, rank, stacks, &mut self.recorder) else {
             self.waiting[rank] = None;
             self.live -= 1;
             return false;
@@ -219,6 +229,11 @@ impl<'a> Block<'a> {
                         return Ok(());
                     }
                 },
+                Some(Pause::Spinning) => {
+                    self.saw_spinning = true;
+                    self.preempted += 1;
+                    return clock.check();
+                }
                 Some(Pause::Barrier(_) | Pause::Warp(_)) | None => return Ok(()),
             }
         }
@@ -234,7 +249,7 @@ impl<'a> Block<'a> {
         for first in self.turns(self.waiting.len().div_ceil(WARP)).map(|warp| warp * WARP) {
             if self.preempted > 0 {
                 for rank in self.turns(WARP).map(|lane| first + lane) {
-                    if let Some(Pause::Preempted) = self.pause_of(rank) {
+                    if let Some(Pause::Preempted | Pause::Spinning) = self.pause_of(rank) {
                         self.preempted -= 1;
                         self.release(rank, stacks, clock)?;
                     }
@@ -288,6 +303,10 @@ impl<'a> Block<'a> {
                 gather.present.write(present);
             }
         }
+        let mask = present | self.gather_of(lanes[0]).mask;
+        if let Some(recorder) = &mut self.recorder {
+            recorder.sync_warp(first, mask);
+        }
         self.turns(count).try_for_each(|turn| self.release(lanes[turn], stacks, clock))?;
         Ok(true)
     }
@@ -334,6 +353,9 @@ impl<'a> Block<'a> {
                 _ => {}
             }
         }
+        if let Some(recorder) = &mut self.recorder {
+            recorder.pass_barrier();
+        }
         self.turns(self.waiting.len()).try_for_each(|rank| self.release(rank, stacks, clock))?;
         clock.check()
     }
@@ -355,6 +377,23 @@ impl<'a> Block<'a> {
             }
         }
     }
+}
+
+/// Runs the thread `rank` to its next pause, or to its end.
+#[inline]
+fn run(
+    fiber: &mut Fiber,
+    rank: usize,
+    stacks: &mut Stacks,
+    recorder: &mut Option<Box<BlockRecorder<'_>>>,
+) -> Option<Pause> {
+    let Some(recorder) = recorder else { return fiber.resume(true, stacks) };
+    let pause = recorder.run(rank, || fiber.resume(true, stacks));
+    // A timer can interrupt a thread between a read and the compare-and-swap that it belongs to.
+    if !matches!(pause, Some(Pause::Preempted)) {
+        recorder.flush(rank);
+    }
+    pause
 }
 
 /// # Safety

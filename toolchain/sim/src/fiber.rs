@@ -18,6 +18,8 @@ pub enum Pause {
     Warp(Gather),
     /// A timer has interrupted it, and it can go on at any time.
     Preempted,
+    /// It polls an atomic that has not changed, and can go on at any time.
+    Spinning,
     /// It has panicked at this site, with this message. The message stays readable until the next
     /// thread runs.
     Panic(Site, *const [u8]),

@@ -13,6 +13,7 @@ use ferrokern_abi::Dim3;
 
 use crate::block::{Block, Progress};
 use crate::clock::{Clock, Halt};
+use crate::races::{Race, Recorder, on_event};
 use crate::stack::Stacks;
 use crate::{Error, Fault, Launch, Options};
 
@@ -72,6 +73,35 @@ impl<'a> Grid<'a> {
     /// The arguments must be what the kernel expects, with addresses in this process's memory.
     /// Nothing else may be using the statics, not even another call of this function.
     pub unsafe fn work(&self, poll: Option<&dyn Fn()>) -> Result<(), Error> {
+        // SAFETY: the caller guarantees the arguments and the statics.
+        unsafe { self.run(poll, None) }
+    }
+
+    /// Like [`work`](Self::work), but it returns the first data race, even if the launch then fails.
+    /// A race does not stop the launch, so the library's statics end as the kernel would leave them.
+    ///
+    /// # Safety
+    /// As for `work`. No other thread may work on this grid.
+    ///
+    /// # Panics
+    /// If the options name no library. It must have been compiled to report its accesses.
+    #[doc(hidden)]
+    pub unsafe fn find_race(&self, poll: Option<&dyn Fn()>) -> Result<Option<Race>, Error> {
+        let library = self.options.library.expect("only a library reports its accesses");
+        (library.exports.trace_to)(on_event);
+        let recorder = Recorder::new(library, self.launch.block);
+        // SAFETY: the caller guarantees the arguments and the statics.
+        let outcome = unsafe { self.run(poll, Some(&recorder)) };
+        recorder.race().map_or(outcome.map(|()| None), |race| Ok(Some(race.clone())))
+    }
+
+    /// # Safety
+    /// As for [`work`](Self::work).
+    unsafe fn run(
+        &self,
+        poll: Option<&dyn Fn()>,
+        recorder: Option<&Recorder>,
+    ) -> Result<(), Error> {
         let clock = Clock::start(poll, self.options.library, &self.stopped).map_err(|error| {
             self.stop();
             let fault = Fault::NoTimer(error.to_string());
@@ -79,7 +109,7 @@ impl<'a> Grid<'a> {
         })?;
         self.workers.fetch_add(1, Relaxed);
         let mut worker =
-            Worker { grid: self, clock, stacks: Stacks::kept(), claim: 0..0, started: 0 };
+            Worker { grid: self, recorder, clock, stacks: Stacks::kept(), claim: 0..0, started: 0 };
         let mut resident = vec![Block::new(&self.launch, &self.options)];
         // SAFETY: the caller guarantees that the arguments match the kernel and that nothing else
         // uses the statics.
@@ -103,6 +133,7 @@ impl<'a> Grid<'a> {
 /// One system thread's part in a launch.
 struct Worker<'a> {
     grid: &'a Grid<'a>,
+    recorder: Option<&'a Recorder>,
     clock: Clock<'a>,
     stacks: Stacks,
     /// The blocks that it has claimed and not started, as positions in the order of execution.
@@ -116,7 +147,7 @@ impl<'a> Worker<'a> {
     unsafe fn run(&mut self, resident: &mut Vec<Block<'a>>) -> Result<(), Halt> {
         let mut stall_timeout = STALL_TIMEOUT;
         while let Some(position) = self.next_position() {
-            resident[0].reset(position);
+            resident[0].reset(position, self.recorder);
             loop {
                 let count = resident.len();
                 let stalled_for = self.clock.stalled_for();
@@ -202,7 +233,7 @@ impl<'a> Worker<'a> {
             }
             let Some(position) = self.next_position() else { return };
             extra_blocks.fetch_add(1, Relaxed);
-            resident.push_mut(Block::new(launch, options)).reset(position);
+            resident.push_mut(Block::new(launch, options)).reset(position, self.recorder);
         }
     }
 

@@ -5,7 +5,7 @@
 //!
 //! Kernels in a shared [`Library`] get two more features. A timer preempts a long-running thread,
 //! so that threads can spin on each other and a launch can be stopped. And a stack overflow is
-//! reported as an error.
+//! reported as an error. A library that reports its accesses can also be searched for data races.
 
 mod block;
 mod clock;
@@ -13,6 +13,7 @@ mod fiber;
 mod grid;
 mod library;
 mod order;
+mod races;
 mod runtime;
 mod signals;
 mod stack;
@@ -26,6 +27,8 @@ use ferrokern_abi::sim::{Argument, Entry, Statics};
 pub use grid::Grid;
 pub use library::Library;
 pub use order::Order;
+#[doc(hidden)]
+pub use races::{AccessKind, Memory, Race, RacingAccess};
 pub use testing::{Outputs, run, run_with_shared};
 
 /// A kernel, its launch configuration and its parameters.

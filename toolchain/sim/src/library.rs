@@ -34,30 +34,58 @@ impl Library {
     pub fn statics(&self) -> Statics {
         self.exports.statics
     }
+
+    /// The address that the library's file gives to the byte at `address`, if that is one of its own.
+    pub(crate) fn in_file(&self, address: usize) -> Option<usize> {
+        let file = file_around(address).filter(|file| file.segments.contains(&self.code))?;
+        Some(address - file.base)
+    }
+
+    /// The memory of its thread-local variables. It is empty until this thread has used one.
+    pub(crate) fn thread_locals(&self) -> Range<usize> {
+        file_around(self.code.start).and_then(|file| file.thread_locals).unwrap_or_default()
+    }
 }
 
 /// The address range of the loaded ELF segment that contains `address`.
 fn segment_around(address: usize) -> Range<usize> {
+    let mut segments = loaded_files().into_iter().flat_map(|file| file.segments);
+    segments.find(|segment| segment.contains(&address)).unwrap_or(address..address)
+}
+
+fn file_around(address: usize) -> Option<LoadedFile> {
+    loaded_files().into_iter().find(|file| file.segments.iter().any(|it| it.contains(&address)))
+}
+
+/// Where the dynamic loader has put an ELF file.
+struct LoadedFile {
+    /// What it has added to each of the file's addresses.
+    base: usize,
+    segments: Vec<Range<usize>>,
+    /// The calling thread's copy of its thread-local variables, if that has been allocated.
+    thread_locals: Option<Range<usize>>,
+}
+
+fn loaded_files() -> Vec<LoadedFile> {
     /// # Safety
-    /// `object` must come from `dl_iterate_phdr`, and `found` must point at a `Range<usize>`.
-    unsafe extern "C" fn visit(
-        object: *mut libc::dl_phdr_info,
-        _: usize,
-        found: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader describes one object, and `found` is the range that is passed below.
-        let (object, found) = unsafe { (&*object, &mut *found.cast::<Range<usize>>()) };
-        // SAFETY: the object has this many program headers.
-        let headers = (0..object.dlpi_phnum.into()).map(|i| unsafe { *object.dlpi_phdr.add(i) });
-        let segment = headers
-            .filter(|header| header.p_type == libc::PT_LOAD)
-            .map(|header| (object.dlpi_addr.wrapping_add(header.p_vaddr), header.p_memsz))
-            .map(|(start, size)| start as usize..(start + size) as usize)
-            .find(|segment| segment.contains(&found.start));
-        segment.map(|segment| *found = segment).is_some().into()
+    /// `file` must come from `dl_iterate_phdr`, and `all` must point at a `Vec<LoadedFile>`.
+    unsafe extern "C" fn visit(file: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
+        // SAFETY: the loader describes one file, and `all` is the vector that is passed below.
+        let (file, all) = unsafe { (&*file, &mut *all.cast::<Vec<LoadedFile>>()) };
+        // SAFETY: the file has this many program headers.
+        let headers = (0..file.dlpi_phnum.into()).map(|i| unsafe { *file.dlpi_phdr.add(i) });
+        let of_type = |kind| headers.clone().filter(move |header| header.p_type == kind);
+        let range = |start: usize, size: u64| start..start + size as usize;
+        let (base, locals) = (file.dlpi_addr as usize, file.dlpi_tls_data.addr());
+        let segments = of_type(libc::PT_LOAD)
+            .map(|header| range(base.wrapping_add(header.p_vaddr as usize), header.p_memsz));
+        let thread_locals =
+            of_type(libc::PT_TLS).find(|_| locals != 0).map(|header| range(locals, header.p_memsz));
+        all.push(LoadedFile { base, segments: segments.collect(), thread_locals });
+        0
     }
-    let mut found = address..address;
-    // SAFETY: `visit` expects a pointer to a `Range<usize>`, and `found` outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) };
-    found
+    let mut all = Vec::<LoadedFile>::new();
+    // SAFETY: `visit` expects a pointer to such a vector, which outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut all).cast()) };
+    all
 }

@@ -5,7 +5,7 @@ use ferrokern_abi::sim::{Runtime, Site};
 use crate::Location;
 use crate::fiber::{Gather, Pause, pause};
 
-pub static RUNTIME: Runtime = Runtime { barrier, warp_gather, panicked };
+pub static RUNTIME: Runtime = Runtime { barrier, warp_gather, spin, panicked };
 
 /// # Safety
 /// The caller must run on a fiber, and the site's file name must be a static string.
@@ -26,6 +26,13 @@ unsafe extern "C" fn warp_gather(
 ) -> bool {
     // SAFETY: only kernels get this table, and they run on fibers.
     unsafe { pause(Pause::Warp(Gather { mask, value, size, gathered, present })) }
+}
+
+/// # Safety
+/// The caller must run on a fiber.
+unsafe extern "C" fn spin() -> bool {
+    // SAFETY: only kernels get this table, and they run on fibers.
+    unsafe { pause(Pause::Spinning) }
 }
 
 /// # Safety

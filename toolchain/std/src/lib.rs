@@ -35,8 +35,8 @@
 )]
 #![cfg_attr(
     ferrokern_loaded,
-    allow(incomplete_features),
-    feature(alloc_error_hook, specialization)
+    allow(incomplete_features, internal_features),
+    feature(alloc_error_hook, link_llvm_intrinsics, specialization)
 )]
 
 extern crate alloc;

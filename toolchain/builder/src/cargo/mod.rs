@@ -172,6 +172,14 @@ impl Project<'_> {
             // Cargo refuses a number that is written as a string.
             set(&["profile", "release", key], value.parse().map_or(value.into(), Value::Integer));
         }
+        if self.target == Target::Traced {
+            set(&["unstable", "profile-rustflags"], true.into());
+            set(&["profile", "release", "rustflags"], self.target.tracing().to_vec().into());
+            // The device library has the functions that traced code calls, and build scripts do not.
+            let none = || Value::Array(Vec::new());
+            set(&["profile", "release", "package", "ferrokern-std", "rustflags"], none());
+            set(&["profile", "release", "build-override", "rustflags"], none());
+        }
         // The builder looks for files in Cargo's target folder, so it needs the usual layout.
         set(&["unstable", "build-dir-new-layout"], false.into());
         Ok(self.reader.config().for_cargo(own))

@@ -57,7 +57,7 @@ impl Jit {
     pub fn compile(&self, sources: &mut Sources) -> Result<Vec<u8>> {
         match self.target {
             Target::Gpu(_) => Ok(self.describe(sources)?.all_modules()?.into()),
-            Target::Cpu { .. } => Ok(self.find_or_build(sources)?.0),
+            Target::Cpu { .. } | Target::Traced => Ok(self.find_or_build(sources)?.0),
         }
     }
 
@@ -136,7 +136,7 @@ impl Jit {
             embedded::LINKER,
             self.library.map_or(&[], |library| library.files),
         ];
-        let flags = self.target.root_flags(self.debug).join(" ");
+        let flags = [&self.target.root_flags(self.debug), self.target.tracing()].concat().join(" ");
         // Only full debug information says where the sources are.
         let folder = sources.folder().filter(|_| self.debug == DebugInfo::Full);
         let folder = folder.map(Path::to_string_lossy).unwrap_or_default();

@@ -73,6 +73,7 @@ fn root_command(jit: &Jit, toolchain: &Toolchain, cache: &Cache) -> Result<Comma
         ));
     }
     rustc.args([target.crate_type(), "--crate-name=kernels"]).args(target.root_flags(jit.debug));
+    rustc.args(target.tracing());
     Ok(rustc)
 }
 

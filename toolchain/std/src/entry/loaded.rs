@@ -14,8 +14,10 @@ use std::vec::Vec;
 use std::{panic, thread};
 
 use ferrokern_abi::sim::{Library, Printer, Runtime, Site};
+use ferrokern_abi::trace::Action;
 
 use super::shared_statics;
+use super::traced::{report, trace_to};
 use crate::ampere::PENDING_COPIES;
 use crate::platform::{RUNNING, site};
 
@@ -37,7 +39,7 @@ extern "C" fn ferrokern_library() -> Library {
         let message = std::format!("memory allocation of {} bytes failed", layout.size());
         end_thread(&UNKNOWN_SITE, &message);
     });
-    Library { statics: shared_statics(), preempt, recover, print_to }
+    Library { statics: shared_statics(), preempt, recover, print_to, trace_to }
 }
 
 /// Runs `body`. The panic hook does the reporting.
@@ -102,7 +104,7 @@ unsafe extern "C" fn recover() {
 
 /// Runs `action` without being preempted, and without overflowing the stack in the middle of it.
 #[inline(always)]
-fn uninterrupted<T>(action: impl FnOnce() -> T) -> T {
+pub(super) fn uninterrupted<T>(action: impl FnOnce() -> T) -> T {
     // SAFETY: it only reads. The guard below a simulated thread's stack is larger than this offset,
     // so with less stack left, the overflow happens here.
     unsafe { core::arch::asm!("cmp byte ptr [rsp - 32768], 0", options(nostack)) };
@@ -163,11 +165,13 @@ unsafe impl GlobalAlloc for Heap {
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        report(Action::Free, block, layout.size());
         // SAFETY: the block came from `System` with this layout, and the caller vouches for the size.
         uninterrupted(|| unsafe { System.realloc(block, layout, size) })
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        report(Action::Free, block, layout.size());
         // SAFETY: the block came from `System`, with this layout.
         uninterrupted(|| unsafe { System.dealloc(block, layout) });
     }

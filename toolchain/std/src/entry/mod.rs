@@ -13,6 +13,8 @@ pub(crate) mod loaded;
 mod scope;
 #[cfg(target_os = "cuda")]
 mod signature;
+#[cfg(ferrokern_loaded)]
+pub(crate) mod traced;
 mod unroll;
 
 pub use scope::*;

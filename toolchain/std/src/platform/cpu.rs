@@ -103,10 +103,22 @@ pub fn is_converged() -> bool {
     false
 }
 
-pub fn block_fence() {
-    fence(Ordering::AcqRel);
+/// Lets other threads run.
+#[cfg(ferrokern_loaded)]
+pub fn spin() {
+    // SAFETY: the simulator is running this thread.
+    wait(|runtime| unsafe { (runtime.spin)() });
 }
 
+/// A block's threads all run on one system thread, so only the compiler could reorder their accesses.
+#[inline]
+pub fn block_fence() {
+    core::sync::atomic::compiler_fence(Ordering::AcqRel);
+    #[cfg(ferrokern_loaded)]
+    crate::entry::traced::report_block_fence();
+}
+
+#[inline]
 pub fn device_fence() {
     fence(Ordering::AcqRel);
 }
@@ -292,6 +304,7 @@ pub fn wide_product(a: u32, b: u32) -> [u32; 2] {
 
 /// Adds like `atom.add.f32`, which flushes subnormal operands and results to zero in global memory
 /// only.
+#[inline]
 pub fn add_f32(place: *mut f32, value: f32) -> f32 {
     /// 2^-100. If an addend is at least this large, a subnormal is too small to change the sum, and
     /// the sum is not subnormal.
@@ -324,14 +337,17 @@ pub fn update_u16(cell: &AtomicU16, change: impl Fn(u16) -> u16) -> u16 {
     cell.update(Relaxed, Relaxed, change)
 }
 
+#[inline]
 pub fn add_f16(place: *mut f16, value: f16) -> f16 {
     super::add_in_a_loop(place, value)
 }
 
+#[inline]
 pub fn add_bf16(place: *mut bf16, value: bf16) -> bf16 {
     super::add_in_a_loop(place, value)
 }
 
+#[inline]
 pub fn add_f64(place: *mut f64, value: f64) -> f64 {
     // SAFETY: the only caller is the atomic float that owns `place`.
     let bits = unsafe { AtomicU64::from_ptr(place.cast()) };

@@ -1,0 +1,49 @@
+//! How a kernel that was compiled for the race detector reports its accesses to the simulator.
+
+/// What a thread does.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// A read that is not atomic.
+    Read,
+    /// A write that is not atomic.
+    Write,
+    /// An atomic load.
+    Load,
+    /// An atomic store.
+    Store,
+    /// An atomic read-modify-write.
+    Update,
+    /// A compare-and-swap that has succeeded.
+    Exchanged,
+    /// A compare-and-swap that has failed.
+    NotExchanged,
+    /// A fence that counts only within the block.
+    BlockFence,
+    /// Any other fence.
+    DeviceFence,
+    /// It frees memory on the heap, which another thread may then allocate.
+    Free,
+}
+
+/// One action of the running thread.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Event {
+    /// What it does.
+    pub action: Action,
+    /// The first byte that it touches, or zero for a fence.
+    pub address: usize,
+    /// How many bytes it touches.
+    pub size: usize,
+    /// Whether its memory ordering is `Acquire` or stronger.
+    pub acquires: bool,
+    /// Whether its memory ordering is `Release` or stronger.
+    pub releases: bool,
+    /// The frame pointer of the function that reports it.
+    pub frame: usize,
+}
+
+/// Records an event, during which the thread must not be preempted. It returns true if the thread
+/// is spinning on an atomic, and should call [`Runtime::spin`](crate::sim::Runtime::spin).
+pub type Tracer = unsafe extern "C" fn(event: &Event) -> bool;
