@@ -32,6 +32,7 @@ pub use ferrokern_abi::{ConstValue, Dim3, Element, Field, FieldKind, Generic, Mo
 pub use ferrokern_sim::{Location, Order};
 pub use function::{Call, Choice, Function};
 pub use report::Report;
+pub use warnings::Warning;
 #[cfg(feature = "jit")]
 pub use {
     ferrokern_builder::{Installation, write_device_library},

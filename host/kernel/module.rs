@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use ferrokern_abi::{Finding, signature};
 use ferrokern_builder::{Arch, Sources};
 
-use super::{Function, Kernel};
+use super::{Function, Kernel, Warning};
 use crate::base::{Error, Result};
 use crate::kernel::launch::compile::compile_program;
 use crate::kernel::launch::{GpuCode, Origin, Program};
@@ -92,11 +92,11 @@ impl Module {
         self.0.kernels()
     }
 
-    /// A warning for each slow spot in the PTX that exists so far. [`Kernel::take_warnings`] gives
+    /// The warnings about the PTX that exists so far. [`Kernel::take_warnings`] gives
     /// the rest, and does not repeat these.
-    pub fn warnings(self) -> Vec<String> {
+    pub fn warnings(self) -> Vec<Warning> {
         let findings = self.kernels().flat_map(Kernel::tell_findings);
-        Finding::warnings(findings).iter().map(|it| it.message(&self.0.signatures)).collect()
+        Finding::warnings(findings).iter().map(|it| Warning::of(it, &self.0.signatures)).collect()
     }
 
     /// Every `#[kernel]` function, each with its instances.

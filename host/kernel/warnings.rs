@@ -1,11 +1,12 @@
-//! Decides when to tell the user that a kernel will be slow.
+//! Decides when to tell the user that a kernel will be slow, or may hang.
 //!
 //! What the link step has found is told when a module is loaded, if its PTX exists by then, and
 //! otherwise after the first launch on a GPU. Only the driver knows of spills, so they always wait.
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use ferrokern_abi::Finding;
+use ferrokern_abi::signature::Signature;
+use ferrokern_abi::{Finding, FindingKind};
 
 use super::Kernel;
 use super::launch::ptx;
@@ -18,6 +19,24 @@ const MOST_REGISTERS: u32 = 255;
 /// kernel has asked for. The report still shows them.
 const LEAST_SPILL_TO_WARN_OF: usize = 64;
 
+/// Something to tell the user about a kernel.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Warning {
+    /// It names the kernel, and the line if that is known.
+    pub message: String,
+    /// Whether the kernel may hang. Otherwise it may only be slow.
+    pub may_hang: bool,
+}
+
+impl Warning {
+    pub(super) fn of<'a>(
+        finding: &Finding,
+        signatures: impl IntoIterator<Item = &'a Signature>,
+    ) -> Self {
+        Self { message: finding.message(signatures), may_hang: finding.kind == FindingKind::Hang }
+    }
+}
+
 impl Kernel {
     /// What the link step has found, if its PTX has been generated. The first launch will not repeat it.
     pub(super) fn tell_findings(self) -> impl Iterator<Item = Finding> {
@@ -28,7 +47,7 @@ impl Kernel {
     /// The warnings that are due after a launch on `device`. Each is returned only once, and later
     /// calls cost an atomic load.
     #[inline]
-    pub fn take_warnings(self, device: Device) -> Vec<String> {
+    pub fn take_warnings(self, device: Device) -> Vec<Warning> {
         let spills = &self.told().spills;
         if spills.load(Relaxed) || device.gpu().is_none() || spills.swap(true, Relaxed) {
             return Vec::new();
@@ -38,8 +57,8 @@ impl Kernel {
         let has_no_frame = matches!(self.resources(device), Ok(Some(it)) if it.local_bytes == 0);
         let holds = |finding: &Finding| !(has_no_frame && finding.local_bytes > 0);
         let findings = Finding::warnings(self.tell_findings().filter(|it| is_due && holds(it)));
-        let messages = findings.iter().map(|it| it.message([self.signature()]));
-        messages.chain(self.spill_warning(device)).collect()
+        let spills = self.spill_warning(device).map(|message| Warning { message, may_hang: false });
+        findings.iter().map(|it| Warning::of(it, [self.signature()])).chain(spills).collect()
     }
 
     fn spill_warning(self, device: Device) -> Option<String> {

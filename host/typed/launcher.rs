@@ -106,7 +106,7 @@ impl Embedded {
         between_replays(|| unsafe { kernel.launch(stream, &config, &arguments, &BuiltinCopier) })?;
         for warning in kernel.take_warnings(stream.device()) {
             // A closed standard error is no reason to fail a launch.
-            let _ = writeln!(std::io::stderr(), "ferrokern: warning: {warning}");
+            let _ = writeln!(std::io::stderr(), "ferrokern: warning: {}", warning.message);
         }
         Ok(())
     }

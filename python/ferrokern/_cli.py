@@ -122,7 +122,7 @@ def run_build(arguments: argparse.Namespace) -> int:
         raise ValueError(f"the output's name must end in .ptx, and is {output}")
     ptx = load_silently(arguments.source, min_arch=arguments.min_arch).__native__.ptx
     # Merging the instances can change what is inlined, so the warnings are those of the file.
-    for message in _native.Module.from_ptx(ptx, None).warnings():
+    for _, message in _native.Module.from_ptx(ptx, None).warnings():
         print(f"ferrokern build: warning: {message}", file=sys.stderr)
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(ptx, encoding="utf-8")

@@ -168,11 +168,12 @@ def load(
     compiled before comes from the cache. Where there is a GPU, each instance's PTX is generated at
     its first launch. `min_arch`, such as "sm_80", raises the target of every kernel.
     `signatures` is for PTX that ferrokern did not build: for each kernel, its parameters in Rust's
-    syntax. A kernel that will be slow gives a `SlowKernelWarning`.
+    syntax. A kernel that will be slow gives a `SlowKernelWarning`, and one that may hang at a
+    barrier a `RuntimeWarning`.
     """
     module = load_silently(path, source, min_arch, signatures)
-    for message in module.__native__.warnings():
-        warnings.warn(message, _native.SlowKernelWarning, stacklevel=2)
+    for category, message in module.__native__.warnings():
+        warnings.warn(message, category, stacklevel=2)
     return module
 
 

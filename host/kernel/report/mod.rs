@@ -29,6 +29,7 @@ pub struct Report {
     lanes: Option<u32>,
     accesses: Vec<Access>,
     slow_spots: Vec<Finding>,
+    hangs: Vec<Finding>,
     /// `None` if the kernel may panic, but its PTX does not say where.
     checks: Option<Vec<Finding>>,
 }
@@ -89,7 +90,8 @@ impl Kernel {
             Err(why) => Err(why),
         };
         let findings = self.findings().into_iter().flatten().cloned();
-        let (checks, slow_spots) = findings.partition(|it| it.kind == FindingKind::Check);
+        let (checks, others): (_, Vec<_>) = findings.partition(|it| it.kind == FindingKind::Check);
+        let (hangs, slow_spots) = others.into_iter().partition(|it| it.kind == FindingKind::Hang);
         let is_recorded =
             !code.contains(FaultRecord::SYMBOL) || Finding::all_in(text).next().is_some();
         let has_loop =
@@ -103,6 +105,7 @@ impl Kernel {
             lanes: has_loop.then(|| self.lanes_on_a_gpu()).transpose()?,
             accesses: accesses::in_body(body, text),
             slow_spots,
+            hangs,
             checks: Some(checks).filter(|_| is_recorded),
         })
     }

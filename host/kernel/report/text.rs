@@ -43,6 +43,9 @@ impl Display for Report {
                 "\n\nChecks that remain: not recorded; build this PTX again to list them",
             )?,
         }
+        if !self.hangs.is_empty() {
+            section(f, "\nBarriers that may hang", &rows(&self.hangs))?;
+        }
         match self.slow_spots.is_empty() {
             true => Ok(()),
             false => section(f, "\nLocal arrays and calls", &rows(&self.slow_spots)),

@@ -15,7 +15,7 @@ use ferrokern::untyped::ops::BuiltinCopier;
 use parameter::Parameter;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyBytes, PyDict, PyList, PyTuple};
+use pyo3::types::{PyBool, PyBytes, PyDict, PyList, PyTuple, PyType};
 use smallvec::SmallVec;
 
 use crate::devices::{self, DeviceArgument};
@@ -78,9 +78,10 @@ impl Module {
         )
     }
 
-    /// The warnings about the PTX that exists so far.
-    fn warnings(&self, py: Python<'_>) -> Vec<String> {
-        py.detach(|| self.0.warnings())
+    /// The warnings about the PTX that exists so far, each as its category and its message.
+    fn warnings<'py>(&self, py: Python<'py>) -> Vec<(Bound<'py, PyType>, String)> {
+        let all = py.detach(|| self.0.warnings());
+        all.into_iter().map(|it| (warnings::category(py, &it), it.message)).collect()
     }
 
     fn kernels(&self) -> Vec<Kernel> {

@@ -10,7 +10,7 @@ use crate::signature::{Signature, unescape};
 
 const START: &str = "// finding ";
 
-/// Something in a kernel's code that costs time.
+/// Something in a kernel's code that costs time, or may go wrong.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Finding {
@@ -22,7 +22,7 @@ pub struct Finding {
     pub place: Option<SourceLine>,
     /// The size of the variables that it keeps in local memory, or zero if it is not about those.
     pub local_bytes: u64,
-    /// A check's message, or else what is slow and what to do about it.
+    /// A check's message, or else what is amiss and what to do about it.
     pub text: String,
 }
 
@@ -36,6 +36,8 @@ pub enum FindingKind {
     Note,
     /// A panic that the optimiser could not rule out.
     Check,
+    /// A barrier or a reduction under a branch that can differ between threads. It is worth a warning.
+    Hang,
 }
 
 /// A line of a kernel's source.
@@ -63,6 +65,7 @@ impl Finding {
             "slow" => FindingKind::Slow,
             "note" => FindingKind::Note,
             "check" => FindingKind::Check,
+            "hang" => FindingKind::Hang,
             _ => return None,
         };
         let place = SourceLine { file: unescape(file).ok()?, line: line.parse().ok()? };
@@ -72,16 +75,18 @@ impl Finding {
     }
 
     /// Those of `findings` that are worth a warning. The instances of a generic kernel, and kernels
-    /// that share a function, are slow at the same line. Only the one with the most local memory
+    /// that share a function, have them at the same line. Only the one with the most local memory
     /// there is named, or the first of equals.
     pub fn warnings(findings: impl IntoIterator<Item = Self>) -> Vec<Self> {
-        let slow = Vec::from_iter(findings.into_iter().filter(|it| it.kind == FindingKind::Slow));
+        let is_due = |it: &Self| matches!(it.kind, FindingKind::Slow | FindingKind::Hang);
+        let due = Vec::from_iter(findings.into_iter().filter(is_due));
         let is_of_worst = |finding: &&Self| {
-            let on_line = slow.iter().filter(|it| it.place.is_some() && it.place == finding.place);
+            let on_line = due.iter().filter(|it| it.place.is_some() && it.place == finding.place);
+            let on_line = on_line.filter(|it| it.kind == finding.kind);
             let worst = on_line.min_by_key(|it| Reverse(it.local_bytes));
             worst.is_none_or(|worst| worst.symbol == finding.symbol)
         };
-        slow.iter().filter(is_of_worst).cloned().collect()
+        due.iter().filter(is_of_worst).cloned().collect()
     }
 
     /// The text of its warning, which names the kernel as its entry in `signatures` does.
@@ -89,7 +94,8 @@ impl Finding {
         let signature = signatures.into_iter().find(|it| it.symbol == self.symbol);
         let kernel = signature.map_or_else(|| format!("`{}`", self.symbol), Signature::quoted_name);
         let place = self.place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
-        format!("{place}the kernel {kernel} may be slow: {}", self.text)
+        let risk = if self.kind == FindingKind::Hang { "hang" } else { "be slow" };
+        format!("{place}the kernel {kernel} may {risk}: {}", self.text)
     }
 }
 

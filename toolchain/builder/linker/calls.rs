@@ -57,7 +57,7 @@ impl CallGraph {
     }
 }
 
-fn is_address_taken(function: Value) -> bool {
+pub fn is_address_taken(function: Value) -> bool {
     function.users().any(|user| {
         user.opcode() != Opcode::CALL || user.arguments().any(|argument| argument == function)
     })

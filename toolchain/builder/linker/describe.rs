@@ -1,5 +1,5 @@
 //! The first stage: checks the kernels, and divides them into modules. It optimises nothing, so it
-//! is quick however many instances there are.
+//! is quick however many instances there are. Only one with tile operations is inlined, to check those.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -25,7 +25,6 @@ pub fn describe(bitcode: &[u8]) -> Result<Vec<u8>> {
         target::asked_for(std::slice::from_ref(kernel), Arch::default())?;
     }
     position::note_readers(&whole, &mut kernels);
-    uniformity::remove_markers(&whole);
     prepare::prepare(&whole, &kernels)?;
     signature::check_names(&whole)?;
 
@@ -34,8 +33,11 @@ pub fn describe(bitcode: &[u8]) -> Result<Vec<u8>> {
     let modules: Vec<_> = groups.iter().map(signatures_of).collect();
     let findings = extract::map(&prepared, &modules, |module, _| {
         let is_suspect = limits::may_be_exceeded(&module) || finish::may_be_unresolved(&module);
-        Ok((fingerprint(&module), if is_suspect { "suspect" } else { "clear" }))
+        let line = (fingerprint(&module), if is_suspect { "suspect" } else { "clear" });
+        Ok((line, uniformity::errors(module)?))
     })?;
+    let (findings, errors): (Vec<_>, Vec<_>) = findings.into_iter().unzip();
+    uniformity::refuse(errors.into_iter().flatten())?;
 
     let mut text = signature::header(&kernels);
     for ((fingerprint, verdict), group) in findings.iter().zip(&groups) {

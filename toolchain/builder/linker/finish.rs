@@ -7,7 +7,7 @@ use crate::long::LongKernels;
 use crate::signature::Signature;
 use crate::{
     Result, atomics, bools, counters, fast_math, held, inlining, loops, not_null, pairs, panics,
-    stack, unroll, versions,
+    stack, uniformity, unroll, versions,
 };
 
 /// What the driver provides to every module.
@@ -197,7 +197,8 @@ pub fn may_be_unresolved(module: &Module) -> bool {
         loops::LANES,
         loops::NEXT_ITEM,
     ];
-    unresolved(module).any(|name| !supplied.contains(&name.as_str()))
+    let is_supplied = |name: &str| supplied.contains(&name) || uniformity::MARKERS.contains(&name);
+    unresolved(module).any(|name| !is_supplied(&name))
 }
 
 /// The driver would only say that the PTX is invalid, without naming the function.

@@ -5,7 +5,7 @@ use crate::llvm::{Machine, Module};
 use crate::signature::{self, Signature};
 use crate::{
     Result, describe, findings, finish, indices, limits, lines, local_atomics, printing, ptxas,
-    target,
+    target, uniformity,
 };
 
 /// The signature header, the findings and the PTX of `module`, which holds only `kernels`. The target
@@ -13,7 +13,9 @@ use crate::{
 pub fn generate(module: &Module, kernels: &[Signature], arch: Arch) -> Result<String> {
     let arch = target::asked_for(kernels, arch)?;
     let kernels = &mut kernels.to_vec();
-    let mut found = finish::finish(module, &Machine::new(arch)?, arch, kernels)?;
+    let mut found = uniformity::warnings(module)?;
+    uniformity::remove_markers(module);
+    found.extend(finish::finish(module, &Machine::new(arch)?, arch, kernels)?);
     printing::define_queue(module);
     if describe::mutable_statics(module).next().is_none() {
         kernels.iter_mut().for_each(|kernel| kernel.add_line("stateless"));

@@ -67,10 +67,7 @@ pub fn unroll(module: &Module, machine: &Machine) -> Result<()> {
 }
 
 fn prepare(marker: Value) {
-    // LLVM's encoding of `memory(inaccessiblemem: readwrite)`. The call then stays where it is, but
-    // does not keep the kernel's own values in memory.
-    const ONLY_HIDDEN_MEMORY: u64 = 0b11 << 2;
-    marker.set_attribute(FUNCTION, "memory", ONLY_HIDDEN_MEMORY);
+    marker.promise_hidden_effects();
     // Merging the calls of two unrolled iterations would make their numbers variable again.
     for attribute in ["nomerge", "nounwind", "willreturn"] {
         marker.set_attribute(FUNCTION, attribute, 0);

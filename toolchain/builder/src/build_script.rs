@@ -13,7 +13,7 @@ pub fn is_running() -> bool {
     ["OUT_DIR", "NUM_JOBS"].iter().all(|name| env::var_os(name).is_some())
 }
 
-/// Has Cargo show a warning for each slow spot that is recorded in these PTX `modules`.
+/// Has Cargo show the warnings that are recorded in these PTX `modules`.
 pub fn warn<'a>(modules: impl IntoIterator<Item = &'a String>) {
     let modules = Vec::from_iter(modules.into_iter().filter(|_| is_running()));
     let headers = modules.iter().filter_map(|ptx| signature::parse(ptx).ok()?);

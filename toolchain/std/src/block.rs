@@ -3,7 +3,7 @@
 use core::ops::Add;
 
 use crate::atomic::{AtomicU32, Ordering};
-use crate::position::{ThreadPosition, note_position_read};
+use crate::position::{ThreadPosition, assume_uniform, note_barrier, note_position_read};
 use crate::{Plain, platform, warp};
 
 /// The shared memory in which each warp leaves its partial result.
@@ -22,10 +22,11 @@ const LARGEST: usize = 32;
 /// returns the result to each of them. They must all make the same call. `T` can be at most 32
 /// bytes.
 #[inline(always)]
-#[cfg_attr(not(target_os = "cuda"), track_caller)]
+#[track_caller]
 pub fn reduce<T: Plain>(value: T, combine: impl Fn(T, T) -> T) -> T {
     note_position_read();
-    reduce_warps(warp::reduce_own_group(value, warp::WARP_SIZE, &combine), combine)
+    note_barrier();
+    assume_uniform(reduce_warps(warp::reduce_own_group(value, warp::WARP_SIZE, &combine), combine))
 }
 
 /// Combines one value from each warp, which all of its lanes must have. This does not call
@@ -84,7 +85,7 @@ pub(crate) fn reduce_warps<T: Plain>(of_warp: T, combine: impl Fn(T, T) -> T) ->
 
 /// The sum over the block. See [`reduce`].
 #[inline(always)]
-#[cfg_attr(not(target_os = "cuda"), track_caller)]
+#[track_caller]
 pub fn sum<T: Plain + Add<Output = T>>(value: T) -> T {
     reduce(value, Add::add)
 }

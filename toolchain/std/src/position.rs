@@ -1,5 +1,8 @@
 //! A thread's position in its launch, for the types that distribute an array among threads.
 
+#[cfg(target_os = "cuda")]
+use core::panic::Location;
+
 use crate::{Dim3, platform};
 
 /// Marks that the kernel's result may depend on its grid. The link step looks for this call. If a
@@ -31,6 +34,16 @@ pub(crate) fn note_cooperation() {
     }
 }
 
+// The link step's uniformity analysis reads these calls, and removes them before it optimises.
+#[cfg(target_os = "cuda")]
+unsafe extern "Rust" {
+    safe fn ferrokern_block_wide(place: &'static Location<'static>);
+    safe fn ferrokern_same_in_block(place: &'static Location<'static>, value: usize);
+    safe fn ferrokern_barrier(place: &'static Location<'static>);
+    safe fn ferrokern_assume_uniform(value: *mut u8, size: usize);
+    safe fn ferrokern_assume_uniform_in_team(value: *mut u8, size: usize);
+}
+
 /// Marks an operation that all threads of the block must reach together. The link step refuses a kernel in
 /// which only some of them may, and names the first caller that is not `#[track_caller]`.
 #[inline(always)]
@@ -38,12 +51,52 @@ pub(crate) fn note_cooperation() {
 #[allow(dead_code, reason = "the tile operations call it")]
 pub(crate) fn note_block_wide() {
     #[cfg(target_os = "cuda")]
-    {
-        unsafe extern "Rust" {
-            safe fn ferrokern_block_wide(place: &'static core::panic::Location<'static>);
-        }
-        ferrokern_block_wide(core::panic::Location::caller());
-    }
+    ferrokern_block_wide(Location::caller());
+}
+
+/// Marks a value that identifies a tile, and must be the same in all threads that get here. The link step
+/// refuses a kernel in which it may not be, as it does for [`note_block_wide`].
+#[inline(always)]
+#[track_caller]
+#[allow(dead_code, reason = "the tile operations call it")]
+#[cfg_attr(not(target_os = "cuda"), expect(unused_variables))]
+pub(crate) fn note_same_in_block(value: usize) {
+    #[cfg(target_os = "cuda")]
+    ferrokern_same_in_block(Location::caller(), value);
+}
+
+/// Like [`note_block_wide`], for an operation that does without the threads that have exited. The link step
+/// only warns, and not of a branch whose other side leads to no such operation.
+#[inline(always)]
+#[track_caller]
+pub(crate) fn note_barrier() {
+    #[cfg(target_os = "cuda")]
+    ferrokern_barrier(Location::caller());
+}
+
+/// Returns `value`, and tells the link step that all threads of the block have the same. A branch on it may
+/// then have block-wide operations under it.
+#[inline(always)]
+pub(crate) fn assume_uniform<T: Copy>(value: T) -> T {
+    #[cfg(target_os = "cuda")]
+    let value = {
+        let mut value = value;
+        ferrokern_assume_uniform((&raw mut value).cast(), const { size_of::<T>() });
+        value
+    };
+    value
+}
+
+/// Like [`assume_uniform`], for the threads that share a row. It counts only for [`note_barrier`].
+#[inline(always)]
+pub(crate) fn assume_uniform_in_team<T: Copy>(value: T) -> T {
+    #[cfg(target_os = "cuda")]
+    let value = {
+        let mut value = value;
+        ferrokern_assume_uniform_in_team((&raw mut value).cast(), const { size_of::<T>() });
+        value
+    };
+    value
 }
 
 /// A thread's indices, and the sizes of its block and grid. No two threads of a launch have equal

@@ -3,7 +3,7 @@
 //! If a kernel reads a position or a size from this module, its default grid has one thread for
 //! each element of its first output, on every device. Otherwise a thread may get many elements.
 
-use crate::position::{ThreadPosition, note_cooperation, note_position_read};
+use crate::position::{ThreadPosition, note_barrier, note_cooperation, note_position_read};
 use crate::{Dim3, platform};
 
 macro_rules! coordinates {
@@ -124,9 +124,10 @@ impl Iterator for GridStride {
 /// All threads must reach the same call. A call in each arm of an `if` makes two different
 /// barriers.
 #[inline(always)]
-#[cfg_attr(not(target_os = "cuda"), track_caller)]
+#[track_caller]
 pub fn sync_threads() {
     note_cooperation();
+    note_barrier();
     platform::barrier();
 }
 

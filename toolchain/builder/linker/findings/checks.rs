@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::{Finding, Kind, Place, kernels, reachable};
 use crate::calls::CallGraph;
 use crate::llvm::{Module, Opcode, Value};
-use crate::{lines, panics};
+use crate::panics;
 
 /// Every check in the optimised `module`. The reporter must not have been inlined yet.
 pub fn remaining_checks(module: &Module) -> Vec<Finding> {
@@ -88,15 +88,10 @@ fn choose(value: Value, merge: Value, choice: Choice) -> Option<Value> {
     }
 }
 
-/// `values` hold the location and the message of one check. If that location is in a library, or has
-/// been folded away, `own_line` from the line tables is the better answer.
+/// `values` hold the location and the message of one check.
 fn describe(values: &[Value], own_line: Option<Place>) -> (Place, String) {
     let stated = values.iter().find_map(|&value| Place::in_constant(value));
-    // The device library's own panics name its files relative to its workspace.
-    let is_own =
-        |place: &Place| !lines::is_library(&place.file) && !place.file.starts_with("std/src/");
-    let own = stated.clone().filter(is_own);
     // A message that needs formatting has been removed.
     let text = values.iter().find_map(|it| it.constant_text()).unwrap_or("a panic".into());
-    (own.or(own_line).or(stated).unwrap_or_default(), text)
+    (Place::choose(stated, own_line).unwrap_or_default(), text)
 }

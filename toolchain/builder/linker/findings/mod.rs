@@ -1,5 +1,5 @@
 //! Records what a user should know about a kernel's final code: what makes it slow, and where it
-//! can panic. Nothing here changes the code.
+//! can panic or hang. Nothing here changes the code.
 //!
 //! The findings are comments after the signature header, so they stay with the PTX in the cache
 //! and in files. `ferrokern-abi` reads them, and docs/toolchain.md has the format.
@@ -10,6 +10,7 @@ mod names;
 mod real_calls;
 
 use std::collections::HashSet;
+use std::fmt;
 
 pub use checks::remaining_checks;
 
@@ -25,10 +26,12 @@ enum Kind {
     Note,
     /// A panic that the optimiser could not rule out.
     Check,
+    /// A barrier that only some threads may reach. It is worth a warning too.
+    Hang,
 }
 
 /// A line of the source. The default stands for an unknown one.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Place {
     pub file: String,
     pub line: u32,
@@ -41,7 +44,7 @@ impl Place {
     }
 
     /// The line of the kernel crate that `instruction` comes from.
-    fn of(instruction: Value) -> Option<Self> {
+    pub fn of(instruction: Value) -> Option<Self> {
         Self::at(lines::own_place(instruction)?)
     }
 
@@ -53,6 +56,20 @@ impl Place {
         let file = file.constant_text()?.trim_end_matches('\0').trim_start_matches("./").into();
         Some(Self { file, line: u32::from_le_bytes(line) })
     }
+
+    /// The better of a `Location` that the code has `stated`, and its `own_line` from the line tables. The
+    /// first may be in a library, or have been folded away.
+    pub fn choose(stated: Option<Self>, own_line: Option<Self>) -> Option<Self> {
+        // The device library's own panics name its files relative to its workspace.
+        let is_own = |it: &Self| !lines::is_library(&it.file) && !it.file.starts_with("std/src/");
+        stated.clone().filter(is_own).or(own_line).or(stated)
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -62,6 +79,12 @@ pub struct Finding {
     place: Place,
     local_bytes: u64,
     text: String,
+}
+
+impl Finding {
+    pub fn hang(kernel: String, place: Option<Place>, text: String) -> Self {
+        Self { kernel, kind: Kind::Hang, place: place.unwrap_or_default(), local_bytes: 0, text }
+    }
 }
 
 /// A finding, before it is known which kernels reach it.
@@ -126,6 +149,7 @@ pub fn to_comments(mut findings: Vec<Finding>) -> String {
             Kind::Slow => "slow",
             Kind::Note => "note",
             Kind::Check => "check",
+            Kind::Hang => "hang",
         };
         let [file, text] = [place.file, text].map(|it| signature::escape_line(&it));
         format!("// finding {kernel} {kind} {local_bytes} {} {file}\t{text}\n", place.line)

@@ -3,6 +3,7 @@
 use super::*;
 
 impl Opcode {
+    pub const RETURN: Self = Self(1);
     pub const BRANCH: Self = Self(2);
     pub const UNREACHABLE: Self = Self(7);
 }

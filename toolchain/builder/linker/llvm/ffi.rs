@@ -138,6 +138,8 @@ unsafe extern "C" {
     pub fn LLVMGetInstructionOpcode(value: Ref) -> c_int;
     pub fn LLVMGetOperand(instruction: Ref, index: c_uint) -> Ref;
     pub fn LLVMSetOperand(instruction: Ref, index: c_uint, value: Ref);
+    pub fn LLVMGetCalledFunctionType(call: Ref) -> Ref;
+    pub fn LLVMGEPGetNoWrapFlags(pointer: Ref) -> c_uint;
     pub fn LLVMGetCalledValue(call: Ref) -> Ref;
     pub fn LLVMGetOrdering(instruction: Ref) -> c_int;
     pub fn LLVMSetOrdering(instruction: Ref, ordering: c_int);

@@ -22,6 +22,12 @@ impl Value {
         self.opcode() == Opcode::ALLOCA
     }
 
+    /// Whether this `getelementptr` promises that its offset is not negative.
+    pub fn only_steps_forwards(self) -> bool {
+        const NO_UNSIGNED_WRAP: u32 = 1 << 2;
+        llvm!(LLVMGEPGetNoWrapFlags(self.0)) & NO_UNSIGNED_WRAP != 0
+    }
+
     /// Whether this inline assembly does more than compute its results.
     pub fn has_side_effects(self) -> bool {
         llvm!(LLVMGetInlineAsmHasSideEffects(self.0)) != 0
@@ -54,7 +60,7 @@ impl Module {
                 Some((self.size_of(instruction.operand(0).ty()), true))
             }
             // `memcpy`, `memmove` and `memset` end with a length and whether they are volatile.
-            (Opcode::CALL, 0 | 1) if !llvm!(LLVMIsAMemIntrinsic(instruction.0)).is_null() => {
+            (Opcode::CALL, 0 | 1) if instruction.is_memory_intrinsic() => {
                 let bytes = instruction.operand(2).as_signed_number()?;
                 (instruction.operand(3).as_number() == Some(0)).then_some((bytes, operand == 0))
             }

@@ -77,6 +77,7 @@ impl Opcode {
     pub const INT_TO_POINTER: Self = Self(40);
     pub const CALL: Self = Self(45);
     pub const EXTRACT_VALUE: Self = Self(53);
+    pub const INSERT_VALUE: Self = Self(54);
     pub const ATOMIC_RMW: Self = Self(57);
     pub const FREEZE: Self = Self(68);
 }

@@ -27,7 +27,7 @@ impl Type {
 }
 
 #[repr(transparent)]
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Value(pub(super) Ref);
 
 /// Any value.
@@ -71,6 +71,11 @@ impl Value {
 
     pub fn is_memmove(self) -> bool {
         self.is(LLVMIsAMemMoveInst)
+    }
+
+    /// Whether this is a `memcpy`, a `memmove` or a `memset`.
+    pub fn is_memory_intrinsic(self) -> bool {
+        self.is(LLVMIsAMemIntrinsic)
     }
 
     pub fn is_undefined(self) -> bool {
@@ -170,6 +175,11 @@ impl Value {
         Self(llvm!(LLVMGetCalledValue(self.0)))
     }
 
+    /// The type of the function that a call calls.
+    pub fn called_type(self) -> Type {
+        Type(llvm!(LLVMGetCalledFunctionType(self.0)))
+    }
+
     pub fn is_integer_division(self) -> bool {
         // `udiv`, `sdiv`, `urem` and `srem`.
         matches!(self.opcode(), Opcode(14 | 15 | 17 | 18))
@@ -234,6 +244,13 @@ impl Value {
         // `memory(read, inaccessiblemem: readwrite)`. Each kind of memory has two bits, for reads
         // and for writes, and the inaccessible kind is the second of six.
         self.set_attribute(FUNCTION, "memory", 0b01_01_01_01_11_01);
+    }
+
+    /// This function accesses only memory that the module cannot address. Its calls then stay where they
+    /// are, but do not keep the kernel's own values in memory.
+    pub fn promise_hidden_effects(self) {
+        // `memory(inaccessiblemem: readwrite)`.
+        self.set_attribute(FUNCTION, "memory", 0b11_00);
     }
 
     pub fn set_type_attribute(self, index: u32, name: &str, ty: Type) {

@@ -66,21 +66,21 @@ impl<'launch, T> Row<'launch, T> {
 
     /// Combines one value from each thread, in a fixed order.
     #[inline(always)]
-    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    #[track_caller]
     pub fn reduce<V: Plain>(&self, value: V, combine: impl Fn(V, V) -> V) -> V {
         self.vectors.team.reduce(value, combine)
     }
 
     /// The sum of one value from each thread.
     #[inline(always)]
-    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    #[track_caller]
     pub fn sum<V: Plain + Add<Output = V>>(&self, value: V) -> V {
         self.reduce(value, Add::add)
     }
 
     /// The largest of one value from each thread, or NaN if any is.
     #[inline(always)]
-    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    #[track_caller]
     pub fn max<V: Plain + PartialOrd>(&self, value: V) -> V {
         self.reduce(value, |a, b| if a >= b || a.partial_cmp(&a).is_none() { a } else { b })
     }

@@ -2,7 +2,7 @@
 
 use ferrokern_abi::rows::{IN_TEAMS, held_vectors, lanes};
 
-use crate::position::{ThreadPosition, nested};
+use crate::position::{ThreadPosition, assume_uniform_in_team, nested, note_barrier};
 use crate::warp::{self, WARP_SIZE};
 use crate::{Plain, block, platform};
 
@@ -44,7 +44,7 @@ impl Team {
             }
             (_, false) => (thread.in_block(), thread.block_in_grid()),
         };
-        (Self { rank, size, is_chosen, is_usual }, place)
+        (Self { rank, size, is_chosen, is_usual }, assume_uniform_in_team(place))
     }
 
     /// Tells the compiler when a column fits 32 bits. One that has wrapped below zero stays beyond the
@@ -62,12 +62,13 @@ impl Team {
 
     /// Combines one value from each thread, in a fixed order.
     #[inline(always)]
-    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    #[track_caller]
     pub fn reduce<V: Plain>(self, value: V, combine: impl Fn(V, V) -> V) -> V {
+        note_barrier();
         let is_in_a_warp = self.is_chosen & (self.size <= WARP_SIZE);
         let width = if is_in_a_warp { self.size } else { WARP_SIZE };
         let part = warp::reduce_own_group(value, width, &combine);
-        if is_in_a_warp { part } else { block::reduce_warps(part, combine) }
+        assume_uniform_in_team(if is_in_a_warp { part } else { block::reduce_warps(part, combine) })
     }
 }
 
