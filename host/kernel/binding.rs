@@ -67,6 +67,12 @@ impl<'a> Binding<'a> {
         let outputs = self.bound.iter().filter_map(|(parameter, bound)| {
             let Bound::Array { words, .. } = bound else { return None };
             Some(match parameter.mode {
+                Mode::Output if !parameter.tile.is_empty() => {
+                    let tile = parameter.tile.iter().rev().chain(std::iter::repeat(&1));
+                    let along =
+                        words[1..].iter().rev().zip(tile).map(|(len, tile)| len.div_ceil(*tile));
+                    Extent::Tiles { count: along.product() }
+                }
                 Mode::Output => match words[1..] {
                     [len] => Extent::Elements { len, item_size: parameter.size },
                     [ref rows @ .., width] => Extent::Table {

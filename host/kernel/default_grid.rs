@@ -1,7 +1,7 @@
 //! The grid and the block of a launch that does not give them.
 
 use super::teams::{self, Width};
-use super::{Dim3, Kernel, LaunchConfig};
+use super::{Dim3, Kernel, LaunchConfig, tiles};
 use crate::base::{Device, DeviceKind, Result};
 use crate::kernel::launch::MAX_BLOCKS;
 
@@ -45,6 +45,9 @@ pub(super) enum Extent {
         width: usize,
         item_size: usize,
     },
+    Tiles {
+        count: usize,
+    },
     Rows {
         count: usize,
         /// `None` for a `PerRow`, whose kernel says only later how long its rows are.
@@ -78,6 +81,9 @@ impl LaunchConfig {
         let cluster = signature.cluster_blocks.unwrap_or(1);
         Ok(match output {
             _ if signature.reads_position => covering_grid(output, block, cluster),
+            Extent::Tiles { count } => {
+                tiles::grid_for(count, device).next_multiple_of(cluster).into()
+            }
             Extent::Table { rows, height, width, item_size } => {
                 let items = match rows == height {
                     true => TABLE_BYTES_PER_THREAD / item_size,
@@ -158,7 +164,7 @@ fn covering_grid(output: Extent, block: Dim3, cluster: u32) -> Dim3 {
     let blocks = |len: usize, each: u64| (len.max(1) as u64).div_ceil(each);
     let [x, y, z] = match output {
         Extent::Elements { len, .. } => [blocks(len, block.volume()), 1, 1],
-        Extent::Rows { count, .. } => [blocks(count, 1), 1, 1],
+        Extent::Rows { count, .. } | Extent::Tiles { count } => [blocks(count, 1), 1, 1],
         Extent::Table { rows, height, width, .. } => {
             let planes = blocks(rows / height.max(1), block.z.into());
             let (across, down) = (blocks(width, block.x.into()), blocks(height, block.y.into()));

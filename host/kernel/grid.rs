@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use super::default_grid::{Extent, LARGEST_GRID};
-use super::{Dim3, Kernel, LaunchConfig};
+use super::{Dim3, Kernel, LaunchConfig, tiles};
 use crate::base::{Device, Error, Result};
 
 /// CUDA's limit on a block, which is the same on every GPU so far.
@@ -48,6 +48,9 @@ impl LaunchConfig {
         let grid = match (self.grid, output) {
             (Some(grid), _) => grid,
             (None, Some(output)) => self.default_grid(kernel, device, output, block)?,
+            (None, None) if signature.is_tiled && !signature.reads_position => {
+                tiles::resident_grid(kernel, device, block, shared_bytes)?
+            }
             (None, None) => {
                 return refuse(
                     "it has no `Output` or `Rows` to set the grid, so `grid` must be given".into(),
@@ -80,6 +83,9 @@ impl LaunchConfig {
         let refuse = |why: String| Err(Error::Invalid(kernel.says(why)));
         let signature = kernel.signature();
         let block = agreed(kernel, "block", signature.block, self.block)?;
+        if let Some(block) = block.filter(|_| signature.is_tiled) {
+            return tiles::block_and_memory(kernel, device, self, block);
+        }
         let shared_bytes =
             agreed(kernel, "shared_bytes", signature.shared_bytes, self.shared_bytes)?.unwrap_or(0);
         let block = block.map_or_else(|| self.default_block(kernel, device, output), Ok)?;

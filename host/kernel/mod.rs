@@ -18,6 +18,7 @@ mod report;
 mod slot;
 mod teams;
 pub(crate) mod tensor_map;
+mod tiles;
 mod validity;
 mod warnings;
 

@@ -107,9 +107,10 @@ unsafe fn run_grid(
 ) -> Result<()> {
     /// Starting a thread costs about as much as this many additions.
     const THREAD_COST: usize = 64;
-    let (blocks, threads) = (launch.grid.volume() as usize, launch.block.volume() as usize);
-    let (per_task, pool) =
-        if in_parallel { threads::split(blocks, threads * THREAD_COST) } else { (1, None) };
+    let blocks = launch.grid.volume() as usize;
+    // A block also fills its shared memory, and one that has much of that has much work as a rule.
+    let cost = launch.block.volume() as usize * THREAD_COST + launch.shared_bytes as usize;
+    let (per_task, pool) = if in_parallel { threads::split(blocks, cost) } else { (1, None) };
     let grid = Grid::new(launch, options, per_task as u64);
     let (was_interrupted, first_error) = (Cell::new(false), Mutex::new(None));
     let poll = stop_at_interrupt(&grid, &was_interrupted);

@@ -261,6 +261,11 @@ impl Kernel {
         Ok(self.generated()?.lanes.unwrap_or(1))
     }
 
+    /// The dynamic shared memory that its tiles need on a GPU.
+    pub(crate) fn tile_bytes(self) -> Result<usize> {
+        Ok(self.generated()?.tile_bytes)
+    }
+
     /// What it takes of `device`, where it is loaded for that. `None` on `cpu` and `sim`.
     pub fn resources(self, device: Device) -> Result<Option<Resources>> {
         self.resources_with(device, 1)

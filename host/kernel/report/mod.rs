@@ -80,6 +80,8 @@ impl Kernel {
             other => (other?.ok_or(format!("this is {device}")), device),
         };
         let (block, dynamic_shared_bytes) = config.resolve_block(self, device, output)?;
+        let dynamic_shared_bytes =
+            if signature.is_tiled { self.tile_bytes()? } else { dynamic_shared_bytes };
         let on_gpu = match resources {
             Ok(resources) => {
                 let resources = self.resources_with(device, block.volume())?.unwrap_or(resources);
@@ -94,8 +96,10 @@ impl Kernel {
         let (hangs, slow_spots) = others.into_iter().partition(|it| it.kind == FindingKind::Hang);
         let is_recorded =
             !code.contains(FaultRecord::SYMBOL) || Finding::all_in(text).next().is_some();
-        let has_loop =
-            signature.parameters.iter().any(|it| (it.mode, it.rank) == (Mode::Output, 1));
+        let has_loop = signature
+            .parameters
+            .iter()
+            .any(|it| (it.mode, it.rank) == (Mode::Output, 1) && it.tile.is_empty());
         Ok(Report {
             signature,
             on_gpu,

@@ -22,6 +22,7 @@ pub mod rows;
 pub mod signature;
 pub mod sim;
 mod tensor_box;
+pub mod tiles;
 pub mod trace;
 
 pub use arch::{Arch, UnknownArch};

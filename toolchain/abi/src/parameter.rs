@@ -65,6 +65,8 @@ pub struct Parameter {
     pub normalises_bools: bool,
     /// Whether it is an `Output` whose code reads the stride of each [axis](crate::OutputAxis).
     pub is_strided: bool,
+    /// If it is `Tiles`, the length of a tile along each of the last axes. Otherwise it is empty.
+    pub tile: Vec<usize>,
     /// The box of a tensor map. A parsed signature has one for exactly those parameters.
     pub tensor_box: Option<TensorBox>,
 }
@@ -204,6 +206,16 @@ impl Parameter {
         Ok(())
     }
 
+    /// Adds the lengths of a header's `tile` line.
+    pub(crate) fn add_tile(&mut self, line: &str) -> Result<(), String> {
+        let lengths = line.split_whitespace().map(|len| len.parse().ok().filter(|&len| len > 0));
+        self.tile = lengths.collect::<Option<_>>().unwrap_or_default();
+        match self.mode == Mode::Output && (1..=self.rank).contains(&self.tile.len()) {
+            true => Ok(()),
+            false => Err(format!("the tiles of `{}` do not fit its type", self.name)),
+        }
+    }
+
     /// A parameter whose items are numbers, or arrays of numbers with these `lengths`.
     pub fn of_numbers(
         name: &str,
@@ -264,6 +276,7 @@ impl Parameter {
             layout: None,
             normalises_bools: false,
             is_strided: false,
+            tile: Vec::new(),
             tensor_box: None,
         };
         parameter.checked()

@@ -31,6 +31,12 @@ pub struct Signature {
     pub reads_position: bool,
     /// Whether its own code may use a barrier or a warp operation.
     pub cooperates: bool,
+    /// Whether it uses tiles. They settle its block and its dynamic shared memory.
+    pub is_tiled: bool,
+    /// Whether one thread may stand for each of its blocks, because nothing in it could tell.
+    pub runs_as_loops: bool,
+    /// The dynamic shared memory that its tiles need. Only the header of a module with code says so.
+    pub tile_bytes: usize,
     /// How many consecutive items of an `Output` a thread can take as one vector, if that is several.
     /// Only the header of a module with code says so.
     pub lanes: Option<u32>,
@@ -128,6 +134,7 @@ fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<
             .filter(|&count| count > 0)
             .ok_or(format!("`{value}` is not a count"))
     };
+    let size = || value.trim_end().parse().map_err(|_| format!("`{value}` is not a size"));
     match key {
         "name" => signature.name = name()?,
         "generic" => {
@@ -153,10 +160,10 @@ fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<
             };
             signature.block = Some(Dim3::new(x, y, z));
         }
-        "shared_bytes" => {
-            let bytes = value.trim_end().parse().map_err(|_| format!("`{value}` is not a size"));
-            signature.shared_bytes = Some(bytes?);
-        }
+        "shared_bytes" => signature.shared_bytes = Some(size()?),
+        "tiled" => signature.is_tiled = true,
+        "runs_as_loops" => signature.runs_as_loops = true,
+        "tile_bytes" => signature.tile_bytes = size()?,
         "max_block_threads" => signature.max_block_threads = Some(count()?),
         "cluster_blocks" => signature.cluster_blocks = Some(count()?),
         "parameter" => signature.parameters.push(Parameter::from_header(value)?),
@@ -170,7 +177,7 @@ fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<
             let parameter = position.and_then(|position| signature.parameters.get_mut(position));
             parameter.ok_or(format!("there is no parameter {value}"))?.normalises_bools = true;
         }
-        "box" | "element" | "field" | "optional" | "plain" | "strided" | "written" => {
+        "box" | "element" | "field" | "optional" | "plain" | "strided" | "tile" | "written" => {
             let parameter = signature.parameters.last_mut().ok_or("`parameter` must come first")?;
             match key {
                 "box" => parameter.add_box(value.trim_end())?,
@@ -178,6 +185,7 @@ fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<
                 "field" => parameter.add_field(value.trim_end())?,
                 "optional" => parameter.make_optional()?,
                 "strided" => parameter.make_strided()?,
+                "tile" => parameter.add_tile(value)?,
                 "written" => parameter.written_type = Some(value.trim_end().into()),
                 _ => parameter.is_plain_struct = true,
             }

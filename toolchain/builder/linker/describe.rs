@@ -7,7 +7,7 @@ use crate::arch::Arch;
 use crate::calls::dependents;
 use crate::llvm::{Module, Space, Value};
 use crate::signature::{self, Signature};
-use crate::{Result, extract, finish, limits, position, prepare, target, uniformity};
+use crate::{Result, extract, finish, limits, position, prepare, target, tiles, uniformity};
 
 /// The signature header, a line for each module, a NUL, and the prepared bitcode.
 ///
@@ -25,6 +25,7 @@ pub fn describe(bitcode: &[u8]) -> Result<Vec<u8>> {
         target::asked_for(std::slice::from_ref(kernel), Arch::default())?;
     }
     position::note_readers(&whole, &mut kernels);
+    tiles::describe(&whole, &mut kernels)?;
     prepare::prepare(&whole, &kernels)?;
     signature::check_names(&whole)?;
 

@@ -7,7 +7,7 @@ use crate::long::LongKernels;
 use crate::signature::Signature;
 use crate::{
     Result, atomics, bools, counters, fast_math, held, inlining, loops, not_null, pairs, panics,
-    stack, uniformity, unroll, versions,
+    stack, tiles, uniformity, unroll, versions,
 };
 
 /// What the driver provides to every module.
@@ -26,6 +26,7 @@ pub fn finish(
     fast_math::relax(module, kernels)?;
     set_architecture(module, arch);
     let long = LongKernels::find(module);
+    tiles::localise_pages(module)?;
     versions::prepare(module);
     loops::prepare(module);
     not_null::prepare(module);
@@ -37,6 +38,7 @@ pub fn finish(
     if inlining::mark_remaining_calls(module) {
         module.run_passes(c"default<O3>", Some(machine))?;
     }
+    tiles::settle_memory(module, kernels)?;
     not_null::finish(module)?;
     fast_math::use_reciprocal_roots(module);
     let is_split = versions::split(module, long.is_none());
@@ -192,6 +194,8 @@ pub fn may_be_unresolved(module: &Module) -> bool {
     let supplied = [
         not_null::MARKER,
         panics::TICKET,
+        tiles::MEMORY,
+        tiles::RULE,
         unroll::MARKER,
         versions::MARKER,
         loops::LANES,

@@ -20,7 +20,7 @@ const OPTIONS: [(&str, u32, u32); 3] = [
 const KIB: u64 = 1024;
 /// Only `sm_90a` allows more in statics.
 const MOST_STATIC_SHARED_BYTES: u64 = 48 * KIB;
-const MOST_SHARED_BYTES: u64 = 227 * KIB;
+pub const MOST_SHARED_BYTES: u64 = 227 * KIB;
 const MOST_LOCAL_BYTES: u64 = 512 * KIB;
 
 pub fn check_options(kernel: &Signature) -> Result<()> {

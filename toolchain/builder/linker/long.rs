@@ -10,7 +10,7 @@ use crate::calls::dependents;
 use crate::llvm::{self, FUNCTION, Machine, Module, Opcode, Value};
 use crate::panics::{REPORTER, TICKET};
 use crate::signature::Signature;
-use crate::{Result, extract, inlining};
+use crate::{Result, extract, inlining, tiles};
 
 /// A kernel is long if one of its functions has more checks and indexed addresses than this. A line
 /// with `x[i]` has one of each.
@@ -22,6 +22,10 @@ const MOST_IN_ALL: usize = 1200;
 
 /// What one pass over a `Row` counts as, once its loops over vectors and lanes have been simplified.
 const ROW_PASS: usize = 60;
+
+/// The limits are this many times higher with tiles. Each operation on one has hundreds of checks that fold
+/// away once its layout is a constant.
+const TILE_ALLOWANCE: usize = 8;
 
 /// The first four compare each value with all similar ones. The other two walk the whole loop for
 /// each instruction, and ptxas does their job again.
@@ -145,12 +149,15 @@ impl LongKernels {
 
 fn long_functions(module: &Module) -> impl Iterator<Item = Value> {
     let mut lengths = HashMap::new();
-    module.definitions().filter(move |&function| length(function, &mut lengths) > MOST_IN_ALL)
+    let allowance = if tiles::are_used(module) { TILE_ALLOWANCE } else { 1 };
+    module.definitions().filter(move |&function| {
+        length(function, allowance, &mut lengths) > allowance * MOST_IN_ALL
+    })
 }
 
 /// The checks and indexed addresses in `function` and in all that it calls, or more than
-/// [`MOST_IN_ALL`] if one function has too many.
-fn length(function: Value, known: &mut HashMap<Value, usize>) -> usize {
+/// any limit if one function has too many.
+fn length(function: Value, allowance: usize, known: &mut HashMap<Value, usize>) -> usize {
     if let Some(&length) = known.get(&function) {
         return length;
     }
@@ -164,7 +171,7 @@ fn length(function: Value, known: &mut HashMap<Value, usize>) -> usize {
                 called = called.saturating_add(ROW_PASS)
             }
             Opcode::CALL if instruction.callee().is_function() => {
-                called = called.saturating_add(length(instruction.callee(), known));
+                called = called.saturating_add(length(instruction.callee(), allowance, known));
             }
             Opcode::ELEMENT_POINTER => {
                 own +=
@@ -173,7 +180,8 @@ fn length(function: Value, known: &mut HashMap<Value, usize>) -> usize {
             _ => {}
         }
     }
-    let length = if own > MOST_IN_A_FUNCTION { usize::MAX } else { called.saturating_add(own) };
+    let length =
+        if own > allowance * MOST_IN_A_FUNCTION { usize::MAX } else { called.saturating_add(own) };
     known.insert(function, length);
     length
 }

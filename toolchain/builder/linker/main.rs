@@ -50,6 +50,7 @@ mod ptxas;
 mod signature;
 mod stack;
 mod target;
+mod tiles;
 mod uniformity;
 mod unroll;
 mod versions;

@@ -138,6 +138,10 @@ fn set_launch_bounds(function: Value, kernel: &Signature, reallocates: bool) {
         function.set_text_attribute(FUNCTION, attribute, &threads.replace(' ', ","));
         function.set_text_attribute(FUNCTION, "nvvm.minctasm", min_blocks.unwrap_or("1"));
     }
+    // With any other block, threads would share an item of a tile.
+    if let Some(block) = kernel.field("block").filter(|_| kernel.has("tiled")) {
+        function.set_text_attribute(FUNCTION, "nvvm.reqntid", &block.replace(' ', ","));
+    }
     if let Some(blocks) = kernel.field("cluster_blocks").filter(|&blocks| blocks != "1") {
         function.set_text_attribute(FUNCTION, "nvvm.cluster_dim", &format!("{blocks},1,1"));
     }

@@ -65,6 +65,7 @@ mod shape;
 pub mod shared;
 mod strides;
 pub mod thread;
+pub mod tile;
 pub mod vector;
 mod view;
 mod walk;
@@ -78,6 +79,7 @@ pub use half::{bf16, f16};
 pub use output::Output;
 pub use plain::Plain;
 pub use rows::{Column, PerRow, Row, Rows};
+pub use tile::Tiles;
 pub use vector::Aligned;
 pub use view::View;
 // Our own `print!` and `println!` would clash with these in any crate that links `std`.
@@ -91,10 +93,11 @@ pub mod prelude {
     pub use alloc::vec::Vec;
     pub use alloc::{format, vec};
 
+    pub use crate::tile::{Edge, Histogram, Shape1, Shape2, Shape3, Shared, Tile, Tiles};
     pub use crate::{
         Aligned, Column, Constant, Float, GpuFloat, Output, PerRow, Plain, Row, Rows, View, bf16,
         f16,
     };
     pub use crate::{address_space, allow_unroll, kernel, print, println, shared_array, unroll};
-    pub use crate::{block, random, shared, thread, vector, warp};
+    pub use crate::{block, random, shared, thread, tile, vector, warp};
 }

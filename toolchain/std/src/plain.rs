@@ -1,3 +1,5 @@
+use core::panic::RefUnwindSafe;
+
 use crate::{bf16, f16};
 
 /// Plain old data: a type for which any bytes are a valid value.
@@ -5,7 +7,7 @@ use crate::{bf16, f16};
 /// # Safety
 /// Every bit pattern must be a valid value, and the type may hold no pointer or reference. A struct
 /// that kernels write to arrays must also have no padding, since the host reads every byte.
-pub unsafe trait Plain: Copy + Send + Sync + 'static {}
+pub unsafe trait Plain: Copy + Send + Sync + RefUnwindSafe + 'static {}
 
 macro_rules! plain {
     ($($ty:ty),*) => {$(

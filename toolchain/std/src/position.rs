@@ -48,7 +48,6 @@ unsafe extern "Rust" {
 /// which only some of them may, and names the first caller that is not `#[track_caller]`.
 #[inline(always)]
 #[track_caller]
-#[allow(dead_code, reason = "the tile operations call it")]
 pub(crate) fn note_block_wide() {
     #[cfg(target_os = "cuda")]
     ferrokern_block_wide(Location::caller());

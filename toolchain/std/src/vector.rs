@@ -74,9 +74,6 @@ pub unsafe fn load<T: Plain, const N: usize>(source: *const T) -> [T; N] {
 
 /// Reads `N` elements that are `stride` bytes apart, with a vectorised [`load`] if `is_vector`.
 ///
-/// Both ways fill whole words, which are taken apart only after the branch. Otherwise the thread
-/// would wait for each vector before it asked for the next.
-///
 /// # Safety
 /// The elements must be readable. If `is_vector` is set, the conditions of [`load`] must hold.
 #[inline(always)]
@@ -86,16 +83,32 @@ pub(crate) unsafe fn load_or_gather<T: Plain, const N: usize>(
     stride: isize,
     is_vector: bool,
 ) -> [T; N] {
+    // SAFETY: the caller guarantees that the elements are readable, and aligned if `is_vector` is set.
+    unsafe { load_or_else(source, is_vector, |i| source.byte_offset(i as isize * stride).read()) }
+}
+
+/// A vectorised [`load`] if `is_vector`, and otherwise each `element` by its number.
+///
+/// Both ways fill whole words, which are taken apart only after the branch. Otherwise the thread
+/// would wait for each vector before it asked for the next.
+///
+/// # Safety
+/// If `is_vector` is set, the conditions of [`load`] must hold.
+#[inline(always)]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub(crate) unsafe fn load_or_else<T: Plain, const N: usize>(
+    source: *const T,
+    is_vector: bool,
+    element: impl FnMut(usize) -> T,
+) -> [T; N] {
     let mut values = Aligned(MaybeUninit::<[T; N]>::uninit());
     let target = values.0.as_mut_ptr();
-    // SAFETY: the caller guarantees that the elements are readable, and aligned if `is_vector` is
-    // set. `values` is aligned to 16 bytes, and either branch initialises all of it.
+    // SAFETY: the caller guarantees the vector if `is_vector` is set. `values` is aligned to 16 bytes,
+    // and either branch initialises all of it.
     unsafe {
         match is_vector {
             true => write_words(target, load(source)),
-            false => platform::scalar_fallback(|| {
-                write_words(target, from_fn(|i| source.byte_offset(i as isize * stride).read()));
-            }),
+            false => platform::scalar_fallback(|| write_words(target, from_fn(element))),
         }
         values.0.assume_init()
     }

@@ -71,6 +71,23 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
         Self { data: elements.as_ptr(), shape, strides, launch: PhantomData }
     }
 
+    /// # Safety
+    /// The parts must describe items that can be read during the lifetime.
+    #[inline(always)]
+    pub(crate) unsafe fn from_parts(
+        data: *const T,
+        shape: [usize; N],
+        strides: [isize; N],
+    ) -> Self {
+        Self { data, shape, strides, launch: PhantomData }
+    }
+
+    /// The address of the first element, and the strides in bytes.
+    #[inline(always)]
+    pub(crate) fn start_and_strides(&self) -> (*const T, [isize; N]) {
+        (self.data, self.strides)
+    }
+
     /// A launch passes `None` as a view whose address is null.
     #[inline(always)]
     pub(crate) fn unless_null(self) -> Option<Self> {
@@ -224,6 +241,14 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
     #[inline(always)]
     fn strides(&self) -> Strides<N> {
         Strides::of::<T>(self.strides)
+    }
+}
+
+impl<'launch, T> From<&'launch [T]> for View<'launch, T, 1> {
+    #[inline(always)]
+    fn from(elements: &'launch [T]) -> Self {
+        let (shape, strides) = ([elements.len()], [size_of::<T>() as isize]);
+        Self { data: elements.as_ptr(), shape, strides, launch: PhantomData }
     }
 }
 

@@ -13,6 +13,7 @@ use super::loaded::report_panics;
 use crate::ampere::PENDING_COPIES;
 use crate::hopper::tma::{BoxShape, InputMap, MapShape, OutputMap, TensorMap};
 use crate::platform::{RUNNING, Running};
+use crate::tile::{Shape, Tiles};
 use crate::{Constant, Output, Rows, View};
 
 /// Defines an entry point. A library that ferrokern loads must also export it.
@@ -180,6 +181,16 @@ impl<'a, T, const N: usize> Take<Output<'a, T, N>> {
     }
 }
 
+impl<'a, T, const N: usize, S: Shape> Take<Tiles<'a, T, N, S>> {
+    /// # Safety
+    /// As for an `Output`.
+    #[inline]
+    pub unsafe fn take(arguments: &mut Arguments<'_>) -> Tiles<'a, T, N, S> {
+        // SAFETY: the caller guarantees the launch parameter of an `Output`.
+        Tiles::from_launch(unsafe { <Take<Output<'a, T, N>>>::take(arguments) })
+    }
+}
+
 impl<'a, T> Take<Rows<'a, T>> {
     /// # Safety
     /// As for an `Output`.
@@ -207,7 +218,7 @@ pub unsafe fn run_thread(
 ) {
     // SAFETY: the caller guarantees `count` launch parameters at this address.
     let mut arguments = Arguments(unsafe { core::slice::from_raw_parts(arguments, count) }.iter());
-    RUNNING.set(Some(Running { runtime, thread: *thread }));
+    RUNNING.set(Some(Running { runtime, thread: *thread, tile_pages: 0 }));
     report_panics(runtime, &mut || {
         body(&mut arguments);
         assert!(arguments.0.next().is_none(), "the launch has too many parameters");

@@ -11,6 +11,7 @@ use crate::atomic::{
     AtomicBF16, AtomicF16, AtomicF32, AtomicF64, AtomicI32, AtomicI64, AtomicU32, AtomicU64,
 };
 use crate::hopper::tma::{BoxShape, InputMap, OutputMap};
+use crate::tile::{self, Tiles};
 use crate::{Aligned, Constant, Output, PerRow, Plain, Rows, View, bf16, f16};
 
 /// Holds for a type that has no address anywhere inside it, and nothing that threads could race on.
@@ -178,6 +179,8 @@ pub struct Passing {
     pub data: Data,
     /// Whether it is in an `Option`, for which a launch passes `None` as zeros.
     pub is_optional: bool,
+    /// The lengths of a tile of `Tiles`, and otherwise none.
+    pub tile: &'static [usize],
     /// The box of a tensor map.
     pub tensor_box: Option<TensorBox>,
     /// Whether it is a `&mut`, which is always refused.
@@ -190,6 +193,7 @@ const fn passing<T>(mode: Mode) -> Passing {
         rank: 1,
         data: data::<T>(),
         is_optional: false,
+        tile: &[],
         tensor_box: None,
         is_exclusive: false,
     }
@@ -226,6 +230,13 @@ passed! {
     *mut T => PointerMut,
     &mut [T] => Slice + is_exclusive,
     &mut T => Reference + is_exclusive,
+}
+
+impl<T, const N: usize, S: tile::Shape> Passed for Tiles<'_, T, N, S> {
+    const PASSING: Passing = {
+        assert!(S::LENGTHS.len() <= N, "a tile cannot have more axes than its array");
+        Passing { rank: N, tile: S::LENGTHS, ..passing::<T>(Mode::Output) }
+    };
 }
 
 const fn tensor_map<T, const N: usize, B: BoxShape<N>>(mode: Mode, is_optional: bool) -> Passing {

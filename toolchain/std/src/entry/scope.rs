@@ -3,7 +3,7 @@
 use core::marker::PhantomData;
 
 use crate::hopper::tma::{BoxShape, InputMap, OutputMap};
-use crate::{Constant, Output, PerRow, Rows, View};
+use crate::{Constant, Output, PerRow, Rows, Tiles, View};
 
 /// Shortens the lifetime in a parameter of type `T` to that of a local. As with `Take`, an inherent
 /// `limit` comes before the trait's.
@@ -39,6 +39,7 @@ scoped! {
     [T] Option<&'long [T]> => Option<&'launch [T]>;
     [T, const N: usize] Option<View<'long, T, N>> => Option<View<'launch, T, N>>;
     [T, const N: usize] Output<'long, T, N> => Output<'launch, T, N>;
+    [T, const N: usize, S] Tiles<'long, T, N, S> => Tiles<'launch, T, N, S>;
     [T] Rows<'long, T> => Rows<'launch, T>;
     [T] PerRow<'long, T> => PerRow<'launch, T>;
     [T, const N: usize, B: BoxShape<N>] InputMap<'long, T, N, B> => InputMap<'launch, T, N, B>;

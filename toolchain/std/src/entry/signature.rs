@@ -50,7 +50,7 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
 
     /// Adds the line `parameter name mode size align type`, and those that say more about it.
     pub const fn parameter<T>(&mut self, name: &str, written: &str) {
-        let Passing { mode, rank, data, is_optional, tensor_box, .. } = T::PASSING;
+        let Passing { mode, rank, data, is_optional, tile, tensor_box, .. } = T::PASSING;
         let mut part = 0;
         while part < mode.launch_count() {
             let align = match mode {
@@ -74,6 +74,9 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
         }
         if matches!(mode, Mode::Output) && rank > 1 {
             self.push("strided\n");
+        }
+        if !tile.is_empty() {
+            self.push("tile").push_lengths(tile);
         }
         if let Some(tensor_box) = &tensor_box {
             self.push_box(tensor_box);
@@ -109,7 +112,11 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
     const fn push_box(&mut self, tensor_box: &TensorBox) {
         self.push("box ").push_number(tensor_box.swizzle());
         self.push(" ").push_number(tensor_box.is_clamped() as usize);
-        let mut shape = tensor_box.shape();
+        self.push_lengths(tensor_box.shape());
+    }
+
+    /// Ends a line with the lengths of `shape`.
+    const fn push_lengths(&mut self, mut shape: &[usize]) {
         while let [len, rest @ ..] = shape {
             self.push(" ").push_number(*len);
             shape = rest;

@@ -34,6 +34,7 @@ use ferrokern_abi::OutputAxis;
 
 use self::flat::Flat;
 use self::table::Table;
+use crate::View;
 use crate::platform::pointer_if;
 use crate::position::{Owner, ThreadPosition};
 use crate::shape::narrow;
@@ -79,7 +80,7 @@ pub struct Output<'launch, T, const N: usize = 1> {
     launch: PhantomData<&'launch mut [T]>,
 }
 
-impl<T, const N: usize> Output<'_, T, N> {
+impl<'launch, T, const N: usize> Output<'launch, T, N> {
     /// Makes the `Output` of the simulated thread that is running.
     ///
     /// # Safety
@@ -122,11 +123,29 @@ impl<T, const N: usize> Output<'_, T, N> {
         self.len() == 0
     }
 
+    /// The whole array and this thread's position, for a type that shares out the elements in another way.
+    ///
+    /// # Safety
+    /// The caller may access an element only while no other thread writes it.
+    #[inline(always)]
+    pub(crate) unsafe fn into_view(self) -> (View<'launch, T, N>, ThreadPosition) {
+        let (shape, stated) = (self.shape(), self.stated_strides());
+        let strides = if N > 1 && stated[N - 1] != 0 { stated } else { row_major::<T, N>(shape) };
+        // SAFETY: these are the output's own elements, and the caller keeps the threads apart.
+        (unsafe { View::from_parts(self.data, shape, strides) }, self.owner.position())
+    }
+
+    /// The strides in bytes that a launch has passed for several axes. They are zeros if it has passed none.
+    #[inline(always)]
+    fn stated_strides(&self) -> [isize; N] {
+        self.shape
+            .map(|word| OutputAxis::from_word(word).stride as isize * align_of::<T>() as isize)
+    }
+
     /// The strides of an output of several axes.
     #[inline(always)]
     fn strides(&self) -> Strides<N> {
-        let stated = self.shape.map(|word| OutputAxis::from_word(word).stride as isize);
-        let stated = stated.map(|stride| stride * align_of::<T>() as isize);
+        let stated = self.stated_strides();
         let strides = Strides::of::<T>(stated);
         match strides.is_simple | (stated[N - 1] != 0) {
             true => strides,

@@ -18,6 +18,8 @@ use crate::{Dim3, Plain, bf16, f16};
 pub struct Running {
     pub runtime: &'static Runtime,
     pub thread: Thread,
+    /// The pages of shared memory that its tiles take.
+    pub tile_pages: u128,
 }
 
 std::thread_local! {
@@ -134,6 +136,31 @@ pub fn dynamic_shared_bytes() -> u32 {
 }
 
 #[inline]
+pub fn tile_pages() -> u128 {
+    running().tile_pages
+}
+
+#[inline]
+pub fn set_tile_pages(tile_pages: u128) {
+    RUNNING.set(Some(Running { tile_pages, ..running() }));
+}
+
+#[track_caller]
+pub fn reserve_for_tiles(end: usize) {
+    let most = dynamic_shared_bytes() as usize;
+    assert!(
+        end <= most,
+        "with this tile the kernel needs {end} bytes of shared memory, but a block has {most}"
+    );
+}
+
+#[inline]
+#[track_caller]
+pub fn require(holds: bool, text: &'static &'static str) {
+    assert!(holds, "{text}");
+}
+
+#[inline]
 pub fn block_scratch() -> *mut Scratch {
     const { assert!(size_of::<Scratch>() <= size_of::<BlockScratch>()) };
     running().thread.scratch.cast()
@@ -222,6 +249,18 @@ pub unsafe fn load_if<T: Plain, const N: usize>(
 
 #[inline(always)]
 pub fn keep_rolled() {}
+
+/// # Safety
+/// None is needed on the CPU.
+#[inline(always)]
+pub unsafe fn opaque(value: usize, _most: usize) -> usize {
+    value
+}
+
+#[inline(always)]
+pub fn computed<V: Copy>(value: V) -> V {
+    value
+}
 
 #[inline(always)]
 pub fn scalar_fallback<T>(access: impl FnOnce() -> T) -> T {

@@ -88,8 +88,7 @@ unsafe extern "C" fn ferrokern_report_panic(
             None => record_in_module(place()),
         }
     }
-    // SAFETY: a thread may exit anywhere. Barriers stop counting it.
-    unsafe { core::arch::asm!("exit;", options(noreturn, nostack)) }
+    super::exit()
 }
 
 #[inline(always)]

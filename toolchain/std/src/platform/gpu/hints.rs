@@ -66,3 +66,39 @@ pub unsafe fn pointer_if<T>(condition: bool, pointer: *const T) -> Option<NonNul
     // has the layout of `None`.
     unsafe { core::mem::transmute(core::hint::select_unpredictable(condition, pointer, null)) }
 }
+
+/// `value`, which must be at most `most`. The compiler learns nothing else about it, so it keeps each sum with a
+/// constant as a sum, and then sees which of the addresses made from those are equal.
+///
+/// # Safety
+/// `value` must be at most `most`.
+#[inline(always)]
+pub unsafe fn opaque(value: usize, most: usize) -> usize {
+    unsafe extern "C" {
+        #[link_name = "llvm.nvvm.move.i32"]
+        safe fn copy(value: u32) -> u32;
+    }
+    if most == 0 {
+        return 0;
+    }
+    let value = copy(value as u32);
+    // SAFETY: the caller guarantees the bound.
+    unsafe { core::hint::assert_unchecked(value <= most as u32) };
+    value as usize
+}
+
+/// Has `value` computed here. LLVM would otherwise move that down past later branches, and keep all its
+/// inputs in registers until then.
+#[inline(always)]
+pub fn computed<V: Copy>(value: V) -> V {
+    let mut value = crate::Aligned(MaybeUninit::new(value));
+    for word in 0..size_of::<V>() / 4 {
+        // SAFETY: the word is inside the value and aligned, and the assembly is only a comment.
+        unsafe {
+            let word = value.0.as_mut_ptr().cast::<MaybeUninit<u32>>().add(word);
+            asm!("// {}", inout(reg32) * word, options(nomem, nostack));
+        }
+    }
+    // SAFETY: no byte has changed.
+    unsafe { value.0.assume_init() }
+}

@@ -5,12 +5,14 @@ mod atomics;
 mod hints;
 mod memory;
 mod threads;
+mod tiles;
 
 pub use arithmetic::*;
 pub use atomics::*;
 pub use hints::*;
 pub use memory::*;
 pub use threads::*;
+pub use tiles::*;
 
 // The builder's link step defines this.
 unsafe extern "C" {

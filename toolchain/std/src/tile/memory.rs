@@ -1,0 +1,98 @@
+//! Shares out the block's dynamic shared memory among the tiles that are alive.
+//!
+//! Every thread keeps the same bitmap of the pages in use, and takes the first run of free ones. On a
+//! GPU the link step folds all of that into constants, and so learns how much memory a launch needs.
+
+use core::marker::PhantomData;
+
+use super::threads::barrier;
+use crate::platform;
+use crate::position::note_block_wide;
+
+/// With pages of this size, 127 bits cover the shared memory of any GPU.
+const PAGE_BYTES: usize = 2048;
+
+/// This bit is set while a closure runs that only some threads, or each for other items, are in.
+const APART: u128 = 1 << 127;
+
+/// Runs a closure of the kernel's that must not use a block-wide operation.
+#[inline(always)]
+pub(super) fn apart<R>(work: impl FnOnce() -> R) -> R {
+    let used = platform::tile_pages();
+    platform::set_tile_pages(used | APART);
+    let result = work();
+    platform::set_tile_pages(used);
+    result
+}
+
+/// Whether the caller is within [`apart`].
+#[inline(always)]
+pub(super) fn is_apart() -> bool {
+    platform::tile_pages() & APART != 0
+}
+
+/// Room for some `T` in shared memory. All threads of the block get the same, and it starts on a page.
+///
+/// Slower threads may still be reading an earlier tile there, so a [`barrier`] must come before the
+/// first write. [`Memory::written`] has one.
+pub(super) struct Memory<T> {
+    offset: usize,
+    pages: u128,
+    items: PhantomData<*const T>,
+}
+
+impl<T> Memory<T> {
+    #[inline(always)]
+    #[track_caller]
+    pub fn new(len: usize) -> Self {
+        const { assert!(align_of::<T>() <= 1024, "the type's alignment is too large for a tile") };
+        note_block_wide();
+        platform::require(
+            !is_apart(),
+            &"a block-wide operation cannot be inside a tile's closure, which runs for each item; move it before the closure",
+        );
+        let (used, bytes) = (platform::tile_pages(), len * size_of::<T>());
+        let count = bytes.div_ceil(PAGE_BYTES).clamp(1, 127) as u32;
+        // A page cannot be the first if it or one of the next `count - 1` is in use.
+        let (mut blocked, mut covered) = (used & !APART, 1);
+        while covered < count {
+            let shift = covered.min(count - covered);
+            (blocked, covered) = (blocked | blocked >> shift, covered + shift);
+        }
+        let first = blocked.trailing_ones();
+        let (offset, pages) = (first as usize * PAGE_BYTES, ((1 << count) - 1) << first & !APART);
+        platform::reserve_for_tiles(offset + bytes);
+        platform::set_tile_pages(used | pages);
+        Self { offset, pages, items: PhantomData }
+    }
+
+    /// New memory that `write` has filled, and that any thread may now read.
+    #[inline(always)]
+    #[track_caller]
+    pub fn written(len: usize, write: impl FnOnce(*mut T)) -> Self {
+        let memory = Self::new(len);
+        memory.rewrite(write);
+        memory
+    }
+
+    /// Calls `write` when no thread is reading any more, and returns when all have finished it.
+    #[inline(always)]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    pub fn rewrite(&self, write: impl FnOnce(*mut T)) {
+        barrier();
+        write(self.data());
+        barrier();
+    }
+
+    #[inline(always)]
+    pub fn data(&self) -> *mut T {
+        platform::dynamic_shared().wrapping_add(self.offset).cast()
+    }
+}
+
+impl<T> Drop for Memory<T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        platform::set_tile_pages(platform::tile_pages() & !self.pages);
+    }
+}
