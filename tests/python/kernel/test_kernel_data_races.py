@@ -183,6 +183,12 @@ class TestAtomics:
             report = report_of(kernels.last_block_done, *fences, words(), words(), grid=3, block=40)
             assert_names(report, "`parts`", "write a part", "read a part")
 
+    def test_so_does_a_total_that_atomics_have_made(self, kernels):
+        kernel, launch = kernels.last_block_reads_total, {"grid": 5, "block": 1}
+        assert_race_free(kernel, DEVICE_FENCE, words(), words(), **launch)
+        report = report_of(kernel, NO_FENCE, words(), words(), **launch)
+        assert_names(report, "`total`", "add to the total", "read the total")
+
     @pytest.mark.parametrize(("fence", "grid"), [(BLOCK_FENCE, 1), (DEVICE_FENCE, 2)])
     def test_a_fence_releases_only_what_came_before(self, kernels, fence, grid):
         launch = {"grid": grid, "block": 2}
@@ -201,3 +207,22 @@ def test_an_asynchronous_copy_writes_until_its_wait(kernels):
     assert_race_free(kernels.copy_async, True, words(), words(), **launch)
     report = report_of(kernels.copy_async, False, words(), words(), **launch)
     assert_names(report, "dynamic shared memory", "late wait", "read the copy")
+
+
+def test_a_race_in_a_dependency_of_a_crate_is_reported_at_its_call(tmp_path):
+    package = '[package]\nname = "{}"\nversion = "0.1.0"\nedition = "2024"\n[dependencies]\n'
+    files = {
+        "app/Cargo.toml": package.format("app")
+        + 'ferrokern-std = "0.1"\ncounting = { path = "../counting" }',
+        "app/src/lib.rs": "#[ferrokern_std::kernel]\n"
+        "pub unsafe fn count(p: *mut u32) {\n    counting::bump(p);\n}",
+        "counting/Cargo.toml": package.format("counting"),
+        "counting/build.rs": "fn main() {}",
+        "counting/src/lib.rs": "#![no_std]\n"
+        "#[inline(never)]\npub unsafe fn bump(p: *mut u32) { unsafe { *p += 1 } }",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    report = report_of(fk.load(tmp_path / "app").count, words(), block=2)
+    assert report.count(" at src/lib.rs:3:5\n") == 2, report

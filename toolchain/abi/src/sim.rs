@@ -5,6 +5,10 @@
 use crate::Dim3;
 use crate::trace::Tracer;
 
+/// The size of a simulated thread's stack. It is twice what a GPU allows, and only the pages that a
+/// thread touches take memory.
+pub const STACK_BYTES: usize = 1 << 20;
+
 /// One launch parameter, as the driver would take it.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]

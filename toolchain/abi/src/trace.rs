@@ -44,6 +44,15 @@ pub struct Event {
     pub frame: usize,
 }
 
-/// Records an event, during which the thread must not be preempted. It returns true if the thread
-/// is spinning on an atomic, and should call [`Runtime::spin`](crate::sim::Runtime::spin).
-pub type Tracer = unsafe extern "C" fn(event: &Event) -> bool;
+/// What the simulator answers to an [`Event`].
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reply {
+    /// The address after the thread's stack, or zero. Accesses to a stack need not be reported.
+    pub stack_end: usize,
+    /// Whether the thread is polling an atomic, and should call [`spin`](crate::sim::Runtime::spin).
+    pub is_spinning: bool,
+}
+
+/// Records an event. The thread must not be preempted during the call.
+pub type Tracer = unsafe extern "C" fn(event: &Event) -> Reply;

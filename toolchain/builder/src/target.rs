@@ -62,11 +62,14 @@ const ROOT: [&str; 7] = [
 
 /// rustc's flags for a crate that reports its accesses. LLVM's ThreadSanitizer pass inserts the
 /// calls, and the device library defines the functions that they call.
-const TRACING: [&str; 9] = [
+const TRACING: [&str; 11] = [
     // The optimisers would delete, merge and widen accesses, so only inlining comes before the pass.
+    "-Copt-level=0",
     "-Zmir-opt-level=0",
     "-Cno-prepopulate-passes",
-    "-Cpasses=always-inline cgscc(inline)",
+    "-Cpasses=always-inline",
+    // Otherwise a generic function could come from a library that was compiled without the pass.
+    "-Zshare-generics=no",
     // Until functions have its attribute, the pass replaces only atomics. It does not know the
     // minimum and the maximum, so those then become loops of compare-and-swap for its second run.
     "-Cpasses=function(tsan,atomic-expand) forceattrs function(tsan,sroa)",

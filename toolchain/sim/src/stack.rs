@@ -11,9 +11,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use corosensei::stack::StackPointer;
+use ferrokern_abi::sim::STACK_BYTES;
 
-/// Twice the stack that a GPU allows a thread. Only the pages that a thread touches take memory.
-const STACK_BYTES: usize = 1 << 20;
 const PAGE_BYTES: usize = 4096;
 /// More than the 32 KiB that the device library probes ahead before it takes a lock.
 const GUARD_BYTES: usize = 9 * PAGE_BYTES;

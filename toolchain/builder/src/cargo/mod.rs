@@ -26,6 +26,11 @@ use crate::{DebugInfo, Error, Result, Target, device_library, process};
 /// manifest cannot change either.
 const PROFILE: [&str; 3] = ["debug=false", "incremental=false", "build-override.opt-level=0"];
 
+/// The packages that are compiled for the race detector as for `sim`. The first defines the functions
+/// that traced code calls. The others are its dependencies, so the two builds can share all of them.
+const UNTRACED: [&str; 6] =
+    ["ferrokern-std", "ferrokern-abi", "cfg-if", "half", "libm", "zerocopy"];
+
 /// A kernel crate, and all that Cargo needs to build it for one target.
 pub struct Project<'a> {
     pub toolchain: &'a Toolchain,
@@ -175,9 +180,11 @@ impl Project<'_> {
         if self.target == Target::Traced {
             set(&["unstable", "profile-rustflags"], true.into());
             set(&["profile", "release", "rustflags"], self.target.tracing().to_vec().into());
-            // The device library has the functions that traced code calls, and build scripts do not.
             let none = || Value::Array(Vec::new());
-            set(&["profile", "release", "package", "ferrokern-std", "rustflags"], none());
+            for package in UNTRACED {
+                set(&["profile", "release", "package", package, "rustflags"], none());
+            }
+            // Build scripts and macros do not link the functions that traced code calls.
             set(&["profile", "release", "build-override", "rustflags"], none());
         }
         // The builder looks for files in Cargo's target folder, so it needs the usual layout.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::ptr;
 
 use ferrokern_abi::Dim3;
-use ferrokern_abi::trace::{Action, Event};
+use ferrokern_abi::trace::{Action, Event, Reply};
 
 use super::shadow::{Access, AccessKind, Shadow};
 use super::stacks::CallStacks;
@@ -118,19 +118,19 @@ pub struct BlockRecorder<'a> {
 ///
 /// # Safety
 /// If the event is an atomic operation, its bytes must be readable.
-pub unsafe extern "C" fn on_event(event: &Event) -> bool {
+pub unsafe extern "C" fn on_event(event: &Event) -> Reply {
     let (Some((block, rank)), Some(stack)) = (RUNNING.get(), fiber::current_stack()) else {
-        return false;
+        return Reply::default();
     };
-    if stack.usable().contains(&event.address) {
-        return false;
-    }
+    let stack = stack.usable();
     // SAFETY: `run` has lent the recorder to the running thread, whose stack this is. The caller
     // guarantees an atomic's bytes.
-    unsafe {
-        (*block).record(rank, event, stack.usable());
-        (*block).is_spinning(event)
-    }
+    let is_spinning = !stack.contains(&event.address)
+        && unsafe {
+            (*block).record(rank, event, stack.clone());
+            (*block).is_spinning(event)
+        };
+    Reply { stack_end: stack.end, is_spinning }
 }
 
 impl BlockRecorder<'_> {
@@ -202,7 +202,13 @@ impl BlockRecorder<'_> {
         }
         if matches!(kind, AccessKind::AtomicRead | AccessKind::AtomicUpdate) {
             self.in_space(address, |timeline, space| {
-                timeline.observe(rank, address, acquires, &space.published);
+                let was_released = timeline.observe(rank, address, acquires, &space.published);
+                // A counter's relaxed updates come after the fences that release, so those do not
+                // order them. But this update has read them all, so the block that counts last may
+                // reset the counter with a plain store, as CUDA code does.
+                if was_released && kind == AccessKind::AtomicUpdate {
+                    space.shadow.forget_updates(bytes.clone());
+                }
             });
         }
         self.access(rank, kind, bytes, stack);

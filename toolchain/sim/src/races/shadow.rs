@@ -1,7 +1,8 @@
 //! Shadow memory: the earlier accesses to each word that a later one could race with.
 
-use std::collections::HashMap;
 use std::ops::Range;
+
+use rustc_hash::FxHashMap;
 
 use super::timeline::ThreadId;
 
@@ -46,7 +47,7 @@ type Entry = (Access, u8);
 
 #[derive(Default)]
 pub struct Shadow {
-    pages: HashMap<usize, Box<[Vec<Entry>; PAGE_WORDS]>>,
+    pages: FxHashMap<usize, Box<[Vec<Entry>; PAGE_WORDS]>>,
 }
 
 impl Shadow {
@@ -78,9 +79,18 @@ impl Shadow {
 
     /// Forgets the accesses to memory that has been freed.
     pub fn forget(&mut self, bytes: Range<usize>) {
-        for (word, _) in words(bytes) {
+        self.remove(bytes, |_| true);
+    }
+
+    pub fn forget_updates(&mut self, bytes: Range<usize>) {
+        self.remove(bytes, |kind| kind == AccessKind::AtomicUpdate);
+    }
+
+    fn remove(&mut self, bytes: Range<usize>, is_chosen: impl Fn(AccessKind) -> bool) {
+        for (word, mask) in words(bytes) {
             if let Some(page) = self.pages.get_mut(&(word / PAGE_WORDS)) {
-                page[word % PAGE_WORDS].clear();
+                let entries = &mut page[word % PAGE_WORDS];
+                entries.retain(|(old, touched)| touched & mask == 0 || !is_chosen(old.kind));
             }
         }
     }
@@ -101,14 +111,11 @@ fn words(bytes: Range<usize>) -> impl Iterator<Item = (usize, u8)> {
 /// another block. Barriers order whole warps and blocks, so a write that they leave unordered with
 /// any reader is also unordered with one of those four.
 fn add(entries: &mut Vec<Entry>, (new, mask): Entry, is_ordered: impl Fn(&Access) -> bool) {
-    use AccessKind::{AtomicUpdate, AtomicWrite, Write};
     let mut has_distance = [false; 4];
     entries.retain_mut(|(old, touched)| {
         let is_replaced = match (old.kind, new.kind) {
             _ if *touched & mask == 0 => false,
-            // An update has read the earlier value, so the block that counts last may reset the
-            // counter with a plain store.
-            (_, Write) | (AtomicWrite | AtomicUpdate, AtomicUpdate) => true,
+            (_, AccessKind::Write) => true,
             (earlier, later) if earlier != later => false,
             _ if is_ordered(old) => true,
             _ if *touched != mask => false,

@@ -1,13 +1,14 @@
 //! The call stacks of accesses. An access is often made by a function of `core`, and only its
 //! callers lead to a line of the kernel.
 
-use std::collections::HashMap;
 use std::ops::Range;
+
+use rustc_hash::FxHashMap;
 
 /// Gives each distinct call stack a number.
 #[derive(Default)]
 pub struct CallStacks {
-    numbers: HashMap<Box<[usize]>, u32>,
+    numbers: FxHashMap<Box<[usize]>, u32>,
     /// This is kept so that finding a known stack allocates nothing.
     buffer: Vec<usize>,
 }

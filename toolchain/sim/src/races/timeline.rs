@@ -5,7 +5,7 @@
 //! all accesses of those threads up to that time are ordered before the clock's owner. So a barrier
 //! adds one entry, and not one for each thread.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 use super::clock::VectorClock;
 
@@ -61,7 +61,7 @@ struct Clocks {
 }
 
 /// What has been published to the whole device through each atomic, by address.
-pub type Published = HashMap<usize, VectorClock>;
+pub type Published = FxHashMap<usize, VectorClock>;
 
 /// The clocks of one block's threads.
 pub struct Timeline {
@@ -75,7 +75,7 @@ pub struct Timeline {
 impl Timeline {
     pub fn new(block: u32, threads: usize) -> Self {
         let threads = vec![Clocks::default(); threads];
-        Self { block, now: 1, threads, published: Published::new() }
+        Self { block, now: 1, threads, published: Published::default() }
     }
 
     pub fn now(&self) -> u32 {
@@ -154,8 +154,14 @@ impl Timeline {
         released.block = history;
     }
 
-    /// The thread reads the atomic at `address`.
-    pub fn observe(&mut self, rank: usize, address: usize, acquires: bool, device: &Published) {
+    /// The thread reads the atomic at `address`. Returns whether anything was published there.
+    pub fn observe(
+        &mut self,
+        rank: usize,
+        address: usize,
+        acquires: bool,
+        device: &Published,
+    ) -> bool {
         let find = |published: &Published| published.get(&address).cloned().unwrap_or_default();
         let seen = Scoped { block: find(&self.published), device: find(device) };
         let clocks = &mut self.threads[rank];
@@ -164,6 +170,7 @@ impl Timeline {
             clocks.before.join(&seen.device);
             clocks.before.join(&seen.block);
         }
+        !(seen.device.is_empty() && seen.block.is_empty())
     }
 
     /// The thread writes the atomic at `address`. A read-modify-write `keeps` what others have

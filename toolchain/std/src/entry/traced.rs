@@ -7,10 +7,11 @@
 //! The device library is compiled without the pass. So any of its functions that touches a kernel's
 //! memory must be generic or `#[inline]`, which compiles it along with the kernel.
 
-use core::sync::atomic::Ordering::{Acquire, Release, SeqCst};
-use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize};
 use core::{mem, ptr};
 
+use ferrokern_abi::sim::STACK_BYTES;
 use ferrokern_abi::trace::{Action, Event, Tracer};
 
 use super::loaded::uninterrupted;
@@ -19,7 +20,13 @@ use crate::platform;
 /// The simulator's [`Tracer`], or null if this library was not compiled for the race detector.
 static TRACER: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
 
+/// The end of a stack that this launch uses, or zero. Most accesses of unoptimised code are to the
+/// running thread's stack, and this spares them the call of the tracer.
+static STACK_END: AtomicUsize = AtomicUsize::new(0);
+
+/// The simulator calls this before each launch, and runs only one at a time.
 pub(super) extern "C" fn trace_to(tracer: Tracer) {
+    STACK_END.store(0, Relaxed);
     TRACER.store(tracer as *mut (), Release);
 }
 
@@ -43,7 +50,7 @@ fn traced<T>(address: *const u8, size: usize, operation: impl FnOnce() -> (T, Ac
     let tracer: Option<Tracer> = unsafe { mem::transmute(TRACER.load(Acquire)) };
     let Some(tracer) = tracer else { return operation().0 };
     let frame = frame_address(0).expose_provenance();
-    let (result, is_spinning) = uninterrupted(|| {
+    let (result, reply) = uninterrupted(|| {
         let (result, action, order) = operation();
         let acquires = order == ACQUIRE || order >= ACQ_REL;
         let address = address.expose_provenance();
@@ -51,7 +58,8 @@ fn traced<T>(address: *const u8, size: usize, operation: impl FnOnce() -> (T, Ac
         // SAFETY: if the action is atomic, then `operation` has just accessed these bytes.
         (result, unsafe { tracer(&event) })
     });
-    if is_spinning {
+    STACK_END.store(reply.stack_end, Relaxed);
+    if reply.is_spinning {
         platform::spin();
     }
     result
@@ -60,7 +68,9 @@ fn traced<T>(address: *const u8, size: usize, operation: impl FnOnce() -> (T, Ac
 /// Reports an action that is not atomic.
 #[inline(always)]
 pub(super) fn report(action: Action, address: *const u8, size: usize) {
-    traced(address, size, || ((), action, RELAXED));
+    if !(1..=STACK_BYTES).contains(&STACK_END.load(Relaxed).wrapping_sub(address.addr())) {
+        traced(address, size, || ((), action, RELAXED));
+    }
 }
 
 /// LLVM has no fence for a block on the CPU, so the device library reports that one itself.
