@@ -14,7 +14,7 @@ def main() -> None:
 
     samples = np.random.default_rng(0).standard_normal(100_000, dtype=np.float32)
     counts = np.zeros(BINS, np.uint32)
-    # No `Output` sets the grid here. Any size gives the same counts.
+    # The kernel has a grid-stride loop, so any grid gives the same counts, as does none.
     kernels.histogram(samples, LOW, HIGH, counts, grid=64)
 
     expected, edges = np.histogram(samples, BINS, (LOW, HIGH))

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use ferrokern_abi::groups::ALONE;
 use ferrokern_abi::rows::IN_TEAMS;
 use ferrokern_abi::{MAX_PARAMETER_RANK, Mode, sim};
 use smallvec::SmallVec;
@@ -61,11 +62,15 @@ impl<'a> Binding<'a> {
         })
     }
 
-    /// The size of the first `Output` or `Rows`, or else of the first `PerRow`. This must come before
-    /// [`stage`](Self::stage), which adds strides to the lengths.
+    /// The size of the first output that is shared out among threads, or else of the first `PerRow`.
+    /// This must come before [`stage`](Self::stage), which adds strides to the lengths.
     pub fn first_output(&self) -> Option<Extent> {
-        let outputs = self.bound.iter().filter_map(|(parameter, bound)| {
+        let shared_out = self.bound.iter().filter(|(parameter, _)| !parameter.is_scatter);
+        let outputs = shared_out.filter_map(|(parameter, bound)| {
             let Bound::Array { words, .. } = bound else { return None };
+            if let Some(lanes) = parameter.group_lanes {
+                return Some(Extent::Groups { len: words[1], lanes });
+            }
             Some(match parameter.mode {
                 Mode::Output if !parameter.tile.is_empty() => {
                     let tile = parameter.tile.iter().rev().chain(std::iter::repeat(&1));
@@ -95,7 +100,16 @@ impl<'a> Binding<'a> {
                 _ => return None,
             })
         });
-        outputs.min_by_key(|extent| matches!(extent, Extent::Rows { width: None, .. }))
+        let first = outputs.min_by_key(|extent| matches!(extent, Extent::Rows { width: None, .. }));
+        first.or_else(|| self.kernel.signature().takes_any_grid.then(|| self.longest_array()))
+    }
+
+    /// Without an output, a grid-stride loop most likely runs over one of the arrays.
+    fn longest_array(&self) -> Extent {
+        let items = |(parameter, array): (&Parameter, &DynArray)| {
+            array.layout().len().saturating_mul(array.dtype().size()) / parameter.size
+        };
+        Extent::GridStride { len: self.arrays().map(items).max().unwrap_or(0) }
     }
 
     /// The rows of a `PerRow` have no items, so their vectors are those of items without a size.
@@ -114,6 +128,15 @@ impl<'a> Binding<'a> {
             if let (Mode::Rows | Mode::PerRow, Bound::Array { words, .. }) = (parameter.mode, bound)
             {
                 words[1] |= IN_TEAMS;
+            }
+        }
+    }
+
+    /// Tells the kernel that each thread is a whole group. This too must come after [`stage`](Self::stage).
+    pub fn announce_lone_groups(&mut self) {
+        for (parameter, bound) in &mut self.bound {
+            if let (Some(_), Bound::Array { words, .. }) = (parameter.group_lanes, bound) {
+                words[1] |= ALONE;
             }
         }
     }

@@ -55,6 +55,14 @@ pub(super) enum Extent {
         /// For a `PerRow`, the last axis of the kernel's first `View`, which it most likely reduces.
         likely_width: Option<Width>,
     },
+    Groups {
+        len: usize,
+        lanes: u32,
+    },
+    /// No output: the kernel has only grid-stride loops, and this is the length of its longest array.
+    GridStride {
+        len: usize,
+    },
 }
 
 impl Extent {
@@ -80,6 +88,9 @@ impl LaunchConfig {
         let signature = kernel.signature();
         let cluster = signature.cluster_blocks.unwrap_or(1);
         Ok(match output {
+            Extent::GridStride { len } => {
+                striding_blocks(len, block.volume(), device).next_multiple_of(cluster).into()
+            }
             _ if signature.reads_position => covering_grid(output, block, cluster),
             Extent::Tiles { count } => {
                 tiles::grid_for(count, device).next_multiple_of(cluster).into()
@@ -97,6 +108,13 @@ impl LaunchConfig {
                 let blocks = count.div_ceil(side_by_side as usize);
                 (blocks.clamp(1, MAX_BLOCKS as usize / 2) as u32).next_multiple_of(cluster).into()
             }
+            Extent::Groups { len, .. } if device.kind() == DeviceKind::Cpu => {
+                blocks_for(len as u64, 0, block.volume(), 1, device)
+                    .next_multiple_of(cluster)
+                    .into()
+            }
+            // A kernel's fast version needs a group for each item.
+            Extent::Groups { .. } => covering_grid(output, block, cluster),
             Extent::Elements { len, item_size } => blocks_for(
                 len.max(1) as u64,
                 item_size,
@@ -163,7 +181,12 @@ fn covering_block(output: Extent, most_threads: u32) -> Dim3 {
 fn covering_grid(output: Extent, block: Dim3, cluster: u32) -> Dim3 {
     let blocks = |len: usize, each: u64| (len.max(1) as u64).div_ceil(each);
     let [x, y, z] = match output {
-        Extent::Elements { len, .. } => [blocks(len, block.volume()), 1, 1],
+        Extent::Elements { len, .. } | Extent::GridStride { len } => {
+            [blocks(len, block.volume()), 1, 1]
+        }
+        Extent::Groups { len, lanes } => {
+            [blocks(len, (block.volume() / u64::from(lanes)).max(1)), 1, 1]
+        }
         Extent::Rows { count, .. } | Extent::Tiles { count } => [blocks(count, 1), 1, 1],
         Extent::Table { rows, height, width, .. } => {
             let planes = blocks(rows / height.max(1), block.z.into());
@@ -204,6 +227,16 @@ fn blocks_for(elements: u64, item_size: usize, threads: u64, lanes: u32, device:
         _ => elements.div_ceil(threads).min(multiprocessors * BLOCKS_PER_MULTIPROCESSOR),
     };
     blocks.min(MAX_BLOCKS / 2) as u32
+}
+
+/// The grid for grid-stride loops over about `len` indices. That is only a guess, so the grid fills the
+/// device in any case.
+fn striding_blocks(len: usize, threads: u64, device: Device) -> u32 {
+    let resident = match device.kind() {
+        DeviceKind::Cuda(_) => (RESIDENT_THREADS / threads) as u32,
+        _ => 1,
+    };
+    blocks_for(len as u64, 0, threads, 1, device).max(device.multiprocessors() * resident)
 }
 
 fn block_for(output: Option<Extent>, most_threads: u32, kind: DeviceKind) -> Dim3 {

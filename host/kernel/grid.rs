@@ -53,7 +53,7 @@ impl LaunchConfig {
             }
             (None, None) => {
                 return refuse(
-                    "it has no `Output` or `Rows` to set the grid, so `grid` must be given".into(),
+                    "it has no output that sets the grid, and does not leave its indices to `grid_stride` alone, so `grid` must be given".into(),
                 );
             }
         };

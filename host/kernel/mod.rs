@@ -9,6 +9,7 @@ mod copier;
 mod default_grid;
 mod function;
 mod grid;
+mod groups;
 pub(crate) mod launch;
 #[cfg(feature = "jit")]
 mod module;
@@ -136,7 +137,11 @@ impl Kernel {
         binding.check(stream, arguments)?;
         let output = binding.first_output();
         let (grid, block, shared_bytes) = config.resolve(self, stream.device(), output)?;
+        groups::check_block(self, block)?;
         binding.stage(stream)?;
+        if groups::work_alone(self.signature(), stream.device()) {
+            binding.announce_lone_groups();
+        }
         if config.has_teams(self, output) {
             binding.announce_teams();
         }

@@ -96,10 +96,10 @@ impl Kernel {
         let (hangs, slow_spots) = others.into_iter().partition(|it| it.kind == FindingKind::Hang);
         let is_recorded =
             !code.contains(FaultRecord::SYMBOL) || Finding::all_in(text).next().is_some();
-        let has_loop = signature
-            .parameters
-            .iter()
-            .any(|it| (it.mode, it.rank) == (Mode::Output, 1) && it.tile.is_empty());
+        let has_loop = signature.parameters.iter().any(|it| {
+            let is_other_type = !it.tile.is_empty() || it.group_lanes.is_some() || it.is_scatter;
+            (it.mode, it.rank) == (Mode::Output, 1) && !is_other_type
+        });
         Ok(Report {
             signature,
             on_gpu,

@@ -32,6 +32,15 @@ fn an_output_may_be_strided() -> Result<()> {
 }
 
 #[test]
+fn groups_and_a_scatter_need_no_grid() -> Result<()> {
+    let (stream, mut x, mut out) = arrays();
+    all_kinds::row_sums(&stream, &x, &mut out)?;
+    all_kinds::diagonal(&stream, &out, &mut x)?;
+    assert_eq!(x.to_vec(&stream)?, [3.0, 2.0, 3.0, 7.0]);
+    Ok(())
+}
+
+#[test]
 fn an_option_takes_an_array_or_none() -> Result<()> {
     let (stream, x, mut out) = arrays();
     all_kinds::optional(&stream, None, None, None, &mut out)?;

@@ -302,3 +302,10 @@ def test_an_enum_or_an_option_is_a_number(kernel, schema, results):
     operator = op(next(NAMES), fn, outputs=lambda value: torch.empty(1, dtype=torch.float64))
     assert f"({schema})" in operator._schema
     assert {value: operator(value).item() for value in results} == results
+
+
+def test_a_scatter_keeps_what_outputs_has_put_in_the_result(place):
+    kernel = fk.load(KERNELS / "groups.rs").put
+    put = op(next(NAMES), kernel, outputs=lambda indices, values: values.new_full((4,), 9))
+    indices = torch.tensor([3, 1], dtype=torch.uint64, device=place)
+    assert put(indices, torch.tensor([1.0, 2.0], device=place)).tolist() == [9, 2, 9, 1]

@@ -1,4 +1,4 @@
-"""Programs that would break a promise of `View`, `Output`, `Rows` or `PerRow`, and do not compile.
+"""Programs that would break a promise of an array type such as `Output`, and do not compile.
 
 Each is one line of a larger file, and must have an error of its own. The promises that are kept at
 run time are tested with each type.
@@ -24,9 +24,11 @@ pub struct Holder<T>(T);
 fn send(_: impl Send) {}
 fn share(_: impl Sync) {}
 fn first<'a>(rows: Rows<'a, f32>) -> Row<'a, f32> { rows.into_iter().next().unwrap() }
+fn one<'a>(groups: Groups<'a, f32, 8>) -> Group<'a, f32, 8> { groups.into_iter().next().unwrap() }
 """
 ALL = (
     "x: View<f32, 2>, a: Output<f32, 2>, b: Output<f32, 2>, rows: Rows<f32>, mut each: PerRow<f32>"
+    ", groups: Groups<f32, 8>, anywhere: Scatter<f32, 2>"
 )
 
 OUTLIVES = r"must outlive `'static`|borrow lasts for `'static`"
@@ -138,6 +140,50 @@ BODIES = {
     "per-row-send": ("send(each);", NOT_SEND),
     "per-row-share": ("share(each);", NOT_SYNC),
     "per-row-keep": ("let kept: PerRow<'static, f32> = each;", OUTLIVES),
+    "groups-default": ("let forged: Groups<f32, 8> = Default::default();", NO_DEFAULT),
+    "groups-clone": ("groups.clone();", NO_CLONE),
+    "groups-clone-the-iterator": ("groups.into_iter().clone();", NO_CLONE),
+    "groups-iterate-twice": ("for _ in groups {} for _ in groups {}", moved("groups")),
+    "groups-index": ("groups[0];", r"cannot index into"),
+    "groups-send": ("send(groups);", NOT_SEND),
+    "groups-share": ("share(groups);", NOT_SYNC),
+    "groups-keep": ("let kept: Groups<'static, f32, 8> = groups;", OUTLIVES),
+    "group-clone": ("one(groups).clone();", NO_CLONE),
+    "group-renumber": ("one(groups).index = 0;", r"field `index` .* is private"),
+    "group-set-twice": ("let g = one(groups); g.set(1.0); g.set(2.0);", moved("g")),
+    "group-send": ("send(one(groups));", NOT_SEND),
+    "group-keep": ("let kept: Group<'static, f32, 8> = one(groups);", OUTLIVES),
+    "group-keep-the-item": (
+        "one(groups).update(|item| { let kept: &'static mut f32 = item; });",
+        OUTLIVES,
+    ),
+    "group-reduce-references": (
+        "let g = one(groups); g.reduce(g.fold(0..1, &0, |a, _| a), |a, _| a);",
+        NOT_PLAIN,
+    ),
+    "group-read-a-lane": ("one(groups).fold(0..8, 0, |_, k| k).0;", r"field `0` .* is private"),
+    "group-leak-a-lane": (
+        "let mut lane = 0; one(groups).fold(0..8, (), |_, k| lane = k);",
+        r"captured variable in a `Fn` closure",
+    ),
+    "group-leak-a-lane-through-a-cell": (
+        "let lane = Cell::new(0); one(groups).fold(0..8, (), |_, k| lane.set(k));",
+        NOT_SYNC,
+    ),
+    "group-leak-the-item": (
+        "let mut old = 0.0; one(groups).update(|item| old = *item);",
+        r"captured variable in a `Fn` closure",
+    ),
+    "group-reduce-in-some-lanes": (
+        "let g = one(groups); g.sum_of(0..3, |_| g.sum_of(0..8, |k| k));",
+        NOT_SYNC,
+    ),
+    "scatter-default": ("let forged: Scatter<f32> = Default::default();", NO_DEFAULT),
+    "scatter-read": ("anywhere[[0, 0]];", r"cannot index into"),
+    "scatter-iterate": ("for _ in anywhere {}", r"is not an iterator"),
+    "scatter-too-few-indices": ("anywhere.set(0usize, 1.0);", r"is not an index into this"),
+    "scatter-widen": ("let mut s = anywhere; s.axes = [9, 9];", r"field `axes` .* is private"),
+    "scatter-keep": ("let kept: Scatter<'static, f32, 2> = anywhere.clone();", OUTLIVES),
 }
 
 PARAMETERS = {
@@ -147,6 +193,17 @@ PARAMETERS = {
     "Option<View<'static, f32, 2>>": OUTLIVES,
     "Rows<'static, f32>": OUTLIVES,
     "PerRow<'static, f32>": OUTLIVES,
+    "Groups<'static, f32, 8>": OUTLIVES,
+    "Scatter<'static, f32>": OUTLIVES,
+    "Groups<&f32, 8>": INSIDE,
+    "Holder<Groups<f32, 8>>": INSIDE,
+    "Scatter<&f32>": INSIDE,
+    "&[Scatter<f32>]": INSIDE,
+    "Groups<f32, 1>": r"2, 4, 8, 16 or 32 lanes",
+    "Groups<f32, 12>": r"2, 4, 8, 16 or 32 lanes",
+    "Groups<f32, 64>": r"2, 4, 8, 16 or 32 lanes",
+    "Scatter<[u8; 3]>": r"1, 2, 4 or 8 bytes",
+    "Scatter<[f32; 4]>": r"1, 2, 4 or 8 bytes",
     "View<Cell<f32>, 1>": INSIDE,
     "View<AtomicU32, 1>": INSIDE,
     "View<[AtomicU32; 2], 1>": INSIDE,
@@ -179,6 +236,9 @@ FORGERIES = {
     "Rows": "Rows { ..rows };",
     "Row": "Row { ..first(rows) };",
     "PerRow": "PerRow { ..each };",
+    "Groups": "Groups { ..groups };",
+    "Group": "Group { ..one(groups) };",
+    "Scatter": "Scatter { ..anywhere };",
 }
 
 HARMLESS = f"({ALL}) {{ a.zip(b).indexed(); each.set(&first(rows), x[[0, 0]]); }}"

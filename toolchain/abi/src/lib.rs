@@ -14,6 +14,7 @@ mod fault;
 mod field;
 mod finding;
 mod generic;
+pub mod groups;
 mod mode;
 mod parameter;
 pub mod print;

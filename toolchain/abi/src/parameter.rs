@@ -69,6 +69,10 @@ pub struct Parameter {
     pub tile: Vec<usize>,
     /// The box of a tensor map. A parsed signature has one for exactly those parameters.
     pub tensor_box: Option<TensorBox>,
+    /// If it is `Groups`, the lanes of each group.
+    pub group_lanes: Option<u32>,
+    /// Whether it is a `Scatter`, whose items belong to no thread.
+    pub is_scatter: bool,
 }
 
 impl Element {
@@ -255,6 +259,24 @@ impl Parameter {
         Ok(())
     }
 
+    /// Notes a header's `groups` line.
+    pub(crate) fn make_grouped(&mut self, lanes: u32) -> Result<(), String> {
+        if (self.mode, self.rank) != (Mode::Output, 1) || !crate::groups::is_size(lanes as usize) {
+            return Err(format!("`{}` cannot have groups of {lanes} lanes", self.name));
+        }
+        self.group_lanes = Some(lanes);
+        Ok(())
+    }
+
+    /// Notes a header's `scatter` line.
+    pub(crate) fn make_scatter(&mut self) -> Result<(), String> {
+        if self.mode != Mode::Output || self.align != self.size {
+            return Err(format!("`{}` is a scatter, but is no output of aligned words", self.name));
+        }
+        self.is_scatter = true;
+        Ok(())
+    }
+
     fn new(
         name: &str,
         (mode, rank): (Mode, usize),
@@ -278,6 +300,8 @@ impl Parameter {
             is_strided: false,
             tile: Vec::new(),
             tensor_box: None,
+            group_lanes: None,
+            is_scatter: false,
         };
         parameter.checked()
     }

@@ -29,6 +29,8 @@ pub struct Signature {
     pub is_safe: bool,
     /// Whether the kernel's own code may ask for its thread's position.
     pub reads_position: bool,
+    /// Whether it does so only through `grid_stride`, which covers its range with any grid.
+    pub takes_any_grid: bool,
     /// Whether its own code may use a barrier or a warp operation.
     pub cooperates: bool,
     /// Whether it uses tiles. They settle its block and its dynamic shared memory.
@@ -169,6 +171,7 @@ fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<
         "parameter" => signature.parameters.push(Parameter::from_header(value)?),
         "safe" => signature.is_safe = true,
         "reads_position" => signature.reads_position = true,
+        "any_grid" => signature.takes_any_grid = true,
         "cooperates" => signature.cooperates = true,
         "stateless" => signature.is_stateless = true,
         "lanes" => signature.lanes = Some(count()?),
@@ -188,6 +191,13 @@ fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<
                 "tile" => parameter.add_tile(value)?,
                 "written" => parameter.written_type = Some(value.trim_end().into()),
                 _ => parameter.is_plain_struct = true,
+            }
+        }
+        "groups" | "scatter" => {
+            let parameter = signature.parameters.last_mut().ok_or("`parameter` must come first")?;
+            match key {
+                "groups" => parameter.make_grouped(count()?)?,
+                _ => parameter.make_scatter()?,
             }
         }
         // These are for the link step, and show in the PTX itself.

@@ -127,6 +127,8 @@ fn damage_is_named() {
         ("output", "outlet", "line 11: `outlet` is not a mode"),
         ("max_block_threads 384", "block 32 0 1", "is not a block"),
         ("max_block_threads 384", "shared_bytes -1", "is not a size"),
+        ("// end", "// groups 3\n// end", "`out` cannot have groups of 3 lanes"),
+        ("atomic_u32", "atomic_u32\n// scatter", "`counts` is a scatter"),
         ("{e9}", "{d800}", "not a character"),
     ] {
         let error = parse(&FORMAT_1.replace(from, to)).unwrap_err();

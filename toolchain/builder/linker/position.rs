@@ -24,4 +24,20 @@ pub fn note_readers(module: &Module, kernels: &mut [Signature]) {
         }
         marker.users().for_each(Value::erase_instruction);
     }
+    note_grid_strides(module, kernels);
+}
+
+/// A grid-stride loop reads its position too, but covers its range with any grid.
+fn note_grid_strides(module: &Module, kernels: &mut [Signature]) {
+    let Some(marker) = module.function("ferrokern_grid_stride") else { return };
+    let readers = dependents(marker);
+    for kernel in kernels.iter_mut().filter(|kernel| !kernel.has("reads_position")) {
+        if module.function(&kernel.symbol).is_some_and(|function| readers.contains(&function)) {
+            kernel.add_line("reads_position");
+            if !kernel.has("cooperates") {
+                kernel.add_line("any_grid");
+            }
+        }
+    }
+    marker.users().for_each(Value::erase_instruction);
 }

@@ -1,5 +1,6 @@
 //! Kernels as ordinary functions, for `cargo test`.
 
+use std::any::type_name;
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::marker::PhantomData;
@@ -8,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use ferrokern_abi::Dim3;
 use ferrokern_abi::sim::{Argument, Runtime, Thread};
 use ferrokern_std::entry::{self, Take, TakeValue};
-use ferrokern_std::{Output, PerRow, Rows, thread};
+use ferrokern_std::{Groups, Output, PerRow, Rows, Scatter, thread};
 
 use crate::{Error, Launch, Options};
 
@@ -71,7 +72,7 @@ pub fn run_with_shared(
     }
 }
 
-/// Gives each thread of one launch its [`Output`], [`Rows`] or [`PerRow`] for a slice.
+/// Gives each thread of one launch its [`Output`], [`Rows`], [`PerRow`], [`Groups`] or [`Scatter`] for a slice.
 ///
 /// # Panics
 /// Each method panics outside a launch. It also panics if this thread has called it before, if
@@ -104,6 +105,17 @@ impl<'a, T> Outputs<'a, T> {
     }
 }
 
+impl<T> Outputs<'_, T> {
+    /// The calling thread's handle to the items that groups of lanes compute.
+    pub fn groups<const LANES: usize>(&self) -> Groups<'_, T, LANES> {
+        // The name includes `LANES`, on which the distribution depends.
+        self.serve(type_name::<Groups<'_, (), LANES>>());
+        // SAFETY: `self` borrows the slice exclusively. `serve` allows one call for each thread of
+        // one launch, all through this method.
+        unsafe { Groups::from_raw_parts(self.data, self.shape[0]) }
+    }
+}
+
 impl<T> Outputs<'_, T, 2> {
     /// The calling thread's rows.
     pub fn rows(&self) -> Rows<'_, T> {
@@ -131,6 +143,19 @@ impl<'a, T, const N: usize> Outputs<'a, T, N> {
         // SAFETY: `self` borrows the slice exclusively. `serve` allows one call for each thread of
         // one launch, all through this method.
         unsafe { Output::from_raw_parts(self.data, self.shape) }
+    }
+
+    /// The calling thread's handle to the whole array.
+    ///
+    /// # Panics
+    /// Also if the items are not aligned to their size.
+    pub fn scatter(&self) -> Scatter<'_, T, N>
+    where
+        T: Copy,
+    {
+        self.serve("scatter");
+        // SAFETY: `self` borrows the slice exclusively, and `serve` allows only this method.
+        unsafe { Scatter::from_raw_parts(self.data, self.shape) }
     }
 
     fn serve(&self, method: &'static str) {

@@ -53,6 +53,7 @@ mod constant;
 #[doc(hidden)]
 pub mod entry;
 pub mod float;
+pub mod groups;
 pub mod hopper;
 pub mod output;
 mod plain;
@@ -61,6 +62,7 @@ mod position;
 mod print;
 pub mod random;
 pub mod rows;
+pub mod scatter;
 mod shape;
 pub mod shared;
 mod strides;
@@ -75,10 +77,12 @@ pub use constant::Constant;
 pub use ferrokern_abi::Dim3;
 pub use ferrokern_macros::{address_space, allow_unroll, kernel, unroll};
 pub use float::{Float, GpuFloat};
+pub use groups::{Group, Groups};
 pub use half::{bf16, f16};
 pub use output::Output;
 pub use plain::Plain;
 pub use rows::{Column, PerRow, Row, Rows};
+pub use scatter::Scatter;
 pub use tile::Tiles;
 pub use vector::Aligned;
 pub use view::View;
@@ -98,6 +102,7 @@ pub mod prelude {
         Aligned, Column, Constant, Float, GpuFloat, Output, PerRow, Plain, Row, Rows, View, bf16,
         f16,
     };
+    pub use crate::{Group, Groups, Scatter};
     pub use crate::{address_space, allow_unroll, kernel, print, println, shared_array, unroll};
     pub use crate::{block, random, shared, thread, tile, vector, warp};
 }

@@ -21,6 +21,19 @@ pub(crate) fn note_position_read() {
     }
 }
 
+/// Like [`note_position_read`], for a grid-stride loop. A kernel that reads its position in no other way
+/// needs no output to set its grid, since any grid covers the loop.
+#[inline(always)]
+pub(crate) fn note_grid_stride() {
+    #[cfg(target_os = "cuda")]
+    {
+        unsafe extern "C" {
+            safe fn ferrokern_grid_stride();
+        }
+        ferrokern_grid_stride();
+    }
+}
+
 /// Marks that the kernel may rely on which threads share a warp or a block. The link step looks for this
 /// call too. If a kernel can reach it, each thread gets single items, and each block whole rows.
 #[inline(always)]

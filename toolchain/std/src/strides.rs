@@ -3,6 +3,8 @@
 use core::array::from_fn;
 use core::hint::select_unpredictable as select;
 
+use ferrokern_abi::OutputAxis;
+
 use crate::platform::{is_usual, scale};
 use crate::shape::narrow;
 
@@ -32,6 +34,17 @@ impl<const N: usize> Strides<N> {
         Self { bytes: from_fn(|axis| select(is_simple, simple(axis), bytes[axis])), is_simple }
     }
 
+    /// Those of an output of several axes. The arguments are as for [`stated_strides`].
+    #[inline(always)]
+    pub fn of_output<T>(axes: [usize; N], align: usize) -> Self {
+        let stated = stated_strides(axes, align);
+        let strides = Self::of::<T>(stated);
+        match strides.is_simple | (stated[N - 1] != 0) {
+            true => strides,
+            false => Self::any(row_major::<T, N>(axes.map(narrow::<N>))),
+        }
+    }
+
     /// The address of the item at `index`, if that is in bounds.
     #[inline(always)]
     pub fn locate<T>(self, first: *const T, index: [usize; N]) -> *const T {
@@ -54,6 +67,13 @@ impl<const N: usize> Strides<N> {
             _ => scale(count as u32 as isize, stride, self.is_simple),
         }
     }
+}
+
+/// The strides in bytes that a launch has passed, as an [`OutputAxis`] for each axis with a multiple of
+/// `align`. They are zeros if it has passed none.
+#[inline(always)]
+pub fn stated_strides<const N: usize>(axes: [usize; N], align: usize) -> [isize; N] {
+    axes.map(|word| OutputAxis::from_word(word).stride as isize * align as isize)
 }
 
 /// The strides of a contiguous array of `T`, in bytes.

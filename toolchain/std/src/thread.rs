@@ -84,9 +84,12 @@ pub fn first() -> bool {
 
 /// A grid-stride loop over `0..len`. Each index goes to exactly one thread of the grid, and
 /// adjacent threads get adjacent indices.
+///
+/// A kernel that asks for its position in no other way needs no `grid`, even if it has no output.
 #[inline(always)]
 pub fn grid_stride(len: usize) -> GridStride {
-    GridStride::new(len, rank_and_count())
+    crate::position::note_grid_stride();
+    GridStride::new(len, ThreadPosition::current().in_grid())
 }
 
 /// See [`grid_stride`].

@@ -53,6 +53,9 @@ impl<T, const N: usize> Clone for View<'_, T, N> {
 
 impl<T, const N: usize> Copy for View<'_, T, N> {}
 
+// SAFETY: it hands out only shared references, as a slice does.
+unsafe impl<T: Sync, const N: usize> Sync for View<'_, T, N> {}
+
 impl<'launch, T, const N: usize> View<'launch, T, N> {
     /// Views a slice as a row-major array.
     ///
@@ -275,6 +278,14 @@ impl<T, const N: usize> Index<[usize; N]> for View<'_, T, N> {
         // SAFETY: `check` has panicked unless the index is in bounds.
         unsafe { &*self.strides().locate(self.data, index) }
     }
+}
+
+/// Panics as a view of this `shape` would, if `index` is out of bounds.
+#[inline(always)]
+#[track_caller]
+pub(crate) fn check_index<const N: usize>(index: [usize; N], shape: [usize; N]) {
+    View::<(), N> { data: core::ptr::null(), shape, strides: [0; N], launch: PhantomData }
+        .check(index);
 }
 
 #[cold]

@@ -116,3 +116,19 @@ pub fn stated<const N: u32>(out: Output<u32>) {
         *slot = [thread::block_dim().x, shared::dynamic_shared_bytes()][i];
     }
 }
+
+#[kernel]
+pub fn row_sums(x: View<f32, 2>, out: Groups<f32, 4>) {
+    for group in out {
+        let row = x.row(group.index());
+        let sum = group.sum_of(0..row.len(), |k| row[[k]]);
+        group.set(sum);
+    }
+}
+
+#[kernel]
+pub fn diagonal(values: &[f32], out: Scatter<f32, 2>) {
+    for i in thread::grid_stride(values.len()) {
+        out.set([i, i], values[i]);
+    }
+}

@@ -8,6 +8,11 @@ impl Builder<'_> {
         Value(llvm!(LLVMBuildAddrSpaceCast(self.0, pointer.0, to.0, UNNAMED)))
     }
 
+    /// The same bits as another type of that size.
+    pub fn reinterpret(&self, value: Value, to: Type) -> Value {
+        Value(llvm!(LLVMBuildBitCast(self.0, value.0, to.0, UNNAMED)))
+    }
+
     pub fn int_to_pointer(&self, value: Value, to: Type) -> Value {
         Value(llvm!(LLVMBuildIntToPtr(self.0, value.0, to.0, UNNAMED)))
     }

@@ -98,9 +98,11 @@ impl Builder<'_> {
         Value(llvm!(LLVMBuildTrunc(self.0, value.0, self.1.int_type(32).0, UNNAMED)))
     }
 
-    /// A copy of a 32-bit integer that LLVM cannot see through, and that costs no instruction.
+    /// A copy of an integer of 32 or 64 bits that LLVM cannot see through, and that costs no instruction.
     pub fn hide(&self, value: Value) -> Value {
-        self.call(self.1.intrinsic("llvm.nvvm.move.i32", &[]), &[value])
+        let is_wide = value.ty().integer_bytes() == Some(8);
+        let name = if is_wide { "llvm.nvvm.move.i64" } else { "llvm.nvvm.move.i32" };
+        self.call(self.1.intrinsic(name, &[]), &[value])
     }
 
     pub fn compare(&self, how: Comparison, left: Value, right: Value) -> Value {

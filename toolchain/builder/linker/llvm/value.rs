@@ -10,6 +10,10 @@ impl Type {
         Value(llvm!(LLVMGetUndef(self.0)))
     }
 
+    pub fn zero(self) -> Value {
+        Value(llvm!(LLVMConstNull(self.0)))
+    }
+
     /// What a function of this type returns.
     pub fn result(self) -> Self {
         Self(llvm!(LLVMGetReturnType(self.0)))

@@ -63,7 +63,12 @@ fn parts(body: &Loop, condition: Value, passes: bool) -> Vec<Value> {
 }
 
 /// Whether `value` needs a load from an input, or `None` if it cannot be computed in advance.
-fn reads_input(body: &Loop, arrays: &Arrays, known: &[(Value, i64)], value: Value) -> Option<bool> {
+pub fn reads_input(
+    body: &Loop,
+    arrays: &Arrays,
+    known: &[(Value, i64)],
+    value: Value,
+) -> Option<bool> {
     let mut seen: HashSet<_> = known.iter().map(|&(counter, _)| counter).collect();
     let (mut pending, mut reads) = (vec![value], false);
     while let Some(next) = pending.pop() {

@@ -8,18 +8,14 @@ use crate::arrays::Arrays;
 use crate::llvm::{Module, Opcode, Value};
 
 /// A loop with more instructions has enough work to do while it waits for a load.
-const LONGEST: usize = 64;
+pub const LONGEST: usize = 64;
 
 /// As many as NVIDIA's compiler takes. More would need more registers than they are worth.
-const ITERATIONS: usize = 4;
+pub const ITERATIONS: usize = 4;
 
 /// Unrolls `body`, if that lets the loads of several iterations go out before their checks.
 pub fn unroll(module: &Module, body: &Loop, arrays: &Arrays) {
-    let counter = |phi: Value| {
-        let next = Affine::of(body.next_value(phi)?);
-        (next.terms == [(phi, 1)]).then_some((phi, next.constant))
-    };
-    let counters: Vec<_> = body.header().phis().filter_map(counter).collect();
+    let counters = counters(body);
     // With a longer step, the loop most likely shares out a range among threads, and is short.
     let reads_in_order = |load: Value| {
         let input = arrays.read_by(load)?;
@@ -42,6 +38,15 @@ pub fn unroll(module: &Module, body: &Loop, arrays: &Arrays) {
         }
         group.copy_iterations();
     }
+}
+
+/// The values that each iteration of `body` changes by a constant, and those constants.
+pub fn counters(body: &Loop) -> Vec<(Value, i64)> {
+    let counter = |phi: Value| {
+        let next = Affine::of(body.next_value(phi)?);
+        (next.terms == [(phi, 1)]).then_some((phi, next.constant))
+    };
+    body.header().phis().filter_map(counter).collect()
 }
 
 /// The bytes by which each iteration moves `pointer`, if it is that of a slice's iterator.

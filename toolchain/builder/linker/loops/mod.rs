@@ -3,6 +3,7 @@
 //! - A loop over an `Output` or a `Row` is vectorised: a group is one vector of consecutive items.
 //! - A short loop with a check that walks through an input is unrolled. A check is an exit, so ptxas would not unroll it,
 //!   and each iteration would wait for its own loads before the next could issue any.
+//! - So is a loop that the lanes of a `Group` share, even where it has fewer iterations than are unrolled.
 //!
 //! The device library decides which items a thread gets, in `walk.rs`. All that it takes from here is
 //! the number of lanes: how many consecutive items of an `Output` go to one thread. So whatever
@@ -16,6 +17,7 @@ mod group;
 mod inner;
 mod items;
 mod shape;
+mod shared_range;
 mod windows;
 
 use group::Group;
@@ -93,6 +95,7 @@ pub fn transform(module: &Module, kernels: &mut [Signature]) -> Result<()> {
             define_lanes(module, kernel, &arrays, &divisors.collect::<Vec<_>>(), lanes);
             signature.add_line(&format!("lanes {lanes}"));
         }
+        others.retain(|body| !shared_range::unroll(module, body, &arrays, signature));
         others.iter().for_each(|body| inner::unroll(module, body, &arrays));
     }
     replace_markers(module);

@@ -49,3 +49,24 @@ fn threads_cannot_share_a_slice_out_in_two_ways() {
     let (_, message) = panic_of(run(1, 2, || _ = take()).unwrap_err());
     assert_eq!(message, "each thread of one launch may get its output once");
 }
+
+#[kernel]
+fn triangles(sums: Groups<usize, 4>, marks: Scatter<bool>) {
+    for group in sums {
+        let sum = group.sum_of(0..group.index() + 1, |k| k);
+        marks.set(sum, true);
+        group.set(sum);
+    }
+}
+
+#[test]
+fn groups_and_a_scatter() {
+    let launch = |block: u32| {
+        let (mut sums, mut marks) = ([0; 3], [false; 4]);
+        let (groups, scatter) = (Outputs::new(&mut sums), Outputs::new(&mut marks));
+        run(1, block, || triangles(groups.groups(), scatter.scatter())).map(|()| (sums, marks))
+    };
+    assert_eq!(launch(9).unwrap(), ([0, 1, 3], [true, true, false, true]));
+    let (_, message) = panic_of(launch(3).unwrap_err());
+    assert_eq!(message, "a block is too small for a group of 4 lanes");
+}

@@ -14,7 +14,7 @@ use crate::ampere::PENDING_COPIES;
 use crate::hopper::tma::{BoxShape, InputMap, MapShape, OutputMap, TensorMap};
 use crate::platform::{RUNNING, Running};
 use crate::tile::{Shape, Tiles};
-use crate::{Constant, Output, Rows, View};
+use crate::{Constant, Groups, Output, Rows, View};
 
 /// Defines an entry point. A library that ferrokern loads must also export it.
 #[cfg(ferrokern_loaded)]
@@ -200,6 +200,19 @@ impl<'a, T> Take<Rows<'a, T>> {
         unsafe {
             let Shaped(data, shape) = <Take<Shaped<T, 2>>>::take(arguments);
             Rows::from_raw_parts(data, shape)
+        }
+    }
+}
+
+impl<'a, T, const LANES: usize> Take<Groups<'a, T, LANES>> {
+    /// # Safety
+    /// As for an `Output`.
+    #[inline]
+    pub unsafe fn take(arguments: &mut Arguments<'_>) -> Groups<'a, T, LANES> {
+        // SAFETY: the caller guarantees memory of this length that nothing else uses.
+        unsafe {
+            let Shaped(data, [len]) = <Take<Shaped<T, 1>>>::take(arguments);
+            Groups::from_raw_parts(data, len)
         }
     }
 }

@@ -5,7 +5,7 @@
 use core::cell::UnsafeCell;
 use core::marker::Freeze;
 
-use ferrokern_abi::{MAX_PARAMETER_RANK, Mode, TensorBox};
+use ferrokern_abi::{MAX_PARAMETER_RANK, Mode, TensorBox, groups};
 
 use crate::atomic::{
     AtomicBF16, AtomicF16, AtomicF32, AtomicF64, AtomicI32, AtomicI64, AtomicU32, AtomicU64,
@@ -13,6 +13,7 @@ use crate::atomic::{
 use crate::hopper::tma::{BoxShape, InputMap, OutputMap};
 use crate::tile::{self, Tiles};
 use crate::{Aligned, Constant, Output, PerRow, Plain, Rows, View, bf16, f16};
+use crate::{Groups, Scatter, scatter};
 
 /// Holds for a type that has no address anywhere inside it, and nothing that threads could race on.
 auto trait Inert {}
@@ -183,6 +184,9 @@ pub struct Passing {
     pub tile: &'static [usize],
     /// The box of a tensor map.
     pub tensor_box: Option<TensorBox>,
+    /// The `LANES` of a `Groups`.
+    pub group_lanes: Option<usize>,
+    pub is_scatter: bool,
     /// Whether it is a `&mut`, which is always refused.
     is_exclusive: bool,
 }
@@ -195,6 +199,8 @@ const fn passing<T>(mode: Mode) -> Passing {
         is_optional: false,
         tile: &[],
         tensor_box: None,
+        group_lanes: None,
+        is_scatter: false,
         is_exclusive: false,
     }
 }
@@ -236,6 +242,22 @@ impl<T, const N: usize, S: tile::Shape> Passed for Tiles<'_, T, N, S> {
     const PASSING: Passing = {
         assert!(S::LENGTHS.len() <= N, "a tile cannot have more axes than its array");
         Passing { rank: N, tile: S::LENGTHS, ..passing::<T>(Mode::Output) }
+    };
+}
+
+impl<T, const LANES: usize> Passed for Groups<'_, T, LANES> {
+    const PASSING: Passing = {
+        assert!(groups::is_size(LANES), "a group has 2, 4, 8, 16 or 32 lanes");
+        Passing { group_lanes: Some(LANES), ..passing::<T>(Mode::Output) }
+    };
+}
+
+impl<T, const N: usize> Passed for Scatter<'_, T, N> {
+    const PASSING: Passing = {
+        scatter::check_item::<T>();
+        // An atomic store must be aligned to its size.
+        let data = Data { align: size_of::<T>(), ..data::<T>() };
+        Passing { rank: N, data, is_scatter: true, ..passing::<T>(Mode::Output) }
     };
 }
 

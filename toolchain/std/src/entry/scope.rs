@@ -3,7 +3,7 @@
 use core::marker::PhantomData;
 
 use crate::hopper::tma::{BoxShape, InputMap, OutputMap};
-use crate::{Constant, Output, PerRow, Rows, Tiles, View};
+use crate::{Constant, Groups, Output, PerRow, Rows, Scatter, Tiles, View};
 
 /// Shortens the lifetime in a parameter of type `T` to that of a local. As with `Take`, an inherent
 /// `limit` comes before the trait's.
@@ -42,6 +42,8 @@ scoped! {
     [T, const N: usize, S] Tiles<'long, T, N, S> => Tiles<'launch, T, N, S>;
     [T] Rows<'long, T> => Rows<'launch, T>;
     [T] PerRow<'long, T> => PerRow<'launch, T>;
+    [T, const LANES: usize] Groups<'long, T, LANES> => Groups<'launch, T, LANES>;
+    [T, const N: usize] Scatter<'long, T, N> => Scatter<'launch, T, N>;
     [T, const N: usize, B: BoxShape<N>] InputMap<'long, T, N, B> => InputMap<'launch, T, N, B>;
     [T, const N: usize, B: BoxShape<N>]
         Option<InputMap<'long, T, N, B>> => Option<InputMap<'launch, T, N, B>>;

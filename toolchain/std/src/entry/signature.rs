@@ -81,6 +81,12 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
         if let Some(tensor_box) = &tensor_box {
             self.push_box(tensor_box);
         }
+        if let Some(lanes) = T::PASSING.group_lanes {
+            self.numbers("groups", &[lanes as u64]);
+        }
+        if T::PASSING.is_scatter {
+            self.push("scatter\n");
+        }
         let element = data.element();
         let is_struct = matches!(element.shape, Shape::Struct);
         if let Some(name) = element.name()

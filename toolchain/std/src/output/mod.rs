@@ -30,15 +30,13 @@ mod table;
 
 use core::marker::PhantomData;
 
-use ferrokern_abi::OutputAxis;
-
 use self::flat::Flat;
 use self::table::Table;
 use crate::View;
 use crate::platform::pointer_if;
 use crate::position::{Owner, ThreadPosition};
 use crate::shape::narrow;
-use crate::strides::{Strides, row_major};
+use crate::strides::{Strides, row_major, stated_strides};
 
 /// An array of `N` axes in which each element belongs to exactly one thread. Iterating over it
 /// yields this thread's elements with their row-major positions. Their old contents can be read.
@@ -74,7 +72,7 @@ use crate::strides::{Strides, row_major};
 #[repr(C)]
 pub struct Output<'launch, T, const N: usize = 1> {
     data: *mut T,
-    /// The length if there is one axis, and otherwise an [`OutputAxis`] for each.
+    /// The length if there is one axis, and otherwise an [`OutputAxis`](ferrokern_abi::OutputAxis) for each.
     shape: [usize; N],
     owner: Owner,
     launch: PhantomData<&'launch mut [T]>,
@@ -129,28 +127,16 @@ impl<'launch, T, const N: usize> Output<'launch, T, N> {
     /// The caller may access an element only while no other thread writes it.
     #[inline(always)]
     pub(crate) unsafe fn into_view(self) -> (View<'launch, T, N>, ThreadPosition) {
-        let (shape, stated) = (self.shape(), self.stated_strides());
+        let (shape, stated) = (self.shape(), stated_strides(self.shape, align_of::<T>()));
         let strides = if N > 1 && stated[N - 1] != 0 { stated } else { row_major::<T, N>(shape) };
         // SAFETY: these are the output's own elements, and the caller keeps the threads apart.
         (unsafe { View::from_parts(self.data, shape, strides) }, self.owner.position())
     }
 
-    /// The strides in bytes that a launch has passed for several axes. They are zeros if it has passed none.
-    #[inline(always)]
-    fn stated_strides(&self) -> [isize; N] {
-        self.shape
-            .map(|word| OutputAxis::from_word(word).stride as isize * align_of::<T>() as isize)
-    }
-
     /// The strides of an output of several axes.
     #[inline(always)]
     fn strides(&self) -> Strides<N> {
-        let stated = self.stated_strides();
-        let strides = Strides::of::<T>(stated);
-        match strides.is_simple | (stated[N - 1] != 0) {
-            true => strides,
-            false => Strides::any(row_major::<T, N>(self.shape())),
-        }
+        Strides::of_output::<T>(self.shape, align_of::<T>())
     }
 }
 

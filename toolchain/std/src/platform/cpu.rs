@@ -267,6 +267,22 @@ pub fn scalar_fallback<T>(access: impl FnOnce() -> T) -> T {
     access()
 }
 
+/// The same word, with some value in place of each uninitialised byte.
+#[inline(always)]
+pub fn freeze(word: MaybeUninit<u64>) -> u64 {
+    let frozen;
+    // SAFETY: the assembly is only a comment, and in a register every bit has a value.
+    unsafe {
+        core::arch::asm!("/* {} */", inout(reg) word => frozen, options(pure, nomem, nostack));
+    }
+    frozen
+}
+
+#[inline(always)]
+pub fn hide_counter(number: usize) -> usize {
+    number
+}
+
 #[inline(always)]
 pub fn is_usual(condition: bool) -> bool {
     condition

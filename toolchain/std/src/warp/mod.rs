@@ -4,10 +4,12 @@
 //! has exited, or that the block is too small to have, is arbitrary.
 
 mod masked;
+mod scan;
 
 use core::ops::Add;
 
 pub use masked::*;
+pub use scan::{exclusive_scan, inclusive_scan};
 
 use crate::Plain;
 use crate::platform::{self, Shuffle};
@@ -127,7 +129,7 @@ pub(crate) fn butterfly<T: Plain>(
 
 /// Both lanes put the lower lane's value first, so they agree even if `combine` is not commutative.
 #[inline(always)]
-fn in_order<T>(own: T, other: T, is_lower: bool, combine: impl Fn(T, T) -> T) -> T {
+pub(crate) fn in_order<T>(own: T, other: T, is_lower: bool, combine: impl Fn(T, T) -> T) -> T {
     let (low, high) = if is_lower { (own, other) } else { (other, own) };
     combine(low, high)
 }

@@ -31,6 +31,23 @@ pub fn scalar_fallback<T>(access: impl FnOnce() -> T) -> T {
     value
 }
 
+/// The same word, with some value in place of each uninitialised byte.
+#[inline(always)]
+pub fn freeze(word: MaybeUninit<u64>) -> u64 {
+    let frozen;
+    // SAFETY: the assembly only copies a register, in which every bit has a value.
+    unsafe {
+        asm!("mov.b64 {}, {};", out(reg64) frozen, in(reg64) word, options(pure, nomem, nostack));
+    }
+    frozen
+}
+
+/// The same number. Neither LLVM nor the link step can then compute it ahead for later iterations of a loop.
+#[inline(always)]
+pub fn hide_counter(number: usize) -> usize {
+    freeze(MaybeUninit::new(number as u64)) as usize
+}
+
 /// Chooses a fast path that is valid only if `condition` holds. It may return false even then.
 ///
 /// If `condition` follows from the kernel's parameters and the sizes of its block and grid, the link
