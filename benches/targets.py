@@ -42,6 +42,7 @@ GPU_RATIOS = {
     "user-cross-entropy-*": 0.9,
     "softmax-*": 0.92,
     "user-spmv-*": 0.9,
+    "block-spmv": 1.0,
     "user-stencil-*": 0.95,
     "user-n-body": 0.9,
     "user-math-*": 0.9,

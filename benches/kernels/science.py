@@ -7,13 +7,26 @@ A tuned twin shows how far the plain algorithm is from the best one.
 import math
 from functools import partial
 
-from benches.kernels.case import EPSILON, Case, Data, Output, family, load
+from benches.kernels.case import EPSILON, Case, Data, Output, Tensor, family, load
 from benches.kernels.science_twins import SOURCE
 from benches.kernels.twins import Cuda, ceil_div
 from ferrokern._bench.work import EPSILONS
 
 WEIGHTS = [-0.75, 0.25, -0.125, 0.0625, -0.03125]
 SOFTENING = 2**-10
+
+
+def sparse_product(data: Data, columns: Tensor, is_entry: Tensor) -> tuple[list[Tensor], Output]:
+    """Returns a square matrix's three CSR arrays, a vector, and the output for their product.
+
+    A row's entries are in those of its `columns` for which `is_entry` holds.
+    """
+    n, most = columns.shape
+    values, x, out = data.normal(n, most), data.normal(n), data.empty(n)
+    terms = values * x[columns % n] * is_entry
+    starts = data.torch.nn.functional.pad(is_entry.sum(1).cumsum(0), (1, 0))
+    output = Output(out, terms.sum(1), most * EPSILONS["float64"] * terms.abs().sum(1))
+    return [starts.int(), columns[is_entry].int(), values[is_entry], x, out], output
 
 
 def spmv(data: Data, ragged: bool = False) -> Case:
@@ -27,14 +40,11 @@ def spmv(data: Data, ragged: bool = False) -> Case:
         offsets = ((point // 9 - 1) * side + point // 3 % 3 - 1) * side + point % 3 - 1
         columns = data.range(n)[:, None] + offsets
         is_entry = (columns >= 0) & (columns < n)
-    values, x, out = data.normal(n, 27), data.normal(), data.empty()
-    terms = values * x[columns % n] * is_entry
-    starts = data.torch.nn.functional.pad(is_entry.sum(1).cumsum(0), (1, 0))
-    arguments = starts.int(), columns[is_entry].int(), values[is_entry], x, out
+    arguments, output = sparse_product(data, columns, is_entry)
     return Case(
         partial(load("science").spmv, *arguments),
         [Cuda(SOURCE, "spmv", (n,), (256,), *arguments, n)],
-        [Output(out, terms.sum(1), 27 * EPSILONS["float64"] * terms.abs().sum(1))],
+        [output],
     )
 
 

@@ -1,4 +1,4 @@
-"""The three ways to write a peer's version of a kernel. `bind` returns the call that is timed.
+"""The ways to write a peer's version of a kernel. `bind` returns the call that is timed.
 
 Only `bind` imports a peer, so one that is missing costs a row no more than its column.
 """
@@ -66,7 +66,25 @@ class Cuda:
         return partial(kernel, self.grid, self.block, self.c_arguments())
 
 
-Twin: TypeAlias = Eager | Triton | Cuda
+class CupySpmv:
+    """cuSPARSE's product of a CSR matrix and a vector, on the tensors' own memory."""
+
+    peer = "CuPy"
+
+    def __init__(self, *tensors: Any) -> None:
+        self.tensors = tensors
+
+    def bind(self) -> Call:
+        import cupy
+        from cupyx import cusparse
+        from cupyx.scipy.sparse import csr_matrix
+
+        starts, columns, values, x, out = map(cupy.from_dlpack, self.tensors)
+        matrix = csr_matrix((values, columns, starts), shape=(len(out), len(x)))
+        return partial(cusparse.spmv, matrix, x, out)
+
+
+Twin: TypeAlias = Eager | Triton | Cuda | CupySpmv
 
 
 @cache

@@ -82,7 +82,9 @@ def pixels_of(path):
     return rows[:, 1:].reshape(height, width, 3)
 
 
-@pytest.mark.parametrize("name", ["heat", "softmax", "kmeans", "blur", "option_price", "rms_norm"])
+@pytest.mark.parametrize(
+    "name", ["heat", "softmax", "kmeans", "blur", "option_price", "rms_norm", "spmv"]
+)
 def test_a_kernel_is_safe_rust(name):
     source = (EXAMPLES / f"{name}.rs").read_text(encoding="utf-8")
     assert "#[kernel" in source
@@ -228,6 +230,26 @@ def test_blur_takes_any_size_and_layout(shape, example, random):
     out = np.zeros(transposed.shape, np.uint8)
     blur.kernels.blur(transposed, out)
     assert_same(out, blur.blur_in_numpy(transposed))
+
+
+def test_spmv(run_example):
+    assert "in 1001 rows" in run_example("spmv.py")
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (1, 1), (3, 200), (37, 61), (259, 33)])
+def test_spmv_takes_any_size_and_empty_rows(shape, example, random):
+    # Whole numbers make every sum exact.
+    spmv, density = example("spmv"), random.choice([0, 0.1, 1], (shape[0], 1))
+    dense = random.integers(1, 99, shape) * (random.random(shape) < density) * 1.0
+    x = random.integers(-99, 99, shape[1]) * 1.0
+    np.testing.assert_array_equal(spmv.spmv(spmv.compress(dense), x), dense @ x)
+
+
+@pytest.mark.parametrize("device", ["cpu"])
+def test_spmv_takes_scipys_arrays(example, random):
+    matrix = pytest.importorskip("scipy.sparse").random_array((70, 50), density=0.3, format="csr")
+    x = random.random(50)
+    np.testing.assert_allclose(example("spmv").spmv(matrix, x), matrix @ x, rtol=1e-14)
 
 
 def test_option_price(run_example):
