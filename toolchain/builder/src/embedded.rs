@@ -36,7 +36,10 @@ pub static DEVICE_LIBRARY: &Files = &[
 /// The link step. It includes files of `ferrokern-abi` by relative path, so the folders are laid out
 /// as in the repository.
 pub static LINKER: &Files = &[
-    ("abi", include_files!("FERROKERN_ABI_ROOT": "src/arch.rs", "src/mode.rs", "src/ptxas.rs")),
+    (
+        "abi",
+        include_files!("FERROKERN_ABI_ROOT": "src/arch.rs", "src/mode.rs", "src/ptxas.rs", "src/tiles.rs"),
+    ),
     ("builder/linker", include_dir!("$CARGO_MANIFEST_DIR/linker")),
 ];
 
