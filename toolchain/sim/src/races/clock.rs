@@ -46,7 +46,8 @@ impl VectorClock {
         *self = self.joined(other, 0);
     }
 
-    /// Where the result equals one of the two, it is that very node, so that they stay shared.
+    /// Where the result equals one of the two, it is that very node, so that they stay shared. If it
+    /// equals both, it is `other`, which lets a thread's own copy go when it reads an atomic's clock.
     fn joined(&self, other: &Self, level: u32) -> Self {
         match (self.0.as_deref(), other.0.as_deref()) {
             _ if self.is(other) => self.clone(),
@@ -55,7 +56,7 @@ impl VectorClock {
             (Some(Node::Leaf { key, time }), Some(Node::Leaf { key: same, time: later }))
                 if key == same =>
             {
-                if time < later { other } else { self }.clone()
+                if time <= later { other } else { self }.clone()
             }
             _ => {
                 let children =
@@ -63,7 +64,7 @@ impl VectorClock {
                 let is_result = |clock: &&Self| {
                     children.iter().enumerate().all(|(i, child)| clock.child(i, level).is(child))
                 };
-                let unchanged = [self, other].into_iter().find(is_result).cloned();
+                let unchanged = [other, self].into_iter().find(is_result).cloned();
                 unchanged.unwrap_or_else(|| Self(Some(Rc::new(Node::Branch(children)))))
             }
         }
@@ -78,7 +79,8 @@ impl VectorClock {
         }
     }
 
-    fn is(&self, other: &Self) -> bool {
+    /// Whether the two share all their nodes.
+    pub fn is(&self, other: &Self) -> bool {
         self.0.as_ref().map(Rc::as_ptr) == other.0.as_ref().map(Rc::as_ptr)
     }
 }

@@ -70,12 +70,21 @@ pub struct Timeline {
     threads: Vec<Clocks>,
     /// What has been published to this block alone.
     published: Published,
+    /// The last read of an atomic: the thread, whether it acquired, and what it found. A thread that
+    /// spins repeats that many times, and learns nothing new.
+    last_read: (usize, bool, Scoped),
 }
 
 impl Timeline {
     pub fn new(block: u32, threads: usize) -> Self {
         let threads = vec![Clocks::default(); threads];
-        Self { block, now: 1, threads, published: Published::default() }
+        Self {
+            block,
+            now: 1,
+            threads,
+            published: Published::default(),
+            last_read: Default::default(),
+        }
     }
 
     pub fn now(&self) -> u32 {
@@ -164,13 +173,21 @@ impl Timeline {
     ) -> bool {
         let find = |published: &Published| published.get(&address).cloned().unwrap_or_default();
         let seen = Scoped { block: find(&self.published), device: find(device) };
-        let clocks = &mut self.threads[rank];
-        clocks.observed.join(&seen);
-        if acquires {
-            clocks.before.join(&seen.device);
-            clocks.before.join(&seen.block);
+        let is_published = !(seen.device.is_empty() && seen.block.is_empty());
+        let (reader, acquired, found) = &self.last_read;
+        let is_same = found.block.is(&seen.block) && found.device.is(&seen.device);
+        if is_same && (*reader, *acquired) == (rank, acquires) {
+            return is_published;
         }
-        !(seen.device.is_empty() && seen.block.is_empty())
+        let clocks = &mut self.threads[rank];
+        if acquires {
+            clocks.before.join(&seen.block);
+            clocks.before.join(&seen.device);
+        } else {
+            clocks.observed.join(&seen);
+        }
+        self.last_read = (rank, acquires, seen);
+        is_published
     }
 
     /// The thread writes the atomic at `address`. A read-modify-write `keeps` what others have

@@ -65,7 +65,7 @@ fn traced<T>(address: *const u8, size: usize, operation: impl FnOnce() -> (T, Ac
     result
 }
 
-/// Reports an action that is not atomic.
+/// Reports an action that is not atomic, unless it is on a stack.
 #[inline(always)]
 pub(super) fn report(action: Action, address: *const u8, size: usize) {
     if !(1..=STACK_BYTES).contains(&STACK_END.load(Relaxed).wrapping_sub(address.addr())) {
