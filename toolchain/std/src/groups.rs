@@ -5,7 +5,8 @@
 //! No item may be written by two threads, or outlive the launch.
 //!
 //! - Each block is divided into as many whole groups as fit. Group `g` of `n` gets the items `g`, `g + n`
-//!   and so on, counted over all axes of the launch in 64 bits. So no two groups have the same item.
+//!   and so on, counted over all axes of the launch in 64 bits. So no two groups have the same item. Where each
+//!   thread is a whole group, which holds for all of a launch or for none, it gets a range of its own instead.
 //! - Only a group's first lane accesses its item.
 //! - A thread gets its [`Groups`] from the launch, once, and each [`Group`] from that, once. Neither has
 //!   a constructor or `Clone`, and both hold raw pointers, so they are neither `Send` nor `Sync`.
@@ -109,7 +110,12 @@ impl<'launch, T, const LANES: usize> IntoIterator for Groups<'launch, T, LANES> 
         let is_covered =
             threads.x.is_multiple_of(size) & (self.len() as u64 <= all_threads / u64::from(size));
         let is_usual = platform::is_usual(is_flat & is_covered);
-        let (thread, len, (first, step)) = if is_usual {
+        let (thread, len, (first, step)) = if is_alone {
+            // A CPU runs one thread at a time, and reads consecutive items fastest.
+            let (rank, count) = position.in_grid();
+            let each = (self.len() as u64).div_ceil(count);
+            (0, self.len().min((rank * each + each) as usize), (rank * each, 1))
+        } else if is_usual {
             // A step that passes every item lets the compiler remove the loop over them.
             let group = (block.x * threads.x + thread.x) / size;
             (thread.x, self.len() as u32 as usize, (group.into(), 1 << 63))
