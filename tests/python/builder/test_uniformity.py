@@ -9,6 +9,7 @@ import ferrokern as fk
 from support.kernels import KERNELS
 
 BARRIERS = KERNELS / "divergent_barriers.rs"
+TILES = KERNELS / "divergent_tiles.rs"
 
 
 def marked(path, comment):
@@ -35,6 +36,37 @@ def _generate_at_once(monkeypatch):
     monkeypatch.setenv("FERROKERN_DEVICE", "cpu")
 
 
+@pytest.fixture(scope="module")
+def refusal():
+    """One message has all of a file's errors, so it also shows which operations are accepted."""
+    with pytest.raises(fk.CompileError) as caught:
+        fk.load(TILES)
+    return str(caught.value)
+
+
+def test_exactly_the_tile_operations_under_divergent_branches_are_refused(refusal):
+    assert named(TILES, refusal) == marked(TILES, "refused")
+    assert refusal.count("must reach this operation") == len(marked(TILES, "refused"))
+
+
+def test_the_threads_must_agree_on_the_tile(refusal):
+    lines = re.findall(r":(\d+): all threads of a block must use the same tile", refusal)
+    assert sorted(map(int, lines)) == [line for line, _ in marked(TILES, "differs")]
+
+
+def test_the_error_names_the_cause_and_the_cure(refusal):
+    for cause in ["the thread's position", "an atomic", "a warp operation", "the heap"]:
+        assert re.search(f"`divergent_values` the branch at .* depends on {cause}", refusal)
+    assert "help: move the operation out of the `if`" in refusal
+
+
+def test_a_debug_build_refuses_the_same_operations(monkeypatch):
+    monkeypatch.setenv("FERROKERN_DEBUG", "1")
+    with pytest.raises(fk.CompileError) as caught:
+        fk.load(TILES)
+    assert named(TILES, str(caught.value)) == marked(TILES, "refused")
+
+
 def test_a_barrier_that_may_hang_gets_a_warning_with_both_lines():
     with warnings.catch_warnings(record=True, action="always") as caught:
         warnings.simplefilter("ignore", fk.SlowKernelWarning)
@@ -43,7 +75,7 @@ def test_a_barrier_that_may_hang_gets_a_warning_with_both_lines():
     text = "\n".join(str(it.message) for it in caught)
     assert named(BARRIERS, text) == marked(BARRIERS, "hangs")
     assert len(caught) == len(marked(BARRIERS, "hangs"))
-    assert re.search("`guarded` may hang: .* the thread's position .* a neutral value", text)
+    assert re.search("`guarded` may hang: .* the thread's position, .* a neutral value", text)
 
 
 def test_the_report_lists_it(capsys):

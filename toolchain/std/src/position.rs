@@ -70,7 +70,6 @@ pub(crate) fn note_block_wide() {
 /// refuses a kernel in which it may not be, as it does for [`note_block_wide`].
 #[inline(always)]
 #[track_caller]
-#[allow(dead_code, reason = "the tile operations call it")]
 #[cfg_attr(not(target_os = "cuda"), expect(unused_variables))]
 pub(crate) fn note_same_in_block(value: usize) {
     #[cfg(target_os = "cuda")]

@@ -11,6 +11,8 @@ mod real_calls;
 
 use std::collections::HashSet;
 use std::fmt;
+use std::iter::successors;
+use std::path::Path;
 
 pub use checks::remaining_checks;
 
@@ -46,6 +48,14 @@ impl Place {
     /// The line of the kernel crate that `instruction` comes from.
     pub fn of(instruction: Value) -> Option<Self> {
         Self::at(lines::own_place(instruction)?)
+    }
+
+    /// The line of this place's file that `instruction` comes from. Unlike [`of`](Self::of), this works with
+    /// full debug information, where every path is absolute.
+    pub fn in_same_file(&self, instruction: Value) -> Option<Self> {
+        let mut frames = successors(instruction.location(), |frame| frame.caller());
+        let frame = frames.find(|frame| Path::new(&frame.file()).ends_with(&self.file))?;
+        Some(Self { file: self.file.clone(), ..Self::at(frame)? })
     }
 
     /// Reads the constant `core::panic::Location` that `pointer` points at.

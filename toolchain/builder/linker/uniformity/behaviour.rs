@@ -90,9 +90,10 @@ fn crosses_lanes(code: &str) -> bool {
     code.contains(".sync") || code.contains("activemask")
 }
 
+pub const POSITION: &str = "the thread's position";
+
 /// Names a [`Behaviour::Divergent`] instruction for the user.
 pub fn describe_source(instruction: Value) -> &'static str {
-    const POSITION: &str = "the thread's position";
     const ATOMIC: &str = "an atomic or volatile access";
     if instruction.opcode() != Opcode::CALL {
         return ATOMIC;

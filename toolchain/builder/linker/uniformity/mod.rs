@@ -88,45 +88,59 @@ fn remove_calls(module: &Module, name: &str) {
     module.function(name).into_iter().flat_map(Value::users).for_each(Value::erase_instruction);
 }
 
-/// The first operation under each divergent branch.
+/// A call of a marker that breaks its rule.
+struct Fault {
+    kernel: Value,
+    call: Value,
+    /// Absent if it is the call's operand that is divergent.
+    branch: Option<Value>,
+    source: Value,
+}
+
+/// The operations that break `rule`. Of those under one branch, only the first is given.
 ///
 /// Most kernels are cleared once they are inlined. The others get a second look with their loops
 /// unrolled, which tells the elements of a local array apart. Either look is enough to clear an operation.
 fn violations(module: &Module, rule: Rule) -> Result<Vec<Violation>> {
+    let key = |fault: &Fault| (fault.kernel, fault.call.operand(0));
     simplify::inline(module, rule)?;
-    let mut found = analyse(module, rule);
-    if !found.is_empty() {
-        simplify::unroll(module)?;
-        let key = |it: &Violation| (it.kernel.clone(), it.place.clone());
-        let remaining: HashSet<_> = analyse(module, rule).iter().map(key).collect();
-        // Optimisation can lose a line, and an operation without one might be any of them.
-        let is_confirmed = |it: &Violation| {
-            remaining.contains(&key(it)) || remaining.contains(&(it.kernel.clone(), None))
-        };
-        found.retain(is_confirmed);
+    let faults = analyse(module, rule);
+    if faults.is_empty() {
+        return Ok(Vec::new());
     }
+    let violations: Vec<_> = faults.iter().map(Violation::new).collect();
+    // Optimising replaces the calls, so the first argument of each becomes a number by which to know it.
+    // That must look like an aligned address.
+    for (number, Fault { call, .. }) in (1..).zip(&faults) {
+        let builder = module.builder_before(*call);
+        call.set_operand(
+            0,
+            builder.int_to_pointer(builder.number(8 * number), call.operand(0).ty()),
+        );
+    }
+    let suspects: Vec<_> = faults.iter().map(|fault| (key(fault), fault.branch)).collect();
+    simplify::unroll(module)?;
+    let confirmed: HashSet<_> = analyse(module, rule).iter().map(key).collect();
     let mut named = HashSet::new();
-    found.retain(|it| named.insert((it.kernel.clone(), it.cause.clone())));
-    Ok(found)
+    let found = suspects.into_iter().zip(violations).filter(|&((key @ (kernel, _), branch), _)| {
+        confirmed.contains(&key) && branch.is_none_or(|branch| named.insert((kernel, branch)))
+    });
+    Ok(found.map(|(_, violation)| violation).collect())
 }
 
-fn analyse(module: &Module, rule: Rule) -> Vec<Violation> {
-    let mut found = Vec::new();
+fn analyse(module: &Module, rule: Rule) -> Vec<Fault> {
+    let mut faults = Vec::new();
     for kernel in module.definitions().filter(|function| function.is_kernel()) {
         let program = Program::new(module, kernel, rule);
         let Divergent { blocks, values } = divergence::find(module, &program);
         for call in program.instructions().filter(|it| it.opcode() == Opcode::CALL) {
-            let name = call.callee().name();
-            found.extend(match &*name {
+            let cause = match &*call.callee().name() {
                 name if !rule.markers().contains(&name) => None,
-                SAME_IN_BLOCK => values
-                    .get(&call.operand(1))
-                    .map(|&source| Violation::new(kernel, call, None, source)),
-                _ => blocks
-                    .get(&call.block())
-                    .map(|split| Violation::new(kernel, call, Some(split.branch), split.source)),
-            });
+                SAME_IN_BLOCK => values.get(&call.operand(1)).map(|&source| (None, source)),
+                _ => blocks.get(&call.block()).map(|split| (Some(split.branch), split.source)),
+            };
+            faults.extend(cause.map(|(branch, source)| Fault { kernel, call, branch, source }));
         }
     }
-    found
+    faults
 }

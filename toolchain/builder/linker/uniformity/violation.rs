@@ -2,22 +2,22 @@
 
 use std::collections::HashSet;
 
-use super::behaviour::describe_source;
+use super::Fault;
+use super::behaviour::{POSITION, describe_source};
 use crate::Result;
 use crate::findings::{Finding, Place};
-use crate::llvm::Value;
 
 /// An operation on which the threads of a block may disagree.
 pub struct Violation {
-    pub kernel: String,
-    pub place: Option<Place>,
-    pub cause: Cause,
+    kernel: String,
+    place: Option<Place>,
+    cause: Cause,
     /// What the divergence comes from, and where that is.
     source: (&'static str, Option<Place>),
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Cause {
+enum Cause {
     /// Only some threads reach it, because of the branch at this place.
     Branch(Option<Place>),
     /// The threads use different tiles in it.
@@ -25,18 +25,18 @@ pub enum Cause {
 }
 
 impl Violation {
-    pub fn new(kernel: Value, marker: Value, branch: Option<Value>, source: Value) -> Self {
-        // A branch that LLVM has merged with another has no line, but its condition may.
-        let place_of = |branch: Value| {
-            let instructions = branch.operands().filter(|it| it.is_instruction());
-            [branch].into_iter().chain(instructions).find_map(Place::of)
+    pub(super) fn new(&Fault { kernel, call, branch, source }: &Fault) -> Self {
+        let place = Place::choose(Place::in_constant(call.operand(0)), Place::of(call));
+        let place_of = |instruction| {
+            Place::of(instruction).or_else(|| place.as_ref()?.in_same_file(instruction))
         };
-        Self {
-            kernel: kernel.name(),
-            place: Place::choose(Place::in_constant(marker.operand(0)), Place::of(marker)),
-            cause: branch.map_or(Cause::Operand, |branch| Cause::Branch(place_of(branch))),
-            source: (describe_source(source), Place::of(source)),
-        }
+        // A branch that LLVM has merged with another has no line, but its condition may.
+        let cause = branch.map_or(Cause::Operand, |branch| {
+            let operands = branch.operands().filter(|it| it.is_instruction());
+            Cause::Branch([branch].into_iter().chain(operands).find_map(place_of))
+        });
+        let source = (describe_source(source), place_of(source));
+        Self { kernel: kernel.name(), place, cause, source }
     }
 
     pub fn into_warning(self) -> Finding {
@@ -67,7 +67,8 @@ impl Violation {
             Cause::Operand => ("the choice".into(), None),
         };
         let (source, place) = &self.source;
-        let place = place.as_ref().filter(|&place| Some(place) != named);
+        // LLVM merges all reads of the position, so the line of the one that is left says nothing.
+        let place = place.as_ref().filter(|&place| Some(place) != named && *source != POSITION);
         let place = place.map(|place| format!(" ({place})")).unwrap_or_default();
         format!("{subject} depends on {source}{place}, and so can differ between threads")
     }

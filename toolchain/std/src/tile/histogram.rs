@@ -7,7 +7,7 @@ use super::threads::{THREADS, barrier, each_of, running};
 use super::{Shape1, Shared};
 use crate::atomic::{AtomicU32, Ordering::Relaxed};
 use crate::platform;
-use crate::position::note_block_wide;
+use crate::position::{note_block_wide, note_same_in_block};
 
 /// `BINS` counters in shared memory, which start at zero.
 ///
@@ -50,6 +50,8 @@ impl<const BINS: usize> Histogram<BINS> {
     #[track_caller]
     pub fn counts(self) -> Shared<u32, Shape1<BINS>> {
         note_block_wide();
+        // A thread that finished another histogram could go on counting in this one.
+        note_same_in_block(self.memory.data().addr());
         barrier();
         Shared::in_memory(self.memory)
     }

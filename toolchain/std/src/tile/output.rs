@@ -9,7 +9,7 @@ use super::origins::Origins;
 use super::shape::{Shape, padded};
 use super::{Edge, Tile};
 use crate::entry::unrolled;
-use crate::position::note_block_wide;
+use crate::position::{note_block_wide, note_same_in_block};
 use crate::{Output, Plain, View, platform, vector};
 
 /// An array of `N` axes, divided into tiles of the shape `S`, each of which belongs to exactly one block.
@@ -188,10 +188,11 @@ impl<'launch, T: Plain, const N: usize, S: Shape> OutputTile<'launch, T, N, S> {
             }
         }
         // An item belongs to another thread in a part than in the whole, so all threads must split the
-        // same tile. The link step refuses this call if its condition may differ between them.
-        let address = self.array.start_and_strides().0.addr();
-        if self.origin.iter().fold(address, |bits, at| bits ^ at) != usize::MAX {
-            note_block_wide();
+        // same tile.
+        note_block_wide();
+        note_same_in_block(self.array.start_and_strides().0.addr());
+        for at in self.origin {
+            note_same_in_block(at);
         }
         Parts {
             array: self.array,

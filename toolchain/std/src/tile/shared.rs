@@ -8,7 +8,7 @@ use super::Tile;
 use super::memory::Memory;
 use super::shape::{Shape, Shape1, padded};
 use crate::Plain;
-use crate::position::note_block_wide;
+use crate::position::{note_block_wide, note_same_in_block};
 
 /// A tile in shared memory, of which any thread can read any item.
 ///
@@ -175,6 +175,8 @@ impl<T: Plain, S: Shape> Shared<T, S> {
     #[track_caller]
     pub fn set(&mut self, tile: Tile<T, S>) {
         note_block_wide();
+        // A thread that set another tile could still hold a reference into this one.
+        note_same_in_block(self.memory.data().addr());
         self.memory.rewrite(|data| tile.write_to(data));
     }
 }
