@@ -196,3 +196,26 @@ def cross_entropy(labels, scale, logits, losses, WIDTH: tl.constexpr, BLOCK: tl.
         odds = tl.exp(tl.load(row + column, column < WIDTH).to(tl.float32) - log_sum)
         gradient = tl.where(column == label, odds - 1, odds)
         tl.store(row + column, counts * scale * gradient, column < WIDTH)
+
+
+@triton.jit
+def layer_norm_backward(
+    x, dy, weight, statistics, dx, partials, rows, WIDTH: tl.constexpr, BLOCK: tl.constexpr
+):
+    """The twin of examples/layer_norm.rs. Each program leaves one row of partial sums."""
+    program, columns = tl.program_id(0), tl.arange(0, BLOCK)
+    inside = columns < WIDTH
+    weights = tl.load(weight + columns, inside, 0).to(tl.float32)
+    weight_sums, bias_sums = tl.zeros([BLOCK], tl.float32), tl.zeros([BLOCK], tl.float32)
+    for row in range(program, rows, tl.num_programs(0)):
+        at = row * WIDTH + columns
+        mean, scale = tl.load(statistics + 2 * row), tl.load(statistics + 2 * row + 1)
+        normed = (tl.load(x + at, inside, 0).to(tl.float32) - mean) * scale
+        upstream = tl.load(dy + at, inside, 0).to(tl.float32)
+        g = upstream * weights
+        along, shift = tl.sum(g * normed) / WIDTH, tl.sum(g) / WIDTH
+        tl.store(dx + at, (g - normed * along - shift) * scale, inside)
+        weight_sums += upstream * normed
+        bias_sums += upstream
+    tl.store(partials + 2 * program * WIDTH + columns, weight_sums, inside)
+    tl.store(partials + (2 * program + 1) * WIDTH + columns, bias_sums, inside)

@@ -1,4 +1,4 @@
-"""Counts random samples in bins that all threads update, with atomics."""
+"""Counts random samples in equal bins."""
 
 from pathlib import Path
 
@@ -14,8 +14,7 @@ def main() -> None:
 
     samples = np.random.default_rng(0).standard_normal(100_000, dtype=np.float32)
     counts = np.zeros(BINS, np.uint32)
-    # The kernel has a grid-stride loop, so any grid gives the same counts, as does none.
-    kernels.histogram(samples, LOW, HIGH, counts, grid=64)
+    kernels.histogram(samples, LOW, HIGH, counts)
 
     expected, edges = np.histogram(samples, BINS, (LOW, HIGH))
     np.testing.assert_array_equal(counts, expected)

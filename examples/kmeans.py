@@ -28,7 +28,7 @@ def kmeans(data: np.ndarray, start: np.ndarray, rounds: int) -> tuple[np.ndarray
     kernels.assign(points, centres, labels, distances)
     for _ in range(rounds):
         sums, counts = fk.zeros(centres.shape, np.float32), fk.zeros(len(centres), np.uint32)
-        kernels.gather(points, labels, sums, counts, grid=64)
+        kernels.gather(points, labels, sums, counts)
         kernels.recentre(sums, counts, centres)
         kernels.assign(points, centres, labels, distances)
     return centres.numpy(), labels.numpy(), distances.numpy()

@@ -26,23 +26,39 @@ pub fn assign<const D: usize>(
     }
 }
 
-/// Adds each point to its cluster's `sums` and `counts`. Any grid will do.
+/// The clusters that a block sums in shared memory. All blocks contend for the sums of any others.
+const PRIVATE: usize = 64;
+
+/// Adds each point to its cluster's `sums`, which has a row of `D` for each, and to its `counts`.
 #[kernel(D = [4, 16, 64])]
 pub fn gather<const D: usize>(
     points: &[[f32; D]],
     labels: &[u32],
-    sums: &[[AtomicF32; D]],
+    sums: &[AtomicF32],
     counts: &[AtomicU32],
 ) {
-    // Neighbouring threads take neighbouring coordinates, so that their additions travel together.
-    for i in thread::grid_stride(points.len() * D) {
-        let (point, axis) = (i / D, i % D);
-        let label = labels[point] as usize;
-        sums[label][axis].fetch_add(points[point][axis], Relaxed);
-        if axis == 0 {
-            counts[label].fetch_add(1, Relaxed);
-        }
+    assert!(points.len() == labels.len() && sums.len() == counts.len() * D);
+    let points = View::new(points.as_flattened(), [points.len(), D]);
+    let own_counts = Histogram::<PRIVATE>::new();
+    let own_sums = Histogram::<{ PRIVATE * 64 }, f32>::new();
+    for origin in tile::origins::<Shape2<128, D>, 2>(points.shape()) {
+        let tile = Tile::<_, Shape2<128, D>>::load(points, origin, Edge::Zero);
+        tile.indexed().for_each(|([point, axis], coordinate)| {
+            let Some(&label) = labels.get(origin[0] + point) else { return };
+            let (label, sum) = (label as usize, label as usize * D + axis);
+            if label < PRIVATE {
+                own_sums.add(sum, coordinate);
+                if axis == 0 {
+                    own_counts.count(label);
+                }
+            } else {
+                sums[sum].fetch_add(coordinate, Relaxed);
+                counts[label].fetch_add((axis == 0).into(), Relaxed);
+            }
+        });
     }
+    own_sums.merge_into(sums);
+    own_counts.merge_into(counts);
 }
 
 /// Moves each centre to the mean of its points, if it has any.

@@ -3,12 +3,12 @@
 use ferrokern_std::prelude::*;
 
 /// The rows that one block takes. It leaves one row of partial sums for them.
-const ROWS: usize = 32;
+const ROWS: usize = 64;
 
 /// Rows can have up to `WIDTH` columns. `statistics` has each row's mean and reciprocal standard deviation,
 /// from the forward pass. Each row of `partials` gets the gradients of the weight and the bias, summed over
-/// 32 rows.
-#[kernel(T = [bf16, f32], WIDTH = [1024, 2048, 4096, 8192], fast_math)]
+/// 64 rows.
+#[kernel(T = [bf16, f32], WIDTH = [1024, 4096, 8192], fast_math)]
 pub fn backward<T: Float<Accumulator = f32>, const WIDTH: usize>(
     x: View<T, 2>,
     dy: View<T, 2>,
@@ -19,7 +19,8 @@ pub fn backward<T: Float<Accumulator = f32>, const WIDTH: usize>(
 ) {
     let shape @ [_, width] = x.shape();
     assert!(dy.shape() == shape && dx.shape() == shape && partials.shape()[1] == width);
-    assert!(weight.len() == width && width <= WIDTH);
+    assert!(weight.len() == width && statistics.len() == shape[0]);
+    assert!(width <= WIDTH, "the rows are longer than `WIDTH`");
     let weight = Tile::<T, Shape1<WIDTH>>::load(weight, [0], Edge::Zero);
     for (dx, partials) in dx.zip(partials) {
         let mut sums = Tile::splat([0.0; 2]);
@@ -36,4 +37,10 @@ pub fn backward<T: Float<Accumulator = f32>, const WIDTH: usize>(
         }
         partials.store(sums);
     }
+}
+
+/// Sums the partial gradients in a fixed order.
+#[kernel]
+pub fn sum_rows(partials: View<f32, 2>, sums: tile::ColumnSums<f32>) {
+    tile::column_sums(partials, sums);
 }

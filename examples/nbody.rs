@@ -4,26 +4,26 @@ use ferrokern_std::prelude::*;
 
 /// A position and a mass.
 type Body = [f32; 4];
-type Bodies = Shape1<512>;
+type Bodies = Shape1<256>;
 
-/// Each body's acceleration, for a gravitational constant of one. `softening` is added to each squared
+/// Each body's acceleration and a zero, for a gravitational constant of one. `softening` is added to each squared
 /// distance, and must be positive, since a body is paired with itself too.
 #[kernel(fast_math)]
-pub fn accelerations(bodies: &[Body], softening: f32, out: Tiles<[f32; 3], 1, Bodies>) {
+pub fn accelerations(bodies: &[Body], softening: f32, out: Tiles<[f32; 4], 1, Bodies>) {
     assert_eq!([bodies.len()], out.shape());
     for out in out {
         let own = Tile::<_, Bodies>::load(bodies, out.origin(), Edge::Zero);
         let mut sums = Tile::splat([0.0; 3]);
         // What lies beyond the last body has no mass.
-        let origins = (0..bodies.len()).step_by(512).map(|start| [start]);
+        let origins = (0..bodies.len()).step_by(256).map(|start| [start]);
         for others in Shared::<_, Bodies>::load_each(bodies, origins, Edge::Zero) {
-            for start in (0..512).step_by(16) {
+            for start in (0..256).step_by(16) {
                 sums = sums.zip(own).map(|(sum, own)| {
                     (0..16).fold(sum, |sum, i| pulled(sum, own, others[[start + i]], softening))
                 });
             }
         }
-        out.store(sums);
+        out.store(sums.map(|[x, y, z]| [x, y, z, 0.0]));
     }
 }
 

@@ -12,7 +12,7 @@ type Block = Shape3<64, 16, 64>;
 
 /// `weights[0]` is that of the centre, and `weights[d]` that of the six points at the distance `d`. A
 /// radius of 1 has 7 points, and one of 4 has 25.
-#[kernel(RADIUS = [1, 2, 3, 4], fast_math)]
+#[kernel(RADIUS = [1, 4], fast_math)]
 pub fn star<const RADIUS: usize>(u: View<f32, 3>, weights: [f32; 5], out: Tiles<f32, 3, Block>) {
     assert_eq!(u.shape(), out.shape());
     for out in out {

@@ -4,7 +4,7 @@ use ferrokern_std::prelude::*;
 
 type Square = Shape2<64, 64>;
 
-#[kernel(T = [f32, f64, f16, i32, i64, u8])]
+#[kernel(T = [f32, u8, u16, u32, u64])]
 pub fn transpose<T: Plain>(x: View<T, 2>, out: Tiles<T, 2, Square>) {
     let [rows, columns] = x.shape();
     assert_eq!(out.shape(), [columns, rows]);

@@ -83,13 +83,13 @@ class Round(Assignment):
 
     def ours(self, arrays: Sequence[fk.Array]) -> Call:
         points, _, labels, distances, sums, counts, moved = arrays
-        kernels, grid = load("kmeans"), self.gather_blocks
+        kernels = load("kmeans")
         return returning(
             [labels, distances, moved],
             partial(sums.__setitem__, ..., 0),
             partial(counts.__setitem__, ..., 0),
             super().ours(arrays[:4]),
-            partial(kernels.gather, points, labels, sums, counts, grid=grid, block=GATHER_BLOCK),
+            partial(kernels.gather, points, labels, sums, counts),
             partial(kernels.recentre, sums, counts, moved),
         )
 

@@ -84,7 +84,24 @@ class CupySpmv:
         return partial(cusparse.spmv, matrix, x, out)
 
 
-Twin: TypeAlias = Eager | Triton | Cuda | CupySpmv
+class InTurn:
+    """Two twins that do the work together. It counts as the first one's peer."""
+
+    def __init__(self, first: "Twin", second: "Twin") -> None:
+        self.peer: str = first.peer
+        self.parts = first, second
+
+    def bind(self) -> Call:
+        first, second = (part.bind() for part in self.parts)
+
+        def both() -> None:
+            first()
+            second()
+
+        return both
+
+
+Twin: TypeAlias = Eager | Triton | Cuda | CupySpmv | InTurn
 
 
 @cache

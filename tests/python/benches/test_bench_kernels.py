@@ -10,7 +10,7 @@ import torch
 
 from benches.kernels import kernel_rows, twins
 from benches.kernels.case import Data
-from benches.kernels.twins import Cuda, Eager, Triton
+from benches.kernels.twins import Cuda, Eager
 from ferrokern._bench.peers import find_peers
 from support.bench import measure
 
@@ -115,4 +115,4 @@ def test_a_cuda_twin_gets_c_types_and_enough_threads(monkeypatch):
 def test_every_twin_passes_the_same_check(name):
     result = measure(ROWS[name], *find_peers("cuda")[0], device="cuda:0")
     assert (result.check, result.notes) == ("ok", [])
-    assert result.peers.keys() & {Triton.peer, Cuda.peer}
+    assert result.peers.keys() == {twin.peer for twin in set_up(name).twins}

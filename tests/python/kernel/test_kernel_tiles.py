@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import ferrokern as fk
+from ferrokern.testing import assert_race_free
 from support.compare import assert_same
 from support.kernels import KERNELS, assert_place, panic_of, refused
 from support.layouts import DEVICE, PADDED, SHIFTED, STEPPED, TRANSPOSED
@@ -84,11 +85,12 @@ def test_an_empty_array_has_only_what_fills_it(kernels, device):
     kernels.shift(out, (0, 0), EDGES["wrap"], 0, empty, device=device)
 
 
-def test_a_large_shared_tile_is_sliced(kernels, device):
+def test_a_large_shared_tile_is_sliced(kernels, device, capsys):
     values, out = noise((71, 204), np.float32), np.empty((3, 204), np.float32)
     kernels.last_rows(values, out, device=device)
     assert_same(out, values[68:])
-    assert 70 * 200 * 4 <= kernels.last_rows.report(device=device).dynamic_shared_bytes < 60_000
+    kernels.last_rows.report(device=device)
+    assert f"{70 * 204 * 4} dynamic bytes" in capsys.readouterr().out, "each row is padded"
 
 
 @pytest.mark.parametrize("grid", [None, 1, (2, 2), 9])
@@ -157,7 +159,7 @@ def test_a_histogram_needs_no_grid(kernels, device):
 
 @pytest.mark.parametrize("negative", [np.s_[0], np.s_[37], np.s_[32:64], np.s_[1:]], ids=str)
 def test_a_panic_in_a_closure_ends_the_block(kernels, device, negative):
-    values, out = np.ones(256, np.float32), np.empty(256, np.float32)
+    values, out = np.full(256, 2, np.float32), np.empty(256, np.float32)
     values[negative] = -1e-6
     assert_place(panic_of(kernels.halve, values, out, device=device), SOURCE, "assert!(value >=")
     kernels.halve(np.ones(256, np.float32), out, device=device)
@@ -172,6 +174,16 @@ def test_outputs_with_different_tiles_are_zipped(kernels, device):
 
     panic = panic_of(kernels.number, fine, coarse[:2], device=device)
     assert panic.message == "outputs with 3 and 2 tiles along an axis cannot be zipped"
+
+
+def test_the_race_detector_finds_nothing(kernels):
+    cube, ring = noise((3, 5, 12), np.int32), np.arange(500, dtype=np.uint32)
+    assert_race_free(kernels.minima, cube, cube.copy())
+    assert_race_free(kernels.running_sums, noise(1000, np.int64), noise(1000, np.int64), grid=1)
+    assert_race_free(kernels.rotate, 2, np.zeros(1, np.uint32), ring)
+    assert_race_free(kernels.count, noise((9, 9), np.uint32), np.zeros(90, np.uint32), grid=1)
+    wide = noise((3, 1100), np.float32)
+    assert_race_free(kernels.reduce, wide, np.zeros((1100, 3), np.float32), CASE=2)
 
 
 def test_a_call_cannot_choose_the_block_or_the_shared_memory(kernels, device):
@@ -214,7 +226,11 @@ MISTAKES = {
         "out.store(tile.map(|_| tile.sum()));",
         "wrong.rs:6: .* inside a tile's closure",
     ),
-    "counted by all": ("", "Histogram::<4>::new().count(0);", "wrong.rs:6: `count` must be in"),
+    "counted by all": (
+        "",
+        "Histogram::<4>::new().count(0);",
+        "wrong.rs:6: add to a histogram in a tile's closure",
+    ),
     "block": ("(block = 128)", "out.store(tile);", "uses tiles.* leave out `block`"),
 }
 

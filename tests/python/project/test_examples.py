@@ -3,64 +3,17 @@
 Their functions are also called on awkward sizes and layouts.
 """
 
-import runpy
 import struct
-import subprocess
 import sys
 import zlib
-from pathlib import Path
-from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
 import pytest
 
 import ferrokern as fk
-from support.compare import assert_same, full_name
-
-EXAMPLES = Path(__file__).parents[3] / "examples"
-
-# For each layout: the stored rows and columns, given those that are wanted, and the view of them.
-LAYOUTS = {
-    "contiguous": (lambda rows, columns: (rows, columns), lambda x: x),
-    "strided": (lambda rows, columns: (rows, 2 * columns), lambda x: x[::-1, ::2]),
-    "unaligned": (lambda rows, columns: (rows, columns + 1), lambda x: x[:, 1:]),
-    "transposed": (lambda rows, columns: (columns, rows), lambda x: x.T),
-}
-each_layout = pytest.mark.parametrize("layout", LAYOUTS)
-
-
-@pytest.fixture
-def run_example(device, tmp_path, monkeypatch):
-    monkeypatch.setenv("FERROKERN_DEVICE", device)
-
-    def run(name, *arguments):
-        command = [sys.executable, EXAMPLES / name, *arguments]
-        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-        assert result.returncode == 0, result.stderr
-        assert result.stdout.endswith(f" on {full_name(device)}\n")
-        return result.stdout
-
-    return run
-
-
-@pytest.fixture
-def example(device, monkeypatch):
-    monkeypatch.setenv("FERROKERN_DEVICE", device)
-    monkeypatch.syspath_prepend(EXAMPLES)
-    return lambda name: SimpleNamespace(**runpy.run_path(str(EXAMPLES / f"{name}.py")))
-
-
-@pytest.fixture
-def random():
-    return np.random.default_rng(0)
-
-
-def matrix(random, shape, layout, dtype=np.float32):
-    """The same view of the same values, in NumPy and on the default device."""
-    stored_shape, view = LAYOUTS[layout]
-    stored = random.random(stored_shape(*shape)).astype(dtype)
-    return view(stored), view(fk.asarray(stored))
+from support.compare import assert_same
+from support.examples import EXAMPLES, each_layout, matrix
 
 
 def chunks_of(png):
@@ -82,11 +35,9 @@ def pixels_of(path):
     return rows[:, 1:].reshape(height, width, 3)
 
 
-@pytest.mark.parametrize(
-    "name", ["heat", "softmax", "kmeans", "blur", "option_price", "rms_norm", "spmv"]
-)
-def test_a_kernel_is_safe_rust(name):
-    source = (EXAMPLES / f"{name}.rs").read_text(encoding="utf-8")
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.rs")), ids=lambda path: path.stem)
+def test_a_kernel_is_safe_rust(path):
+    source = path.read_text(encoding="utf-8")
     assert "#[kernel" in source
     assert "unsafe" not in source
 
@@ -209,6 +160,12 @@ def test_kmeans_takes_any_size_and_leaves_an_empty_cluster_alone(count, axes, ex
     assert set(centres[-1]) == {1000}
 
 
+def test_kmeans_takes_more_clusters_than_a_block_sums_for_itself(example, random):
+    kmeans, points = example("kmeans"), random.integers(0, 1000, (700, 4))
+    exact_centres, *_ = kmeans.kmeans_in_numpy(points, points[:90], 1)
+    assert_same(kmeans.kmeans(points, points[:90], 1)[0], exact_centres.astype(np.float32))
+
+
 @each_layout
 def test_kmeans_reads_sums_of_any_layout(layout, example, random):
     kernels, (sums, on_device) = example("kmeans").kernels, matrix(random, (5, 7), layout)
@@ -221,7 +178,7 @@ def test_blur(run_example):
     assert "fell from 74 to 20" in run_example("blur.py")
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (2, 3), (1, 70), (37, 61)])
+@pytest.mark.parametrize("shape", [(1, 1), (2, 3), (1, 70), (37, 61), (30, 128)])
 def test_blur_takes_any_size_and_layout(shape, example, random):
     blur, stored = example("blur"), random.integers(0, 256, (*shape, 3), np.uint8)
     for part in [np.s_[:], np.s_[::-1, ::2], np.s_[:, -1:]]:

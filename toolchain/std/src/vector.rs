@@ -84,10 +84,14 @@ pub(crate) unsafe fn load_or_gather<T: Plain, const N: usize>(
     is_vector: bool,
 ) -> [T; N] {
     // SAFETY: the caller guarantees that the elements are readable, and aligned if `is_vector` is set.
-    unsafe { load_or_else(source, is_vector, |i| source.byte_offset(i as isize * stride).read()) }
+    unsafe {
+        load_or_else(source, is_vector, || {
+            from_fn(|i| source.byte_offset(i as isize * stride).read())
+        })
+    }
 }
 
-/// A vectorised [`load`] if `is_vector`, and otherwise each `element` by its number.
+/// A vectorised [`load`] if `is_vector`, and otherwise what `gather` gives.
 ///
 /// Both ways fill whole words, which are taken apart only after the branch. Otherwise the thread
 /// would wait for each vector before it asked for the next.
@@ -99,7 +103,7 @@ pub(crate) unsafe fn load_or_gather<T: Plain, const N: usize>(
 pub(crate) unsafe fn load_or_else<T: Plain, const N: usize>(
     source: *const T,
     is_vector: bool,
-    element: impl FnMut(usize) -> T,
+    gather: impl FnOnce() -> [T; N],
 ) -> [T; N] {
     let mut values = Aligned(MaybeUninit::<[T; N]>::uninit());
     let target = values.0.as_mut_ptr();
@@ -108,7 +112,7 @@ pub(crate) unsafe fn load_or_else<T: Plain, const N: usize>(
     unsafe {
         match is_vector {
             true => write_words(target, load(source)),
-            false => platform::scalar_fallback(|| write_words(target, from_fn(element))),
+            false => platform::scalar_fallback(|| write_words(target, gather())),
         }
         values.0.assume_init()
     }

@@ -2,7 +2,9 @@
 
 use core::array::from_fn;
 use core::hint::select_unpredictable as select;
+use core::mem::MaybeUninit;
 
+use crate::entry::unrolled;
 use crate::{View, platform, vector};
 
 /// An array's strides in bytes, and the address that the item at a tile's origin has or would have.
@@ -55,5 +57,25 @@ impl<T, const N: usize> Addresses<T, N> {
     #[inline(always)]
     pub fn step(&self, item: *const T, axis: usize, count: isize) -> *const T {
         item.wrapping_byte_offset(count.wrapping_mul(self.strides[axis]))
+    }
+}
+
+/// The same items, copied byte by byte if one can straddle two words, as a pixel of three bytes does. LLVM
+/// keeps a variable in local memory if it is accessed both as such items and as words.
+#[inline(always)]
+pub(super) fn regrouped<T: Copy, const L: usize>(items: [T; L]) -> [T; L] {
+    if const { size_of::<T>() <= 2 || size_of::<T>().is_multiple_of(4) || !cfg!(target_os = "cuda") }
+    {
+        return items;
+    }
+    let mut copy = MaybeUninit::<[T; L]>::uninit();
+    let (from, to) =
+        (items.as_ptr().cast::<MaybeUninit<u8>>(), copy.as_mut_ptr().cast::<MaybeUninit<u8>>());
+    // SAFETY: both have this many bytes, and all of them are copied.
+    unsafe {
+        for byte in unrolled(0..size_of::<[T; L]>()) {
+            to.add(byte).write(from.add(byte).read());
+        }
+        copy.assume_init()
     }
 }

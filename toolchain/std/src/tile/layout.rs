@@ -94,11 +94,15 @@ impl Layout {
         let (last_row, thread) = ((THREADS / across - 1) * height, thread % THREADS);
         let first_row = thread / across * height;
         // SAFETY: each bound is the value for the last thread.
-        let (row, column) = unsafe {
-            (
-                opaque(first_row, last_row) + down,
-                opaque(thread % across * lanes, (across - 1) * lanes) + step * across * lanes,
-            )
+        let (top, left) = unsafe {
+            (opaque(first_row, last_row), opaque(thread % across * lanes, (across - 1) * lanes))
+        };
+        let (row, column) = (top + down, left + step * across * lanes);
+        // Where it can, this tests all of a thread's rows at once, so that they need only one branch.
+        let has_row = if self.rows.is_multiple_of(height) {
+            top <= self.rows - height
+        } else {
+            row < self.rows
         };
         let outer = match each {
             _ if each == self.rows => [0, row],
@@ -113,7 +117,7 @@ impl Layout {
             true => (down * self.steps + step) * self.lanes,
             false => row * self.columns + column,
         };
-        (row < self.rows && column < self.columns).then_some(Place { slot, row, column, outer })
+        (has_row & (column <= self.columns - lanes)).then_some(Place { slot, row, column, outer })
     }
 
     /// Visits the start of each vector that the caller holds.
@@ -133,6 +137,9 @@ impl Layout {
     #[inline(always)]
     fn each(self, stride: usize, mut visit: impl FnMut(Place)) {
         let thread = threads::running().start;
+        if self.place(thread, 0, 0).is_none() {
+            return;
+        }
         for vector in unrolled(0..self.height * self.steps) {
             if let Some(first) = self.place(thread, vector / self.steps, vector % self.steps) {
                 for lane in unrolled(0..self.lanes / stride) {

@@ -71,8 +71,10 @@
 //!   Tile::<f32, Shape1<8>>::splat(1.0).for_each(|item| sum.set(sum.get() + item));
 //!   ```
 
+mod across;
 mod addresses;
 mod histogram;
+mod key;
 mod layout;
 mod memory;
 mod origins;
@@ -80,13 +82,18 @@ mod output;
 mod rearrange;
 mod reduce;
 mod registers;
+mod scan;
+mod select;
 mod shape;
 mod shared;
+mod sort;
 mod source;
 mod staging;
 mod threads;
 
-pub use histogram::Histogram;
+pub use across::{ColumnSums, SCAN_PART, Scanned, column_sums, scan_parts, scan_totals};
+pub use histogram::{Histogram, Weight};
+pub use key::Key;
 pub use origins::{Origins, origins};
 pub use output::{OutputTile, Parts, Tiles, TilesOfBlock};
 pub use registers::Tile;

@@ -4,7 +4,7 @@ use core::array::from_fn;
 use core::iter::Zip;
 use core::marker::PhantomData;
 
-use super::addresses::Addresses;
+use super::addresses::{Addresses, regrouped};
 use super::origins::Origins;
 use super::shape::{Shape, padded};
 use super::{Edge, Tile};
@@ -138,7 +138,10 @@ impl<'launch, T: Plain, const N: usize, S: Shape> OutputTile<'launch, T, N, S> {
         let has = |at: usize, axis: usize| (at as u32) < room[axis] as u32;
         // SAFETY: these are the caller's vectors, of `L` items each.
         Tile::<T, S>::LAYOUT.each_vector(|place| unsafe {
-            tile.set_vector(place, platform::computed(tile.get_vector::<L>(place)))
+            tile.set_vector(
+                place,
+                regrouped(platform::computed(regrouped(tile.get_vector::<L>(place)))),
+            )
         });
         Tile::<T, S>::LAYOUT.each_vector(|place| {
             let at @ [plane, row, column] = place.coordinates();
@@ -153,10 +156,10 @@ impl<'launch, T: Plain, const N: usize, S: Shape> OutputTile<'launch, T, N, S> {
             unsafe {
                 let items = tile.get_vector::<L>(place);
                 if addresses.has_vectors & has_row & has(column + L - 1, 2) {
-                    vector::store(row.add(column).cast_mut(), items);
+                    vector::store(row.add(column).cast_mut(), regrouped(items));
                 } else if has_row & !addresses.has_whole_vectors {
                     platform::scalar_fallback(|| {
-                        for lane in 0..L {
+                        for lane in unrolled(0..L) {
                             if has(column + lane, 2) {
                                 addresses
                                     .step(row, N - 1, (column + lane) as isize)

@@ -6,6 +6,7 @@ use core::ops::{Add, Div, Mul, Sub};
 use core::panic::RefUnwindSafe;
 
 use super::Pure;
+use super::addresses::regrouped;
 use super::layout::{Layout, Place};
 use super::shape::Shape;
 use super::source::{Edge, Source};
@@ -95,7 +96,7 @@ impl<T: Copy, S: Shape> Tile<T, S> {
         Self::LAYOUT.each_vector(|first| {
             let items = source.load::<L>(first.coordinates().map(|at| at as i32));
             // SAFETY: this is the start of a vector, which has `L` items.
-            unsafe { tile.set_vector(first, items) };
+            unsafe { tile.set_vector(first, regrouped(items)) };
         });
         tile
     }

@@ -105,17 +105,16 @@ impl<T: Plain, S: Shape, H: Shape> Shared<T, S, H> {
         let (index, offset): ([_; 3], [_; 3]) =
             (padded(index.as_ref(), 0), padded(offset.as_ref(), 0));
         let Geometry { lengths, halo, .. } = Self::GEOMETRY;
-        let at = core::array::from_fn(|axis| {
-            let at = index[axis].wrapping_add_signed(offset[axis] as isize);
-            let is_inside = at.wrapping_add(halo[axis]) < lengths[axis] + 2 * halo[axis];
+        let at = [0, 1, 2].map(|axis| index[axis].wrapping_add_signed(offset[axis] as isize));
+        for axis in 0..3 {
+            let is_inside = at[axis].wrapping_add(halo[axis]) < lengths[axis] + 2 * halo[axis];
             check!(
                 is_inside,
                 "a neighbour is outside a tile of length {} with a halo of {}",
                 lengths[axis],
                 halo[axis]
             );
-            at
-        });
+        }
         // SAFETY: each coordinate is in the tile or its halo, as checked above.
         unsafe { self.get_unchecked(at) }
     }

@@ -2,8 +2,9 @@
 
 use core::array::from_fn;
 
-use super::addresses::Addresses;
+use super::addresses::{Addresses, regrouped};
 use super::shape::{Shape, padded};
+use crate::entry::unrolled;
 use crate::{Plain, View, vector};
 
 /// What a tile gets where it reaches outside an array.
@@ -118,19 +119,23 @@ impl<T: Plain, const N: usize> Source<T, N> {
             Edge::Wrap if is_whole => last.resolve(column, *edge),
             _ => (column as isize, last.has(column, L)),
         };
-        let item = |lane: usize| {
-            // A whole vector that is not inside is all outside, so its items are equal.
-            let (offset, exists) =
-                last.resolve(column + if is_whole { 0 } else { lane as i32 }, *edge);
-            // SAFETY: this is called only if each axis has resolved its offset to an index in bounds.
-            let read = || unsafe { addresses.step(row, N - 1, offset).read() };
-            match *edge {
-                Edge::Repeat | Edge::Wrap => read(),
-                _ if has_row & exists & !is_whole => read(),
-                Edge::Fill(value) => value,
-                // SAFETY: any bytes are a valid `Plain`.
-                Edge::Zero => unsafe { core::mem::zeroed() },
+        let gather = || {
+            // SAFETY: any bytes are a valid `Plain`.
+            let mut items = [if let Edge::Fill(value) = *edge {
+                value
+            } else {
+                unsafe { core::mem::zeroed() }
+            }; L];
+            for lane in unrolled(0..L) {
+                // A whole vector that is not inside is all outside, so its items are equal.
+                let (offset, exists) =
+                    last.resolve(column + if is_whole { 0 } else { lane as i32 }, *edge);
+                if matches!(edge, Edge::Repeat | Edge::Wrap) || has_row & exists & !is_whole {
+                    // SAFETY: each axis has resolved its offset to an index that is in bounds.
+                    items[lane] = unsafe { addresses.step(row, N - 1, offset).read() };
+                }
             }
+            regrouped(items)
         };
         // SAFETY: if the flag is set, the row exists and has all `L` items next to each other. They are
         // aligned, because the row is at the origin's column, and `start` is a multiple of `L`.
@@ -138,7 +143,7 @@ impl<T: Plain, const N: usize> Source<T, N> {
             vector::load_or_else(
                 row.wrapping_offset(start),
                 addresses.has_vectors & has_row & is_inside,
-                item,
+                gather,
             )
         }
     }

@@ -140,3 +140,11 @@ pub(super) fn each_of(count: usize, mut visit: impl FnMut(usize)) {
         }
     });
 }
+
+/// `0..count`, for a long loop with barriers. Unrolling it would only lengthen the code and the compile.
+#[inline(always)]
+pub(super) fn rolled(count: u32) -> Range<u32> {
+    // SAFETY: any `u32` is within this bound.
+    let count = unsafe { platform::opaque(count as usize, u32::MAX as usize) };
+    0..count as u32
+}
