@@ -58,7 +58,7 @@ pub fn pass_tickets(module: &Module, machine: &Machine) -> Result<()> {
         callers.filter(|caller| !caller.is_declaration()).for_each(force_inlining);
         module.run_passes(c"always-inline", Some(machine))?;
     }
-    inline_rare_reports(module, machine)?;
+    inline_reports(module, machine)?;
     let place = module.add_global("ticket_address", pointer, Space::Shared, 8);
     place.define(pointer.undefined());
     for function in module.definitions() {
@@ -82,18 +82,49 @@ pub fn pass_tickets(module: &Module, machine: &Machine) -> Result<()> {
     Ok(())
 }
 
-/// ptxas gives a kernel that makes a call, even one that never runs, fewer uniform registers. A
-/// stencil then loses about 4%. So where the copies stay few, the reporter is inlined too.
-fn inline_rare_reports(module: &Module, machine: &Machine) -> Result<()> {
+/// ptxas gives a kernel that makes a call, even one that never runs, fewer uniform registers and more of
+/// the others. A stencil then loses about 4%. So the reporter is inlined too, unless a kernel is long.
+fn inline_reports(module: &Module, machine: &Machine) -> Result<()> {
     const MOST_COPIES: usize = 3;
+    const MOST_JOINED: usize = 64;
     for kernel in module.definitions().filter(|function| function.is_kernel()) {
-        let calls: Vec<_> = kernel.calls().filter(|it| it.callee().name() == REPORTER).collect();
+        let mut calls: Vec<_> =
+            kernel.calls().filter(|it| it.callee().name() == REPORTER).collect();
+        let ends_block = |call: &Value| call.next_instruction().opcode() == Opcode::UNREACHABLE;
+        if (MOST_COPIES + 1..=MOST_JOINED).contains(&calls.len()) && calls.iter().all(ends_block) {
+            calls = vec![join(module, &calls)];
+        }
         for call in calls.iter().filter(|_| calls.len() <= MOST_COPIES) {
             call.remove_attribute(FUNCTION, "noinline");
             call.set_attribute(FUNCTION, "alwaysinline", 0);
         }
     }
     module.run_passes(c"always-inline", Some(machine))
+}
+
+/// Replaces `calls` of the reporter, each of which ends its block, with jumps to a single one.
+fn join(module: &Module, calls: &[Value]) -> Value {
+    let last = calls[calls.len() - 1];
+    let shared = module.block_before(last.block());
+    let builder = module.builder_at_end(shared);
+    let arguments: Vec<_> = last.arguments().map(|argument| builder.phi(argument.ty())).collect();
+    let joined = builder.copy(last);
+    (0..).zip(&arguments).for_each(|(index, &phi)| joined.set_operand(index, phi));
+    builder.copy(last.block().terminator());
+    for call in calls {
+        let block = call.block();
+        arguments
+            .iter()
+            .zip(call.arguments())
+            .for_each(|(phi, value)| phi.add_incoming(value, block));
+        block.terminator().erase_instruction();
+        call.erase_instruction();
+        let builder = module.builder_at_end(block);
+        // Without this, the back end would set the arguments before the check's branch.
+        builder.set_apart();
+        builder.jump(shared);
+    }
+    joined
 }
 
 /// Whether a kernel may want every byte of shared memory for itself.
