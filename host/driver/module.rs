@@ -66,8 +66,9 @@ impl Gpu {
 }
 
 /// How many registers the driver may give a thread of a kernel without launch bounds.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Registers {
+    #[default]
     Any,
     /// So few that a block of any size fits.
     Few,

@@ -1,7 +1,7 @@
 //! The launch of a kernel that uses tiles.
 
-use super::launch::MAX_BLOCKS;
-use super::{Dim3, Kernel, LaunchConfig};
+use super::launch::{Launch, MAX_BLOCKS};
+use super::{Dim3, Kernel, LaunchConfig, Order};
 use crate::base::{Device, DeviceKind, Error, Result};
 
 /// On `cpu`, starting a block costs as much as a small tile. So many blocks still keep every core busy.
@@ -47,6 +47,8 @@ pub fn resident_grid(
     block: Dim3,
     shared_bytes: usize,
 ) -> Result<Dim3> {
-    let each = device.gpu().map(|_| kernel.occupancy(device, block, shared_bytes)).transpose()?;
-    Ok((device.multiprocessors() * each.map_or(1, |it| it.blocks.max(1))).into())
+    let launch = Launch { kernel, grid: 1.into(), block, shared_bytes, order: Order::default() };
+    // SAFETY: no arguments are given.
+    let each = device.gpu().map(|_| unsafe { launch.footprint(device, None) }).transpose()?;
+    Ok((device.multiprocessors() * each.map_or(1, |(_, it)| it.blocks.max(1))).into())
 }

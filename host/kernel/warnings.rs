@@ -1,15 +1,16 @@
 //! Decides when to tell the user that a kernel will be slow, or may hang.
 //!
 //! What the link step has found is told when a module is loaded, if its PTX exists by then, and
-//! otherwise after the first launch on a GPU. Only the driver knows of spills, so they always wait.
+//! otherwise after the first launch on a GPU. Only the driver knows of spills, so they wait for
+//! the first launch of a variant that has them.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use ferrokern_abi::signature::Signature;
 use ferrokern_abi::{Finding, FindingKind};
 
-use super::Kernel;
 use super::launch::ptx;
+use super::{Kernel, Resources};
 use crate::base::Device;
 
 /// ptxas gives no thread more.
@@ -44,28 +45,36 @@ impl Kernel {
         findings.into_iter().flatten().cloned()
     }
 
-    /// The warnings that are due after a launch on `device`. Each is returned only once, and later
-    /// calls cost an atomic load.
+    /// The warnings that are due after a launch on `device`. Each is returned only once, and after most
+    /// launches this costs an atomic load.
     #[inline]
     pub fn take_warnings(self, device: Device) -> Vec<Warning> {
-        let spills = &self.told().spills;
-        if spills.load(Relaxed) || device.gpu().is_none() || spills.swap(true, Relaxed) {
+        let told = self.told();
+        if !told.is_due.load(Relaxed) || device.gpu().is_none() || !told.is_due.swap(false, Relaxed)
+        {
             return Vec::new();
         }
-        let is_due = !self.told().findings.load(Relaxed);
+        let Some(resources) = told.launched.with(|launched| *launched) else { return Vec::new() };
+        let is_due = !told.findings.load(Relaxed);
         // The driver may have unrolled a loop itself, and so moved the PTX's arrays to registers.
-        let has_no_frame = matches!(self.resources(device), Ok(Some(it)) if it.local_bytes == 0);
+        let has_no_frame = resources.local_bytes == 0;
         let holds = |finding: &Finding| !(has_no_frame && finding.local_bytes > 0);
         let findings = Finding::warnings(self.tell_findings().filter(|it| is_due && holds(it)));
-        let spills = self.spill_warning(device).map(|message| Warning { message, may_hang: false });
+        let spills =
+            self.spill_warning(device, resources).filter(|_| !told.spills.swap(true, Relaxed));
+        let spills = spills.map(|message| Warning { message, may_hang: false });
         findings.iter().map(|it| Warning::of(it, [self.signature()])).chain(spills).collect()
     }
 
-    fn spill_warning(self, device: Device) -> Option<String> {
-        let bytes = self.spilled_bytes(device).filter(|&bytes| bytes >= LEAST_SPILL_TO_WARN_OF)?;
-        let registers = self.resources(device).ok()??.registers;
+    fn spill_warning(self, device: Device, resources: Resources) -> Option<String> {
+        let bytes =
+            self.spilled_bytes(resources).filter(|&bytes| bytes >= LEAST_SPILL_TO_WARN_OF)?;
+        let registers = resources.registers;
         let signature = self.signature();
-        let is_bounded = signature.max_block_threads.is_some() || signature.block.is_some();
+        // Without launch bounds, it is a large block that has lowered the limit.
+        let is_bounded = signature.max_block_threads.is_some()
+            || signature.block.is_some()
+            || self.resources(device).ok()??.registers > registers;
         let advice = match is_bounded && registers < MOST_REGISTERS {
             true => {
                 ", or allow it more registers with a smaller `block`, `max_block_threads` or `min_blocks`"
@@ -81,8 +90,8 @@ impl Kernel {
     }
 
     /// The local memory that the driver has added to what the PTX declares, if that is due to spills.
-    pub(super) fn spilled_bytes(self, device: Device) -> Option<usize> {
-        let resources = self.resources(device).ok()?.filter(|it| it.local_bytes > 0)?;
+    pub(super) fn spilled_bytes(self, resources: Resources) -> Option<usize> {
+        (resources.local_bytes > 0).then_some(())?;
         let code = ptx::code(self.ptx().ok()?);
         let body = ptx::body(&code, &self.signature().symbol).filter(|_| !ptx::is_debug(&code))?;
         // A call saves registers on the stack too. That can be told from a spill only if the kernel

@@ -4,8 +4,11 @@ use ferrokern_abi::print::Queue;
 use ferrokern_abi::signature::{self, Signature};
 use ferrokern_abi::{Arch, FaultRecord, Finding, ptxas};
 
+use super::constants::Constants;
+use super::formula::Values;
 use super::origin::Origin;
 use super::{Entry, ptx, stack, ticket};
+use crate::base::fork::ForkSafeMutex;
 use crate::base::{Device, Error, PerDevice, Result};
 use crate::driver::{Registers, Resources};
 use crate::runtime::panics::TrackedKernel;
@@ -21,8 +24,20 @@ pub struct GpuModule {
     /// Whether one of its kernels may print through the driver, as older and foreign PTX does.
     uses_printf: bool,
     target: Arch,
-    /// Its kernels, in the order of `signatures`, for each limit on their [`Registers`].
-    on_gpus: [PerDevice<Vec<LoadedKernel>>; 2],
+    /// The launch constants of each kernel, in the order of `signatures`.
+    pub constants: Vec<Constants>,
+    /// Its kernels as the PTX has them, in the same order.
+    on_gpus: PerDevice<Vec<LoadedKernel>>,
+    /// The further compiles of single kernels, each with the kernel's position.
+    variants: PerDevice<ForkSafeMutex<Vec<(usize, Variant, LoadedKernel)>>>,
+}
+
+/// One way in which the driver compiles a kernel. The default suits any launch whose block fits.
+#[derive(Clone, Default, PartialEq)]
+pub struct Variant {
+    /// The values of its launch constants. Without any, the kernel computes them.
+    pub values: Values,
+    pub registers: Registers,
 }
 
 /// A kernel as one GPU has it.
@@ -54,32 +69,43 @@ impl GpuModule {
         signatures.iter().try_for_each(|signature| check_against(&code, signature))?;
         let findings = Finding::all_in(ptx).collect();
         let uses_printf = code.contains("vprintf") && !code.contains(Queue::SYMBOL);
+        let constants_of = |kernel: &Signature| {
+            let why = || refuse(format!("a launch constant of `{}` is damaged", kernel.symbol));
+            Constants::of(kernel, ptx).ok_or_else(why)
+        };
         Ok(Self {
+            constants: signatures.iter().map(constants_of).collect::<Result<_>>()?,
             signatures,
             findings,
             uses_printf,
             target,
-            on_gpus: [PerDevice::new(), PerDevice::new()],
+            on_gpus: PerDevice::new(),
+            variants: PerDevice::new(),
         })
     }
 
-    /// The kernel at `position`, if the module has been loaded on `device`.
+    /// That variant of the kernel at `position`, if it has been loaded on `device`.
     pub fn loaded(
         &self,
         device: Device,
         position: usize,
-        registers: Registers,
+        variant: &Variant,
     ) -> Option<LoadedKernel> {
-        self.on_gpus[registers as usize].get(device).map(|kernels| kernels[position])
+        if *variant == Variant::default() {
+            return self.on_gpus.get(device).map(|kernels| kernels[position]);
+        }
+        self.variants.get(device)?.with(|all| {
+            all.iter().find(|it| it.0 == position && it.1 == *variant).map(|&(.., kernel)| kernel)
+        })
     }
 
-    /// Loads the module on `device`, and returns the kernel at `position`. `ptx` is the text that was
+    /// Loads that variant of the kernel at `position` on `device`. `ptx` is the text that was
     /// inspected, and `origin` is that of its program.
     pub fn load(
         &'static self,
         device: Device,
         position: usize,
-        registers: Registers,
+        variant: &Variant,
         ptx: &str,
         origin: &Origin,
     ) -> Result<LoadedKernel> {
@@ -94,7 +120,10 @@ impl GpuModule {
             )));
         }
         let _loading = gpu.lock_for_loading()?;
-        let kernels = self.on_gpus[registers as usize].get_or_try_init(device, || {
+        if let Some(kernel) = self.loaded(device, position, variant) {
+            return Ok(kernel);
+        }
+        let compile = |ptx: &str, kernels: &'static [Signature]| -> Result<Vec<_>> {
             let located = origin.folder().map(|folder| ptx::locate_sources(ptx, folder));
             let text = located.as_deref().unwrap_or(ptx);
             // A user's PTX may be older than this fix. The link step has made it in the built-in kernels.
@@ -107,13 +136,14 @@ impl GpuModule {
                 ptx.contains(Queue::SYMBOL).then(|| ptx::without_printf(text)).flatten();
             let text = unprinted.as_deref().unwrap_or(text);
             let with_tickets = ticket::add_parameter(text);
-            let module = gpu.load(with_tickets.as_deref().unwrap_or(text), name, registers)?;
+            let module =
+                gpu.load(with_tickets.as_deref().unwrap_or(text), name, variant.registers)?;
             // PTX of format 1 takes no ticket. It leaves a panic in a global, if it can panic at all.
             let fault_record = match with_tickets.is_none() && ptx.contains(FaultRecord::SYMBOL) {
                 true => module.global(FaultRecord::SYMBOL, size_of::<FaultRecord>())?,
                 false => None,
             };
-            stack::provide(gpu, &module, &ptx::code(ptx), &self.signatures)?;
+            stack::provide(gpu, &module, &ptx::code(ptx), kernels)?;
             if ptx.contains(Queue::SYMBOL)
                 && let Some(global) = module.global(Queue::SYMBOL, size_of::<u64>())?
             {
@@ -131,9 +161,19 @@ impl GpuModule {
                     .then_some(TrackedKernel { signature, uses_printf: self.uses_printf });
                 Ok(LoadedKernel { entry: Entry { function, fault_record }, tracked, resources })
             };
-            self.signatures.iter().map(load).collect::<Result<_>>()
-        })?;
-        Ok(kernels[position])
+            kernels.iter().map(load).collect()
+        };
+        if *variant == Variant::default() {
+            return Ok(
+                self.on_gpus.get_or_try_init(device, || compile(ptx, &self.signatures))?[position]
+            );
+        }
+        let symbol = &self.signatures[position].symbol;
+        let text = self.constants[position].apply(ptx, symbol, &self.signatures, &variant.values);
+        let kernel = compile(&text, &self.signatures[position..=position])?[0];
+        let variants = self.variants.get_or_init(device, Default::default);
+        variants.with(|all| all.push((position, variant.clone(), kernel)));
+        Ok(kernel)
     }
 
     /// The end of a message about the target, which another kernel may be the reason for.

@@ -3,7 +3,9 @@
 pub mod builtin;
 #[cfg(feature = "jit")]
 pub mod compile;
+mod constants;
 mod cpu_library;
+mod formula;
 mod gpu_module;
 mod interrupt;
 mod on_cpu;
@@ -15,16 +17,18 @@ mod stored;
 mod ticket;
 #[cfg(feature = "jit")]
 mod traced;
+mod variants;
 
 use ferrokern_abi::sim::Argument;
 use ferrokern_abi::{Dim3, Ticket};
 use ferrokern_sim::Order;
 pub use interrupt::on_interrupt;
 pub use origin::{Linked, Origin};
-pub use program::{GpuCode, Kernel, LONG_ROW_THREADS, Program};
+pub use program::{GpuCode, Kernel, Program};
 use smallvec::SmallVec;
 use stored::StoredLaunch;
 pub use stored::Value;
+pub use variants::LONG_ROW_THREADS;
 
 use crate::base::{Device, Result};
 use crate::driver::{Function, Node};
@@ -71,7 +75,8 @@ impl Launch {
             // and `sim` keep their arrays in host memory.
             return unsafe { on_cpu::run(self, device, arguments) };
         };
-        let loaded = self.on_gpu(device)?;
+        // SAFETY: the caller guarantees that these are the kernel's parameters.
+        let loaded = unsafe { self.on_gpu(device, arguments) }?;
         let entry = loaded.entry;
         let mut parameters: SmallVec<_> = arguments.iter().map(|argument| argument.data).collect();
         let written = writes.iter().map(|array| array.storage());
@@ -88,8 +93,19 @@ impl Launch {
         })
     }
 
-    fn on_gpu(&self, device: Device) -> Result<gpu_module::LoadedKernel> {
-        self.kernel.on_gpu(device, self.block.volume())
+    /// The variant that is about to run.
+    ///
+    /// # Safety
+    /// `arguments` must be the kernel's launch parameters.
+    unsafe fn on_gpu(
+        &self,
+        device: Device,
+        arguments: &[Argument],
+    ) -> Result<gpu_module::LoadedKernel> {
+        // SAFETY: the caller guarantees the parameters.
+        let loaded = unsafe { self.variant(device, Some(arguments)) }?;
+        self.kernel.told().note_launch(loaded.resources);
+        Ok(loaded)
     }
 
     fn node<'a>(&self, entry: Entry, parameters: &'a [*const u8]) -> Node<'a> {
@@ -119,7 +135,7 @@ impl Launch {
         let kernel = builtin::forward_panic().expect("it is not generic");
         let forward = Self { kernel, grid: 1.into(), block: 1.into(), shared_bytes: 0, ..*self };
         let parameters = [(&raw const record).cast(), (&raw const ticket).cast()];
-        queue(forward.node(forward.on_gpu(device)?.entry, &parameters))
+        queue(forward.node(kernel.compiled(device, &Default::default())?.entry, &parameters))
     }
 }
 

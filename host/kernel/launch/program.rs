@@ -1,22 +1,20 @@
 //! The kernels of one file or crate, with their code for every device.
 
 use std::borrow::Cow;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use ferrokern_abi::signature::{self, Signature};
-use ferrokern_abi::{Dim3, Finding, Mode, Parameter};
+use ferrokern_abi::{Finding, Parameter};
 use once_cell::race::OnceBox;
 
+use super::constants::Constants;
 use super::cpu_library::CpuLibrary;
-use super::gpu_module::{GpuModule, LoadedKernel, refuse};
+use super::gpu_module::{GpuModule, LoadedKernel, Variant, refuse};
 use super::origin::Origin;
 use super::ptx;
 use crate::base::fork::ForkSafeMutex;
 use crate::base::{Device, Error, Result};
-use crate::driver::{Occupancy, Registers, Resources};
-
-/// The block for a long row. Two of them fit on a multiprocessor if each thread has few registers.
-pub const LONG_ROW_THREADS: u32 = 512;
+use crate::driver::Resources;
 
 /// Where a program's PTX comes from.
 #[derive(PartialEq)]
@@ -75,6 +73,22 @@ pub struct Program {
 pub struct Told {
     pub findings: AtomicBool,
     pub spills: AtomicBool,
+    /// Set by each launch on a GPU that may call for a warning: the first, and any with more local memory.
+    pub is_due: AtomicBool,
+    /// What the variant with the most local memory takes, of those that have been launched.
+    pub launched: ForkSafeMutex<Option<Resources>>,
+    /// One more than that local memory, which a launch can read without a lock.
+    local_bound: AtomicU32,
+}
+
+impl Told {
+    pub(super) fn note_launch(&self, resources: Resources) {
+        if resources.local_bytes >= self.local_bound.load(Ordering::Relaxed) {
+            self.local_bound.fetch_max(resources.local_bytes + 1, Ordering::Relaxed);
+            self.launched.with(|launched| *launched = Some(resources));
+            self.is_due.store(true, Ordering::Relaxed);
+        }
+    }
 }
 
 /// A kernel's module, and its position among the kernels there.
@@ -208,39 +222,22 @@ impl Kernel {
         &self.program.told[self.index]
     }
 
-    /// The kernel on a GPU. The first call generates its module's PTX if need be, and loads that.
-    fn compiled(self, device: Device, registers: Registers) -> Result<LoadedKernel> {
+    /// A variant of the kernel on a GPU. The first call generates its module's PTX if need be, and loads that.
+    pub(super) fn compiled(self, device: Device, variant: &Variant) -> Result<LoadedKernel> {
         let (module, Place { module: index, position }) = (self.module()?, self.place());
-        if let Some(kernel) = module.loaded(device, position, registers) {
+        if let Some(kernel) = module.loaded(device, position, variant) {
             return Ok(kernel);
         }
         let Program { gpu_code, origin, .. } = self.program;
-        module.load(device, position, registers, gpu_code.module(index)?, origin)
+        module.load(device, position, variant, gpu_code.module(index)?, origin)
     }
 
-    /// The kernel for a block of so many `threads`. The driver compiles it a second time, with fewer
-    /// registers, if the block would not fit otherwise. It does so too if that lets a multiprocessor work on
-    /// two long rows at once, and costs few spills.
-    pub(super) fn on_gpu(self, device: Device, threads: u64) -> Result<LoadedKernel> {
-        const MOST_SPILLED_BYTES: u32 = 96;
-        let usual = self.compiled(device, Registers::Any)?;
-        let most = u64::from(usual.resources.max_threads);
-        let is_alone = threads == u64::from(LONG_ROW_THREADS) && most < 2 * threads;
-        if (threads <= most && !is_alone) || !self.generated()?.is_stateless {
-            return Ok(usual);
-        }
-        if threads > most {
-            return self.compiled(device, Registers::Few);
-        }
-        let mut modes = self.signature().parameters.iter().map(|parameter| parameter.mode);
-        let has_rows = modes.any(|mode| matches!(mode, Mode::Rows | Mode::PerRow));
-        let few = has_rows.then(|| self.compiled(device, Registers::Few)).transpose()?;
-        let most_bytes = usual.resources.local_bytes + MOST_SPILLED_BYTES;
-        Ok(few.filter(|few| few.resources.local_bytes <= most_bytes).unwrap_or(usual))
+    pub(super) fn constants(self) -> Result<&'static Constants> {
+        Ok(&self.module()?.constants[self.place().position])
     }
 
     /// Its signature in its module's own header, which also says what only the code shows.
-    fn generated(self) -> Result<&'static Signature> {
+    pub(super) fn generated(self) -> Result<&'static Signature> {
         Ok(&self.module()?.signatures[self.place().position])
     }
 
@@ -268,32 +265,6 @@ impl Kernel {
 
     /// What it takes of `device`, where it is loaded for that. `None` on `cpu` and `sim`.
     pub fn resources(self, device: Device) -> Result<Option<Resources>> {
-        self.resources_with(device, 1)
-    }
-
-    /// The same for a block of so many `threads`.
-    pub(crate) fn resources_with(self, device: Device, threads: u64) -> Result<Option<Resources>> {
-        device.gpu().map(|_| Ok(self.on_gpu(device, threads)?.resources)).transpose()
-    }
-
-    /// Its occupancy on `device`, which must be a GPU.
-    pub(crate) fn occupancy(
-        self,
-        device: Device,
-        block: Dim3,
-        shared_bytes: usize,
-    ) -> Result<Occupancy> {
-        let gpu = device.gpu().expect("only a GPU has an occupancy");
-        let function = self.on_gpu(device, block.volume())?.entry.function;
-        function.occupancy(gpu, block.volume() as u32, shared_bytes)
-    }
-
-    /// Loads it on `device` for a block of so many `threads`, and gives the most threads and dynamic shared
-    /// bytes that a block can then have.
-    pub(crate) fn limits(self, device: Device, threads: u64) -> Result<(u32, u32)> {
-        let resources = self.resources_with(device, threads)?;
-        let (threads, taken) = resources.map_or((1024, 0), |it| (it.max_threads, it.shared_bytes));
-        let shared_bytes = device.max_shared_bytes().saturating_sub(taken);
-        Ok((threads.min(self.signature().max_block_threads.unwrap_or(threads)), shared_bytes))
+        device.gpu().map(|_| Ok(self.compiled(device, &Variant::default())?.resources)).transpose()
     }
 }

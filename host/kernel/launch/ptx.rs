@@ -58,6 +58,17 @@ pub fn entries(code: &str) -> impl Iterator<Item = (&str, &str)> {
     })
 }
 
+/// Each line of PTX as LLVM writes it, with the symbol of the kernel that it is a part of.
+pub fn lines_by_kernel(ptx: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
+    let mut current = None;
+    ptx.lines().map(move |line| {
+        let start = line.strip_prefix(".visible .entry ").and_then(|rest| words(rest).next());
+        let owner = start.or(current);
+        current = owner.filter(|_| line != "}");
+        (line, owner)
+    })
+}
+
 /// The size of each of an entry's parameters, such as `.param .align 8 .b8 name[16]`.
 pub fn parameter_sizes(parameters: &str) -> Option<Vec<usize>> {
     let size = |parameter: &str| {

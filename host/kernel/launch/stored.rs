@@ -6,6 +6,7 @@ use ferrokern_abi::Ticket;
 use ferrokern_abi::sim::Argument;
 use smallvec::SmallVec;
 
+use super::gpu_module::LoadedKernel;
 use super::{Launch, on_cpu};
 use crate::base::{Device, Result};
 use crate::driver::Node;
@@ -91,11 +92,23 @@ impl StoredLaunch {
         let parameters = arguments.iter().map(|&argument| unsafe { Value::copy_of(argument) });
         Self { launch, parameters: parameters.collect() }
     }
+
+    fn arguments(&self) -> SmallVec<[Argument; 16]> {
+        self.parameters
+            .iter()
+            .map(|value| Argument { data: value.as_ptr(), size: value.size })
+            .collect()
+    }
+
+    fn on_gpu(&self, device: Device) -> Result<LoadedKernel> {
+        // SAFETY: these are copies of the parameters that were checked when the launch was recorded.
+        unsafe { self.launch.on_gpu(device, &self.arguments()) }
+    }
 }
 
 impl RecordedLaunch for StoredLaunch {
     fn tracked_kernel(&self, device: Device) -> Result<Option<TrackedKernel>> {
-        Ok(self.launch.on_gpu(device)?.tracked)
+        Ok(self.on_gpu(device)?.tracked)
     }
 
     fn add_nodes(
@@ -104,7 +117,7 @@ impl RecordedLaunch for StoredLaunch {
         ticket: Option<Ticket>,
         mut add: &mut dyn FnMut(Node<'_>) -> Result<()>,
     ) -> Result<()> {
-        let entry = self.launch.on_gpu(device)?.entry;
+        let entry = self.on_gpu(device)?.entry;
         let mut parameters: SmallVec<_> = self.parameters.iter().map(Value::as_ptr).collect();
         match ticket {
             Some(ticket) => {
@@ -115,10 +128,8 @@ impl RecordedLaunch for StoredLaunch {
     }
 
     unsafe fn run_on_cpu(&self, device: Device) -> Result<()> {
-        let argument = |value: &Value| Argument { data: value.as_ptr(), size: value.size };
-        let arguments: SmallVec<[_; 16]> = self.parameters.iter().map(argument).collect();
         // SAFETY: the parameters were checked when the launch was recorded, and the caller
         // guarantees that their arrays are alive.
-        unsafe { on_cpu::run(&self.launch, device, &arguments) }
+        unsafe { on_cpu::run(&self.launch, device, &self.arguments()) }
     }
 }

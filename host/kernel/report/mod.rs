@@ -4,10 +4,10 @@ mod accesses;
 mod text;
 
 use accesses::Access;
-use ferrokern_abi::{FaultRecord, Finding, FindingKind, Mode};
+use ferrokern_abi::{FaultRecord, Finding, FindingKind, Mode, sim};
 
 use super::default_grid::Extent;
-use super::launch::ptx;
+use super::launch::{Launch, ptx};
 use super::{Argument, Binding, Copier, Dim3, Kernel, LaunchConfig, Resources, Signature};
 use crate::base::{Device, Error, Result};
 use crate::driver::Occupancy;
@@ -47,11 +47,11 @@ impl Kernel {
     /// Its report for `device`. The occupancy is that of the block and shared memory in `config`, or
     /// else in the signature, or else of the usual block. This generates and loads the kernel if need be.
     pub fn report(self, device: Device, config: &LaunchConfig) -> Result<Report> {
-        self.report_with_output(device, config, None)
+        self.report_with_output(device, config, None, None)
     }
 
-    /// As [`report`](Self::report), with the block that a launch with these `arguments` would have.
-    /// They are checked, but nothing is launched.
+    /// As [`report`](Self::report), for the block and the variant that a launch with these `arguments`
+    /// would have. They are checked and copied as for a launch, but the kernel does not run.
     pub fn report_for(
         self,
         stream: &Stream,
@@ -62,7 +62,17 @@ impl Kernel {
         self.check_count(arguments.len())?;
         let mut binding = Binding::new(self, stream.device(), copier);
         binding.check(stream, arguments)?;
-        self.report_with_output(stream.device(), config, binding.first_output())
+        let (device, output) = (stream.device(), binding.first_output());
+        if device.gpu().is_none() {
+            return self.report_with_output(device, config, output, None);
+        }
+        binding.stage(stream)?;
+        if config.has_teams(self, output) {
+            binding.announce_teams();
+        }
+        binding.with_parameters(|parameters, _, _| {
+            self.report_with_output(device, config, output, Some(parameters))
+        })
     }
 
     fn report_with_output(
@@ -70,6 +80,7 @@ impl Kernel {
         device: Device,
         config: &LaunchConfig,
         output: Option<Extent>,
+        parameters: Option<&[sim::Argument]>,
     ) -> Result<Report> {
         let (signature, text) = (self.signature(), self.ptx()?);
         let code = ptx::code(text);
@@ -83,10 +94,16 @@ impl Kernel {
         let dynamic_shared_bytes =
             if signature.is_tiled { self.tile_bytes()? } else { dynamic_shared_bytes };
         let on_gpu = match resources {
-            Ok(resources) => {
-                let resources = self.resources_with(device, block.volume())?.unwrap_or(resources);
-                let occupancy = self.occupancy(device, block, dynamic_shared_bytes)?;
-                let spilled_bytes = self.spilled_bytes(device);
+            Ok(_) => {
+                let grid = match (config.grid, output) {
+                    (None, Some(output)) => config.default_grid(self, device, output, block)?,
+                    (grid, _) => grid.unwrap_or(1.into()),
+                };
+                let (shared_bytes, order) = (dynamic_shared_bytes, config.order);
+                let launch = Launch { kernel: self, grid, block, shared_bytes, order };
+                // SAFETY: the parameters are those of a binding of this kernel.
+                let (resources, occupancy) = unsafe { launch.footprint(device, parameters) }?;
+                let spilled_bytes = self.spilled_bytes(resources);
                 Ok(OnGpu { device, resources, spilled_bytes, block, occupancy })
             }
             Err(why) => Err(why),

@@ -215,9 +215,10 @@ impl Kernel {
         device: DeviceArgument<'_, 'py>,
     ) -> PyResult<Vec<String>> {
         let py = arguments.py();
-        // The grid changes nothing in a report. It is accepted so that a call can be copied as it is.
-        grid.map(|grid| self.extent(grid, "grid")).transpose()?;
-        let config = self.block_config(block, shared_bytes)?;
+        let mut config = self.block_config(block, shared_bytes)?;
+        if let Some(grid) = grid {
+            config = config.grid(self.extent(grid, "grid")?);
+        }
         let (stream, device) = self.placement(stream, devices::parse(device)?)?;
         if let Some(choices) = keywords::only_constants(&self.0, arguments, keywords)? {
             let device = device.map_or_else(|| devices::default(py), Ok)?;

@@ -120,3 +120,10 @@ def test_results_stay_on_their_side_of_one(kernels, device, dtype):
     for name in "exp", "exp2":
         assert values(kernels, device, name, x).min() == 1
         assert values(kernels, device, name, -x).max() == 1
+
+
+def test_the_float64_exponential_saturates_and_keeps_any_nan(kernels, device):
+    nans = np.uint64([0x7FF0_0000_0000_0001, 0xFFF0_0000_0000_0001, 0xFFF8 << 48]).view(np.float64)
+    sizes = np.float64([745.2, 1062, 1063.2, 1064, 2**31, 4.7e15, 1e300, 1.7e308, np.inf])
+    found = values(kernels, device, "exp", np.concatenate([nans, sizes, -sizes, [-745.1]]))
+    np.testing.assert_array_equal(found, [np.nan] * 3 + [np.inf] * 9 + [0] * 9 + [5e-324])

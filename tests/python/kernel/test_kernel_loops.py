@@ -50,6 +50,14 @@ def check(kernel, device, inputs, start, expected, shift=0, **launch):
 
 
 class TestResults:
+    def test_loops_that_prefetch(self, kernels, device):
+        x, totals = bits(1001), np.ones(1001, np.uint32)
+        kernels.add_along(x, totals, grid=1, block=96, device=device)
+        assert (totals == x + 1).all()
+        x, out = bits((9000, 40)), np.zeros((9000, 10, 4), np.uint32)
+        kernels.copy_vectors(x, out, device=device)
+        assert (out.reshape(x.shape) == x).all()
+
     @pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint32, np.uint64])
     @pytest.mark.parametrize("shifts", [(0, 0, 0), (1, 0, 0), (3, 2, 0), (0, 0, 1)], ids=str)
     def test_every_width_alignment_and_length(self, kernels, device, dtype, shifts):
@@ -322,6 +330,13 @@ class TestCode:
     @pytest.mark.parametrize("symbol", ["add_to_rows", "two_passes"])
     def test_the_items_of_a_row_are_vectorised(self, ptx, symbol):
         assert re.search(r"st\.global\.(v4\.b32|v2\.b64)", function_in(ptx, symbol))
+
+    @pytest.mark.parametrize(
+        ("symbol", "prefetches"),
+        {"add_along": True, "copy_vectors": True, "add_anywhere": False, "xor_u32": False}.items(),
+    )
+    def test_what_prefetches(self, ptx, symbol, prefetches):
+        assert ("prefetch.global" in function_in(ptx, symbol)) == prefetches
 
     def test_a_field_that_the_launch_chooses_is_stored_alone(self, ptx):
         assert not re.search(r"st\.global\.v", function_in(ptx, "chosen_field_of_rows"))

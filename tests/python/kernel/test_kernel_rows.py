@@ -185,8 +185,38 @@ class TestTeams:
     def test_rows_that_outgrow_the_registers(self, kernels, device, width):
         check_lower(kernels, peaked((3, width), "float32"), device)
 
-    @pytest.mark.parametrize(("width", "threads"), [(4, 1), (8, 2), (64, 2), (100, 4), (1024, 32)])
-    def test_the_teams_of_a_warp_may_take_different_paths(self, kernels, device, width, threads):
+    @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+    def test_heads_and_tails_have_one_owner_and_meet_a_slice(self, kernels, device, dtype):
+        for width in [*range(1, 34), 100, 254, 1001, 2500]:
+            values, shifts = small_integers((9, width), dtype), small_integers(width, dtype, 1)
+            out = np.full_like(values, 77)
+            kernels.shift_rows(values, shifts, out, device=device)
+            assert_same(out, values + shifts, signed_zeros=False)
+
+    @pytest.mark.gpu
+    @pytest.mark.parametrize("width", [3, 8, 33, 100, 254, 1001, 4096, 12_289, 32_768, 70_001])
+    def test_the_compile_for_a_large_launch_gives_the_same_bits(self, kernels, width):
+        values = random_values((2**21 // width + 40, width), "bfloat16")
+        shifts = small_integers(width, "bfloat16")
+
+        def results(values):
+            out, shifted, parts = values.copy(), values.copy(), np.empty((len(values), 2), "f4")
+            kernels.online(values, out, parts, device="cuda")
+            kernels.shift_rows(values, shifts, shifted, device="cuda")
+            return out, parts, shifted
+
+        for of_all, of_few in zip(results(values), results(values[:9]), strict=True):
+            assert_same(of_all[:9], of_few)
+        assert_same(results(values)[2], values + shifts, signed_zeros=False)
+
+    @pytest.mark.parametrize(
+        ("width", "on_a_gpu", "on_cpu"),
+        [(4, 1, 1), (8, 2, 1), (64, 4, 2), (100, 8, 4), (512, 32, 16)],
+    )
+    def test_the_teams_of_a_warp_may_take_different_paths(
+        self, kernels, device, width, on_a_gpu, on_cpu
+    ):
+        threads = on_cpu if device == "cpu" else on_a_gpu
         skip, out = np.arange(70) % 3 == 1, np.zeros((70, width), np.uint32)
         kernels.count_threads(skip, out, device=device)
         assert (out == np.where(skip, 0, threads)[:, None]).all()

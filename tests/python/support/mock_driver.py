@@ -70,14 +70,18 @@ IN_CONTEXT(cuMemcpyHtoDAsync_v2, (void *to, void *from, word bytes), memcpy(to, 
 IN_CONTEXT(cuMemcpyDtoHAsync_v2, (void *to, void *from, word bytes), memcpy(to, from, bytes))
 IN_CONTEXT(cuMemsetD8Async, (void *to, char value, word bytes), memset(to, value, bytes))
 IN_CONTEXT(cuModuleUnload, ())
+/* A function is its name. The byte before that says whether its module's registers were limited. */
 IN_CONTEXT(cuModuleGetFunction, (char **function, word module, char *name),
-           look_ups++; *function = strdup(name))
+           look_ups++; *function = strcpy((char *)malloc(strlen(name) + 2) + 1, name);
+           (*function)[-1] = module == 2)
 IN_CONTEXT(cuModuleGetGlobal_v2, (void **address, word *bytes, word module, char *name),
            look_ups++; *address = &fault; *bytes = sizeof fault;
            if (strstr(name, "PRINT_QUEUE")) *address = &print_queue, *bytes = sizeof print_queue)
-IN_CONTEXT(cuFuncGetAttribute, (int *value, int which),
-           *value = which == 0 ? 1024 : which == 4 ? setting("REGISTERS", 37)
-                  : setting(which == 3 ? "LOCAL_BYTES" : "STATIC_SHARED", 0))
+IN_CONTEXT(cuFuncGetAttribute, (int *value, int which, char *function), int limited = function[-1];
+           *value = which == 0 ? limited ? 1024 : setting("MAX_THREADS", 1024)
+                  : which == 4 ? limited ? 64 : setting("REGISTERS", 37)
+                  : which == 3 ? setting("LOCAL_BYTES", 0) + limited * setting("LIMIT_SPILLS", 0)
+                  : setting("STATIC_SHARED", 0))
 /* Only threads and dynamic shared memory limit the blocks. */
 IN_CONTEXT(cuOccupancyMaxActiveBlocksPerMultiprocessor,
            (int *blocks, word function, int threads, word bytes),
@@ -140,7 +144,7 @@ int cuModuleLoadDataEx(word *module, char *image, unsigned count, int *options, 
     sscanf(file ? file : ".file 0 none", " .file %*d %1023[^\n]", last_file);
     free(last_ptx);
     last_ptx = strdup(image);
-    *module = 1;
+    *module = 1 + (load_options & 1);
     return status;
 }
 """

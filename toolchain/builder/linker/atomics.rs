@@ -53,6 +53,12 @@ fn specialise_in(module: &Module, function: Value, may_reduce: bool) {
     }
 }
 
+/// The address that `instruction` updates, if it is an atomic operation on global memory.
+pub fn global_target(instruction: Value) -> Option<Value> {
+    let (_, inputs) = parts_of(instruction)?;
+    (space_of(inputs[0], instruction)? == Space::Global).then_some(inputs[0])
+}
+
 fn assembly_of(instruction: Value) -> Option<String> {
     (instruction.opcode() == Opcode::CALL).then(|| instruction.callee().assembly_text())?
 }

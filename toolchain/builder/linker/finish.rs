@@ -6,8 +6,8 @@ use crate::llvm::{FUNCTION, Machine, Module, Opcode, Ordering, Value};
 use crate::long::LongKernels;
 use crate::signature::Signature;
 use crate::{
-    Result, atomics, bools, counters, fast_math, held, inlining, loops, not_null, pairs, panics,
-    stack, tiles, uniformity, unroll, versions,
+    Result, atomics, bools, counters, fast_math, held, inlining, launch_constants, loops, not_null,
+    pairs, panics, stack, tiles, uniformity, unroll, versions,
 };
 
 /// What the driver provides to every module.
@@ -28,6 +28,7 @@ pub fn finish(
     let long = LongKernels::find(module);
     tiles::localise_pages(module)?;
     versions::prepare(module);
+    launch_constants::prepare(module);
     loops::prepare(module);
     not_null::prepare(module);
     unroll::unroll(module, machine)?;
@@ -45,6 +46,8 @@ pub fn finish(
     if (long.is_none() && loops::straighten(module, kernels)?) || is_split {
         module.run_passes(c"verify,default<O3>", Some(machine))?;
     }
+    // The driver would take too long over each variant of a long kernel.
+    launch_constants::describe(module, if long.is_none() { kernels } else { &[] });
     kernels.iter_mut().for_each(|kernel| bools::normalise(module, kernel));
     globalise_parameters(module);
     fence_atomics(module);
@@ -192,6 +195,8 @@ fn unresolved(module: &Module) -> impl Iterator<Item = String> {
 /// Whether a module that is not yet optimised uses a function that [`finish`] will not supply.
 pub fn may_be_unresolved(module: &Module) -> bool {
     let supplied = [
+        launch_constants::MARKER,
+        launch_constants::IS_ALWAYS_MULTIPLE,
         not_null::MARKER,
         panics::TICKET,
         tiles::MEMORY,

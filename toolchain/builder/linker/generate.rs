@@ -4,8 +4,8 @@ use crate::arch::Arch;
 use crate::llvm::{Machine, Module};
 use crate::signature::{self, Signature};
 use crate::{
-    Result, describe, findings, finish, indices, limits, lines, local_atomics, printing, ptxas,
-    target, uniformity,
+    Result, coefficients, describe, findings, finish, indices, limits, lines, local_atomics,
+    printing, ptxas, target, uniformity,
 };
 
 /// The signature header, the findings and the PTX of `module`, which holds only `kernels`. The target
@@ -31,5 +31,5 @@ pub fn generate(module: &Module, kernels: &[Signature], arch: Arch) -> Result<St
     let ptx = local_atomics::replace(&lines::drop_libraries(&ptx));
     let ptx = (arch >= Arch::SM_80).then(|| ptxas::for_sm_80(&ptx)).flatten().unwrap_or(ptx);
     let comments = signature::header(kernels) + &findings::to_comments(found);
-    Ok(comments + &ptxas::avoid_miscompilation(&ptx))
+    Ok(comments + &coefficients::move_to_constant_memory(&ptxas::avoid_miscompilation(&ptx)))
 }

@@ -38,9 +38,7 @@ pub fn merge_loads(module: &Module, kernels: &[Signature]) -> Result<()> {
     if has_any {
         // LLVM merges no convergent calls, and the addresses have products in inline PTX.
         let calls = module.definitions().flat_map(Value::calls);
-        let products = calls.filter(|it| {
-            it.callee().assembly_text().is_some_and(|text| text.starts_with("mul.wide."))
-        });
+        let products = calls.filter(|it| it.is_wide_product());
         products.for_each(|product| product.remove_attribute(FUNCTION, "convergent"));
         module.run_passes(c"function(early-cse,gvn<no-pre>)", None)?;
         // This keeps LLVM from moving each load down to where its vector is used.

@@ -2,13 +2,14 @@
 //!
 //! The device library says what is usual, such as a stride of one item, by `is_usual(condition)`. In
 //! the fast version every such call is true, and in the general one false. The kernel starts by
-//! testing all the conditions. They depend only on the launch, so all threads take the same version.
+//! testing all the conditions. They depend only on the launch, so all threads take the same version,
+//! and the choice is a [launch constant](launch_constants).
 
 use std::collections::HashMap;
 
 use crate::copying::Copies;
 use crate::llvm::{Builder, Module, Opcode, Value};
-use crate::loops;
+use crate::{launch_constants, loops};
 
 /// The device library's `platform::is_usual` calls this.
 pub const MARKER: &str = "ferrokern_is_usual";
@@ -83,6 +84,7 @@ fn add_general_version(module: &Module, kernel: Value, calls: &[Value]) {
     // Its loops are not worth vectorising.
     let lanes = copies.iter().map(|&(_, copy)| copy).filter(|copy| copy.is_call_of(loops::LANES));
     lanes.for_each(|call| call.replace_instruction(call.ty().constant(1)));
+    let is_usual = launch_constants::mark(module, &builder, is_usual);
     builder.branch(is_usual, fast[0], general[0].1);
     calls.iter().for_each(|call| call.replace_instruction(builder.truth(true)));
 }

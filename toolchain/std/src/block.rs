@@ -26,16 +26,20 @@ const LARGEST: usize = 32;
 pub fn reduce<T: Plain>(value: T, combine: impl Fn(T, T) -> T) -> T {
     note_position_read();
     note_barrier();
-    assume_uniform(reduce_warps(warp::reduce_own_group(value, warp::WARP_SIZE, &combine), combine))
+    let of_warp = warp::reduce_own_group(value, warp::WARP_SIZE, &combine);
+    assume_uniform(reduce_warps(of_warp, ThreadPosition::current().in_block(), combine))
 }
 
 /// Combines one value from each warp, which all of its lanes must have. This does not call
 /// [`note_position_read`], so the kernel's default grid is unaffected.
 #[inline(always)]
 #[cfg_attr(not(target_os = "cuda"), track_caller)]
-pub(crate) fn reduce_warps<T: Plain>(of_warp: T, combine: impl Fn(T, T) -> T) -> T {
+pub(crate) fn reduce_warps<T: Plain>(
+    of_warp: T,
+    (thread, threads): (u32, u32),
+    combine: impl Fn(T, T) -> T,
+) -> T {
     const { assert!(size_of::<T>() <= LARGEST && align_of::<T>() <= 16, "the type is too large") };
-    let (thread, threads) = ThreadPosition::current().in_block();
     let (number, lane) = (thread / warp::WARP_SIZE, platform::lane_id());
     let scratch = platform::block_scratch();
     // SAFETY: a block has at most 32 warps, and each has its own slot. Barriers separate the
@@ -46,40 +50,41 @@ pub(crate) fn reduce_warps<T: Plain>(of_warp: T, combine: impl Fn(T, T) -> T) ->
         let slot = |warp: u32| slots.add(warp as usize).cast::<T>();
         let present = AtomicU32::from_ptr(&raw mut (*scratch).present);
         let any_partial = AtomicU32::from_ptr(&raw mut (*scratch).any_partial);
+        let combine_first = |count: u32| {
+            let width = count.next_power_of_two();
+            let own = slot((lane & (width - 1)).min(count - 1)).read();
+            warp::butterfly(own, width, count, &combine)
+        };
         // All threads must take the same branches here, or their results would round differently.
-        let mut count = threads / warp::WARP_SIZE;
         if platform::barrier_with_all(threads) & threads.is_multiple_of(warp::WARP_SIZE) {
             if lane == 0 {
                 slot(number).write(of_warp);
             }
             platform::barrier();
-        } else {
-            // Some threads may be missing, so the others say who is there.
-            let lanes = platform::ballot(u32::MAX, true);
-            let is_first_lane = lanes.trailing_zeros() == lane;
-            if is_first_lane {
-                present.store(0, Ordering::Relaxed);
-                any_partial.store(0, Ordering::Relaxed);
-            }
-            platform::barrier();
-            if is_first_lane {
-                slot(number).write(of_warp);
-                present.fetch_or(1 << number, Ordering::Relaxed);
-                if lanes != u32::MAX {
-                    any_partial.fetch_or(1, Ordering::Relaxed);
-                }
-            }
-            platform::barrier();
-            let warps = present.load(Ordering::Relaxed);
-            count = warps.count_ones();
-            if any_partial.load(Ordering::Relaxed) != 0 || warps.trailing_ones() != count {
-                let values = warp::set_bits(warps).map(|warp| slot(warp).read());
-                return values.reduce(combine).unwrap_or(of_warp);
+            return combine_first(threads / warp::WARP_SIZE);
+        }
+        // Some threads may be missing, so the others say who is there.
+        let lanes = platform::ballot(u32::MAX, true);
+        let is_first_lane = lanes.trailing_zeros() == lane;
+        if is_first_lane {
+            present.store(0, Ordering::Relaxed);
+            any_partial.store(0, Ordering::Relaxed);
+        }
+        platform::barrier();
+        if is_first_lane {
+            slot(number).write(of_warp);
+            present.fetch_or(1 << number, Ordering::Relaxed);
+            if lanes != u32::MAX {
+                any_partial.fetch_or(1, Ordering::Relaxed);
             }
         }
-        let width = count.next_power_of_two();
-        let own = slot((lane & (width - 1)).min(count - 1)).read();
-        warp::butterfly(own, width, count, combine)
+        platform::barrier();
+        let warps = present.load(Ordering::Relaxed);
+        if any_partial.load(Ordering::Relaxed) != 0 || warps.trailing_ones() != warps.count_ones() {
+            let values = warp::set_bits(warps).map(|warp| slot(warp).read());
+            return values.reduce(&combine).unwrap_or(of_warp);
+        }
+        combine_first(warps.count_ones())
     }
 }
 

@@ -155,6 +155,12 @@ pub(crate) fn is_aligned<T, const N: usize>(first: *const T) -> bool {
     first.addr().is_multiple_of(alignment(size_of::<[T; N]>()))
 }
 
+/// Whether `bytes` is a multiple of `alignment`. Where that holds for a whole launch, it costs nothing.
+#[inline(always)]
+pub(crate) fn is_multiple(bytes: usize, alignment: usize) -> bool {
+    bytes.is_multiple_of(alignment) | platform::is_always_multiple(bytes, alignment)
+}
+
 /// Writes `N` elements, with a vectorised [`store`] if there are several and `is_vector` is set.
 ///
 /// # Safety

@@ -196,9 +196,10 @@ impl<'launch, T, const N: usize> View<'launch, T, N> {
         if !starts.contains(index) {
             load_out_of_bounds::<N, L>(&index, &shape);
         }
-        let is_aligned = index[N - 1]
-            .wrapping_mul(size_of::<T>())
-            .is_multiple_of(vector::alignment(size_of::<[T; L]>()));
+        let is_aligned = vector::is_multiple(
+            index[N - 1].wrapping_mul(size_of::<T>()),
+            vector::alignment(size_of::<[T; L]>()),
+        );
         // The kernel's fast version makes this test once, before it starts.
         let has_vectors = self.has_vectors::<L>();
         let is_vector = (platform::is_usual(has_vectors) | has_vectors) & is_aligned;

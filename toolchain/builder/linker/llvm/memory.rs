@@ -28,6 +28,12 @@ impl Value {
         llvm!(LLVMGEPGetNoWrapFlags(self.0)) & NO_UNSIGNED_WRAP != 0
     }
 
+    /// Whether this is the device library's product of an index and a stride, which is inline PTX.
+    pub fn is_wide_product(self) -> bool {
+        self.opcode() == Opcode::CALL
+            && self.callee().assembly_text().is_some_and(|text| text.starts_with("mul.wide."))
+    }
+
     /// Whether this inline assembly does more than compute its results.
     pub fn has_side_effects(self) -> bool {
         llvm!(LLVMGetInlineAsmHasSideEffects(self.0)) != 0
@@ -154,6 +160,26 @@ impl Builder<'_> {
             [text, registers].map(|it| (it.as_ptr().cast(), it.len()));
         let code = llvm!(LLVMGetInlineAsm(ty, text, text_len, registers, len, 0, 0, 0, 0));
         Value(llvm!(LLVMBuildCall2(self.0, ty, code, inputs.as_ptr().cast(), count, UNNAMED)))
+    }
+
+    /// Brings the global memory at an integer `address` into the L2 cache, if `condition` holds.
+    pub fn prefetch_if(&self, condition: Value, address: Value) {
+        const TEXT: &str = "@$0 prefetch.global.L2 [$1];";
+        let void = Type(llvm!(LLVMVoidTypeInContext(self.1.context())));
+        let (ty, inputs) =
+            (void.function_of(&[condition.ty(), address.ty()]).0, [condition, address]);
+        let code = llvm!(LLVMGetInlineAsm(
+            ty,
+            TEXT.as_ptr().cast(),
+            TEXT.len(),
+            c"b,l".as_ptr(),
+            3,
+            1,
+            0,
+            0,
+            0
+        ));
+        llvm!(LLVMBuildCall2(self.0, ty, code, inputs.as_ptr().cast(), 2, UNNAMED));
     }
 
     /// Inline assembly that is only a comment, and that LLVM moves no access across.

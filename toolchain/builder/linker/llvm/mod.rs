@@ -25,6 +25,7 @@ mod bytes;
 mod ffi;
 mod float;
 mod flow;
+mod formula;
 mod global;
 mod inspect;
 mod integer;
@@ -73,6 +74,7 @@ impl Opcode {
     pub const XOR: Self = Self(25);
     pub const ALLOCA: Self = Self(26);
     pub const LOAD: Self = Self(27);
+    pub const TRUNCATE: Self = Self(30);
     pub const SIGN_EXTEND: Self = Self(32);
     pub const INT_TO_POINTER: Self = Self(40);
     pub const CALL: Self = Self(45);

@@ -13,8 +13,9 @@ pub const LONGEST: usize = 64;
 /// As many as NVIDIA's compiler takes. More would need more registers than they are worth.
 pub const ITERATIONS: usize = 4;
 
-/// Unrolls `body`, if that lets the loads of several iterations go out before their checks.
-pub fn unroll(module: &Module, body: &Loop, arrays: &Arrays) {
+/// Unrolls `body`, if that lets the loads of several iterations go out before their checks, and returns
+/// whether it has.
+pub fn unroll(module: &Module, body: &Loop, arrays: &Arrays) -> bool {
     let counters = counters(body);
     // With a longer step, the loop most likely shares out a range among threads, and is short.
     let reads_in_order = |load: Value| {
@@ -27,10 +28,11 @@ pub fn unroll(module: &Module, body: &Loop, arrays: &Arrays) {
         || !body.can_be_copied()
         || !body.instructions().any(|it| reads_in_order(it) == Some(true))
     {
-        return;
+        return false;
     }
-    let Some(checks) = checks::find(body, arrays, &[]) else { return };
-    if checks.iter().any(|check| check.is_panic) {
+    let Some(checks) = checks::find(body, arrays, &[]) else { return false };
+    let can_panic = checks.iter().any(|check| check.is_panic);
+    if can_panic {
         let mut group = Group::new(module, body, arrays, ITERATIONS);
         group.counters = counters;
         for reads_input in [false, true] {
@@ -38,6 +40,7 @@ pub fn unroll(module: &Module, body: &Loop, arrays: &Arrays) {
         }
         group.copy_iterations();
     }
+    can_panic
 }
 
 /// The values that each iteration of `body` changes by a constant, and those constants.

@@ -4,6 +4,7 @@
 //! - A short loop with a check that walks through an input is unrolled. A check is an exit, so ptxas would not unroll it,
 //!   and each iteration would wait for its own loads before the next could issue any.
 //! - So is a loop that the lanes of a `Group` share, even where it has fewer iterations than are unrolled.
+//! - Some other loops that stream through memory prefetch for their next iteration.
 //!
 //! The device library decides which items a thread gets, in `walk.rs`. All that it takes from here is
 //! the number of lanes: how many consecutive items of an `Output` go to one thread. So whatever
@@ -16,6 +17,7 @@ mod divisions;
 mod group;
 mod inner;
 mod items;
+mod prefetch;
 mod shape;
 mod shared_range;
 mod windows;
@@ -96,7 +98,9 @@ pub fn transform(module: &Module, kernels: &mut [Signature]) -> Result<()> {
             signature.add_line(&format!("lanes {lanes}"));
         }
         others.retain(|body| !shared_range::unroll(module, body, &arrays, signature));
-        others.iter().for_each(|body| inner::unroll(module, body, &arrays));
+        for body in others.iter().filter(|body| !inner::unroll(module, body, &arrays)) {
+            prefetch::add(module, body, &arrays);
+        }
     }
     replace_markers(module);
     module.run_passes(c"verify", None)

@@ -1,9 +1,10 @@
 //! The exponentials. Each writes its argument as `n ln 2 + r`, and scales `exp r` by `2^n`.
 
-use core::hint::cold_path;
+use core::hint::{cold_path, select_unpredictable as select};
 
 use super::real::*;
 use super::tables::{EXP, EXP_M1, EXP2, LN_2, LOG2_E};
+use crate::platform;
 
 /// ln 2 as the sum of two `f32`. The first has so few significant bits that its product with any
 /// exponent is exact, even without FMA.
@@ -48,7 +49,14 @@ pub fn exp_f64(x: f64) -> f64 {
     let (n, exponent) = nearest_integer(x, LOG2_E.part(0));
     let r = fma(-n, LN_2.part(1), fma(-n, LN_2.part(0), x));
     let m = fma(fma(EXP.at(r), r, 1.0), r, 1.0);
-    scaled_or_saturated(m, exponent, x, LOG2_E.part(0))
+    // This has no branch, with which ptxas would keep the coefficients out of uniform registers in an
+    // unrolled loop. Two factors reach the subnormals, and any `x` that is out of range times 2^1023 overflows.
+    // `n` stands for `x` here, since a NaN that arithmetic has produced shows in its high word.
+    let size = platform::absolute(f32::from_bits(n.high_word() as u32));
+    let is_in_range = size < f32::from_bits(1534f64.high_word() as u32);
+    let (is_negative, half) = (n.high_word() <= f64::NEG_INFINITY.high_word(), exponent >> 1);
+    let first = select(is_in_range, add_to_exponent(m, half), select(is_negative, 0.0, n));
+    first * power_of_two::<f64>(select(is_in_range, exponent - half, f64::BIAS))
 }
 
 #[inline(always)]

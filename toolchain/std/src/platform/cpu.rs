@@ -237,11 +237,20 @@ pub unsafe fn copy_vector<V>(from: *const V, to: *mut V) {
 /// If `condition` holds, `source` must be readable for `N` elements.
 #[inline(always)]
 #[track_caller]
-pub unsafe fn load_if<T: Plain, const N: usize>(
+pub unsafe fn load_if<T: Plain, const N: usize, const HALVES: bool>(
     source: *const T,
     aligned_like: *const T,
     condition: bool,
 ) -> [T; N] {
+    if HALVES
+        && size_of::<[T; N]>().is_multiple_of(16)
+        && condition
+        && aligned_like.addr() % 16 == 8
+    {
+        assert!(source.addr().is_multiple_of(8), "misaligned vector access");
+        // SAFETY: the caller guarantees the vector.
+        return unsafe { source.cast::<[T; N]>().read() };
+    }
     let condition = condition & crate::vector::is_aligned::<T, N>(aligned_like);
     // SAFETY: the caller guarantees the vector if it is loaded, and zeros are a valid `Plain`.
     unsafe { if condition { crate::vector::load(source) } else { core::mem::zeroed() } }
@@ -289,6 +298,16 @@ pub fn is_usual(condition: bool) -> bool {
 }
 
 #[inline(always)]
+pub fn launch_constant(value: u32) -> u32 {
+    value
+}
+
+#[inline(always)]
+pub fn is_always_multiple(_value: usize, _factor: usize) -> bool {
+    false
+}
+
+#[inline(always)]
 pub fn lanes() -> usize {
     1
 }
@@ -310,6 +329,11 @@ pub unsafe fn pointer_if<T>(condition: bool, pointer: *const T) -> Option<core::
 #[inline(always)]
 pub fn scale(count: isize, stride: isize, _is_short: bool) -> isize {
     count.wrapping_mul(stride)
+}
+
+#[inline(always)]
+pub fn absolute(x: f32) -> f32 {
+    x.abs()
 }
 
 #[inline(always)]

@@ -42,7 +42,7 @@ pub(super) mod sealed {
 
         fn has_len(self, len: usize) -> bool;
 
-        /// Whether each vector is contiguous, and aligned for a vectorised load.
+        /// Whether each vector is contiguous, and aligned well enough for [`load_if`](Self::load_if).
         fn has_vectors<const L: usize>(self, shift: usize) -> bool;
 
         /// # Safety
@@ -70,7 +70,9 @@ impl<T: Plain> sealed::Inputs for View<'_, T, 1> {
     #[inline(always)]
     fn has_vectors<const L: usize>(self, shift: usize) -> bool {
         let (start, stride) = self.start_and_stride();
-        (stride == size_of::<T>() as isize) & vector::is_aligned::<T, L>(start.wrapping_sub(shift))
+        let alignment = vector::alignment(size_of::<[T; L]>());
+        (stride == size_of::<T>() as isize)
+            & vector::is_multiple(start.wrapping_sub(shift).addr(), alignment)
     }
 
     #[inline(always)]
@@ -95,7 +97,9 @@ impl<T: Plain> sealed::Inputs for View<'_, T, 1> {
         let is_readable = vectors.is_whole(column) & (stride == size_of::<T>() as isize);
         let source = start.wrapping_byte_offset(vectors.offset::<T>(column));
         // SAFETY: if `is_readable`, the vector is in the row, and so in bounds, and it is contiguous.
-        unsafe { platform::load_if(source, start.wrapping_sub(vectors.shift), is_readable) }
+        unsafe {
+            platform::load_if::<T, L, false>(source, start.wrapping_sub(vectors.shift), is_readable)
+        }
     }
 }
 
@@ -109,7 +113,11 @@ impl<T: Plain> sealed::Inputs for &[T] {
 
     #[inline(always)]
     fn has_vectors<const L: usize>(self, shift: usize) -> bool {
-        sealed::Inputs::has_vectors::<L>(View::new(self, [self.len()]), shift)
+        // One slice serves all rows, so it cannot be aligned for each if they have heads. It is then loaded in
+        // halves where that is enough.
+        let bytes = size_of::<[T; L]>();
+        let alignment = if bytes.is_multiple_of(16) { 8 } else { vector::alignment(bytes) };
+        vector::is_multiple(self.as_ptr().wrapping_sub(shift).addr(), alignment)
     }
 
     #[inline(always)]
@@ -120,8 +128,16 @@ impl<T: Plain> sealed::Inputs for &[T] {
 
     #[inline(always)]
     unsafe fn load_if<const L: usize>(self, column: usize, vectors: Vectors) -> [T; L] {
-        // SAFETY: the view has the slice's elements, for which the caller guarantees the same.
-        unsafe { View::new(self, [self.len()]).load_if(column, vectors) }
+        let start = self.as_ptr();
+        let source = start.wrapping_byte_offset(vectors.offset::<T>(column));
+        // SAFETY: a whole vector is in the row, and so in bounds.
+        unsafe {
+            platform::load_if::<T, L, true>(
+                source,
+                start.wrapping_sub(vectors.shift),
+                vectors.is_whole(column),
+            )
+        }
     }
 }
 

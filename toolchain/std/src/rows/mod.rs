@@ -10,6 +10,7 @@
 //!   asks for teams smaller than a block in all parameters of a launch, or in none.
 //! - A row is divided into vectors, in a way that depends only on `T`, its index and its length. Thread
 //!   `t` of a team of `m` gets the vectors `t`, `t + m` and so on, whichever method it writes them with.
+//!   A tail counts as the last vector, and a head belongs to the last thread.
 //! - A thread gets its [`Rows`] from the launch, once, and each [`Row`] from that, once. Neither has
 //!   a constructor or `Clone`, and both hold raw pointers, so they are neither `Send` nor `Sync`.
 //! - A [`PerRow`] is never read. Its element is written only for a `Row`, by the first thread of

@@ -51,104 +51,93 @@ impl<I: Inputs, V: Visitor<I::Item>> Pass<'_, I, V> {
     >(
         &mut self,
     ) {
-        // SAFETY: the caller guarantees the same.
+        let Vectors { team, first, .. } = self.vectors;
+        // SAFETY: each step starts at the vector of this thread's before which the last one has stopped.
         unsafe {
-            match self.vectors.team.is_usual {
-                true => self.run_held::<L, HELD, AHEAD>(),
-                false => self.run_in_batches::<L, BATCH>(),
-            }
+            let queue = from_fn(|index| self.load_held::<L>(index));
+            self.visit_head::<L>();
+            let column = if self.has_vectors::<L>() {
+                let column = self.visit_held::<L, HELD, AHEAD>(queue);
+                if team.is_long { self.visit_in_batches::<L, BATCH>(column) } else { column }
+            } else {
+                self.visit_slowly::<L>(first)
+            };
+            self.visit_tail::<L>(team.narrow(column));
         }
     }
 
-    /// For a usual row. It is loaded `AHEAD` vectors before it is visited.
+    /// This thread's vector of that `index`, if it is one that stays in registers.
     ///
     /// # Safety
     /// See above.
     #[inline(always)]
-    unsafe fn run_held<const L: usize, const HELD: usize, const AHEAD: usize>(&mut self) {
+    unsafe fn load_held<const L: usize>(&self, index: usize) -> [I::Item; L] {
         let vectors @ Vectors { first, .. } = self.vectors;
-        // SAFETY: the row has only whole vectors, and these columns start this thread's, each once.
-        unsafe {
-            let mut queue = self.load_batch::<L, AHEAD>(first);
-            if !self.has_vectors::<L>() {
-                self.visit_slowly::<L>(first);
-                return;
+        // SAFETY: the column starts one of this thread's vectors.
+        unsafe { self.inputs.load_if(vectors.after(first, index), vectors.for_held(index)) }
+    }
+
+    /// Visits the vectors that stay in registers, and returns the start of the next. Each is loaded `AHEAD`
+    /// vectors before it is visited.
+    ///
+    /// # Safety
+    /// The inputs must have vectors, and `queue` must hold the first.
+    #[inline(always)]
+    unsafe fn visit_held<const L: usize, const HELD: usize, const AHEAD: usize>(
+        &mut self,
+        mut queue: [[I::Item; L]; AHEAD],
+    ) -> usize {
+        let vectors @ Vectors { first, .. } = self.vectors;
+        for index in 0..HELD {
+            // Shifting the queue keeps it in registers even if this loop is too long to unroll.
+            let (column, items) = (vectors.after(first, index), queue[0]);
+            queue = from_fn(|place| queue[(place + 1).min(AHEAD - 1)]);
+            if index + AHEAD < HELD {
+                // SAFETY: the caller guarantees the inputs' length.
+                queue[AHEAD - 1] = unsafe { self.load_held(index + AHEAD) };
             }
-            for index in 0..HELD {
-                // Shifting the queue keeps it in registers even if this loop is too long to unroll.
-                let (column, items) = (vectors.after(first, index), queue[0]);
-                queue = from_fn(|place| queue[(place + 1).min(AHEAD - 1)]);
-                if index + AHEAD < HELD {
-                    queue[AHEAD - 1] = self.inputs.load_if(vectors.after(column, AHEAD), vectors);
-                }
+            if !vectors.for_held(index).is_whole(column) {
+                return column;
+            }
+            // SAFETY: this is one of the thread's vectors, and all of it is in the row.
+            unsafe { self.visitor.visit(column, items) };
+        }
+        vectors.after(first, HELD)
+    }
+
+    /// Visits whole vectors from `column` on, and returns the start of the next. All `BATCH` vectors are
+    /// loaded before any of them is visited.
+    ///
+    /// # Safety
+    /// The inputs must have vectors, and `column` must be the start of one of this thread's.
+    #[inline(always)]
+    unsafe fn visit_in_batches<const L: usize, const BATCH: usize>(
+        &mut self,
+        mut column: usize,
+    ) -> usize {
+        let vectors = self.vectors;
+        while vectors.is_whole(column) {
+            platform::keep_rolled();
+            // SAFETY: each column starts a later vector of this thread's.
+            let load =
+                |index| unsafe { self.inputs.load_if(vectors.after(column, index), vectors) };
+            let mut queue: [[I::Item; L]; BATCH] = from_fn(load);
+            for _ in 0..BATCH {
                 if !vectors.is_whole(column) {
                     break;
                 }
-                self.visitor.visit(column, items);
+                // SAFETY: this is one of the thread's vectors, and all of it is in the row.
+                unsafe { self.visitor.visit(column, queue[0]) };
+                queue = from_fn(|place| queue[(place + 1).min(BATCH - 1)]);
+                column = vectors.after(column, 1);
             }
         }
-    }
-
-    /// For any row. All `BATCH` vectors are loaded before any of them is visited.
-    ///
-    /// # Safety
-    /// See above.
-    #[inline(always)]
-    unsafe fn run_in_batches<const L: usize, const BATCH: usize>(&mut self) {
-        let vectors = self.vectors;
-        // SAFETY: `column` goes through the starts of this thread's vectors, each once. Of one that is
-        // not whole, only the columns in the row are visited.
-        unsafe {
-            let mut column = self.visit_head::<L>();
-            if self.has_vectors::<L>() {
-                while vectors.is_whole(column) {
-                    platform::keep_rolled();
-                    let mut queue = self.load_batch::<L, BATCH>(column);
-                    for _ in 0..BATCH {
-                        if !vectors.is_whole(column) {
-                            break;
-                        }
-                        self.visitor.visit(column, queue[0]);
-                        queue = from_fn(|place| queue[(place + 1).min(BATCH - 1)]);
-                        column = vectors.after(column, 1);
-                    }
-                }
-            } else {
-                column = self.visit_slowly::<L>(column);
-            }
-            self.visit_singly(column, vectors.len);
-        }
+        column
     }
 
     #[inline(always)]
     fn has_vectors<const L: usize>(&self) -> bool {
         self.inputs.has_vectors::<L>(self.vectors.shift) & self.visitor.takes_vectors()
-    }
-
-    /// # Safety
-    /// `first` must be the start of one of this thread's vectors.
-    #[inline(always)]
-    unsafe fn load_batch<const L: usize, const B: usize>(&self, first: usize) -> [[I::Item; L]; B] {
-        // SAFETY: each column starts a later vector of this thread's.
-        from_fn(|index| unsafe {
-            self.inputs.load_if(self.vectors.after(first, index), self.vectors)
-        })
-    }
-
-    /// Visits the row's first vector if it is this thread's and is cut short. Returns the start of the
-    /// thread's next vector.
-    ///
-    /// # Safety
-    /// See above.
-    #[inline(always)]
-    unsafe fn visit_head<const L: usize>(&mut self) -> usize {
-        let vectors @ Vectors { team, len, shift, first, .. } = self.vectors;
-        if (team.rank != 0) | (shift == 0) {
-            return first;
-        }
-        // SAFETY: the first thread has the first vector, of which these columns are in the row.
-        unsafe { self.visit_singly(0, len.min(L - shift)) };
-        vectors.after(first, 1)
     }
 
     /// Visits whole vectors from `column` on, whatever their layout. Returns the start of the next.
@@ -168,15 +157,59 @@ impl<I: Inputs, V: Visitor<I::Item>> Pass<'_, I, V> {
         column
     }
 
+    /// Visits the row's head if it is this thread's. It ends where a vector starts, so pieces of growing
+    /// size are each aligned.
+    ///
     /// # Safety
-    /// The columns from `column` to `end` must be this thread's, and in the row.
+    /// See above.
     #[inline(always)]
-    unsafe fn visit_singly(&mut self, mut column: usize, end: usize) {
-        while self.vectors.team.is_below(column, end) {
-            platform::keep_rolled();
-            // SAFETY: the caller guarantees that the column is this thread's, and in bounds.
-            unsafe { self.visitor.visit(column, self.inputs.load::<1>(column, 0)) };
-            column = self.vectors.team.narrow(column + 1);
+    unsafe fn visit_head<const L: usize>(&mut self) {
+        let Vectors { team, shift, .. } = self.vectors;
+        if (team.rank + 1 == team.size) & (shift != 0) {
+            let count = L - shift;
+            // SAFETY: the last thread has the head. Only a row of at least `L` columns has one.
+            unsafe {
+                self.visit_piece::<L, 1>(0, count);
+                self.visit_piece::<L, 2>(count & 1, count);
+                self.visit_piece::<L, 4>(count & 3, count);
+            }
+        }
+    }
+
+    /// Visits the row's tail if it starts at `column`.
+    ///
+    /// # Safety
+    /// `column` must be the start of this thread's first vector that is not whole.
+    #[inline(always)]
+    unsafe fn visit_tail<const L: usize>(&mut self, column: usize) {
+        let Vectors { team, len, .. } = self.vectors;
+        if (team.edge_bits != 0) & team.is_below(column, len) {
+            let count = len - column;
+            // SAFETY: the vector is this thread's, and the pieces are its `count` columns in the row.
+            unsafe {
+                self.visit_piece::<L, 4>(column, count);
+                self.visit_piece::<L, 2>(column + (count & 4), count);
+                self.visit_piece::<L, 1>(column + (count & 6), count);
+            }
+        }
+    }
+
+    /// A head or a tail of `count` columns has a piece for each bit of that number. This visits the piece
+    /// of `P` columns, if there is one.
+    ///
+    /// # Safety
+    /// If so, it must start at `column`, and be this thread's.
+    #[inline(always)]
+    unsafe fn visit_piece<const L: usize, const P: usize>(&mut self, column: usize, count: usize) {
+        let team = self.vectors.team;
+        if const { P < L } && count as u32 & team.edge_bits & P as u32 != 0 {
+            let column = team.narrow(column);
+            // SAFETY: the caller guarantees the columns. A piece starts a multiple of `P` into a vector.
+            unsafe {
+                // Single loads suit any layout, and cost less than a choice between two ways.
+                let items = from_fn(|index| self.inputs.load::<1>(column + index, 0)[0]);
+                self.visitor.visit::<P>(column, items);
+            }
         }
     }
 }

@@ -53,8 +53,11 @@ impl<'launch, T> Row<'launch, T> {
     #[inline(always)]
     pub fn columns(&self) -> Columns {
         let Vectors { team: Team { rank, size, .. }, len, shift, .. } = self.vectors;
-        let walk = Walk::new(len + shift, (rank as usize, size as usize), Self::LANES);
-        Columns { walk: if rank == 0 { walk.starting_at(shift) } else { walk }, shift }
+        // The walk counts a head as its first vector, and that is the last thread's.
+        let turn = rank + u32::from(shift != 0);
+        let turn = if turn == size { 0 } else { turn };
+        let walk = Walk::new(len + shift, (turn as usize, size as usize), Self::LANES);
+        Columns { walk: if turn == 0 { walk.starting_at(shift) } else { walk }, shift }
     }
 
     /// Iterates over this thread's elements without consuming the row, so that another pass can

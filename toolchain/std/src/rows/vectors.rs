@@ -1,4 +1,7 @@
 //! How one row is divided into vectors.
+//!
+//! A row consists of a head, whole vectors and a tail. The head and the tail are each shorter than a
+//! vector, and a row whose length is a multiple of the vector's has neither.
 
 use ferrokern_abi::rows::lanes;
 
@@ -11,25 +14,46 @@ pub struct Vectors {
     pub(super) team: Team,
     /// The number of columns.
     pub len: usize,
-    /// How many columns the first vector lacks. With that, the others are aligned in any contiguous array
-    /// of this shape, even if a row is not a whole number of vectors.
+    /// How many columns the head lacks of a vector, or 0 if there is none. With that, the vectors are
+    /// aligned in any contiguous array of this shape.
     pub shift: usize,
-    /// The start of this thread's first vector. If that is cut short, this has wrapped below zero.
+    /// The start of this thread's first vector.
     pub first: usize,
     /// The distance between this thread's vectors.
     step: usize,
     /// A vector is whole if it starts below this.
     whole_end: usize,
+    /// Whether the vector in question is known to be whole.
+    is_certain: bool,
 }
 
 impl Vectors {
     #[inline(always)]
     pub(super) fn of<T>(team: Team, row: usize, len: usize) -> Self {
         let lanes = lanes(size_of::<T>());
-        let shift = if team.is_chosen & !team.is_usual { row.wrapping_mul(len) % lanes } else { 0 };
-        let first = team.narrow((team.rank as usize * lanes).wrapping_sub(shift));
+        let has_heads = team.is_chosen & !team.is_below(len, lanes);
+        let mask = if has_heads { team.edge_bits as usize } else { 0 };
+        let shift = (row.wrapping_mul(len) & mask) % lanes;
+        let first = team.narrow(team.rank as usize * lanes + shift.wrapping_neg() % lanes);
         let whole_end = if team.is_below(len, lanes) { 0 } else { len - (lanes - 1) };
-        Self { team, len, shift, first, step: team.size as usize * lanes, whole_end }
+        Self {
+            team,
+            len,
+            shift,
+            first,
+            step: team.size as usize * lanes,
+            whole_end,
+            is_certain: false,
+        }
+    }
+
+    /// The same for asking about this thread's vector of that `index`. It counts as whole only if it is
+    /// held, and the test folds away where the launch settles it.
+    #[inline(always)]
+    pub fn for_held(self, index: usize) -> Self {
+        let Team { held, certain, .. } = self.team;
+        let whole_end = if index < held as usize { self.whole_end } else { 0 };
+        Self { whole_end, is_certain: index < certain as usize, ..self }
     }
 
     /// The start of this thread's vector that comes `count` after the one at `column`.
@@ -48,6 +72,6 @@ impl Vectors {
     /// Whether all of the vector that starts at `column` is in the row.
     #[inline(always)]
     pub fn is_whole(self, column: usize) -> bool {
-        self.team.is_below(column, self.whole_end)
+        self.is_certain | self.team.is_below(column, self.whole_end)
     }
 }

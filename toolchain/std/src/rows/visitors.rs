@@ -6,7 +6,7 @@ use core::mem::transmute_copy;
 use super::vectors::Vectors;
 use crate::{GpuFloat, Plain, platform, vector};
 
-/// Receives a thread's columns in order, as whole vectors or one by one.
+/// Receives a thread's columns in order, as whole vectors or as the aligned pieces of a head or a tail.
 pub(super) trait Visitor<Item> {
     /// Whether it is the last pass, after which nothing need stay in registers.
     const IS_LAST: bool = false;
@@ -54,7 +54,7 @@ impl<Item: Copy, T: Plain, F: FnMut(Item) -> T> Visitor<Item> for Fill<T, F> {
         let values: [T; L] = from_fn(|i| (self.value)(items[i]));
         let target = self.row.wrapping_byte_offset(self.vectors.offset::<T>(column));
         // SAFETY: the caller guarantees that these `L` columns are inside the row and belong to this
-        // thread, so nothing else refers to them. Several columns are a vector.
+        // thread, so nothing else refers to them. Several columns are a vector, or an aligned piece of one.
         unsafe { vector::store_or_scatter(target, values, self.has_vectors) };
     }
 }

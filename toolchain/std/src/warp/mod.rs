@@ -114,15 +114,19 @@ pub(crate) fn butterfly<T: Plain>(
     count: u32,
     combine: impl Fn(T, T) -> T,
 ) -> T {
-    let (lane, mut flip) = (platform::lane_id(), 1);
-    while flip < width {
+    let lane = platform::lane_id();
+    // A fixed number of steps lets LLVM unroll them, so that a width that only ptxas knows costs no loop.
+    for step in 0..WARP_SIZE.ilog2() {
+        let flip = 1 << step;
+        if flip >= width {
+            break;
+        }
         let (other, _) = platform::shuffle(Shuffle::Xor, ALL_LANES, value, flip, WARP_SIZE);
         if count == width || (lane | flip) & (width - flip) < count {
             value = in_order(value, other, lane & flip == 0, &combine);
         } else if lane & flip != 0 {
             value = other;
         }
-        flip *= 2;
     }
     value
 }
@@ -151,11 +155,7 @@ pub(crate) fn reduce_own_group<T: Plain>(
     combine: impl Fn(T, T) -> T,
 ) -> T {
     if platform::is_converged() {
-        // A constant width unrolls the steps, which a whole warp has enough of to be worth it.
-        return match width {
-            WARP_SIZE => butterfly(value, WARP_SIZE, WARP_SIZE, combine),
-            _ => butterfly(value, width, width, combine),
-        };
+        return butterfly(value, width, width, combine);
     }
     // The same butterfly, but each lane reads from any partner that is there: they all have the same value.
     let (lane, mut flip) = (platform::lane_id(), 1);

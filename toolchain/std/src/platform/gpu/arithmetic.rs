@@ -34,6 +34,12 @@ pub fn minimum(a: u32, b: u32) -> u32 {
     compute!("min.u32 {}, {}, {};", reg32, reg32(a), reg32(b))
 }
 
+/// `x.abs()`, which is free in a comparison. For an `x` made from bits, LLVM would spend an instruction on it.
+#[inline(always)]
+pub fn absolute(x: f32) -> f32 {
+    compute!("abs.f32 {}, {};", reg32, reg32(x))
+}
+
 /// The low and the high word of `a * b`, in one instruction.
 #[inline(always)]
 pub fn wide_product(a: u32, b: u32) -> [u32; 2] {

@@ -8,6 +8,8 @@ use core::ptr::NonNull;
 unsafe extern "C" {
     safe fn ferrokern_not_null(pointer: *const u8) -> MaybeUninit<*const u8>;
     safe fn ferrokern_is_usual(condition: bool) -> bool;
+    safe fn ferrokern_launch_constant(value: u32) -> u32;
+    safe fn ferrokern_is_always_multiple(value: usize, factor: usize) -> bool;
     safe fn ferrokern_lanes() -> usize;
     safe fn ferrokern_next_item(position: usize, lanes: usize, skip: usize, end: usize) -> usize;
 }
@@ -56,6 +58,21 @@ pub fn hide_counter(number: usize) -> usize {
 #[inline(always)]
 pub fn is_usual(condition: bool) -> bool {
     ferrokern_is_usual(condition)
+}
+
+/// Returns `value`. If that follows from the kernel's parameters and the sizes of its block and grid, the
+/// driver compiles the kernel with it as a constant. Each new value costs a compile, so there must be few.
+#[inline(always)]
+pub fn launch_constant(value: u32) -> u32 {
+    ferrokern_launch_constant(value)
+}
+
+/// Whether the launch's parameters show that `value` is a multiple of `factor` in every thread, as they do
+/// for the rows of an aligned matrix. `factor` is a power of two. This is a [`launch_constant`], and it may be
+/// false even then.
+#[inline(always)]
+pub fn is_always_multiple(value: usize, factor: usize) -> bool {
+    ferrokern_is_always_multiple(value, factor)
 }
 
 /// How many consecutive items of an output a thread should get. It is a power of two up to 16, and the

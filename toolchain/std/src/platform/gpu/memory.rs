@@ -90,7 +90,7 @@ pub unsafe fn copy_vector<V>(from: *const V, to: *mut V) {
 }
 
 /// A vector if `condition` holds and it is aligned, and zeros if not. This is no branch, and the link
-/// step merges two such loads from the same place in an input.
+/// step merges two such loads from the same place in an input. With `HALVES`, 8 bytes of alignment do for 16.
 ///
 /// `aligned_like` is an address a whole number of vectors away. The assembly tests it, so that a load looks
 /// the same whether or not the compiler knows the answer, and ptxas then tests it once for all loads.
@@ -98,7 +98,7 @@ pub unsafe fn copy_vector<V>(from: *const V, to: *mut V) {
 /// # Safety
 /// If `condition` holds, `source` must be readable for `N` elements.
 #[inline(always)]
-pub unsafe fn load_if<T: Plain, const N: usize>(
+pub unsafe fn load_if<T: Plain, const N: usize, const HALVES: bool>(
     source: *const T,
     aligned_like: *const T,
     condition: bool,
@@ -111,18 +111,33 @@ pub unsafe fn load_if<T: Plain, const N: usize>(
             let condition = condition & vector::is_aligned::<T, N>(aligned_like);
             return if condition { vector::load(source) } else { values.0.assume_init() };
         }
+        let aligned_like = aligned_like.addr();
+        let low = if super::is_always_multiple(aligned_like, 16) { 0 } else { aligned_like as u32 };
         for piece in 0..size_of::<[T; N]>() / 16 {
             let (a, b, c, d): (u32, u32, u32, u32);
-            asm!(
-                "{{ .reg .pred p, q; .reg .b32 low; and.b32 low, {5}, 15; setp.eq.b32 q, low, 0; \
-                 setp.ne.and.b32 p, {6}, 0, q; mov.b32 {0}, 0; mov.b32 {1}, 0; mov.b32 {2}, 0; mov.b32 {3}, 0;",
-                "@p ld.v4.b32 {{{0}, {1}, {2}, {3}}}, [{4}];",
-                "}} // load_if",
-                out(reg32) a, out(reg32) b, out(reg32) c, out(reg32) d,
-                in(reg64) source.wrapping_byte_add(16 * piece), in(reg32) aligned_like.addr() as u32,
-                in(reg32) u32::from(condition),
-                options(pure, readonly, nostack),
-            );
+            macro_rules! load_if {
+                ($($halves:literal)?) => {
+                    asm!(
+                        "{{ .reg .pred p, q; .reg .b32 low; and.b32 low, {5}, 15; setp.eq.b32 q, low, 0; \
+                         setp.ne.and.b32 p, {6}, 0, q; mov.b32 {0}, 0; mov.b32 {1}, 0; mov.b32 {2}, 0; mov.b32 {3}, 0;",
+                        "@p ld.v4.b32 {{{0}, {1}, {2}, {3}}}, [{4}];",
+                        $($halves,)?
+                        "}} // load_if",
+                        out(reg32) a, out(reg32) b, out(reg32) c, out(reg32) d,
+                        in(reg64) source.wrapping_byte_add(16 * piece), in(reg32) low,
+                        in(reg32) u32::from(condition),
+                        options(pure, readonly, nostack),
+                    )
+                };
+            }
+            if HALVES {
+                load_if!(
+                    "setp.eq.b32 q, low, 8; setp.ne.and.b32 p, {6}, 0, q; \
+                     @p ld.v2.b32 {{{0}, {1}}}, [{4}]; @p ld.v2.b32 {{{2}, {3}}}, [{4}+8];"
+                );
+            } else {
+                load_if!();
+            }
             let mut words = [a, b, c, d];
             // This hides that another pass has the same words. LLVM would otherwise keep all that it has
             // computed from them, such as twice as many registers of widened values.
