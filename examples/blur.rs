@@ -19,17 +19,24 @@ pub fn blur(image: View<Pixel, 2>, out: Tiles<Pixel, 2, Pixels>) {
         let origin = [top.wrapping_sub(2), left.wrapping_sub(4)];
         let window = Tile::<_, Window>::load(image, origin, Edge::Repeat);
         // A colour's weighted sum fits 16 bits, so red and blue can share their arithmetic.
-        let red_and_blue = window.map(|[r, _, b]| u32::from(r) | u32::from(b) << 16).share();
-        let green = window.map(|[_, g, _]| u32::from(g)).share();
-        out.store(Tile::from_fn(|[y, x]| {
-            let both = blurred(&red_and_blue, y, x) + 0x0080_0080;
-            [(both >> 8) as u8, ((blurred(&green, y, x) + 0x80) >> 8) as u8, (both >> 24) as u8]
+        let red_and_blue = blurred(window.map(|[r, _, b]| u32::from(r) | u32::from(b) << 16));
+        let green = blurred(window.map(|[_, g, _]| g.into()));
+        out.store(red_and_blue.zip(green).map(|(both, green)| {
+            let (both, green) = (both + 0x0080_0080, green + 0x80);
+            [(both >> 8) as u8, (green >> 8) as u8, (both >> 24) as u8]
         }));
     }
 }
 
-/// The blur is separable. A thread's pixels lie above each other, so they share the sums along rows.
-fn blurred(colour: &Shared<u32, Window>, y: usize, x: usize) -> u32 {
-    let along_row = |row| (0..5).fold(0, |sum, i| sum + WEIGHTS[i] * colour[[row, x + i + 2]]);
-    (0..5).fold(0, |sum, i| sum + WEIGHTS[i] * along_row(y + i))
+/// The blur is separable: it sums along the rows, and then along the columns.
+fn blurred(colour: Tile<u32, Window>) -> Tile<u32, Pixels> {
+    let colour = colour.share();
+    let rows = Tile::<_, Shape2<32, 120>>::from_fn(|[y, x]| weighted(|i| colour[[y, x + i + 2]]));
+    drop(colour);
+    let rows = rows.share();
+    Tile::from_fn(|[y, x]| weighted(|i| rows[[y + i, x]]))
+}
+
+fn weighted(value: impl Fn(usize) -> u32) -> u32 {
+    (0..5).fold(0, |sum, i| sum + WEIGHTS[i] * value(i))
 }

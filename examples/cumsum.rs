@@ -11,6 +11,6 @@ pub fn totals<T: Plain + Default + Add<Output = T>>(x: &[T], totals: Tiles<T, 1,
 }
 
 #[kernel(T = [f32, i64])]
-pub fn scan<T: Plain + Default + Add<Output = T>>(x: &[T], totals: &[T], out: tile::Scanned<T>) {
+pub fn scan<T: Plain + Default + Add<Output = T>>(x: &[T], totals: &[T], out: tile::ScanOutput<T>) {
     tile::scan_parts(x, totals, out, T::default(), T::add);
 }

@@ -41,6 +41,6 @@ pub fn backward<T: Float<Accumulator = f32>, const WIDTH: usize>(
 
 /// Sums the partial gradients in a fixed order.
 #[kernel]
-pub fn sum_rows(partials: View<f32, 2>, sums: tile::ColumnSums<f32>) {
+pub fn sum_rows(partials: View<f32, 2>, sums: tile::SumsOutput<f32>) {
     tile::column_sums(partials, sums);
 }

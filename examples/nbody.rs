@@ -8,7 +8,8 @@ type Bodies = Shape1<256>;
 
 /// Each body's acceleration and a zero, for a gravitational constant of one. `softening` is added to each squared
 /// distance, and must be positive, since a body is paired with itself too.
-#[kernel(fast_math)]
+// Left to itself, the driver would keep to 32 registers, which is too few to overlap the pairs.
+#[kernel(fast_math, min_blocks = 3)]
 pub fn accelerations(bodies: &[Body], softening: f32, out: Tiles<[f32; 4], 1, Bodies>) {
     assert_eq!([bodies.len()], out.shape());
     for out in out {

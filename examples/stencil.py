@@ -15,7 +15,8 @@ kernels = fk.load(Path(__file__).with_suffix(".rs"))
 def star(u: np.ndarray, weights: list[float]) -> np.ndarray:
     """`weights[d]` is for the cells at the distance `d`. There are two of them, or five."""
     out = np.empty(u.shape, np.float32)
-    kernels.star(u, [*weights, 0, 0, 0][:5], out, RADIUS=len(weights) - 1)
+    kernel = kernels.star_7 if len(weights) == 2 else kernels.star_25
+    kernel(u, weights, out)
     return out
 
 

@@ -59,7 +59,8 @@ def histogram(data: Data) -> Case:
 def stencil(data: Data, radius: int) -> Case:
     case = science.stencil(data, radius, tuned=True)
     weights, u, out = case.ours.args  # type: ignore[attr-defined]
-    return replace(case, ours=partial(load("stencil").star, u, weights, out, RADIUS=radius))
+    kernel = getattr(load("stencil"), f"star_{6 * radius + 1}")
+    return replace(case, ours=partial(kernel, u, weights[: radius + 1], out))
 
 
 def n_body(data: Data) -> Case:

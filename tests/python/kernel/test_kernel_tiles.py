@@ -144,6 +144,12 @@ def test_a_shared_tile_is_replaced_in_a_loop_and_once_runs_once(kernels, device)
     assert tiles[0] == 3
 
 
+def test_a_local_atomic_is_each_threads_own_on_every_device(kernels, device):
+    out = np.arange(256, dtype=np.uint32)
+    kernels.count_locally(out, device=device)
+    np.testing.assert_array_equal(out, np.arange(256))
+
+
 def test_a_histogram_needs_no_grid(kernels, device):
     values = np.random.default_rng(0).integers(0, 280, (40, 333), np.uint32)
     totals = np.ones(280, np.uint32)
@@ -224,6 +230,11 @@ MISTAKES = {
     "nested": (
         "",
         "out.store(tile.map(|_| tile.sum()));",
+        "wrong.rs:6: .* inside a tile's closure",
+    ),
+    "all pairs": (
+        "",
+        "tile.for_each(|a| tile.for_each(|b| assert!(a == b)));",
         "wrong.rs:6: .* inside a tile's closure",
     ),
     "counted by all": (

@@ -3,11 +3,13 @@
 //! The device library allocates that memory as the kernel runs, from a bitmap that each thread keeps. Once
 //! everything is inlined and the bitmap is a local variable, each address folds to a constant.
 
+use std::collections::HashSet;
+
 use crate::calls::dependents;
 use crate::findings::Place;
-use crate::llvm::{FUNCTION, Module, Value};
+use crate::llvm::{FUNCTION, Module, Opcode, Ordering, Value};
 use crate::signature::Signature;
-use crate::{Result, describe, limits};
+use crate::{Result, describe, limits, panics};
 
 #[path = "../../abi/src/tiles.rs"]
 mod abi;
@@ -41,8 +43,8 @@ pub fn describe(module: &Module, kernels: &mut [Signature]) -> Result<()> {
         if kernel.field("block").is_none() {
             kernel.add_line(&format!("block {block}"));
         }
-        let function = module.function(&kernel.symbol);
-        if !function.is_some_and(|it| has_effects.contains(&it)) && !can_count_threads(kernel) {
+        let has_effects = |it| has_effects.contains(&it) || uses_atomics(it, &mut HashSet::new());
+        if !module.function(&kernel.symbol).is_some_and(has_effects) && !can_count_threads(kernel) {
             kernel.add_line("runs_as_loops");
         }
     }
@@ -52,12 +54,29 @@ pub fn describe(module: &Module, kernels: &mut [Signature]) -> Result<()> {
 /// Whether the signature allows for code that could tell if one thread stood for the whole block.
 fn can_count_threads(kernel: &Signature) -> bool {
     let written = kernel.parameters().filter(|(_, parameter)| parameter.mode.is_written());
-    let is_shared = |item: &str| item.contains("atomic_") || item.contains("cell");
     !kernel.has("safe")
         || kernel.has("reads_position")
         || kernel.has("cooperates")
         || written.count() > kernel.fields("tile").count()
-        || kernel.parameters().any(|(_, parameter)| is_shared(parameter.item))
+}
+
+/// Whether `function` can write an atomic, other than to report a panic or for the tile library.
+fn uses_atomics(function: Value, seen: &mut HashSet<Value>) -> bool {
+    let name = function.name();
+    let is_exempt =
+        name == panics::REPORTER || name.contains(LIBRARY) && name.contains("12add_in_block");
+    !is_exempt
+        && seen.insert(function)
+        && function.instructions().any(|it| match it.opcode() {
+            Opcode::ATOMIC_RMW | Opcode::COMPARE_EXCHANGE => true,
+            Opcode::STORE => it.ordering() != Ordering::NOT_ATOMIC,
+            Opcode::CALL => match it.callee().assembly_text() {
+                Some(text) => text.contains("atom."),
+                // A call through a pointer may reach anything.
+                None => !it.callee().is_function() || uses_atomics(it.callee(), seen),
+            },
+            _ => false,
+        })
 }
 
 fn pages(module: &Module) -> Option<Value> {
@@ -126,8 +145,8 @@ pub fn settle_memory(module: &Module, kernels: &mut [Signature]) -> Result<()> {
             let end = call.operand(1).as_number().ok_or_else(|| {
                 format!(
                     "{}the place of this tile in shared memory is not a constant, because it depends on \
-                     which other shared tiles are alive. Drop each in the loop or branch that made it; \
-                     `Shared::set` replaces a tile's items in place",
+                     which other shared tiles are alive. Drop each in the loop or branch that made it, and do \
+                     not swap two; `Shared::replace` changes a tile's items in place",
                     at(call)
                 )
             })?;

@@ -9,6 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use ferrokern_abi::Dim3;
 use ferrokern_abi::sim::{Argument, Runtime, Thread};
 use ferrokern_std::entry::{self, Take, TakeValue};
+use ferrokern_std::tile::{Shape, Tiles};
 use ferrokern_std::{Groups, Output, PerRow, Rows, Scatter, thread};
 
 use crate::{Error, Launch, Options};
@@ -72,7 +73,7 @@ pub fn run_with_shared(
     }
 }
 
-/// Gives each thread of one launch its [`Output`], [`Rows`], [`PerRow`], [`Groups`] or [`Scatter`] for a slice.
+/// Gives each thread of one launch its [`Output`], [`Rows`], [`PerRow`], [`Groups`], [`Tiles`] or [`Scatter`] for a slice.
 ///
 /// # Panics
 /// Each method panics outside a launch. It also panics if this thread has called it before, if
@@ -143,6 +144,16 @@ impl<'a, T, const N: usize> Outputs<'a, T, N> {
         // SAFETY: `self` borrows the slice exclusively. `serve` allows one call for each thread of
         // one launch, all through this method.
         unsafe { Output::from_raw_parts(self.data, self.shape) }
+    }
+
+    /// The calling thread's tiles. The launch must be by [`run_with_shared`], with a block of
+    /// [`THREADS`](ferrokern_std::tile::THREADS) or of one.
+    pub fn tiles<S: Shape>(&self) -> Tiles<'_, T, N, S> {
+        // The name includes the shape, on which the distribution depends.
+        self.serve(type_name::<Tiles<'_, (), N, S>>());
+        // SAFETY: `self` borrows the slice exclusively. `serve` allows one call for each thread of
+        // one launch, all through this method.
+        unsafe { Tiles::from_raw_parts(self.data, self.shape) }
     }
 
     /// The calling thread's handle to the whole array.

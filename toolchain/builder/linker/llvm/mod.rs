@@ -88,6 +88,7 @@ impl Opcode {
 pub struct Ordering(i32);
 
 impl Ordering {
+    pub const NOT_ATOMIC: Self = Self(0);
     pub const RELAXED: Self = Self(2);
     pub const ACQUIRE: Self = Self(4);
     pub const RELEASE: Self = Self(5);

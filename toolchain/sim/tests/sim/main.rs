@@ -8,5 +8,6 @@ mod indices;
 mod launch;
 mod parameters;
 mod shared_memory;
+mod tiles;
 mod unroll;
 mod warps;

@@ -16,7 +16,7 @@ const STEP: usize = 4096;
 pub const SCAN_PART: usize = 8 * STEP;
 
 /// The output of [`scan_parts`].
-pub type Scanned<'launch, T> = Tiles<'launch, T, 1, Shape1<SCAN_PART>>;
+pub type ScanOutput<'launch, T> = Tiles<'launch, T, 1, Shape1<SCAN_PART>>;
 
 /// The first half of a scan of a whole array: combines each part of `items` into one of `totals`.
 ///
@@ -48,7 +48,7 @@ pub fn scan_totals<T: Plain>(
 pub fn scan_parts<T: Plain>(
     items: &[T],
     totals: &[T],
-    out: Scanned<'_, T>,
+    out: ScanOutput<'_, T>,
     identity: T,
     combine: impl Fn(T, T) -> T + Pure,
 ) {
@@ -93,7 +93,7 @@ fn fold<T: Plain>(items: &[T], identity: T, combine: &impl Fn(T, T) -> T) -> T {
 }
 
 /// The output of [`column_sums`].
-pub type ColumnSums<'launch, T> = Tiles<'launch, T, 2, Shape1<32>>;
+pub type SumsOutput<'launch, T> = Tiles<'launch, T, 2, Shape1<32>>;
 
 /// Sums the columns of `items`. Its rows are divided into as many bands as `sums` has rows, and each of those
 /// gets the sums of one band.
@@ -107,7 +107,7 @@ pub type ColumnSums<'launch, T> = Tiles<'launch, T, 2, Shape1<32>>;
 #[track_caller]
 pub fn column_sums<T: Plain + Add<Output = T> + Default>(
     items: View<'_, T, 2>,
-    sums: ColumnSums<'_, T>,
+    sums: SumsOutput<'_, T>,
 ) {
     const ROWS: usize = 128;
     let ([rows, columns], [bands, width]) = (items.shape(), sums.shape());

@@ -7,6 +7,66 @@ use core::mem::MaybeUninit;
 use crate::entry::unrolled;
 use crate::{View, platform, vector};
 
+/// An array that is read or written in vectors.
+pub(super) struct Array<'a, T, const N: usize> {
+    pub view: View<'a, T, N>,
+    /// If set, its rows consist of whole, aligned vectors, and each stride is from 0 to 2^31 - 1.
+    is_usual: bool,
+}
+
+impl<T, const N: usize> Clone for Array<'_, T, N> {
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T, const N: usize> Copy for Array<'_, T, N> {}
+
+impl<'a, T, const N: usize> Array<'a, T, N> {
+    /// For vectors of `lanes` items, or of a divisor of that. The kernel is also compiled for the usual case.
+    #[inline(always)]
+    pub fn new(view: View<'a, T, N>, lanes: usize) -> Self {
+        let (data, strides) = view.start_and_strides();
+        let all_bits = strides.iter().fold(0, |bits, stride| bits | stride);
+        let is_whole = view.shape()[N - 1].is_multiple_of(lanes);
+        Self {
+            view,
+            is_usual: platform::is_usual(
+                has_vectors(data, strides, lanes) & is_whole & (all_bits >> 31 == 0),
+            ),
+        }
+    }
+
+    /// `starts_vector` may be set only if the origin's column is a multiple of `lanes` in the usual case.
+    #[inline(always)]
+    pub fn at(&self, origin: [isize; N], lanes: usize, starts_vector: bool) -> Addresses<T, N> {
+        let (data, strides) = self.view.start_and_strides();
+        let usual = |axis| {
+            if axis == N - 1 { size_of::<T>() as isize } else { strides[axis] & i32::MAX as isize }
+        };
+        let strides: [isize; N] = from_fn(|axis| select(self.is_usual, usual(axis), strides[axis]));
+        let first = (0..N).fold(data, |item, axis| {
+            item.wrapping_byte_offset(origin[axis].wrapping_mul(strides[axis]))
+        });
+        let has_whole_vectors = self.is_usual & starts_vector;
+        Addresses {
+            first,
+            strides,
+            has_vectors: has_whole_vectors | has_vectors(first, strides, lanes),
+            has_whole_vectors,
+        }
+    }
+}
+
+/// Whether the rows are contiguous, and each is aligned for a vector in the column that `item` is in.
+#[inline(always)]
+fn has_vectors<T, const N: usize>(item: *const T, strides: [isize; N], lanes: usize) -> bool {
+    let bits = strides[..N - 1].iter().fold(item.addr(), |bits, &stride| bits | stride as usize);
+    (strides[N - 1] == size_of::<T>() as isize)
+        & bits.is_multiple_of(vector::alignment(lanes * size_of::<T>()))
+}
+
 /// An array's strides in bytes, and the address that the item at a tile's origin has or would have.
 #[derive(Clone, Copy)]
 pub(super) struct Addresses<T, const N: usize> {
@@ -19,40 +79,6 @@ pub(super) struct Addresses<T, const N: usize> {
 }
 
 impl<T, const N: usize> Addresses<T, N> {
-    /// For vectors of `lanes` items. The kernel is also compiled for the usual array: one whose rows consist of
-    /// whole, aligned vectors.
-    ///
-    /// `starts_vector` may be set only if the origin's column is a multiple of `lanes` in such an array.
-    #[inline(always)]
-    pub fn new(
-        array: View<'_, T, N>,
-        origin: [isize; N],
-        lanes: usize,
-        starts_vector: bool,
-    ) -> Self {
-        let ((data, strides), size) = (array.start_and_strides(), size_of::<T>() as isize);
-        let is_aligned = |start: *const T, strides: [isize; N]| {
-            let bits =
-                strides[..N - 1].iter().fold(start.addr(), |bits, &stride| bits | stride as usize);
-            (strides[N - 1] == size)
-                & bits.is_multiple_of(vector::alignment(lanes * size_of::<T>()))
-        };
-        let all_bits = strides.iter().fold(0, |bits, stride| bits | stride);
-        let is_usual = platform::is_usual(
-            is_aligned(data, strides)
-                & (all_bits >> 31 == 0)
-                & array.shape()[N - 1].is_multiple_of(lanes),
-        );
-        let usual = |axis| if axis == N - 1 { size } else { strides[axis] & i32::MAX as isize };
-        let strides: [isize; N] = from_fn(|axis| select(is_usual, usual(axis), strides[axis]));
-        let first = (0..N).fold(data, |item, axis| {
-            item.wrapping_byte_offset(origin[axis].wrapping_mul(strides[axis]))
-        });
-        let has_whole_vectors = is_usual & starts_vector;
-        let has_vectors = has_whole_vectors | is_aligned(first, strides);
-        Self { first, strides, has_vectors, has_whole_vectors }
-    }
-
     /// Moves `item` by `count` along an axis.
     #[inline(always)]
     pub fn step(&self, item: *const T, axis: usize, count: isize) -> *const T {

@@ -38,6 +38,18 @@ macro_rules! weights {
 
 weights!(u32: AtomicU32, i32: AtomicI32, f32: AtomicF32, u64: AtomicU64, i64: AtomicI64, f64: AtomicF64);
 
+/// The link step knows this function by its name. Unlike a kernel's own atomics, it does not keep one thread
+/// from standing for the block on `cpu`.
+///
+/// # Safety
+/// `sum` must be in the block's shared memory, and be accessed only as an atomic until the next barrier.
+#[inline]
+#[cfg_attr(target_os = "cuda", rustc_no_mir_inline)]
+pub(super) unsafe fn add_in_block<T: Weight>(sum: *mut T, weight: T) {
+    // SAFETY: the caller guarantees the memory, and the atomic has the layout of `T`.
+    weight.add_to(unsafe { &*sum.cast() });
+}
+
 /// `BINS` sums in shared memory, which start at zero.
 ///
 /// An atomic there is many times faster than one in global memory that all blocks contend for. So each
@@ -79,7 +91,7 @@ impl<const BINS: usize, T: Weight> Histogram<BINS, T> {
         let text = &"add to a histogram in a tile's closure, or in `tile::once`, because every thread runs the rest of a kernel";
         platform::require(is_apart(), text);
         // SAFETY: the bin exists, and between `new` and `counts` it is accessed only as an atomic.
-        weight.add_to(unsafe { &*self.memory.data().add(bin).cast() });
+        unsafe { add_in_block(self.memory.data().add(bin), weight) };
     }
 
     /// The sums, once every thread has finished adding.

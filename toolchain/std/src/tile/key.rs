@@ -1,7 +1,7 @@
 //! What a tile can be sorted by.
 
 use core::cmp::Reverse;
-use core::ops::{BitOr, Not, Shl, Shr};
+use core::ops::{BitOr, BitXor, Not, Shl, Shr};
 
 use crate::{Plain, bf16, f16};
 
@@ -13,7 +13,7 @@ pub trait Key: sealed::Key {}
 impl<K: sealed::Key> Key for K {}
 
 pub(super) mod sealed {
-    use super::{BitOr, Not, Plain, Shl, Shr};
+    use super::{BitOr, BitXor, Not, Plain, Shl, Shr};
 
     #[diagnostic::on_unimplemented(
         message = "a tile cannot be sorted by `{Self}`",
@@ -23,6 +23,8 @@ pub(super) mod sealed {
         type Rank: Plain
             + Ord
             + From<u8>
+            + Into<u64>
+            + BitXor<Output = Self::Rank>
             + BitOr<Output = Self::Rank>
             + Not<Output = Self::Rank>
             + Shl<u32, Output = Self::Rank>

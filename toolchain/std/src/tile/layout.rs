@@ -5,6 +5,7 @@
 //! coalesced, and a stencil reuses what it reads along both axes. The layout depends only on the shape,
 //! so that tiles of different types can be combined without moving any item.
 
+use super::memory::{apart, refuse_if_apart};
 use super::shape::{Shape, index_of, padded};
 use super::threads::{self, THREADS};
 use crate::entry::unrolled;
@@ -122,14 +123,18 @@ impl Layout {
 
     /// Visits the start of each vector that the caller holds.
     #[inline(always)]
+    #[track_caller]
     pub fn each_vector(self, visit: impl FnMut(Place)) {
+        refuse_if_apart();
         self.each(self.lanes, visit);
     }
 
     /// Visits each item that the caller holds, with a closure of the kernel's own.
     #[inline(always)]
+    #[track_caller]
     pub fn each_item(self, visit: impl FnMut(Place)) {
-        super::memory::apart(|| self.each(1, visit));
+        refuse_if_apart();
+        apart(|| self.each(1, visit));
     }
 
     /// Visits every `stride`th item of each vector.

@@ -31,6 +31,16 @@ pub(super) fn is_apart() -> bool {
     platform::tile_pages() & APART != 0
 }
 
+/// Only some threads run a tile's closure, or each for other items. An operation on a whole tile would
+/// leave out the items of the others.
+#[inline(always)]
+#[track_caller]
+pub(super) fn refuse_if_apart() {
+    let text = &"an operation on a tile cannot be inside a tile's closure, which runs for each item. Move it \
+                 before the closure, or index a `Shared` tile there";
+    platform::require(!is_apart(), text);
+}
+
 /// Room for some `T` in shared memory. All threads of the block get the same, and it starts on a page.
 ///
 /// Slower threads may still be reading an earlier tile there, so a [`barrier`] must come before the
@@ -47,10 +57,7 @@ impl<T> Memory<T> {
     pub fn new(len: usize) -> Self {
         const { assert!(align_of::<T>() <= 1024, "the type's alignment is too large for a tile") };
         note_block_wide();
-        platform::require(
-            !is_apart(),
-            &"a block-wide operation cannot be inside a tile's closure, which runs for each item; move it before the closure",
-        );
+        refuse_if_apart();
         let (used, bytes) = (platform::tile_pages(), len * size_of::<T>());
         let count = bytes.div_ceil(PAGE_BYTES).clamp(1, 127) as u32;
         // A page cannot be the first if it or one of the next `count - 1` is in use.

@@ -27,36 +27,36 @@
 //! - **Registers.** An item of a [`Tile`] belongs to one thread, which depends only on the shape. No method
 //!   reads another thread's items but by a shuffle or through shared memory, and a tile is not `Send`.
 //! - **Shared memory** is written only between two barriers, where none of the kernel's own code can read
-//!   it. A [`Shared`] tile hands out only `&T`, and [`Shared::set`] needs `&mut`, so no reference
+//!   it. A [`Shared`] tile hands out only `&T`, and [`Shared::replace`] needs `&mut`, so no reference
 //!   outlasts the next write:
 //!
 //!   ```compile_fail,E0502
 //!   # use ferrokern_std::prelude::*;
 //!   let mut shared = Tile::<f32, Shape1<8>>::splat(0.0).share();
 //!   let first = &shared[[0]];
-//!   shared.set(Tile::splat(1.0));
+//!   shared.replace(Tile::splat(1.0));
 //!   let _ = *first + 1.0;
 //!   ```
 //!
 //!   Tiles that are alive together have different memory. A [`Histogram`] is written at any time, but only
 //!   by atomics, and reading it consumes it.
 //! - **Outputs.** Block `b` of `n` gets the tiles `b`, `b + n` and so on, and a thread stores only the items
-//!   that it holds. Neither [`Tiles`] nor an [`OutputTile`] has a constructor or `Clone`, and storing or
-//!   splitting a tile consumes it, so no item is written in two layouts:
+//!   that it holds. Neither [`Tiles`] nor an [`OutputTile`] has a constructor or `Clone`, and splitting a
+//!   tile consumes it at a barrier, so no item is written in two layouts at once:
 //!
 //!   ```compile_fail,E0382
 //!   # use ferrokern_std::prelude::*;
 //!   fn twice(out: Tiles<f32, 1, Shape1<512>>) {
 //!       for out in out {
+//!           let parts = out.split::<Shape1<256>>();
 //!           out.store(Tile::splat(0.0));
-//!           out.split::<Shape1<256>>();
 //!       }
 //!   }
 //!   ```
 //!
 //!   As for an [`Output`](crate::Output), the host refuses overlap, and the lifetime ends with the launch.
-//! - **Barriers.** The link step refuses a block-wide operation that only some threads may reach, or that
-//!   is inside a tile's closure. A thread that panics is missing at the next barrier, where the others end.
+//! - **Barriers.** The link step refuses a block-wide operation that only some threads may reach, and any
+//!   operation on a tile inside a tile's closure. A thread that panics is missing at the next barrier, where the others end.
 //! - **Closures** cannot change what they capture, because each thread would change a copy of its own:
 //!
 //!   ```compile_fail,E0594
@@ -91,7 +91,7 @@ mod source;
 mod staging;
 mod threads;
 
-pub use across::{ColumnSums, SCAN_PART, Scanned, column_sums, scan_parts, scan_totals};
+pub use across::{SCAN_PART, ScanOutput, SumsOutput, column_sums, scan_parts, scan_totals};
 pub use histogram::{Histogram, Weight};
 pub use key::Key;
 pub use origins::{Origins, origins};

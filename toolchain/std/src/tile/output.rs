@@ -4,13 +4,15 @@ use core::array::from_fn;
 use core::iter::Zip;
 use core::marker::PhantomData;
 
-use super::addresses::{Addresses, regrouped};
+use super::addresses::{Array, regrouped};
+use super::layout::Layout;
 use super::origins::Origins;
 use super::shape::{Shape, padded};
+use super::threads::barrier;
 use super::{Edge, Tile};
 use crate::entry::unrolled;
 use crate::position::{note_block_wide, note_same_in_block};
-use crate::{Output, Plain, View, platform, vector};
+use crate::{Output, Plain, platform, vector};
 
 /// An array of `N` axes, divided into tiles of the shape `S`, each of which belongs to exactly one block.
 /// Iterating over it yields this block's tiles. It takes the same arrays as an [`Output`].
@@ -21,6 +23,18 @@ pub struct Tiles<'launch, T, const N: usize, S> {
 }
 
 impl<'launch, T, const N: usize, S: Shape> Tiles<'launch, T, N, S> {
+    /// Makes the `Tiles` of the simulated thread that is running.
+    ///
+    /// # Safety
+    /// `data` must point at the items of `shape`. Nothing else may access them during the lifetime, except
+    /// through one such `Tiles` for each other thread of the launch.
+    #[doc(hidden)]
+    #[cfg(not(target_os = "cuda"))]
+    pub unsafe fn from_raw_parts(data: *mut T, shape: [usize; N]) -> Self {
+        // SAFETY: the caller guarantees the memory, and the `Output` is used only as tiles.
+        Self::from_launch(unsafe { Output::from_raw_parts(data, shape) })
+    }
+
     #[cfg(not(target_os = "cuda"))]
     pub(crate) fn from_launch(array: Output<'launch, T, N>) -> Self {
         Self { array, shape: PhantomData }
@@ -60,6 +74,8 @@ impl<'launch, T, const N: usize, S: Shape> IntoIterator for Tiles<'launch, T, N,
         // SAFETY: the view is used only for this block's tiles, and each thread keeps to its own items.
         let (array, thread) = unsafe { self.array.into_view() };
         let origins = Origins::new(array.shape(), thread, true);
+        // A part of a tile never has longer vectors than the whole.
+        let array = Array::new(array, const { Layout::of::<S>().lanes });
         TilesOfBlock { array, origins, launch: PhantomData }
     }
 }
@@ -67,7 +83,7 @@ impl<'launch, T, const N: usize, S: Shape> IntoIterator for Tiles<'launch, T, N,
 /// One block's tiles of a [`Tiles`].
 pub struct TilesOfBlock<'launch, T, const N: usize, S> {
     /// The whole array. It is never read but through an [`OutputTile`].
-    array: View<'launch, T, N>,
+    array: Array<'launch, T, N>,
     origins: Origins<S, N>,
     launch: PhantomData<&'launch mut [T]>,
 }
@@ -84,7 +100,7 @@ impl<'launch, T, const N: usize, S: Shape> Iterator for TilesOfBlock<'launch, T,
 
 /// One tile of an output, which belongs to this block. At the array's far edges it is clipped.
 pub struct OutputTile<'launch, T, const N: usize, S> {
-    array: View<'launch, T, N>,
+    array: Array<'launch, T, N>,
     /// It is inside the array.
     origin: [usize; N],
     launch: PhantomData<(&'launch mut [T], S)>,
@@ -102,7 +118,7 @@ impl<'launch, T: Plain, const N: usize, S: Shape> OutputTile<'launch, T, N, S> {
     /// Its length along each of the array's axes, without what is clipped.
     #[inline(always)]
     pub fn shape(&self) -> [usize; N] {
-        let shape = self.array.shape();
+        let shape = self.array.view.shape();
         from_fn(|axis| (shape[axis] - self.origin[axis]).min(Self::LENGTHS[axis]))
     }
 
@@ -111,13 +127,13 @@ impl<'launch, T: Plain, const N: usize, S: Shape> OutputTile<'launch, T, N, S> {
     #[track_caller]
     pub fn load(&self) -> Tile<T, S> {
         // A thread reads only the items that it would store.
-        Tile::load(self.array, self.origin, Edge::Zero)
+        Tile::load_from(self.array, self.origin, Edge::Zero)
     }
 
     /// Writes the items of `tile` that lie inside the array.
     #[inline(always)]
     #[track_caller]
-    pub fn store(self, tile: Tile<T, S>) {
+    pub fn store(&self, tile: Tile<T, S>) {
         note_block_wide();
         if const { Tile::<T, S>::LAYOUT.lanes == 4 } {
             self.store_vectors::<4>(tile);
@@ -130,10 +146,10 @@ impl<'launch, T: Plain, const N: usize, S: Shape> OutputTile<'launch, T, N, S> {
 
     /// `L` must be the layout's number of lanes.
     #[inline(always)]
-    fn store_vectors<const L: usize>(self, mut tile: Tile<T, S>) {
+    #[track_caller]
+    fn store_vectors<const L: usize>(&self, mut tile: Tile<T, S>) {
         let starts_vector = self.origin[N - 1].is_multiple_of(L);
-        let addresses =
-            Addresses::new(self.array, self.origin.map(|at| at as isize), L, starts_vector);
+        let addresses = self.array.at(self.origin.map(|at| at as isize), L, starts_vector);
         let room: [_; 3] = padded(&self.shape()[N.saturating_sub(3)..], 1);
         let has = |at: usize, axis: usize| (at as u32) < room[axis] as u32;
         // SAFETY: these are the caller's vectors, of `L` items each.
@@ -193,10 +209,12 @@ impl<'launch, T: Plain, const N: usize, S: Shape> OutputTile<'launch, T, N, S> {
         // An item belongs to another thread in a part than in the whole, so all threads must split the
         // same tile.
         note_block_wide();
-        note_same_in_block(self.array.start_and_strides().0.addr());
+        note_same_in_block(self.array.view.start_and_strides().0.addr());
         for at in self.origin {
             note_same_in_block(at);
         }
+        // For the same reason, what the block has stored to the whole must come before the parts.
+        barrier();
         Parts {
             array: self.array,
             start: self.origin,
@@ -209,7 +227,7 @@ impl<'launch, T: Plain, const N: usize, S: Shape> OutputTile<'launch, T, N, S> {
 
 /// See [`OutputTile::split`].
 pub struct Parts<'launch, T, const N: usize, S> {
-    array: View<'launch, T, N>,
+    array: Array<'launch, T, N>,
     /// The origin and the clipped shape of the whole.
     start: [usize; N],
     room: [usize; N],

@@ -208,9 +208,9 @@ impl<T: Plain, const R: usize, const C: usize> Tile<T, Shape2<R, C>> {
                 })
             });
         });
-        // SAFETY: all partial results were written before the last barrier, which also came after the
-        // last read of an earlier tile in `result`. Only this thread writes the column there.
         apart(|| {
+            // SAFETY: all partial results were written before the last barrier, which also came after the
+            // last read of an earlier tile in `result`. Only this thread writes the column there.
             each_of(C, |column| unsafe {
                 let partial = |part: usize| partials.data().add(part * C + column).read();
                 result
@@ -270,8 +270,8 @@ fn fold_present<T>(
     all
 }
 
-/// Gives each thread the result for its group of `width` lanes. If a thread `has_items`, so must each whose
-/// number lacks some of its bits. The first of any half then says whether that half has a value.
+/// Gives the first thread of each group of `width` lanes the result for that group. If a thread `has_items`, so
+/// must each whose number lacks some of its bits. The first of any half then says whether that half has a value.
 #[inline(always)]
 fn butterfly<T: Plain>(
     mut values: PerThread<T>,
@@ -283,8 +283,7 @@ fn butterfly<T: Plain>(
         for step in unrolled(0..width.ilog2()) {
             let flip = 1 << step;
             values = values.exchange(Shuffle::Xor, flip, |thread, own, other| {
-                let (low, high) = if thread & flip == 0 { (own, other) } else { (other, own) };
-                if has_items((thread | flip) & !(flip - 1)) { combine(low, high) } else { low }
+                if has_items(thread | flip) { combine(own, other) } else { own }
             });
         }
         values

@@ -6,10 +6,11 @@ use core::ops::{Add, Div, Mul, Sub};
 use core::panic::RefUnwindSafe;
 
 use super::Pure;
-use super::addresses::regrouped;
+use super::addresses::{Array, regrouped};
 use super::layout::{Layout, Place};
 use super::shape::Shape;
 use super::source::{Edge, Source};
+use crate::position::note_block_wide;
 use crate::{Plain, View};
 
 const MOST_REGISTERS: usize = 255;
@@ -44,6 +45,7 @@ impl<T: Copy, S: Shape> Tile<T, S> {
 
     /// The tile whose item at each index is `item(index)`.
     #[inline(always)]
+    #[track_caller]
     pub fn from_fn<const N: usize>(item: impl Fn([usize; N]) -> T + Pure) -> Self
     where
         S: Shape<Index = [usize; N]>,
@@ -54,6 +56,7 @@ impl<T: Copy, S: Shape> Tile<T, S> {
 
     /// The tile whose items are all `value`.
     #[inline(always)]
+    #[track_caller]
     pub fn splat(value: T) -> Self {
         const { check_registers(Self::LAYOUT.slots() * size_of::<T>().div_ceil(4)) };
         Self::from_places(|_| value)
@@ -75,8 +78,21 @@ impl<T: Copy, S: Shape> Tile<T, S> {
     where
         T: Plain,
     {
+        Self::load_from(Array::new(array.into(), Self::LAYOUT.lanes), origin, edge)
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn load_from<const N: usize>(
+        array: Array<'_, T, N>,
+        origin: [usize; N],
+        edge: Edge<T>,
+    ) -> Self
+    where
+        T: Plain,
+    {
         const { check_registers(Self::LAYOUT.slots() * size_of::<T>().div_ceil(4)) };
-        let source = Source::new::<S>(array.into(), origin, edge, Self::LAYOUT.lanes);
+        let source = Source::new::<S>(array, origin, edge, Self::LAYOUT.lanes);
         if const { Self::LAYOUT.lanes == 4 } {
             Self::load_vectors::<N, 4>(&source)
         } else if const { Self::LAYOUT.lanes == 2 } {
@@ -88,6 +104,7 @@ impl<T: Copy, S: Shape> Tile<T, S> {
 
     /// `L` must be the layout's number of lanes.
     #[inline(always)]
+    #[track_caller]
     fn load_vectors<const N: usize, const L: usize>(source: &Source<T, N>) -> Self
     where
         T: Plain,
@@ -103,6 +120,7 @@ impl<T: Copy, S: Shape> Tile<T, S> {
 
     /// Applies `change` to each item.
     #[inline(always)]
+    #[track_caller]
     pub fn map<U: Copy>(self, change: impl Fn(T) -> U + Pure) -> Tile<U, S> {
         const { check_registers(Self::LAYOUT.slots() * size_of::<U>().div_ceil(4)) };
         // SAFETY: `from_places` passes the places of this shape that the caller holds.
@@ -111,6 +129,7 @@ impl<T: Copy, S: Shape> Tile<T, S> {
 
     /// Pairs each item with the one at the same index in `other`. On a GPU this costs nothing.
     #[inline(always)]
+    #[track_caller]
     pub fn zip<U: Copy>(self, other: Tile<U, S>) -> Tile<(T, U), S> {
         // SAFETY: `from_places` passes the places of this shape that the caller holds.
         Tile::from_places(|place| unsafe { (self.get(place), other.get(place)) })
@@ -118,6 +137,7 @@ impl<T: Copy, S: Shape> Tile<T, S> {
 
     /// Pairs each item with its index. On a GPU this costs nothing.
     #[inline(always)]
+    #[track_caller]
     pub fn indexed(self) -> Tile<(S::Index, T), S> {
         // SAFETY: `from_places` passes the places of this shape that the caller holds.
         Tile::from_places(|place| (place.index::<S>(), unsafe { self.get(place) }))
@@ -125,12 +145,15 @@ impl<T: Copy, S: Shape> Tile<T, S> {
 
     /// Calls `visit` with each item, as to count it in a [`Histogram`](super::Histogram).
     #[inline(always)]
+    #[track_caller]
     pub fn for_each(self, visit: impl Fn(T) + Pure) {
+        note_block_wide();
         // SAFETY: `each_item` passes the places of this shape that the caller holds.
         Self::LAYOUT.each_item(|place| visit(unsafe { self.get(place) }));
     }
 
     #[inline(always)]
+    #[track_caller]
     pub(super) fn from_places(mut item: impl FnMut(Place) -> T) -> Self {
         let mut tile = Self::uninit();
         // SAFETY: `each_item` passes places of this shape.
@@ -186,9 +209,21 @@ macro_rules! operators {
             type Output = Self;
 
             #[inline(always)]
+            #[track_caller]
             fn $method(self, other: Self) -> Self {
                 // SAFETY: `from_places` passes the places of this shape that the caller holds.
                 Self::from_places(|place| unsafe { self.get(place).$method(other.get(place)) })
+            }
+        }
+
+        /// Applies the operator to each item and `value`.
+        impl<T: Copy + $name<Output = T>, S: Shape> $name<T> for Tile<T, S> {
+            type Output = Self;
+
+            #[inline(always)]
+            #[track_caller]
+            fn $method(self, value: T) -> Self {
+                self.$method(Self::splat(value))
             }
         }
     )*};

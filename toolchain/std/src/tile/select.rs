@@ -4,12 +4,13 @@ use core::cmp::Reverse;
 use core::hint::select_unpredictable;
 use core::ops::Add;
 
+use super::histogram::add_in_block;
 use super::key::Key;
 use super::layout::Place;
 use super::shape::Shape;
-use super::threads::rolled;
+use super::threads::{barrier, rolled};
 use super::{Pure, Shared, Tile};
-use crate::Plain;
+use crate::{Plain, platform};
 
 impl<T: Plain, S: Shape> Tile<T, S> {
     /// Stream compaction: moves the items to `keep` to the front of each row, and counts them. The others
@@ -54,20 +55,25 @@ impl<T: Plain, S: Shape> Tile<T, S> {
     ) -> Tile<T, S::WithColumns<K>> {
         const { assert!(K <= Self::LAYOUT.columns, "`top_k` cannot take more items than a row has") };
         let ranks = self.map(|item| key(item).rank());
-        let least = kth_largest::<By, S>(ranks, K as u32);
+        // Wider digits take fewer passes, but each row needs a counter for each of their values.
+        let least = if const { Self::LAYOUT.rows <= 8 } {
+            kth_largest::<By, S, 256>(ranks, K as u32)
+        } else {
+            kth_largest::<By, S, 4>(ranks, K as u32)
+        };
         // A row has fewer than 2^16 items, so one word counts those above the threshold and those at it.
         // SAFETY: `from_places` passes the caller's places.
         let flags = Tile::<u32, S>::from_places(|place| unsafe {
-            let (rank, least) = (ranks.get(place), of_row::<_, S>(&least, place));
+            let (rank, least) = (ranks.get(place), of_row::<_, S>(&least, place).0);
             u32::from(rank > least) << 16 | u32::from(rank == least)
         });
-        let (counts, before) = (flags.row_sum(), flags.exclusive_scan(0, Add::add));
+        let before = flags.exclusive_scan(0, Add::add);
         // SAFETY: these are the caller's places. Fewer than `K` items of a row are above its threshold, and
         // enough are at it to fill the remaining columns.
         let chosen: Shared<T, S::WithColumns<K>> = unsafe {
             self.scatter(|place| {
                 let (flag, before) = (flags.get(place), before.get(place));
-                let among_equals = (of_row::<_, S>(&counts, place) >> 16) + (before & 0xffff);
+                let among_equals = K as u32 - of_row::<_, S>(&least, place).1 + (before & 0xffff);
                 let column = select_unpredictable(flag == 1, among_equals, before >> 16);
                 ((flag != 0) & (column < K as u32)).then_some(column)
             })
@@ -99,32 +105,57 @@ impl<T: Plain, S: Shape> Tile<T, S> {
     }
 }
 
-/// A radix select, one bit at a time: the largest threshold that `k` ranks of each row reach.
+/// A radix select, by digits of `BASE` values. For each row it gives the `k`th largest rank, and how many of the
+/// `k` largest are equal to that.
 #[inline(always)]
 #[track_caller]
-fn kth_largest<By: Key, S: Shape>(ranks: Tile<By::Rank, S>, k: u32) -> Shared<By::Rank, S::Rows> {
-    let mut least = Tile::<_, S::Rows>::splat(By::Rank::from(0)).share();
-    for bit in rolled(By::BITS).rev() {
-        crate::platform::keep_rolled();
-        let raised = |rank| rank | By::Rank::from(1) << bit;
-        // SAFETY: `from_places` passes the caller's places.
-        let reaches = Tile::<u32, S>::from_places(|place| {
-            u32::from(unsafe { ranks.get(place) } >= raised(of_row::<_, S>(&least, place)))
+fn kth_largest<By: Key, S: Shape, const BASE: usize>(
+    ranks: Tile<By::Rank, S>,
+    k: u32,
+) -> Shared<(By::Rank, u32), S::Rows> {
+    let (bits, zero) = (BASE.ilog2(), By::Rank::from(0));
+    // The digits that are settled, and the wanted rank's place among those that start with them.
+    let found = Tile::<_, S::Rows>::splat((zero, k)).share();
+    for pass in rolled(By::BITS / bits) {
+        platform::keep_rolled();
+        let shift = By::BITS - bits * (pass + 1);
+        // The first column counts the largest digit.
+        let counters = Tile::<u32, S::WithColumns<BASE>>::splat(0).share();
+        Tile::<By::Rank, S>::LAYOUT.each_item(|place| {
+            // SAFETY: the place is the caller's. The counter is one of its row's, and until the next barrier
+            // it is accessed only as an atomic.
+            unsafe {
+                let ([plane, row, _], rank) = (place.coordinates(), ranks.get(place));
+                if (rank ^ of_row::<_, S>(&found, place).0) >> shift >> bits == zero {
+                    let counter =
+                        counters.address([plane, row, !(rank >> shift).into() as usize % BASE]);
+                    add_in_block(counter, 1);
+                }
+            }
         });
-        let pairs = least.to_tile().zip(reaches.row_sum().to_tile());
-        // SAFETY: `from_places` passes the caller's places.
-        least.set(Tile::from_places(|place| match unsafe { pairs.get(place) } {
-            (rank, count) if count >= k => raised(rank),
-            (rank, _) => rank,
-        }));
+        barrier();
+        let counts = counters.to_tile();
+        let old = Tile::from_places(|place| of_row::<_, S>(&found, place));
+        let digits = counts.zip(counts.exclusive_scan(0, Add::add)).zip(old);
+        // SAFETY: the place is the caller's, and the scan's barriers came after the last read of `found`. The
+        // wanted rank has exactly one digit, so one thread writes each row's item.
+        Tile::<u32, S::WithColumns<BASE>>::LAYOUT.each_item(|place| unsafe {
+            let ([plane, row, column], ((count, larger), (settled, k))) =
+                (place.coordinates(), digits.get(place));
+            if larger < k && k <= larger + count {
+                let digit = By::Rank::from((BASE - 1 - column) as u8);
+                found.address([0, plane, row]).write((settled | digit << shift, k - larger));
+            }
+        });
+        barrier();
     }
-    least
+    found
 }
 
 /// The item of `values` for the row that `place` of a tile of the shape `S` is in.
 #[inline(always)]
 fn of_row<V: Plain, S: Shape>(values: &Shared<V, S::Rows>, place: Place) -> V {
     let [plane, row, _] = place.coordinates();
-    // SAFETY: the callers pass places of `S`, whose planes and rows are the coordinates of `S::Rows`.
+    // SAFETY: the callers pass places in the rows of `S`, whose planes and rows are the coordinates of `S::Rows`.
     unsafe { *values.get_unchecked([0, plane, row]) }
 }

@@ -56,7 +56,7 @@ impl Geometry {
         let [planes, rows] = [lengths[0] + 2 * halo[0], lengths[1] + 2 * halo[1]];
         let columns = (margin[2] + lengths[2] + halo[2]).next_multiple_of(lanes);
         // With an odd number of vectors in a row, the vectors of a column are in different banks.
-        let pitch = if planes * rows > 1 { (columns / lanes | 1) * lanes } else { columns };
+        let pitch = if planes * rows > 1 { ((columns / lanes) | 1) * lanes } else { columns };
         Self { lengths, halo, margin, stored: [planes, rows, columns], lanes, pitch }
     }
 
@@ -153,6 +153,7 @@ impl<T: Plain, S: Shape, H: Shape> Shared<T, S, H> {
 
     /// Copies the tile into registers, without its halo.
     #[inline(always)]
+    #[track_caller]
     pub fn to_tile(&self) -> Tile<T, S> {
         // SAFETY: a place of this shape is inside the tile.
         Tile::from_places(|place| unsafe { *self.get_unchecked(place.coordinates()) })
@@ -164,7 +165,12 @@ impl<T: Plain, S: Shape, H: Shape> Shared<T, S, H> {
     pub(super) unsafe fn get_unchecked(&self, coordinates: [usize; 3]) -> &T {
         // SAFETY: the caller guarantees an item, which was written before the last barrier. Nothing
         // writes it again until a barrier that this borrow cannot outlast.
-        unsafe { &*self.memory.data().add(Self::GEOMETRY.locate(coordinates)) }
+        unsafe { &*self.address(coordinates) }
+    }
+
+    #[inline(always)]
+    pub(super) fn address(&self, coordinates: [usize; 3]) -> *mut T {
+        self.memory.data().wrapping_add(Self::GEOMETRY.locate(coordinates))
     }
 }
 
@@ -172,7 +178,7 @@ impl<T: Plain, S: Shape> Shared<T, S> {
     /// Replaces all items, as between the steps of an iteration.
     #[inline(always)]
     #[track_caller]
-    pub fn set(&mut self, tile: Tile<T, S>) {
+    pub fn replace(&mut self, tile: Tile<T, S>) {
         note_block_wide();
         // A thread that set another tile could still hold a reference into this one.
         note_same_in_block(self.memory.data().addr());
@@ -207,8 +213,8 @@ impl<T: Plain, S: Shape<Index = [usize; N]>, H: Shape, const N: usize> Index<[us
     #[inline(always)]
     #[track_caller]
     fn index(&self, index: [usize; N]) -> &T {
-        for axis in 0..N {
-            let (at, len) = (index[axis], S::LENGTHS[axis]);
+        for (axis, &len) in S::LENGTHS.iter().enumerate() {
+            let at = index[axis];
             check!(at < len, "the index {} is out of bounds for the tile's length {}", at, len);
         }
         // SAFETY: each coordinate is inside the tile, as checked above.

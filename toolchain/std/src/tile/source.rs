@@ -2,10 +2,10 @@
 
 use core::array::from_fn;
 
-use super::addresses::{Addresses, regrouped};
+use super::addresses::{Addresses, Array, regrouped};
 use super::shape::{Shape, padded};
 use crate::entry::unrolled;
-use crate::{Plain, View, vector};
+use crate::{Plain, vector};
 
 /// What a tile gets where it reaches outside an array.
 #[derive(Clone, Copy, Debug)]
@@ -80,27 +80,26 @@ impl<T: Plain, const N: usize> Source<T, N> {
     #[inline(always)]
     #[track_caller]
     pub fn new<S: Shape>(
-        array: View<'_, T, N>,
+        array: Array<'_, T, N>,
         origin: [usize; N],
         edge: Edge<T>,
         lanes: usize,
     ) -> Self {
         const { padded::<_, N>(S::LENGTHS, 1) };
         if let Edge::Repeat | Edge::Wrap = edge {
-            assert!(!array.is_empty(), "an empty array has no edge to repeat or to wrap around");
+            assert!(
+                !array.view.is_empty(),
+                "an empty array has no edge to repeat or to wrap around"
+            );
         }
         let axes: [Axis; N] = from_fn(|axis| {
-            let (origin, len) = (origin[axis] as isize, array.shape()[axis]);
+            let (origin, len) = (origin[axis] as isize, array.view.shape()[axis]);
             Axis::new(if let Edge::Wrap = edge { wrap(origin, len as isize) } else { origin }, len)
         });
         // An axis moves its origin only by whole lengths, or to `FAR` beyond an end. The compiler knows
         // more about the given origin than about that one.
         let starts_vector = origin[N - 1].is_multiple_of(lanes);
-        Self {
-            addresses: Addresses::new(array, axes.map(|axis| axis.origin), lanes, starts_vector),
-            axes,
-            edge,
-        }
+        Self { addresses: array.at(axes.map(|axis| axis.origin), lanes, starts_vector), axes, edge }
     }
 
     /// The `L` items from `offsets` on, which are relative to the origin along the last three axes. The
@@ -121,15 +120,15 @@ impl<T: Plain, const N: usize> Source<T, N> {
         };
         let gather = || {
             // SAFETY: any bytes are a valid `Plain`.
-            let mut items = [if let Edge::Fill(value) = *edge {
-                value
-            } else {
-                unsafe { core::mem::zeroed() }
-            }; L];
+            let zero = unsafe { core::mem::zeroed() };
+            let mut items = [if let Edge::Fill(value) = *edge { value } else { zero }; L];
             for lane in unrolled(0..L) {
-                // A whole vector that is not inside is all outside, so its items are equal.
+                // A whole vector that is not inside is all outside, so its items are equal. Loading a word
+                // once and copying it would make the warp wait for it here. Narrower items are waited for
+                // in any case, to be packed.
+                let is_repeated = is_whole && !size_of::<T>().is_multiple_of(4);
                 let (offset, exists) =
-                    last.resolve(column + if is_whole { 0 } else { lane as i32 }, *edge);
+                    last.resolve(column + if is_repeated { 0 } else { lane as i32 }, *edge);
                 if matches!(edge, Edge::Repeat | Edge::Wrap) || has_row & exists & !is_whole {
                     // SAFETY: each axis has resolved its offset to an index that is in bounds.
                     items[lane] = unsafe { addresses.step(row, N - 1, offset).read() };

@@ -4,6 +4,7 @@
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 
+use super::addresses::Array;
 use super::shape::Shape;
 use super::shared::{Geometry, Shared};
 use super::source::{Edge, Source};
@@ -14,8 +15,11 @@ use crate::{Aligned, Plain, View, vector};
 /// The most vectors that a thread has in flight. A larger tile is loaded in several batches.
 const BATCH: usize = 8;
 
-/// One thread's vectors on their way to shared memory. A vector is at most 16 bytes, or else one item.
-struct Batch<T>([MaybeUninit<Aligned<(T, [u32; 4])>>; BATCH]);
+/// Room for a vector, which is at most 16 bytes, or else one item.
+type Vector<T> = MaybeUninit<Aligned<(T, [u32; 4])>>;
+
+/// One thread's vectors on their way to shared memory.
+struct Batch<T>([Vector<T>; BATCH]);
 
 impl<T: Plain, S: Shape, H: Shape> Shared<T, S, H> {
     const VECTORS: usize = {
@@ -36,7 +40,8 @@ impl<T: Plain, S: Shape, H: Shape> Shared<T, S, H> {
         origin: [usize; N],
         edge: Edge<T>,
     ) -> Self {
-        Fetch::new(Source::new::<S>(array.into(), origin, edge, Self::GEOMETRY.lanes)).finish()
+        let array = Array::new(array.into(), Self::GEOMETRY.lanes);
+        Fetch::new(Source::new::<S>(array, origin, edge, Self::GEOMETRY.lanes)).finish()
     }
 
     /// Yields the tile at each of `origins`. The loop is double-buffered: while its body works on one
@@ -48,8 +53,8 @@ impl<T: Plain, S: Shape, H: Shape> Shared<T, S, H> {
         origins: I,
         edge: Edge<T>,
     ) -> LoadEach<'a, T, S, H, I::IntoIter, N> {
-        let mut tiles =
-            LoadEach { array: array.into(), origins: origins.into_iter(), edge, next: None };
+        let array = Array::new(array.into(), Self::GEOMETRY.lanes);
+        let mut tiles = LoadEach { array, origins: origins.into_iter(), edge, next: None };
         tiles.prefetch();
         tiles
     }
@@ -156,7 +161,7 @@ impl<T: Plain, S: Shape, H: Shape, const N: usize> Fetch<T, S, H, N> {
 
 /// See [`Shared::load_each`].
 pub struct LoadEach<'a, T, S, H, I, const N: usize> {
-    array: View<'a, T, N>,
+    array: Array<'a, T, N>,
     origins: I,
     edge: Edge<T>,
     next: Option<Fetch<T, S, H, N>>,

@@ -7,8 +7,10 @@
 use core::mem::MaybeUninit;
 use core::ops::Range;
 
+use super::memory::{apart, refuse_if_apart};
 use crate::Plain;
 use crate::platform::{self, Shuffle};
+use crate::position::note_block_wide;
 
 /// The threads in the block of every kernel that uses tiles.
 pub const THREADS: usize = ferrokern_abi::tiles::THREADS as usize;
@@ -53,8 +55,11 @@ pub(super) fn barrier() {
 /// Runs `work` once for the block. The rest of a kernel's body is run by every thread, so this is the
 /// place to print, or to add the block's result to an atomic.
 #[inline(always)]
+#[track_caller]
 pub fn once(work: impl Fn() + super::Pure) {
-    super::memory::apart(|| {
+    note_block_wide();
+    refuse_if_apart();
+    apart(|| {
         if running().start == 0 {
             work();
         }
