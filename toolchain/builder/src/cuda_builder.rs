@@ -69,8 +69,8 @@ impl CudaBuilder {
         Self { copy_to: Some(file.as_ref().to_owned()), ..self }
     }
 
-    /// Sets where intermediate files go. The default is a build script's `OUT_DIR`, and otherwise
-    /// `target` in the crate's folder.
+    /// Sets where intermediate files go. For a build script the default is in Cargo's own target folder,
+    /// and otherwise it is `target` in the crate's folder.
     #[must_use]
     pub fn target_dir(self, folder: impl AsRef<Path>) -> Self {
         Self { target_dir: Some(folder.as_ref().to_owned()), ..self }
@@ -153,13 +153,21 @@ impl CudaBuilder {
     fn with_project<T>(&self, action: impl FnOnce(&Project<'_>) -> Result<T>) -> Result<T> {
         let source = fs::canonicalize(&self.source).at(&self.source)?;
         let out_dir = std::env::var_os("OUT_DIR").filter(|_| build_script::is_running());
-        let parent = self.target_dir.clone().or(out_dir.map(PathBuf::from));
+        let out_dir = out_dir.map(PathBuf::from).filter(|_| self.target_dir.is_none());
+        // Cargo gives a script another `OUT_DIR` for clippy, and for each set of features. Compiling the
+        // kernels beside all of those, and not in one, saves doing it again each time.
+        let scripts = out_dir.as_deref().and_then(|it| it.ancestors().nth(2));
+        let shared = scripts.filter(|it| it.ends_with("build")).map(|it| it.join("ferrokern"));
+        let parent = self.target_dir.clone().or(out_dir);
         let parent = parent.unwrap_or_else(|| source.join("target"));
         let name = format!("ferrokern-{}", cache::digest([source.as_os_str().as_encoded_bytes()]));
         let in_work = || {
             let work = parent.join(name);
             let work = fs::create_dir_all(&work).and_then(|()| work.canonicalize()).at(&work)?;
-            let _lock = cache::lock(&work.join("lock"))?;
+            let shared = shared.as_deref().unwrap_or(&work);
+            let shared =
+                fs::create_dir_all(shared).and_then(|()| shared.canonicalize()).at(shared)?;
+            let _lock = cache::lock(&shared.join("lock"))?;
             action(&Project {
                 toolchain: &Toolchain::find()?,
                 cache: &Cache::locate()?,
@@ -169,7 +177,7 @@ impl CudaBuilder {
                 reader: &Reader::new(Some(&source)),
                 variables: &[],
                 work: &work,
-                target_dir: &work.join("target"),
+                target_dir: &shared.join("target"),
             })
         };
         in_work().map_err(|error| disk::explain(error, Some(&parent)))
