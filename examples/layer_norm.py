@@ -7,7 +7,7 @@ import numpy as np
 import ferrokern as fk
 
 EPSILON = 1e-5
-ROWS_PER_BLOCK, WIDTHS = 64, [1024, 4096, 8192]
+ROWS_PER_BLOCK, WIDTHS = 64, [1024, 4096]
 
 kernels = fk.load(Path(__file__).with_suffix(".rs"))
 

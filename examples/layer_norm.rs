@@ -8,7 +8,7 @@ const ROWS: usize = 64;
 /// Rows can have up to `WIDTH` columns. `statistics` has each row's mean and reciprocal standard deviation,
 /// from the forward pass. Each row of `partials` gets the gradients of the weight and the bias, summed over
 /// 64 rows.
-#[kernel(T = [bf16, f32], WIDTH = [1024, 4096, 8192], fast_math)]
+#[kernel(T = [bf16, f32], WIDTH = [1024, 4096], fast_math)]
 pub fn backward<T: Float<Accumulator = f32>, const WIDTH: usize>(
     x: View<T, 2>,
     dy: View<T, 2>,

@@ -3,8 +3,6 @@
 //! Every thread keeps the same bitmap of the pages in use, and takes the first run of free ones. On a
 //! GPU the link step folds all of that into constants, and so learns how much memory a launch needs.
 
-use core::marker::PhantomData;
-
 use super::threads::barrier;
 use crate::platform;
 use crate::position::note_block_wide;
@@ -46,9 +44,8 @@ pub(super) fn refuse_if_apart() {
 /// Slower threads may still be reading an earlier tile there, so a [`barrier`] must come before the
 /// first write. [`Memory::written`] has one.
 pub(super) struct Memory<T> {
-    offset: usize,
+    data: *mut T,
     pages: u128,
-    items: PhantomData<*const T>,
 }
 
 impl<T> Memory<T> {
@@ -70,7 +67,7 @@ impl<T> Memory<T> {
         let (offset, pages) = (first as usize * PAGE_BYTES, ((1 << count) - 1) << first & !APART);
         platform::reserve_for_tiles(offset + bytes);
         platform::set_tile_pages(used | pages);
-        Self { offset, pages, items: PhantomData }
+        Self { data: platform::dynamic_shared().wrapping_add(offset).cast(), pages }
     }
 
     /// New memory that `write` has filled, and that any thread may now read.
@@ -93,7 +90,7 @@ impl<T> Memory<T> {
 
     #[inline(always)]
     pub fn data(&self) -> *mut T {
-        platform::dynamic_shared().wrapping_add(self.offset).cast()
+        self.data
     }
 }
 
