@@ -66,7 +66,7 @@ impl Gpu {
 }
 
 /// How many registers the driver may give a thread of a kernel without launch bounds.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum Registers {
     #[default]
     Any,

@@ -1,5 +1,7 @@
 //! One PTX module of a program, and its loading onto each GPU.
 
+use std::collections::HashMap;
+
 use ferrokern_abi::print::Queue;
 use ferrokern_abi::signature::{self, Signature};
 use ferrokern_abi::{Arch, FaultRecord, Finding, ptxas};
@@ -28,12 +30,12 @@ pub struct GpuModule {
     pub constants: Vec<Constants>,
     /// Its kernels as the PTX has them, in the same order.
     on_gpus: PerDevice<Vec<LoadedKernel>>,
-    /// The further compiles of single kernels, each with the kernel's position.
-    variants: PerDevice<ForkSafeMutex<Vec<(usize, Variant, LoadedKernel)>>>,
+    /// The further compiles of single kernels, by the kernel's position.
+    variants: PerDevice<ForkSafeMutex<HashMap<(usize, Variant), LoadedKernel>>>,
 }
 
 /// One way in which the driver compiles a kernel. The default suits any launch whose block fits.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Variant {
     /// The values of its launch constants. Without any, the kernel computes them.
     pub values: Values,
@@ -94,9 +96,7 @@ impl GpuModule {
         if *variant == Variant::default() {
             return self.on_gpus.get(device).map(|kernels| kernels[position]);
         }
-        self.variants.get(device)?.with(|all| {
-            all.iter().find(|it| it.0 == position && it.1 == *variant).map(|&(.., kernel)| kernel)
-        })
+        self.variants.get(device)?.with(|all| all.get(&(position, variant.clone())).copied())
     }
 
     /// Loads that variant of the kernel at `position` on `device`. `ptx` is the text that was
@@ -139,7 +139,9 @@ impl GpuModule {
             let module =
                 gpu.load(with_tickets.as_deref().unwrap_or(text), name, variant.registers)?;
             // PTX of format 1 takes no ticket. It leaves a panic in a global, if it can panic at all.
-            let fault_record = match with_tickets.is_none() && ptx.contains(FaultRecord::SYMBOL) {
+            // It has no variants, and a variant may have lost only the kernels that take tickets.
+            let is_old = with_tickets.is_none() && *variant == Variant::default();
+            let fault_record = match is_old && ptx.contains(FaultRecord::SYMBOL) {
                 true => module.global(FaultRecord::SYMBOL, size_of::<FaultRecord>())?,
                 false => None,
             };
@@ -172,7 +174,7 @@ impl GpuModule {
         let text = self.constants[position].apply(ptx, symbol, &self.signatures, &variant.values);
         let kernel = compile(&text, &self.signatures[position..=position])?[0];
         let variants = self.variants.get_or_init(device, Default::default);
-        variants.with(|all| all.push((position, variant.clone(), kernel)));
+        variants.with(|all| all.insert((position, variant.clone()), kernel));
         Ok(kernel)
     }
 

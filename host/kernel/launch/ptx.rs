@@ -60,11 +60,14 @@ pub fn entries(code: &str) -> impl Iterator<Item = (&str, &str)> {
 
 /// Each line of PTX as LLVM writes it, with the symbol of the kernel that it is a part of.
 pub fn lines_by_kernel(ptx: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
-    let mut current = None;
+    let (mut current, mut depth) = (None, 0);
     ptx.lines().map(move |line| {
         let start = line.strip_prefix(".visible .entry ").and_then(|rest| words(rest).next());
         let owner = start.or(current);
-        current = owner.filter(|_| line != "}");
+        // Inline assembly may have a `}` on a line of its own too.
+        let code = line.split("//").next().filter(|_| owner.is_some()).unwrap_or_default();
+        depth += code.matches('{').count() as isize - code.matches('}').count() as isize;
+        current = owner.filter(|_| depth > 0 || !code.contains('}'));
         (line, owner)
     })
 }

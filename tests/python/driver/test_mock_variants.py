@@ -83,6 +83,19 @@ def test_the_other_kernels_of_a_file_are_not_compiled_again(run, tmp_path):
     assert lines == ["nothing totals", "totals"]
 
 
+def test_a_brace_in_inline_assembly_does_not_end_its_kernel(run, tmp_path):
+    file, ptx = tmp_path / "braces.ptx", fk.load(source=SOURCE).totals.ptx
+    head, tail = ptx.split(".entry nothing")
+    file.write_text(f"{head}.entry nothing" + tail.replace("\tret;", "{\n}\n\tbrkpt;\n\tret;", 1))
+    lines = run(f"""
+        totals = fk.load({str(file)!r}).totals
+        for rows in 5, 9000:
+            launch(*arrays(rows, 256))
+            print("brkpt" in last_ptx())
+    """)
+    assert lines == ["True", "False"]
+
+
 def test_a_damaged_formula_is_refused(tmp_path):
     file = tmp_path / "damaged.ptx"
     file.write_text(fk.load(source=SOURCE).totals.ptx.replace("parameter,64,0,", "parameter,64,9,"))

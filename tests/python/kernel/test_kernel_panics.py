@@ -198,3 +198,14 @@ def test_a_bounds_checked_saxpy_has_no_stack_and_few_registers(tmp_path):
         assert set(re.findall(r"(\d+) bytes stack frame", report)) == {"0"}, report
         (registers,) = re.findall(r"Used (\d+) registers", report)
         assert int(registers) <= 32, report
+
+
+@pytest.mark.parametrize("name", ["before_a_barrier", "in_a_tile", "in_a_group"])
+@pytest.mark.parametrize("length", [1, 16, 32, 63])
+def test_lanes_that_panic_do_not_keep_the_others_waiting(device, name, length):
+    kernel = getattr(fk.load(KERNELS / "early_panics.rs"), name)
+    ones, out = np.ones(64, np.uint32), np.zeros(64, np.uint32)
+    panic = panic_of(kernel, ones, ones[:length], ones, ones, out, grid=1, device=device)
+    assert f"the len is {length}" in panic.message
+    kernel(ones, ones, ones, ones, out, grid=1, device=device)
+    assert (out == 256).all()
