@@ -1,7 +1,7 @@
 //! The grid and the block of a launch that does not give them.
 
 use super::teams::{self, Width};
-use super::{Dim3, Kernel, LaunchConfig, tiles};
+use super::{Dim3, Kernel, LaunchConfig};
 use crate::base::{Device, DeviceKind, Result};
 use crate::kernel::launch::MAX_BLOCKS;
 
@@ -94,9 +94,7 @@ impl LaunchConfig {
                 striding_blocks(len, block.volume(), device).next_multiple_of(cluster).into()
             }
             _ if signature.reads_position => covering_grid(output, block, cluster),
-            Extent::Tiles { count } => {
-                tiles::grid_for(count, device).next_multiple_of(cluster).into()
-            }
+            Extent::Tiles { .. } => covering_grid(output, block, cluster),
             Extent::Table { rows, height, width, item_size } => {
                 let items = match rows == height {
                     true => TABLE_BYTES_PER_THREAD / item_size,

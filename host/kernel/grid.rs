@@ -48,12 +48,12 @@ impl LaunchConfig {
         let grid = match (self.grid, output) {
             (Some(grid), _) => grid,
             (None, Some(output)) => self.default_grid(kernel, device, output, block)?,
-            (None, None) if signature.is_tiled && !signature.reads_position => {
+            (None, None) if signature.shares_origins && !signature.reads_position => {
                 tiles::resident_grid(kernel, device, block, shared_bytes)?
             }
             (None, None) => {
                 return refuse(
-                    "it has no output that sets the grid, and does not leave its indices to `grid_stride` alone, so `grid` must be given".into(),
+                    "it has no output that sets the grid, and does not leave its indices to `grid_stride` or `tile::origins` alone, so `grid` must be given".into(),
                 );
             }
         };

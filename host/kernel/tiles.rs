@@ -1,11 +1,8 @@
 //! The launch of a kernel that uses tiles.
 
-use super::launch::{Launch, MAX_BLOCKS};
+use super::launch::Launch;
 use super::{Dim3, Kernel, LaunchConfig, Order};
 use crate::base::{Device, DeviceKind, Error, Result};
-
-/// On `cpu`, starting a block costs as much as a small tile. So many blocks still keep every core busy.
-const MOST_BLOCKS_ON_CPU: usize = 256;
 
 /// The block and the dynamic shared memory. `block` is that of the signature.
 pub fn block_and_memory(
@@ -21,8 +18,8 @@ pub fn block_and_memory(
         );
     }
     let most = kernel.limits(device, block.volume())?.1 as usize;
-    // Only the PTX knows the size. On the CPU, the kernel checks it as it goes.
-    let bytes = if device.gpu().is_some() { kernel.tile_bytes()? } else { most };
+    // Only the PTX knows the size. Generating it also applies the rules that keep tiles apart on the CPU.
+    let bytes = kernel.tile_bytes()?;
     if bytes > most {
         return refuse(format!(
             "its tiles need {bytes} bytes of shared memory, but on {device} a block can have at most {most}"
@@ -32,14 +29,7 @@ pub fn block_and_memory(
     Ok((if is_alone { 1.into() } else { block }, bytes))
 }
 
-/// The grid for an output of `count` tiles.
-pub fn grid_for(count: usize, device: Device) -> u32 {
-    let most =
-        if device.kind() == DeviceKind::Cpu { MOST_BLOCKS_ON_CPU } else { MAX_BLOCKS as usize / 2 };
-    count.clamp(1, most) as u32
-}
-
-/// The grid of a kernel without such an output: as many blocks as run at one time. Each then has the most
+/// The grid of a kernel that has only `tile::origins` to share out its work: as many blocks as run at one time. Each then has the most
 /// tiles to work on before it merges its results with the others'.
 pub fn resident_grid(
     kernel: Kernel,

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::sync::Mutex;
 
 use ferrokern_abi::sim::{Argument, Entry};
+use ferrokern_abi::tiles;
 use ferrokern_sim::{Fault, Grid, Options};
 
 use super::cpu_library::CpuLibrary;
@@ -107,9 +108,9 @@ unsafe fn run_grid(
 ) -> Result<()> {
     /// Starting a thread costs about as much as this many additions.
     const THREAD_COST: usize = 64;
-    let blocks = launch.grid.volume() as usize;
-    // A block also fills its shared memory, and one that has much of that has much work as a rule.
-    let cost = launch.block.volume() as usize * THREAD_COST + launch.shared_bytes as usize;
+    let (blocks, threads) = (launch.grid.volume() as usize, launch.block.volume() as usize);
+    // A block of one thread may stand for many.
+    let cost = if threads == 1 { tiles::THREADS as usize } else { threads } * THREAD_COST;
     let (per_task, pool) = if in_parallel { threads::split(blocks, cost) } else { (1, None) };
     let grid = Grid::new(launch, options, per_task as u64);
     let (was_interrupted, first_error) = (Cell::new(false), Mutex::new(None));

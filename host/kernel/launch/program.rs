@@ -258,7 +258,7 @@ impl Kernel {
         Ok(self.generated()?.lanes.unwrap_or(1))
     }
 
-    /// The dynamic shared memory that its tiles need on a GPU.
+    /// The dynamic shared memory that its tiles need.
     pub(crate) fn tile_bytes(self) -> Result<usize> {
         Ok(self.generated()?.tile_bytes)
     }

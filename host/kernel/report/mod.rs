@@ -91,8 +91,6 @@ impl Kernel {
             other => (other?.ok_or(format!("this is {device}")), device),
         };
         let (block, dynamic_shared_bytes) = config.resolve_block(self, device, output)?;
-        let dynamic_shared_bytes =
-            if signature.is_tiled { self.tile_bytes()? } else { dynamic_shared_bytes };
         let on_gpu = match resources {
             Ok(_) => {
                 let grid = match (config.grid, output) {

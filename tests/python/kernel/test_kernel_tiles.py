@@ -173,13 +173,28 @@ def test_a_panic_in_a_closure_ends_the_block(kernels, device, negative):
 
 
 def test_outputs_with_different_tiles_are_zipped(kernels, device):
-    fine, coarse = np.empty((7, 90), np.uint32), np.empty((3, 3), np.uint32)
-    kernels.number(fine, coarse, device=device)
-    np.testing.assert_array_equal(coarse.ravel(), np.arange(9))
+    fine, (coarse, again) = np.empty((7, 90), np.uint32), np.empty((2, 3, 3), np.uint32)
+    kernels.number(fine, coarse, again, device=device)
+    np.testing.assert_array_equal([coarse.ravel(), again.ravel()], [range(9)] * 2)
     assert_same(fine, coarse.repeat(3, axis=0).repeat(40, axis=1)[:7, :90])
 
-    panic = panic_of(kernels.number, fine, coarse[:2], device=device)
-    assert panic.message == "outputs with 3 and 2 tiles along an axis cannot be zipped"
+    for others in (coarse[:2], again), (coarse, again[:2]):
+        panic = panic_of(kernels.number, fine, *others, device=device)
+        assert panic.message == "outputs with 3 and 2 tiles along an axis cannot be zipped"
+
+
+def test_every_device_has_a_block_for_each_tile(kernels, device):
+    out = np.zeros(300, np.uint64)
+    kernels.shares(1000, out, device=device)
+    assert out.tolist() == [4] * 100 + [3] * 200
+
+
+def test_without_an_output_or_origins_the_grid_must_be_given(kernels, device):
+    blocks = np.zeros(1, np.uint32)
+    with refused(ValueError, "grid"):
+        kernels.count_blocks(blocks, device=device)
+    kernels.count_blocks(blocks, grid=5, device=device)
+    assert blocks[0] == 5
 
 
 def test_the_race_detector_finds_nothing(kernels):

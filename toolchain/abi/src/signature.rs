@@ -35,6 +35,8 @@ pub struct Signature {
     pub cooperates: bool,
     /// Whether it uses tiles. They settle its block and its dynamic shared memory.
     pub is_tiled: bool,
+    /// Whether it shares out tiles among its blocks itself, by `tile::origins`.
+    pub shares_origins: bool,
     /// Whether one thread may stand for each of its blocks, because nothing in it could tell.
     pub runs_as_loops: bool,
     /// The dynamic shared memory that its tiles need. Only the header of a module with code says so.
@@ -164,6 +166,7 @@ fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<
         }
         "shared_bytes" => signature.shared_bytes = Some(size()?),
         "tiled" => signature.is_tiled = true,
+        "shares_origins" => signature.shares_origins = true,
         "runs_as_loops" => signature.runs_as_loops = true,
         "tile_bytes" => signature.tile_bytes = size()?,
         "max_block_threads" => signature.max_block_threads = Some(count()?),

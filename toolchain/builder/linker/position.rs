@@ -11,7 +11,7 @@ use crate::llvm::{Module, Value};
 use crate::signature::Signature;
 
 /// Each has the marker `ferrokern_LINE`.
-const LINES: [&str; 3] = ["reads_position", "cooperates", "tiled"];
+const LINES: [&str; 4] = ["reads_position", "cooperates", "tiled", "shares_origins"];
 
 pub fn note_readers(module: &Module, kernels: &mut [Signature]) {
     for line in LINES {

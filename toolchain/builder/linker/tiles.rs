@@ -22,7 +22,7 @@ pub const RULE: &str = "ferrokern_tile_rule";
 /// This is in the symbol of each function of the device library's `tile`.
 const LIBRARY: &str = "13ferrokern_std4tile";
 
-/// Adds the lines that follow from `tiled` to each signature that has that.
+/// Adds the lines `block` and `runs_as_loops` to the signatures of the kernels that use tiles.
 pub fn describe(module: &Module, kernels: &mut [Signature]) -> Result<()> {
     let printing = module.globals().filter(|global| global.name() == "FERROKERN_PRINT_QUEUE");
     let has_effects: Vec<_> =
@@ -44,7 +44,8 @@ pub fn describe(module: &Module, kernels: &mut [Signature]) -> Result<()> {
             kernel.add_line(&format!("block {block}"));
         }
         let has_effects = |it| has_effects.contains(&it) || uses_atomics(it, &mut HashSet::new());
-        if !module.function(&kernel.symbol).is_some_and(has_effects) && !can_count_threads(kernel) {
+        if !module.function(&kernel.symbol).is_some_and(has_effects) && !can_observe_threads(kernel)
+        {
             kernel.add_line("runs_as_loops");
         }
     }
@@ -52,7 +53,7 @@ pub fn describe(module: &Module, kernels: &mut [Signature]) -> Result<()> {
 }
 
 /// Whether the signature allows for code that could tell if one thread stood for the whole block.
-fn can_count_threads(kernel: &Signature) -> bool {
+fn can_observe_threads(kernel: &Signature) -> bool {
     let written = kernel.parameters().filter(|(_, parameter)| parameter.mode.is_written());
     !kernel.has("safe")
         || kernel.has("reads_position")

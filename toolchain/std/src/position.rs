@@ -54,7 +54,6 @@ unsafe extern "Rust" {
     safe fn ferrokern_same_in_block(place: &'static Location<'static>, value: usize);
     safe fn ferrokern_barrier(place: &'static Location<'static>);
     safe fn ferrokern_assume_uniform(value: *mut u8, size: usize);
-    safe fn ferrokern_assume_uniform_in_team(value: *mut u8, size: usize);
 }
 
 /// Marks an operation that all threads of the block must reach together. The link step refuses a kernel in
@@ -87,24 +86,15 @@ pub(crate) fn note_barrier() {
 
 /// Returns `value`, and tells the link step that all threads of the block have the same. A branch on it may
 /// then have block-wide operations under it.
+///
+/// It is enough that the team of a `Row` agrees. A reduction of the row involves only that team, and in a
+/// kernel with any other barrier, or with tiles, the team is the whole block.
 #[inline(always)]
 pub(crate) fn assume_uniform<T: Copy>(value: T) -> T {
     #[cfg(target_os = "cuda")]
     let value = {
         let mut value = value;
         ferrokern_assume_uniform((&raw mut value).cast(), const { size_of::<T>() });
-        value
-    };
-    value
-}
-
-/// Like [`assume_uniform`], for the threads that share a row. It counts only for [`note_barrier`].
-#[inline(always)]
-pub(crate) fn assume_uniform_in_team<T: Copy>(value: T) -> T {
-    #[cfg(target_os = "cuda")]
-    let value = {
-        let mut value = value;
-        ferrokern_assume_uniform_in_team((&raw mut value).cast(), const { size_of::<T>() });
         value
     };
     value

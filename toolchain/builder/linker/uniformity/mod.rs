@@ -31,12 +31,10 @@ const BLOCK_WIDE: &str = "ferrokern_block_wide";
 const BARRIER: &str = "ferrokern_barrier";
 /// This takes a `Location`, and a value that must be uniform.
 const SAME_IN_BLOCK: &str = "ferrokern_same_in_block";
-/// These two take the address and the size of a value that the library knows to be uniform.
+/// This takes the address and the size of a value that the library knows to be uniform.
 const ASSUME_UNIFORM: &str = "ferrokern_assume_uniform";
-const ASSUME_UNIFORM_IN_TEAM: &str = "ferrokern_assume_uniform_in_team";
 
-pub const MARKERS: [&str; 5] =
-    [BLOCK_WIDE, BARRIER, SAME_IN_BLOCK, ASSUME_UNIFORM, ASSUME_UNIFORM_IN_TEAM];
+pub const MARKERS: [&str; 4] = [BLOCK_WIDE, BARRIER, SAME_IN_BLOCK, ASSUME_UNIFORM];
 
 /// Which threads must reach an operation together.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,9 +42,6 @@ enum Rule {
     /// All that have not panicked. This is for tile operations, and breaking it is an error.
     WholeBlock,
     /// All that have not left the kernel. This is for barriers and reductions, and gives a warning.
-    ///
-    /// What the team of a `Row` agrees on is uniform too: a reduction of the row involves only that
-    /// team, and in a kernel with any other barrier the team is the whole block.
     RunningThreads,
 }
 
@@ -65,10 +60,14 @@ impl Rule {
 
 /// The tile operations that not all threads may reach. This spoils `module`, which is not yet optimised.
 pub fn errors(module: Module) -> Result<Vec<Violation>> {
-    match Rule::WholeBlock.applies_to(&module) {
-        true => violations(&module, Rule::WholeBlock),
-        false => Ok(Vec::new()),
+    if !Rule::WholeBlock.applies_to(&module) {
+        return Ok(Vec::new());
     }
+    // A barrier that only some threads reach would be paired with one of a tile's in the others.
+    if let Some((barrier, block_wide)) = module.function(BARRIER).zip(module.function(BLOCK_WIDE)) {
+        barrier.replace_uses(block_wide);
+    }
+    violations(&module, Rule::WholeBlock)
 }
 
 /// The barriers and reductions that may hang. `module` must not yet be optimised.
@@ -103,7 +102,7 @@ struct Fault {
 /// unrolled, which tells the elements of a local array apart. Either look is enough to clear an operation.
 fn violations(module: &Module, rule: Rule) -> Result<Vec<Violation>> {
     let key = |fault: &Fault| (fault.kernel, fault.call.operand(0));
-    simplify::inline(module, rule)?;
+    simplify::inline(module)?;
     let faults = analyse(module, rule);
     if faults.is_empty() {
         return Ok(Vec::new());

@@ -4,9 +4,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ffi::CStr;
 
-use super::{
-    ASSUME_UNIFORM, ASSUME_UNIFORM_IN_TEAM, BARRIER, BLOCK_WIDE, Rule, SAME_IN_BLOCK, remove_calls,
-};
+use super::{ASSUME_UNIFORM, BARRIER, BLOCK_WIDE, SAME_IN_BLOCK, remove_calls};
 use crate::arch::Arch;
 use crate::calls::{dependents, is_address_taken};
 use crate::llvm::{FUNCTION, Machine, Module, Opcode, Space, Value};
@@ -30,9 +28,9 @@ const UNROLL: &CStr = c"function(instcombine<no-verify-fixpoint>,jump-threading,
     loop(loop-rotate,indvars,loop-unroll-full),sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
 
 /// Inlines nearly every call, so that a helper can be uniform for one caller and divergent for another.
-pub fn inline(module: &Module, rule: Rule) -> Result<()> {
+pub fn inline(module: &Module) -> Result<()> {
     replace_hints(module);
-    replace_promises(module, rule);
+    replace_promises(module);
     let mut synchronising = HashSet::new();
     for marker in
         [BLOCK_WIDE, BARRIER, SAME_IN_BLOCK].into_iter().filter_map(|name| module.function(name))
@@ -91,17 +89,11 @@ fn replace_hints(module: &Module) {
 }
 
 /// Overwrites each value that the library knows to be uniform with one that plainly is.
-fn replace_promises(module: &Module, rule: Rule) {
-    if rule == Rule::WholeBlock {
-        remove_calls(module, ASSUME_UNIFORM_IN_TEAM);
-    }
+fn replace_promises(module: &Module) {
     let pointer = module.pointer_type(Space::Generic);
     let source = module.declare_function(UNIFORM_BYTES, pointer.function_of(&[]));
     source.promise_hidden_effects();
-    let markers = [ASSUME_UNIFORM, ASSUME_UNIFORM_IN_TEAM]
-        .into_iter()
-        .filter_map(|name| module.function(name));
-    for call in markers.flat_map(Value::users) {
+    for call in module.function(ASSUME_UNIFORM).into_iter().flat_map(Value::users) {
         let builder = module.builder_before(call);
         let size = call.operand(1).as_number().expect("the library passes a constant");
         builder.memcpy((call.operand(0), 1), (builder.call(source, &[]), 1), size);

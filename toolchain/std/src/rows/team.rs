@@ -3,7 +3,7 @@
 use ferrokern_abi::rows::{IN_TEAMS, held_vectors, lanes};
 
 use crate::platform::launch_constant;
-use crate::position::{ThreadPosition, assume_uniform_in_team, nested, note_barrier};
+use crate::position::{ThreadPosition, assume_uniform, nested, note_barrier};
 use crate::warp::{self, WARP_SIZE};
 use crate::{Plain, block, platform};
 
@@ -65,7 +65,7 @@ impl Team {
         let is_long = !is_usual || launch_constant((each > most).into()) != 0;
         (
             Self { rank, size, is_chosen, is_usual, held, certain, is_long, edge_bits },
-            assume_uniform_in_team(place),
+            assume_uniform(place),
         )
     }
 
@@ -90,7 +90,7 @@ impl Team {
         let width = if is_in_a_warp { self.size } else { WARP_SIZE };
         let part = warp::reduce_own_group(value, width, &combine);
         // A team of several warps is the whole block.
-        assume_uniform_in_team(if is_in_a_warp {
+        assume_uniform(if is_in_a_warp {
             part
         } else {
             block::reduce_warps(part, (self.rank, self.size), combine)

@@ -89,7 +89,7 @@ impl<T, const N: usize> Addresses<T, N> {
 /// The same items, copied byte by byte if one can straddle two words, as a pixel of three bytes does. LLVM
 /// keeps a variable in local memory if it is accessed both as such items and as words.
 #[inline(always)]
-pub(super) fn regrouped<T: Copy, const L: usize>(items: [T; L]) -> [T; L] {
+pub(super) fn copied_bytewise<T: Copy, const L: usize>(items: [T; L]) -> [T; L] {
     if const { size_of::<T>() <= 2 || size_of::<T>().is_multiple_of(4) || !cfg!(target_os = "cuda") }
     {
         return items;

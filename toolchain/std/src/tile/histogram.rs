@@ -2,7 +2,7 @@
 
 use core::panic::RefUnwindSafe;
 
-use super::memory::{Memory, is_apart};
+use super::memory::{Memory, is_in_closure};
 use super::threads::{THREADS, barrier, each_of, running};
 use super::{Shape1, Shared};
 use crate::atomic::{AtomicF32, AtomicF64, AtomicI32, AtomicI64, AtomicU32, AtomicU64, Ordering};
@@ -89,7 +89,7 @@ impl<const BINS: usize, T: Weight> Histogram<BINS, T> {
     pub fn add(&self, bin: usize, weight: T) {
         check!(bin < BINS, "there is no bin {} among {}", bin, BINS);
         let text = &"add to a histogram in a tile's closure, or in `tile::once`, because every thread runs the rest of a kernel";
-        platform::require(is_apart(), text);
+        platform::require(is_in_closure(), text);
         // SAFETY: the bin exists, and between `new` and `counts` it is accessed only as an atomic.
         unsafe { add_in_block(self.memory.data().add(bin), weight) };
     }

@@ -5,7 +5,7 @@
 //! coalesced, and a stencil reuses what it reads along both axes. The layout depends only on the shape,
 //! so that tiles of different types can be combined without moving any item.
 
-use super::memory::{apart, refuse_if_apart};
+use super::memory::{in_closure, refuse_in_closure};
 use super::shape::{Shape, index_of, padded};
 use super::threads::{self, THREADS};
 use crate::entry::unrolled;
@@ -125,7 +125,7 @@ impl Layout {
     #[inline(always)]
     #[track_caller]
     pub fn each_vector(self, visit: impl FnMut(Place)) {
-        refuse_if_apart();
+        refuse_in_closure();
         self.each(self.lanes, visit);
     }
 
@@ -133,8 +133,8 @@ impl Layout {
     #[inline(always)]
     #[track_caller]
     pub fn each_item(self, visit: impl FnMut(Place)) {
-        refuse_if_apart();
-        apart(|| self.each(1, visit));
+        refuse_in_closure();
+        in_closure(|| self.each(1, visit));
     }
 
     /// Visits every `stride`th item of each vector.

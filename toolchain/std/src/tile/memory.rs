@@ -10,33 +10,33 @@ use crate::position::note_block_wide;
 /// With pages of this size, 127 bits cover the shared memory of any GPU.
 const PAGE_BYTES: usize = 2048;
 
-/// This bit is set while a closure runs that only some threads, or each for other items, are in.
-const APART: u128 = 1 << 127;
+/// This bit is set while one of the kernel's closures runs for each item, where the threads diverge.
+const IN_CLOSURE: u128 = 1 << 127;
 
 /// Runs a closure of the kernel's that must not use a block-wide operation.
 #[inline(always)]
-pub(super) fn apart<R>(work: impl FnOnce() -> R) -> R {
+pub(super) fn in_closure<R>(work: impl FnOnce() -> R) -> R {
     let used = platform::tile_pages();
-    platform::set_tile_pages(used | APART);
+    platform::set_tile_pages(used | IN_CLOSURE);
     let result = work();
     platform::set_tile_pages(used);
     result
 }
 
-/// Whether the caller is within [`apart`].
+/// Whether the caller is within [`in_closure`].
 #[inline(always)]
-pub(super) fn is_apart() -> bool {
-    platform::tile_pages() & APART != 0
+pub(super) fn is_in_closure() -> bool {
+    platform::tile_pages() & IN_CLOSURE != 0
 }
 
 /// Only some threads run a tile's closure, or each for other items. An operation on a whole tile would
 /// leave out the items of the others.
 #[inline(always)]
 #[track_caller]
-pub(super) fn refuse_if_apart() {
+pub(super) fn refuse_in_closure() {
     let text = &"an operation on a tile cannot be inside a tile's closure, which runs for each item. Move it \
                  before the closure, or index a `Shared` tile there";
-    platform::require(!is_apart(), text);
+    platform::require(!is_in_closure(), text);
 }
 
 /// Room for some `T` in shared memory. All threads of the block get the same, and it starts on a page.
@@ -54,17 +54,18 @@ impl<T> Memory<T> {
     pub fn new(len: usize) -> Self {
         const { assert!(align_of::<T>() <= 1024, "the type's alignment is too large for a tile") };
         note_block_wide();
-        refuse_if_apart();
+        refuse_in_closure();
         let (used, bytes) = (platform::tile_pages(), len * size_of::<T>());
         let count = bytes.div_ceil(PAGE_BYTES).clamp(1, 127) as u32;
         // A page cannot be the first if it or one of the next `count - 1` is in use.
-        let (mut blocked, mut covered) = (used & !APART, 1);
+        let (mut blocked, mut covered) = (used & !IN_CLOSURE, 1);
         while covered < count {
             let shift = covered.min(count - covered);
             (blocked, covered) = (blocked | blocked >> shift, covered + shift);
         }
         let first = blocked.trailing_ones();
-        let (offset, pages) = (first as usize * PAGE_BYTES, ((1 << count) - 1) << first & !APART);
+        let (offset, pages) =
+            (first as usize * PAGE_BYTES, ((1 << count) - 1) << first & !IN_CLOSURE);
         platform::reserve_for_tiles(offset + bytes);
         platform::set_tile_pages(used | pages);
         Self { data: platform::dynamic_shared().wrapping_add(offset).cast(), pages }

@@ -95,7 +95,7 @@ pub use across::{SCAN_PART, ScanOutput, SumsOutput, column_sums, scan_parts, sca
 pub use histogram::{Histogram, Weight};
 pub use key::Key;
 pub use origins::{Origins, origins};
-pub use output::{OutputTile, Parts, Tiles, TilesOfBlock};
+pub use output::{OutputTile, Parts, Tiles, TilesOfBlock, Zip};
 pub use registers::Tile;
 pub use shape::{Shape, Shape1, Shape2, Shape3};
 pub use shared::Shared;

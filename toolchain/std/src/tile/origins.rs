@@ -20,6 +20,8 @@ pub fn origins<S: Shape, const N: usize>(shape: [usize; N]) -> Origins<S, N> {
         N == 1 || shape.iter().all(|&len| len <= MAX_AXIS_LEN),
         "one of several axes must be shorter than 2^31"
     );
+    #[cfg(target_os = "cuda")]
+    platform::note_origins();
     Origins::new(shape, ThreadPosition::current(), false)
 }
 

@@ -1,10 +1,10 @@
 //! An output that blocks write, a tile at a time.
 
 use core::array::from_fn;
-use core::iter::Zip;
+use core::iter;
 use core::marker::PhantomData;
 
-use super::addresses::{Array, regrouped};
+use super::addresses::{Array, copied_bytewise};
 use super::layout::Layout;
 use super::origins::Origins;
 use super::shape::{Shape, padded};
@@ -55,13 +55,48 @@ impl<'launch, T, const N: usize, S: Shape> Tiles<'launch, T, N, S> {
     pub fn zip<'other, U, Z: Shape>(
         self,
         other: Tiles<'other, U, N, Z>,
-    ) -> Zip<TilesOfBlock<'launch, T, N, S>, TilesOfBlock<'other, U, N, Z>> {
-        let (own, other) = (self.into_iter(), other.into_iter());
-        for axis in 0..N {
-            let (a, b) = (own.origins.counts[axis], other.origins.counts[axis]);
+    ) -> Zip<TilesOfBlock<'launch, T, N, S>, TilesOfBlock<'other, U, N, Z>, N> {
+        let own = self.into_iter();
+        Zip::new(own.origins.counts, own, other)
+    }
+}
+
+/// One block's tiles of several outputs, in pairs.
+pub struct Zip<A, B, const N: usize> {
+    pairs: iter::Zip<A, B>,
+    /// The number of tiles along each axis, which is the same in all of the outputs.
+    counts: [usize; N],
+}
+
+impl<'launch, A: Iterator, T, const N: usize, S: Shape> Zip<A, TilesOfBlock<'launch, T, N, S>, N> {
+    #[inline(always)]
+    #[track_caller]
+    fn new(counts: [usize; N], first: A, second: Tiles<'launch, T, N, S>) -> Self {
+        let second = second.into_iter();
+        for (axis, &a) in counts.iter().enumerate() {
+            let b = second.origins.counts[axis];
             check!(a == b, "outputs with {} and {} tiles along an axis cannot be zipped", a, b);
         }
-        own.zip(other)
+        Self { pairs: first.zip(second), counts }
+    }
+
+    /// Adds a further output, as [`Tiles::zip`] does.
+    #[inline(always)]
+    #[track_caller]
+    pub fn zip<'other, U, Z: Shape>(
+        self,
+        other: Tiles<'other, U, N, Z>,
+    ) -> Zip<Self, TilesOfBlock<'other, U, N, Z>, N> {
+        Zip::new(self.counts, self, other)
+    }
+}
+
+impl<A: Iterator, B: Iterator, const N: usize> Iterator for Zip<A, B, N> {
+    type Item = (A::Item, B::Item);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        self.pairs.next()
     }
 }
 
@@ -156,7 +191,7 @@ impl<'launch, T: Plain, const N: usize, S: Shape> OutputTile<'launch, T, N, S> {
         Tile::<T, S>::LAYOUT.each_vector(|place| unsafe {
             tile.set_vector(
                 place,
-                regrouped(platform::computed(regrouped(tile.get_vector::<L>(place)))),
+                copied_bytewise(platform::computed(copied_bytewise(tile.get_vector::<L>(place)))),
             )
         });
         Tile::<T, S>::LAYOUT.each_vector(|place| {
@@ -172,7 +207,7 @@ impl<'launch, T: Plain, const N: usize, S: Shape> OutputTile<'launch, T, N, S> {
             unsafe {
                 let items = tile.get_vector::<L>(place);
                 if addresses.has_vectors & has_row & has(column + L - 1, 2) {
-                    vector::store(row.add(column).cast_mut(), regrouped(items));
+                    vector::store(row.add(column).cast_mut(), copied_bytewise(items));
                 } else if has_row & !addresses.has_whole_vectors {
                     platform::scalar_fallback(|| {
                         for lane in unrolled(0..L) {

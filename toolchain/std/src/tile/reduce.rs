@@ -6,7 +6,7 @@
 use core::ops::Add;
 
 use super::layout::Layout;
-use super::memory::{Memory, apart};
+use super::memory::{Memory, in_closure};
 use super::shape::{Shape, Shape1, Shape2, Shape3};
 use super::threads::{PerThread, THREADS, WARP, barrier, each_of, each_thread};
 use super::{Pure, Shared, Tile};
@@ -70,7 +70,7 @@ impl<T: Plain, S: Shape> Tile<T, S> {
     pub fn reduce(self, combine: impl Fn(T, T) -> T + Pure) -> T {
         let layout = Self::LAYOUT;
         let has_items = |thread| layout.place(thread, 0, 0).is_some();
-        let own = apart(|| {
+        let own = in_closure(|| {
             PerThread::from_fn(|thread| self.fold_own(thread, 0..layout.height, &combine))
         });
         let of_warps = butterfly(own, WARP, has_items, &combine);
@@ -84,7 +84,9 @@ impl<T: Plain, S: Shape> Tile<T, S> {
         });
         // SAFETY: each warp has written its item before the last barrier.
         let partial = |warp: usize| unsafe { partials.data().add(warp).read() };
-        apart(|| fold_present(THREADS / WARP, |warp| has_items(warp * WARP), partial, &combine))
+        in_closure(|| {
+            fold_present(THREADS / WARP, |warp| has_items(warp * WARP), partial, &combine)
+        })
     }
 
     /// Combines the items of each row, which runs along the last axis.
@@ -103,7 +105,7 @@ impl<T: Plain, S: Shape> Tile<T, S> {
         let partials = if warps > 1 { Some(Memory::<T>::new(rows * warps)) } else { None };
         barrier();
         for down in unrolled(0..layout.height) {
-            let own = apart(|| {
+            let own = in_closure(|| {
                 PerThread::from_fn(|thread| self.fold_own(thread, down..down + 1, &combine))
             });
             let has_items = |thread| layout.place(thread, down, 0).is_some();
@@ -124,7 +126,7 @@ impl<T: Plain, S: Shape> Tile<T, S> {
         }
         if let Some(partials) = &partials {
             barrier();
-            apart(|| {
+            in_closure(|| {
                 each_of(rows, |row| {
                     // SAFETY: each warp with columns has written its item before the barrier, and only this
                     // thread writes the row's result.
@@ -182,7 +184,7 @@ impl<T: Plain, const R: usize, const C: usize> Tile<T, Shape2<R, C>> {
         let result = Memory::<T>::new(Shared::<T, Shape1<C>>::GEOMETRY.len());
         // Each row of threads leaves one partial result for each column.
         let partials = Memory::written(parts * C, |data: *mut T| {
-            apart(|| {
+            in_closure(|| {
                 each_thread(|thread| {
                     for slot in unrolled(0..steps * lanes) {
                         let place = |down| {
@@ -208,7 +210,7 @@ impl<T: Plain, const R: usize, const C: usize> Tile<T, Shape2<R, C>> {
                 })
             });
         });
-        apart(|| {
+        in_closure(|| {
             // SAFETY: all partial results were written before the last barrier, which also came after the
             // last read of an earlier tile in `result`. Only this thread writes the column there.
             each_of(C, |column| unsafe {
@@ -270,8 +272,10 @@ fn fold_present<T>(
     all
 }
 
-/// Gives the first thread of each group of `width` lanes the result for that group. If a thread `has_items`, so
-/// must each whose number lacks some of its bits. The first of any half then says whether that half has a value.
+/// Gives the first thread of each group of `width` lanes the result for that group.
+///
+/// If thread `t` has items, so must `t & mask` for any mask. So the upper half of a group has a value exactly
+/// if its first thread has.
 #[inline(always)]
 fn butterfly<T: Plain>(
     mut values: PerThread<T>,
@@ -279,7 +283,7 @@ fn butterfly<T: Plain>(
     has_items: impl Fn(usize) -> bool,
     combine: &impl Fn(T, T) -> T,
 ) -> PerThread<T> {
-    apart(|| {
+    in_closure(|| {
         for step in unrolled(0..width.ilog2()) {
             let flip = 1 << step;
             values = values.exchange(Shuffle::Xor, flip, |thread, own, other| {

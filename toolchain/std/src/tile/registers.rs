@@ -6,7 +6,7 @@ use core::ops::{Add, Div, Mul, Sub};
 use core::panic::RefUnwindSafe;
 
 use super::Pure;
-use super::addresses::{Array, regrouped};
+use super::addresses::{Array, copied_bytewise};
 use super::layout::{Layout, Place};
 use super::shape::Shape;
 use super::source::{Edge, Source};
@@ -113,7 +113,7 @@ impl<T: Copy, S: Shape> Tile<T, S> {
         Self::LAYOUT.each_vector(|first| {
             let items = source.load::<L>(first.coordinates().map(|at| at as i32));
             // SAFETY: this is the start of a vector, which has `L` items.
-            unsafe { tile.set_vector(first, regrouped(items)) };
+            unsafe { tile.set_vector(first, copied_bytewise(items)) };
         });
         tile
     }

@@ -5,7 +5,7 @@
 //! order, and the grouping depends only on the shape.
 
 use super::layout::{Layout, Place};
-use super::memory::{Memory, apart};
+use super::memory::{Memory, in_closure};
 use super::shape::Shape;
 use super::threads::{PerThread, WARP, each_thread};
 use super::{Pure, Tile};
@@ -48,7 +48,7 @@ impl<T: Plain, S: Shape> Tile<T, S> {
         // segment's first item as it is.
         let mut tile = self;
         let totals = Memory::written(rows * segments, |data: *mut T| {
-            apart(|| {
+            in_closure(|| {
                 for vector in unrolled(0..height * steps) {
                     let place = |thread| layout.place(thread, vector / steps, vector % steps);
                     // SAFETY: only the places of running threads are used, and a vector has `lanes` items.
@@ -85,7 +85,7 @@ impl<T: Plain, S: Shape> Tile<T, S> {
         let total = |row: usize, segment: usize| unsafe {
             totals.data().add(row * segments + segment).read()
         };
-        apart(|| {
+        in_closure(|| {
             each_thread(|thread| {
                 let (mut carry, warps) = (start, across / width);
                 for vector in unrolled(0..height * steps) {

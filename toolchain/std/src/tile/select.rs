@@ -8,7 +8,7 @@ use super::histogram::add_in_block;
 use super::key::Key;
 use super::layout::Place;
 use super::shape::Shape;
-use super::threads::{barrier, rolled};
+use super::threads::{barrier, not_unrolled};
 use super::{Pure, Shared, Tile};
 use crate::{Plain, platform};
 
@@ -116,7 +116,7 @@ fn kth_largest<By: Key, S: Shape, const BASE: usize>(
     let (bits, zero) = (BASE.ilog2(), By::Rank::from(0));
     // The digits that are settled, and the wanted rank's place among those that start with them.
     let found = Tile::<_, S::Rows>::splat((zero, k)).share();
-    for pass in rolled(By::BITS / bits) {
+    for pass in not_unrolled(By::BITS / bits) {
         platform::keep_rolled();
         let shift = By::BITS - bits * (pass + 1);
         // The first column counts the largest digit.

@@ -4,7 +4,7 @@ use super::key::Key;
 use super::layout::Layout;
 use super::memory::Memory;
 use super::shape::Shape;
-use super::threads::{barrier, each_of, rolled};
+use super::threads::{barrier, each_of, not_unrolled};
 use super::{Pure, Tile};
 use crate::Plain;
 
@@ -55,7 +55,7 @@ impl<T: Plain, S: Shape> Tile<T, S> {
 #[cfg_attr(not(target_os = "cuda"), track_caller)]
 fn sort_rows<E: Copy + Ord>(entries: *mut E, rows: usize, columns: usize) {
     let pairs = columns.next_power_of_two() as u32 / 2;
-    for merge in rolled(columns.next_power_of_two().ilog2()) {
+    for merge in not_unrolled(columns.next_power_of_two().ilog2()) {
         for level in (0..merge + 1).rev() {
             crate::platform::keep_rolled();
             // The first level of a merge compares each entry with its mirror image in the other half.

@@ -2,7 +2,7 @@
 
 use core::array::from_fn;
 
-use super::addresses::{Addresses, Array, regrouped};
+use super::addresses::{Addresses, Array, copied_bytewise};
 use super::shape::{Shape, padded};
 use crate::entry::unrolled;
 use crate::{Plain, vector};
@@ -134,7 +134,7 @@ impl<T: Plain, const N: usize> Source<T, N> {
                     items[lane] = unsafe { addresses.step(row, N - 1, offset).read() };
                 }
             }
-            regrouped(items)
+            copied_bytewise(items)
         };
         // SAFETY: if the flag is set, the row exists and has all `L` items next to each other. They are
         // aligned, because the row is at the origin's column, and `start` is a multiple of `L`.

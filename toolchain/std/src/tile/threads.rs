@@ -7,7 +7,7 @@
 use core::mem::MaybeUninit;
 use core::ops::Range;
 
-use super::memory::{apart, refuse_if_apart};
+use super::memory::{in_closure, refuse_in_closure};
 use crate::Plain;
 use crate::platform::{self, Shuffle};
 use crate::position::note_block_wide;
@@ -58,8 +58,8 @@ pub(super) fn barrier() {
 #[track_caller]
 pub fn once(work: impl Fn() + super::Pure) {
     note_block_wide();
-    refuse_if_apart();
-    apart(|| {
+    refuse_in_closure();
+    in_closure(|| {
         if running().start == 0 {
             work();
         }
@@ -148,7 +148,7 @@ pub(super) fn each_of(count: usize, mut visit: impl FnMut(usize)) {
 
 /// `0..count`, for a long loop with barriers. Unrolling it would only lengthen the code and the compile.
 #[inline(always)]
-pub(super) fn rolled(count: u32) -> Range<u32> {
+pub(super) fn not_unrolled(count: u32) -> Range<u32> {
     // SAFETY: any `u32` is within this bound.
     let count = unsafe { platform::opaque(count as usize, u32::MAX as usize) };
     0..count as u32

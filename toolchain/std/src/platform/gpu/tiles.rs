@@ -7,6 +7,7 @@ unsafe extern "Rust" {
     /// It becomes a local variable of each kernel.
     static mut FERROKERN_TILE_PAGES: u128;
     safe fn ferrokern_tiled();
+    safe fn ferrokern_shares_origins();
     safe fn ferrokern_tile_memory(place: &Location<'_>, end: usize);
     safe fn ferrokern_tile_rule(place: &Location<'_>, holds: bool, text: &'static &'static str);
 }
@@ -15,6 +16,12 @@ unsafe extern "Rust" {
 #[inline(always)]
 pub fn note_tiles() {
     ferrokern_tiled();
+}
+
+/// Marks the kernel as one that shares out its own tiles, so that any grid covers them.
+#[inline(always)]
+pub fn note_origins() {
+    ferrokern_shares_origins();
 }
 
 #[inline(always)]
