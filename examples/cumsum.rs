@@ -4,6 +4,7 @@
 use core::ops::Add;
 
 use ferrokern_std::prelude::*;
+use ferrokern_std::tile;
 
 #[kernel(T = [f32, i64])]
 pub fn totals<T: Plain + Default + Add<Output = T>>(x: &[T], totals: Tiles<T, 1, Shape1<1>>) {

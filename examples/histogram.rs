@@ -2,6 +2,7 @@
 
 use ferrokern_std::atomic::AtomicU32;
 use ferrokern_std::prelude::*;
+use ferrokern_std::tile;
 
 const MOST_BINS: usize = 1024;
 type Samples = Shape1<4096>;

@@ -2,6 +2,7 @@
 
 use ferrokern_std::atomic::{AtomicF32, AtomicU32, Ordering::Relaxed};
 use ferrokern_std::prelude::*;
+use ferrokern_std::tile;
 
 /// Finds each point's nearest centre, and the square of the distance to it.
 #[kernel(D = [4, 16, 64])]

@@ -1,6 +1,7 @@
 //! Layer norm's backward pass, which reads each input once.
 
 use ferrokern_std::prelude::*;
+use ferrokern_std::tile;
 
 /// The rows that one block takes. It leaves one row of partial sums for them.
 const ROWS: usize = 64;

@@ -1,6 +1,7 @@
 //! Top-k and top-p sampling of the next token, in two launches.
 
 use ferrokern_std::prelude::*;
+use ferrokern_std::tile;
 
 /// The largest `k` that can be asked for.
 const MOST: usize = 64;

@@ -69,7 +69,7 @@ pub fn finish(
     atomics::specialise(module);
     let checks = findings::remaining_checks(module);
     stack::guard(module, machine)?;
-    panics::pass_tickets(module, machine)?;
+    panics::pass_tickets(module, machine, kernels)?;
     if let Some(long) = &long {
         long.prepare_for_back_end(module);
     }

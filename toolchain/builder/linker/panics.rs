@@ -4,6 +4,7 @@
 use crate::Result;
 use crate::calls::{CallGraph, dependents};
 use crate::llvm::{FUNCTION, Machine, Module, Opcode, Space, Value};
+use crate::signature::Signature;
 
 /// A launch without a ticket leaves its panic in this global, which the host finds by name.
 pub const FAULT_RECORD: &str = "FERROKERN_FAULT";
@@ -49,7 +50,7 @@ pub fn prepare(module: &Module) {
 /// Only a kernel can name its parameters. If a function that it calls can panic, the kernel leaves
 /// the address in shared memory. Each thread stores the same value, so no barrier is needed.
 /// Where those 8 bytes might not be free, such functions are inlined instead.
-pub fn pass_tickets(module: &Module, machine: &Machine) -> Result<()> {
+pub fn pass_tickets(module: &Module, machine: &Machine, kernels: &[Signature]) -> Result<()> {
     let Some(ticket) = module.function(TICKET) else { return Ok(()) };
     let pointer = ticket.value_type().result();
     if may_fill_shared_memory(module) {
@@ -58,7 +59,7 @@ pub fn pass_tickets(module: &Module, machine: &Machine) -> Result<()> {
         callers.filter(|caller| !caller.is_declaration()).for_each(force_inlining);
         module.run_passes(c"always-inline", Some(machine))?;
     }
-    inline_reports(module, machine)?;
+    inline_reports(module, machine, kernels)?;
     let place = module.add_global("ticket_address", pointer, Space::Shared, 8);
     place.define(pointer.undefined());
     for function in module.definitions() {
@@ -84,14 +85,16 @@ pub fn pass_tickets(module: &Module, machine: &Machine) -> Result<()> {
 
 /// ptxas gives a kernel that makes a call, even one that never runs, fewer uniform registers and more of
 /// the others. A stencil then loses about 4%. So the reporter is inlined too, unless a kernel is long.
-fn inline_reports(module: &Module, machine: &Machine) -> Result<()> {
+fn inline_reports(module: &Module, machine: &Machine, kernels: &[Signature]) -> Result<()> {
     const MOST_COPIES: usize = 3;
     const MOST_JOINED: usize = 64;
     for kernel in module.definitions().filter(|function| function.is_kernel()) {
         let mut calls: Vec<_> =
             kernel.calls().filter(|it| it.callee().name() == REPORTER).collect();
         let ends_block = |call: &Value| call.next_instruction().opcode() == Opcode::UNREACHABLE;
-        if (MOST_COPIES + 1..=MOST_JOINED).contains(&calls.len()) && calls.iter().all(ends_block) {
+        let can_join =
+            (MOST_COPIES + 1..=MOST_JOINED).contains(&calls.len()) && calls.iter().all(ends_block);
+        if can_join && !has_own_shuffles(kernel, kernels) {
             calls = vec![join(module, &calls)];
         }
         for call in calls.iter().filter(|_| calls.len() <= MOST_COPIES) {
@@ -100,6 +103,15 @@ fn inline_reports(module: &Module, machine: &Machine) -> Result<()> {
         }
     }
     module.run_passes(c"always-inline", Some(machine))
+}
+
+/// ptxas may take the joined report for the place where a divergent loop's lanes reconverge. They then
+/// come to a later shuffle one by one, which costs an SpMV 14%.
+fn has_own_shuffles(kernel: Value, kernels: &[Signature]) -> bool {
+    let signature = kernels.iter().find(|it| it.symbol == kernel.name());
+    let mut texts = kernel.calls().filter_map(|call| call.callee().assembly_text());
+    signature.is_some_and(|it| it.has("cooperates") || it.has("reads_position"))
+        && texts.any(|text| text.contains("shfl."))
 }
 
 /// Replaces `calls` of the reporter, each of which ends its block, with jumps to a single one.

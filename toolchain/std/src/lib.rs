@@ -104,5 +104,5 @@ pub mod prelude {
     };
     pub use crate::{Group, Groups, Scatter};
     pub use crate::{address_space, allow_unroll, kernel, print, println, shared_array, unroll};
-    pub use crate::{block, random, shared, thread, tile, vector, warp};
+    pub use crate::{block, random, shared, thread, vector, warp};
 }

@@ -1,5 +1,6 @@
 use ferrokern_sim::{Outputs, run_with_shared};
 use ferrokern_std::prelude::*;
+use ferrokern_std::tile;
 
 #[kernel]
 pub fn sort_each_five(x: Tiles<i32, 1, Shape1<5>>) {
