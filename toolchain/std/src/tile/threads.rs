@@ -72,6 +72,7 @@ const VALUES: usize = if cfg!(target_os = "cuda") { 1 } else { THREADS };
 #[derive(Clone, Copy)]
 pub(super) struct PerThread<V: Copy>([MaybeUninit<V>; VALUES]);
 
+#[allow(clippy::modulo_one, reason = "on a GPU each thread holds only its own value")]
 impl<V: Copy> PerThread<V> {
     #[inline(always)]
     pub fn from_fn(mut value: impl FnMut(usize) -> V) -> Self {
