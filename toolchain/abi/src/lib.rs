@@ -15,6 +15,7 @@ mod field;
 mod finding;
 mod generic;
 pub mod groups;
+pub mod hopper;
 mod mode;
 mod parameter;
 pub mod print;

@@ -6,15 +6,20 @@ use crate::llvm::{Module, Value};
 use crate::signature::Signature;
 
 /// The instructions of `ampere` and `hopper` that Turing lacks, and the first architecture of each.
-const INSTRUCTIONS: [(&str, Arch); 13] = [
+const INSTRUCTIONS: [(&str, Arch); 18] = [
     ("cp.async.", Arch::SM_80),
     ("mma.sync.aligned.m16n8k16.", Arch::SM_80),
+    ("mma.sync.aligned.m16n8k32.", Arch::SM_80),
+    ("mma.sync.aligned.m16n8k8.row.col.f32.tf32.", Arch::SM_80),
     ("mma.sync.aligned.m8n8k4.row.col.f64.", Arch::SM_80),
     ("barrier.cluster.", Arch::SM_90),
     ("cp.async.bulk.", Arch::SM_90),
     ("fence.proxy.async", Arch::SM_90),
     ("mbarrier.init.", Arch::SM_80),
-    ("mbarrier.arrive.", Arch::SM_90),
+    ("mbarrier.arrive.", Arch::SM_80),
+    ("mbarrier.test_wait.", Arch::SM_80),
+    ("mbarrier.arrive.expect_tx.", Arch::SM_90),
+    ("mapa.", Arch::SM_90),
     ("mbarrier.try_wait.", Arch::SM_90),
     ("prefetch.tensormap", Arch::SM_90),
     ("stmatrix.", Arch::SM_90),

@@ -109,3 +109,21 @@ pub unsafe fn multiply_doubles(sums: &mut [f64; 4], a: [f64; 4], b: [f64; 2]) {
         }
     }
 }
+
+/// # Safety
+/// All 32 lanes of the warp must make this call.
+#[inline(always)]
+pub unsafe fn multiply_tf32(sums: &mut [f32; 4], a: [u32; 4], b: [u32; 2]) {
+    // SAFETY: the caller guarantees that all 32 lanes are here, and the instruction uses only
+    // registers.
+    unsafe { multiply!("m16n8k8.row.col.f32.tf32.tf32.f32", reg32, sums, a, b) }
+}
+
+/// # Safety
+/// All 32 lanes of the warp must make this call.
+#[inline(always)]
+pub unsafe fn multiply_i8(sums: &mut [i32; 4], a: [u32; 4], b: [u32; 2]) {
+    // SAFETY: the caller guarantees that all 32 lanes are here, and the instruction uses only
+    // registers.
+    unsafe { multiply!("m16n8k32.row.col.s32.s8.s8.s32", reg32, sums, a, b) }
+}

@@ -1,8 +1,8 @@
 //! Warp-level matrix products on tensor cores (`mma.sync`), with the operands in registers.
 //!
-//! Operands are counted in *words*. A word is two 16-bit floats that are adjacent along K, or one
-//! `f64`. A product takes 16 rows of A and 8 columns of B, over 8 words of K. With `g = lane / 4`
-//! and `q = lane % 4`, a lane's fragments hold:
+//! Operands are counted in *words*. A word is two 16-bit floats or four `i8` that are adjacent along
+//! K, or one `f32` or `f64`. A product takes 16 rows of A and 8 columns of B, over 8 words of K. With
+//! `g = lane / 4` and `q = lane % 4`, a lane's fragments hold:
 //!
 //! | Value | Row | Column | Word of K |
 //! |---|---|---|---|
@@ -46,6 +46,27 @@ factors! {
     f16: u32 = current::multiply_halves::<f16>;
     bf16: u32 = current::multiply_halves::<bf16>;
     f64: f64 = current::multiply_doubles;
+}
+
+/// Adds `a * b` to `sums`, for words that are the bits of one `f32`. Each counts as a tf32, which
+/// means that the low 13 bits of its mantissa are ignored.
+///
+/// # Safety
+/// All 32 lanes of the warp must make this call.
+#[inline(always)]
+pub unsafe fn multiply_tf32(sums: &mut [f32; 4], a: [u32; 4], b: [u32; 2]) {
+    // SAFETY: the caller guarantees that all 32 lanes of the warp make this call.
+    unsafe { current::multiply_tf32(sums, a, b) }
+}
+
+/// Adds `a * b` to `sums`, for words of four `i8`. The sums wrap.
+///
+/// # Safety
+/// All 32 lanes of the warp must make this call.
+#[inline(always)]
+pub unsafe fn multiply_i8(sums: &mut [i32; 4], a: [u32; 4], b: [u32; 2]) {
+    // SAFETY: the caller guarantees that all 32 lanes of the warp make this call.
+    unsafe { current::multiply_i8(sums, a, b) }
 }
 
 /// Reads four 8 x 8 matrices of 16-bit values from shared memory (`ldmatrix`). Word `i` of lane `l`

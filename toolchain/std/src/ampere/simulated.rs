@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 
 use crate::float::Half;
 use crate::platform::{gather, lane_id};
-use crate::{GpuFloat, bf16, f16, vector};
+use crate::{bf16, f16, vector};
 
 /// An asynchronous copy that has read its source, and will write its target at the wait.
 pub struct PendingCopy {
@@ -82,10 +82,11 @@ pub unsafe fn load_matrices<const TRANSPOSE: bool>(row: *const u8) -> [u32; 4] {
 }
 
 /// Computes this lane's four sums of an `mma.sync`. `unpack` returns the values in a word.
-fn multiply<Word: Copy, F: GpuFloat, const VALUES: usize>(
+fn multiply<Word: Copy, F: Copy, const VALUES: usize>(
     sums: &mut [F; 4],
     (a, b): ([Word; 4], [Word; 2]),
     unpack: impl Fn(Word) -> [F; VALUES],
+    mul_add: impl Fn(F, F, F) -> F,
 ) {
     let words_of = gather_all_lanes((a.map(&unpack), b.map(&unpack)));
     let lane = lane_id() as usize;
@@ -96,7 +97,7 @@ fn multiply<Word: Copy, F: GpuFloat, const VALUES: usize>(
             for half in 0..2 {
                 let terms = a[word / 4 * 2 + half].into_iter().zip(b[word / 4]);
                 let sum = &mut sums[2 * half + next];
-                *sum = terms.fold(*sum, |sum, (a, b)| a.mul_add(b, sum));
+                *sum = terms.fold(*sum, |sum, (a, b)| mul_add(a, b, sum));
             }
         }
     }
@@ -110,12 +111,27 @@ pub unsafe fn multiply_halves<T: Half>(sums: &mut [f32; 4], a: [u32; 4], b: [u32
         true => bf16::from_bits(bits).to_f32(),
         false => f16::from_bits(bits).to_f32(),
     };
-    multiply(sums, (a, b), |word| [word as u16, (word >> 16) as u16].map(widen));
+    multiply(sums, (a, b), |word| [word as u16, (word >> 16) as u16].map(widen), f32::mul_add);
 }
 
 /// # Safety
 /// There is no requirement here: if a lane is missing, this panics. It is `unsafe` to match the
 /// GPU's version.
 pub unsafe fn multiply_doubles(sums: &mut [f64; 4], a: [f64; 4], b: [f64; 2]) {
-    multiply(sums, (a, b), |word| [word]);
+    multiply(sums, (a, b), |word| [word], f64::mul_add);
+}
+
+/// # Safety
+/// There is no requirement here: if a lane is missing, this panics. It is `unsafe` to match the
+/// GPU's version.
+pub unsafe fn multiply_tf32(sums: &mut [f32; 4], a: [u32; 4], b: [u32; 2]) {
+    multiply(sums, (a, b), |word| [f32::from_bits(word & !0x1fff)], f32::mul_add);
+}
+
+/// # Safety
+/// There is no requirement here: if a lane is missing, this panics. It is `unsafe` to match the
+/// GPU's version.
+pub unsafe fn multiply_i8(sums: &mut [i32; 4], a: [u32; 4], b: [u32; 2]) {
+    let unpack = |word: u32| word.to_le_bytes().map(|byte| i32::from(byte.cast_signed()));
+    multiply(sums, (a, b), unpack, |a, b, sum| sum.wrapping_add(a * b));
 }

@@ -86,6 +86,56 @@ impl Barrier {
         }
     }
 
+    /// Arrives once, when all [`cp.async` copies](crate::ampere::copy) that this thread has started
+    /// are done. A thread that has waited for the phase then sees their bytes. It needs only sm_80.
+    ///
+    /// # Safety
+    /// The phase must still lack an arrival. Nothing may use the copies' targets until it ends.
+    #[inline(always)]
+    pub unsafe fn arrive_after_copies(&self) {
+        let barrier = shared_address(self);
+        // SAFETY: the caller guarantees that the phase still lacks an arrival.
+        unsafe { ptx!("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [{}];", in(reg32) barrier) }
+    }
+
+    /// Whether the phase with this `parity` has ended. If so, this counts as a [`wait`](Self::wait).
+    /// The GPU may suspend the thread for a short time before it says no, so a loop around this call
+    /// is as fast as `wait`, and can also look for a reason to give up.
+    ///
+    /// # Safety
+    /// The phase after that one must not end before this thread has seen it.
+    #[inline(always)]
+    pub unsafe fn try_wait(&self, parity: u32) -> bool {
+        let (barrier, mut done) = (shared_address(self), 0u32);
+        // SAFETY: the instruction only reads the barrier, which is initialised.
+        unsafe {
+            ptx!(
+                "{{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [{}], {};",
+                "selp.u32 {}, 1, 0, p; }}",
+                in(reg32) barrier, in(reg32) parity, inout(reg32) done
+            )
+        }
+        done != 0
+    }
+
+    /// As [`try_wait`](Self::try_wait), but it answers at once. It needs only sm_80.
+    ///
+    /// # Safety
+    /// As for `try_wait`.
+    #[inline(always)]
+    pub unsafe fn test_wait(&self, parity: u32) -> bool {
+        let (barrier, mut done) = (shared_address(self), 0u32);
+        // SAFETY: the instruction only reads the barrier, which is initialised.
+        unsafe {
+            ptx!(
+                "{{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [{}], {};",
+                "selp.u32 {}, 1, 0, p; }}",
+                in(reg32) barrier, in(reg32) parity, inout(reg32) done
+            )
+        }
+        done != 0
+    }
+
     /// Waits for the end of the phase with this `parity`. On a new barrier, 1 passes at once.
     ///
     /// # Safety

@@ -14,17 +14,17 @@
 
 pub mod cluster;
 mod mbarrier;
+pub mod named_barrier;
 pub mod tma;
 pub mod warpgroup;
 pub mod wgmma;
 
 pub use mbarrier::Barrier;
 
-#[cfg(target_os = "cuda")]
-use crate::platform::shared_address;
-
-#[cfg(not(target_os = "cuda"))]
-fn shared_address<T>(_: *const T) -> u32 {
-    crate::platform::not_simulated();
-    0
+/// The 32-bit address by which instructions and [descriptors](wgmma::Descriptor) name a place in the
+/// block's shared memory.
+#[inline(always)]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub fn shared_address<T>(pointer: *const T) -> u32 {
+    crate::platform::shared_address(pointer)
 }

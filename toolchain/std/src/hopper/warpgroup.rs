@@ -1,6 +1,6 @@
 //! Warpgroups: four neighbouring warps, the first at a multiple of four, that act as one.
 
-use super::shared_address;
+use super::{named_barrier, shared_address};
 
 /// The number of threads in a warpgroup.
 pub const THREADS: u32 = 128;
@@ -12,7 +12,7 @@ pub const THREADS: u32 = 128;
 #[inline(always)]
 pub unsafe fn sync(id: u32) {
     // SAFETY: the caller guarantees that the whole warpgroup makes this call, with an unused `id`.
-    unsafe { ptx!("bar.sync {}, {};", in(reg32) id, const THREADS) }
+    unsafe { named_barrier::sync(id, THREADS) }
 }
 
 /// Gives up registers, down to `REGISTERS` per thread, for other warpgroups to take. That is a

@@ -63,6 +63,12 @@ pub fn not_simulated() {
     panic!("this instruction needs a Hopper GPU, and is not simulated");
 }
 
+#[track_caller]
+pub fn shared_address<T>(_: *const T) -> u32 {
+    not_simulated();
+    0
+}
+
 #[inline]
 pub fn thread_idx() -> Dim3 {
     running().thread.thread_idx
