@@ -13,6 +13,16 @@ use crate::scratch::Scratch;
 use crate::toolchain::{Toolchain, VERSION};
 use crate::{Arch, Error, Result, embedded, process};
 
+/// The program spends nearly all its time in LLVM, and every first build waits for it to compile. So
+/// it gets only the few passes that remove the cost of Rust's iterators and wrappers.
+const FLAGS: [&str; 5] = [
+    "-Copt-level=1",
+    "-Clto=off",
+    "-Cpanic=abort",
+    "-Cno-prepopulate-passes",
+    "-Cpasses=cgscc(inline,function(sroa,early-cse,simplifycfg)),globaldce",
+];
+
 pub struct Linker {
     program: PathBuf,
     libraries: PathBuf,
@@ -49,7 +59,7 @@ impl Linker {
             let mut llvm = std::ffi::OsString::from("-Clink-arg=");
             llvm.push(find_llvm(&libraries)?);
             let mut rustc = toolchain.command("rustc");
-            rustc.args(["--edition=2024", "-Copt-level=1", "-Cstrip=symbols", "-o", "link"]);
+            rustc.args(FLAGS).args(["--edition=2024", "-Cstrip=symbols", "-o", "link"]);
             rustc.arg(llvm).arg("builder/linker/main.rs").current_dir(folder);
             process::run("compiling the link step (it needs a C linker, `cc`)", &mut rustc)
                 .map(drop)
