@@ -253,13 +253,13 @@ def test_what_was_used_longest_ago_makes_room(filled):
     fillers = [filled.kernels / f"{number:024x}" for number in range(4)]
     for number, filler in enumerate(fillers):
         with filler.open("wb") as file:
-            file.truncate(100 * MIB)
+            file.truncate(400 * MIB)
         os.utime(filler, (2000 + number, 2000 + number))
 
     assert filled.run(**NO_RUST) == "loaded"  # The oldest entry becomes the last one used.
     assert filled.run(min_arch="sm_80") == "loaded"
 
-    assert sum(entry.stat().st_size for entry in filled.entries()) <= 256 * MIB
+    assert sum(entry.stat().st_size for entry in filled.entries()) <= 1024 * MIB
     assert [filler.exists() for filler in fillers] == [False, False, True, True]
     assert filled.run(**NO_RUST) == filled.run(min_arch="sm_80", **NO_RUST) == "loaded"
 

@@ -8,9 +8,6 @@ use sha2::{Digest, Sha256};
 use crate::error::At;
 use crate::{Error, Result, process};
 
-/// The size limit of each folder whose files can be evicted.
-const BOUND: u64 = 256 << 20;
-
 #[derive(Debug)]
 pub struct Cache(PathBuf);
 
@@ -50,8 +47,8 @@ impl Cache {
     }
 
     /// The folder `name`, for files that can be made again. It evicts the least recently used ones,
-    /// so that the folder stays under [`BOUND`] when `coming` more bytes are added.
-    pub fn bounded(&self, name: &str, coming: u64) -> Result<PathBuf> {
+    /// so that the folder stays under `limit` bytes when `coming` more are added.
+    pub fn bounded(&self, name: &str, limit: u64, coming: u64) -> Result<PathBuf> {
         let folder = self.folder(name)?;
         let files = fs::read_dir(&folder).at(&folder)?.flatten().filter_map(|file| {
             let data = file.metadata().ok()?;
@@ -62,7 +59,7 @@ impl Cache {
         let mut kept = coming;
         for (_, size, path) in files.into_iter().rev() {
             kept += size;
-            if kept > BOUND {
+            if kept > limit {
                 // Another process may have been faster.
                 let _ = fs::remove_file(path);
             }

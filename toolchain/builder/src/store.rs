@@ -13,6 +13,9 @@ use crate::cache::{Cache, digest};
 
 const FOLDER: &str = "kernels";
 
+/// The built-in kernels take 50 MB, and a file of generic kernels can take 20 MB with its libraries.
+const MOST_BYTES: u64 = 1 << 30;
+
 /// Room for the line with an entry's checksum.
 const CHECKSUM_BYTES: u64 = 64;
 
@@ -30,7 +33,7 @@ pub fn get(cache: &Cache, key: &str) -> Option<Vec<u8>> {
 /// here is no error. Making room lists the whole folder, which is why entries come in batches.
 pub fn put(cache: &Cache, entries: &[(&str, &[u8])]) {
     let bytes = entries.iter().map(|(_, value)| value.len() as u64 + CHECKSUM_BYTES).sum();
-    if let Ok(folder) = cache.bounded(FOLDER, bytes) {
+    if let Ok(folder) = cache.bounded(FOLDER, MOST_BYTES, bytes) {
         let _ = entries.iter().try_for_each(|(key, value)| write(&folder, key, value));
     }
 }

@@ -29,6 +29,9 @@ use crate::{DebugInfo, Error, Result, Target, build_script, disk, embedded};
 /// Cargo's target folder in the cache is emptied once it is larger than this.
 const MOST_BUILD_BYTES: u64 = 2 << 30;
 
+/// The size limit of the [`loadable_folder`] in the cache.
+const MOST_LOADING_BYTES: u64 = 256 << 20;
+
 /// A crate that a single file may use besides the device library, given as source.
 #[derive(Debug, PartialEq)]
 pub struct Library {
@@ -199,8 +202,9 @@ impl Jit {
 /// A folder where a compiled library can be written and then loaded. The system's temporary folder
 /// may forbid running code, so it comes second.
 pub fn loadable_folder() -> PathBuf {
-    let in_cache = Cache::locate().and_then(|cache| cache.bounded("loading", 0)).ok();
-    in_cache
+    Cache::locate()
+        .and_then(|cache| cache.bounded("loading", MOST_LOADING_BYTES, 0))
+        .ok()
         .filter(|folder| disk::shortage(folder).is_none() && tempfile::tempfile_in(folder).is_ok())
         .unwrap_or_else(std::env::temp_dir)
 }
