@@ -38,6 +38,10 @@ impl Kernel {
     fn describe_race(self, race: &Race, library: &[u8], binding: &Binding<'_>) -> String {
         let [first, second] = race.accesses.each_ref().map(|it| describe_access(it, library));
         let missing = match race.accesses[0].block == race.accesses[1].block {
+            _ if race.lacks_only_fence => "No `tma::fence` comes between the two",
+            _ if race.accesses[0].is_in_background => {
+                "No wait for the first comes before the second"
+            }
             true => "No barrier comes between the two",
             false => "They are in different blocks, and no release and acquire order the two",
         };
@@ -50,7 +54,7 @@ impl Kernel {
 }
 
 fn describe_access(access: &RacingAccess, library: &[u8]) -> String {
-    let RacingAccess { block, thread, kind, stack } = access;
+    let RacingAccess { block, thread, kind, stack, is_in_background } = access;
     let verb = match kind {
         AccessKind::Read => "reads it",
         AccessKind::Write => "writes it",
@@ -62,7 +66,8 @@ fn describe_access(access: &RacingAccess, library: &[u8]) -> String {
         Some((file, line, column)) => format!("{file}:{line}:{column}"),
         None => "an unknown line".into(),
     };
-    format!("block {block}, thread {thread} {verb} at {place}")
+    let how = if *is_in_background { " in the background" } else { "" };
+    format!("block {block}, thread {thread} {verb}{how} at {place}")
 }
 
 fn describe_memory(memory: Memory, library: &[u8], binding: &Binding<'_>) -> String {

@@ -1,5 +1,6 @@
 //! How an array becomes a tensor map, by which Hopper's Tensor Memory Accelerator (TMA) finds it.
 
+use ferrokern_abi::hopper::SimulatedMap;
 use ferrokern_abi::{Arch, MAX_TENSOR_MAP_RANK, TensorBox};
 use ferrokern_std::hopper::tma::TensorMap;
 
@@ -88,9 +89,6 @@ pub fn encode(
     for (passed, &len) in encoded.shape.iter_mut().zip(shape) {
         *passed = len as u32;
     }
-    // No other device runs TMA's instructions, so nothing reads the map there.
-    let Some(gpu) = device.gpu().filter(|gpu| gpu.arch >= Arch::SM_90) else { return Ok(encoded) };
-
     let (rank, element_size) = (array.rank(), array.dtype().size());
     let mut axes = [TensorAxis::default(); MAX_TENSOR_MAP_RANK];
     // The driver also checks the stride of an axis of length one, which can be anything in an
@@ -104,7 +102,35 @@ pub fn encode(
         let box_len = tensor_box.len_along(own_axis, encoded.shape[own_axis]);
         axes[axis] = TensorAxis { len: len as u64, stride: valid_stride as u64, box_len };
     }
-    encoded.map =
-        gpu.encode_tensor_map(array.address(), element_size, &axes[..rank], tensor_box.swizzle())?;
+    let (address, axes, swizzle) = (array.address(), &axes[..rank], tensor_box.swizzle());
+    match device.gpu() {
+        // It has no TMA, so nothing reads the map.
+        Some(gpu) if gpu.arch < Arch::SM_90 => {}
+        Some(gpu) => encoded.map = gpu.encode_tensor_map(address, element_size, axes, swizzle)?,
+        None => encoded.map = simulated(address, element_size, axes, swizzle),
+    }
     Ok(encoded)
+}
+
+/// The tensor map by which the simulator finds an array.
+fn simulated(
+    address: usize,
+    element_size: usize,
+    axes: &[TensorAxis],
+    swizzle: usize,
+) -> TensorMap {
+    let mut map = SimulatedMap {
+        magic: SimulatedMap::MAGIC,
+        address,
+        rank: axes.len() as u32,
+        element_size: element_size as u32,
+        swizzle: swizzle as u32,
+        ..SimulatedMap::default()
+    };
+    for (i, axis) in axes.iter().enumerate() {
+        (map.lengths[i], map.strides[i], map.box_lengths[i]) =
+            (axis.len as u32, axis.stride, axis.box_len);
+    }
+    // SAFETY: both are 128 bytes of integers, without padding.
+    unsafe { std::mem::transmute::<SimulatedMap, TensorMap>(map) }
 }

@@ -1,18 +1,19 @@
 //! Finds and opens devices, and says what each one can do.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
 use ferrokern_abi::Arch;
 use once_cell::race::OnceBox;
 
 use crate::base::{Device, DeviceKind, Error, PerDevice, Result, settings};
 use crate::driver::{self, Gpu};
 
-/// The newest architecture whose instructions the simulator runs.
-const SIMULATED_ARCH: Arch = Arch::SM_80;
-
-/// What was found out about a device when it was opened. None of it changes afterwards.
+/// What was found out about a device when it was opened. Only `sim`'s architecture changes afterwards.
 struct Properties {
     gpu: Option<&'static Gpu>,
-    kernel_arch: Arch,
+    /// The number of the newest architecture whose kernels may be chosen.
+    kernel_arch: AtomicU32,
     is_debugging: bool,
     memory_limit: Option<usize>,
 }
@@ -28,8 +29,8 @@ impl Properties {
             DeviceKind::Cuda(ordinal) => Some(Gpu::open(ordinal)?),
             DeviceKind::Cpu | DeviceKind::Sim => None,
         };
-        let arch = gpu.map_or(SIMULATED_ARCH, |gpu| gpu.arch);
-        let kernel_arch = arch.min(arch_limit.unwrap_or(arch));
+        let arch = gpu.map_or(ferrokern_sim::NEWEST_ARCH, |gpu| gpu.arch);
+        let kernel_arch = arch.min(arch_limit.unwrap_or(arch)).number().into();
         Ok(Self { gpu, kernel_arch, is_debugging, memory_limit })
     }
 }
@@ -111,7 +112,16 @@ impl Device {
     /// The newest architecture whose kernels may be chosen: the device's own, unless
     /// `FERROKERN_ARCH` is lower.
     pub(crate) fn kernel_arch(self) -> Arch {
-        self.properties().kernel_arch
+        Arch::new(self.properties().kernel_arch.load(Relaxed))
+    }
+
+    /// Makes `sim` act like a GPU of the architecture `name`, in all threads. Returns the name of the
+    /// one before.
+    #[doc(hidden)]
+    pub fn simulate(name: &str) -> Result<String> {
+        let number = name.parse::<Arch>()?.number();
+        let before = Self::new(DeviceKind::Sim)?.properties().kernel_arch.swap(number, Relaxed);
+        Ok(Arch::new(before).to_string())
     }
 
     /// Whether `FERROKERN_DEBUG` asks for a wait after each launch.

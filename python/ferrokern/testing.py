@@ -1,8 +1,9 @@
 """Help with testing and timing your own kernels."""
 
+import contextlib
 import itertools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from ferrokern import _native
 from ferrokern._kernels import LAUNCH_OPTIONS, Kernel
 from ferrokern._libraries import library_of
 
-__all__ = ["assert_race_free", "time"]
+__all__ = ["assert_race_free", "simulate", "time"]
 
 # The simulator's scheduling orders: forward, backward, and six pseudo-random ones.
 _ORDERS = range(8)
@@ -47,6 +48,20 @@ def time(
         stamps.append(_native.Timestamp(device))
     _native.synchronize(device)  # The time of a kernel that panicked would mean nothing.
     return float(np.median([end.seconds_since(start) for start, end in itertools.pairwise(stamps)]))
+
+
+@contextlib.contextmanager
+def simulate(arch: str) -> Iterator[None]:
+    """Make "sim" act like a GPU of the architecture `arch`, such as "sm_80", in a `with` block.
+
+    Kernels take the paths that they would take on that GPU. The choice holds for all threads, and
+    takes the place of FERROKERN_ARCH on "sim".
+    """
+    before = _native.simulate(arch)
+    try:
+        yield
+    finally:
+        _native.simulate(before)
 
 
 def assert_race_free(kernel: Kernel, /, *arguments: Any, **launch: Any) -> None:

@@ -57,6 +57,12 @@ fn default_device(py: Python<'_>) -> PyResult<String> {
     Ok(default(py)?.to_string())
 }
 
+/// Make "sim" act like a GPU of this architecture, and return the one before.
+#[pyfunction]
+fn simulate(arch: &str) -> PyResult<String> {
+    Device::simulate(arch).or_raise()
+}
+
 /// Wait for all work on a device, or on every device in use.
 #[pyfunction]
 #[pyo3(signature = (device=None))]
@@ -128,6 +134,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         module,
         devices,
         default_device,
+        simulate,
         synchronize,
         empty_cache,
         memory_info,

@@ -1,5 +1,5 @@
-//! The kernels of matrix products that need Hopper's instructions. The simulator has none of those,
-//! so these are compiled only for the GPU. Their generic parameters are those of [`super::matmul`].
+//! The kernels of matrix products that need Hopper's instructions. Their generic parameters are those
+//! of [`super::matmul`].
 
 use ferrokern_std::float::Half;
 use ferrokern_std::prelude::*;
@@ -92,4 +92,11 @@ pub unsafe fn matmul_hopper_f64<
 ) {
     // SAFETY: the caller guarantees that the job is for these arrays.
     unsafe { double::run::<Size, A_ALONG_K, B_ALONG_K>((a, b), &job) }
+}
+
+list_kernels! {
+    MATMUL_MMA_F64_SM90_KERNEL,
+    MATMUL_HOPPER_KERNEL,
+    MATMUL_HOPPER_F32_KERNEL,
+    MATMUL_HOPPER_F64_KERNEL,
 }

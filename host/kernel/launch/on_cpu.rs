@@ -65,7 +65,7 @@ pub unsafe fn run(launch: &Launch, device: Device, arguments: &[Argument]) -> Re
             (compiled.entries[kernel.index], Some(compiled))
         }
     };
-    let (order, launch) = (launch.order, simulated(launch, entry, arguments));
+    let (options, launch) = (options(launch, device), simulated(launch, entry, arguments));
     let library = compiled.map(|compiled| &compiled.library);
     let statics = library.map(ferrokern_sim::Library::statics).filter(|statics| statics.size > 0);
     let _reservation =
@@ -74,9 +74,19 @@ pub unsafe fn run(launch: &Launch, device: Device, arguments: &[Argument]) -> Re
     // SAFETY: the caller guarantees the arguments. A kernel with statics has reserved them, and runs
     // on this thread alone.
     let outcome =
-        unsafe { run_grid(name, launch, Options { library, order, statics }, in_parallel) };
+        unsafe { run_grid(name, launch, Options { library, statics, ..options }, in_parallel) };
     printing::deliver(device);
     outcome
+}
+
+/// The options that do not depend on where the kernel's code is.
+pub fn options(launch: &Launch, device: Device) -> Options {
+    Options {
+        order: launch.order,
+        cluster_blocks: launch.kernel.signature().cluster_blocks,
+        arch: Some(device.kernel_arch()),
+        ..Options::default()
+    }
 }
 
 pub fn simulated<'a>(
@@ -139,6 +149,7 @@ pub fn describe(kernel: &str, error: ferrokern_sim::Error) -> Error {
     let (place, message) = match fault {
         Fault::Panic(place, message) => (Some(place).filter(|place| place.line > 0), message),
         Fault::DivergentBarrier(ref place, _) => (Some(place.clone()), format!("it {fault}")),
+        Fault::Instruction(place, what) => (Some(place), format!("it {what}")),
         other => (None, format!("it {other}")),
     };
     Error::KernelPanic(Box::new(Panic {

@@ -32,8 +32,11 @@ impl Launch {
         })?;
         let launch = on_cpu::simulated(self, compiled.entries[self.kernel.index], arguments);
         let library = &compiled.library;
-        let options =
-            Options { library: Some(library), order: self.order, statics: Some(library.statics()) };
+        let options = Options {
+            library: Some(library),
+            statics: Some(library.statics()),
+            ..on_cpu::options(self, device)
+        };
         let _reservation = compiled.reserve_statics()?;
         let (grid, was_interrupted) = (Grid::new(launch, options, 1), Cell::new(false));
         let poll = on_cpu::stop_at_interrupt(&grid, &was_interrupted);

@@ -47,6 +47,18 @@ def test_a_product_has_the_documented_layout(kernels, device, dtype):
     check_product(kernel, dtype, device)
 
 
+@pytest.mark.parametrize(("dtype", "k", "sum_dtype"), [("int8", 32, "i4"), ("float32", 8, "f4")])
+def test_a_product_of_int8_or_tf32(kernels, device, dtype, k, sum_dtype):
+    rng = np.random.default_rng(0)
+    a, b, c = (rng.integers(-128, 128, shape) for shape in [(16, k), (k, 8), (16, 8)])
+    parts = fragments(a.astype(dtype), b.astype(dtype), c.astype(sum_dtype))
+    left, right, sums = (part.view(np.uint32) for part in parts)
+    if dtype == "float32":
+        left |= np.uint32(0x1FFF) * (left != 0)  # A tf32 does not have these bits.
+    kernels.multiply_words(dtype == "int8", left, right, sums, device=device, **WARP)
+    assert_same(sums.view(sum_dtype), fragments(a, b, a @ b + c)[2].astype(sum_dtype))
+
+
 def test_hoppers_larger_instruction_has_the_same_layout(device):
     kernel = fk.load(SOURCE, min_arch="sm_90").multiply_doubles
     if device == "cuda" and arch_in_use(device) < 90:

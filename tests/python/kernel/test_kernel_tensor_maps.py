@@ -1,4 +1,4 @@
-"""Tensor maps as kernel parameters. Only a Hopper GPU runs their copies."""
+"""Tensor maps as kernel parameters."""
 
 import math
 import re
@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import ferrokern as fk
-from benches.peaks import arch_in_use
 from support.compare import assert_same
+from support.devices import on_gpu_kernels, require_hopper
 from support.dtypes import random_values
 from support.kernels import KERNELS, panic_of, refused, zeros
 from support.ptxas import ptxas_report
@@ -30,19 +30,14 @@ def kernels():
 
 
 @pytest.fixture
-def on_hopper():
-    if arch_in_use("cuda") < 90:
-        pytest.xfail("TMA needs sm_90")
+def _hopper(device):
+    require_hopper(device)
 
 
-def on_gpu(array):
-    return fk.asarray(array, device="cuda")
-
-
-def copy(kernels, x, out):
+def copy(kernels, device, x, out):
     box = [2] * (out.ndim - 1) + [32 // out.dtype.itemsize]
     boxes = math.prod(-(-n // step) for n, step in zip(out.shape, box, strict=True))
-    kernels.copy(x, out, grid=max(boxes, 1), device="cuda")
+    kernels.copy(x, out, grid=max(boxes, 1), device=device)
 
 
 class TestCompiling:
@@ -85,12 +80,8 @@ class TestCompiling:
             fk.load(source=f"{imports} #[kernel] pub fn k(_x: {parameter}) {{}}")
 
 
+@pytest.mark.usefixtures("_hopper")
 class TestArguments:
-    @pytest.fixture(autouse=True)
-    def _needs_hopper_on_a_gpu(self, device, request):
-        if device == "cuda":
-            request.getfixturevalue("on_hopper")
-
     @pytest.mark.parametrize(
         ("shape", "box_bytes"), [((2, 40, 9), 256), ((2, 3, 1), 48), ((2, 0, 8), 16)]
     )
@@ -126,61 +117,67 @@ class TestArguments:
             kernels.optional(np.broadcast_to(zeros(4), (2**31, 4)), None, **launch)
 
 
-@pytest.mark.parametrize("device", ["cpu", "sim"])
-def test_a_copy_on_the_cpu_says_that_it_needs_hopper(kernels, device):
-    panic = panic_of(kernels.copy, zeros(2, 8), zeros(2, 8), grid=1, device=device)
-    assert "needs a Hopper GPU" in panic.message
+def test_a_copy_on_an_older_simulated_gpu_says_what_it_needs(kernels):
+    with fk.testing.simulate("sm_80"):
+        panic = panic_of(kernels.copy, zeros(2, 8), zeros(2, 8), grid=1, device="sim")
+    assert panic.message == "this instruction needs sm_90, and the simulated GPU is sm_80"
+    assert panic.file.endswith("tensor_maps.rs")
 
 
-@pytest.mark.gpu
-@pytest.mark.usefixtures("on_hopper")
+@on_gpu_kernels
+@pytest.mark.usefixtures("_hopper")
 class TestCopies:
     @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64"])
     @pytest.mark.parametrize("shape", SHAPES, ids=str)
-    def test_host_and_device_arrays(self, kernels, shape, dtype):
+    def test_host_and_device_arrays(self, kernels, device, shape, dtype):
         x, out = random_values(shape, dtype), np.zeros(shape, dtype)
-        on_device = on_gpu(out.copy())
-        copy(kernels, x, out)
-        copy(kernels, on_gpu(x), on_device)
+        on_device = fk.asarray(out.copy(), device=device)
+        copy(kernels, device, x, out)
+        copy(kernels, device, fk.asarray(x, device=device), on_device)
         assert_same(out, x)
         assert_same(on_device.numpy(), x)
 
     @pytest.mark.parametrize("view", VIEWS)
     @pytest.mark.parametrize("shape", SHAPES, ids=str)
-    def test_views_and_what_lies_around_them(self, kernels, shape, view):
+    def test_views_and_what_lies_around_them(self, kernels, device, shape, view):
         # The rows are aligned, so that TMA addresses a corner of the array in place.
         whole = [2 * n + 1 for n in shape[:-1]] + [256]
         x, expected = random_values(whole, "float32"), np.full(whole, -1, np.float32)
-        out = on_gpu(expected.copy())
-        copy(kernels, VIEWS[view](on_gpu(x), shape), VIEWS[view](out, shape))
+        out = fk.asarray(expected.copy(), device=device)
+        copy(
+            kernels,
+            device,
+            VIEWS[view](fk.asarray(x, device=device), shape),
+            VIEWS[view](out, shape),
+        )
         VIEWS[view](expected, shape)[...] = VIEWS[view](x, shape)
         assert_same(out.numpy(), expected)
 
     @pytest.mark.parametrize("axes", [(1, 0, 2), (2, 1, 0)])
-    def test_permuted_axes(self, kernels, axes):
+    def test_permuted_axes(self, kernels, device, axes):
         x = random_values((3, 5, 16), "float32")
-        out = on_gpu(np.zeros_like(x.transpose(axes), order="C"))
-        copy(kernels, np.transpose(on_gpu(x), axes), out)
+        out = fk.asarray(np.zeros_like(x.transpose(axes), order="C"), device=device)
+        copy(kernels, device, np.transpose(fk.asarray(x, device=device), axes), out)
         assert_same(out.numpy(), x.transpose(axes))
 
-    def test_a_broadcast_input(self, kernels):
+    def test_a_broadcast_input(self, kernels, device):
         x, out = np.broadcast_to(random_values(16, "float32"), (5, 16)), zeros(5, 16)
-        copy(kernels, np.broadcast_to(on_gpu(x[0].copy()), x.shape), out)
+        copy(kernels, device, np.broadcast_to(fk.asarray(x[0].copy(), device=device), x.shape), out)
         assert_same(out, x)
 
     @pytest.mark.parametrize("shape", [(3, 5), (0, 8), (3, 0)])
-    def test_what_lies_outside_an_input_is_zero(self, kernels, shape):
+    def test_what_lies_outside_an_input_is_zero(self, kernels, device, shape):
         x, out, expected = random_values(shape, "float32"), zeros(6, 16) + 1, zeros(6, 16)
         expected[: shape[0], : shape[1]] = x
-        copy(kernels, on_gpu(x), out)
+        copy(kernels, device, fk.asarray(x, device=device), out)
         assert_same(out, expected)
 
     @pytest.mark.parametrize("width", [0, 32, 64, 128])
     @pytest.mark.parametrize("corner", [(0, 0), (-3, -8), (11, 56)])
-    def test_a_tile_has_the_documented_layout(self, kernels, width, corner):
+    def test_a_tile_has_the_documented_layout(self, kernels, device, width, corner):
         x, columns = random_values((20, 72), "uint16"), width // 2 or 64
         tile = np.zeros(16 * columns, np.uint16)
-        kernels.dump(x, corner, tile, WIDTH=width, grid=1, device="cuda")
+        kernels.dump(x, corner, tile, WIDTH=width, grid=1, device=device)
         row, column = (at + 64 for at in corner)
         offsets = 2 * np.arange(tile.size)
         swizzled = offsets ^ (offsets // 128 * 16 % width) if width else offsets
@@ -188,27 +185,27 @@ class TestCopies:
         assert_same(tile[swizzled // 2], expected.ravel())
 
     @pytest.mark.parametrize("rows", [1, 5, 16, 40])
-    def test_a_clamped_box(self, kernels, rows):
+    def test_a_clamped_box(self, kernels, device, rows):
         x, tile = random_values((3, rows, 24), "uint16"), np.zeros((min(rows, 16), 8), np.uint16)
-        kernels.dump_clamped(x, tile, grid=1, device="cuda")
+        kernels.dump_clamped(x, tile, grid=1, device=device)
         assert_same(tile, x[-1, :16, :8])
 
-    def test_multicast(self, kernels):
+    def test_multicast(self, kernels, device):
         x, out = random_values((8, 4), "float32"), zeros(2, 8, 4)
-        kernels.multicast(x, out, grid=2, device="cuda")
+        kernels.multicast(x, out, grid=2, device=device)
         assert_same(out, np.stack([x, x]))
 
-    def test_an_optional_output(self, kernels):
+    def test_an_optional_output(self, kernels, device):
         x, out = random_values((8, 4), "float32"), zeros(8, 4)
-        kernels.optional(x, None, grid=1, device="cuda")
-        kernels.optional(x, out, grid=1, device="cuda")
+        kernels.optional(x, None, grid=1, device=device)
+        kernels.optional(x, out, grid=1, device=device)
         assert_same(out, x)
 
     @pytest.mark.parametrize("shape", [(5, 16), (5, 13)])
-    def test_a_graph_copies_what_the_array_holds_at_each_replay(self, kernels, shape):
-        x, out = on_gpu(zeros(*shape)), on_gpu(zeros(*shape))
+    def test_a_graph_copies_what_the_array_holds_at_each_replay(self, kernels, device, shape):
+        x, out = fk.asarray(zeros(*shape), device=device), fk.asarray(zeros(*shape), device=device)
         with fk.Graph() as graph:
-            copy(kernels, x, out)
+            copy(kernels, device, x, out)
         for value in 1, 2:
             x[...] = value
             graph.replay()

@@ -3,6 +3,7 @@
 //! The two may come from different compilers, so everything here is `repr(C)`.
 
 use crate::Dim3;
+use crate::hopper::Request;
 use crate::trace::Tracer;
 
 /// The size of a simulated thread's stack. It is twice what a GPU allows, and only the pages that a
@@ -42,6 +43,8 @@ pub struct Thread {
     pub shared: *mut u8,
     /// The size of the block's dynamic shared memory.
     pub shared_bytes: u32,
+    /// The number of the simulated architecture, such as 90.
+    pub arch: u32,
     /// The block's memory for reductions.
     pub scratch: *mut BlockScratch,
 }
@@ -69,6 +72,9 @@ pub struct Runtime {
     ) -> bool,
     /// Lets other threads run, because the calling thread is waiting for one of them to write.
     pub spin: unsafe extern "C" fn() -> bool,
+    /// Runs one of Hopper's instructions, and waits if that does. `sums` must point at the thread's
+    /// accumulators if the instruction has any, and the pointers in it must be valid.
+    pub hopper: unsafe extern "C" fn(request: *mut Request, sums: *mut u32) -> bool,
     /// Reports the calling thread's panic. A line of zero means that its location is unknown.
     pub panicked: unsafe extern "C" fn(site: &Site, message: *const u8, message_len: usize),
 }

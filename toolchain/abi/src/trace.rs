@@ -24,6 +24,8 @@ pub enum Action {
     DeviceFence,
     /// It frees memory on the heap, which another thread may then allocate.
     Free,
+    /// It is about to hand an instruction to the simulator, which needs only its call stack.
+    Instruction,
 }
 
 /// One action of the running thread.

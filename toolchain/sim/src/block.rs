@@ -3,31 +3,35 @@
 use std::mem::MaybeUninit;
 
 use ferrokern_abi::Dim3;
-use ferrokern_abi::sim::{BlockScratch, Site, Thread};
+use ferrokern_abi::hopper::SharedMemory;
+use ferrokern_abi::sim::{BlockScratch, Site, Statics, Thread};
 
 use crate::clock::{Clock, Halt, Verdict};
 use crate::fiber::{Fiber, Gather, Pause};
-use crate::races::{BlockRecorder, Recorder};
+use crate::hopper::{Message, Unit};
+use crate::races::{BlockRecorder, Recorder, Trace};
 use crate::runtime::{locate, text};
 use crate::stack::Stacks;
-use crate::{Error, Fault, Launch, Options};
+use crate::{Error, Fault, Launch, NEWEST_ARCH, Options};
 
 const WARP: usize = 32;
 
 /// Read as a float this is a NaN, so a use of unwritten shared memory shows in the results.
-const POISON: u8 = 0xff;
+pub const POISON: u8 = 0xff;
 
 #[repr(align(1024))]
 #[derive(Clone, Copy)]
 struct SharedPage(#[expect(dead_code, reason = "read through pointers")] [u8; 1024]);
 
-/// The state of a block at the end of its turn.
-#[derive(Clone, Copy, PartialEq)]
+/// The state of a block at the end of its turn. That of a cluster is the greatest of its blocks'.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Progress {
     Ended,
+    /// All of its threads wait, and some do so at one of Hopper's instructions.
+    Held,
+    Computing,
     /// One of its threads was seen spinning, that is, waiting for a change in memory.
     Spinning,
-    Computing,
 }
 
 pub struct Block<'a> {
@@ -45,11 +49,17 @@ pub struct Block<'a> {
     waiting: Vec<Option<(Fiber, Pause)>>,
     /// The number of threads in `waiting`.
     live: usize,
-    /// How many of the threads in `waiting` were preempted.
-    preempted: usize,
+    /// How many of the threads in `waiting` can go on at any time.
+    runnable: usize,
     saw_spinning: bool,
     /// It is there if the launch is searched for races.
     recorder: Option<Box<BlockRecorder<'a>>>,
+    /// It is there once the block has used one of Hopper's instructions.
+    pub unit: Option<Box<Unit>>,
+    /// What other blocks of the cluster have done to this one since its last turn.
+    pub inbox: Vec<Message>,
+    /// Whether its next turn starts by ending the copies and products that its threads wait for.
+    pub must_finish_work: bool,
 }
 
 impl<'a> Block<'a> {
@@ -65,9 +75,12 @@ impl<'a> Block<'a> {
             has_started: false,
             waiting: Vec::new(),
             live: 0,
-            preempted: 0,
+            runnable: 0,
             saw_spinning: false,
             recorder: None,
+            unit: None,
+            inbox: Vec::new(),
+            must_finish_work: false,
         }
     }
 
@@ -75,6 +88,7 @@ impl<'a> Block<'a> {
     pub fn reset(&mut self, position: Dim3, recorder: Option<&'a Recorder>) {
         self.position = position;
         self.has_started = false;
+        self.unit = None;
         self.shared.fill(SharedPage([POISON; _]));
         self.recorder = recorder.map(|recorder| {
             let (shared, scratch) = (self.shared.as_ptr().addr(), self.scratch.as_ptr().addr());
@@ -86,6 +100,39 @@ impl<'a> Block<'a> {
 
     pub fn has_ended(&self) -> bool {
         self.has_started && self.live == 0
+    }
+
+    pub fn live_threads(&self) -> usize {
+        self.live
+    }
+
+    pub fn trace(&mut self) -> Trace<'_, 'a> {
+        Trace(self.recorder.as_deref_mut())
+    }
+
+    /// Calls `action` on the unit for Hopper's instructions, and lets the threads that it has
+    /// released go on. It must be the block's turn.
+    fn with_unit(
+        &mut self,
+        action: impl FnOnce(&mut Unit, &mut Trace<'_, '_>) -> Result<(), Halt>,
+    ) -> Result<(), Halt> {
+        let unit = self.unit.get_or_insert_with(|| {
+            let none = Statics { data: std::ptr::null_mut(), size: 0 };
+            let (dynamic, statics) =
+                (self.shared.as_mut_ptr().cast(), self.options.statics.unwrap_or(none));
+            let memory = SharedMemory::new(dynamic, self.launch.shared_bytes, statics);
+            let blocks = self.options.blocks_per_cluster();
+            // SAFETY: the unit touches memory only through this function. That runs between threads and
+            // in the block's turn, when the statics are its own.
+            Box::new(unsafe { Unit::new(self.position, self.launch.block, blocks, memory) })
+        });
+        action(unit, &mut Trace(self.recorder.as_deref_mut()))?;
+        for rank in unit.released.drain(..) {
+            let (_, pause) = self.waiting[rank].as_mut().expect("a held thread has not ended");
+            *pause = Pause::Released;
+            self.runnable += 1;
+        }
+        Ok(())
     }
 
     /// Runs the block to its end, or until other blocks should have a turn.
@@ -112,15 +159,25 @@ impl<'a> Block<'a> {
                 }
             }
         }
+        if self.unit.is_some() || !self.inbox.is_empty() {
+            let inbox = std::mem::take(&mut self.inbox);
+            let must_finish_work = std::mem::take(&mut self.must_finish_work);
+            self.with_unit(|unit, trace| {
+                inbox.into_iter().try_for_each(|message| unit.receive(message, trace))?;
+                if must_finish_work { unit.finish_awaited_work(trace) } else { Ok(()) }
+            })?;
+        }
         if !self.has_started {
             // SAFETY: the caller guarantees that the arguments suit the kernel.
             unsafe { self.start(stacks, clock) }?;
         }
         while self.live > 0 {
-            if self.run_warps(stacks, clock)? {
+            let all_wait = self.run_warps(stacks, clock)?;
+            let is_held = all_wait && self.unit.as_deref().is_some_and(Unit::holds_a_thread);
+            if all_wait && !is_held {
                 self.pass_barrier(stacks, clock)?;
             }
-            if self.live > 0 && (self.saw_spinning || clock.slices != slices) {
+            if self.live > 0 && (is_held || self.saw_spinning || clock.slices != slices) {
                 if let Some(statics) = statics {
                     self.statics.clear();
                     // SAFETY: the statics have this size, and the caller guarantees that nothing
@@ -129,14 +186,14 @@ impl<'a> Block<'a> {
                         std::slice::from_raw_parts(statics.data.cast(), statics.size)
                     });
                 }
-                return Ok(if self.saw_spinning {
-                    Progress::Spinning
-                } else {
-                    Progress::Computing
+                return Ok(match (is_held, self.saw_spinning) {
+                    (true, _) => Progress::Held,
+                    (false, true) => Progress::Spinning,
+                    (false, false) => Progress::Computing,
                 });
             }
         }
-        Ok(Progress::Ended)
+        self.unit.as_deref().map_or(Ok(()), Unit::end).map(|()| Progress::Ended)
     }
 
     /// # Safety
@@ -150,6 +207,7 @@ impl<'a> Block<'a> {
             grid_dim: self.launch.grid,
             shared: self.shared.as_mut_ptr().cast(),
             shared_bytes: self.launch.shared_bytes,
+            arch: self.options.arch.unwrap_or(NEWEST_ARCH).number(),
             scratch: self.scratch.as_mut_ptr(),
         };
         let threads = self.launch.block.volume() as usize;
@@ -176,8 +234,8 @@ impl<'a> Block<'a> {
         self.options.order.turns(count as u64).map(|turn| turn as usize)
     }
 
-    /// Runs a waiting thread to its next pause. Returns true if it has failed or was preempted,
-    /// which [`Self::handle_interruption`] must then handle.
+    /// Runs a waiting thread to its next pause. Returns true if that is not at a barrier or a warp
+    /// exchange, and [`Self::handle_interruption`] must then handle it.
     #[inline]
     fn resume(&mut self, rank: usize, stacks: &mut Stacks) -> bool {
         let Some((fiber, pause)) = &mut self.waiting[rank] else { return false };
@@ -204,7 +262,7 @@ impl<'a> Block<'a> {
         }
     }
 
-    /// Handles a thread that has just failed or been preempted.
+    /// Handles a thread that has just failed, been preempted, or come to one of Hopper's instructions.
     #[cold]
     fn handle_interruption(
         &mut self,
@@ -225,16 +283,24 @@ impl<'a> Block<'a> {
                     Verdict::Continue => _ = self.resume(rank, stacks),
                     verdict => {
                         self.saw_spinning |= verdict == Verdict::Spinning;
-                        self.preempted += 1;
+                        self.runnable += 1;
                         return Ok(());
                     }
                 },
                 Some(Pause::Spinning) => {
                     self.saw_spinning = true;
-                    self.preempted += 1;
+                    self.runnable += 1;
                     return clock.check();
                 }
-                Some(Pause::Barrier(_) | Pause::Warp(_)) | None => return Ok(()),
+                Some(&Pause::Hopper(call)) => {
+                    self.waiting[rank].as_mut().expect("it has paused").1 = Pause::Held;
+                    // SAFETY: the device library has made this request, and no thread has run since.
+                    self.with_unit(|unit, trace| unsafe { unit.execute(rank, call, trace) })?;
+                    return clock.check();
+                }
+                Some(Pause::Barrier(_) | Pause::Warp(_) | Pause::Held | Pause::Released) | None => {
+                    return Ok(());
+                }
             }
         }
     }
@@ -247,10 +313,12 @@ impl<'a> Block<'a> {
     fn run_warps(&mut self, stacks: &mut Stacks, clock: &mut Clock<'_>) -> Result<bool, Halt> {
         let mut all_wait = true;
         for first in self.turns(self.waiting.len().div_ceil(WARP)).map(|warp| warp * WARP) {
-            if self.preempted > 0 {
+            if self.runnable > 0 {
                 for rank in self.turns(WARP).map(|lane| first + lane) {
-                    if let Some(Pause::Preempted | Pause::Spinning) = self.pause_of(rank) {
-                        self.preempted -= 1;
+                    if let Some(Pause::Preempted | Pause::Spinning | Pause::Released) =
+                        self.pause_of(rank)
+                    {
+                        self.runnable -= 1;
                         self.release(rank, stacks, clock)?;
                     }
                 }
@@ -267,7 +335,7 @@ impl<'a> Block<'a> {
                 }
             }
         }
-        Ok(all_wait && self.preempted == 0)
+        Ok(all_wait && self.runnable == 0)
     }
 
     /// Completes one shuffle, vote or warp barrier at which all of its lanes have arrived. Returns

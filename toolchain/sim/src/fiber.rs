@@ -8,6 +8,7 @@ use corosensei::{Coroutine, CoroutineResult, Yielder};
 use ferrokern_abi::sim::{Site, Thread};
 
 use crate::Launch;
+use crate::hopper::Call;
 use crate::runtime::RUNTIME;
 use crate::stack::{Stack, Stacks};
 
@@ -16,6 +17,12 @@ use crate::stack::{Stack, Stacks};
 pub enum Pause {
     Barrier(Site),
     Warp(Gather),
+    /// It has come to one of Hopper's instructions, which has yet to run.
+    Hopper(Call),
+    /// That instruction makes it wait.
+    Held,
+    /// That instruction is done, and it can go on at any time.
+    Released,
     /// A timer has interrupted it, and it can go on at any time.
     Preempted,
     /// It polls an atomic that has not changed, and can go on at any time.
@@ -97,8 +104,7 @@ impl Fiber {
         }
     }
 
-    /// Copies the frames off the shared stack, and redirects the pointers of a warp exchange to the
-    /// copy.
+    /// Copies the frames off the shared stack, and redirects the pointers in `pause` to the copy.
     fn save_frames(&mut self, pause: Pause) -> Pause {
         /// An upper bound on the stack that the context switch uses below the frame of [`pause`],
         /// in optimised and unoptimised builds.
@@ -111,18 +117,24 @@ impl Fiber {
         self.frames.extend_from_slice(unsafe {
             std::slice::from_raw_parts(ptr::with_exposed_provenance(live.start), live.len())
         });
-        let Pause::Warp(gather) = pause else { return pause };
         let copy = self.frames.as_mut_ptr().cast::<u8>();
         let moved = |pointer: *const u8| match live.contains(&pointer.addr()) {
             true => copy.wrapping_add(pointer.addr() - live.start),
             false => pointer.cast_mut(),
         };
-        Pause::Warp(Gather {
-            value: moved(gather.value),
-            gathered: moved(gather.gathered),
-            present: moved(gather.present.cast()).cast(),
-            ..gather
-        })
+        match pause {
+            Pause::Warp(gather) => Pause::Warp(Gather {
+                value: moved(gather.value),
+                gathered: moved(gather.gathered),
+                present: moved(gather.present.cast()).cast(),
+                ..gather
+            }),
+            Pause::Hopper(Call { request, sums }) => Pause::Hopper(Call {
+                request: moved(request.cast()).cast(),
+                sums: moved(sums.cast()).cast(),
+            }),
+            _ => pause,
+        }
     }
 
     fn restore_frames(&self) {

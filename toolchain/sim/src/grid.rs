@@ -3,6 +3,8 @@
 //! A system thread normally runs one block to its end before it starts the next. A GPU holds many
 //! blocks resident at once, and they can wait for each other. So when its blocks seem to be waiting,
 //! a system thread starts more of them, and gives each a turn.
+//!
+//! The blocks of a cluster start and end together, so here a whole cluster counts as one block.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,8 +13,9 @@ use std::time::Duration;
 
 use ferrokern_abi::Dim3;
 
-use crate::block::{Block, Progress};
+use crate::block::Progress;
 use crate::clock::{Clock, Halt};
+use crate::cluster::Cluster;
 use crate::races::{Race, Recorder, on_event};
 use crate::stack::Stacks;
 use crate::{Error, Fault, Launch, Options};
@@ -29,6 +32,8 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(1);
 pub struct Grid<'a> {
     launch: Launch<'a>,
     options: Options,
+    /// The number of clusters along each axis.
+    size: Dim3,
     /// The linear index of the first block to run, and the step from each block to the next.
     stride: (u64, u64),
     blocks_per_claim: u64,
@@ -46,10 +51,13 @@ unsafe impl Sync for Grid<'_> {}
 impl<'a> Grid<'a> {
     /// A launch of which each system thread claims `blocks_per_claim` blocks at a time.
     pub fn new(launch: Launch<'a>, options: Options, blocks_per_claim: u64) -> Self {
+        let Dim3 { x, y, z } = launch.grid;
+        let size = Dim3::new(x / options.blocks_per_cluster(), y, z);
         Self {
             launch,
             options,
-            stride: options.order.stride(launch.grid.volume()),
+            size,
+            stride: options.order.stride(size.volume()),
             blocks_per_claim: blocks_per_claim.max(1),
             claimed: AtomicU64::new(0),
             workers: AtomicU64::new(0),
@@ -110,7 +118,7 @@ impl<'a> Grid<'a> {
         self.workers.fetch_add(1, Relaxed);
         let mut worker =
             Worker { grid: self, recorder, clock, stacks: Stacks::kept(), claim: 0..0, started: 0 };
-        let mut resident = vec![Block::new(&self.launch, &self.options)];
+        let mut resident = vec![Cluster::new(&self.launch, &self.options)];
         // SAFETY: the caller guarantees that the arguments match the kernel and that nothing else
         // uses the statics.
         let outcome = unsafe { worker.run(&mut resident) };
@@ -144,7 +152,7 @@ struct Worker<'a> {
 impl<'a> Worker<'a> {
     /// # Safety
     /// The arguments must match the kernel's parameters, and nothing else may be using the statics.
-    unsafe fn run(&mut self, resident: &mut Vec<Block<'a>>) -> Result<(), Halt> {
+    unsafe fn run(&mut self, resident: &mut Vec<Cluster<'a>>) -> Result<(), Halt> {
         let mut stall_timeout = STALL_TIMEOUT;
         while let Some(position) = self.next_position() {
             resident[0].reset(position, self.recorder);
@@ -168,7 +176,7 @@ impl<'a> Worker<'a> {
                     // The blocks may only be slow, so leave the other workers their share of the
                     // grid.
                     let workers = self.grid.workers.load(Relaxed);
-                    let share = self.grid.launch.grid.volume().div_ceil(workers);
+                    let share = self.grid.size.volume().div_ceil(workers);
                     let claimed = self.claim.end - self.claim.start;
                     let most = share.saturating_sub(self.started).max(claimed).max(1);
                     self.start_more(resident, most.min(7 * count as u64));
@@ -183,7 +191,7 @@ impl<'a> Worker<'a> {
     ///
     /// # Safety
     /// The arguments must match the kernel's parameters, and nothing else may be using the statics.
-    unsafe fn round(&mut self, resident: &mut Vec<Block<'a>>) -> Result<usize, Halt> {
+    unsafe fn round(&mut self, resident: &mut Vec<Cluster<'a>>) -> Result<usize, Halt> {
         let mut spinning = 0;
         let mut oldest_computes = false;
         for index in 0..resident.len() {
@@ -214,7 +222,7 @@ impl<'a> Worker<'a> {
 
     /// # Safety
     /// The arguments must match the kernel's parameters, and nothing else may be using the statics.
-    unsafe fn turn(&mut self, block: &mut Block<'a>) -> Result<Progress, Halt> {
+    unsafe fn turn(&mut self, block: &mut Cluster<'a>) -> Result<Progress, Halt> {
         // SAFETY: the caller guarantees that the arguments match the kernel and that nothing else
         // uses the statics.
         let progress = unsafe { block.turn(&mut self.stacks, &mut self.clock) }?;
@@ -224,24 +232,25 @@ impl<'a> Worker<'a> {
         Ok(progress)
     }
 
-    fn start_more(&mut self, resident: &mut Vec<Block<'a>>, count: u64) {
+    fn start_more(&mut self, resident: &mut Vec<Cluster<'a>>, count: u64) {
         let Grid { launch, options, extra_blocks, .. } = self.grid;
         let most = RESIDENT_BLOCKS.min(RESIDENT_THREADS / launch.block.volume().max(1));
+        let most = most / u64::from(options.blocks_per_cluster());
         for _ in 0..count {
             if extra_blocks.load(Relaxed) >= most {
                 return;
             }
             let Some(position) = self.next_position() else { return };
             extra_blocks.fetch_add(1, Relaxed);
-            resident.push_mut(Block::new(launch, options)).reset(position, self.recorder);
+            resident.push_mut(Cluster::new(launch, options)).reset(position, self.recorder);
         }
     }
 
     /// Blocks are claimed in order, so a block that waits for an earlier one cannot deadlock.
     fn next_position(&mut self) -> Option<Dim3> {
-        let Grid { launch, stride: (first, step), blocks_per_claim, claimed, stopped, .. } =
+        let Grid { size, stride: (first, step), blocks_per_claim, claimed, stopped, .. } =
             self.grid;
-        let count = launch.grid.volume();
+        let count = size.volume();
         if stopped.load(Relaxed) {
             return None;
         }
@@ -252,6 +261,6 @@ impl<'a> Worker<'a> {
         let turn = self.claim.next()?;
         self.started += 1;
         let rank = (u128::from(*first) + u128::from(turn) * u128::from(*step)) % u128::from(count);
-        Some(launch.grid.position_of(rank as u64))
+        Some(size.position_of(rank as u64))
     }
 }

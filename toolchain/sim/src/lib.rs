@@ -1,7 +1,8 @@
 //! Runs the threads of a GPU kernel on the CPU.
 //!
 //! Each thread of a block is a fiber, which runs until it ends or must wait at a barrier or for
-//! its warp. Blocks run one after another. What would hang a GPU is an [`Error`] here.
+//! its warp. Blocks run one after another, except for those of a cluster. What would hang a GPU is an
+//! [`Error`] here.
 //!
 //! Kernels in a shared [`Library`] get two more features. A timer preempts a long-running thread,
 //! so that threads can spin on each other and a launch can be stopped. And a stack overflow is
@@ -9,8 +10,10 @@
 
 mod block;
 mod clock;
+mod cluster;
 mod fiber;
 mod grid;
+mod hopper;
 mod library;
 mod order;
 mod races;
@@ -22,8 +25,8 @@ mod ticker;
 
 use std::fmt;
 
-use ferrokern_abi::Dim3;
 use ferrokern_abi::sim::{Argument, Entry, Statics};
+use ferrokern_abi::{Arch, Dim3};
 pub use grid::Grid;
 pub use library::Library;
 pub use order::Order;
@@ -78,6 +81,19 @@ pub struct Options {
     pub order: Order,
     /// The kernel's shared statics. They are filled with NaNs before each block starts.
     pub statics: Option<Statics>,
+    /// The blocks in each cluster, if the kernel has clusters. The grid's x must be a multiple of it.
+    pub cluster_blocks: Option<u32>,
+    /// The architecture to simulate, if it is not [`NEWEST_ARCH`].
+    pub arch: Option<Arch>,
+}
+
+/// The newest architecture whose instructions the simulator runs: Hopper, with those of `sm_90a`.
+pub const NEWEST_ARCH: Arch = Arch::SM_90;
+
+impl Options {
+    fn blocks_per_cluster(&self) -> u32 {
+        self.cluster_blocks.unwrap_or(1).max(1)
+    }
 }
 
 /// A place in a kernel's source.
@@ -122,6 +138,9 @@ pub enum Fault {
     /// It waits for the lanes in this mask, which wait for something else.
     #[error("waits for ever for lanes {0:#010x} of its warp, which wait elsewhere")]
     Deadlock(u32),
+    /// It breaks a rule of the Hopper instruction at this location, or waits there for ever.
+    #[error("at {0} {1}")]
+    Instruction(Location, String),
     /// The system had no memory for its stack.
     #[error("could not get a stack: {0}")]
     NoStack(String),

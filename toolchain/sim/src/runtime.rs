@@ -1,11 +1,13 @@
 //! The table of C functions through which a kernel reaches the simulator.
 
+use ferrokern_abi::hopper::Request;
 use ferrokern_abi::sim::{Runtime, Site};
 
 use crate::Location;
 use crate::fiber::{Gather, Pause, pause};
+use crate::hopper::Call;
 
-pub static RUNTIME: Runtime = Runtime { barrier, warp_gather, spin, panicked };
+pub static RUNTIME: Runtime = Runtime { barrier, warp_gather, spin, hopper, panicked };
 
 /// # Safety
 /// The caller must run on a fiber, and the site's file name must be a static string.
@@ -33,6 +35,13 @@ unsafe extern "C" fn warp_gather(
 unsafe extern "C" fn spin() -> bool {
     // SAFETY: only kernels get this table, and they run on fibers.
     unsafe { pause(Pause::Spinning) }
+}
+
+/// # Safety
+/// The caller must run on a fiber, and the pointers must be valid as [`Runtime::hopper`] requires.
+unsafe extern "C" fn hopper(request: *mut Request, sums: *mut u32) -> bool {
+    // SAFETY: only kernels get this table, and they run on fibers.
+    unsafe { pause(Pause::Hopper(Call { request, sums })) }
 }
 
 /// # Safety

@@ -4,12 +4,15 @@
 //! one is not atomic, and nothing orders them. That does not depend on which of the two the simulator
 //! happens to run first. [`timeline`] tracks what is ordered, and [`shadow`] the earlier accesses.
 
+mod background;
 mod clock;
 mod recorder;
 mod shadow;
 mod stacks;
 mod timeline;
 
+pub(crate) use background::{Actor, Channel, Trace};
+pub(crate) use clock::VectorClock;
 use ferrokern_abi::Dim3;
 pub(crate) use recorder::{BlockRecorder, Recorder, on_event};
 pub use shadow::AccessKind;
@@ -21,6 +24,8 @@ pub struct Race {
     pub memory: Memory,
     /// The accesses, in the order in which the simulator has run them.
     pub accesses: [RacingAccess; 2],
+    /// Whether the two are ordered, but TMA or a tensor core needs a proxy fence to see the first.
+    pub lacks_only_fence: bool,
 }
 
 /// A byte of a kernel's memory.
@@ -45,6 +50,8 @@ pub struct RacingAccess {
     pub thread: Dim3,
     /// What it did.
     pub kind: AccessKind,
+    /// Whether a copy or a product that it had started did that.
+    pub is_in_background: bool,
     /// The return addresses of its call stack, innermost first, as addresses in the library's file.
     pub stack: Vec<usize>,
 }

@@ -6,7 +6,10 @@ use std::ptr;
 
 use ferrokern_abi::Dim3;
 use ferrokern_abi::trace::{Action, Event, Reply};
+use rustc_hash::FxHashMap;
 
+use super::background::Channel;
+use super::clock::VectorClock;
 use super::shadow::{Access, AccessKind, Shadow};
 use super::stacks::CallStacks;
 use super::timeline::{Published, Timeline};
@@ -23,8 +26,8 @@ thread_local! {
 
 /// What is known about the memory of a launch, or about the shared memory of a block.
 #[derive(Default)]
-struct Space {
-    shadow: Shadow,
+pub(super) struct Space {
+    pub shadow: Shadow,
     published: Published,
 }
 
@@ -76,6 +79,9 @@ impl Recorder {
             shared: Space::default(),
             last_reads: vec![None; threads],
             spinning: Default::default(),
+            instruction_stacks: vec![0; threads],
+            channels: FxHashMap::default(),
+            fenced: VectorClock::default(),
         }
     }
 
@@ -91,6 +97,7 @@ impl Recorder {
             block: self.blocks.borrow()[access.thread.block as usize],
             thread: self.block_dim.position_of(access.thread.rank.into()),
             kind: access.kind,
+            is_in_background: access.thread.channel != 0,
             stack: stack.collect(),
         }
     }
@@ -100,7 +107,7 @@ impl Recorder {
 /// the same addresses.
 pub struct BlockRecorder<'a> {
     launch: &'a Recorder,
-    timeline: Timeline,
+    pub(super) timeline: Timeline,
     dynamic: Range<usize>,
     scratch: Range<usize>,
     statics: Range<usize>,
@@ -112,6 +119,12 @@ pub struct BlockRecorder<'a> {
     /// The address and value of the atomic that the running thread has used last, and how many
     /// times in a row it has seen that value.
     spinning: ((usize, u64), u32),
+    /// The call stack of the last instruction that each thread has handed to the simulator.
+    pub(super) instruction_stacks: Vec<u32>,
+    /// The number of each channel that the block has used.
+    pub(super) channels: FxHashMap<Channel, u16>,
+    /// The accesses that a proxy fence has followed.
+    pub(super) fenced: VectorClock,
 }
 
 /// The [`Tracer`](ferrokern_abi::trace::Tracer) of every library.
@@ -175,7 +188,11 @@ impl BlockRecorder<'_> {
             self.last_reads[rank].take_if(|(read, _)| *read == bytes);
         }
         self.flush(rank);
+        let code = &launch.library.code;
+        // SAFETY: the caller guarantees that this is the running thread's stack.
+        let capture = || unsafe { launch.stacks.borrow_mut().capture(frame, stack, code) };
         let kind = match action {
+            Action::Instruction => return self.instruction_stacks[rank] = capture(),
             Action::BlockFence | Action::DeviceFence => {
                 if acquires {
                     self.timeline.acquire_fence(rank, action == Action::DeviceFence);
@@ -193,9 +210,7 @@ impl BlockRecorder<'_> {
             Action::Store => AccessKind::AtomicWrite,
             Action::Update | Action::Exchanged => AccessKind::AtomicUpdate,
         };
-        let code = &launch.library.code;
-        // SAFETY: the caller guarantees that this is the running thread's stack.
-        let stack = unsafe { launch.stacks.borrow_mut().capture(frame, stack, code) };
+        let stack = capture();
         if kind == AccessKind::Read {
             self.last_reads[rank] = Some((bytes, stack));
             return;
@@ -227,17 +242,28 @@ impl BlockRecorder<'_> {
             space.shadow.record(new, bytes, |old| timeline.is_ordered(old.thread, old.time, rank))
         });
         if let Some((old, address)) = found {
-            let accesses = [old, new].map(|access| self.launch.describe(access));
-            self.launch.race.get_or_init(|| Race { memory: self.memory_at(address), accesses });
+            self.report([old, new], address, false);
         }
     }
 
-    fn in_space<T>(
+    pub(super) fn report(&self, accesses: [Access; 2], address: usize, lacks_only_fence: bool) {
+        self.launch.race.get_or_init(|| Race {
+            memory: self.memory_at(address),
+            accesses: accesses.map(|access| self.launch.describe(access)),
+            lacks_only_fence,
+        });
+    }
+
+    pub(super) fn is_shared(&self, address: usize) -> bool {
+        [&self.dynamic, &self.statics, &self.scratch].iter().any(|it| it.contains(&address))
+    }
+
+    pub(super) fn in_space<T>(
         &mut self,
         address: usize,
         action: impl FnOnce(&mut Timeline, &mut Space) -> T,
     ) -> T {
-        match [&self.dynamic, &self.statics, &self.scratch].iter().any(|it| it.contains(&address)) {
+        match self.is_shared(address) {
             true => action(&mut self.timeline, &mut self.shared),
             false => action(&mut self.timeline, &mut self.launch.global.borrow_mut()),
         }

@@ -18,14 +18,32 @@ pub struct ThreadId {
     pub block: u32,
     /// Its linear index in the block.
     pub rank: u16,
+    /// Zero for the thread itself. Otherwise this is work that it has started in the background, and
+    /// the number of its channel in the block.
+    pub channel: u16,
 }
 
 impl ThreadId {
-    /// The keys of this thread, of its warp and of its block.
+    /// The keys of this thread, of its warp and of its block. A channel has only its own.
     fn keys(self) -> [u64; 3] {
         let rank = u64::from(self.rank);
         let key = |kind: u64, index: u64| (u64::from(self.block) << 16 | index) << 2 | kind;
-        [key(0, rank), key(1, rank / WARP as u64), key(2, 0)]
+        match self.channel {
+            0 => [key(0, rank), key(1, rank / WARP as u64), key(2, 0)],
+            channel => [key(3, channel.into()); 3],
+        }
+    }
+
+    /// Whether `clock` has what this thread did at `time`.
+    pub fn is_in(self, clock: &VectorClock, time: u32) -> bool {
+        self.keys().iter().rev().any(|&key| clock.get(key) >= time)
+    }
+
+    /// The clock that has only what this thread did up to `time`.
+    pub fn up_to(self, time: u32) -> VectorClock {
+        let mut clock = VectorClock::default();
+        clock.raise(self.keys()[0], time);
+        clock
     }
 
     /// The first group that has both threads: 0 for a thread, 1 for a warp, 2 for a block, and 3
@@ -92,13 +110,12 @@ impl Timeline {
     }
 
     pub fn thread(&self, rank: usize) -> ThreadId {
-        ThreadId { block: self.block, rank: rank as u16 }
+        ThreadId { block: self.block, rank: rank as u16, channel: 0 }
     }
 
     /// Whether what `other` did at `time` is ordered before what the thread `rank` does now.
     pub fn is_ordered(&self, other: ThreadId, time: u32, rank: usize) -> bool {
-        let before = &self.threads[rank].before;
-        other == self.thread(rank) || other.keys().iter().rev().any(|&key| before.get(key) >= time)
+        other == self.thread(rank) || other.is_in(&self.threads[rank].before, time)
     }
 
     /// The block passes a barrier. As on a GPU, a thread that has exited counts as having arrived.
@@ -139,11 +156,15 @@ impl Timeline {
     }
 
     /// All that the thread has done, and all that is ordered before that.
-    fn history(&mut self, rank: usize) -> VectorClock {
+    pub fn history(&mut self, rank: usize) -> VectorClock {
         let mut history = self.threads[rank].before.clone();
         history.raise(self.thread(rank).keys()[0], self.now);
         self.now += 1;
         history
+    }
+
+    pub fn acquire(&mut self, rank: usize, released: &VectorClock) {
+        self.threads[rank].before.join(released);
     }
 
     pub fn acquire_fence(&mut self, rank: usize, is_device_wide: bool) {

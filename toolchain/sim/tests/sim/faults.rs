@@ -3,7 +3,7 @@
 use ferrokern_abi::Dim3;
 use ferrokern_sim::Location;
 use ferrokern_std::atomic::{AtomicU32, Ordering};
-use ferrokern_std::hopper::{cluster, tma, warpgroup, wgmma};
+use ferrokern_std::hopper::wgmma;
 use ferrokern_std::{shared, thread, vector};
 
 use crate::launch::{panic_of, per_thread};
@@ -86,22 +86,14 @@ fn a_misaligned_vector_access_is_blamed_on_the_kernel() {
 }
 
 #[test]
-fn hopper_instructions_refuse_to_run() {
+fn a_product_needs_a_whole_warpgroup() {
     per_thread! {
-        fn instruction_by_block_size() -> () {
-            // SAFETY: on the CPU, each of these only panics.
-            unsafe {
-                match thread::block_dim_x() {
-                    1 => cluster::sync(),
-                    2 => warpgroup::sync(1),
-                    3 => wgmma::commit(),
-                    _ => tma::fence(),
-                }
-            }
+        fn commit() -> () {
+            // SAFETY: the simulator checks who takes part.
+            unsafe { wgmma::commit() }
         }
     }
-    for threads in 1..=4 {
-        let (_, message) = panic_of(instruction_by_block_size(1, threads, 0).unwrap_err());
-        assert_eq!(message, "this instruction needs a Hopper GPU, and is not simulated");
-    }
+    commit(1, 128, 0).unwrap();
+    let error = commit(1, 96, 0).unwrap_err();
+    assert!(error.to_string().ends_with("of which 96 of 128 threads have come"), "{error}");
 }

@@ -3,7 +3,7 @@
 use core::arch::asm;
 
 use crate::float::Half;
-use crate::platform::{FERROKERN_ARCH, shared_address};
+use crate::platform::{arch, shared_address};
 
 /// # Safety
 /// The pointers must be valid and aligned, as [`super::copy::start`] requires.
@@ -33,6 +33,14 @@ pub fn commit_copies() {
 pub fn wait_for_copies<const PENDING: u32>() {
     // SAFETY: the instruction only waits, for copies that finish by themselves.
     unsafe { ptx!("cp.async.wait_group {};", const PENDING) }
+}
+
+/// # Safety
+/// `barrier` must be the address of an mbarrier whose phase lacks an arrival.
+#[inline(always)]
+pub unsafe fn arrive_after_copies(barrier: u32) {
+    // SAFETY: the caller guarantees the barrier.
+    unsafe { ptx!("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [{}];", in(reg32) barrier) }
 }
 
 /// # Safety
@@ -89,7 +97,7 @@ pub unsafe fn multiply_halves<T: Half>(sums: &mut [f32; 4], a: [u32; 4], b: [u32
 /// All 32 lanes of the warp must make this call.
 #[inline(always)]
 pub unsafe fn multiply_doubles(sums: &mut [f64; 4], a: [f64; 4], b: [f64; 2]) {
-    if FERROKERN_ARCH >= 90 {
+    if arch() >= 90 {
         // SAFETY: the caller guarantees that all 32 lanes are here, and this GPU has the
         // instruction.
         return unsafe { multiply!("m16n8k8.row.col.f64.f64.f64.f64", reg64, sums, a, b) };

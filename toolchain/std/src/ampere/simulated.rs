@@ -2,16 +2,21 @@
 
 use core::array::from_fn;
 use core::cell::RefCell;
+use core::ptr::null_mut;
 use std::collections::VecDeque;
+use std::vec::Vec;
+
+use ferrokern_abi::hopper::{Instruction, SmallCopy};
 
 use crate::float::Half;
-use crate::platform::{gather, lane_id};
+use crate::platform::{execute, gather, lane_id, shared_address};
 use crate::{bf16, f16, vector};
 
 /// An asynchronous copy that has read its source, and will write its target at the wait.
 pub struct PendingCopy {
     target: *mut u8,
     bytes: [u8; 16],
+    /// It is zero once an mbarrier has taken the copy over.
     len: usize,
     /// How many groups have been committed since it started.
     age: u32,
@@ -49,13 +54,45 @@ pub fn commit_copies() {
 }
 
 pub fn wait_for_copies<const PENDING: u32>() {
+    let mut is_with_barrier = false;
     PENDING_COPIES.with_borrow_mut(|all| {
         while let Some(copy) = all.pop_front_if(|copy| copy.age > PENDING) {
+            is_with_barrier |= copy.len == 0;
             // SAFETY: the caller of `start_copy` guaranteed that the target stays valid and unused
             // until this wait.
             unsafe { copy.target.copy_from_nonoverlapping(copy.bytes.as_ptr(), copy.len) };
         }
     });
+    if is_with_barrier {
+        // SAFETY: the instruction has no pointers.
+        unsafe { execute(Instruction::WaitForCopies, null_mut()) };
+    }
+}
+
+/// # Safety
+/// There is no requirement here: the simulator checks the barrier. It is `unsafe` to match the GPU's
+/// version.
+#[inline]
+#[track_caller]
+pub unsafe fn arrive_after_copies(barrier: u32) {
+    let copies = hand_over_copies();
+    let arrive =
+        Instruction::ArriveAfterCopies { barrier, copies: copies.as_ptr(), count: copies.len() };
+    // SAFETY: the pointer and the count are those of one vector.
+    unsafe { execute(arrive, null_mut()) };
+}
+
+/// Takes this thread's pending copies. An empty one stays for each group, which may still be waited for.
+fn hand_over_copies() -> Vec<SmallCopy> {
+    let mut pending = Vec::from(PENDING_COPIES.take());
+    let own = pending.iter_mut().filter(|copy| copy.len > 0).map(|copy| {
+        let len = core::mem::take(&mut copy.len) as u32;
+        SmallCopy { target: shared_address(copy.target), len, bytes: copy.bytes }
+    });
+    let copies = own.collect();
+    pending.dedup_by_key(|copy| copy.age);
+    PENDING_COPIES.set(pending.into());
+    copies
 }
 
 /// Gathers `value` from all 32 lanes, and returns a function from a lane to its value.

@@ -78,6 +78,12 @@ pub fn report_block_fence() {
     traced(ptr::null(), 0, || ((), Action::BlockFence, ACQ_REL));
 }
 
+/// Leaves the call stack for the accesses that the simulator makes in the thread's next instruction.
+#[inline(never)]
+pub fn report_instruction() {
+    traced(ptr::null(), 0, || ((), Action::Instruction, RELAXED));
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn __tsan_atomic_thread_fence(order: Order) {
     traced(ptr::null(), 0, || ((), Action::DeviceFence, order));

@@ -8,7 +8,8 @@
 /// # Safety
 /// Every thread of the cluster that has not ended must make this call.
 #[inline(always)]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
 pub unsafe fn sync() {
     // SAFETY: the caller guarantees that every running thread of the cluster makes this call.
-    unsafe { ptx!("barrier.cluster.arrive;", "barrier.cluster.wait;") }
+    unsafe { instruction!(ClusterSync => "barrier.cluster.arrive;", "barrier.cluster.wait;") }
 }

@@ -1,16 +1,11 @@
 //! Instructions of Hopper GPUs (H100, H200). A module that uses one is compiled for `sm_90`, or for
 //! `sm_90a` if it uses `wgmma` or moves registers between warpgroups.
 //!
-//! They compile for the CPU, but panic there: the simulator does not run them.
+//! The simulator runs them too. There, the results of a copy or a product are NaNs until it has been
+//! waited for, and a broken rule or a wait that cannot end is an error.
 //!
 //! Most are `unsafe`. They work on raw shared memory, and a wait whose partner never comes hangs
 //! the GPU until the process ends.
-
-// On the CPU the instructions vanish, and leave their operands unused.
-#![cfg_attr(
-    not(target_os = "cuda"),
-    allow(unused_imports, unused_macros, unused_mut, unused_unsafe, unused_variables)
-)]
 
 pub mod cluster;
 mod mbarrier;

@@ -7,6 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, Ordering, fence};
 use std::boxed::Box;
 
+use ferrokern_abi::hopper::{Instruction, Request, SharedMemory};
 use ferrokern_abi::sim::{BlockScratch, Runtime, Site, Thread};
 
 use super::Shuffle;
@@ -58,15 +59,55 @@ pub fn site(location: &Location<'_>) -> Site {
     }
 }
 
-#[track_caller]
-pub fn not_simulated() {
-    panic!("this instruction needs a Hopper GPU, and is not simulated");
+/// The number of the architecture that is simulated, such as 90.
+#[inline]
+pub fn arch() -> u32 {
+    running().thread.arch
 }
 
+/// Panics unless the simulated architecture is at least number `first`.
 #[track_caller]
-pub fn shared_address<T>(_: *const T) -> u32 {
-    not_simulated();
-    0
+pub fn require_arch(first: u32) {
+    let arch = arch();
+    assert!(arch >= first, "this instruction needs sm_{first}, and the simulated GPU is sm_{arch}");
+}
+
+/// Has the simulator run one of Hopper's instructions. Returns false if it is a wait that has failed.
+///
+/// # Safety
+/// `sums` must point at the instruction's accumulators if it has any, and its pointers must be valid.
+#[inline]
+#[track_caller]
+pub unsafe fn execute(instruction: Instruction, sums: *mut u32) -> bool {
+    #[cfg(ferrokern_loaded)]
+    crate::entry::traced::report_instruction();
+    // SAFETY: the caller guarantees the pointers.
+    unsafe { request(instruction, sums) }
+}
+
+/// The part of [`execute`] that need not be compiled with each kernel.
+#[inline(never)]
+#[track_caller]
+unsafe fn request(instruction: Instruction, sums: *mut u32) -> bool {
+    require_arch(instruction.first_arch());
+    let mut request = Request { instruction, site: site(Location::caller()), has_failed: false };
+    // SAFETY: the simulator is running this thread, and the caller guarantees the pointers.
+    wait(|runtime| unsafe { (runtime.hopper)(&mut request, sums) });
+    !request.has_failed
+}
+
+#[inline]
+#[track_caller]
+pub fn shared_address<T>(pointer: *const T) -> u32 {
+    address_in_block(pointer.cast())
+}
+
+#[inline(never)]
+#[track_caller]
+fn address_in_block(pointer: *const u8) -> u32 {
+    let Thread { shared, shared_bytes, .. } = running().thread;
+    let memory = SharedMemory::new(shared, shared_bytes, crate::entry::shared_statics());
+    memory.address_of(pointer).expect("this address is not in the block's shared memory")
 }
 
 #[inline]

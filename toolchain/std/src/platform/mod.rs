@@ -6,11 +6,19 @@ macro_rules! ptx {
     ($($asm:tt)*) => { core::arch::asm!($($asm)*, options(nostack)) };
 }
 
+/// One of Hopper's instructions. A GPU runs what follows the arrow, which is as for `ptx!`. The
+/// simulator is handed the `Instruction` before it.
+#[cfg(target_os = "cuda")]
+macro_rules! instruction {
+    ($simulated:expr => $($asm:tt)*) => { ptx!($($asm)*) };
+}
+
 #[cfg(not(target_os = "cuda"))]
-macro_rules! ptx {
-    ($($asm:tt)*) => {
-        $crate::platform::not_simulated()
-    };
+macro_rules! instruction {
+    ($simulated:expr => $($asm:tt)*) => {{
+        use ferrokern_abi::hopper::Instruction::*;
+        _ = $crate::platform::execute($simulated, core::ptr::null_mut())
+    }};
 }
 
 /// Like `assert!`, for a message with one or two `{}` for `usize` values. A GPU reports those

@@ -18,7 +18,7 @@ use crate::runtime::{DynArray, Stream};
 
 pub fn runs_on(device: Device) -> bool {
     // Code for sm_90a runs on no later card.
-    device.gpu().is_some_and(|gpu| gpu.arch == Arch::SM_90 && device.kernel_arch() == Arch::SM_90)
+    device.gpu().is_none_or(|gpu| gpu.arch == Arch::SM_90) && device.kernel_arch() == Arch::SM_90
 }
 
 pub fn matmul(

@@ -46,14 +46,20 @@ pub use tensor_map::{Corner, TensorMap};
 /// Orders this thread's reads and writes of shared memory before what TMA and the tensor cores do
 /// with it later. A barrier alone does not.
 #[inline(always)]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
 pub fn fence() {
     // SAFETY: a fence only orders accesses.
-    unsafe { ptx!("fence.proxy.async.shared::cta;") }
+    unsafe { instruction!(Fence => "fence.proxy.async.shared::cta;") }
 }
 
 /// Waits until all but the last `PENDING` stores of this thread have read their tiles.
 #[inline(always)]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
 pub fn wait_for_reads<const PENDING: u32>() {
     // SAFETY: a store needs no other thread in order to finish, so the wait ends.
-    unsafe { ptx!("cp.async.bulk.wait_group.read {};", const PENDING) }
+    unsafe {
+        instruction!(
+            WaitForReads { pending: PENDING } => "cp.async.bulk.wait_group.read {};", const PENDING
+        )
+    }
 }

@@ -83,6 +83,7 @@ impl<'launch, T, const N: usize, B: BoxShape<N>> InputMap<'launch, T, N, B> {
 
     /// Fetches the map itself, so that the first copy starts sooner.
     #[inline(always)]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
     pub fn prefetch(&self) {
         self.map.prefetch();
     }
@@ -97,6 +98,7 @@ impl<'launch, T, const N: usize, B: BoxShape<N>> InputMap<'launch, T, N, B> {
     /// - The current phase of `arrived` must expect [`box_bytes`](Self::box_bytes) for this copy.
     ///   Until that phase ends, nothing else may use the tile, and the block must not end.
     #[inline(always)]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
     pub unsafe fn load(&self, corner: [i32; N], tile: *mut T, arrived: &Barrier) {
         // SAFETY: the launch encoded the map with `N` axes, and the caller guarantees the rest.
         unsafe { self.map.load(contiguous_first(corner), tile, arrived) }
@@ -107,6 +109,7 @@ impl<'launch, T, const N: usize, B: BoxShape<N>> InputMap<'launch, T, N, B> {
     /// # Safety
     /// As for `load`, for the same addresses in the shared memory of each of those blocks.
     #[inline(always)]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
     pub unsafe fn multicast(&self, corner: [i32; N], tile: *mut T, arrived: &Barrier, blocks: u16) {
         // SAFETY: the launch encoded the map with `N` axes, and the caller guarantees the rest.
         unsafe { self.map.multicast(contiguous_first(corner), tile, arrived, blocks) }
@@ -133,6 +136,7 @@ impl<'launch, T, const N: usize, B: BoxShape<N>> OutputMap<'launch, T, N, B> {
     ///   stay as it is, and the block must not end.
     /// - No other store of this launch may write the same elements, and no later load may read them.
     #[inline(always)]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
     pub unsafe fn store(&self, corner: [i32; N], tile: *const T) {
         // SAFETY: the launch encoded the map with `N` axes, for rows that own their last 16 bytes.
         // The caller guarantees the rest.

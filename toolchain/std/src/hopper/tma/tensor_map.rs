@@ -17,8 +17,9 @@ pub type Corner = [u32; 3];
 
 /// Issues a tensor copy with the rank of `corner`. Its text is `cp.async.bulk.tensor.Nd`, then
 /// `before`, the map with its coordinates, and `after`. Each of the two comes with its operands.
+#[cfg(target_os = "cuda")]
 macro_rules! tensor_copy {
-    ($map:ident[$corner:ident], $before:tt, $after:tt) => {
+    ($simulated:expr => $map:ident[$corner:ident], $before:tt, $after:tt) => {
         match *$corner.as_ref() {
             [x, y] => tensor_copy!("2d", $map[x, y], "{}, {}", $before, $after),
             [x, y, z] => tensor_copy!("3d", $map[x, y, z], "{}, {}, {}", $before, $after),
@@ -40,12 +41,36 @@ macro_rules! tensor_copy {
     };
 }
 
+#[cfg(not(target_os = "cuda"))]
+macro_rules! tensor_copy {
+    ($($all:tt)*) => { instruction!($($all)*) };
+}
+
 impl TensorMap {
+    /// A copy between `tile` and the box at `corner`, as the simulator takes it.
+    #[cfg(not(target_os = "cuda"))]
+    #[track_caller]
+    fn simulated(&self, corner: &[u32], tile: u32) -> ferrokern_abi::hopper::TensorCopy {
+        assert!(matches!(corner.len(), 2..=5), "a tensor map has from 2 to 5 axes");
+        ferrokern_abi::hopper::TensorCopy {
+            map: core::ptr::from_ref(self).cast(),
+            corner: core::array::from_fn(|axis| corner.get(axis).map_or(0, |it| it.cast_signed())),
+            rank: corner.len() as u32,
+            tile,
+        }
+    }
+
     /// Fetches the map itself, so that the first copy starts sooner.
     #[inline(always)]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
     pub fn prefetch(&self) {
         // SAFETY: a prefetch changes nothing.
-        unsafe { ptx!("prefetch.tensormap [{}];", in(reg64) self) }
+        #[cfg(target_os = "cuda")]
+        unsafe {
+            ptx!("prefetch.tensormap [{}];", in(reg64) self)
+        };
+        #[cfg(not(target_os = "cuda"))]
+        crate::platform::require_arch(90);
     }
 
     /// Starts to copy the box at `corner` to `tile`. All of its bytes count towards `arrived`.
@@ -54,11 +79,13 @@ impl TensorMap {
     /// The map must be valid, and have as many axes as `corner`. The rest is as for
     /// [`InputMap::load`](super::InputMap::load).
     #[inline(always)]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
     pub unsafe fn load<T>(&self, corner: impl AsRef<[u32]>, tile: *mut T, arrived: &Barrier) {
         let (tile, arrived) = (shared_address(tile), shared_address(arrived));
         // SAFETY: the caller guarantees a valid map, and a free tile with room for its box.
         unsafe {
             tensor_copy!(
+                Load { copy: self.simulated(corner.as_ref(), tile), barrier: arrived } =>
                 self[corner],
                 (".shared::cluster.global.mbarrier::complete_tx::bytes [{}],", tile),
                 ("[{}];", reg32 arrived)
@@ -71,6 +98,7 @@ impl TensorMap {
     /// # Safety
     /// As for `load`, for the same addresses in the shared memory of each of those blocks.
     #[inline(always)]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
     pub unsafe fn multicast<T>(
         &self,
         corner: impl AsRef<[u32]>,
@@ -82,6 +110,7 @@ impl TensorMap {
         // SAFETY: the caller guarantees a valid map, and a free tile in each of the blocks.
         unsafe {
             tensor_copy!(
+                Multicast { copy: self.simulated(corner.as_ref(), tile), barrier: arrived, blocks } =>
                 self[corner],
                 (".shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [{}],", tile),
                 ("[{}], {};", reg32 arrived, reg16 blocks)
@@ -95,11 +124,13 @@ impl TensorMap {
     /// The map must be valid, and have as many axes as `corner`. Each row of its array is written
     /// up to a multiple of 16 bytes. The rest is as for [`OutputMap::store`](super::OutputMap::store).
     #[inline(always)]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
     pub unsafe fn store<T>(&self, corner: impl AsRef<[u32]>, tile: *const T) {
         let tile = shared_address(tile);
         // SAFETY: the caller guarantees a valid map, and a tile that stays as it is until it is read.
         unsafe {
             tensor_copy!(
+                Store { copy: self.simulated(corner.as_ref(), tile) } =>
                 self[corner],
                 (".global.shared::cta.bulk_group"),
                 ("[{}];\n\tcp.async.bulk.commit_group;", reg32 tile)

@@ -35,6 +35,9 @@ impl<const K_CONTIGUOUS: bool> Descriptor<K_CONTIGUOUS> {
             32 => 3,
             _ => panic!("a swizzle is 0, 32, 64 or 128 bytes wide"),
         };
+        // The simulator's shared statics are those of all kernels in a file, so they can be too many.
+        #[cfg(not(target_os = "cuda"))]
+        assert!(address <= 0x3ffff, "a descriptor reaches only the first 256 KiB of shared memory");
         let field = |bytes: u32| u64::from((bytes & 0x3ffff) / 16);
         Self(mode << 62 | field(stride) << 32 | field(leading) << 16 | field(address))
     }

@@ -4,7 +4,7 @@ use super::{Factor, Format, Left};
 
 /// One instruction, on the accumulators `$first` and `$rest`. `$a` is how its text names A, and
 /// `$flags` is what follows the scales.
-macro_rules! instruction {
+macro_rules! product {
     (
         $n:literal, $types:literal, [$first:ident $($rest:ident)*], $a:literal, $flags:literal,
         $($operands:tt)*
@@ -29,16 +29,16 @@ macro_rules! formats {
     ) => {{
         let [$($sum),*] = &mut *$sums.cast::<[f32; $n / 2]>();
         match T::FORMAT {
-            Format::F16 => instruction!(
+            Format::F16 => product!(
                 $n, "k16.f32.f16.f16", [$($sum)*], $a, $transposes, $($operands)*, $($flags)*
             ),
-            Format::Bf16 => instruction!(
+            Format::Bf16 => product!(
                 $n, "k16.f32.bf16.bf16", [$($sum)*], $a, $transposes, $($operands)*, $($flags)*
             ),
             Format::Tf32 => {
-                instruction!($n, "k8.f32.tf32.tf32", [$($sum)*], $a, ", 1, 1", $($operands)*)
+                product!($n, "k8.f32.tf32.tf32", [$($sum)*], $a, ", 1, 1", $($operands)*)
             }
-            Format::I8 => instruction!($n, "k32.s32.s8.s8", [$($sum)*], $a, "", $($operands)*),
+            Format::I8 => product!($n, "k32.s32.s8.s8", [$($sum)*], $a, "", $($operands)*),
         }
     }};
 }

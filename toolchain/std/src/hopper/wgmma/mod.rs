@@ -180,9 +180,10 @@ accumulators!(64 128 192 256);
 /// # Safety
 /// All of the warpgroup must make this call.
 #[inline(always)]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
 pub unsafe fn begin() {
     // SAFETY: the caller guarantees that the whole warpgroup makes this call.
-    unsafe { ptx!("wgmma.fence.sync.aligned;") }
+    unsafe { instruction!(Begin => "wgmma.fence.sync.aligned;") }
 }
 
 /// Closes the batch.
@@ -190,9 +191,10 @@ pub unsafe fn begin() {
 /// # Safety
 /// All of the warpgroup must make this call.
 #[inline(always)]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
 pub unsafe fn commit() {
     // SAFETY: the caller guarantees that the whole warpgroup makes this call.
-    unsafe { ptx!("wgmma.commit_group.sync.aligned;") }
+    unsafe { instruction!(Commit => "wgmma.commit_group.sync.aligned;") }
 }
 
 /// Waits until all but the last `PENDING` batches are done.
@@ -200,7 +202,13 @@ pub unsafe fn commit() {
 /// # Safety
 /// All of the warpgroup must make this call.
 #[inline(always)]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
 pub unsafe fn wait<const PENDING: u32>() {
     // SAFETY: the caller guarantees that the whole warpgroup makes this call.
-    unsafe { ptx!("wgmma.wait_group.sync.aligned {};", const PENDING) }
+    unsafe {
+        instruction!(
+            WaitForProducts { pending: PENDING } =>
+            "wgmma.wait_group.sync.aligned {};", const PENDING
+        )
+    }
 }

@@ -18,3 +18,9 @@ pub use tiles::*;
 unsafe extern "C" {
     pub safe static FERROKERN_ARCH: u32;
 }
+
+/// The number of the architecture that the module is for, such as 90. The link step makes it a constant.
+#[inline(always)]
+pub fn arch() -> u32 {
+    FERROKERN_ARCH
+}
