@@ -126,6 +126,12 @@ pub fn output_axes(parameter: &Parameter, array: &DynArray) -> Option<Words> {
     strides(parameter, array).zip(array.shape()).map(word).collect()
 }
 
+/// The number of tiles in an array whose [`words`] these are.
+pub fn tile_count(parameter: &Parameter, words: &[usize]) -> usize {
+    let tile = parameter.tile.iter().rev().chain(std::iter::repeat(&1));
+    words[1..].iter().rev().zip(tile).map(|(len, tile)| len.div_ceil(*tile)).product()
+}
+
 /// Where the mode has no lengths, the number of items follows the address all the same.
 pub fn words(parameter: &Parameter, array: &DynArray) -> Option<Words> {
     let shape = &array.shape()[..item_axis(parameter, array)?];

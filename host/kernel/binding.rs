@@ -8,6 +8,7 @@ use ferrokern_abi::{MAX_PARAMETER_RANK, Mode, sim};
 use smallvec::SmallVec;
 
 use super::default_grid::Extent;
+use super::pipeline::{self, Rings};
 use super::slot::{Bound, Slot};
 use super::teams::Width;
 use super::{Argument, Copier, Kernel, Parameter, arrays, contents, tensor_map};
@@ -72,11 +73,8 @@ impl<'a> Binding<'a> {
                 return Some(Extent::Groups { len: words[1], lanes });
             }
             Some(match parameter.mode {
-                Mode::Output if !parameter.tile.is_empty() => {
-                    let tile = parameter.tile.iter().rev().chain(std::iter::repeat(&1));
-                    let along =
-                        words[1..].iter().rev().zip(tile).map(|(len, tile)| len.div_ceil(*tile));
-                    Extent::Tiles { count: along.product() }
+                Mode::Output | Mode::Products if !parameter.tile.is_empty() => {
+                    Extent::Tiles { count: arrays::tile_count(parameter, words) }
                 }
                 Mode::Output => match words[1..] {
                     [len] => Extent::Elements { len, item_size: parameter.size },
@@ -144,12 +142,18 @@ impl<'a> Binding<'a> {
     /// Copies the arrays that the kernel cannot use where they are, and checks the items of arrays
     /// whose type has invalid values.
     pub fn stage(&mut self, stream: &Stream) -> Result<()> {
+        let rings =
+            self.kernel.signature().pipelined_rows.map(|_| Rings::of(self.kernel, self.device));
+        let mut rings = rings.transpose()?.into_iter().flat_map(|it| it.rings);
         for (parameter, bound) in &mut self.bound {
             let Bound::Array { given, used, words } = bound else { continue };
             if parameter.mode.is_tensor_map() {
                 let is_addressable = tensor_map::is_addressable(given, parameter.is_written());
                 if given.device() != stream.device() || !is_addressable {
                     *used = Cow::Owned(tensor_map::padded_copy(stream, given, self.copier)?);
+                }
+                if let Some(ring) = parameter.mode.is_staged().then(|| rings.next()).flatten() {
+                    *words = pipeline::words(given.shape(), used, ring);
                 }
                 continue;
             }
@@ -216,7 +220,12 @@ impl<'a> Binding<'a> {
             };
             for size in parameter.launch_sizes() {
                 parameters.push(sim::Argument { data, size });
-                data = data.wrapping_add(size);
+                data = match bound {
+                    Bound::Array { words, .. } if parameter.mode.is_staged() => {
+                        words.as_ptr().cast()
+                    }
+                    _ => data.wrapping_add(size),
+                };
             }
         }
         // A panic must reach whoever reads the caller's array, though the kernel writes only a copy.

@@ -1,7 +1,7 @@
 //! The grid and the block of a launch that does not give them.
 
 use super::teams::{self, Width};
-use super::{Dim3, Kernel, LaunchConfig};
+use super::{Dim3, Kernel, LaunchConfig, pipeline};
 use crate::base::{Device, DeviceKind, Result};
 use crate::kernel::launch::MAX_BLOCKS;
 
@@ -94,6 +94,9 @@ impl LaunchConfig {
                 striding_blocks(len, block.volume(), device).next_multiple_of(cluster).into()
             }
             _ if signature.reads_position => covering_grid(output, block, cluster),
+            Extent::Tiles { count } if signature.pipelined_rows.is_some() => {
+                pipeline::grid(count, device)
+            }
             Extent::Tiles { .. } => covering_grid(output, block, cluster),
             Extent::Table { rows, height, width, item_size } => {
                 let items = match rows == height {

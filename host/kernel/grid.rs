@@ -83,7 +83,9 @@ impl LaunchConfig {
         let refuse = |why: String| Err(Error::Invalid(kernel.says(why)));
         let signature = kernel.signature();
         let block = agreed(kernel, "block", signature.block, self.block)?;
-        if let Some(block) = block.filter(|_| signature.is_tiled) {
+        if let Some(block) =
+            block.filter(|_| signature.is_tiled || signature.pipelined_rows.is_some())
+        {
             return tiles::block_and_memory(kernel, device, self, block);
         }
         let shared_bytes =

@@ -13,6 +13,7 @@ mod groups;
 pub(crate) mod launch;
 #[cfg(feature = "jit")]
 mod module;
+mod pipeline;
 #[cfg(feature = "jit")]
 mod races;
 mod report;
@@ -132,21 +133,22 @@ impl Kernel {
         copier: &dyn Copier,
         run: impl FnOnce(&Launch, &Binding<'_>) -> Result<T>,
     ) -> Result<T> {
-        self.check_count(arguments.len())?;
-        let mut binding = Binding::new(self, stream.device(), copier);
+        let kernel = self.on(stream.device());
+        kernel.check_count(arguments.len())?;
+        let mut binding = Binding::new(kernel, stream.device(), copier);
         binding.check(stream, arguments)?;
         let output = binding.first_output();
-        let (grid, block, shared_bytes) = config.resolve(self, stream.device(), output)?;
-        groups::check_block(self, block)?;
+        let (grid, block, shared_bytes) = config.resolve(kernel, stream.device(), output)?;
+        groups::check_block(kernel, block)?;
         binding.stage(stream)?;
-        if groups::work_alone(self.signature(), stream.device()) {
+        if groups::work_alone(kernel.signature(), stream.device()) {
             binding.announce_lone_groups();
         }
-        if config.has_teams(self, output) {
+        if config.has_teams(kernel, output) {
             binding.announce_teams();
         }
         let order = config.order;
-        let launch = Launch { kernel: self, grid, block, shared_bytes, order };
+        let launch = Launch { kernel, grid, block, shared_bytes, order };
         let result = run(&launch, &binding)?;
         binding.copy_back(stream).map(|()| result)
     }

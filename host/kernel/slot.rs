@@ -181,6 +181,13 @@ impl Slot {
                 "has shape {shape}, but an axis of `{parameter}` can have at most {MAX_AXIS_LEN} items"
             ));
         }
+        if parameter.mode == Mode::Products && arrays::tile_count(parameter, &words) > MAX_AXIS_LEN
+        {
+            let shape = Tuple(array.shape());
+            return refuse(format!(
+                "has shape {shape}, but `{parameter}` can have at most {MAX_AXIS_LEN} tiles"
+            ));
+        }
         if array.is_host() && stream.is_in_graph() {
             return refuse(NOT_IN_A_GRAPH.into());
         }

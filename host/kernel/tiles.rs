@@ -1,6 +1,7 @@
 //! The launch of a kernel that uses tiles.
 
 use super::launch::Launch;
+use super::pipeline::Rings;
 use super::{Dim3, Kernel, LaunchConfig, Order};
 use crate::base::{Device, DeviceKind, Error, Result};
 
@@ -17,6 +18,10 @@ pub fn block_and_memory(
             "its tiles settle its shared memory, so leave `shared_bytes` out of the call".into(),
         );
     }
+    let is_cpu = device.kind() == DeviceKind::Cpu;
+    if kernel.signature().pipelined_rows.is_some() {
+        return Ok((if is_cpu { 1.into() } else { block }, Rings::of(kernel, device)?.bytes));
+    }
     let most = kernel.limits(device, block.volume())?.1 as usize;
     // Only the PTX knows the size. Generating it also applies the rules that keep tiles apart on the CPU.
     let bytes = kernel.tile_bytes()?;
@@ -25,7 +30,7 @@ pub fn block_and_memory(
             "its tiles need {bytes} bytes of shared memory, but on {device} a block can have at most {most}"
         ));
     }
-    let is_alone = device.kind() == DeviceKind::Cpu && kernel.signature().runs_as_loops;
+    let is_alone = is_cpu && kernel.signature().runs_as_loops;
     Ok((if is_alone { 1.into() } else { block }, bytes))
 }
 

@@ -124,6 +124,13 @@ impl Device {
         Ok(Arch::new(before).to_string())
     }
 
+    /// Whether it may run code for `target`.
+    pub(crate) fn runs(self, target: Arch) -> bool {
+        let limit = self.kernel_arch();
+        target.number() <= limit.number()
+            && target.runs_on(self.gpu().map_or(limit, |gpu| gpu.arch))
+    }
+
     /// Whether `FERROKERN_DEBUG` asks for a wait after each launch.
     pub(crate) fn is_debugging(self) -> bool {
         self.properties().is_debugging

@@ -25,7 +25,7 @@ pub struct GpuModule {
     pub findings: Vec<Finding>,
     /// Whether one of its kernels may print through the driver, as older and foreign PTX does.
     uses_printf: bool,
-    target: Arch,
+    pub target: Arch,
     /// The launch constants of each kernel, in the order of `signatures`.
     pub constants: Vec<Constants>,
     /// Its kernels as the PTX has them, in the same order.
@@ -112,7 +112,7 @@ impl GpuModule {
         let gpu = device.gpu().expect("only a GPU loads PTX");
         let name = &self.signatures[position].name;
         let (target, limit) = (self.target, device.kernel_arch());
-        if target.number() > limit.number() || !target.runs_on(gpu.arch) {
+        if !device.runs(target) {
             let limited = if limit < gpu.arch { ", by FERROKERN_ARCH" } else { "" };
             return Err(Error::Invalid(format!(
                 "the kernel `{name}` needs {target}, and {device} is {limit}{limited}{}",

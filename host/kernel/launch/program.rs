@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
+use ferrokern_abi::pipeline::Form;
 use ferrokern_abi::signature::{self, Signature};
-use ferrokern_abi::{Finding, Parameter};
+use ferrokern_abi::{Arch, Finding, Parameter};
 use once_cell::race::OnceBox;
 
 use super::constants::Constants;
@@ -57,8 +58,9 @@ pub struct Program {
     pub origin: Origin,
     /// Each is set once its PTX exists.
     modules: Vec<OnceBox<GpuModule>>,
-    /// Where each kernel is, in the order of `signatures`.
-    places: Vec<Place>,
+    /// Where each kernel is, in the order of `signatures`. One that multiplies tiles has a place for each of
+    /// its forms, the oldest first.
+    places: Vec<Vec<Place>>,
     /// In the order of `signatures`.
     told: Vec<Told>,
     /// The code for `cpu`, and that for `sim`, which has overflow checks.
@@ -92,10 +94,12 @@ impl Told {
 }
 
 /// A kernel's module, and its position among the kernels there.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Place {
     module: usize,
     position: usize,
+    /// The oldest architecture that may run it.
+    arch: Arch,
 }
 
 impl Program {
@@ -128,10 +132,14 @@ impl Program {
             #[cfg(feature = "jit")]
             GpuCode::Compiled(compiled) => {
                 let signatures = parse(&compiled.header())?;
-                let mut places = vec![Place::default(); signatures.len()];
-                for (module, kernels) in compiled.modules().enumerate() {
+                let mut places = vec![Vec::new(); signatures.len()];
+                for (module, (kernels, form)) in compiled.modules().enumerate() {
                     for (position, &kernel) in kernels.iter().enumerate() {
-                        places[kernel] = Place { module, position };
+                        places[kernel].push(Place {
+                            module,
+                            position,
+                            arch: form.unwrap_or_default(),
+                        });
                     }
                 }
                 (signatures, compiled.modules().map(|_| OnceBox::new()).collect(), places)
@@ -155,21 +163,27 @@ impl Program {
     }
 
     pub fn kernels(&'static self) -> impl Iterator<Item = Kernel> {
-        (0..self.signatures.len()).map(move |index| Kernel { program: self, index })
+        (0..self.signatures.len()).map(move |index| Kernel { program: self, index, form: 0 })
     }
 }
 
 /// Finds a kernel of a PTX file's first header among the file's modules. A launch is checked against
 /// that header, and the code against the module's own, so the two must agree.
-fn find(signature: &Signature, modules: &[GpuModule]) -> Result<Place> {
+fn find(signature: &Signature, modules: &[GpuModule]) -> Result<Vec<Place>> {
     let sizes = |signature: &Signature| -> Vec<_> {
         signature.parameters.iter().map(|it| Vec::from_iter(it.launch_sizes())).collect()
     };
     let is_it = |own: &Signature| own.symbol == signature.symbol && sizes(own) == sizes(signature);
-    let place = modules.iter().enumerate().find_map(|(module, inspected)| {
-        Some(Place { module, position: inspected.signatures.iter().position(is_it)? })
+    let places = modules.iter().enumerate().filter_map(|(module, inspected)| {
+        Some(Place {
+            module,
+            position: inspected.signatures.iter().position(is_it)?,
+            arch: inspected.target,
+        })
     });
-    place.ok_or_else(|| {
+    let mut places: Vec<_> = places.collect();
+    places.sort_by_key(|place| place.arch);
+    Some(places).filter(|places| !places.is_empty()).ok_or_else(|| {
         refuse(format!("none of its modules has the kernel `{}` of its header", signature.symbol))
     })
 }
@@ -179,6 +193,8 @@ fn find(signature: &Signature, modules: &[GpuModule]) -> Result<Place> {
 pub struct Kernel {
     pub(super) program: &'static Program,
     pub(super) index: usize,
+    /// Which of its places it stands for.
+    form: usize,
 }
 
 impl Kernel {
@@ -188,7 +204,21 @@ impl Kernel {
     }
 
     fn place(self) -> Place {
-        self.program.places[self.index]
+        self.program.places[self.index][self.form]
+    }
+
+    /// The same kernel in the newest form that `device` runs. Only one that multiplies tiles has several.
+    pub(crate) fn on(self, device: Device) -> Self {
+        let places = &self.program.places[self.index];
+        Self {
+            form: places[1..].iter().rposition(|it| device.runs(it.arch)).map_or(0, |at| at + 1),
+            ..self
+        }
+    }
+
+    /// The instructions by which it multiplies tiles.
+    pub(crate) fn form(self) -> Form {
+        Form::of(self.place().arch)
     }
 
     /// Its module, whose PTX is generated if there is none yet.
@@ -224,7 +254,7 @@ impl Kernel {
 
     /// A variant of the kernel on a GPU. The first call generates its module's PTX if need be, and loads that.
     pub(super) fn compiled(self, device: Device, variant: &Variant) -> Result<LoadedKernel> {
-        let (module, Place { module: index, position }) = (self.module()?, self.place());
+        let (module, Place { module: index, position, .. }) = (self.module()?, self.place());
         if let Some(kernel) = module.loaded(device, position, variant) {
             return Ok(kernel);
         }
@@ -265,6 +295,9 @@ impl Kernel {
 
     /// What it takes of `device`, where it is loaded for that. `None` on `cpu` and `sim`.
     pub fn resources(self, device: Device) -> Result<Option<Resources>> {
-        device.gpu().map(|_| Ok(self.compiled(device, &Variant::default())?.resources)).transpose()
+        device
+            .gpu()
+            .map(|_| Ok(self.on(device).compiled(device, &Variant::default())?.resources))
+            .transpose()
     }
 }

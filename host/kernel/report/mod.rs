@@ -47,7 +47,7 @@ impl Kernel {
     /// Its report for `device`. The occupancy is that of the block and shared memory in `config`, or
     /// else in the signature, or else of the usual block. This generates and loads the kernel if need be.
     pub fn report(self, device: Device, config: &LaunchConfig) -> Result<Report> {
-        self.report_with_output(device, config, None, None)
+        self.on(device).report_with_output(device, config, None, None)
     }
 
     /// As [`report`](Self::report), for the block and the variant that a launch with these `arguments`
@@ -59,19 +59,20 @@ impl Kernel {
         arguments: &[Argument<'_>],
         copier: &dyn Copier,
     ) -> Result<Report> {
-        self.check_count(arguments.len())?;
-        let mut binding = Binding::new(self, stream.device(), copier);
+        let kernel = self.on(stream.device());
+        kernel.check_count(arguments.len())?;
+        let mut binding = Binding::new(kernel, stream.device(), copier);
         binding.check(stream, arguments)?;
         let (device, output) = (stream.device(), binding.first_output());
         if device.gpu().is_none() {
-            return self.report_with_output(device, config, output, None);
+            return kernel.report_with_output(device, config, output, None);
         }
         binding.stage(stream)?;
-        if config.has_teams(self, output) {
+        if config.has_teams(kernel, output) {
             binding.announce_teams();
         }
         binding.with_parameters(|parameters, _, _| {
-            self.report_with_output(device, config, output, Some(parameters))
+            kernel.report_with_output(device, config, output, Some(parameters))
         })
     }
 

@@ -163,14 +163,15 @@ class TestFloats:
     @every_precision
     def test_fast_variants(self, arithmetic, device, dtype):
         x, y = np.linspace([0.01, -50], [3, -0.5], 500, dtype=dtype).T
-        out = np.zeros((x.size, 7), dtype)
+        out = np.zeros((x.size, 8), dtype)
         arithmetic.fast(x, y, out, device=device)
         x, y = widened(x), widened(y)
         exact = np.array([np.exp(x), 2**x, np.log(x), np.sin(x), np.cos(x), 1 / np.sqrt(x), x / y])
         if device == "cuda" and dtype == np.float32:
-            assert_within(out.T, exact, dtype, 2e-6 * np.maximum(np.abs(exact), 1))
+            assert_within(out.T[:7], exact, dtype, 2e-6 * np.maximum(np.abs(exact), 1))
+            assert_within(out.T[7], np.tanh(x), dtype, 2**-11 * np.tanh(x))
         else:
-            assert_close(out.T, exact, dtype)
+            assert_close(out.T, np.vstack([exact, np.tanh(x)]), dtype)
 
     @every_precision
     def test_the_remainder_is_exact(self, arithmetic, device, dtype):

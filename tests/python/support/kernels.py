@@ -24,6 +24,17 @@ SHAPES = [
 every_shape = pytest.mark.parametrize(("grid", "block"), SHAPES, ids=str)
 
 
+def _form(device, arch=None):
+    marks = [pytest.mark.environment(FERROKERN_ARCH=arch)] if arch else []
+    marks += [pytest.mark.gpu] * (device == "cuda")
+    return pytest.param(device, marks=marks, id="-".join(filter(None, [device, arch])))
+
+
+# A kernel that multiplies tiles has other code for each of these. `target` is the device.
+FORMS = [_form(name, arch) for name in ("sim", "cuda") for arch in (None, "sm_80", "sm_75")]
+every_form = pytest.mark.parametrize("target", [_form("cpu"), *FORMS])
+
+
 def ramp(*shape):
     return np.arange(1, 1 + np.prod(shape), dtype=np.float32).reshape(shape)
 

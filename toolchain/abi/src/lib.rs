@@ -18,6 +18,7 @@ pub mod groups;
 pub mod hopper;
 mod mode;
 mod parameter;
+pub mod pipeline;
 pub mod print;
 pub mod ptxas;
 pub mod rows;

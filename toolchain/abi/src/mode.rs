@@ -8,7 +8,7 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use Passing::{Address, Item, Length, Shape, Strided, TensorMap};
+use Passing::{Address, Item, Length, Shape, Staged, Strided, TensorMap};
 
 /// The size of an encoded tensor map, in bytes.
 pub const TENSOR_MAP_SIZE: usize = 128;
@@ -43,6 +43,10 @@ pub enum Mode {
     InputMap,
     /// `OutputMap<T, N, B>`: the same, for an array that the kernel writes.
     OutputMap,
+    /// `Operands<T, N, S>`: a tensor map, and what a `View` has with a ring of stages, as two.
+    Operands,
+    /// `Products<T, N, S>`: the same, for an array that the kernel writes.
+    Products,
 }
 
 /// What a launch passes for a parameter. Addresses, lengths and strides have 64 bits.
@@ -61,6 +65,8 @@ enum Passing {
     /// Two launch parameters. The first is an encoded tensor map. The second has 32-bit numbers:
     /// whether there is an array at all, and then its length along each axis.
     TensorMap,
+    /// Two launch parameters: a tensor map, and the words of [`Strided`] with one more for a ring.
+    Staged,
 }
 
 /// One row of the table, which describes a [`Mode`].
@@ -85,7 +91,7 @@ const fn written(row: Row) -> Row {
 }
 
 /// One row for each mode, in the order of the enum.
-const TABLE: [Row; 12] = [
+const TABLE: [Row; 14] = [
     row(Mode::Value, "value", "T", Item),
     row(Mode::Constant, "constant", "Constant<T>", Item),
     row(Mode::Slice, "slice", "&[T]", Length),
@@ -98,6 +104,8 @@ const TABLE: [Row; 12] = [
     written(row(Mode::PointerMut, "pointer_mut", "*mut T", Address)),
     row(Mode::InputMap, "input_map", "InputMap<T, N>", TensorMap),
     written(row(Mode::OutputMap, "output_map", "OutputMap<T, N>", TensorMap)),
+    row(Mode::Operands, "operands", "Operands<T, N>", Staged),
+    written(row(Mode::Products, "products", "Products<T, N>", Staged)),
 ];
 
 const _: () = {
@@ -141,7 +149,12 @@ impl Mode {
 
     /// Whether the kernel gets the array as a tensor map.
     pub const fn is_tensor_map(self) -> bool {
-        matches!(self.row().passing, TensorMap)
+        matches!(self.row().passing, TensorMap | Staged)
+    }
+
+    /// Whether the array's tiles go through stages in shared memory that the launch lays out.
+    pub const fn is_staged(self) -> bool {
+        matches!(self.row().passing, Staged)
     }
 
     /// Whether the kernel may write the array, whatever its items are.
@@ -151,7 +164,7 @@ impl Mode {
 
     /// How many launch parameters it takes up.
     pub const fn launch_count(self) -> usize {
-        if matches!(self.row().passing, Length | TensorMap) { 2 } else { 1 }
+        if matches!(self.row().passing, Length | TensorMap | Staged) { 2 } else { 1 }
     }
 
     /// The size in bytes of its launch parameter number `part`, counting from zero.
@@ -161,7 +174,8 @@ impl Mode {
             Address | Length => 8,
             Shape(more) => 8 + 8 * (rank + more),
             Strided => 8 + 16 * rank,
-            TensorMap if part == 0 => TENSOR_MAP_SIZE,
+            TensorMap | Staged if part == 0 => TENSOR_MAP_SIZE,
+            Staged => 16 + 16 * rank,
             TensorMap => 4 + 4 * rank,
         }
     }

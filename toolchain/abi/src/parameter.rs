@@ -65,7 +65,7 @@ pub struct Parameter {
     pub normalises_bools: bool,
     /// Whether it is an `Output` whose code reads the stride of each [axis](crate::OutputAxis).
     pub is_strided: bool,
-    /// If it is `Tiles`, the length of a tile along each of the last axes. Otherwise it is empty.
+    /// If it is divided into tiles, the length of a tile along each of the last axes. Otherwise it is empty.
     pub tile: Vec<usize>,
     /// The box of a tensor map. A parsed signature has one for exactly those parameters.
     pub tensor_box: Option<TensorBox>,
@@ -214,7 +214,10 @@ impl Parameter {
     pub(crate) fn add_tile(&mut self, line: &str) -> Result<(), String> {
         let lengths = line.split_whitespace().map(|len| len.parse().ok().filter(|&len| len > 0));
         self.tile = lengths.collect::<Option<_>>().unwrap_or_default();
-        match self.mode == Mode::Output && (1..=self.rank).contains(&self.tile.len()) {
+        let ranks = if self.mode.is_staged() { 2..=2 } else { 1..=self.rank };
+        match (self.mode == Mode::Output || self.mode.is_staged())
+            && ranks.contains(&self.tile.len())
+        {
             true => Ok(()),
             false => Err(format!("the tiles of `{}` do not fit its type", self.name)),
         }
@@ -240,7 +243,9 @@ impl Parameter {
 
     /// Wraps the parameter in an `Option`, if its mode allows that.
     pub fn make_optional(&mut self) -> Result<(), String> {
-        if !matches!(self.mode, Mode::Slice | Mode::View) && !self.mode.is_tensor_map() {
+        if !matches!(self.mode, Mode::Slice | Mode::View)
+            && !matches!(self.mode, Mode::InputMap | Mode::OutputMap)
+        {
             return Err(format!(
                 "`{}` is optional, but is neither a slice nor a `View` nor a tensor map",
                 self.name

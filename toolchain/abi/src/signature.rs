@@ -35,6 +35,9 @@ pub struct Signature {
     pub cooperates: bool,
     /// Whether it uses tiles. They settle its block and its dynamic shared memory.
     pub is_tiled: bool,
+    /// If it multiplies tiles, the rows that those of its `Products` have. It then has a module for each
+    /// [form](crate::pipeline::Form), and the launch lays out its shared memory.
+    pub pipelined_rows: Option<usize>,
     /// Whether it shares out tiles among its blocks itself, by `tile::origins`.
     pub shares_origins: bool,
     /// Whether one thread may stand for each of its blocks, because nothing in it could tell.
@@ -106,7 +109,9 @@ pub fn parse(ptx: &str) -> Result<Option<Vec<Signature>>, String> {
 
 fn check_boxes(signatures: &[Signature]) -> Result<(), String> {
     let mut parameters = signatures.iter().flat_map(|signature| &signature.parameters);
-    match parameters.find(|it| it.mode.is_tensor_map() && it.tensor_box.is_none()) {
+    let lacks_tile = |it: &Parameter| it.mode.is_staged() && it.tile.is_empty();
+    match parameters.find(|it| it.mode.is_tensor_map() && it.tensor_box.is_none() || lacks_tile(it))
+    {
         Some(map) => Err(format!("the tensor map `{}` has no box", map.name)),
         None => Ok(()),
     }
@@ -166,6 +171,7 @@ fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<
         }
         "shared_bytes" => signature.shared_bytes = Some(size()?),
         "tiled" => signature.is_tiled = true,
+        "pipelined" => signature.pipelined_rows = Some(count()? as usize),
         "shares_origins" => signature.shares_origins = true,
         "runs_as_loops" => signature.runs_as_loops = true,
         "tile_bytes" => signature.tile_bytes = size()?,

@@ -7,12 +7,13 @@ use crate::arch::Arch;
 use crate::calls::dependents;
 use crate::llvm::{Module, Space, Value};
 use crate::signature::{self, Signature};
-use crate::{Result, extract, finish, limits, position, prepare, target, tiles, uniformity};
+use crate::{Result, extract, finish, limits, pipeline, position, prepare, target, tiles, uniformity};
 
 /// The signature header, a line for each module, a NUL, and the prepared bitcode.
 ///
-/// A module's line has the fingerprint of its code, `suspect` or `clear`, and the positions of its
-/// kernels in the header. It is suspect if [`generate`](crate::generate) may well refuse it. Only
+/// A module's line has the fingerprint of its code, `suspect` or `clear`, the oldest architecture that it
+/// is for or else `any`, and the positions of its kernels in the header. A kernel that multiplies tiles is in
+/// a module for each of its forms. A module is suspect if [`generate`](crate::generate) may well refuse it. Only
 /// optimising can tell, because the offending code may turn out to be dead.
 pub fn describe(bitcode: &[u8]) -> Result<Vec<u8>> {
     let whole = Module::parse_kernels(bitcode, |_| true)?;
@@ -25,6 +26,7 @@ pub fn describe(bitcode: &[u8]) -> Result<Vec<u8>> {
         target::asked_for(std::slice::from_ref(kernel), Arch::default())?;
     }
     position::note_readers(&whole, &mut kernels);
+    kernels.iter_mut().try_for_each(pipeline::describe)?;
     tiles::describe(&whole, &mut kernels)?;
     prepare::prepare(&whole, &kernels)?;
     signature::check_names(&whole)?;
@@ -32,10 +34,12 @@ pub fn describe(bitcode: &[u8]) -> Result<Vec<u8>> {
     let (prepared, groups) = (whole.to_bitcode(), group_by_statics(&whole, &kernels));
     let signatures_of = |group: &Vec<usize>| group.iter().map(|&at| kernels[at].clone()).collect();
     let modules: Vec<_> = groups.iter().map(signatures_of).collect();
-    let findings = extract::map(&prepared, &modules, |module, _| {
+    let findings = extract::map(&prepared, &modules, |module, kernels| {
         let is_suspect = limits::may_be_exceeded(&module) || finish::may_be_unresolved(&module);
         let line = (fingerprint(&module), if is_suspect { "suspect" } else { "clear" });
-        Ok((line, uniformity::errors(module)?))
+        // A pipeline has roles that differ between threads by design, and stricter rules of its own.
+        let is_pipelined = kernels.iter().any(pipeline::is_used_by);
+        Ok((line, if is_pipelined { Vec::new() } else { uniformity::errors(module)? }))
     })?;
     let (findings, errors): (Vec<_>, Vec<_>) = findings.into_iter().unzip();
     uniformity::refuse(errors.into_iter().flatten())?;
@@ -43,9 +47,21 @@ pub fn describe(bitcode: &[u8]) -> Result<Vec<u8>> {
     let mut text = signature::header(&kernels);
     for ((fingerprint, verdict), group) in findings.iter().zip(&groups) {
         let positions: Vec<_> = group.iter().map(usize::to_string).collect();
-        text += &format!("{fingerprint} {verdict} {}\n", positions.join(" "));
+        for form in forms(group.iter().map(|&at| &kernels[at])) {
+            text += &format!("{fingerprint} {verdict} {form} {}\n", positions.join(" "));
+        }
     }
     Ok([text.as_bytes(), b"\0", &prepared].concat())
+}
+
+/// The architectures for which a group of kernels has a module. A form is left out if `min_arch` would make
+/// it the same as the next.
+fn forms<'a>(mut kernels: impl Iterator<Item = &'a Signature> + Clone) -> &'static [&'static str] {
+    let least = kernels.clone().filter_map(|kernel| Arch::from_name(kernel.field("min_arch")?)).max();
+    match kernels.any(pipeline::is_used_by) {
+        true => &pipeline::FORMS[pipeline::FORMS.iter().rposition(|&it| Arch::from_name(it) <= least).unwrap_or(0)..],
+        false => &["any"],
+    }
 }
 
 /// The positions of the kernels of each module. A kernel is alone in its module, unless it shares a

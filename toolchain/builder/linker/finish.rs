@@ -7,7 +7,7 @@ use crate::long::LongKernels;
 use crate::signature::Signature;
 use crate::{
     Result, atomics, bools, counters, fast_math, held, inlining, launch_constants, loops, not_null,
-    pairs, panics, stack, tiles, uniformity, unroll, versions,
+    pairs, panics, pipeline, stack, tiles, uniformity, unroll, versions,
 };
 
 /// What the driver provides to every module.
@@ -26,6 +26,7 @@ pub fn finish(
     fast_math::relax(module, kernels)?;
     set_architecture(module, arch);
     let long = LongKernels::find(module);
+    pipeline::prepare(module);
     tiles::localise_pages(module)?;
     versions::prepare(module);
     launch_constants::prepare(module);
@@ -40,6 +41,7 @@ pub fn finish(
         module.run_passes(c"default<O3>", Some(machine))?;
     }
     tiles::settle_memory(module, kernels)?;
+    pipeline::settle(module, kernels)?;
     not_null::finish(module)?;
     fast_math::use_reciprocal_roots(module);
     let is_split = versions::split(module, long.is_none());
@@ -87,8 +89,15 @@ pub fn set_target(module: &Module, arch: Arch) {
 
 fn set_architecture(module: &Module, arch: Arch) {
     set_target(module, arch);
-    if let Some(global) = module.globals().find(|global| global.name() == "FERROKERN_ARCH") {
-        global.define(module.int_type(32).constant(arch.number().into()));
+    let facts = [("FERROKERN_ARCH", arch.number()), ("FERROKERN_HAS_WGMMA", (arch == Arch::SM_90A).into())];
+    for (name, value) in facts {
+        if let Some(global) = module.globals().find(|global| global.name() == name) {
+            let value = module.int_type(32).constant(value.into());
+            global.define(value);
+            // The code for other architectures is then gone before anything is inlined.
+            let loads = global.users().filter(|user| user.opcode() == Opcode::LOAD);
+            loads.for_each(|load| load.replace_instruction(value));
+        }
     }
 }
 
@@ -206,7 +215,7 @@ pub fn may_be_unresolved(module: &Module) -> bool {
         loops::LANES,
         loops::NEXT_ITEM,
     ];
-    let is_supplied = |name: &str| supplied.contains(&name) || uniformity::MARKERS.contains(&name);
+    let is_supplied = |name: &str| [&supplied[..], &uniformity::MARKERS, &pipeline::MARKERS].concat().contains(&name);
     unresolved(module).any(|name| !is_supplied(&name))
 }
 

@@ -44,6 +44,7 @@ mod mode;
 mod not_null;
 mod pairs;
 mod panics;
+mod pipeline;
 mod position;
 mod prepare;
 mod printing;

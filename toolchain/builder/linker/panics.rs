@@ -1,7 +1,7 @@
 //! Keeps panic paths from costing registers and a stack, and passes each panic the ticket that
 //! identifies its launch.
 
-use crate::Result;
+use crate::{Result, pipeline};
 use crate::calls::{CallGraph, dependents};
 use crate::llvm::{FUNCTION, Machine, Module, Opcode, Space, Value};
 use crate::signature::Signature;
@@ -89,17 +89,20 @@ fn inline_reports(module: &Module, machine: &Machine, kernels: &[Signature]) -> 
     const MOST_COPIES: usize = 3;
     const MOST_JOINED: usize = 64;
     for kernel in module.definitions().filter(|function| function.is_kernel()) {
-        let mut calls: Vec<_> =
-            kernel.calls().filter(|it| it.callee().name() == REPORTER).collect();
-        let ends_block = |call: &Value| call.next_instruction().opcode() == Opcode::UNREACHABLE;
-        let can_join =
-            (MOST_COPIES + 1..=MOST_JOINED).contains(&calls.len()) && calls.iter().all(ends_block);
-        if can_join && !has_own_shuffles(kernel, kernels) {
-            calls = vec![join(module, &calls)];
-        }
-        for call in calls.iter().filter(|_| calls.len() <= MOST_COPIES) {
-            call.remove_attribute(FUNCTION, "noinline");
-            call.set_attribute(FUNCTION, "alwaysinline", 0);
+        let calls = kernel.calls().filter(|it| it.callee().name() == REPORTER).collect();
+        // A call would also have ptxas run the products of `wgmma` one by one.
+        let is_pipelined = kernels.iter().any(|it| it.symbol == kernel.name() && pipeline::is_used_by(it));
+        let most_joined = if is_pipelined { usize::MAX } else { MOST_JOINED };
+        for mut calls in pipeline::split_by_role(kernel, calls) {
+            let ends_block = |call: &Value| call.next_instruction().opcode() == Opcode::UNREACHABLE;
+            let can_join = (MOST_COPIES + 1..=most_joined).contains(&calls.len()) && calls.iter().all(ends_block);
+            if can_join && !has_own_shuffles(kernel, kernels) {
+                calls = vec![join(module, &calls)];
+            }
+            for call in calls.iter().filter(|_| calls.len() <= MOST_COPIES) {
+                call.remove_attribute(FUNCTION, "noinline");
+                call.set_attribute(FUNCTION, "alwaysinline", 0);
+            }
         }
     }
     module.run_passes(c"always-inline", Some(machine))

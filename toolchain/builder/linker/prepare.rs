@@ -6,7 +6,7 @@ use crate::llvm::{FUNCTION, Module, Opcode, Space, Value};
 use crate::mode::{Mode, ParameterLine, TENSOR_MAP_ALIGN, TENSOR_MAP_SIZE};
 use crate::panics::{self, FAULT_RECORD};
 use crate::signature::Signature;
-use crate::{Result, arrays};
+use crate::{Result, arrays, pipeline};
 
 pub fn prepare(module: &Module, kernels: &[Signature]) -> Result<()> {
     place_shared_statics(module)?;
@@ -139,7 +139,7 @@ fn set_launch_bounds(function: Value, kernel: &Signature, reallocates: bool) {
         function.set_text_attribute(FUNCTION, "nvvm.minctasm", min_blocks.unwrap_or("1"));
     }
     // With any other block, threads would share an item of a tile.
-    if let Some(block) = kernel.field("block").filter(|_| kernel.has("tiled")) {
+    if let Some(block) = kernel.field("block").filter(|_| kernel.has("tiled") || pipeline::is_used_by(kernel)) {
         function.set_text_attribute(FUNCTION, "nvvm.reqntid", &block.replace(' ', ","));
     }
     if let Some(blocks) = kernel.field("cluster_blocks").filter(|&blocks| blocks != "1") {

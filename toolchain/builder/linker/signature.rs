@@ -26,7 +26,11 @@ impl Signature {
 
     /// Whether it has a line that is only this `key`.
     pub fn has(&self, key: &str) -> bool {
-        self.text.lines().any(|line| line == key)
+        self.count(key) > 0
+    }
+
+    pub fn count(&self, key: &str) -> usize {
+        self.text.lines().filter(|&line| line == key).count()
     }
 
     /// Each parameter, with the index of its first launch parameter.

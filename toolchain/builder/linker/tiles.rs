@@ -4,12 +4,13 @@
 //! everything is inlined and the bitmap is a local variable, each address folds to a constant.
 
 use std::collections::HashSet;
+use std::ffi::CStr;
 
 use crate::calls::dependents;
 use crate::findings::Place;
 use crate::llvm::{FUNCTION, Module, Opcode, Ordering, Value};
 use crate::signature::Signature;
-use crate::{Result, describe, limits, panics};
+use crate::{Result, describe, limits, panics, pipeline};
 
 #[path = "../../abi/src/tiles.rs"]
 mod abi;
@@ -22,13 +23,17 @@ pub const RULE: &str = "ferrokern_tile_rule";
 /// This is in the symbol of each function of the device library's `tile`.
 const LIBRARY: &str = "13ferrokern_std4tile";
 
+/// Inlining everything first would multiply the code for other architectures, and many local variables.
+const INLINE: &CStr = c"function(sroa,early-cse,simplifycfg),globaldce,\
+                        cgscc(inline<only-mandatory>,function(sroa,early-cse,simplifycfg)),globaldce";
+
 /// Adds the lines `block` and `runs_as_loops` to the signatures of the kernels that use tiles.
 pub fn describe(module: &Module, kernels: &mut [Signature]) -> Result<()> {
     let printing = module.globals().filter(|global| global.name() == "FERROKERN_PRINT_QUEUE");
     let has_effects: Vec<_> =
         describe::mutable_statics(module).chain(printing).flat_map(dependents).collect();
     let block = format!("{} 1 1", abi::THREADS);
-    for kernel in kernels.iter_mut().filter(|kernel| kernel.has("tiled")) {
+    for kernel in kernels.iter_mut().filter(|it| it.has("tiled") && !pipeline::is_used_by(it)) {
         let is_other = |option: &&str| kernel.field(option).is_some_and(|value| value != block);
         if let Some(option) =
             ["block", "max_block_threads", "shared_bytes"].into_iter().find(is_other)
@@ -106,7 +111,7 @@ pub fn localise_pages(module: &Module) -> Result<()> {
             marker.set_attribute(FUNCTION, attribute, 0);
         }
     }
-    module.run_passes(c"always-inline,globaldce", None)?;
+    module.run_passes(INLINE, None)?;
     let Some(pages) = pages(module) else { return Ok(()) };
     let users: Vec<_> = pages.users().collect();
     for function in module.definitions() {
@@ -127,7 +132,7 @@ pub fn localise_pages(module: &Module) -> Result<()> {
         builder.store(module.int_type(128).constant(0), local);
         own.into_iter().for_each(|user| user.replace_operand(pages, local));
     }
-    Ok(())
+    module.run_passes(c"function(sroa,early-cse,simplifycfg)", None)
 }
 
 /// Removes the markers, and adds the line `tile_bytes` to each kernel that needs shared memory for tiles.
@@ -137,7 +142,7 @@ pub fn settle_memory(module: &Module, kernels: &mut [Signature]) -> Result<()> {
         let place = Place::in_constant(call.operand(0));
         place.map_or(String::new(), |Place { file, line }| format!("{file}:{line}: "))
     };
-    for kernel in kernels.iter_mut().filter(|kernel| kernel.has("tiled")) {
+    for kernel in kernels {
         let Some(function) = module.function(&kernel.symbol) else { continue };
         let calls_of =
             |name| function.calls().filter(|call| call.is_call_of(name)).collect::<Vec<_>>();
@@ -173,7 +178,9 @@ pub fn settle_memory(module: &Module, kernels: &mut [Signature]) -> Result<()> {
             }
             call.erase_instruction();
         }
-        kernel.add_line(&format!("tile_bytes {bytes}"));
+        if bytes > 0 {
+            kernel.add_line(&format!("tile_bytes {bytes}"));
+        }
     }
     Ok(())
 }

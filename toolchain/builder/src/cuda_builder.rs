@@ -82,7 +82,7 @@ impl CudaBuilder {
     pub fn build(self) -> Result<PathBuf> {
         let ptx = self.with_project(|project| {
             let (pipeline, kernels) = self.compile(project, |_| true)?;
-            let all: Vec<_> = (0..kernels.modules.len()).collect();
+            let all = kernels.modules_for(self.arch);
             let ptx = pipeline.generate(&kernels, self.arch, Loader::Any, &[all])?;
             let file = project.work.join("kernels.ptx");
             build_script::warn(&ptx);
@@ -106,7 +106,8 @@ impl CudaBuilder {
             // The built-in kernels are built this way. They are many, and the host launches the
             // `unsafe` ones with the very same types, so their layouts would only slow each build.
             let (pipeline, kernels) = self.compile(project, |kernel| kernel.is_safe)?;
-            let each: Vec<_> = (0..kernels.modules.len()).map(|module| vec![module]).collect();
+            let chosen = kernels.modules_for(self.arch);
+            let each: Vec<_> = chosen.iter().map(|&module| vec![module]).collect();
             let generated = pipeline.generate(&kernels, self.arch, Loader::Any, &each)?;
             build_script::warn(&generated);
 
@@ -115,7 +116,9 @@ impl CudaBuilder {
             let _ = fs::remove_dir_all(&folder);
             fs::create_dir(&folder).at(&folder)?;
             let mut modules = Vec::new();
-            for (module, ptx) in kernels.modules.iter().zip(generated) {
+            for (module, ptx) in
+                chosen.iter().map(|&module| &kernels.modules[module]).zip(generated)
+            {
                 let path = folder.join(format!("{}.ptx", kernels.symbol(module.kernels[0])));
                 fs::write(&path, ptx).at(&path)?;
                 let symbols = module.kernels.iter().map(|&kernel| kernels.symbol(kernel).into());

@@ -38,7 +38,7 @@ pub static DEVICE_LIBRARY: &Files = &[
 pub static LINKER: &Files = &[
     (
         "abi",
-        include_files!("FERROKERN_ABI_ROOT": "src/arch.rs", "src/mode.rs", "src/ptxas.rs", "src/tiles.rs"),
+        include_files!("FERROKERN_ABI_ROOT": "src/arch.rs", "src/mode.rs", "src/pipeline.rs", "src/ptxas.rs", "src/tiles.rs"),
     ),
     ("builder/linker", include_dir!("$CARGO_MANIFEST_DIR/linker")),
 ];

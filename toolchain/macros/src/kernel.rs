@@ -119,7 +119,7 @@ impl Kernel<'_> {
             declared.push(quote!(#first: #parameter::First, #second: #parameter::Second));
             arguments.push(quote!(#support::join::<#ty, #over_aligned, _, _>(#first, #second)));
         }
-        let call = self.call(instance, &arguments);
+        let call = self.run(instance, &arguments);
         let signature = self.signature(instance, position);
         quote! {
             #[cfg(target_os = "cuda")]
@@ -142,7 +142,7 @@ impl Kernel<'_> {
         let types = self.parameters.iter().map(|(_, ty)| ty);
         let names: Vec<_> =
             (0..types.len()).map(|position| format_ident!("__p{position}")).collect();
-        let call = self.call(instance, &names.iter().map(|name| quote!(#name)).collect::<Vec<_>>());
+        let call = self.run(instance, &names.iter().map(|name| quote!(#name)).collect::<Vec<_>>());
         let numbers = self.options.numbers.iter().flat_map(|(_, values)| values);
         quote! {{
             #aliases
@@ -168,6 +168,22 @@ impl Kernel<'_> {
             }
             #support::Instance { symbol: #symbol, labels: &[#(#labels),*], entry: __entry }
         }}
+    }
+
+    /// The statements that run the kernel's function, in each of its roles if it multiplies tiles.
+    fn run(&self, instance: &Instance, arguments: &[TokenStream]) -> TokenStream {
+        let (support, call) = (&self.support, self.call(instance, arguments));
+        let types = self.parameters.iter().map(|(_, ty)| ty);
+        quote! {
+            #[allow(unused_imports)]
+            use #support::NoTileRows as _;
+            const __ROWS: usize = #support::common_rows(&[#(<#support::TileRows<#types>>::ROWS),*]);
+            if const { __ROWS == 0 } {
+                #call
+            } else {
+                #support::play_roles::<__ROWS>(#[inline(always)] || #call)
+            }
+        }
     }
 
     fn call(&self, instance: &Instance, arguments: &[TokenStream]) -> TokenStream {

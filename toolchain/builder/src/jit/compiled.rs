@@ -47,9 +47,10 @@ impl Compiled {
         self.kernels.header()
     }
 
-    /// For each module, the positions of its kernels in the header.
-    pub fn modules(&self) -> impl Iterator<Item = &[usize]> {
-        self.kernels.modules.iter().map(|module| &module.kernels[..])
+    /// For each module, the positions of its kernels in the header. If those have several modules, it comes
+    /// with the oldest architecture that it is for.
+    pub fn modules(&self) -> impl Iterator<Item = (&[usize], Option<Arch>)> {
+        self.kernels.modules.iter().map(|module| (&module.kernels[..], module.form))
     }
 
     /// The PTX of one module, with its own header.

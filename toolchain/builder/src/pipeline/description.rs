@@ -1,11 +1,12 @@
 //! All that is known about a crate's kernels before any PTX is generated.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use ferrokern_abi::signature::{FORMAT, Signature};
 
 use crate::layouts::{self, Scope};
-use crate::{Error, Result};
+use crate::{Arch, Error, Result};
 
 const KERNEL: &str = "// kernel ";
 const END: &str = "// end\n";
@@ -28,6 +29,9 @@ pub struct Module {
     pub fingerprint: String,
     /// Whether it seems to be over a limit of the GPU, or to call a function that does not exist.
     pub is_suspect: bool,
+    /// The oldest architecture that it is for, if its kernels are also in modules for others. Those of one
+    /// kernel follow each other, the oldest first.
+    pub form: Option<Arch>,
     /// The positions of its kernels in the header.
     pub kernels: Vec<usize>,
 }
@@ -70,12 +74,30 @@ impl Description {
         join(&self.signatures)
     }
 
-    /// The signature header of the kernels in these modules.
+    /// The signature header of the kernels in these modules. Of a kernel's forms it asks for the newest.
     pub fn header_of(&self, modules: &[usize]) -> String {
-        let mut positions: Vec<_> =
-            modules.iter().flat_map(|&module| &self.modules[module].kernels).collect();
-        positions.sort();
-        join(positions.into_iter().map(|&position| &self.signatures[position]))
+        let mut forms = BTreeMap::new();
+        for module in modules.iter().map(|&module| &self.modules[module]) {
+            for &position in &module.kernels {
+                let form = forms.entry(position).or_default();
+                *form = module.form.max(*form);
+            }
+        }
+        let lines = forms.into_iter().map(|(position, form)| match form {
+            Some(form) => format!("{}// min_arch {form}\n", self.signatures[position]),
+            None => self.signatures[position].clone(),
+        });
+        join(&lines.collect::<Vec<_>>())
+    }
+
+    /// The modules that have each kernel once, in the newest form that `arch` allows, or else its oldest.
+    pub fn modules_for(&self, arch: Arch) -> Vec<usize> {
+        let numbers: Vec<_> = (0..self.modules.len()).collect();
+        let forms = numbers.chunk_by(|&a, &b| self.modules[a].kernels == self.modules[b].kernels);
+        let newest = |all: &[usize]| {
+            *all.iter().rfind(|&&it| self.modules[it].form <= Some(arch)).unwrap_or(&all[0])
+        };
+        forms.map(newest).collect()
     }
 }
 
@@ -92,6 +114,7 @@ impl Module {
         Some(Self {
             fingerprint: words.next()?.into(),
             is_suspect: words.next()? == "suspect",
+            form: Arch::from_name(words.next()?),
             kernels: words.map(|word| word.parse().ok()).collect::<Option<_>>()?,
         })
     }
@@ -99,7 +122,8 @@ impl Module {
     fn to_line(&self) -> String {
         let verdict = if self.is_suspect { "suspect" } else { "clear" };
         let positions: Vec<_> = self.kernels.iter().map(usize::to_string).collect();
-        format!("{} {verdict} {}\n", self.fingerprint, positions.join(" "))
+        let form = self.form.map_or("any".into(), |form| form.to_string());
+        format!("{} {verdict} {form} {}\n", self.fingerprint, positions.join(" "))
     }
 }
 

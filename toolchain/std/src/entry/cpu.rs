@@ -13,6 +13,7 @@ use super::loaded::report_panics;
 use crate::ampere::PENDING_COPIES;
 use crate::hopper::tma::{BoxShape, InputMap, MapShape, OutputMap, TensorMap};
 use crate::platform::{RUNNING, Running};
+use crate::tile::product::{Operands, Products, Staged};
 use crate::tile::{Shape, Tiles};
 use crate::{Constant, Groups, Output, Rows, View};
 
@@ -163,6 +164,21 @@ macro_rules! tensor_maps {
 }
 
 tensor_maps!(InputMap, OutputMap);
+
+macro_rules! staged {
+    ($($array:ident),*) => {$(
+        impl<'a, T, const N: usize, S> Take<$array<'a, T, N, S>> {
+            /// # Safety
+            /// The next two launch parameters must be those that the host makes for this type.
+            pub unsafe fn take(arguments: &mut Arguments<'_>) -> $array<'a, T, N, S> {
+                // SAFETY: the caller guarantees an aligned map that lasts for the launch, and its array.
+                unsafe { $array::from_launch(&*arguments.next(), <Take<Staged<T, N>>>::take(arguments)) }
+            }
+        }
+    )*};
+}
+
+staged!(Operands, Products);
 
 /// An array as a launch parameter.
 #[repr(C)]

@@ -5,13 +5,14 @@
 use core::cell::UnsafeCell;
 use core::marker::Freeze;
 
-use ferrokern_abi::{MAX_PARAMETER_RANK, Mode, TensorBox, groups};
+use ferrokern_abi::{MAX_PARAMETER_RANK, Mode, TensorBox, groups, pipeline};
 
 use crate::atomic::{
     AtomicBF16, AtomicF16, AtomicF32, AtomicF64, AtomicI32, AtomicI64, AtomicU32, AtomicU64,
 };
 use crate::hopper::tma::{BoxShape, InputMap, OutputMap};
-use crate::tile::{self, Tiles};
+use crate::tile::product::Staged;
+use crate::tile::{self, Operands, Products, Shape2, Tiles};
 use crate::{Aligned, Constant, Output, PerRow, Plain, Rows, View, bf16, f16};
 use crate::{Groups, Scatter, scatter};
 
@@ -180,7 +181,7 @@ pub struct Passing {
     pub data: Data,
     /// Whether it is in an `Option`, for which a launch passes `None` as zeros.
     pub is_optional: bool,
-    /// The lengths of a tile of `Tiles`, and otherwise none.
+    /// The lengths of a tile, if the array is divided into those.
     pub tile: &'static [usize],
     /// The box of a tensor map.
     pub tensor_box: Option<TensorBox>,
@@ -261,23 +262,41 @@ impl<T, const N: usize> Passed for Scatter<'_, T, N> {
     };
 }
 
-const fn tensor_map<T, const N: usize, B: BoxShape<N>>(mode: Mode, is_optional: bool) -> Passing {
+const fn tensor_map<T>(mode: Mode, tensor_box: TensorBox, is_optional: bool) -> Passing {
     assert!(
         matches!(T::SHAPE, Shape::Named(_)) && T::IS_ANY_BYTES && size_of::<T>() <= 8,
-        "the elements of a tensor map must be integers or floats of at most 64 bits"
+        "the elements of a tensor map, of `Operands` and of `Products` must be integers or floats of at most 64 bits"
     );
-    let tensor_box = Some(InputMap::<T, N, B>::BOX);
-    Passing { rank: N, is_optional, tensor_box, ..passing::<T>(mode) }
+    let (rank, tensor_box) = (tensor_box.shape().len(), Some(tensor_box));
+    Passing { rank, is_optional, tensor_box, ..passing::<T>(mode) }
+}
+
+impl<T, const N: usize, const R: usize, const C: usize> Passed
+    for Operands<'_, T, N, Shape2<R, C>>
+{
+    const PASSING: Passing = Passing {
+        tile: &[R, C],
+        ..tensor_map::<T>(Mode::Operands, Staged::<T, N>::tensor_box(R, C), false)
+    };
+}
+
+impl<T, const N: usize, const R: usize, const C: usize> Passed
+    for Products<'_, T, N, Shape2<R, C>>
+{
+    const PASSING: Passing = {
+        let tensor_box = Staged::<T, N>::tensor_box(pipeline::WARP_ROWS, C);
+        Passing { tile: &[R, C], ..tensor_map::<T>(Mode::Products, tensor_box, false) }
+    };
 }
 
 macro_rules! passed_maps {
     ($($map:ident),*) => {$(
         impl<T, const N: usize, B: BoxShape<N>> Passed for $map<'_, T, N, B> {
-            const PASSING: Passing = tensor_map::<T, N, B>(Mode::$map, false);
+            const PASSING: Passing = tensor_map::<T>(Mode::$map, InputMap::<T, N, B>::BOX, false);
         }
 
         impl<T, const N: usize, B: BoxShape<N>> Passed for Option<$map<'_, T, N, B>> {
-            const PASSING: Passing = tensor_map::<T, N, B>(Mode::$map, true);
+            const PASSING: Passing = tensor_map::<T>(Mode::$map, InputMap::<T, N, B>::BOX, true);
         }
     )*};
 }

@@ -4,6 +4,7 @@ use core::intrinsics::transmute_unchecked;
 
 use crate::View;
 use crate::hopper::tma::{BoxShape, InputMap, MapShape, OutputMap, TensorMap};
+use crate::tile::product::{Operands, Products, Staged};
 
 /// Defines a PTX entry point, without the kernel's crate having to enable a feature.
 #[doc(hidden)]
@@ -113,6 +114,23 @@ macro_rules! tensor_maps {
 }
 
 tensor_maps!(InputMap, OutputMap);
+
+macro_rules! staged {
+    ($($array:ident),*) => {$(
+        impl<'launch, T, const N: usize, S> Parameter<false> for $array<'launch, T, N, S> {
+            type First = &'launch TensorMap;
+            type Second = Staged<T, N>;
+
+            #[inline(always)]
+            unsafe fn join(map: &'launch TensorMap, array: Staged<T, N>) -> Self {
+                // SAFETY: the caller guarantees the launch parameters of this type.
+                unsafe { Self::from_launch(map, array) }
+            }
+        }
+    )*};
+}
+
+staged!(Operands, Products);
 
 impl<T> Parameter<true> for T {
     type First = Realigned<T>;

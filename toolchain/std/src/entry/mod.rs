@@ -10,6 +10,7 @@ mod gpu;
 mod linked;
 #[cfg(ferrokern_loaded)]
 pub(crate) mod loaded;
+mod pipeline;
 mod scope;
 #[cfg(target_os = "cuda")]
 mod signature;
@@ -17,6 +18,7 @@ mod signature;
 pub(crate) mod traced;
 mod unroll;
 
+pub use pipeline::*;
 pub use scope::*;
 pub use unroll::unrolled;
 #[cfg(not(target_os = "cuda"))]

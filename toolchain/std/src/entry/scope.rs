@@ -3,6 +3,7 @@
 use core::marker::PhantomData;
 
 use crate::hopper::tma::{BoxShape, InputMap, OutputMap};
+use crate::tile::{Operands, Products};
 use crate::{Constant, Groups, Output, PerRow, Rows, Scatter, Tiles, View};
 
 /// Shortens the lifetime in a parameter of type `T` to that of a local. As with `Take`, an inherent
@@ -40,6 +41,8 @@ scoped! {
     [T, const N: usize] Option<View<'long, T, N>> => Option<View<'launch, T, N>>;
     [T, const N: usize] Output<'long, T, N> => Output<'launch, T, N>;
     [T, const N: usize, S] Tiles<'long, T, N, S> => Tiles<'launch, T, N, S>;
+    [T, const N: usize, S] Operands<'long, T, N, S> => Operands<'launch, T, N, S>;
+    [T, const N: usize, S] Products<'long, T, N, S> => Products<'launch, T, N, S>;
     [T] Rows<'long, T> => Rows<'launch, T>;
     [T] PerRow<'long, T> => PerRow<'launch, T>;
     [T, const LANES: usize] Groups<'long, T, LANES> => Groups<'launch, T, LANES>;

@@ -56,6 +56,7 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
             let align = match mode {
                 Mode::Value if data.align > MAX_ALIGN => MAX_ALIGN,
                 _ if mode.is_by_value() => data.align,
+                _ if mode.is_staged() => [TENSOR_MAP_ALIGN, align_of::<usize>()][part],
                 _ if mode.is_tensor_map() => [TENSOR_MAP_ALIGN, align_of::<u32>()][part],
                 _ => align_of::<usize>(),
             };
@@ -77,6 +78,9 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
         }
         if !tile.is_empty() {
             self.push("tile").push_lengths(tile);
+        }
+        if let (Mode::Products, [rows, _]) = (mode, tile) {
+            self.numbers("pipelined", &[*rows as u64]);
         }
         if let Some(tensor_box) = &tensor_box {
             self.push_box(tensor_box);

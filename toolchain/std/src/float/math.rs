@@ -231,6 +231,8 @@ math! {
     fn fast_sin() = exact platform::fast_sin, exact GpuFloat::sin;
     /// `cos`, by the GPU's approximate instruction if this is an `f32`.
     fn fast_cos() = exact platform::fast_cos, exact GpuFloat::cos;
+    /// `tanh`, by the GPU's approximate instruction if this is an `f32`. That has about 11 correct bits.
+    fn fast_tanh() = exact platform::fast_tanh, exact GpuFloat::tanh;
     /// `rsqrt`, by the GPU's approximate instruction if this is an `f32`.
     fn fast_rsqrt() = exact platform::fast_rsqrt, exact GpuFloat::rsqrt;
     /// `/`, by the GPU's approximate instruction if this is an `f32`.

@@ -153,7 +153,6 @@ pub fn is_converged() -> bool {
 }
 
 /// Lets other threads run.
-#[cfg(ferrokern_loaded)]
 pub fn spin() {
     // SAFETY: the simulator is running this thread.
     wait(|runtime| unsafe { (runtime.spin)() });
@@ -500,7 +499,8 @@ arithmetic!(f64, fmaf64, sqrtf64);
 pub use libm::{
     ceil as ceilf64, ceilf as ceilf32, cosf as fast_cos, exp2f as fast_exp2, expf as fast_exp,
     floor as floorf64, floorf as floorf32, logf as fast_ln, rint as round_ties_even_f64,
-    rintf as round_ties_even_f32, sinf as fast_sin, trunc as truncf64, truncf as truncf32,
+    rintf as round_ties_even_f32, sinf as fast_sin, tanhf as fast_tanh, trunc as truncf64,
+    truncf as truncf32,
 };
 
 pub fn fast_rsqrt(x: f32) -> f32 {

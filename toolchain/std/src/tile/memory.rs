@@ -7,11 +7,14 @@ use super::threads::barrier;
 use crate::platform;
 use crate::position::note_block_wide;
 
-/// With pages of this size, 127 bits cover the shared memory of any GPU.
+/// With pages of this size, 126 bits cover the shared memory of any GPU.
 const PAGE_BYTES: usize = 2048;
 
 /// This bit is set while one of the kernel's closures runs for each item, where the threads diverge.
 const IN_CLOSURE: u128 = 1 << 127;
+
+/// This bit is set in a kernel that multiplies tiles, which gives the lower bits another meaning.
+pub(super) const PIPELINED: u128 = 1 << 126;
 
 /// Runs a closure of the kernel's that must not use a block-wide operation.
 #[inline(always)]
@@ -37,6 +40,9 @@ pub(super) fn refuse_in_closure() {
     let text = &"an operation on a tile cannot be inside a tile's closure, which runs for each item. Move it \
                  before the closure, or index a `Shared` tile there";
     platform::require(!is_in_closure(), text);
+    let text = &"a kernel that has `Products` computes with `Matrix`, and cannot also use a `Tile`, a `Shared` \
+                 tile or a `Histogram`";
+    platform::require(platform::tile_pages() & PIPELINED == 0, text);
 }
 
 /// Room for some `T` in shared memory. All threads of the block get the same, and it starts on a page.
@@ -56,7 +62,7 @@ impl<T> Memory<T> {
         note_block_wide();
         refuse_in_closure();
         let (used, bytes) = (platform::tile_pages(), len * size_of::<T>());
-        let count = bytes.div_ceil(PAGE_BYTES).clamp(1, 127) as u32;
+        let count = bytes.div_ceil(PAGE_BYTES).clamp(1, 126) as u32;
         // A page cannot be the first if it or one of the next `count - 1` is in use.
         let (mut blocked, mut covered) = (used & !IN_CLOSURE, 1);
         while covered < count {
@@ -65,7 +71,7 @@ impl<T> Memory<T> {
         }
         let first = blocked.trailing_ones();
         let (offset, pages) =
-            (first as usize * PAGE_BYTES, ((1 << count) - 1) << first & !IN_CLOSURE);
+            (first as usize * PAGE_BYTES, ((1 << count) - 1) << first & (PIPELINED - 1));
         platform::reserve_for_tiles(offset + bytes);
         platform::set_tile_pages(used | pages);
         Self { data: platform::dynamic_shared().wrapping_add(offset).cast(), pages }

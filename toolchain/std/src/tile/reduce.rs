@@ -16,12 +16,12 @@ use crate::platform::Shuffle;
 
 /// The larger of two values, or NaN if either is.
 #[inline(always)]
-fn larger<T: PartialOrd>(a: T, b: T) -> T {
+pub(super) fn larger<T: PartialOrd>(a: T, b: T) -> T {
     if a >= b || a.partial_cmp(&a).is_none() { a } else { b }
 }
 
 #[inline(always)]
-fn smaller<T: PartialOrd>(a: T, b: T) -> T {
+pub(super) fn smaller<T: PartialOrd>(a: T, b: T) -> T {
     if a <= b || a.partial_cmp(&a).is_none() { a } else { b }
 }
 

@@ -8,6 +8,7 @@ use core::panic::RefUnwindSafe;
 use super::Pure;
 use super::addresses::{Array, copied_bytewise};
 use super::layout::{Layout, Place};
+use super::message::Message;
 use super::shape::Shape;
 use super::source::{Edge, Source};
 use crate::position::note_block_wide;
@@ -233,18 +234,7 @@ operators!(Add add, Sub sub, Mul mul, Div div);
 
 /// Stops the build if each thread would need more `registers` for one tile than it has.
 const fn check_registers(registers: usize) {
-    const TEXT: &[u8] = b"a thread has 255 registers, but this tile needs            ";
-    let mut text = *TEXT.first_chunk::<{ TEXT.len() }>().unwrap();
-    if registers > MOST_REGISTERS {
-        // A constant cannot use `format!`.
-        let start = TEXT.trim_ascii_end().len() + 1;
-        let (mut digit, mut rest) = (registers.ilog10() as usize + 1, registers);
-        while digit > 0 {
-            digit -= 1;
-            (text[start + digit], rest) = (b'0' + (rest % 10) as u8, rest / 10);
-        }
-        if let Ok(text) = core::str::from_utf8(text.trim_ascii_end()) {
-            panic!("{}", text);
-        }
-    }
+    let message =
+        Message::new().text("a thread has 255 registers, but this tile needs ").number(registers);
+    assert!(registers <= MOST_REGISTERS, "{}", message.as_str());
 }

@@ -57,6 +57,9 @@ pub(super) fn barrier() {
 #[inline(always)]
 #[track_caller]
 pub fn once(work: impl Fn() + super::Pure) {
+    if super::product::is_pipelined() {
+        return super::product::once(work);
+    }
     note_block_wide();
     refuse_in_closure();
     in_closure(|| {

@@ -136,6 +136,7 @@ macro_rules! approximations {
 }
 
 approximations! {
+    fast_tanh(x) = "tanh.approx.f32 {}, {};";
     fast_exp2(x) = "ex2.approx.ftz.f32 {}, {};";
     fast_sin(x) = "sin.approx.ftz.f32 {}, {};";
     fast_cos(x) = "cos.approx.ftz.f32 {}, {};";

@@ -14,9 +14,11 @@ pub use memory::*;
 pub use threads::*;
 pub use tiles::*;
 
-// The builder's link step defines this.
+// The builder's link step defines these.
 unsafe extern "C" {
     pub safe static FERROKERN_ARCH: u32;
+    /// One for `sm_90a`, and otherwise zero.
+    pub safe static FERROKERN_HAS_WGMMA: u32;
 }
 
 /// The number of the architecture that the module is for, such as 90. The link step makes it a constant.

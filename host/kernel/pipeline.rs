@@ -1,0 +1,112 @@
+//! The launch of a kernel that multiplies tiles: its stages in shared memory, and its persistent grid.
+
+use ferrokern_abi::pipeline::{Form, HEADER_BYTES, Ring, SLOTS, WARP_ROWS, consumers};
+use smallvec::SmallVec;
+
+use super::arrays::Words;
+use super::{Dim3, Kernel, Parameter};
+use crate::base::{Device, DeviceKind, Error, Result};
+use crate::runtime::DynArray;
+
+/// More stages than these hide no more latency.
+const MOST_STAGES: u16 = 8;
+/// A warp fills one buffer of an output while TMA reads the other.
+const MOST_BUFFERS: u16 = 2;
+
+/// The rings of a kernel's `Operands` and `Products`, in the order of its parameters.
+pub struct Rings {
+    pub rings: SmallVec<[Ring; 6]>,
+    /// All of the dynamic shared memory.
+    pub bytes: usize,
+}
+
+/// What one parameter takes of the shared memory.
+struct Share {
+    stage_bytes: usize,
+    stages: u16,
+    most: u16,
+    is_output: bool,
+}
+
+impl Share {
+    fn bytes(&self) -> usize {
+        (self.stage_bytes * usize::from(self.stages)).next_multiple_of(HEADER_BYTES)
+    }
+
+    fn slots(&self) -> usize {
+        if self.is_output { 1 } else { self.stages.into() }
+    }
+}
+
+impl Rings {
+    /// Gives each parameter one stage, and then more in turns, for as long as they fit on `device`. Later
+    /// inputs come first in a turn, since the earlier are more often loaded in an outer loop.
+    pub fn of(kernel: Kernel, device: Device) -> Result<Self> {
+        let (signature, form, is_cpu) =
+            (kernel.signature(), kernel.form(), device.kind() == DeviceKind::Cpu);
+        let warps = 4 * consumers(signature.pipelined_rows.unwrap_or_default());
+        let share = |parameter: &Parameter| {
+            let is_output = parameter.is_written();
+            let (items, most) = match parameter.tensor_box.filter(|_| is_output) {
+                Some(_) if form != Form::Hopper || is_cpu => (0, 0),
+                Some(part) => (warps * WARP_ROWS * part.shape()[parameter.rank - 1], MOST_BUFFERS),
+                None => (parameter.tile.iter().product(), if is_cpu { 1 } else { MOST_STAGES }),
+            };
+            Share { stage_bytes: items * parameter.size, stages: most.min(1), most, is_output }
+        };
+        let staged = signature.parameters.iter().filter(|it| it.mode.is_staged());
+        let mut shares: SmallVec<[Share; 6]> = staged.map(share).collect();
+
+        let start = kernel.tile_bytes()?.next_multiple_of(HEADER_BYTES).max(HEADER_BYTES);
+        let most = kernel.limits(device, 1)?.1 as usize;
+        let total = |shares: &[Share]| start + shares.iter().map(Share::bytes).sum::<usize>();
+        let has_slots = |shares: &[Share]| shares.iter().map(Share::slots).sum::<usize>() <= SLOTS;
+        if total(&shares) > most {
+            return Err(Error::Invalid(kernel.says(format_args!(
+                "its tiles need {} bytes of shared memory, but on {device} a block can have at most {most}",
+                total(&shares)
+            ))));
+        }
+        if !has_slots(&shares) {
+            return Err(Error::Invalid(
+                kernel.says(format_args!("it can have at most {SLOTS} `Operands` and `Products`")),
+            ));
+        }
+        let mut order: SmallVec<[usize; 6]> = (0..shares.len()).rev().collect();
+        order.sort_by_key(|&at| shares[at].is_output);
+        for stages in 2..=MOST_STAGES {
+            for &at in &order {
+                if shares[at].stages + 1 == stages && stages <= shares[at].most {
+                    shares[at].stages += 1;
+                    shares[at].stages -= u16::from(total(&shares) > most || !has_slots(&shares));
+                }
+            }
+        }
+
+        let (mut bytes, mut slots) = (start, 0);
+        let ring = |share: &Share| {
+            let ring =
+                Ring { offset: bytes as u32, stages: share.stages, first_slot: slots as u8, form };
+            (bytes, slots) = (bytes + share.bytes(), slots + share.slots());
+            ring
+        };
+        Ok(Self { rings: shares.iter().map(ring).collect(), bytes })
+    }
+}
+
+/// The second launch parameter for the caller's array of this `shape`, in whose place the kernel gets `used`.
+pub fn words(shape: &[usize], used: &DynArray, ring: Ring) -> Words {
+    // The stride of an axis of length one is arbitrary, and a copy needs an aligned address even for no bytes.
+    let strides =
+        used.layout().axes().map(|(len, stride)| if len > 1 { stride.cast_unsigned() } else { 0 });
+    // SAFETY: a ring is one word without padding.
+    let ring = unsafe { std::mem::transmute::<Ring, usize>(ring) };
+    [used.address()].into_iter().chain(shape.iter().copied()).chain(strides).chain([ring]).collect()
+}
+
+/// The grid for an output of `tiles`. A block takes all of a multiprocessor's shared memory, and its producer
+/// loads for the next tile while the consumers finish this one, so there is one block for each.
+pub fn grid(tiles: usize, device: Device) -> Dim3 {
+    let most = if device.kind() == DeviceKind::Cpu { 1 << 30 } else { device.multiprocessors() };
+    (tiles.clamp(1, most as usize) as u32).into()
+}

@@ -1,0 +1,193 @@
+//! Checks a kernel that multiplies tiles, and settles how its block ends after a panic.
+//!
+//! The device library's `tile/product` runs such a kernel's body once as the producer and once as the
+//! consumers, and its header says why that is sound. This has the part of the argument that needs the whole
+//! kernel: which code has effects, and which closures can panic.
+
+use std::collections::HashSet;
+
+use crate::findings::Place;
+use crate::llvm::{FUNCTION, Module, Opcode, Ordering, Value};
+use crate::mode::Mode;
+use crate::signature::Signature;
+use crate::{Result, lines, panics};
+
+#[path = "../../abi/src/pipeline.rs"]
+#[allow(dead_code, reason = "the device library and the host use the rest")]
+mod abi;
+
+// The device library's `tile/product/gpu.rs` calls these.
+const AFTER_PANIC: &str = "ferrokern_after_panic";
+const PRODUCER: &str = "ferrokern_producer";
+const STARTS: &str = "ferrokern_closure_starts";
+const ENDS: &str = "ferrokern_closure_ends";
+const CAN_PANIC: &str = "ferrokern_can_panic";
+
+pub const MARKERS: [&str; 5] = [AFTER_PANIC, PRODUCER, STARTS, ENDS, CAN_PANIC];
+
+/// The architectures for which such a kernel has a module of its own.
+pub const FORMS: [&str; 3] = ["sm_75", "sm_80", "sm_90a"];
+
+pub fn is_used_by(kernel: &Signature) -> bool {
+    kernel.field("pipelined").is_some()
+}
+
+/// Refuses a signature that does not suit a pipeline, and adds the line `block` to the others.
+pub fn describe(kernel: &mut Signature) -> Result<()> {
+    let refuse = |why: String| Err(format!("the kernel `{}` {why}", kernel.symbol));
+    let Some(rows) = kernel.field("pipelined").and_then(|rows| rows.parse().ok()) else {
+        return match kernel.parameters().find(|(_, it)| it.mode == Mode::Operands) {
+            Some((_, it)) => refuse(format!("has the operands `{}`, so it also needs `Products`", it.name)),
+            None => Ok(()),
+        };
+    };
+    let options = ["block", "max_block_threads", "min_blocks", "shared_bytes", "cluster_blocks"];
+    if let Some(option) = options.into_iter().find(|option| kernel.field(option).is_some()) {
+        return refuse(format!("has `Products`, which settle how it is launched; leave out `{option}`"));
+    }
+    let shared_out = [Mode::Output, Mode::Rows, Mode::PerRow];
+    let others = kernel.parameters().filter(|(_, it)| shared_out.contains(&it.mode));
+    if others.count() > kernel.count("scatter") {
+        return refuse("has `Products`, so its other outputs must be `Products` too, a `Scatter` or atomics".into());
+    }
+    if kernel.has("reads_position") || kernel.has("cooperates") {
+        return refuse(
+            "has `Products`, so its threads play different roles. It cannot read their position, or use a barrier \
+             or a warp operation"
+                .into(),
+        );
+    }
+    kernel.add_line(&format!("block {} 1 1", abi::threads(rows)));
+    Ok(())
+}
+
+/// Has a thread that panics leave through the library's function for that. This must come before any
+/// optimisation.
+pub fn prepare(module: &Module) {
+    let Some(hook) = module.function(AFTER_PANIC) else { return };
+    let calls: Vec<_> = hook.users().collect();
+    if let Some((call, reporter)) = calls.first().zip(module.function(panics::REPORTER)) {
+        reporter.calls().filter(|it| it.callee().never_returns() || is_exit(*it)).for_each(|exit| {
+            module.builder_before(exit).call(call.operand(0), &[]);
+        });
+    }
+    calls.into_iter().for_each(Value::erase_instruction);
+    for marker in [PRODUCER, STARTS, ENDS].into_iter().filter_map(|name| module.function(name)) {
+        marker.promise_hidden_effects();
+        for attribute in ["nomerge", "nounwind", "willreturn"] {
+            marker.set_attribute(FUNCTION, attribute, 0);
+        }
+    }
+    module.function(CAN_PANIC).into_iter().for_each(Value::promise_purity);
+}
+
+fn is_exit(call: Value) -> bool {
+    call.callee().assembly_text().is_some_and(|text| text.trim() == "exit;")
+}
+
+/// Checks each role, and replaces the markers. `module` must be optimised.
+pub fn settle(module: &Module, kernels: &[Signature]) -> Result<()> {
+    let calls_of = |name| Vec::from_iter(module.function(name).into_iter().flat_map(Value::users));
+    if calls_of(PRODUCER).is_empty() {
+        return Ok(());
+    }
+    if let Some(other) = kernels.iter().find(|kernel| !is_used_by(kernel)) {
+        return Err(format!(
+            "the kernel `{}` cannot be in one PTX module with a kernel that has `Products`, as it is if they \
+             share a mutable static",
+            other.symbol
+        ));
+    }
+    for start in calls_of(PRODUCER) {
+        if let Some(effect) = region(start).0.into_iter().find(|&it| has_effect(it, &mut HashSet::new())) {
+            let place = lines::own_place(effect).map(|at| format!("{}:{}: ", at.file().trim_start_matches("./"), at.line()));
+            return Err(format!(
+                "{}in a kernel that has `Products`, every thread runs the code outside closures, and the producer \
+                 runs ahead. So an atomic, a scatter, a print or an allocation must be in `tile::once` or in a \
+                 closure of a `Matrix`",
+                place.unwrap_or_default()
+            ));
+        }
+        start.erase_instruction();
+    }
+    let mut after_panics = HashSet::new();
+    for start in calls_of(STARTS) {
+        let (inside, ends) = region(start);
+        let is_repeated = start.operand(1).as_number() != Some(1);
+        if is_repeated && inside.iter().any(|&it| has_effect(it, &mut HashSet::new())) {
+            let place = Place::in_constant(start.operand(0)).map(|Place { file, line }| format!("{file}:{line}: "));
+            return Err(format!(
+                "{}several threads run this closure for the same item, so it cannot have an atomic, a scatter, a \
+                 print or an allocation. Put that in `for_each`",
+                place.unwrap_or_default()
+            ));
+        }
+        if inside.into_iter().any(may_panic) {
+            after_panics.extend(ends);
+        }
+    }
+    calls_of(STARTS).into_iter().for_each(Value::erase_instruction);
+    let answer = |call: Value, truth: bool| call.replace_instruction(call.ty().constant(truth.into()));
+    calls_of(ENDS).into_iter().for_each(|end| answer(end, after_panics.contains(&end)));
+    for call in calls_of(CAN_PANIC) {
+        answer(call, call.enclosing_function().is_none_or(|kernel| kernel.instructions().any(may_panic)));
+    }
+    Ok(())
+}
+
+/// The instructions that can follow `start` before a closure ends, and those ends.
+fn region(start: Value) -> (Vec<Value>, Vec<Value>) {
+    let (mut inside, mut ends, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    let mut pending = vec![start.next_instruction()];
+    while let Some(first) = pending.pop() {
+        let rest = || first.block().contents().skip_while(|&it| it != first);
+        inside.extend(rest().take_while(|it| !it.is_call_of(ENDS)));
+        match rest().find(|it| it.is_call_of(ENDS)) {
+            Some(end) => ends.push(end),
+            None => {
+                let blocks = first.block().successors().filter(|&block| seen.insert(block));
+                pending.extend(blocks.flat_map(|block| block.contents().next()));
+            }
+        }
+    }
+    (inside, ends)
+}
+
+/// Any real call counts, because a stack overflow is a panic too.
+fn may_panic(instruction: Value) -> bool {
+    let is_real = |callee: Value| !callee.is_inline_assembly() && !(callee.is_function() && callee.is_declaration());
+    instruction.opcode() == Opcode::CALL && is_real(instruction.callee())
+}
+
+/// Whether running `instruction` more often could be noticed, or may give threads different values. The
+/// pipeline's own barriers, which are in shared memory, and the report of a panic do not count.
+fn has_effect(instruction: Value, seen: &mut HashSet<Value>) -> bool {
+    match instruction.opcode() {
+        Opcode::ATOMIC_RMW | Opcode::COMPARE_EXCHANGE => true,
+        Opcode::LOAD | Opcode::STORE => instruction.ordering() != Ordering::NOT_ATOMIC,
+        Opcode::CALL => {
+            let callee = instruction.callee();
+            match callee.assembly_text() {
+                Some(text) => text.contains("atom."),
+                None if !callee.is_function() => true,
+                None if callee.is_declaration() => ["malloc", "free", "vprintf"].contains(&&*callee.name()),
+                None => {
+                    callee.name() != panics::REPORTER
+                        && seen.insert(callee)
+                        && callee.instructions().any(|it| has_effect(it, seen))
+                }
+            }
+        }
+        _ => false,
+    }
+}
+
+/// The calls of the reporter in each role of `kernel`. A report that both shared would have to make do with
+/// two different numbers of registers.
+pub fn split_by_role(kernel: Value, reports: Vec<Value>) -> Vec<Vec<Value>> {
+    let releases = |call: &Value| call.callee().assembly_text().is_some_and(|it| it.contains("setmaxnreg.dec"));
+    let Some(start) = kernel.calls().find(releases) else { return vec![reports] };
+    let producer: HashSet<_> = region(start).0.into_iter().collect();
+    let (early, late) = reports.into_iter().partition(|call| producer.contains(call));
+    vec![early, late]
+}

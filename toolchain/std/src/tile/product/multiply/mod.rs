@@ -1,0 +1,264 @@
+//! The product of two tiles, by the best instructions that the GPU has for their type.
+
+#[cfg(not(target_os = "cuda"))]
+mod alone;
+mod factor;
+mod lanes;
+mod room;
+mod warpgroups;
+mod warps;
+
+pub use factor::Factor;
+use ferrokern_abi::pipeline::Form;
+
+use super::current::is_alone;
+use super::fragments::{Fragments, Place};
+use super::matrix::Reader;
+use super::roles::{form, is_producer};
+use super::stage::Stage;
+use super::{Matrix, Operand};
+use crate::Plain;
+
+/// Where a left operand is.
+#[derive(Clone, Copy)]
+pub enum Source<'a, T: Copy, const R: usize, const K: usize> {
+    Shared(Stage<'a, T>),
+    Registers(Reader<'a, T, R, K>),
+}
+
+impl<T: Plain, const R: usize, const K: usize> Source<'_, T, R, K> {
+    /// # Safety
+    /// The caller must be a consumer, and `place` one of its own.
+    #[inline(always)]
+    unsafe fn get(self, place: Place) -> T {
+        // SAFETY: the caller guarantees the place, whose index is inside the matrix.
+        unsafe {
+            match self {
+                Self::Shared(stage) => stage.item(Fragments::<R, K>::index(place)),
+                Self::Registers(items) => items.get(place),
+            }
+        }
+    }
+}
+
+mod sealed {
+    pub trait Left<T: Copy, const R: usize, const K: usize> {
+        const IS_SHARED: bool;
+        const IS_TRANSPOSED: bool;
+
+        fn source(&self) -> super::Source<'_, T, R, K>;
+    }
+}
+
+/// The left operand of a product, with `R` rows of `K` items: an [`Operand`] or a [`Matrix`].
+pub trait Left<T: Copy, const R: usize, const K: usize>: sealed::Left<T, R, K> {}
+
+impl<T: Plain, const R: usize, const K: usize, const A: bool> Left<T, R, K>
+    for Operand<'_, T, R, K, A>
+{
+}
+
+impl<T: Plain, const R: usize, const K: usize, const A: bool> sealed::Left<T, R, K>
+    for Operand<'_, T, R, K, A>
+{
+    const IS_SHARED: bool = true;
+    const IS_TRANSPOSED: bool = A;
+
+    #[inline(always)]
+    fn source(&self) -> Source<'_, T, R, K> {
+        Source::Shared(self.stage())
+    }
+}
+
+impl<T: Plain, const R: usize, const K: usize> Left<T, R, K> for Matrix<T, R, K> {}
+
+impl<T: Plain, const R: usize, const K: usize> sealed::Left<T, R, K> for Matrix<T, R, K> {
+    const IS_SHARED: bool = false;
+    const IS_TRANSPOSED: bool = false;
+
+    #[inline(always)]
+    fn source(&self) -> Source<'_, T, R, K> {
+        Source::Registers(self.reader())
+    }
+}
+
+impl<S: Plain, const R: usize, const N: usize> Matrix<S, R, N> {
+    /// Adds the matrix product of `a` and `b`.
+    #[inline(always)]
+    #[track_caller]
+    pub fn add_product<T: Factor<Sum = S>, const K: usize, const B: bool>(
+        &mut self,
+        a: &impl Left<T, R, K>,
+        b: &Operand<'_, T, K, N, B>,
+    ) {
+        self.add_product_while(a, b, || ());
+    }
+
+    /// As [`add_product`](Self::add_product), and returns the result of `meanwhile`. On Hopper that runs
+    /// while the tensor cores work. It is called once, and may use other tiles.
+    #[inline(always)]
+    #[track_caller]
+    pub fn add_product_while<T: Factor<Sum = S>, const K: usize, const B: bool, V>(
+        &mut self,
+        a: &impl Left<T, R, K>,
+        b: &Operand<'_, T, K, N, B>,
+        meanwhile: impl FnOnce() -> V,
+    ) -> V {
+        // SAFETY: the borrows keep `meanwhile` away from the sums, and the operands alive.
+        unsafe {
+            let is_pending = self.start(a, b, true);
+            let result = meanwhile();
+            self.finish::<T, 0>(is_pending);
+            result
+        }
+    }
+
+    /// As [`add_product_while`](Self::add_product_while), where `meanwhile` works on another product, that of
+    /// the pair `first`. The tensor cores then go straight from that one to this one. Its right operand is
+    /// dropped as soon as it has been read.
+    #[inline(always)]
+    #[track_caller]
+    pub fn add_product_after<
+        T,
+        U,
+        V,
+        const K: usize,
+        const B: bool,
+        const DEPTH: usize,
+        const C: usize,
+        const F: bool,
+    >(
+        &mut self,
+        first: (&impl Left<U, R, DEPTH>, Operand<'_, U, DEPTH, C, F>),
+        (a, b): (&impl Left<T, R, K>, &Operand<'_, T, K, N, B>),
+        meanwhile: impl FnOnce(Matrix<U::Sum, R, C>) -> V,
+    ) -> V
+    where
+        T: Factor<Sum = S>,
+        U: Factor,
+    {
+        if !is_background(a, b) {
+            // In this order, the registers of `a` are free before those of the other product are needed.
+            self.add_product(a, b);
+            let product = times(first.0, &first.1);
+            drop(first);
+            return meanwhile(product);
+        }
+        let mut product = Matrix::splat(U::ZERO);
+        // SAFETY: the products end in the order in which they start. Each keeps its operands until then, and
+        // nothing else can reach its sums.
+        unsafe {
+            let is_first_pending = product.start(first.0, &first.1, false);
+            let is_pending = self.start(a, b, true);
+            product.finish::<U, 1>(is_first_pending);
+            drop(first);
+            let result = meanwhile(product);
+            self.finish::<T, 0>(is_pending);
+            result
+        }
+    }
+
+    /// Computes the product, or else starts it and returns true. Unless it is to `accumulate`, the sums
+    /// must be zeros.
+    ///
+    /// # Safety
+    /// Until [`finish`](Self::finish), the caller must keep the operands, and not touch the sums.
+    #[inline(always)]
+    #[track_caller]
+    unsafe fn start<T: Factor<Sum = S>, A: Left<T, R, K>, const K: usize, const B: bool>(
+        &mut self,
+        a: &A,
+        b: &Operand<'_, T, K, N, B>,
+        accumulate: bool,
+    ) -> bool {
+        const {
+            assert!(
+                R > 1 && N > 1 && K > 1,
+                "a matrix of one row or one column cannot be in a product"
+            );
+            assert!(
+                K.is_multiple_of(T::DEPTH),
+                "a product of `i8` sums over a multiple of 32 items"
+            );
+        }
+        Fragments::<R, N>::check();
+        room::check_sums::<S, R, N>();
+        if is_producer() {
+            return false;
+        }
+        let (is_pending, a, b) = (is_background(a, b), a.source(), b.stage());
+        // SAFETY: all consumers are here, and have waited for both stages. The caller guarantees the rest.
+        unsafe {
+            let sums = self.items_mut();
+            match form() {
+                #[cfg(not(target_os = "cuda"))]
+                _ if is_alone() => alone::multiply::<T, R, K, N>(sums, a, b),
+                _ if is_pending => warpgroups::start::<T, A, R, K, N, B>(sums, a, b, accumulate),
+                Form::Ampere | Form::Hopper if T::HAS_MMA => {
+                    warps::multiply::<T, R, K, N>(sums, a, b)
+                }
+                _ => lanes::multiply::<T, R, K, N>(sums, a, b),
+            }
+        }
+        is_pending
+    }
+
+    /// # Safety
+    /// `is_pending` must be what [`start`](Self::start) returned, and at least `LATER` products must have
+    /// started in the background since then.
+    #[inline(always)]
+    #[track_caller]
+    unsafe fn finish<T: Factor<Sum = S>, const LATER: u32>(&mut self, is_pending: bool) {
+        if is_pending {
+            // SAFETY: only consumers have pending products, and all of them are here.
+            unsafe { warpgroups::finish::<T, LATER>(self.items_mut()) }
+        }
+    }
+}
+
+/// Whether the product of these operands runs in the background.
+#[inline(always)]
+fn is_background<
+    T: Factor,
+    A: Left<T, R, K>,
+    const R: usize,
+    const K: usize,
+    const N: usize,
+    const B: bool,
+>(
+    _: &A,
+    _: &Operand<'_, T, K, N, B>,
+) -> bool {
+    let has_wgmma = const { T::WGMMA.takes(A::IS_SHARED && !A::IS_TRANSPOSED && B) };
+    has_wgmma && form() == Form::Hopper && !is_alone()
+}
+
+#[inline(always)]
+#[track_caller]
+fn times<T: Factor, const R: usize, const K: usize, const N: usize, const B: bool>(
+    a: &impl Left<T, R, K>,
+    b: &Operand<'_, T, K, N, B>,
+) -> Matrix<T::Sum, R, N> {
+    let mut product = Matrix::splat(T::ZERO);
+    // SAFETY: nothing comes between the two calls.
+    unsafe {
+        let is_pending = product.start(a, b, false);
+        product.finish::<T, 0>(is_pending);
+    }
+    product
+}
+
+macro_rules! left_operands {
+    ($([$($generics:tt)*] $ty:ty),*) => {$(
+        impl<T: Factor, const R: usize, const K: usize, $($generics)*> $ty {
+            /// The matrix product of this and `b`.
+            #[inline(always)]
+            #[track_caller]
+            pub fn times<const N: usize, const B: bool>(&self, b: &Operand<'_, T, K, N, B>) -> Matrix<T::Sum, R, N> {
+                times(self, b)
+            }
+        }
+    )*};
+}
+
+left_operands!([const A: bool] Operand<'_, T, R, K, A>, [] Matrix<T, R, K>);

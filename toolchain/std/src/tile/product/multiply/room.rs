@@ -1,0 +1,31 @@
+//! Refuses a product whose sums cannot stay in registers. Tuning then skips that candidate.
+
+use core::marker::PhantomData;
+
+use ferrokern_abi::pipeline::consumers;
+
+use crate::platform;
+use crate::tile::message::Message;
+use crate::tile::product::fragments::Fragments;
+
+/// What a consumer needs for addresses, counters and operands.
+const OTHER_REGISTERS: usize = 24;
+
+struct Sums<S, const R: usize, const N: usize>(PhantomData<S>);
+
+impl<S, const R: usize, const N: usize> Sums<S, R, N> {
+    const NEEDED: usize = Fragments::<R, N>::HEIGHT * Fragments::<R, N>::WIDTH * size_of::<S>() / 4;
+    const MOST: usize = if consumers(R) == 3 { 160 } else { 232 } - OTHER_REGISTERS;
+    const MESSAGE: &'static Message = &Message::new()
+        .text("the sums of this product need ")
+        .number(Self::NEEDED)
+        .text(" registers in each thread, but there is room for ")
+        .number(Self::MOST);
+    const TEXT: &'static &'static str = &Self::MESSAGE.as_str();
+}
+
+#[inline(always)]
+#[track_caller]
+pub fn check_sums<S, const R: usize, const N: usize>() {
+    platform::require(Sums::<S, R, N>::NEEDED <= Sums::<S, R, N>::MOST, Sums::<S, R, N>::TEXT);
+}

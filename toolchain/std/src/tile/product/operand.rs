@@ -1,0 +1,85 @@
+//! A tile in shared memory that tensor cores can read.
+
+use core::marker::PhantomData;
+
+use super::fragments::Fragments;
+use super::roles::{check_place, is_producer};
+use super::signals::{self, Slot};
+use super::stage::{Geometry, Stage};
+use super::{Matrix, current};
+use crate::Plain;
+
+/// A matrix of `R` rows and `C` columns in shared memory, as [`Operands::load`](super::Operands::load)
+/// gives it. Dropping it frees its stage for a later load.
+pub struct Operand<'a, T, const R: usize, const C: usize, const TRANSPOSED: bool = false> {
+    data: *const u8,
+    lease: Lease<'a>,
+    items: PhantomData<&'a T>,
+}
+
+impl<'a, T: Plain, const R: usize, const C: usize> Operand<'a, T, R, C> {
+    /// # Safety
+    /// For a consumer, `data` must be a stage that holds such a tile for as long as `lease` lives.
+    #[inline(always)]
+    pub(super) unsafe fn new(data: *const u8, lease: Lease<'a>) -> Self {
+        Self { data, lease, items: PhantomData }
+    }
+
+    /// The same matrix with its rows and columns exchanged. No item moves.
+    #[inline(always)]
+    pub fn transpose(self) -> Operand<'a, T, C, R, true> {
+        Operand { data: self.data, lease: self.lease, items: PhantomData }
+    }
+}
+
+impl<T: Plain, const R: usize, const C: usize, const TRANSPOSED: bool>
+    Operand<'_, T, R, C, TRANSPOSED>
+{
+    /// Its items in registers, where they can be changed before they are multiplied.
+    #[inline(always)]
+    #[track_caller]
+    pub fn to_matrix(&self) -> Matrix<T, R, C> {
+        // SAFETY: only consumers are given places, and those are inside the matrix.
+        Matrix::from_places(|place| unsafe { self.stage().item(Fragments::<R, C>::index(place)) })
+    }
+
+    #[inline(always)]
+    pub(super) fn stage(&self) -> Stage<'_, T> {
+        let geometry =
+            const { if TRANSPOSED { Geometry::of::<T>(C, R) } else { Geometry::of::<T>(R, C) } };
+        Stage { data: self.data, geometry, transposed: TRANSPOSED, items: PhantomData }
+    }
+}
+
+/// The right to read a stage.
+pub(super) struct Lease<'a> {
+    slot: Slot,
+    is_held: &'a mut bool,
+}
+
+impl<'a> Lease<'a> {
+    /// # Safety
+    /// All threads must make this call, once for each use of the stage. A consumer must have waited for it.
+    #[inline(always)]
+    pub unsafe fn new(slot: Slot, is_held: &'a mut bool) -> Self {
+        *is_held = true;
+        Self { slot, is_held }
+    }
+}
+
+impl Drop for Lease<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // The launch has failed, and the rest of the warp will not come.
+        #[cfg(not(target_os = "cuda"))]
+        if std::thread::panicking() {
+            return;
+        }
+        check_place();
+        *self.is_held = false;
+        if !current::is_alone() && !is_producer() {
+            // SAFETY: all threads drop the lease together, and this is its one release.
+            unsafe { signals::arrive_as_warp(self.slot.released()) }
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! An input whose tiles the producer copies into a ring of stages.
+
+use core::array::from_fn;
+use core::marker::PhantomData;
+
+use ferrokern_abi::pipeline::{Form, WARPGROUP};
+
+use super::operand::{Lease, Operand};
+use super::roles::{check_place, form, is_producer, thread};
+use super::signals::Slot;
+use super::stage::{Geometry, Staged};
+use super::{barrier, current};
+use crate::ampere::copy;
+use crate::entry::unrolled;
+use crate::hopper::tma::TensorMap;
+use crate::tile::Shape2;
+use crate::{Plain, platform, vector};
+
+/// The bytes that a thread copies at a time.
+const CHUNK: usize = 16;
+
+/// An array of `N` axes, from which a kernel loads tiles of the shape `S` to multiply them. The tiles span
+/// its last two axes, and any others are batch axes.
+///
+/// It takes an array of any strides. The launch copies one whose rows are not contiguous, or not aligned
+/// to 16 bytes.
+pub struct Operands<'launch, T, const N: usize, S> {
+    map: &'launch TensorMap,
+    array: Staged<T, N>,
+    /// The stage of the next load, and the parity of that use of it.
+    next: u32,
+    parity: u32,
+    is_held: bool,
+    shape: PhantomData<S>,
+}
+
+impl<'launch, T, const N: usize, S> Operands<'launch, T, N, S> {
+    /// # Safety
+    /// These must be the launch parameters that the host made for this type.
+    #[inline(always)]
+    pub(crate) unsafe fn from_launch(map: &'launch TensorMap, array: Staged<T, N>) -> Self {
+        Self { map, array, next: 0, parity: 0, is_held: false, shape: PhantomData }
+    }
+
+    /// The length of each axis of the whole array.
+    #[inline(always)]
+    pub fn shape(&self) -> [usize; N] {
+        self.array.shape
+    }
+}
+
+impl<T: Plain, const N: usize, const R: usize, const C: usize> Operands<'_, T, N, Shape2<R, C>> {
+    const GEOMETRY: Geometry = Geometry::of::<T>(R, C);
+
+    /// The tile whose first item is at `origin`. What lies outside the array is zero. An origin that has
+    /// wrapped below zero lies before the array.
+    ///
+    /// The copy starts long before the kernel gets here, as soon as there is a free stage. So drop each
+    /// operand when it has been used.
+    ///
+    /// # Panics
+    /// Unless the last coordinate is a multiple of 16 bytes.
+    #[inline(always)]
+    #[track_caller]
+    pub fn load(&mut self, origin: [usize; N]) -> Operand<'_, T, R, C> {
+        check_place();
+        assert!(!self.is_held, "the last tile of these operands was forgotten, and not dropped");
+        let (column, items) = (origin[N - 1], CHUNK / size_of::<T>());
+        check!(
+            column.is_multiple_of(items),
+            "a tile starts at column {}, not at a multiple of {}",
+            column,
+            items
+        );
+        let (ring, origin) = (self.array.ring, origin.map(usize::cast_signed));
+        let (slot, parity) = (Slot(u32::from(ring.first_slot) + self.next), self.parity);
+        let stage = self.array.stage(self.next, Self::GEOMETRY.bytes());
+        self.next += 1;
+        if self.next == ring.stages.into() {
+            (self.next, self.parity) = (0, parity ^ 1);
+        }
+        // SAFETY: the host has given this parameter its own stages and slots. All threads make the same
+        // loads in the same order, so they agree on the stage and the parity.
+        unsafe {
+            if current::is_alone() {
+                (0..WARPGROUP).for_each(|thread| self.copy_share(thread, origin, stage, false));
+            } else if is_producer() {
+                current::wait_until_free(slot, parity);
+                self.fill(origin, stage, slot);
+            } else {
+                current::wait_until_filled(slot, parity);
+            }
+            Operand::new(stage, Lease::new(slot, &mut self.is_held))
+        }
+    }
+
+    /// # Safety
+    /// All threads of the producer must make this call, for a stage that is free.
+    #[inline(always)]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    unsafe fn fill(&self, origin: [isize; N], stage: *mut u8, slot: Slot) {
+        let geometry = Self::GEOMETRY;
+        // SAFETY: the stage has room for all boxes, and the phase lacks the producers' arrivals. `load` has
+        // checked the column. A coordinate that is replaced, or that wraps, is outside any array.
+        unsafe {
+            let filled = slot.filled();
+            match form() {
+                Form::Hopper => {
+                    let narrow = |at: isize| i32::try_from(at).unwrap_or(i32::MIN).cast_unsigned();
+                    let mut corner: [u32; N] = from_fn(|axis| narrow(origin[N - 1 - axis]));
+                    filled.arrive_expecting(geometry.bytes() as u32);
+                    for part in unrolled(0..geometry.boxes) {
+                        self.map.load(corner, stage.add(part * geometry.box_bytes()), filled);
+                        corner[0] =
+                            corner[0].wrapping_add((geometry.width / size_of::<T>()) as u32);
+                    }
+                }
+                Form::Ampere => {
+                    self.copy_share(thread(), origin, stage, true);
+                    filled.arrive_after_copies();
+                }
+                Form::Turing => {
+                    self.copy_share(thread(), origin, stage, false);
+                    barrier::arrive(filled, true, WARPGROUP as u32);
+                }
+            }
+        }
+    }
+
+    /// Copies one thread's chunks of the tile. Those of neighbouring threads make up rows of a box.
+    ///
+    /// # Safety
+    /// The stage must be free, and the last coordinate a multiple of a chunk.
+    #[inline(always)]
+    unsafe fn copy_share(&self, thread: usize, origin: [isize; N], stage: *mut u8, is_async: bool) {
+        let (geometry, Staged { shape, strides, .. }) = (Self::GEOMETRY, self.array);
+        let across = geometry.width / CHUNK;
+        let (row, byte, down) =
+            (thread % WARPGROUP / across, thread % across * CHUNK, WARPGROUP / across);
+        let has_matrix = (0..N - 2).all(|axis| origin[axis].cast_unsigned() < shape[axis]);
+        let rows = if has_matrix { shape[N - 2] } else { 0 };
+        let first = self.array.address(origin).cast::<u8>().wrapping_add(byte);
+        let target = stage.wrapping_add(geometry.locate(row, byte) as usize);
+        let copy_box = |part: usize| {
+            let items = (part * geometry.width + byte) / size_of::<T>();
+            let left =
+                shape[N - 1].saturating_sub(origin[N - 1].cast_unsigned().wrapping_add(items));
+            let bytes = (left.min(CHUNK / size_of::<T>()) * size_of::<T>()) as u32;
+            move |pass: usize| {
+                let row = row + pass * down;
+                let is_inside = origin[N - 2].cast_unsigned().wrapping_add(row) < rows;
+                let source = first.wrapping_offset(strides[N - 2].wrapping_mul(row as isize));
+                let source = source.wrapping_add(part * geometry.width);
+                let target = target
+                    .wrapping_add(geometry.unswizzled(pass * down, part * geometry.width) as usize);
+                let readable = if is_inside { bytes } else { 0 };
+                // SAFETY: the target is this thread's chunk of a free stage. The readable bytes are in the
+                // array, whose rows are aligned to a chunk.
+                unsafe {
+                    match (R.is_multiple_of(down) || row < R, is_async) {
+                        (false, _) => {}
+                        (true, true) => copy::start::<16>(target, source, readable),
+                        (true, false) => copy_chunk(target, source, readable),
+                    }
+                }
+            }
+        };
+        if is_async {
+            for part in unrolled(0..geometry.boxes) {
+                unrolled(0..R.div_ceil(down)).for_each(copy_box(part));
+            }
+        } else {
+            for part in 0..platform::hide_counter(geometry.boxes) {
+                platform::keep_rolled();
+                (0..platform::hide_counter(R.div_ceil(down))).for_each(copy_box(part));
+            }
+        }
+    }
+}
+
+/// Copies the `readable` bytes of a chunk, and makes the rest zeros.
+///
+/// # Safety
+/// As for [`copy::start`].
+#[inline(always)]
+unsafe fn copy_chunk(target: *mut u8, source: *const u8, readable: u32) {
+    let is_whole = readable == CHUNK as u32;
+    // SAFETY: the caller guarantees an aligned target, and `readable` aligned bytes at the source.
+    unsafe {
+        vector::store::<u32, 4>(
+            target.cast(),
+            if is_whole { vector::load(source.cast()) } else { [0; 4] },
+        );
+        if !is_whole {
+            target.copy_from_nonoverlapping(source, readable as usize);
+        }
+    }
+}

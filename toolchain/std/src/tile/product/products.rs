@@ -1,0 +1,219 @@
+//! An output to which blocks store matrices.
+
+use core::array::from_fn;
+use core::marker::PhantomData;
+
+use ferrokern_abi::pipeline::{Form, WARP_ROWS};
+
+use super::Matrix;
+use super::current::is_alone;
+use super::fragments::{Fragments, Place};
+use super::matrix::Reader;
+use super::roles::{check_place, form, is_producer, lane, warp};
+use super::schedule::Schedule;
+use super::signals::Slot;
+use super::stage::{Geometry, Staged};
+use crate::entry::unrolled;
+use crate::hopper::tma::{self, TensorMap};
+use crate::tile::Shape2;
+use crate::tile::shape::padded;
+use crate::{Plain, platform, vector};
+
+/// An array of `N` axes, divided into tiles of the shape `S`, each of which belongs to exactly one block.
+/// Iterating over it yields this block's tiles. They have 64, 128, 192 or 256 rows, which settles the block.
+///
+/// It takes an array of any strides. One whose rows are not contiguous, or not whole, aligned multiples
+/// of 16 bytes, is written through a copy.
+pub struct Products<'launch, T, const N: usize, S> {
+    map: &'launch TensorMap,
+    array: Staged<T, N>,
+    shape: PhantomData<S>,
+}
+
+impl<'launch, T, const N: usize, S> Products<'launch, T, N, S> {
+    /// # Safety
+    /// These must be the launch parameters that the host made for this type.
+    #[inline(always)]
+    pub(crate) unsafe fn from_launch(map: &'launch TensorMap, array: Staged<T, N>) -> Self {
+        #[cfg(not(target_os = "cuda"))]
+        super::current::FORM.set(array.ring.form);
+        Self { map, array, shape: PhantomData }
+    }
+
+    /// The length of each axis of the whole array.
+    #[inline(always)]
+    pub fn shape(&self) -> [usize; N] {
+        self.array.shape
+    }
+}
+
+impl<'launch, T, const N: usize, const R: usize, const C: usize> IntoIterator
+    for Products<'launch, T, N, Shape2<R, C>>
+{
+    type Item = ProductTile<'launch, T, N, R, C>;
+    type IntoIter = ProductsOfBlock<'launch, T, N, R, C>;
+
+    #[inline(always)]
+    fn into_iter(self) -> Self::IntoIter {
+        let (Self { map, array, .. }, lengths) = (self, padded::<_, N>(&[R, C], 1));
+        let schedule = Schedule::new(from_fn(|axis| array.shape[axis].div_ceil(lengths[axis])));
+        ProductsOfBlock { map, array, schedule, parity: 1 }
+    }
+}
+
+/// One block's tiles of some [`Products`]. Outputs that have the same number of tiles along each axis
+/// yield them in the same order, so they can be zipped.
+pub struct ProductsOfBlock<'launch, T, const N: usize, const R: usize, const C: usize> {
+    map: &'launch TensorMap,
+    array: Staged<T, N>,
+    /// Only the producer follows it. That saves the consumers its registers, and its divisions between tiles.
+    schedule: Schedule<N>,
+    /// That of the last use of the output's slot.
+    parity: u32,
+}
+
+impl<'launch, T, const N: usize, const R: usize, const C: usize> Iterator
+    for ProductsOfBlock<'launch, T, N, R, C>
+{
+    type Item = ProductTile<'launch, T, N, R, C>;
+
+    #[inline(always)]
+    #[track_caller]
+    fn next(&mut self) -> Option<Self::Item> {
+        const END: u32 = u32::MAX;
+        check_place();
+        let (slot, lengths) = (Slot(self.array.ring.first_slot.into()), padded::<_, N>(&[R, C], 1));
+        let mut next = || self.schedule.next().unwrap_or([END; N]);
+        self.parity ^= 1;
+        // SAFETY: all threads take the same path, and the host has given this output the slot.
+        let tile = if is_alone() { next() } else { unsafe { slot.tell(self.parity, next) } };
+        // Telling the compiler that they fit 31 bits saves it most of the arithmetic on them.
+        let origin = from_fn(|axis| (tile[axis] as usize * lengths[axis]) & i32::MAX as usize);
+        (tile[0] != END).then_some(ProductTile { map: self.map, array: self.array, origin })
+    }
+}
+
+/// One tile of some [`Products`], which belongs to this block. At the array's far edges it is clipped.
+pub struct ProductTile<'launch, T, const N: usize, const R: usize, const C: usize> {
+    map: &'launch TensorMap,
+    array: Staged<T, N>,
+    /// It is inside the array.
+    origin: [usize; N],
+}
+
+impl<T: Plain, const N: usize, const R: usize, const C: usize> ProductTile<'_, T, N, R, C> {
+    /// The index of its first item in the array.
+    #[inline(always)]
+    pub fn origin(&self) -> [usize; N] {
+        self.origin
+    }
+
+    /// Its length along each of the array's axes, without what is clipped.
+    #[inline(always)]
+    pub fn shape(&self) -> [usize; N] {
+        let lengths = padded::<_, N>(&[R, C], 1);
+        from_fn(|axis| (self.array.shape[axis] - self.origin[axis]).min(lengths[axis]))
+    }
+
+    /// Its old contents, with zeros for what is clipped.
+    #[inline(always)]
+    #[track_caller]
+    pub fn load(&self) -> Matrix<T, R, C> {
+        // SAFETY: a thread reads only the items that it alone will store. Zeros are a valid `Plain`.
+        Matrix::from_places(|place| unsafe {
+            self.address(place).map_or(core::mem::zeroed(), |item| item.read())
+        })
+    }
+
+    /// Writes the items of `matrix` that lie inside the array.
+    #[inline(always)]
+    #[track_caller]
+    pub fn store(self, matrix: &Matrix<T, R, C>) {
+        Fragments::<R, C>::check();
+        if is_producer() {
+            return;
+        }
+        let items = matrix.reader();
+        if form() == Form::Hopper && !is_alone() {
+            // SAFETY: all consumers are here, and the host has given this parameter buffers for Hopper.
+            return unsafe { self.store_by_tma(items) };
+        }
+        Fragments::<R, C>::each(|place| {
+            if let Some(first) = self.address(place).filter(|_| place.across.is_multiple_of(2)) {
+                // SAFETY: the pair is this thread's. Rows are aligned, and own their last 16 bytes.
+                unsafe { vector::store(first, pair(items, place)) };
+            }
+        });
+    }
+
+    /// The address of one of the caller's items, unless it is clipped.
+    #[inline(always)]
+    fn address(&self, place: Place) -> Option<*mut T> {
+        let ([row, column], room) = (Fragments::<R, C>::index(place), self.shape());
+        let first = self.array.address(self.origin.map(usize::cast_signed));
+        let offset = self.array.strides[N - 2].wrapping_mul(row as isize);
+        ((row < room[N - 2]) & (column < room[N - 1]))
+            .then(|| first.wrapping_byte_offset(offset).wrapping_add(column))
+    }
+
+    /// Each warp writes its rows to a buffer of its own, a box at a time, and TMA takes them from there. With
+    /// two buffers it fills one while TMA reads the other.
+    ///
+    /// # Safety
+    /// The whole warp must make this call, as a consumer.
+    #[inline(always)]
+    unsafe fn store_by_tma(&self, items: Reader<'_, T, R, C>) {
+        let geometry = const { Geometry::of::<T>(WARP_ROWS, C) };
+        let (columns, buffers) =
+            (geometry.width / size_of::<T>(), u32::from(self.array.ring.stages));
+        let (own, room) =
+            (geometry.locate(lane() / 4, lane() % 4 * 2 * size_of::<T>()), self.shape());
+        for part in unrolled(0..Fragments::<R, C>::BANDS * geometry.boxes) {
+            let (band, column) = (part / geometry.boxes, part % geometry.boxes * columns);
+            let buffer = self.array.stage(
+                warp() as u32 * buffers + (part as u32 & (buffers - 1)),
+                geometry.box_bytes(),
+            );
+            // Only the first lane has stores to wait for.
+            if part == 0 || buffers == 1 {
+                tma::wait_for_reads::<0>()
+            } else {
+                tma::wait_for_reads::<1>()
+            }
+            platform::sync_warp(u32::MAX);
+            for number in unrolled(0..columns / 4) {
+                let place =
+                    Place { down: 2 * band + number % 2, across: column / 4 + number / 2 * 2 };
+                let offset = geometry.moved(own, number % 2 * 8, number / 2 * 8 * size_of::<T>());
+                // SAFETY: the pair is this thread's, and so is its place in a buffer that TMA has read.
+                unsafe { vector::store(buffer.add(offset as usize).cast(), pair(items, place)) };
+            }
+            tma::fence();
+            platform::sync_warp(u32::MAX);
+            let row = Fragments::<R, C>::warp_row(band);
+            if (lane() == 0) & (row < room[N - 2]) & (column < room[N - 1]) {
+                let mut corner: [u32; N] = from_fn(|axis| self.origin[N - 1 - axis] as u32);
+                (corner[0], corner[1]) = (corner[0] + column as u32, corner[1] + row as u32);
+                // SAFETY: the buffer is written and fenced, and is waited for before its next use and before
+                // the thread ends. The box is this warp's alone.
+                unsafe { self.map.store(corner, buffer) };
+            } else if buffers > 1 {
+                // The next wait for all stores but the last must not count an earlier one as the last.
+                tma::wait_for_reads::<0>();
+            }
+        }
+    }
+}
+
+/// The item at `place`, whose column is even, and the next.
+///
+/// # Safety
+/// As for [`Reader::get`].
+#[inline(always)]
+unsafe fn pair<T: Plain, const R: usize, const C: usize>(
+    items: Reader<'_, T, R, C>,
+    place: Place,
+) -> [T; 2] {
+    // SAFETY: a thread has both columns of a pair.
+    unsafe { [items.get(place), items.get(Place { across: place.across + 1, ..place })] }
+}

@@ -1,0 +1,82 @@
+//! The order in which persistent blocks take the tiles of an output.
+
+use core::array::from_fn;
+
+use crate::entry::unrolled;
+use crate::position::ThreadPosition;
+
+/// This many rows of tiles are taken together, a column at a time. The blocks that run at one time then
+/// share both operands in the L2 cache.
+const GROUP: u32 = 16;
+
+/// Yields the caller's block's tiles, each as its number along every axis. With any grid, each tile goes to
+/// exactly one block.
+pub(super) struct Schedule<const N: usize> {
+    counts: [u32; N],
+    total: u32,
+    block: u32,
+    blocks: u32,
+    round: u32,
+}
+
+impl<const N: usize> Schedule<N> {
+    /// `counts` are the tiles along each axis. The host has checked that there are fewer than 2^31 in all.
+    #[inline(always)]
+    pub fn new(counts: [usize; N]) -> Self {
+        /// Any further blocks stay idle, so that no number overflows.
+        const MOST_BLOCKS: u64 = 1 << 30;
+        let ((block, blocks), counts) =
+            (ThreadPosition::current().block_in_grid(), counts.map(|it| it as u32));
+        let total = counts
+            .iter()
+            .fold(u32::from(block < MOST_BLOCKS), |all, &count| all.wrapping_mul(count));
+        let [block, blocks] = [block % MOST_BLOCKS, blocks.min(MOST_BLOCKS)].map(|it| it as u32);
+        Self { counts, total, block, blocks, round: 0 }
+    }
+
+    /// The number of the block's next tile, which may be past the last.
+    ///
+    /// With one tile to a row, the work often grows with the row, as in causal attention. A block then takes
+    /// two numbers in succession, which stand for a late row and an early one. Only a last round that has
+    /// at most one tile for each block goes without such pairs.
+    #[inline(always)]
+    fn number(&self) -> u32 {
+        let first_of_pairs = self.round / 2 * 2 * self.blocks;
+        match self.counts[N - 1] == 1 && first_of_pairs + self.blocks < self.total {
+            true => first_of_pairs + 2 * self.block + self.round % 2,
+            false => self.round * self.blocks + self.block,
+        }
+    }
+}
+
+/// The quotient and the remainder. There is a tile, so no divisor is zero.
+#[inline(always)]
+fn divide(number: u32, by: u32) -> (u32, u32) {
+    (number / by.max(1), number % by.max(1))
+}
+
+impl<const N: usize> Iterator for Schedule<N> {
+    type Item = [u32; N];
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<[u32; N]> {
+        let number = Some(self.number()).filter(|&number| number < self.total)?;
+        self.round += 1;
+        let [rows, columns] = from_fn(|axis| self.counts[N - 2 + axis]);
+        let ((mut matrix, number), mut tile) = (divide(number, rows * columns), [0; N]);
+        if columns == 1 {
+            tile[N - 2] = if number.is_multiple_of(2) { rows - 1 - number / 2 } else { number / 2 };
+        } else {
+            let (group, number) = divide(number, GROUP.min(rows) * columns);
+            let (column, row) = divide(number, GROUP.min(rows - group * GROUP));
+            (tile[N - 2], tile[N - 1]) = (group * GROUP + row, column);
+        }
+        for axis in unrolled((1..N - 2).rev()) {
+            (matrix, tile[axis]) = divide(matrix, self.counts[axis]);
+        }
+        if N > 2 {
+            tile[0] = matrix;
+        }
+        Some(tile)
+    }
+}

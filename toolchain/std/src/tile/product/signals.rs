@@ -1,0 +1,131 @@
+//! The barriers in the header of shared memory, by which the producer and the consumers take turns at a stage.
+
+use ferrokern_abi::MAX_TENSOR_MAP_RANK;
+use ferrokern_abi::pipeline::{Form, HEADER_BYTES, SLOTS, WARPGROUP};
+
+use super::roles::{form, is_producer, lane, thread, warps};
+use super::{barrier, current};
+use crate::hopper::Barrier;
+use crate::platform;
+
+/// The start of the block's dynamic shared memory.
+#[repr(C)]
+pub(super) struct Header {
+    /// For each stage, the barrier at which it is filled, and that at which it is released.
+    pub stages: [[Barrier; 2]; SLOTS],
+    /// All consumers' warps meet at this one.
+    pub consumers: Barrier,
+    /// For the slot of an output, the origin of the block's next tile.
+    origins: [[u32; MAX_TENSOR_MAP_RANK]; SLOTS],
+    pub failure: current::Failure,
+}
+
+const _: () = assert!(size_of::<Header>() <= HEADER_BYTES);
+
+#[inline(always)]
+pub(super) fn header() -> *mut Header {
+    platform::dynamic_shared().cast()
+}
+
+/// The threads that copy. TMA needs only one.
+#[inline(always)]
+pub(super) fn producers() -> usize {
+    if form() == Form::Hopper { 1 } else { WARPGROUP }
+}
+
+/// Initialises the header.
+///
+/// # Safety
+/// All `threads` of the block must make this call, before any other use of the header.
+#[inline(always)]
+pub(super) unsafe fn set_up(threads: usize, consumer_warps: usize) {
+    let thread = thread();
+    // SAFETY: each barrier is initialised by one thread, and the others wait for that.
+    unsafe {
+        if thread <= 2 * SLOTS {
+            let is_filled = thread.is_multiple_of(2) && thread < 2 * SLOTS;
+            let arrivals = if is_filled { producers() } else { consumer_warps };
+            barrier::initialise(&*header().cast::<Barrier>().add(thread), arrivals as u32);
+        }
+        current::start(threads);
+    }
+    platform::barrier();
+}
+
+/// The barriers of one stage. Each of its uses is one phase of both, and `parity` is that of the use.
+#[derive(Clone, Copy)]
+pub(super) struct Slot(pub u32);
+
+impl Slot {
+    /// # Safety
+    /// The header must be set up, and the slot must be one of its own.
+    #[inline(always)]
+    pub unsafe fn filled<'a>(self) -> &'a Barrier {
+        // SAFETY: the caller guarantees the header and the index.
+        unsafe { &(*header()).stages.get_unchecked(self.0 as usize)[0] }
+    }
+
+    /// # Safety
+    /// As for [`filled`](Self::filled).
+    #[inline(always)]
+    pub unsafe fn released<'a>(self) -> &'a Barrier {
+        // SAFETY: the caller guarantees the header and the index.
+        unsafe { &(*header()).stages.get_unchecked(self.0 as usize)[1] }
+    }
+
+    /// Returns to every thread the words that `compute` gives the producer.
+    ///
+    /// # Safety
+    /// All threads must make this call for each use of the slot, which must be an output's.
+    #[inline(always)]
+    pub unsafe fn tell<const N: usize>(
+        self,
+        parity: u32,
+        compute: impl FnOnce() -> [u32; N],
+    ) -> [u32; N] {
+        // SAFETY: the words are written only while the slot is free, and read only while it is filled. No
+        // array has more axes than a tensor map.
+        unsafe {
+            let message = (&raw mut (*header()).origins).cast::<[u32; MAX_TENSOR_MAP_RANK]>();
+            let message = message.add(self.0 as usize).cast::<[u32; N]>();
+            if !is_producer() {
+                current::wait_until_filled(self, parity);
+                let words = message.read();
+                arrive_as_warp(self.released());
+                return words;
+            }
+            let words = compute();
+            current::wait_until_free(self, parity);
+            if thread() == 0 {
+                message.write(words);
+            }
+            barrier::arrive(self.filled(), true, producers() as u32);
+            words
+        }
+    }
+}
+
+/// Arrives once for a consumer's warp, when all of its lanes have come here.
+///
+/// # Safety
+/// The whole warp must make this call, once in the barrier's current phase.
+#[inline(always)]
+pub(super) unsafe fn arrive_as_warp(barrier: &Barrier) {
+    platform::sync_warp(u32::MAX);
+    // SAFETY: the phase still lacks this warp's arrival.
+    unsafe { barrier::arrive(barrier, lane() == 0, warps() as u32) }
+}
+
+/// Waits until all consumers have come here. Calls must alternate between the parities 0 and 1.
+///
+/// # Safety
+/// All consumers must make this call.
+#[inline(always)]
+pub(super) unsafe fn meet_consumers(parity: u32) {
+    // SAFETY: the header is set up before any role starts, and every warp arrives once in each phase.
+    unsafe {
+        let barrier = &(*header()).consumers;
+        arrive_as_warp(barrier);
+        current::wait_for_consumers(barrier, parity);
+    }
+}
