@@ -45,6 +45,20 @@ def test_only_a_root_that_cannot_be_subnormal_has_a_version_that_flushes(ptx):
     assert roots("shifted") == {"rsqrt.approx.f32"}
 
 
+def test_nothing_needs_an_argument_once_it_may_have_been_rescaled(ptx):
+    blocks = re.split(r"\$L__BB\w+:", function_in(ptx, "stepping"))
+    for update in r"rsqrt\.approx\.f32\s+%r\d+, (%r\d+);", r"selp\.f32\s+%r\d+, %r\d+, (%r\d+),":
+        found = [match for block in blocks for match in re.finditer(update, block)]
+        assert found
+        assert not any(re.search(rf"{it[1]}\b", it.string[it.end() :]) for it in found)
+
+
+def test_such_an_argument_keeps_its_value_for_its_other_uses(kernels, device):
+    starts, out = np.float32([2.0**-140, 4]), np.zeros((2, 2), np.float32)
+    kernels.stepping(-130, starts, out, device=device)
+    assert out.tolist() == [[2.0**70, 2.0**-130], [0.5, 4]]
+
+
 @pytest.mark.parametrize("epsilon", [1.0, 2.0**-126, 2.0**-130, 0.0, -(2.0**-142)])
 def test_a_softened_root_is_right_for_any_epsilon(kernels, device, epsilon):
     x, out = np.float32([3, 2.0**-70]), np.zeros(2, np.float32)

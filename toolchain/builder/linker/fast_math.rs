@@ -126,7 +126,7 @@ pub fn use_reciprocal_roots(module: &Module) {
 }
 
 /// The device library's `rsqrt` for an `f32`, with or without `fast_math`.
-const RSQRT: &str = "llvm.nvvm.rsqrt.approx.f";
+pub const RSQRT: &str = "llvm.nvvm.rsqrt.approx.f";
 
 /// The form of [`RSQRT`] that flushes subnormals is one instruction, and not four. It gives the same
 /// bits where the argument cannot be subnormal.

@@ -6,8 +6,8 @@ use crate::llvm::{FUNCTION, Machine, Module, Opcode, Ordering, Value};
 use crate::long::LongKernels;
 use crate::signature::Signature;
 use crate::{
-    Result, atomics, bools, counters, fast_math, held, inlining, launch_constants, loops, not_null,
-    pairs, panics, pipeline, stack, tiles, uniformity, unroll, versions,
+    Result, atomics, bools, counters, fast_math, held, in_place, inlining, launch_constants, loops,
+    not_null, pairs, panics, pipeline, stack, tiles, uniformity, unroll, versions,
 };
 
 /// What the driver provides to every module.
@@ -65,6 +65,7 @@ pub fn finish(
     }
     pairs::join_conversions(module)?;
     counters::simplify(module);
+    in_place::hoist_other_uses(module);
     thaw_addresses(module);
     vectorise_copies(module);
     split_copies(module);

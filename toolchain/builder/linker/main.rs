@@ -29,6 +29,7 @@ mod findings;
 mod finish;
 mod generate;
 mod held;
+mod in_place;
 mod indices;
 mod inlining;
 mod launch_constants;
