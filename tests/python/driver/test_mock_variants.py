@@ -58,6 +58,17 @@ def test_only_a_large_launch_of_a_new_kind_is_compiled_for(run):
     assert lines == ["[1, 0, 1, 0, 0, 1, 0]", "1"]
 
 
+def test_the_constants_of_a_version_that_does_not_run_make_no_variant(run):
+    lines = run("""
+        widths = 160, 192, 256  # A thread has three or four vectors, of which some may be missing.
+        launch(*arrays(5, 256))
+        print([launch(*arrays(9000, width)) for width in widths])
+        sums = fk.empty(9000, "float32")
+        print([launch(fk.empty((width, 9000), "float32").T, sums) for width in widths])
+    """)
+    assert lines == ["[1, 1, 1]", "[1, 0, 0]"]
+
+
 def test_each_constant_gets_the_value_that_the_kernel_would_compute(run):
     [line] = run("""
         launch(*arrays(2, 70))

@@ -4,11 +4,13 @@
 //! value, so the PTX runs as it is under any loader. A comment on that line has the value's formula, which
 //! the host's `launch/formula.rs` describes. ferrokern's loader evaluates it, and puts the result in the `mov`.
 
+mod choice;
 mod formula;
 mod multiples;
 
 use std::collections::HashMap;
 
+use choice::Choice;
 use formula::{Formula, readable_parameters};
 
 use crate::llvm::{Builder, Comparison, FUNCTION, Module, Value};
@@ -41,6 +43,7 @@ pub fn describe(module: &Module, kernels: &[Signature]) {
     for signature in kernels.iter().filter(|_| markers(module).any(Value::is_used)) {
         let Some(kernel) = module.function(&signature.symbol) else { continue };
         let parameters = readable_parameters(kernel, signature);
+        let choice = Choice::of(kernel);
         for call in kernel.calls() {
             let mut formula = Formula::new(&parameters);
             let result = if call.is_call_of(MARKER) && call.operand(0).as_number().is_none() {
@@ -50,7 +53,9 @@ pub fn describe(module: &Module, kernels: &[Signature]) {
             } else {
                 None
             };
-            formulas.extend(result.map(|result| (call, formula.text(result))));
+            let Some(result) = result else { continue };
+            let masked = choice.as_ref().and_then(|it| it.mask(&mut formula, call, result));
+            formulas.insert(call, formula.text(masked.unwrap_or(result)));
         }
     }
     let word = module.int_type(32);
