@@ -193,6 +193,28 @@ class TestTeams:
             kernels.shift_rows(values, shifts, out, device=device)
             assert_same(out, values + shifts, signed_zeros=False)
 
+    @pytest.mark.parametrize("dtype", ["uint16", "uint32"])
+    def test_fold_and_fill_keep_the_order_of_columns(self, kernels, device, dtype):
+        for width in [*range(1, 34), 100, 254, 1001, 2500]:
+            out = np.zeros((9, width), dtype)
+            kernels.number_columns(out, device=device)
+            assert (out == np.arange(width)).all(), width
+
+    @pytest.mark.parametrize("offset", [1, 2, 4])
+    def test_a_slice_may_start_anywhere_in_a_vector(self, kernels, device, offset):
+        for width in 64, 67, 70, 300:
+            values = small_integers((9, width), "bfloat16")
+            padded = np.arange(offset + width).astype(values.dtype)
+            out, shifts = np.full_like(values, 77), DEVICE(padded, device)[offset:]
+            kernels.shift_rows(values, shifts, out)
+            assert_same(out, values + padded[offset:], signed_zeros=False)
+
+    def test_a_reduction_takes_each_item_of_a_head_and_a_tail_once(self, kernels, device):
+        for width in [*range(1, 26), *range(57, 64), 135]:
+            # Each column has the only 1 in eight rows running, whose heads have every length.
+            values = np.eye(width, dtype=np.float16).repeat(8, axis=0)
+            check_lower(kernels, values, device)
+
     @pytest.mark.gpu
     @pytest.mark.parametrize("width", [3, 8, 33, 100, 254, 1001, 4096, 12_289, 32_768, 70_001])
     def test_the_compile_for_a_large_launch_gives_the_same_bits(self, kernels, width):

@@ -280,24 +280,22 @@ pub unsafe fn copy_vector<V>(from: *const V, to: *mut V) {
 }
 
 /// # Safety
-/// If `condition` holds, `source` must be readable for `N` elements.
+/// If `condition` holds, `source` must be readable for `N` elements, and be aligned as `offset` says.
 #[inline(always)]
 #[track_caller]
-pub unsafe fn load_if<T: Plain, const N: usize, const HALVES: bool>(
+pub unsafe fn load_if<T: Plain, const N: usize, const IN_PARTS: bool>(
     source: *const T,
-    aligned_like: *const T,
+    offset: u32,
     condition: bool,
 ) -> [T; N] {
-    if HALVES
-        && size_of::<[T; N]>().is_multiple_of(16)
-        && condition
-        && aligned_like.addr() % 16 == 8
-    {
-        assert!(source.addr().is_multiple_of(8), "misaligned vector access");
+    let (bytes, part) = (size_of::<[T; N]>(), offset as usize % 16);
+    if IN_PARTS && bytes.is_multiple_of(16) && condition && matches!(part, 2 | 4 | 8) {
+        let is_aligned = source.addr() % part.max(4) == part % 4;
+        assert!(is_aligned, "misaligned vector access");
         // SAFETY: the caller guarantees the vector.
         return unsafe { source.cast::<[T; N]>().read() };
     }
-    let condition = condition & crate::vector::is_aligned::<T, N>(aligned_like);
+    let condition = condition & part.is_multiple_of(crate::vector::alignment(bytes));
     // SAFETY: the caller guarantees the vector if it is loaded, and zeros are a valid `Plain`.
     unsafe { if condition { crate::vector::load(source) } else { core::mem::zeroed() } }
 }

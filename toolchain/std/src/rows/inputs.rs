@@ -49,7 +49,17 @@ pub(super) mod sealed {
         /// The `L` columns from `column` on must be in bounds, and be a vector.
         unsafe fn load<const L: usize>(self, column: usize, shift: usize) -> [Self::Item; L];
 
-        /// The same without a branch, so that several loads can be in flight. The items are zeros
+        /// Reads `P` items one by one, which suits any layout.
+        ///
+        /// # Safety
+        /// The `P` columns from `column` on must be in the row of `vectors`, and the input must be as long.
+        unsafe fn load_items<const P: usize>(
+            self,
+            column: usize,
+            vectors: Vectors,
+        ) -> [Self::Item; P];
+
+        /// Loads a vector without a branch, so that several loads can be in flight. The items are zeros
         /// unless the vector is whole and the input has vectors.
         ///
         /// # Safety
@@ -79,16 +89,23 @@ impl<T: Plain> sealed::Inputs for View<'_, T, 1> {
     unsafe fn load<const L: usize>(self, column: usize, shift: usize) -> [T; L] {
         let (start, stride) = self.start_and_stride();
         let first = start.wrapping_byte_offset((column as isize).wrapping_mul(stride));
-        let is_vector = L > 1 && sealed::Inputs::has_vectors::<L>(self, shift);
+        let is_vector = sealed::Inputs::has_vectors::<L>(self, shift);
         // SAFETY: the caller guarantees that the columns are in bounds and are a vector, which is
         // contiguous and aligned if `is_vector` is set.
-        unsafe {
-            if L == 1 {
-                first.cast::<[T; L]>().read()
-            } else {
-                vector::load_or_gather(first, stride, is_vector)
-            }
-        }
+        unsafe { vector::load_or_gather(first, stride, is_vector) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_items<const P: usize>(self, column: usize, vectors: Vectors) -> [T; P] {
+        let (start, stride) = self.start_and_stride();
+        let is_contiguous = stride == size_of::<T>() as isize;
+        let offset = if is_contiguous {
+            vectors.offset::<T>(column)
+        } else {
+            (column as isize).wrapping_mul(stride)
+        };
+        // SAFETY: the caller guarantees that the columns are in bounds.
+        from_fn(|i| unsafe { start.wrapping_byte_offset(offset + i as isize * stride).read() })
     }
 
     #[inline(always)]
@@ -96,10 +113,10 @@ impl<T: Plain> sealed::Inputs for View<'_, T, 1> {
         let (start, stride) = self.start_and_stride();
         let is_readable = vectors.is_whole(column) & (stride == size_of::<T>() as isize);
         let source = start.wrapping_byte_offset(vectors.offset::<T>(column));
-        // SAFETY: if `is_readable`, the vector is in the row, and so in bounds, and it is contiguous.
-        unsafe {
-            platform::load_if::<T, L, false>(source, start.wrapping_sub(vectors.shift), is_readable)
-        }
+        let offset = low_bits(start.wrapping_sub(vectors.shift));
+        // SAFETY: if `is_readable`, the vector is in the row, and so in bounds, and it is contiguous. It
+        // starts a whole number of vectors from the address that gave `offset`.
+        unsafe { platform::load_if::<T, L, false>(source, offset, is_readable) }
     }
 }
 
@@ -113,11 +130,13 @@ impl<T: Plain> sealed::Inputs for &[T] {
 
     #[inline(always)]
     fn has_vectors<const L: usize>(self, shift: usize) -> bool {
-        // One slice serves all rows, so it cannot be aligned for each if they have heads. It is then loaded in
-        // halves where that is enough.
         let bytes = size_of::<[T; L]>();
-        let alignment = if bytes.is_multiple_of(16) { 8 } else { vector::alignment(bytes) };
-        vector::is_multiple(self.as_ptr().wrapping_sub(shift).addr(), alignment)
+        if bytes.is_multiple_of(16) {
+            // Such a vector can be loaded in parts, from any even address.
+            align_of::<T>() >= 2 || self.as_ptr().addr().is_multiple_of(2)
+        } else {
+            vector::is_multiple(self.as_ptr().wrapping_sub(shift).addr(), vector::alignment(bytes))
+        }
     }
 
     #[inline(always)]
@@ -127,18 +146,43 @@ impl<T: Plain> sealed::Inputs for &[T] {
     }
 
     #[inline(always)]
+    unsafe fn load_items<const P: usize>(self, column: usize, vectors: Vectors) -> [T; P] {
+        let first = self.as_ptr().wrapping_byte_offset(vectors.offset::<T>(column));
+        // SAFETY: the caller guarantees that the columns are in bounds.
+        from_fn(|i| unsafe { first.add(i).read() })
+    }
+
+    #[inline(always)]
     unsafe fn load_if<const L: usize>(self, column: usize, vectors: Vectors) -> [T; L] {
         let start = self.as_ptr();
         let source = start.wrapping_byte_offset(vectors.offset::<T>(column));
-        // SAFETY: a whole vector is in the row, and so in bounds.
-        unsafe {
-            platform::load_if::<T, L, true>(
-                source,
-                start.wrapping_sub(vectors.shift),
-                vectors.is_whole(column),
-            )
-        }
+        let offset = if size_of::<[T; L]>().is_multiple_of(16) {
+            part_size(start, vectors) % 16
+        } else {
+            start.wrapping_sub(vectors.shift).addr() as u32
+        };
+        // SAFETY: a whole vector is in the row, and so in bounds. It starts a whole number of vectors
+        // from `shift` items before the slice, and either `offset` holds for that address.
+        unsafe { platform::load_if::<T, L, true>(source, offset, vectors.is_whole(column)) }
     }
+}
+
+/// The low bits of `address`. They are a constant if the launch shows that it is aligned to 16 bytes.
+#[inline(always)]
+fn low_bits<T>(address: *const T) -> u32 {
+    if platform::is_always_multiple(address.addr(), 16) { 0 } else { address.addr() as u32 }
+}
+
+/// The size in bytes of the loads that read a vector of the slice at `start`.
+///
+/// One slice serves all rows, so it cannot be aligned for each if they have heads. A size that suits every row
+/// is a launch constant, which spares each load a choice. Only below 4 bytes does it depend on the row.
+#[inline(always)]
+fn part_size<T>(start: *const T, vectors: Vectors) -> u32 {
+    let of_all_rows = low_bits(start) | (vectors.shift_bits * size_of::<T>()) as u32 | 16;
+    let of_this_row = start.wrapping_sub(vectors.shift).addr() as u32 | 4;
+    let bits = if of_all_rows.is_multiple_of(4) { of_all_rows } else { of_this_row };
+    bits & bits.wrapping_neg()
 }
 
 impl sealed::Inputs for Column {
@@ -156,6 +200,11 @@ impl sealed::Inputs for Column {
 
     #[inline(always)]
     unsafe fn load<const L: usize>(self, column: usize, _: usize) -> [usize; L] {
+        from_fn(|lane| column + lane)
+    }
+
+    #[inline(always)]
+    unsafe fn load_items<const P: usize>(self, column: usize, _: Vectors) -> [usize; P] {
         from_fn(|lane| column + lane)
     }
 
@@ -186,6 +235,13 @@ macro_rules! tuples {
                 // bounds apply to every field.
                 let vectors = unsafe { ($(self.$field.load::<L>(column, shift),)*) };
                 from_fn(|i| ($(vectors.$field[i],)*))
+            }
+
+            #[inline(always)]
+            unsafe fn load_items<const P: usize>(self, column: usize, vectors: Vectors) -> [Self::Item; P] {
+                // SAFETY: as for `load`.
+                let items = unsafe { ($(self.$field.load_items::<P>(column, vectors),)*) };
+                from_fn(|i| ($(items.$field[i],)*))
             }
 
             #[inline(always)]

@@ -10,7 +10,8 @@
 //!   asks for teams smaller than a block in all parameters of a launch, or in none.
 //! - A row is divided into vectors, in a way that depends only on `T`, its index and its length. Thread
 //!   `t` of a team of `m` gets the vectors `t`, `t + m` and so on, whichever method it writes them with.
-//!   A tail counts as the last vector, and a head belongs to the last thread.
+//!   A tail counts as the last vector, and a head belongs to the last thread. Only a reduction, which
+//!   reads inputs and writes nothing, may share those two out in another way.
 //! - A thread gets its [`Rows`] from the launch, once, and each [`Row`] from that, once. Neither has
 //!   a constructor or `Clone`, and both hold raw pointers, so they are neither `Send` nor `Sync`.
 //! - A [`PerRow`] is never read. Its element is written only for a `Row`, by the first thread of
@@ -23,6 +24,7 @@
 //!   because their type is [`Plain`](crate::Plain).
 //! - `#[kernel]` ties the lifetimes to a local of the entry point, and the host refuses overlap.
 
+mod edges;
 mod inputs;
 mod pass;
 mod per_row;
@@ -121,6 +123,13 @@ impl<'launch, T> Iterator for RowsOfBlock<'launch, T> {
         let (index, [count, len]) = (self.indices.next()?, self.shape);
         let data = self.data.wrapping_add(index.wrapping_mul(len));
         let vectors = Vectors::of::<T>(self.team, index, len);
-        Some(Row { data, index, count, vectors, launch: PhantomData })
+        Some(Row {
+            data,
+            index,
+            count,
+            vectors,
+            has_shown_order: false.into(),
+            launch: PhantomData,
+        })
     }
 }

@@ -55,14 +55,14 @@ impl<I: Inputs, V: Visitor<I::Item>> Pass<'_, I, V> {
         // SAFETY: each step starts at the vector of this thread's before which the last one has stopped.
         unsafe {
             let queue = from_fn(|index| self.load_held::<L>(index));
-            self.visit_head::<L>();
+            self.visit_edges_before::<L>();
             let column = if self.has_vectors::<L>() {
                 let column = self.visit_held::<L, HELD, AHEAD>(queue);
                 if team.is_long { self.visit_in_batches::<L, BATCH>(column) } else { column }
             } else {
                 self.visit_slowly::<L>(first)
             };
-            self.visit_tail::<L>(team.narrow(column));
+            self.visit_edges_after::<L>(team.narrow(column));
         }
     }
 
@@ -155,61 +155,5 @@ impl<I: Inputs, V: Visitor<I::Item>> Pass<'_, I, V> {
             column = self.vectors.after(column, 1);
         }
         column
-    }
-
-    /// Visits the row's head if it is this thread's. It ends where a vector starts, so pieces of growing
-    /// size are each aligned.
-    ///
-    /// # Safety
-    /// See above.
-    #[inline(always)]
-    unsafe fn visit_head<const L: usize>(&mut self) {
-        let Vectors { team, shift, .. } = self.vectors;
-        if (team.rank + 1 == team.size) & (shift != 0) {
-            let count = L - shift;
-            // SAFETY: the last thread has the head. Only a row of at least `L` columns has one.
-            unsafe {
-                self.visit_piece::<L, 1>(0, count);
-                self.visit_piece::<L, 2>(count & 1, count);
-                self.visit_piece::<L, 4>(count & 3, count);
-            }
-        }
-    }
-
-    /// Visits the row's tail if it starts at `column`.
-    ///
-    /// # Safety
-    /// `column` must be the start of this thread's first vector that is not whole.
-    #[inline(always)]
-    unsafe fn visit_tail<const L: usize>(&mut self, column: usize) {
-        let Vectors { team, len, .. } = self.vectors;
-        if (team.edge_bits != 0) & team.is_below(column, len) {
-            let count = len - column;
-            // SAFETY: the vector is this thread's, and the pieces are its `count` columns in the row.
-            unsafe {
-                self.visit_piece::<L, 4>(column, count);
-                self.visit_piece::<L, 2>(column + (count & 4), count);
-                self.visit_piece::<L, 1>(column + (count & 6), count);
-            }
-        }
-    }
-
-    /// A head or a tail of `count` columns has a piece for each bit of that number. This visits the piece
-    /// of `P` columns, if there is one.
-    ///
-    /// # Safety
-    /// If so, it must start at `column`, and be this thread's.
-    #[inline(always)]
-    unsafe fn visit_piece<const L: usize, const P: usize>(&mut self, column: usize, count: usize) {
-        let team = self.vectors.team;
-        if const { P < L } && count as u32 & team.edge_bits & P as u32 != 0 {
-            let column = team.narrow(column);
-            // SAFETY: the caller guarantees the columns. A piece starts a multiple of `P` into a vector.
-            unsafe {
-                // Single loads suit any layout, and cost less than a choice between two ways.
-                let items = from_fn(|index| self.inputs.load::<1>(column + index, 0)[0]);
-                self.visitor.visit::<P>(column, items);
-            }
-        }
     }
 }

@@ -1,5 +1,6 @@
 //! One row, and how its columns are distributed among the threads that share it.
 
+use core::cell::Cell;
 use core::marker::PhantomData;
 use core::ops::Add;
 
@@ -24,6 +25,9 @@ pub struct Row<'launch, T> {
     /// The number of rows.
     pub(super) count: usize,
     pub(super) vectors: Vectors,
+    /// Set once the kernel has gone through this thread's columns in order. It may then step through them
+    /// again beside `fill`, which must keep that order. The compiler folds this flag away.
+    pub(super) has_shown_order: Cell<bool>,
     pub(super) launch: PhantomData<&'launch mut [T]>,
 }
 
@@ -52,6 +56,7 @@ impl<'launch, T> Row<'launch, T> {
     /// This thread's columns.
     #[inline(always)]
     pub fn columns(&self) -> Columns {
+        self.has_shown_order.set(true);
         let Vectors { team: Team { rank, size, .. }, len, shift, .. } = self.vectors;
         // The walk counts a head as its first vector, and that is the last thread's.
         let turn = rank + u32::from(shift != 0);
@@ -98,16 +103,18 @@ impl<'launch, T> Row<'launch, T> {
     where
         V: Plain + Default + Add<Output = V>,
     {
-        self.sum(self.fold(inputs, V::default(), |sum, item| sum + term(item)))
+        let mut sum = V::default();
+        self.visit(inputs, &mut Fold::<_, true>(|item| sum = sum + term(item)));
+        self.sum(sum)
     }
 
     /// The largest `term` over all columns of `inputs`, or NaN if any is.
     #[inline(always)]
     #[track_caller]
     pub fn max_of<I: Inputs, F: GpuFloat>(&self, inputs: I, term: impl Fn(I::Item) -> F) -> F {
-        let own =
-            self.fold(inputs, F::from(f32::NEG_INFINITY), |top, item| larger(top, term(item)));
-        self.reduce(own, larger)
+        let mut top = F::from(f32::NEG_INFINITY);
+        self.visit(inputs, &mut Fold::<_, true>(|item| top = larger(top, term(item))));
+        self.reduce(top, larger)
     }
 
     /// The largest `term`, and the sum of `fast_exp(term - largest)`, as a softmax needs them. This is
@@ -135,12 +142,16 @@ impl<'launch, T> Row<'launch, T> {
         mut state: V,
         mut step: impl FnMut(V, I::Item) -> V,
     ) -> V {
-        let mut visitor = Fold(|item| state = step(state, item));
+        self.has_shown_order.set(true);
+        let mut visitor = Fold::<_, false>(|item| state = step(state, item));
         self.visit(inputs, &mut visitor);
         state
     }
 
     /// Writes `value(inputs[column])` to each column, a vector at a time.
+    ///
+    /// After [`columns`](Self::columns), [`fold`](Self::fold) or [`iter_mut`](Self::iter_mut) on this row,
+    /// `value` is called in their order. Otherwise it may be called in any.
     #[inline(always)]
     #[track_caller]
     pub fn fill<I: Inputs>(self, inputs: I, value: impl FnMut(I::Item) -> T)
@@ -153,7 +164,9 @@ impl<'launch, T> Row<'launch, T> {
                 8 => vector::is_aligned::<T, 8>(start),
                 _ => vector::is_aligned::<T, 4>(start),
             };
-        self.visit(inputs, &mut Fill { row: self.data, vectors: self.vectors, has_vectors, value });
+        let (row, vectors) = (self.data, self.vectors);
+        let needs_order = self.has_shown_order.get();
+        self.visit(inputs, &mut Fill { row, vectors, has_vectors, needs_order, value });
     }
 
     #[inline(always)]

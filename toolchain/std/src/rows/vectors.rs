@@ -17,6 +17,8 @@ pub struct Vectors {
     /// How many columns the head lacks of a vector, or 0 if there is none. With that, the vectors are
     /// aligned in any contiguous array of this shape.
     pub shift: usize,
+    /// The bits that can be set in the `shift` of any row.
+    pub shift_bits: usize,
     /// The start of this thread's first vector.
     pub first: usize,
     /// The distance between this thread's vectors.
@@ -31,8 +33,8 @@ impl Vectors {
     #[inline(always)]
     pub(super) fn of<T>(team: Team, row: usize, len: usize) -> Self {
         let lanes = lanes(size_of::<T>());
-        let has_heads = team.is_chosen & !team.is_below(len, lanes);
-        let mask = if has_heads { team.edge_bits as usize } else { 0 };
+        let shift_bits = if team.is_chosen { team.edge_bits as usize } else { 0 };
+        let mask = if team.is_below(len, lanes) { 0 } else { shift_bits };
         let shift = (row.wrapping_mul(len) & mask) % lanes;
         let first = team.narrow(team.rank as usize * lanes + shift.wrapping_neg() % lanes);
         let whole_end = if team.is_below(len, lanes) { 0 } else { len - (lanes - 1) };
@@ -40,6 +42,7 @@ impl Vectors {
             team,
             len,
             shift,
+            shift_bits,
             first,
             step: team.size as usize * lanes,
             whole_end,

@@ -6,10 +6,19 @@ use core::mem::transmute_copy;
 use super::vectors::Vectors;
 use crate::{GpuFloat, Plain, platform, vector};
 
-/// Receives a thread's columns in order, as whole vectors or as the aligned pieces of a head or a tail.
+/// Receives a thread's columns, as whole vectors or as the aligned pieces of a head or a tail.
 pub(super) trait Visitor<Item> {
+    /// Whether only the team's total is used, so that it may get other threads' columns in place of its own.
+    const IS_TOTAL: bool = false;
+
     /// Whether it is the last pass, after which nothing need stay in registers.
     const IS_LAST: bool = false;
+
+    /// Whether it must get its own columns from left to right.
+    #[inline(always)]
+    fn needs_order(&self) -> bool {
+        true
+    }
 
     /// Whether it handles a vector as fast as it can be loaded.
     #[inline(always)]
@@ -18,13 +27,15 @@ pub(super) trait Visitor<Item> {
     }
 
     /// # Safety
-    /// The `L` columns from `column` on must belong to this thread, and be inside the row.
+    /// The `L` columns from `column` on must be inside the row, and unless `IS_TOTAL`, belong to this thread.
     unsafe fn visit<const L: usize>(&mut self, column: usize, items: [Item; L]);
 }
 
-pub(super) struct Fold<F>(pub F);
+pub(super) struct Fold<F, const IS_TOTAL: bool>(pub F);
 
-impl<Item: Copy, F: FnMut(Item)> Visitor<Item> for Fold<F> {
+impl<Item: Copy, F: FnMut(Item), const IS_TOTAL: bool> Visitor<Item> for Fold<F, IS_TOTAL> {
+    const IS_TOTAL: bool = IS_TOTAL;
+
     #[inline(always)]
     unsafe fn visit<const L: usize>(&mut self, _: usize, items: [Item; L]) {
         for &item in &items {
@@ -38,11 +49,17 @@ pub(super) struct Fill<T, F> {
     pub vectors: Vectors,
     /// Whether the row's vectors are aligned for a vectorised store.
     pub has_vectors: bool,
+    pub needs_order: bool,
     pub value: F,
 }
 
 impl<Item: Copy, T: Plain, F: FnMut(Item) -> T> Visitor<Item> for Fill<T, F> {
     const IS_LAST: bool = true;
+
+    #[inline(always)]
+    fn needs_order(&self) -> bool {
+        self.needs_order
+    }
 
     #[inline(always)]
     fn takes_vectors(&self) -> bool {
@@ -90,6 +107,8 @@ impl<F: GpuFloat, Term> ExpSum<F, Term> {
 }
 
 impl<Item: Copy, F: GpuFloat, Term: Fn(Item) -> F> Visitor<Item> for ExpSum<F, Term> {
+    const IS_TOTAL: bool = true;
+
     #[inline(always)]
     unsafe fn visit<const L: usize>(&mut self, _: usize, items: [Item; L]) {
         let terms: [F; L] = from_fn(|i| (self.term)(items[i]));

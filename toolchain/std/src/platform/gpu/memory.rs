@@ -90,50 +90,63 @@ pub unsafe fn copy_vector<V>(from: *const V, to: *mut V) {
 }
 
 /// A vector if `condition` holds and it is aligned, and zeros if not. This is no branch, and the link
-/// step merges two such loads from the same place in an input. With `HALVES`, 8 bytes of alignment do for 16.
+/// step merges two such loads from the same place in an input.
 ///
-/// `aligned_like` is an address a whole number of vectors away. The assembly tests it, so that a load looks
-/// the same whether or not the compiler knows the answer, and ptxas then tests it once for all loads.
+/// `offset` stands for the low bits of the address. The assembly tests it, so that a load looks the same
+/// whether or not the compiler knows the answer, and ptxas then tests it once for all loads.
+///
+/// With `IN_PARTS`, a vector of a multiple of 16 bytes is also loaded if `offset` is 8, 4 or 2. It then takes
+/// two, four or five loads for each 16 bytes.
 ///
 /// # Safety
-/// If `condition` holds, `source` must be readable for `N` elements.
+/// If `condition` holds, `source` must be readable for `N` elements. It must be aligned to the lowest set bit
+/// of `offset | 16`, and if that bit is 2, it must not be aligned to 4.
 #[inline(always)]
-pub unsafe fn load_if<T: Plain, const N: usize, const HALVES: bool>(
+pub unsafe fn load_if<T: Plain, const N: usize, const IN_PARTS: bool>(
     source: *const T,
-    aligned_like: *const T,
+    offset: u32,
     condition: bool,
 ) -> [T; N] {
     let mut values = Aligned(MaybeUninit::<[T; N]>::zeroed());
-    // SAFETY: memory is read only if `condition` holds, when the caller guarantees the vector, and if it is
-    // aligned. `values` is aligned to 16 bytes, and any bits are a valid `Plain`.
+    // SAFETY: memory is read only if `condition` holds, when the caller guarantees the vector, and in parts
+    // for which `offset` shows it to be aligned. `values` is aligned to 16 bytes, and any bits are a valid `Plain`.
     unsafe {
         if !size_of::<[T; N]>().is_multiple_of(16) {
-            let condition = condition & vector::is_aligned::<T, N>(aligned_like);
-            return if condition { vector::load(source) } else { values.0.assume_init() };
+            let is_aligned = offset.is_multiple_of(vector::alignment(size_of::<[T; N]>()) as u32);
+            return if condition & is_aligned {
+                vector::load(source)
+            } else {
+                values.0.assume_init()
+            };
         }
-        let aligned_like = aligned_like.addr();
-        let low = if super::is_always_multiple(aligned_like, 16) { 0 } else { aligned_like as u32 };
         for piece in 0..size_of::<[T; N]>() / 16 {
             let (a, b, c, d): (u32, u32, u32, u32);
             macro_rules! load_if {
-                ($($halves:literal)?) => {
+                ($($parts:literal),*) => {
                     asm!(
-                        "{{ .reg .pred p, q; .reg .b32 low; and.b32 low, {5}, 15; setp.eq.b32 q, low, 0; \
-                         setp.ne.and.b32 p, {6}, 0, q; mov.b32 {0}, 0; mov.b32 {1}, 0; mov.b32 {2}, 0; mov.b32 {3}, 0;",
-                        "@p ld.v4.b32 {{{0}, {1}, {2}, {3}}}, [{4}];",
-                        $($halves,)?
+                        "{{ .reg .pred p, wanted; .reg .b32 low; and.b32 low, {5}, 15; setp.ne.b32 wanted, {6}, 0; \
+                         mov.b32 {0}, 0; mov.b32 {1}, 0; mov.b32 {2}, 0; mov.b32 {3}, 0;",
+                        "setp.eq.b32 p, low, 0; and.pred p, p, wanted; @p ld.v4.b32 {{{0}, {1}, {2}, {3}}}, [{4}];",
+                        $($parts,)*
                         "}} // load_if",
                         out(reg32) a, out(reg32) b, out(reg32) c, out(reg32) d,
-                        in(reg64) source.wrapping_byte_add(16 * piece), in(reg32) low,
+                        in(reg64) source.wrapping_byte_add(16 * piece), in(reg32) offset,
                         in(reg32) u32::from(condition),
                         options(pure, readonly, nostack),
                     )
                 };
             }
-            if HALVES {
+            if IN_PARTS {
                 load_if!(
-                    "setp.eq.b32 q, low, 8; setp.ne.and.b32 p, {6}, 0, q; \
-                     @p ld.v2.b32 {{{0}, {1}}}, [{4}]; @p ld.v2.b32 {{{2}, {3}}}, [{4}+8];"
+                    "setp.eq.b32 p, low, 8; and.pred p, p, wanted; \
+                     @p ld.v2.b32 {{{0}, {1}}}, [{4}]; @p ld.v2.b32 {{{2}, {3}}}, [{4}+8];",
+                    "setp.eq.b32 p, low, 4; and.pred p, p, wanted; @p ld.b32 {0}, [{4}]; \
+                     @p ld.b32 {1}, [{4}+4]; @p ld.b32 {2}, [{4}+8]; @p ld.b32 {3}, [{4}+12];",
+                    "setp.eq.b32 p, low, 2; and.pred p, p, wanted; @p ld.u16 low, [{4}]; \
+                     @p ld.b32 {0}, [{4}+2]; @p ld.b32 {1}, [{4}+6]; @p ld.b32 {2}, [{4}+10]; \
+                     @p ld.u16 {3}, [{4}+14]; @p prmt.b32 {3}, {2}, {3}, 0x5432; \
+                     @p prmt.b32 {2}, {1}, {2}, 0x5432; @p prmt.b32 {1}, {0}, {1}, 0x5432; \
+                     @p prmt.b32 {0}, low, {0}, 0x5410;"
                 );
             } else {
                 load_if!();
