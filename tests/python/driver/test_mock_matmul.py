@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.cuts import PLANE_CUTS, TENSOR_CORE_CUTS
+from support.cuts import PLANE_CUTS, SIM_CUTS, TENSOR_CORE_CUTS
 
 
 @pytest.mark.parametrize(("card", "shared_kib"), [(75, 64), (80, 163), (86, 99), (120, 99)])
@@ -54,6 +54,24 @@ def kernels_for(simulate, shape, dtype, by_columns=False):
         print(*kernels_of(lambda: a @ b), sep="\\n")
         """
     )
+
+
+def test_with_four_multiprocessors_each_cut_for_sim_gets_its_kernel(simulate):
+    lines = simulate(
+        f"""
+        def padded(rows, columns, dtype):
+            return fk.empty((rows, columns + -columns % 16), dtype)[:, :columns]
+
+        for dtype, (m, k, n) in {list(SIM_CUTS.values())}:
+            for a in padded(m, k, dtype), padded(k, m, dtype).T:
+                for b in padded(k, n, dtype), padded(n, k, dtype).T:
+                    print(*kernels_of(lambda: a @ b), end=" ")
+            print()
+        """,
+        MULTIPROCESSORS=4,
+    )
+    for tile, line in zip(SIM_CUTS, lines, strict=True):
+        assert line.count(f"matmul_hopper_{tile}_") == 4, line
 
 
 @pytest.mark.parametrize("by_columns", [False, True])

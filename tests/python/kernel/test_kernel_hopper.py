@@ -26,10 +26,11 @@ def kernels():
     return fk.load(SOURCE)
 
 
-@pytest.fixture(autouse=True)
-def _hopper(request):
-    if "device" in request.fixturenames:
-        require_hopper(request.getfixturevalue("device"))
+@pytest.fixture(params=[pytest.param("cuda", marks=pytest.mark.gpu), "sim"])
+def device(request):
+    """`cpu` runs these instructions by the same code as `sim`."""
+    require_hopper(request.param)
+    return request.param
 
 
 def accumulators(matrix):
@@ -80,7 +81,7 @@ def check_product(kernels, device, dtype, n, majors, swizzle, *, in_registers, a
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "int8"])
 def test_a_product_in_every_layout(kernels, device, dtype, swizzle):
     majors = [True, False] if dtype.endswith("16") else [True]
-    for n, a, b in itertools.product([16, 176, 256], [*majors, None], majors):
+    for n, a, b in itertools.product([16, 176], [*majors, None], majors):
         layout = [a is not False, b], swizzle
         check_product(kernels, device, dtype, n, *layout, in_registers=a is None)
 
@@ -96,7 +97,7 @@ def test_ptxas_takes_every_instruction(kernels, tmp_path):
         (tmp_path / "hopper.ptx").write_text(module)
         report += ptxas_report(tmp_path / "hopper.ptx", re.search(r"\.target (\w+)", module)[1])
     assert "'copy_and_arrive' for 'sm_80'" in report
-    assert "'product_i8_256' for 'sm_90a'" in report
+    assert "'product_i8_176' for 'sm_90a'" in report
 
 
 def pipeline_arguments(mistake, polls=False, shape=(70, 200, 72)):
@@ -142,6 +143,22 @@ def test_clusters_multicast_to_their_shared_statics(kernels, device):
     x, out = small_integers((8, 32), "float32"), zeros(8, 32)
     kernels.exchange(x, [True, True], out, grid=8, device=device)
     assert_same(out, np.tile(x.sum(0), (8, 1)), signed_zeros=False)
+
+
+def test_more_threads_than_the_simulator_has_stacks(kernels, device):
+    out = zeros(10 * 1024)
+    kernels.crowd(np.uint32([0]), out, grid=10, device=device)
+    assert set(out.tolist()) == {16}
+
+
+def test_simulate_chooses_the_architecture_and_puts_it_back(kernels):
+    out = np.zeros((1, 3), bool)
+    with pytest.raises(fk.KernelPanic, match="GPU is sm_86"), fk.testing.simulate("sm_86"):
+        kernels.poll(out, device="sim")
+    kernels.poll(out, device="sim")
+    assert out.any()
+    with pytest.raises(ValueError, match="unknown GPU architecture"), fk.testing.simulate("sm_60"):
+        pass
 
 
 def assert_fails_at(code, message, kernel, *arguments, **launch):

@@ -8,7 +8,7 @@ import pytest
 
 import ferrokern as fk
 from support.compare import assert_same
-from support.devices import on_gpu_kernels, require_hopper
+from support.devices import require_hopper
 from support.dtypes import random_values
 from support.kernels import KERNELS, panic_of, refused, zeros
 from support.ptxas import ptxas_report
@@ -124,7 +124,6 @@ def test_a_copy_on_an_older_simulated_gpu_says_what_it_needs(kernels):
     assert panic.file.endswith("tensor_maps.rs")
 
 
-@on_gpu_kernels
 @pytest.mark.usefixtures("_hopper")
 class TestCopies:
     @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64"])

@@ -11,6 +11,7 @@ import pytest
 
 import ferrokern as fk
 from support.compare import assert_same
+from support.cuts import SIM_CUTS
 from support.devices import on_every_architecture, on_gpu_kernels
 from support.dtypes import BOOL, DTYPES, is_float, random_values, small_integers
 from support.layouts import DEVICE, PADDED, SHIFTED, STEPPED, TRANSPOSED
@@ -128,6 +129,20 @@ class TestMatrices:
     )
     def test_thin_results(self, device, shape, dtype):
         check_framed(device, dtype, shape, [(False, False), (True, True)])
+
+
+@on_gpu_kernels
+@pytest.mark.parametrize("tile", SIM_CUTS)
+def test_each_of_hoppers_tiles_with_both_layouts_of_each_operand(device, tile):
+    check_framed(device, *SIM_CUTS[tile], [(False, False), (True, True)])
+
+
+def test_float32_by_planes_on_sim_keeps_all_of_its_bits():
+    _, (m, k, n) = SIM_CUTS["f32_large"]
+    a, b = random_values((m, k), "float32", 1), random_values((k, n), "float32", 2)
+    found, plain = (fk.matmul(a, b, device="sim", precision=it) for it in (None, "ieee"))
+    exact = a.astype(np.float64) @ b
+    assert np.linalg.norm(np.asarray(found) - exact) < np.linalg.norm(np.asarray(plain) - exact)
 
 
 @on_gpu_kernels

@@ -53,7 +53,8 @@ ANYWHERE(cuDeviceGet, (int *device, int ordinal), *device = ordinal)
 ANYWHERE(cuDeviceGetName, (char *name), strcpy(name, "Stand-in"))
 ANYWHERE(cuDeviceGetAttribute, (int *value, int which), int arch = setting("ARCH", 90);
          *value = which == 75 ? arch / 10 : which == 76 ? arch % 10
-                : which == 97 ? most_shared_bytes() : which == 39 ? 2048 : 132)
+                : which == 97 ? most_shared_bytes() : which == 39 ? 2048
+                : setting("MULTIPROCESSORS", 132))
 ANYWHERE(cuDevicePrimaryCtxRetain, (word *context, int device), *context = 100 + device)
 ANYWHERE(cuDevicePrimaryCtxRelease_v2, ())
 ANYWHERE(cuCtxGetCurrent, (word *context), *context = current)
