@@ -100,7 +100,14 @@ impl Target {
     /// rustc's flags for the kernel crate and all of its dependencies.
     pub(crate) fn flags(self, toolchain: &Toolchain, cache: &Cache) -> Result<Vec<OsString>> {
         if !self.is_gpu() {
-            return Ok(vec!["--cfg=ferrokern_loaded".into()]);
+            // The other three undo the link-time optimisation that `settings` asks for.
+            let flags = [
+                "--cfg=ferrokern_loaded",
+                "-Clto=off",
+                "-Clinker-plugin-lto=no",
+                "-Cembed-bitcode=no",
+            ];
+            return Ok(flags.map(OsString::from).into());
         }
         // rustc does not know that a barrier must not be duplicated, so nothing may be optimised
         // until the link step has told LLVM.
@@ -122,10 +129,11 @@ impl Target {
 
     /// The code generation settings, under names that both Cargo's profiles and rustc's `-C` accept,
     /// so that a crate and a single file are compiled alike. On the GPU, link-time optimisation is
-    /// what merges the dependencies and `core` into one file.
+    /// what merges the dependencies and `core` into one file. The CPU has no use for it, but Cargo
+    /// would compile the macros and their dependencies again for a profile without it.
     pub(crate) fn settings(self) -> [(&'static str, &'static str); 4] {
-        let (lto, panic) = if self.is_gpu() { ("fat", "abort") } else { ("off", "unwind") };
-        [("opt-level", "3"), ("codegen-units", "1"), ("lto", lto), ("panic", panic)]
+        let panic = if self.is_gpu() { "abort" } else { "unwind" };
+        [("opt-level", "3"), ("codegen-units", "1"), ("lto", "fat"), ("panic", panic)]
     }
 
     /// The kernel crate's type.
