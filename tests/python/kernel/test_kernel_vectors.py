@@ -4,16 +4,17 @@ import re
 
 import pytest
 
-from ferrokern._cli import main
+import ferrokern as fk
 from support.kernels import KERNELS
 
 
 @pytest.fixture(scope="module")
-def entries(tmp_path_factory):
-    path, entries = tmp_path_factory.mktemp("vectors") / "kernels.ptx", {}
+def entries():
+    entries = {}
     for name in "views.rs", "rows.rs":
-        assert main(["build", str(KERNELS / name), "-o", str(path)]) == 0
-        entries.update(text.split("(", 1) for text in path.read_text().split(".entry ")[1:])
+        # These are the modules that a launch loads. `.ptx` would generate them all again, as one.
+        ptx = fk.load(KERNELS / name).__native__.split_ptx
+        entries.update(text.split("(", 1) for text in ptx.split(".entry ")[1:])
     return entries
 
 
