@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from ferrokern import _native
 from support.driver import UNSET
 from support.kernels import KERNELS
 
@@ -133,6 +134,27 @@ class TestRustupsProxy:
         ferrokern("setup", PATH=tmp_path, STABLE="1.96.0")
         (command,) = log.read_text().splitlines()
         assert command.startswith("rustup toolchain install 1.95.0 ")
+
+
+def test_a_process_looks_for_rust_again_only_after_a_change(tmp_path, monkeypatch):
+    programs, log = tmp_path / "bin", tmp_path / "log"
+    programs.mkdir()
+
+    def install(version):
+        answers = f'--version) echo "rustc {version} (mock)" ;; *) echo "{tmp_path}" ;;'
+        add_program(tmp_path, "rustc", f'echo "$1" >> "{log}"; case "$1" in {answers} esac')
+        (tmp_path / "rustc").replace(programs / "rustc")
+
+    install("1.95.0")
+    monkeypatch.setenv("PATH", str(programs))
+    assert [str(_native.Tools().rust) for _ in range(2)] == [str(tmp_path)] * 2
+    assert log.read_text().count("--version") == 1
+    install("1.96.0")
+    assert _native.Tools().rust is None
+    install("1.95.0")
+    assert _native.Tools().rust is not None
+    monkeypatch.setenv("PATH", os.devnull)
+    assert _native.Tools().rust is None
 
 
 class TestSetup:

@@ -1,5 +1,8 @@
 //! Finds the pinned compiler, which need not be the one that builds the user's project.
 
+use std::cell::Cell;
+use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -59,13 +62,35 @@ pub struct Toolchain {
     pub root: PathBuf,
 }
 
+/// The variables that steer a search, and the inode and change time of the compiler that it found.
+type Circumstances = ([Option<OsString>; 3], (u64, i64, i64));
+
+thread_local! {
+    /// A search starts four processes, which would be a tenth of the time of each small compile.
+    static LAST_FOUND: Cell<Option<(Toolchain, Circumstances)>> = const { Cell::new(None) };
+}
+
 impl Toolchain {
+    /// The pinned compiler. It is looked for again once it has been updated or removed.
+    pub fn find() -> Result<Self> {
+        let last = LAST_FOUND.take().filter(|(it, then)| it.circumstances().as_ref() == Some(then));
+        let toolchain = last.map_or_else(Self::search, |(toolchain, _)| Ok(toolchain))?;
+        LAST_FOUND.set(toolchain.circumstances().map(|now| (toolchain.clone(), now)));
+        Ok(toolchain)
+    }
+
+    fn circumstances(&self) -> Option<Circumstances> {
+        let rustc = self.program("rustc").metadata().ok()?;
+        let variables = ["PATH", "HOME", "RUSTUP_HOME"].map(std::env::var_os);
+        Some((variables, (rustc.ino(), rustc.ctime(), rustc.ctime_nsec())))
+    }
+
     /// Asks rustup for the pinned version, then tries each `rustc` on `PATH`, and then rustup's other
     /// toolchains, since `stable` may be that version.
     ///
     /// It never runs rustup's `rustc` proxy, which installs whichever toolchain the working directory
     /// asks for.
-    pub fn find() -> Result<Self> {
+    fn search() -> Result<Self> {
         let through_rustup = |name: &str| {
             Self::identify(|| {
                 let mut rustup = without_installing("rustup");
