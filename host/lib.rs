@@ -33,6 +33,7 @@ mod runtime;
 mod typed;
 
 pub use base::{Device, DeviceKind, Error, Panic, Result};
+pub use ferrokern_abi::tuning::Tuned;
 pub use ferrokern_std::{bf16, f16};
 pub use kernel::{Dim3, IntoDim3, LaunchConfig, Location, Order, Report};
 pub use runtime::memory::MemoryInfo;

@@ -1,5 +1,7 @@
 //! The environment variables that the library reads. An empty one counts as unset.
 
+use std::path::PathBuf;
+
 use ferrokern_abi::Arch;
 
 use crate::base::device::DeviceKind;
@@ -34,11 +36,29 @@ impl std::str::FromStr for DeviceKind {
 
 /// `FERROKERN_DEBUG`: whether to build for a debugger, and to wait after each launch.
 pub fn debug() -> Result<bool> {
-    match read("FERROKERN_DEBUG").as_deref() {
-        None | Some("0") => Ok(false),
+    switch("FERROKERN_DEBUG", false)
+}
+
+/// `FERROKERN_TUNE`: whether a call without a stored result may time a kernel's candidates.
+pub fn tune() -> Result<bool> {
+    switch("FERROKERN_TUNE", true)
+}
+
+fn switch(name: &str, default: bool) -> Result<bool> {
+    match read(name).as_deref() {
+        None => Ok(default),
+        Some("0") => Ok(false),
         Some("1") => Ok(true),
-        Some(text) => Err(Error::Invalid(format!("FERROKERN_DEBUG must be 0 or 1, not `{text}`"))),
+        Some(text) => Err(Error::Invalid(format!("{name} must be 0 or 1, not `{text}`"))),
     }
+}
+
+/// The folder of the builder's cache. A program without the feature `jit` has no builder to ask.
+pub fn cache_folder() -> Option<PathBuf> {
+    let folder = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+    let all = folder("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    std::path::absolute(folder("FERROKERN_CACHE_DIR").or_else(|| Some(all?.join("ferrokern")))?)
+        .ok()
 }
 
 /// `FERROKERN_MEMORY_LIMIT`: the most bytes to hold on each device.

@@ -28,6 +28,8 @@ pub struct Gpu {
     pub multiprocessor_threads: u32,
     /// The most shared memory that a block can have.
     pub max_shared_bytes: u32,
+    /// The size of the L2 cache.
+    pub l2_bytes: u32,
     loading: Mutex<()>,
 }
 
@@ -112,6 +114,7 @@ impl Gpu {
         let multiprocessors = attribute(device, DeviceAttribute::MultiprocessorCount)?;
         let multiprocessor_threads =
             attribute(device, DeviceAttribute::MaxThreadsPerMultiprocessor)?;
+        let l2_bytes = attribute(device, DeviceAttribute::L2CacheSize)?;
         // cust makes the new context current, which would move PyTorch to this GPU.
         let _restore = ContextGuard(Some(current_context()?));
         let context = from_cust("creating the GPU's context", Context::new(device))?;
@@ -124,6 +127,7 @@ impl Gpu {
             multiprocessors,
             multiprocessor_threads,
             max_shared_bytes,
+            l2_bytes,
             loading,
         })))
     }

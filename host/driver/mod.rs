@@ -24,7 +24,7 @@ pub use tensor_map::TensorAxis;
 
 use crate::base::{Error, Result, fork};
 
-const OUT_OF_MEMORY: Status = 2;
+pub const OUT_OF_MEMORY: Status = 2;
 const NOT_INITIALISED: Status = 3;
 const NOT_READY: Status = 600;
 

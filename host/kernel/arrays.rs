@@ -90,6 +90,11 @@ pub fn is_usable(parameter: &Parameter, array: &DynArray) -> bool {
     }
 }
 
+/// Whether a copy of the array for a launch keeps its strides. Otherwise the copy is row-major.
+pub fn keeps_strides(parameter: &Parameter, array: &DynArray) -> bool {
+    parameter.mode == Mode::View && has_whole_items(parameter, array)
+}
+
 /// Whether each item is contiguous and aligned, wherever the items lie.
 pub fn has_whole_items(parameter: &Parameter, array: &DynArray) -> bool {
     let (mut all_bits, mut item_stride, mut is_whole) =

@@ -160,10 +160,8 @@ impl<'a> Binding<'a> {
             if given.layout().is_empty() {
                 continue;
             }
-            let is_usable = arrays::is_usable(parameter, given);
-            if given.device() != stream.device() || !is_usable {
-                // The copy for a `View` keeps its strides, unless its items are not contiguous.
-                *used = match parameter.mode == Mode::View && is_usable {
+            if given.device() != stream.device() || !arrays::is_usable(parameter, given) {
+                *used = match arrays::keeps_strides(parameter, given) {
                     true => self.copier.stage(stream, given)?,
                     false => Cow::Owned(self.copier.copy(stream, given, given.dtype())?),
                 };

@@ -4,23 +4,26 @@
 //! shapes narrow them further. If several types still fit, the first listed is taken; that decides
 //! whether a Python float is an `f32` or an `f64`. A constant is never guessed, since it changes
 //! what the kernel computes. Neither is a type that occurs only in optional arrays that are `None`.
+//!
+//! Tuned constants play no part here. The first candidate stands for all, and the [`Tuner`] then chooses.
 
 use std::mem::discriminant;
+use std::sync::Arc;
 
-use super::{Argument, ConstValue, Generic, Kernel, Mode, Parameter, Signature};
+use super::choice::value_of;
+use super::{Argument, Choice, ConstValue, Generic, Kernel, Mode, Parameter, Signature, Tuner};
 use crate::base::{Error, Result};
 
 /// A `#[kernel]` function with all of its instances. One that is not generic has exactly one.
 pub struct Function {
     instances: Vec<Kernel>,
-    /// For each instance, the later instances that the same arguments might also fit. They are
+    /// The instances, but of those that differ only in tuned constants, just the first.
+    firsts: Vec<Kernel>,
+    /// For each of `firsts`, the later ones that the same arguments might also fit. They are
     /// found in advance, so that a call needs no search when shapes always settle the constants.
     rivals: Vec<Vec<Kernel>>,
+    tuner: Arc<Tuner>,
 }
-
-/// A generic constant that a call gives: its position among the generic parameters, and its value.
-#[derive(Clone, Copy)]
-pub struct Choice(usize, ConstValue);
 
 /// The arguments of a call, of which some may not have a type yet. A Python list, for example,
 /// becomes an array of whichever dtype the instance takes.
@@ -48,12 +51,22 @@ pub trait Call {
 }
 
 impl Function {
-    pub(super) fn new(instances: &[Kernel]) -> Self {
-        let rivals = instances.iter().enumerate().map(|(position, instance)| {
-            let later = instances[position + 1..].iter().copied();
+    pub(super) fn new(instances: &[Kernel], tuner: Arc<Tuner>) -> Self {
+        let is_first = |instance: &Kernel| {
+            let mut generics = instance.signature().generics.iter().enumerate();
+            generics.all(|(at, it)| !it.is_tuned || it.value == value_of(instances[0], at))
+        };
+        let firsts: Vec<_> = instances.iter().copied().filter(is_first).collect();
+        let rivals = firsts.iter().enumerate().map(|(position, instance)| {
+            let later = firsts[position + 1..].iter().copied();
             later.filter(|other| are_rivals(instance.signature(), other.signature())).collect()
         });
-        Self { instances: instances.into(), rivals: rivals.collect() }
+        Self { instances: instances.into(), rivals: rivals.collect(), firsts, tuner }
+    }
+
+    /// The tuner of its module.
+    pub fn tuner(&self) -> &Tuner {
+        &self.tuner
     }
 
     /// Its instances, in the order in which `#[kernel]` lists them. There is at least one.
@@ -116,21 +129,24 @@ impl Function {
 
     /// The instances that have the constants `choices`.
     pub fn with_constants(&self, choices: &[Choice]) -> impl Iterator<Item = Kernel> {
-        self.instances.iter().copied().filter(|&instance| has_constants(instance, choices))
+        self.instances
+            .iter()
+            .copied()
+            .filter(|&it| choices.iter().all(|choice| choice.holds_for(it)))
     }
 
     /// Finds the instance that has the constants `choices` and takes the arguments of `call`. The
     /// call must have one argument for each parameter. The arguments that were converted for the
-    /// instance are returned with it, in order.
+    /// instance are returned with it, in order. Of a tuned kernel it finds the first candidate.
     pub fn choose<C: Call>(
         &self,
         choices: &[Choice],
         call: &C,
     ) -> std::result::Result<(Kernel, Vec<C::Converted>), C::Error> {
-        if let [only] = self.instances[..] {
+        if let [only] = self.firsts[..] {
             return convert(only, call).map(|(converted, _)| (only, converted));
         }
-        let chosen = || self.with_constants(choices);
+        let chosen = || self.firsts.iter().copied().filter(|&it| has_constants(it, choices));
         // If the constants leave only one instance, take it, because its launch gives a more
         // precise error about a wrong argument.
         let is_alone = chosen().nth(1).is_none();
@@ -139,7 +155,7 @@ impl Function {
         };
 
         let mut refusal = None;
-        for (position, &instance) in self.instances.iter().enumerate() {
+        for (position, &instance) in self.firsts.iter().enumerate() {
             if !is_candidate(instance) {
                 continue;
             }
@@ -153,7 +169,7 @@ impl Function {
                     check_settled(instance, &rivals.collect::<Vec<_>>()).map_err(C::error)?;
                     return Ok((instance, converted));
                 }
-                Ok(_) if self.instances[position + 1..].iter().any(|&it| is_candidate(it)) => {}
+                Ok(_) if self.firsts[position + 1..].iter().any(|&it| is_candidate(it)) => {}
                 // No instance takes the arguments. Return this last one, whose launch will say why.
                 Ok((converted, false)) => return Ok((instance, converted)),
                 Err(error) => refusal = refusal.or(Some(error)),
@@ -176,12 +192,9 @@ impl Function {
     }
 }
 
-fn value_of(instance: Kernel, position: usize) -> Option<ConstValue> {
-    instance.signature().generics.get(position)?.value
-}
-
+/// Whether `instance` has those of the constants `choices` that are not tuned.
 fn has_constants(instance: Kernel, choices: &[Choice]) -> bool {
-    choices.iter().all(|&Choice(position, value)| value_of(instance, position) == Some(value))
+    choices.iter().all(|choice| choice.holds_for(instance) || choice.overrides_tuning(instance))
 }
 
 /// Whether `instance` takes the arguments that need no conversion.

@@ -3,6 +3,7 @@
 mod argument;
 mod arrays;
 mod binding;
+mod choice;
 mod config;
 mod contents;
 mod copier;
@@ -21,6 +22,7 @@ mod slot;
 mod teams;
 pub(crate) mod tensor_map;
 mod tiles;
+mod tuning;
 mod validity;
 mod warnings;
 
@@ -28,13 +30,16 @@ use std::fmt::Display;
 
 pub use argument::{Argument, Job};
 use binding::Binding;
+pub use choice::Choice;
 pub use config::{IntoDim3, LaunchConfig};
 pub use copier::Copier;
+use default_grid::Extent;
 pub use ferrokern_abi::signature::Signature;
 pub use ferrokern_abi::{ConstValue, Dim3, Element, Field, FieldKind, Generic, Mode, Parameter};
 pub use ferrokern_sim::{Location, Order};
-pub use function::{Call, Choice, Function};
+pub use function::{Call, Function};
 pub use report::Report;
+pub use tuning::{Request, Tuner};
 pub use warnings::Warning;
 #[cfg(feature = "jit")]
 pub use {
@@ -43,7 +48,7 @@ pub use {
     module::Module,
 };
 
-use crate::base::{Error, Result};
+use crate::base::{Device, Error, Result};
 pub use crate::driver::Resources;
 use crate::kernel::launch::Launch;
 pub(crate) use crate::kernel::launch::builtin;
@@ -138,8 +143,7 @@ impl Kernel {
         let mut binding = Binding::new(kernel, stream.device(), copier);
         binding.check(stream, arguments)?;
         let output = binding.first_output();
-        let (grid, block, shared_bytes) = config.resolve(kernel, stream.device(), output)?;
-        groups::check_block(kernel, block)?;
+        let launch = kernel.plan(stream.device(), config, output)?;
         binding.stage(stream)?;
         if groups::work_alone(kernel.signature(), stream.device()) {
             binding.announce_lone_groups();
@@ -147,10 +151,16 @@ impl Kernel {
         if config.has_teams(kernel, output) {
             binding.announce_teams();
         }
-        let order = config.order;
-        let launch = Launch { kernel, grid, block, shared_bytes, order };
         let result = run(&launch, &binding)?;
         binding.copy_back(stream).map(|()| result)
+    }
+
+    /// Settles the launch for an output of that size, or fails if the kernel does not fit `device`.
+    #[inline]
+    fn plan(self, device: Device, config: &LaunchConfig, output: Option<Extent>) -> Result<Launch> {
+        let (grid, block, shared_bytes) = config.resolve(self, device, output)?;
+        groups::check_block(self, block)?;
+        Ok(Launch { kernel: self, grid, block, shared_bytes, order: config.order })
     }
 
     fn says(self, message: impl Display) -> String {

@@ -62,8 +62,9 @@ impl Kernel {
         let findings = Finding::warnings(self.tell_findings().filter(|it| is_due && holds(it)));
         let spills =
             self.spill_warning(device, resources).filter(|_| !told.spills.swap(true, Relaxed));
-        let spills = spills.map(|message| Warning { message, may_hang: false });
-        findings.iter().map(|it| Warning::of(it, [self.signature()])).chain(spills).collect()
+        let others = told.others.with(std::mem::take).into_iter().chain(spills);
+        let others = others.map(|message| Warning { message, may_hang: false });
+        findings.iter().map(|it| Warning::of(it, [self.signature()])).chain(others).collect()
     }
 
     fn spill_warning(self, device: Device, resources: Resources) -> Option<String> {

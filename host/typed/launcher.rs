@@ -1,7 +1,9 @@
 //! What the launchers that `ferrokern_builder::build` writes rely on. None of it is for direct use.
 
-use std::io::Write;
+use std::io::{self, Write};
+use std::path::Path;
 
+use ferrokern_abi::tuning::Tuned;
 use once_cell::race::OnceBox;
 use smallvec::SmallVec;
 
@@ -9,7 +11,7 @@ use super::access::Writable;
 use super::between_replays;
 use crate::base::{Device, Result};
 use crate::kernel::launch::{GpuCode, Origin, Program, Value};
-use crate::kernel::{Argument, Dim3, Kernel, LaunchConfig, Report};
+use crate::kernel::{Argument, Dim3, Kernel, LaunchConfig, Report, Request, Tuner};
 use crate::ops::BuiltinCopier;
 use crate::runtime::{DynArray, Stream};
 use crate::typed::array::Array;
@@ -23,7 +25,9 @@ use crate::typed::array::Array;
 /// - `kernels::saxpy_with(&stream, config, ...)`, which takes a [`LaunchConfig`].
 ///
 /// `kernels::report::saxpy(device, config)` gives its [`Report`]. A generic kernel has all three for
-/// each instance, as in `softmax_f32`.
+/// each instance, as in `softmax_f32`. A kernel with `tune(...)` also has launchers whose names leave out
+/// the tuned constants, and which run the fastest candidate. `kernels::tuning::results()` then gives what
+/// was [`Tuned`], and `kernels::tuning::export(path)` writes that to a file.
 ///
 /// | The kernel takes | The function takes |
 /// |---|---|
@@ -70,10 +74,10 @@ unsafe impl<T: KernelStruct, const N: usize> KernelStruct for [T; N] {}
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __launch {
-    ($embedded:ident, $index:literal, $stream:ident, $config:ident, $arguments:expr) => {{
+    ($embedded:ident, $index:literal, $tunes:literal, $stream:ident, $config:ident, $arguments:expr) => {{
         let arguments = $arguments;
         // SAFETY: the launcher's types are the kernel's, and it is `unsafe` if that is not enough.
-        unsafe { $embedded.launch($index, $stream, $config, &arguments) }
+        unsafe { $embedded.launch($index, $tunes, $stream, $config, &arguments) }
     }};
 }
 
@@ -82,7 +86,7 @@ pub struct Embedded {
     ptx: &'static str,
     on_cpu: [&'static [u8]; 2],
     folder: &'static str,
-    kernels: OnceBox<Result<Vec<Kernel>>>,
+    kernels: OnceBox<Result<(Vec<Kernel>, Tuner)>>,
 }
 
 impl Embedded {
@@ -91,19 +95,27 @@ impl Embedded {
         Self { ptx, on_cpu, folder, kernels: OnceBox::new() }
     }
 
+    /// Launches the kernel at `index`, or if it `tunes`, the best of the candidates that start there.
+    ///
     /// # Safety
     /// As for [`Kernel::launch`]; and an array that the kernel writes must be borrowed for that.
     pub unsafe fn launch(
         &self,
         index: usize,
+        tunes: bool,
         stream: &Stream,
         config: LaunchConfig,
         passed: &[Passed<'_>],
     ) -> Result<()> {
-        let kernel = self.kernel(index)?;
+        let (kernels, tuner) = self.loaded()?;
         let arguments: SmallVec<[_; 8]> = passed.iter().map(Passed::argument).collect();
-        // SAFETY: the caller guarantees the conditions of `Kernel::launch`.
-        between_replays(|| unsafe { kernel.launch(stream, &config, &arguments, &BuiltinCopier) })?;
+        let (config, arguments, copier) = (&config, &arguments[..], &BuiltinCopier);
+        let request = Request { stream, config, arguments, copier, choices: &[] };
+        // SAFETY: the caller guarantees the conditions of `Kernel::launch`, whichever candidate it is.
+        let kernel = between_replays(|| unsafe {
+            let kernel = if tunes { tuner.tune(kernels[index], &request)? } else { kernels[index] };
+            kernel.launch(stream, config, arguments, copier).map(|()| kernel)
+        })?;
         for warning in kernel.take_warnings(stream.device()) {
             // A closed standard error is no reason to fail a launch.
             let _ = writeln!(std::io::stderr(), "ferrokern: warning: {}", warning.message);
@@ -113,16 +125,26 @@ impl Embedded {
 
     /// The report on the kernel at `index`.
     pub fn report(&self, index: usize, device: Device, config: LaunchConfig) -> Result<Report> {
-        self.kernel(index)?.report(device, &config)
+        self.loaded()?.0[index].report(device, &config)
     }
 
-    fn kernel(&self, index: usize) -> Result<Kernel> {
+    /// What tuning has found for its kernels.
+    pub fn tuning_results(&self) -> Result<Vec<Tuned>> {
+        Ok(self.loaded()?.1.results())
+    }
+
+    /// Writes that to a file.
+    pub fn export_tuning(&self, path: &Path) -> io::Result<()> {
+        self.loaded().map_err(io::Error::other)?.1.export(path)
+    }
+
+    fn loaded(&self) -> Result<&(Vec<Kernel>, Tuner)> {
         let load = || {
             let origin = Origin::Built { on_cpu: self.on_cpu, folder: self.folder };
-            Ok(Program::new(GpuCode::Ptx(self.ptx.into()), origin)?.kernels().collect())
+            let program = Program::new(GpuCode::Ptx(self.ptx.into()), origin)?;
+            Ok((program.kernels().collect(), Tuner::new(program)))
         };
-        let kernels = self.kernels.get_or_init(|| Box::new(load()));
-        Ok(kernels.as_ref().map_err(Clone::clone)?[index])
+        self.kernels.get_or_init(|| Box::new(load())).as_ref().map_err(Clone::clone)
     }
 }
 

@@ -7,7 +7,7 @@
 [2, 3, 3, 3]
 """
 
-from ferrokern import _callbacks, _native, testing
+from ferrokern import _callbacks, _native, testing, tuning
 from ferrokern._closures import elementwise, reduction
 from ferrokern._kernels import Kernel, Module, load
 from ferrokern._native import (
@@ -122,6 +122,7 @@ __all__ += [
     "sum",
     "synchronize",
     "testing",
+    "tuning",
     "zeros",
 ]
 

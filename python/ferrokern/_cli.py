@@ -56,6 +56,9 @@ def build_parser() -> argparse.ArgumentParser:
     build.add_argument("source", type=Path, help="a .rs file, or a crate's folder")
     build.add_argument("-o", "--output", metavar="FILE", type=Path, help="default: NAME.ptx")
     build.add_argument("--min-arch", metavar="ARCH", help="raise the target, as in sm_80")
+    build.add_argument(
+        "--tuning", metavar="FILE", help="include the results that fk.tuning.export wrote to FILE"
+    )
     build.set_defaults(run=run_build)
 
     new = commands.add_parser(
@@ -120,9 +123,13 @@ def run_build(arguments: argparse.Namespace) -> int:
     output = arguments.output or Path(arguments.source.resolve().stem + ".ptx")
     if output.suffix != ".ptx":
         raise ValueError(f"the output's name must end in .ptx, and is {output}")
-    ptx = load_silently(arguments.source, min_arch=arguments.min_arch).__native__.ptx
+    module, stale = load_silently(arguments.source, min_arch=arguments.min_arch).__native__, None
+    if arguments.tuning is not None:
+        module, stale = module.with_tuning(arguments.tuning)
+    ptx = module.ptx
     # Merging the instances can change what is inlined, so the warnings are those of the file.
-    for _, message in _native.Module.from_ptx(ptx, None).warnings():
+    found = [message for _, message in _native.Module.from_ptx(ptx, None).warnings()]
+    for message in filter(None, [stale, *found]):
         print(f"ferrokern build: warning: {message}", file=sys.stderr)
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(ptx, encoding="utf-8")

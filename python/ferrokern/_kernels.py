@@ -96,7 +96,8 @@ def _is_free(name: str) -> bool:
 def _notes(native: _native.Kernel) -> Iterator[str]:
     """Lines for `help`, about the generic constants and the launch that the kernel states."""
     for name, values in native.constants:
-        yield f"The constant {name} is one of {', '.join(map(repr, values))}."
+        tuned = " It is tuned, unless the call gives it." if name in native.tuned else ""
+        yield f"The constant {name} is one of {', '.join(map(repr, values))}.{tuned}"
     instances: dict[str, list[str]] = {}
     for generics, block, shared_bytes in native.launches:
         options = {"block": block, "shared_bytes": shared_bytes}
@@ -161,6 +162,7 @@ def load(
     source: str | None = None,
     min_arch: str | None = None,
     signatures: Mapping[str, str] | None = None,
+    tuning: str | os.PathLike[str] | None = None,
 ) -> Module:
     """Load Rust kernels, as the attributes of a module.
 
@@ -168,10 +170,15 @@ def load(
     compiled before comes from the cache. Where there is a GPU, each instance's PTX is generated at
     its first launch. `min_arch`, such as "sm_80", raises the target of every kernel.
     `signatures` is for PTX that ferrokern did not build: for each kernel, its parameters in Rust's
-    syntax. A kernel that will be slow gives a `SlowKernelWarning`, and one that may hang at a
-    barrier a `RuntimeWarning`.
+    syntax. `tuning` is a file from `fk.tuning.export`. A kernel that will be slow gives a
+    `SlowKernelWarning`, and one that may hang at a barrier a `RuntimeWarning`.
     """
     module = load_silently(path, source, min_arch, signatures)
+    if tuning is not None:
+        native, stale = module.__native__.with_tuning(os.fspath(tuning))
+        module = Module(module.__name__, native)
+        if stale:
+            warnings.warn(stale, _native.SlowKernelWarning, stacklevel=2)
     for category, message in module.__native__.warnings():
         warnings.warn(message, category, stacklevel=2)
     return module

@@ -25,6 +25,8 @@ pub struct GpuModule {
     pub findings: Vec<Finding>,
     /// Whether one of its kernels may print through the driver, as older and foreign PTX does.
     uses_printf: bool,
+    /// Whether one of them may print through our own queue.
+    pub prints: bool,
     pub target: Arch,
     /// The launch constants of each kernel, in the order of `signatures`.
     pub constants: Vec<Constants>,
@@ -40,6 +42,8 @@ pub struct Variant {
     /// The values of its launch constants. Without any, the kernel computes them.
     pub values: Values,
     pub registers: Registers,
+    /// Whether its module gets no queue to print to, so that what it prints is dropped.
+    pub is_silent: bool,
 }
 
 /// A kernel as one GPU has it.
@@ -60,7 +64,10 @@ impl GpuModule {
     /// Reads the header of `ptx`, and checks it against the code.
     pub fn inspect(ptx: &str) -> Result<Self> {
         let (signatures, code) = (signature::parse(ptx).map_err(refuse)?, ptx::code(ptx));
-        let target = ptx::target(&code)
+        // The module of a candidate that the link step has refused is only a header, and its target in a comment.
+        let is_refused = matches!(signatures.as_deref(), Some([only]) if only.refusal.is_some());
+        let after_header = ptx.split_once("\n// end").filter(|_| is_refused);
+        let target = ptx::target(after_header.map_or(&code, |(_, comments)| comments))
             .ok_or_else(|| refuse("it is not PTX, as it has no `.target`".into()))?;
         let signatures = signatures.ok_or_else(|| {
             refuse(format!(
@@ -68,9 +75,10 @@ impl GpuModule {
                 symbols_in(&code)
             ))
         })?;
-        signatures.iter().try_for_each(|signature| check_against(&code, signature))?;
+        signatures.iter().filter(|_| !is_refused).try_for_each(|it| check_against(&code, it))?;
         let findings = Finding::all_in(ptx).collect();
-        let uses_printf = code.contains("vprintf") && !code.contains(Queue::SYMBOL);
+        let prints = code.contains(Queue::SYMBOL);
+        let uses_printf = code.contains("vprintf") && !prints;
         let constants_of = |kernel: &Signature| {
             let why = || refuse(format!("a launch constant of `{}` is damaged", kernel.symbol));
             Constants::of(kernel, ptx).ok_or_else(why)
@@ -80,6 +88,7 @@ impl GpuModule {
             signatures,
             findings,
             uses_printf,
+            prints,
             target,
             on_gpus: PerDevice::new(),
             variants: PerDevice::new(),
@@ -147,6 +156,7 @@ impl GpuModule {
             };
             stack::provide(gpu, &module, &ptx::code(ptx), kernels)?;
             if ptx.contains(Queue::SYMBOL)
+                && !variant.is_silent
                 && let Some(global) = module.global(Queue::SYMBOL, size_of::<u64>())?
             {
                 printing::connect(device, global)?;

@@ -22,7 +22,7 @@ pub(super) fn interrupted() -> bool {
 }
 
 /// Whether the user wants this thread's launch stopped, as by Ctrl-C.
-pub(super) fn is_interrupted() -> bool {
+pub fn is_interrupted() -> bool {
     /// Polling takes Python's GIL, which a busy Python thread releases only after 5 ms.
     const INTERVAL: Duration = Duration::from_millis(200);
     thread_local! {

@@ -17,12 +17,13 @@ mod stored;
 mod ticket;
 #[cfg(feature = "jit")]
 mod traced;
+mod trial;
 mod variants;
 
 use ferrokern_abi::sim::Argument;
 use ferrokern_abi::{Dim3, Ticket};
 use ferrokern_sim::Order;
-pub use interrupt::on_interrupt;
+pub use interrupt::{is_interrupted, on_interrupt};
 pub use origin::{Linked, Origin};
 pub use program::{GpuCode, Kernel, Program};
 use smallvec::SmallVec;

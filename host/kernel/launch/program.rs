@@ -79,11 +79,18 @@ pub struct Told {
     pub is_due: AtomicBool,
     /// What the variant with the most local memory takes, of those that have been launched.
     pub launched: ForkSafeMutex<Option<Resources>>,
-    /// One more than that local memory, which a launch can read without a lock.
+    /// Further warnings that it may be slow, which its next launch on a GPU gives.
+    pub others: ForkSafeMutex<Vec<String>>,
+    /// One more than the local memory of `launched`, which a launch can read without a lock.
     local_bound: AtomicU32,
 }
 
 impl Told {
+    pub fn add_warning(&self, message: String) {
+        self.others.with(|others| others.push(message));
+        self.is_due.store(true, Ordering::Relaxed);
+    }
+
     pub(super) fn note_launch(&self, resources: Resources) {
         if resources.local_bytes >= self.local_bound.load(Ordering::Relaxed) {
             self.local_bound.fetch_max(resources.local_bytes + 1, Ordering::Relaxed);
@@ -224,7 +231,7 @@ impl Kernel {
     /// Its module, whose PTX is generated if there is none yet.
     fn module(self) -> Result<&'static GpuModule> {
         let index = self.place().module;
-        self.program.modules[index].get_or_try_init(|| {
+        let module = self.program.modules[index].get_or_try_init(|| {
             let ptx = self.program.gpu_code.module(index).map_err(|error| match error {
                 Error::Compile(why) => {
                     Error::Compile(format!("kernel `{}`: {why}", self.signature().name))
@@ -232,7 +239,43 @@ impl Kernel {
                 other => other,
             })?;
             GpuModule::inspect(ptx).map(Box::new)
-        })
+        })?;
+        match &module.signatures[self.place().position].refusal {
+            None => Ok(module),
+            Some(why) => Err(Error::Compile(format!("kernel `{}`: {why}", self.signature().name))),
+        }
+    }
+
+    /// Generates the PTX of several kernels of one program, which the link step does in parallel. An error
+    /// is left for each kernel to meet by itself.
+    #[cfg_attr(not(feature = "jit"), expect(unused_variables))]
+    pub(crate) fn generate_together(kernels: &[Self]) -> Result<()> {
+        #[cfg(feature = "jit")]
+        if let GpuCode::Compiled(compiled) = &kernels[0].program.gpu_code {
+            let modules = kernels.iter().map(|kernel| kernel.place().module);
+            if let Err(ferrokern_builder::Error::Interrupted) = compiled.fill(modules) {
+                return Err(Error::Interrupted);
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether it is a candidate that the link step is known to have refused, in its form for `device`.
+    pub fn is_refused(self, device: Device) -> bool {
+        let Place { module, position, .. } = self.on(device).place();
+        self.program.modules[module]
+            .get()
+            .is_some_and(|it| it.signatures[position].refusal.is_some())
+    }
+
+    /// Whether its module has no mutable static.
+    pub(crate) fn is_stateless(self) -> Result<bool> {
+        Ok(self.generated()?.is_stateless)
+    }
+
+    /// Whether it, or another kernel of its module, may print.
+    pub(super) fn prints(self) -> Result<bool> {
+        Ok(self.module()?.prints)
     }
 
     /// The PTX of its module, which is generated if there is none yet.

@@ -30,8 +30,23 @@ impl Launch {
         device: Device,
         arguments: Option<&[Argument]>,
     ) -> Result<LoadedKernel> {
+        // SAFETY: the caller guarantees the parameters.
+        unsafe { self.variant_of(Variant::default(), device, arguments) }
+    }
+
+    /// As [`variant`](Self::variant), starting from another than the default.
+    ///
+    /// # Safety
+    /// The same.
+    #[inline]
+    pub(super) unsafe fn variant_of(
+        &self,
+        mut variant: Variant,
+        device: Device,
+        arguments: Option<&[Argument]>,
+    ) -> Result<LoadedKernel> {
         let Self { kernel, grid, block, .. } = *self;
-        let (mut variant, threads) = (Variant::default(), block.volume());
+        let threads = block.volume();
         let fits = |it: &LoadedKernel, blocks| blocks * threads <= it.resources.max_threads.into();
         let mut chosen = kernel.compiled(device, &variant)?;
         if !kernel.has_variants()? {
@@ -78,7 +93,7 @@ impl Launch {
 impl Kernel {
     /// Whether it may be loaded again. The built-in kernels are tuned for their launches already.
     fn has_variants(self) -> Result<bool> {
-        Ok(self.generated()?.is_stateless && !matches!(self.program.origin, Origin::Builtin(_)))
+        Ok(self.is_stateless()? && !matches!(self.program.origin, Origin::Builtin(_)))
     }
 
     /// Loads it on `device`, and gives the most threads and dynamic shared bytes that a block can have. If

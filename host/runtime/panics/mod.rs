@@ -14,6 +14,7 @@ mod dependencies;
 mod exit;
 mod inbox;
 mod monitor;
+mod private;
 mod waits;
 
 use std::mem::ManuallyDrop;
@@ -24,6 +25,7 @@ use ferrokern_abi::Ticket;
 use inbox::Inbox;
 pub use inbox::TrackedKernel;
 pub use monitor::{Interruption, interrupt_with, take_promised};
+pub use private::PrivateMailbox;
 pub use waits::Scope;
 
 use crate::base::fork::ForkSafeMutex;

@@ -4,13 +4,15 @@ mod arguments;
 mod field;
 mod keywords;
 mod parameter;
+mod tuning;
 mod warnings;
 
 use std::borrow::Cow;
 use std::path::PathBuf;
 
 use arguments::Given;
-use ferrokern::untyped::kernel::{self, Dim3, LaunchConfig, Order};
+use ferrokern::Error;
+use ferrokern::untyped::kernel::{self, Dim3, LaunchConfig, Order, Request};
 use ferrokern::untyped::ops::BuiltinCopier;
 use parameter::Parameter;
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -84,6 +86,17 @@ impl Module {
         all.into_iter().map(|it| (warnings::category(py, &it), it.message)).collect()
     }
 
+    /// The same kernels with the results in a file, and the warning if those are stale.
+    fn with_tuning(&self, py: Python<'_>, path: PathBuf) -> PyResult<(Self, Option<String>)> {
+        let (module, warning) =
+            py.detach(|| self.0.with_tuning(&path)).map_err(tuning::file_error)?;
+        Ok((Self(module), warning))
+    }
+
+    fn export_tuning(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        py.detach(|| self.0.tuner().export(&path)).map_err(tuning::file_error)
+    }
+
     fn kernels(&self) -> Vec<Kernel> {
         self.0.functions().into_iter().map(Kernel).collect()
     }
@@ -127,6 +140,16 @@ impl Kernel {
         constants.map(|(position, generic)| Ok((&*generic.name, listed(position)?))).collect()
     }
 
+    /// The names of the constants that are tuned.
+    #[getter]
+    fn tuned(&self) -> Vec<&'static str> {
+        self.0.signature().generics.iter().filter(|it| it.is_tuned).map(|it| &*it.name).collect()
+    }
+
+    fn tuning_results<'py>(&self, py: Python<'py>) -> PyResult<Vec<tuning::Fields<'py>>> {
+        tuning::results(py, &self.0)
+    }
+
     /// What each instance states about its launch.
     #[getter]
     fn launches(&self) -> Vec<StatedLaunch> {
@@ -141,13 +164,14 @@ impl Kernel {
     /// is a GPU.
     fn resources(&self, py: Python<'_>) -> PyResult<Vec<(u32, u32)>> {
         let device = devices::default(py)?;
-        let each =
-            self.0.instances().iter().filter_map(|instance| instance.resources(device).transpose());
+        let each = self.0.instances().iter().filter_map(|instance| {
+            instance.resources(device).transpose().filter(|_| !instance.is_refused(device))
+        });
         detached(py, || {
             let mut all: Vec<_> = each.collect();
             // An instance for a newer GPU is refused as invalid. It counts only if all of them are.
             if all.iter().any(Result::is_ok) {
-                all.retain(|used| !matches!(used, Err(ferrokern::Error::Invalid(_))));
+                all.retain(|used| !matches!(used, Err(Error::Invalid(_))));
             }
             all.into_iter().map(|used| used.map(|it| (it.registers, it.shared_bytes))).collect()
         })
@@ -190,11 +214,16 @@ impl Kernel {
         let uses = given.iter().filter_map(Given::used);
         // SAFETY: a safe kernel has no preconditions. Python has no `unsafe` block, so a caller who loads
         // an `unsafe` kernel thereby accepts its contract.
-        let race = sharing::run(py, &stream, uses, || unsafe {
-            match find_race {
-                true => kernel.find_race(&stream, &config, &arguments, &BuiltinCopier),
-                false => kernel.launch(&stream, &config, &arguments, &BuiltinCopier).map(|()| None),
-            }
+        let (kernel, race) = sharing::run(py, &stream, uses, || unsafe {
+            let (stream, config, arguments) = (&stream, &config, &arguments[..]);
+            let request =
+                Request { stream, config, arguments, copier: &BuiltinCopier, choices: &choices };
+            let kernel = self.0.tuner().tune(kernel, &request)?;
+            let race = match find_race {
+                true => kernel.find_race(stream, config, arguments, &BuiltinCopier),
+                false => kernel.launch(stream, config, arguments, &BuiltinCopier).map(|()| None),
+            };
+            Ok((kernel, race?))
         })?;
         given.iter().try_for_each(Given::finish)?;
         warnings::warn(py, kernel.take_warnings(stream.device())).map(|()| race)
@@ -222,8 +251,15 @@ impl Kernel {
         let (stream, device) = self.placement(stream, devices::parse(device)?)?;
         if let Some(choices) = keywords::only_constants(&self.0, arguments, keywords)? {
             let device = device.map_or_else(|| devices::default(py), Ok)?;
-            let report =
-                |instance: kernel::Kernel| Ok(instance.report(device, &config)?.to_string());
+            let report = |instance: kernel::Kernel| match instance.report(device, &config) {
+                // A candidate that does not fit must not hide the reports on the others.
+                Err(why @ (Error::Invalid(_) | Error::Compile(_)))
+                    if instance.signature().is_tuned() =>
+                {
+                    Ok(format!("{} does not fit: {why}", instance.signature().quoted_name()))
+                }
+                outcome => outcome.map(|report| report.to_string()),
+            };
             return detached(py, || self.0.with_constants(&choices).map(report).collect());
         }
         let (arguments, choices) = keywords::read(&self.0, arguments, Some(keywords))?;
@@ -231,8 +267,13 @@ impl Kernel {
         let chosen = call::choose_stream(py, given.iter().filter_map(Given::operand), device);
         let stream = stream.unwrap_or(chosen.map_err(|error| arguments::about(py, kernel, error))?);
         let arguments: Vec<_> = given.iter().map(Given::get).collect();
-        let report =
-            detached(py, || kernel.report_for(&stream, &config, &arguments, &BuiltinCopier))?;
+        let report = detached(py, || {
+            let (stream, config, arguments) = (&stream, &config, &arguments[..]);
+            let request =
+                Request { stream, config, arguments, copier: &BuiltinCopier, choices: &choices };
+            let kernel = self.0.tuner().peek(kernel, &request)?;
+            kernel.report_for(stream, config, arguments, &BuiltinCopier)
+        })?;
         Ok(vec![report.to_string()])
     }
 }

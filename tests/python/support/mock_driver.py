@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 
-from support import mock_panics, mock_printing, mock_tensor_maps
+from support import mock_panics, mock_printing, mock_tensor_maps, mock_timing
 from support.driver import lines_of, searching
 
 # Two GPUs with host memory, whose kernels do nothing. A variable named after a function gives the
@@ -30,6 +30,10 @@ struct Queue *print_queue;
 void launch_may_panic(char *name, word stream, void **parameters), node_may_panic(void *node);
 void replay_may_panic(word stream), wait_for_kernels(word stream);
 void watch_parameters(char *kernel, void **parameters);
+void run_kernel(char *name, void **parameters);
+float milliseconds_between(double *start, double *end);
+double microseconds;
+static char is_connected;
 
 static int setting(const char *name, int otherwise) {
     return getenv(name) ? atoi(getenv(name)) : otherwise;
@@ -69,15 +73,18 @@ IN_CONTEXT(cuMemHostAlloc, (void **block, word bytes), allocations++; *block = m
 IN_CONTEXT(cuMemFree_v2, (void *block), blocks--; free(block))
 IN_CONTEXT(cuMemcpyHtoDAsync_v2, (void *to, void *from, word bytes), memcpy(to, from, bytes))
 IN_CONTEXT(cuMemcpyDtoHAsync_v2, (void *to, void *from, word bytes), memcpy(to, from, bytes))
-IN_CONTEXT(cuMemsetD8Async, (void *to, char value, word bytes), memset(to, value, bytes))
+IN_CONTEXT(cuMemsetD8Async, (void *to, char value, word bytes), memset(to, value, bytes);
+           microseconds += 1000)
 IN_CONTEXT(cuModuleUnload, ())
-/* A function is its name. The byte before that says whether its module's registers were limited. */
+/* A function is its name. The byte before that says whether its module's registers were limited,
+   and the one before that whether the module has been given the queue to print to. */
 IN_CONTEXT(cuModuleGetFunction, (char **function, word module, char *name),
-           look_ups++; *function = strcpy((char *)malloc(strlen(name) + 2) + 1, name);
-           (*function)[-1] = module == 2)
+           look_ups++; *function = strcpy((char *)malloc(strlen(name) + 3) + 2, name);
+           (*function)[-1] = module == 2; (*function)[-2] = is_connected)
 IN_CONTEXT(cuModuleGetGlobal_v2, (void **address, word *bytes, word module, char *name),
            look_ups++; *address = &fault; *bytes = sizeof fault;
-           if (strstr(name, "PRINT_QUEUE")) *address = &print_queue, *bytes = sizeof print_queue)
+           if (strstr(name, "PRINT_QUEUE"))
+               *address = &print_queue, *bytes = sizeof print_queue, is_connected = 1)
 IN_CONTEXT(cuFuncGetAttribute, (int *value, int which, char *function), int limited = function[-1];
            *value = which == 0 ? limited ? 1024 : setting("MAX_THREADS", 1024)
                   : which == 4 ? limited ? 64 : setting("REGISTERS", 37)
@@ -93,7 +100,8 @@ IN_CONTEXT(cuFuncSetAttribute, (word function, int which, int value),
 IN_CONTEXT(cuLaunchKernel,
            (char *name, int x, int y, int z, int width, int height, int depth, int shared_bytes,
             word stream, void **parameters),
-           launches++; launch_context = current; launch_may_panic(name, stream, parameters);
+           launches++; launch_context = current; run_kernel(name, parameters);
+           launch_may_panic(name, stream, parameters);
            watch_parameters(name, parameters);
            word end = strlen(launched);
            snprintf(launched + end, sizeof launched - end, " %s", name))
@@ -126,18 +134,20 @@ ANYWHERE(cuThreadExchangeStreamCaptureMode, (int *mode),
 IN_CONTEXT(cuStreamQuery, (), questions++)
 IN_CONTEXT(cuStreamSynchronize, (word stream), questions++; wait_for_kernels(stream))
 IN_CONTEXT(cuStreamWaitEvent, (), waits++)
-IN_CONTEXT(cuEventCreate, (word *event), *event = 1)
-IN_CONTEXT(cuEventDestroy_v2, ())
-IN_CONTEXT(cuEventRecord, ())
+IN_CONTEXT(cuEventCreate, (double **event), *event = malloc(sizeof **event))
+IN_CONTEXT(cuEventDestroy_v2, (double *event), free(event))
+IN_CONTEXT(cuEventRecord, (double *event), *event = microseconds)
 IN_CONTEXT(cuEventQuery, (), questions++)
 IN_CONTEXT(cuEventSynchronize, (), questions++)
-IN_CONTEXT(cuEventElapsedTime, (float *milliseconds), *milliseconds = 250)
+IN_CONTEXT(cuEventElapsedTime, (float *milliseconds, double *start, double *end),
+           *milliseconds = milliseconds_between(start, end))
 
 int cuModuleLoadDataEx(word *module, char *image, unsigned count, int *options, char **values) {
     int status = setting("cuModuleLoadDataEx", current ? 0 : 201);
     for (unsigned i = 0; status && i < count; i++)
         if (options[i] == 5) strcpy(values[i], "the stand-in's log");
     loads += !status;
+    is_connected = 0;
     mode_of_load = capture_mode;
     load_options = 0;
     for (unsigned i = 0; i < count; i++) load_options |= 1 << options[i];
@@ -166,7 +176,7 @@ def kernels_of(call):
 
 
 def simulated(library_path, code, **env):
-    helpers = LOOK_INSIDE + mock_tensor_maps.LOOK_INSIDE
+    helpers = LOOK_INSIDE + mock_tensor_maps.LOOK_INSIDE + mock_timing.LOOK_INSIDE
     return lines_of(helpers + textwrap.dedent(code), LD_LIBRARY_PATH=library_path, **env)
 
 
@@ -175,6 +185,7 @@ def build_in(folder):
     if not shutil.which("cc"):
         pytest.skip("there is no C compiler for the stand-in driver")
     command = ["cc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", "libcuda.so.1"]
-    source = MOCK_DRIVER + mock_panics.SOURCE + mock_printing.SOURCE + mock_tensor_maps.SOURCE
+    parts = mock_panics, mock_printing, mock_tensor_maps, mock_timing
+    source = MOCK_DRIVER + "".join(part.SOURCE for part in parts)
     subprocess.run([*command, "-xc", "-"], input=source, text=True, cwd=folder, check=True)
     return searching(folder)

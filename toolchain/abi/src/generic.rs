@@ -13,10 +13,22 @@ pub struct Generic {
     pub label: String,
     /// The value of a `const` parameter. A type has none.
     pub value: Option<ConstValue>,
+    /// Whether it is listed in `tune(...)`, so that a call may leave it to be chosen.
+    pub is_tuned: bool,
+}
+
+/// The argument as a caller knows it: `T=f32`, or `N=4`.
+impl fmt::Display for Generic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.value {
+            Some(value) => write!(f, "{}={value}", self.name),
+            None => write!(f, "{}={}", self.name, self.label),
+        }
+    }
 }
 
 /// The value of a `const` generic parameter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ConstValue {
     /// A `bool`.
     Bool(bool),

@@ -27,6 +27,7 @@ pub mod sim;
 mod tensor_box;
 pub mod tiles;
 pub mod trace;
+pub mod tuning;
 
 pub use arch::{Arch, UnknownArch};
 pub use axis::OutputAxis;

@@ -58,6 +58,9 @@ pub struct Signature {
     pub max_block_threads: Option<u32>,
     /// Blocks per cluster, if it has clusters.
     pub cluster_blocks: Option<u32>,
+    /// Why the link step has refused this candidate of a tuned kernel. Its module then has no code.
+    /// Only that module's header says so.
+    pub refusal: Option<String>,
     /// The Rust parameters.
     pub parameters: Vec<Parameter>,
 }
@@ -65,11 +68,7 @@ pub struct Signature {
 impl Signature {
     /// Its generic arguments as a caller knows them: `T=f32, N=4`.
     pub fn generic_arguments(&self) -> String {
-        let each = self.generics.iter().map(|generic| match generic.value {
-            Some(value) => format!("{}={value}", generic.name),
-            None => format!("{}={}", generic.name, generic.label),
-        });
-        each.collect::<Vec<_>>().join(", ")
+        self.generics.iter().map(Generic::to_string).collect::<Vec<_>>().join(", ")
     }
 
     /// Its name for a message, with any generic arguments: `` `scale` with T=f32 ``.
@@ -150,8 +149,14 @@ fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<
             let (name, label) =
                 value.split_once(' ').ok_or("`generic` needs a name and a label")?;
             let value = ConstValue::from_label(label).filter(|_| format == 1);
-            signature.generics.push(Generic { name: name.into(), label: label.into(), value });
+            let (name, label) = (name.into(), label.into());
+            signature.generics.push(Generic { name, label, value, is_tuned: false });
         }
+        "tune" => {
+            let generic = signature.generics.iter_mut().find(|it| it.name == value.trim_end());
+            generic.ok_or(format!("there is no generic parameter `{value}`"))?.is_tuned = true;
+        }
+        "refused" => signature.refusal = Some(value.trim_end().into()),
         "const" => {
             let &[name, ty, number] = &value.split_whitespace().collect::<Vec<_>>()[..] else {
                 return Err("`const` needs a name, a type and a number".into());

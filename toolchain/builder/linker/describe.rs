@@ -7,7 +7,10 @@ use crate::arch::Arch;
 use crate::calls::dependents;
 use crate::llvm::{Module, Space, Value};
 use crate::signature::{self, Signature};
-use crate::{Result, extract, finish, limits, pipeline, position, prepare, target, tiles, uniformity};
+use crate::{
+    Result, candidates, extract, finish, limits, pipeline, position, prepare, target, tiles,
+    uniformity,
+};
 
 /// The signature header, a line for each module, a NUL, and the prepared bitcode.
 ///
@@ -23,6 +26,9 @@ pub fn describe(bitcode: &[u8]) -> Result<Vec<u8>> {
     }
     for kernel in &kernels {
         limits::check_options(kernel)?;
+        if !candidates::is_candidate(kernel) {
+            limits::check_fit(kernel)?;
+        }
         target::asked_for(std::slice::from_ref(kernel), Arch::default())?;
     }
     position::note_readers(&whole, &mut kernels);

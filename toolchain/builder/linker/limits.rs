@@ -34,6 +34,13 @@ pub fn check_options(kernel: &Signature) -> Result<()> {
             ));
         }
     }
+    // No signature can state such a block, so this cannot wait for a candidate to be refused.
+    let is_empty = |block: &str| block.split(' ').any(|len| !matches!(len.parse(), Ok(1u32..)));
+    if kernel.field("block").is_some_and(is_empty) { check_fit(kernel) } else { Ok(()) }
+}
+
+/// Fails if the block or the shared memory that the kernel states is too much for any GPU.
+pub fn check_fit(kernel: &Signature) -> Result<()> {
     if let Some(block) = kernel.field("block") {
         let axes: Vec<u64> = block.split(' ').flat_map(str::parse).collect();
         if !matches!(axes[..], [x @ 1..=1024, y @ 1..=1024, z @ 1..=64] if x * y * z <= 1024) {

@@ -19,6 +19,7 @@ mod arrays;
 mod atomics;
 mod bools;
 mod calls;
+mod candidates;
 mod coefficients;
 mod copying;
 mod counters;
@@ -100,7 +101,8 @@ fn run(arguments: &[OsString]) -> Result<()> {
             let modules = files.iter().map(kernels_in).collect::<Result<Vec<_>>>()?;
             let generated = long::map(&read(prepared)?, &modules, |module, kernels| {
                 printing::choose_formatter(&module, stage == "generate");
-                generate::generate(&module, kernels, arch)
+                let generate = || generate::generate(&module, kernels, arch);
+                candidates::generate(kernels, arch, stage == "generate", generate)
             })?;
             files.iter().zip(generated).try_for_each(|(file, ptx)| write(file, ptx.as_bytes()))
         }

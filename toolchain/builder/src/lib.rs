@@ -42,11 +42,12 @@ mod syntax;
 mod sysroot;
 mod target;
 mod toolchain;
+mod tuning;
 
 pub use cuda_builder::{CudaBuilder, Module};
 pub use error::Error;
 pub use ferrokern_abi::{Arch, UnknownArch};
-pub use launchers::build;
+pub use launchers::{build, build_tuned};
 pub use target::DebugInfo;
 // These serve the `ferrokern` crate, and may change in any release.
 #[doc(hidden)]
@@ -57,6 +58,7 @@ pub use {
     symbols::{source_line, static_at},
     syntax::{closure_arity, foreign_header},
     target::Target,
+    tuning::file as tuning_file,
 };
 
 type Result<T> = std::result::Result<T, Error>;

@@ -33,6 +33,11 @@ pub fn instances(signature: &Signature, options: &Options) -> Result<Vec<Instanc
             GenericParam::Lifetime(_) => {
                 return Err(Error::new_spanned(parameter, "leave out a kernel's lifetimes"));
             }
+            GenericParam::Type(syn::TypeParam { ident, .. }) if options.tuned.contains(ident) => {
+                let message =
+                    format!("only a constant can be tuned; list `{ident}` outside `tune`");
+                return Err(Error::new_spanned(ident, message));
+            }
             GenericParam::Type(syn::TypeParam { ident, .. }) => (ident, quote!(type #ident)),
             GenericParam::Const(syn::ConstParam { ident, ty, .. }) => {
                 (ident, quote!(const #ident: #ty))

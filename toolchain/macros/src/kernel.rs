@@ -252,6 +252,9 @@ impl Kernel<'_> {
         for (parameter, label) in instance.parameters.iter().zip(&instance.labels) {
             line("generic", &format!("{parameter} {label}"));
         }
+        for parameter in &self.options.tuned {
+            line("tune", &parameter.to_string());
+        }
         if let Some(arch) = &self.options.min_arch {
             line("min_arch", &arch.value());
         }

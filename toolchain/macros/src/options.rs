@@ -3,7 +3,10 @@
 use ferrokern_abi::Arch;
 use syn::parse::{Parse, ParseStream};
 use syn::punctuated::Punctuated;
-use syn::{Error, Expr, GenericArgument, Ident, LitStr, Result, Token, bracketed, parse_quote};
+use syn::{
+    Error, Expr, GenericArgument, Ident, LitStr, Result, Token, bracketed, parenthesized,
+    parse_quote,
+};
 
 const NUMBERS: [&str; 5] =
     ["block", "shared_bytes", "max_block_threads", "min_blocks", "cluster_blocks"];
@@ -12,6 +15,8 @@ const NUMBERS: [&str; 5] =
 pub struct Options {
     /// The values listed for each generic parameter.
     pub generics: Vec<(Ident, Vec<GenericArgument>)>,
+    /// The generic parameters that are listed in `tune(...)`.
+    pub tuned: Vec<Ident>,
     /// The options in [`NUMBERS`]. `block` has three values, and each other has one. A value is any
     /// constant expression, which may use the generic parameters.
     pub numbers: Vec<(Ident, Vec<Expr>)>,
@@ -24,11 +29,7 @@ impl Parse for Options {
         let mut options = Self::default();
         let mut seen = Vec::new();
         while !input.is_empty() {
-            let name: Ident = input.parse()?;
-            if seen.contains(&name) {
-                return Err(Error::new_spanned(&name, format!("`{name}` is given twice")));
-            }
-            seen.push(name.clone());
+            let name = parse_new_name(input, &mut seen)?;
             let has_value = input.parse::<Option<Token![=]>>()?.is_some();
             if name == "fast_math" {
                 if has_value {
@@ -44,16 +45,12 @@ impl Parse for Options {
             } else if name == "min_arch" {
                 options.min_arch = Some(parse_arch(input)?);
             } else if has_value && input.peek(syn::token::Bracket) {
-                let list;
-                bracketed!(list in input);
-                let values = Punctuated::<GenericArgument, Token![,]>::parse_terminated(&list)?;
-                if values.is_empty() {
-                    return Err(Error::new_spanned(name, "list at least one value"));
-                }
-                options.generics.push((name, values.into_iter().collect()));
+                options.add_generic(name, input)?;
+            } else if name == "tune" {
+                options.add_tuned(&name, input, &mut seen)?;
             } else {
                 let message = format!(
-                    "unknown option `{name}`; expected {}, min_arch, fast_math, or a generic \
+                    "unknown option `{name}`; expected {}, min_arch, fast_math, tune, or a generic \
                      parameter with its values, as in `T = [f32, f64]`",
                     NUMBERS.join(", ")
                 );
@@ -70,6 +67,56 @@ impl Parse for Options {
         }
         Ok(options)
     }
+}
+
+impl Options {
+    /// Parses the values of the generic parameter `name`.
+    fn add_generic(&mut self, name: Ident, input: ParseStream<'_>) -> Result<()> {
+        let list;
+        bracketed!(list in input);
+        let values = Punctuated::<GenericArgument, Token![,]>::parse_terminated(&list)?;
+        if values.is_empty() {
+            return Err(Error::new_spanned(name, "list at least one value"));
+        }
+        self.generics.push((name, values.into_iter().collect()));
+        Ok(())
+    }
+
+    /// Parses what follows `tune`.
+    fn add_tuned(&mut self, tune: &Ident, input: ParseStream, seen: &mut Vec<Ident>) -> Result<()> {
+        let usage = "`tune` lists the candidates for constants, as in `tune(N = [128, 256])`";
+        if !input.peek(syn::token::Paren) {
+            return Err(Error::new_spanned(tune, usage));
+        }
+        let inside;
+        parenthesized!(inside in input);
+        loop {
+            if !(inside.peek(Ident) && inside.peek2(Token![=]) && inside.peek3(syn::token::Bracket))
+            {
+                return Err(inside.error(usage));
+            }
+            let name = parse_new_name(&inside, seen)?;
+            inside.parse::<Token![=]>()?;
+            self.tuned.push(name.clone());
+            self.add_generic(name, &inside)?;
+            if !inside.is_empty() {
+                inside.parse::<Token![,]>()?;
+            }
+            if inside.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// Parses the name of an option or a generic parameter, which must not have been `seen` yet.
+fn parse_new_name(input: ParseStream<'_>, seen: &mut Vec<Ident>) -> Result<Ident> {
+    let name: Ident = input.parse()?;
+    if seen.contains(&name) {
+        return Err(Error::new_spanned(&name, format!("`{name}` is given twice")));
+    }
+    seen.push(name.clone());
+    Ok(name)
 }
 
 /// The lengths along x, y and z.

@@ -2,20 +2,24 @@
 
 use std::collections::BTreeMap;
 
+use ferrokern_abi::tuning::Identity;
 use once_cell::race::OnceBox;
 
-use crate::cache::Cache;
-use crate::linker::Loader;
+use super::Sources;
+use crate::cache::{Cache, digest};
+use crate::linker::{self, Loader};
 use crate::pipeline::{Description, Pipeline};
 use crate::process::{self, Supervision};
 use crate::toolchain::Toolchain;
-use crate::{Arch, Result, disk};
+use crate::{Arch, Result, disk, tuning};
 
 /// The kernels of one file or crate, divided into PTX modules. It no longer needs their sources.
 #[derive(Debug)]
 pub struct Compiled {
     kernels: Description,
     arch: Arch,
+    /// What tuning results go by, if any of its kernels is tuned.
+    identity: Option<Identity>,
     /// The one that was in force at the load, wherever the process has moved since.
     cache: Cache,
     toolchain: Option<Toolchain>,
@@ -29,14 +33,22 @@ impl Compiled {
     /// loading. It does the same for a module that is the only one, since any call needs that.
     pub(super) fn new(
         kernels: Description,
+        sources: &Sources,
         arch: Arch,
         toolchain: Option<Toolchain>,
         interrupted: fn() -> bool,
     ) -> Result<Self> {
         let count = kernels.modules.len();
         let generated = vec![OnceBox::new(); count];
-        let compiled =
-            Self { kernels, arch, cache: Cache::locate()?, toolchain, interrupted, generated };
+        let candidates = tuning::candidates_in(&kernels.header())?;
+        tuning::check_parameters(&candidates)?;
+        let identity = (!candidates.is_empty()).then(|| {
+            let code = kernels.modules.iter().map(|module| module.fingerprint.clone());
+            let rest = [linker::entry_name(), arch.to_string(), kernels.header()];
+            Identity { source: sources.portable_digest(), build: digest(code.chain(rest)) }
+        });
+        let cache = Cache::locate()?;
+        let compiled = Self { kernels, arch, identity, cache, toolchain, interrupted, generated };
         let is_urgent = |&module: &usize| count == 1 || compiled.kernels.modules[module].is_suspect;
         compiled.fill((0..count).filter(is_urgent))?;
         Ok(compiled)
@@ -45,6 +57,11 @@ impl Compiled {
     /// The signature header of all kernels, without the lines that only generating can add.
     pub fn header(&self) -> String {
         self.kernels.header()
+    }
+
+    /// What tuning results go by, if any of its kernels is tuned.
+    pub fn identity(&self) -> Option<&Identity> {
+        self.identity.as_ref()
     }
 
     /// For each module, the positions of its kernels in the header. If those have several modules, it comes
@@ -66,7 +83,12 @@ impl Compiled {
 
     /// Generates every module, so that the cache can serve a machine without Rust.
     pub fn generate_all(&self) -> Result<()> {
-        self.fill(0..self.generated.len())
+        self.fill(0..self.generated.len())?;
+        let mut candidates = Vec::new();
+        for index in (0..self.generated.len()).filter(|_| self.identity.is_some()) {
+            candidates.extend(tuning::candidates_in(self.module(index)?)?);
+        }
+        tuning::check_refusals(&candidates)
     }
 
     /// A PTX file with every module as it is, from which a loader takes only those that it needs.
@@ -77,19 +99,23 @@ impl Compiled {
     /// A PTX file with one module for each target. If all kernels have the same target, it is plain
     /// PTX that any loader takes. Merging needs Rust, unless the cache has the result.
     pub fn merged(&self) -> Result<String> {
-        let mut by_target = BTreeMap::<_, Vec<_>>::new();
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (module, ptx) in self.each_module()?.into_iter().enumerate() {
             let target = ptx.lines().find(|line| line.starts_with(".target"));
-            by_target.entry(target).or_default().push(module);
+            // The module of a candidate that was refused is only comments, and stays alone.
+            let alone = target.is_none().then_some(module);
+            // Kernels cannot be timed in a module that has a mutable static.
+            let has_state = self.identity.is_some() && !ptx.contains("\n// stateless\n");
+            groups.entry((alone, target, has_state)).or_default().push(module);
         }
-        let merged = self.generate(&by_target.into_values().collect::<Vec<_>>())?;
+        let merged = self.generate(&groups.into_values().collect::<Vec<_>>())?;
         Ok(self.file_of(&merged.iter().map(String::as_str).collect::<Vec<_>>()))
     }
 
     /// A file of several modules starts with the header of all kernels, which gives their order.
     fn file_of(&self, modules: &[&str]) -> String {
         let contents = if modules.len() > 1 { self.header() } else { String::new() };
-        contents + &modules.concat()
+        contents + &modules.concat() + &self.identity().map_or(String::new(), Identity::to_comment)
     }
 
     fn each_module(&self) -> Result<Vec<&str>> {
@@ -98,7 +124,7 @@ impl Compiled {
     }
 
     /// Gets the PTX of those `modules` that have none yet, with one run of the link step.
-    fn fill(&self, modules: impl IntoIterator<Item = usize>) -> Result<()> {
+    pub fn fill(&self, modules: impl IntoIterator<Item = usize>) -> Result<()> {
         let missing = modules.into_iter().filter(|&module| self.generated[module].get().is_none());
         let missing: Vec<_> = missing.map(|module| vec![module]).collect();
         if !missing.is_empty() {

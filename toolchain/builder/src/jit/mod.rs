@@ -70,7 +70,7 @@ impl Jit {
             return Err(Error::Invalid("only kernels for a GPU have PTX".into()));
         };
         let (description, toolchain) = self.find_or_build(sources)?;
-        Compiled::new(Description::parse(&description)?, arch, toolchain, self.interrupted)
+        Compiled::new(Description::parse(&description)?, sources, arch, toolchain, self.interrupted)
     }
 
     /// The bytes of the description or of the shared library, and the compiler if it had to run.

@@ -100,6 +100,16 @@ impl Sources {
         )
     }
 
+    /// A hash of the Rust files alone, which is the same in any checkout. It leaves out their names and
+    /// their white space, line ends included.
+    pub(super) fn portable_digest(&self) -> String {
+        let is_rust =
+            |path: &Path| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("rs"));
+        let texts = self.files.iter().filter(|(path, _)| is_rust(path)).map(|(_, text)| text);
+        let packed = |text: &[u8]| Vec::from_iter(text.split(u8::is_ascii_whitespace)).concat();
+        digest(BTreeSet::from_iter(texts.map(|text| digest([packed(text)]))))
+    }
+
     fn real_files(&self) -> impl Iterator<Item = &(PathBuf, Vec<u8>)> {
         self.files.iter().filter(|(path, _)| path != Path::new(OTHER_INPUTS))
     }

@@ -22,16 +22,31 @@ pub fn module(signatures: &[Signature], files: [PathBuf; 3], folder: &Path) -> R
             #folder,
         );
     }];
+    // Each instance has launchers. The first candidate of a tuned kernel also has those that choose.
+    let mut all = Vec::new();
     for (index, signature) in signatures.iter().enumerate() {
-        let (symbol, with_config) = (&signature.symbol, format!("{}_with", signature.symbol));
-        if signatures.iter().any(|other| other.symbol == with_config) {
+        all.push((signature.symbol.clone(), index, false));
+        if signature.is_tuned() && !signatures[..index].iter().any(|it| it.competes_with(signature))
+        {
+            let labels = signature.generics.iter().filter(|it| !it.is_tuned);
+            let name = labels.fold(signature.name.clone(), |name, it| name + "_" + &it.label);
+            all.push((name, index, true));
+        }
+    }
+    for (symbol, index, tunes) in &all {
+        let with_config = format!("{symbol}_with");
+        let clashes = |(other, at, _): &&(String, usize, bool)| {
+            *other == with_config || (other == symbol && at != index)
+        };
+        if let Some((_, other, _)) = all.iter().find(clashes) {
             return Err(Error::Invalid(format!(
-                "the kernel `{with_config}` has the name of a launcher of `{symbol}`; rename one \
-                 of them"
+                "the kernel `{}` has the name of a launcher of `{}`; rename one of them",
+                signatures[*other].symbol, signatures[*index].symbol
             )));
         }
-        items.extend(launchers(index, signature));
+        items.extend(launchers(symbol, *index, *tunes, &signatures[*index]));
     }
+    items.extend(signatures.iter().any(Signature::is_tuned).then(tuning));
     let reports = signatures.iter().enumerate().map(|(index, signature)| report(index, signature));
     items.push(quote! {
         #[doc = "For each kernel, a function that says what it takes of a GPU."]
@@ -41,9 +56,10 @@ pub fn module(signatures: &[Signature], files: [PathBuf; 3], folder: &Path) -> R
     Ok(items.iter().map(|item| format!("{item}\n")).collect())
 }
 
-/// The launchers `NAME` and `NAME_with` of the kernel at `index`.
-fn launchers(index: usize, signature: &Signature) -> [TokenStream; 2] {
-    let Signature { symbol, parameters, .. } = signature;
+/// The launchers `SYMBOL` and `SYMBOL_with` of the kernel at `index`. If they tune, they choose between
+/// it and the other candidates.
+fn launchers(symbol: &str, index: usize, tunes: bool, signature: &Signature) -> [TokenStream; 2] {
+    let parameters = &signature.parameters;
     let (plain, with_config) = (identifier(symbol), format_ident!("{symbol}_with"));
     let index = Literal::usize_unsuffixed(index);
     let names = parameter_names(parameters);
@@ -58,7 +74,7 @@ fn launchers(index: usize, signature: &Signature) -> [TokenStream; 2] {
                         struct must be valid for its type.";
         qualifiers = quote!(#[doc = #contract] pub unsafe);
     }
-    let summary = summary(signature);
+    let summary = summary(symbol, signature);
     let summary_with_config = format!("`{symbol}`, with a chosen grid, block or shared memory.");
     [
         quote! {
@@ -77,7 +93,7 @@ fn launchers(index: usize, signature: &Signature) -> [TokenStream; 2] {
                 config: ::ferrokern::LaunchConfig,
                 #(#names: #types,)*
             ) -> ::ferrokern::Result<()> {
-                ::ferrokern::__launch!(__EMBEDDED, #index, stream, config, [#(#arguments),*])
+                ::ferrokern::__launch!(__EMBEDDED, #index, #tunes, stream, config, [#(#arguments),*])
             }
         },
     ]
@@ -98,12 +114,32 @@ fn report(index: usize, signature: &Signature) -> TokenStream {
     }
 }
 
+/// The module with the functions for tuning results.
+fn tuning() -> TokenStream {
+    quote! {
+        #[doc = "What tuning has found for these kernels."]
+        pub mod tuning {
+            #[doc = "The results that were shipped, and those that were measured on this machine."]
+            pub fn results() -> ::ferrokern::Result<::std::vec::Vec<::ferrokern::Tuned>> {
+                super::__EMBEDDED.tuning_results()
+            }
+
+            #[doc = "Writes the [`results`] to a file, for `ferrokern_builder::build_tuned`."]
+            pub fn export(
+                path: impl ::core::convert::AsRef<::std::path::Path>,
+            ) -> ::std::io::Result<()> {
+                super::__EMBEDDED.export_tuning(path.as_ref())
+            }
+        }
+    }
+}
+
 /// The first paragraph of the kernel's doc comment. The rest is left out, because an example there
 /// would become a doctest of the wrong crate.
-fn summary(signature: &Signature) -> String {
+fn summary(symbol: &str, signature: &Signature) -> String {
     let paragraph = signature.doc.split("\n\n").next().unwrap_or_default();
     match paragraph.split("```").next().unwrap_or_default() {
-        "" => format!("Queues the kernel `{}`.", signature.symbol),
+        "" => format!("Queues the kernel `{symbol}`."),
         text => text.into(),
     }
 }

@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::{env, fs};
 
-use ferrokern_abi::signature;
+use ferrokern_abi::signature::{self, Signature};
+use ferrokern_abi::tuning::{Identity, Tuned};
 
 use crate::error::At;
+use crate::tuning::file::{Imported, import};
 use crate::{Arch, DebugInfo, Error, Jit, Result, Sources, Target, build_script};
 
 /// Compiles kernels from a build script, for `ferrokern::include_kernels!`.
@@ -19,10 +21,20 @@ use crate::{Arch, DebugInfo, Error, Jit, Result, Sources, Target, build_script};
 ///
 /// They have line tables, or full debug information if `FERROKERN_DEBUG` is `1`.
 pub fn build(path: impl AsRef<Path>) -> Result<()> {
+    build_with(path.as_ref(), None)
+}
+
+/// As [`build`], and the program also carries the results that were exported to the file `tuning`. For
+/// the cards and calls that they cover, its tuned kernels time nothing.
+pub fn build_tuned(path: impl AsRef<Path>, tuning: impl AsRef<Path>) -> Result<()> {
+    build_with(path.as_ref(), Some(tuning.as_ref()))
+}
+
+fn build_with(path: &Path, tuning: Option<&Path>) -> Result<()> {
     let out = env::var_os("OUT_DIR").map(PathBuf::from).ok_or_else(|| {
         Error::Invalid("OUT_DIR is not set: call `ferrokern_builder::build` from build.rs".into())
     })?;
-    let (path, debug) = (path.as_ref(), DebugInfo::configured()?);
+    let debug = DebugInfo::configured()?;
     let mut sources = Sources::read(path)?;
     let folder = sources.folder().unwrap_or(path).to_owned();
     let name = claim_name(path, &folder)?;
@@ -42,8 +54,25 @@ pub fn build(path: impl AsRef<Path>) -> Result<()> {
     let ptx = fs::read_to_string(file("ptx")).at(file("ptx"))?;
     build_script::warn([&ptx]);
     let signatures = signature::parse(&ptx).map_err(Error::Invalid)?.unwrap_or_default();
+    if let Some(tuning) = tuning {
+        let results = tuning_comments(tuning, &ptx, &signatures)?;
+        fs::write(file("ptx"), ptx + &results).at(file("ptx"))?;
+    }
     let module = code::module(&signatures, targets.map(|(extension, _)| file(extension)), &folder)?;
     fs::write(file("rs"), module).at(file("rs"))
+}
+
+/// The results in the exported `file`, as comments to append to `ptx`.
+fn tuning_comments(file: &Path, ptx: &str, signatures: &[Signature]) -> Result<String> {
+    println!("cargo::rerun-if-changed={}", file.display());
+    let source = Identity::find_in(ptx).unwrap_or_default().source;
+    match import(file, &source, signatures).map_err(|error| Error::Invalid(error.to_string()))? {
+        Imported::Results(results) => Ok(results.iter().map(Tuned::to_comment).collect()),
+        Imported::Stale(warning) => {
+            println!("cargo::warning={warning}");
+            Ok(String::new())
+        }
+    }
 }
 
 /// The name of the module, which no other kernels of this build script may have.
