@@ -106,7 +106,9 @@ impl Compiled {
             let alone = target.is_none().then_some(module);
             // Kernels cannot be timed in a module that has a mutable static.
             let has_state = self.identity.is_some() && !ptx.contains("\n// stateless\n");
-            groups.entry((alone, target, has_state)).or_default().push(module);
+            // A kernel that multiplies tiles ends a panic in its own way, which its whole module shares.
+            let is_pipelined = ptx.contains("\n// pipelined ");
+            groups.entry((alone, target, has_state, is_pipelined)).or_default().push(module);
         }
         let merged = self.generate(&groups.into_values().collect::<Vec<_>>())?;
         Ok(self.file_of(&merged.iter().map(String::as_str).collect::<Vec<_>>()))
