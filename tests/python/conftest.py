@@ -1,6 +1,7 @@
 """Decides where a test runs: on which devices, in which process, and what happens without a GPU."""
 
 import functools
+import gc
 import inspect
 import os
 
@@ -16,6 +17,10 @@ from support.mock_driver import build_in, simulated  # noqa: E402
 from support.process import Child  # noqa: E402
 
 GPU_IS_REQUIRED = os.environ.get("FERROKERN_DEVICE", "").strip().startswith("cuda")
+
+# Otherwise each process that calls `torch.compile` tries out the CPU's vector instructions, and
+# imports PyTorch once more for each set of them.
+os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "0")
 
 settings.register_profile(
     "quick",
@@ -77,6 +82,17 @@ def pytest_configure(config):
     config.addinivalue_line(
         "markers", "environment(**variables): runs in a child process that has these variables"
     )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    # Collecting makes millions of objects that stay. The garbage collector need never visit them.
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_itemcollected(item):
