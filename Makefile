@@ -10,6 +10,10 @@ SOURCE := .
 # Each of the two needs a target folder of its own, since Cargo cannot tell a crate from its copy.
 export CARGO_TARGET_DIR := target
 
+# Most modules of PyTorch and JAX are never imported, so pip compiles none, and Python keeps the rest.
+PIP := pip install --quiet --no-compile
+unexport PYTHONDONTWRITEBYTECODE
+
 RUN := . $(VENV)/bin/activate &&
 IN_SOURCE := $(RUN) cd $(SOURCE) &&
 
@@ -22,10 +26,11 @@ SAME_BUILD := --release --workspace
 demo: build
 	$(RUN) python examples/demo.py
 
-# pip uses one core for over a minute to install PyTorch, so the Rust tests run meanwhile.
+# pip uses one core for a minute to install PyTorch, so the Rust tests run meanwhile. xdist would
+# leave the files with the fewest tests for last, and some of those take longest.
 test: build
 	$(MAKE) --jobs=2 --no-print-directory $(VENV)/.has-test rust-tests
-	$(RUN) pytest --numprocesses auto --dist loadfile
+	$(RUN) pytest --numprocesses auto --dist loadfile --no-loadscope-reorder
 
 # Cargo would take make's limit on jobs from MAKEFLAGS.
 rust-tests:
@@ -87,10 +92,10 @@ build: $(SOURCE) $(VENV)/.has-demo
 
 $(VENV)/.has-pip:
 	$(PYTHON) -m venv $(VENV)
-	$(RUN) pip install --quiet "pip>=25.1"
+	$(RUN) $(PIP) "pip>=25.1"
 	touch $@
 
 .PRECIOUS: $(VENV)/.has-%
 $(VENV)/.has-%: $(VENV)/.has-pip pyproject.toml
-	$(RUN) pip install --quiet --group $*
+	$(RUN) $(PIP) --group $*
 	touch $@
