@@ -206,6 +206,12 @@ MISTAKES = {
         "x.map(f64::from).times(&w.load([0, 0]));",
         "wrong.rs:6: .* need 256 registers in each thread, but there is room for 208",
     ),
+    "recursive": (
+        OUT,
+        "fn f(n: f32) -> f32 { if n < 1.0 { n } else { f(n - 1.0) * f(n - 2.0) } } "
+        "out.store(&x.map(f));",
+        "cannot be recursive",
+    ),
     "output": (f"{OUT}, other: Output<f32>", "", "other outputs must be `Products` too"),
     "no products": ("out: Tiles<f32, 2, Shape2<64, 16>>", "", "also needs `Products`"),
 }

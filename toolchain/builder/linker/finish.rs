@@ -25,7 +25,8 @@ pub fn finish(
 ) -> Result<Vec<Finding>> {
     fast_math::relax(module, kernels)?;
     set_architecture(module, arch);
-    let long = LongKernels::find(module);
+    // A long kernel's panics are hidden while it is optimised, and a pipeline must see them.
+    let long = LongKernels::find(module).filter(|_| !kernels.iter().any(pipeline::is_used_by));
     pipeline::prepare(module);
     tiles::localise_pages(module)?;
     versions::prepare(module);

@@ -60,6 +60,7 @@ pub fn pass_tickets(module: &Module, machine: &Machine, kernels: &[Signature]) -
         module.run_passes(c"always-inline", Some(machine))?;
     }
     inline_reports(module, machine, kernels)?;
+    pipeline::route_panics(module, machine)?;
     let place = module.add_global("ticket_address", pointer, Space::Shared, 8);
     place.define(pointer.undefined());
     for function in module.definitions() {
@@ -93,13 +94,13 @@ fn inline_reports(module: &Module, machine: &Machine, kernels: &[Signature]) -> 
         // A call would also have ptxas run the products of `wgmma` one by one.
         let is_pipelined = kernels.iter().any(|it| it.symbol == kernel.name() && pipeline::is_used_by(it));
         let most_joined = if is_pipelined { usize::MAX } else { MOST_JOINED };
-        for mut calls in pipeline::split_by_role(kernel, calls) {
+        for mut calls in pipeline::group_reports(kernel, calls) {
             let ends_block = |call: &Value| call.next_instruction().opcode() == Opcode::UNREACHABLE;
             let can_join = (MOST_COPIES + 1..=most_joined).contains(&calls.len()) && calls.iter().all(ends_block);
             if can_join && !has_own_shuffles(kernel, kernels) {
                 calls = vec![join(module, &calls)];
             }
-            for call in calls.iter().filter(|_| calls.len() <= MOST_COPIES) {
+            for call in calls.iter().filter(|_| is_pipelined || calls.len() <= MOST_COPIES) {
                 call.remove_attribute(FUNCTION, "noinline");
                 call.set_attribute(FUNCTION, "alwaysinline", 0);
             }

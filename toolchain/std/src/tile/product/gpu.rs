@@ -10,17 +10,19 @@ use super::barrier::has_ended;
 use super::roles::{is_producer, thread};
 use super::signals::{Slot, header};
 use crate::ampere::copy;
-use crate::hopper::{Barrier, shared_address, tma};
+use crate::hopper::{Barrier, shared_address, tma, wgmma};
 use crate::platform::{self, FERROKERN_ARCH, FERROKERN_HAS_WGMMA};
 
 // The link step's `pipeline.rs` replaces these.
 unsafe extern "Rust" {
-    /// Names the function in which a thread ends once it has reported a panic.
+    /// Names the function in which a thread ends once it has reported a panic outside any closure.
     safe fn ferrokern_after_panic(leave: fn() -> !);
     safe fn ferrokern_producer();
     safe fn ferrokern_closure_starts(place: &'static Location<'static>, once: bool);
     /// Whether there is a panic between the last start and here.
     safe fn ferrokern_closure_ends() -> bool;
+    /// Whether this thread has come here from one, in which case no value of the closure's is valid.
+    safe fn ferrokern_has_panicked() -> bool;
     /// Whether the kernel has any panic. If not, no wait needs to look for one.
     safe fn ferrokern_can_panic() -> bool;
 }
@@ -125,7 +127,7 @@ pub unsafe fn wait_until_free(slot: Slot, parity: u32) {
             leave_as_producer();
         }
         if form() == Form::Hopper && ferrokern_can_panic() {
-            write((&raw const (*failure).started).cast::<u32>().add(slot.0 as usize), parity);
+            (&raw mut (*failure).started).cast::<u32>().add(slot.0 as usize).write(parity);
         }
     }
 }
@@ -146,7 +148,7 @@ pub unsafe fn wait_for_consumers(barrier: &Barrier, parity: u32) {
 pub fn guard(once: bool, work: impl FnOnce()) {
     ferrokern_closure_starts(Location::caller(), once);
     work();
-    if ferrokern_closure_ends() && is_any_leaving(false) {
+    if ferrokern_closure_ends() && is_any_leaving(ferrokern_has_panicked()) {
         end_consumer();
     }
 }
@@ -181,14 +183,14 @@ fn let_copies_land() {
                 // SAFETY: the producer has started all copies of that phase, and starts no later one.
                 unsafe {
                     let started = (&raw const (*header()).failure.started).cast::<u32>();
-                    Slot(slot as u32).filled().wait(read(started.add(slot)));
+                    Slot(slot as u32).filled().wait(started.add(slot).read());
                 }
             }
         }
     }
 }
 
-/// Waits for the caller's warpgroup, whose threads may come from different places.
+/// Waits for the caller's warpgroup, whose warps may come from different places.
 #[inline(always)]
 fn is_any_leaving(is_leaving: bool) -> bool {
     let (id, any): (_, u32);
@@ -226,6 +228,10 @@ fn leave_as_consumer() -> ! {
 
 #[inline(always)]
 fn end_consumer() -> ! {
+    if form() == Form::Hopper {
+        // SAFETY: the whole warpgroup is leaving, and each warp's lanes are together.
+        unsafe { wgmma::wait::<0>() };
+    }
     // SAFETY: the flag is a word of the header.
     unsafe { write(&raw const (*header()).failure.has_left, 1) };
     if form() == Form::Hopper {

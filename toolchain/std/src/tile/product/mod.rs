@@ -57,8 +57,8 @@
 //!   ```
 //! - **Outputs.** Each tile goes to one block, each of its items to one thread, and storing consumes it.
 //! - **Panics.** A warp must not end while the rest of its warpgroup issues `wgmma`. So a thread that has
-//!   reported a panic waits for its warpgroup, which looks for such threads after each closure that can
-//!   panic, and they end together. The producer then lets its copies land, and tells the other consumers.
+//!   reported a panic goes on to the end of its closure, where the warpgroup looks for such threads, and
+//!   they end together. The producer then lets its copies land, and tells the other consumers.
 
 mod barrier;
 #[cfg_attr(target_os = "cuda", path = "gpu.rs")]

@@ -4,15 +4,20 @@
 //! consumers, and its header says why that is sound. This has the part of the argument that needs the whole
 //! kernel: which code has effects, and which closures can panic.
 
+mod effects;
+mod leaving;
+
 use std::collections::HashSet;
 
+pub use leaving::{group_reports, route_panics};
+
 use crate::findings::Place;
-use crate::llvm::{FUNCTION, Module, Opcode, Ordering, Value};
+use crate::llvm::{FUNCTION, Module, Opcode, Value};
 use crate::mode::Mode;
 use crate::signature::Signature;
 use crate::{Result, lines, panics};
 
-#[path = "../../abi/src/pipeline.rs"]
+#[path = "../../../abi/src/pipeline.rs"]
 #[allow(dead_code, reason = "the device library and the host use the rest")]
 mod abi;
 
@@ -21,9 +26,10 @@ const AFTER_PANIC: &str = "ferrokern_after_panic";
 const PRODUCER: &str = "ferrokern_producer";
 const STARTS: &str = "ferrokern_closure_starts";
 const ENDS: &str = "ferrokern_closure_ends";
+const HAS_PANICKED: &str = "ferrokern_has_panicked";
 const CAN_PANIC: &str = "ferrokern_can_panic";
 
-pub const MARKERS: [&str; 5] = [AFTER_PANIC, PRODUCER, STARTS, ENDS, CAN_PANIC];
+pub const MARKERS: [&str; 6] = [AFTER_PANIC, PRODUCER, STARTS, ENDS, HAS_PANICKED, CAN_PANIC];
 
 /// The architectures for which such a kernel has a module of its own.
 pub const FORMS: [&str; 3] = ["sm_75", "sm_80", "sm_90a"];
@@ -61,18 +67,19 @@ pub fn describe(kernel: &mut Signature) -> Result<()> {
     Ok(())
 }
 
-/// Has a thread that panics leave through the library's function for that. This must come before any
+/// Moves the marker that says how a thread leaves to the end of the reporter. This must come before any
 /// optimisation.
 pub fn prepare(module: &Module) {
-    let Some(hook) = module.function(AFTER_PANIC) else { return };
-    let calls: Vec<_> = hook.users().collect();
-    if let Some((call, reporter)) = calls.first().zip(module.function(panics::REPORTER)) {
-        reporter.calls().filter(|it| it.callee().never_returns() || is_exit(*it)).for_each(|exit| {
-            module.builder_before(exit).call(call.operand(0), &[]);
-        });
+    let calls = calls_of(module, AFTER_PANIC);
+    if let Some((&call, reporter)) = calls.first().zip(module.function(panics::REPORTER)) {
+        for exit in reporter.calls().filter(|it| it.callee().never_returns() || is_exit(*it)) {
+            module.builder_before(exit).call(call.callee(), &[call.operand(0)]);
+        }
+        // Each panic must stay in its own closure.
+        reporter.set_attribute(FUNCTION, "nomerge", 0);
     }
     calls.into_iter().for_each(Value::erase_instruction);
-    for marker in [PRODUCER, STARTS, ENDS].into_iter().filter_map(|name| module.function(name)) {
+    for marker in [PRODUCER, STARTS, ENDS, HAS_PANICKED].into_iter().filter_map(|name| module.function(name)) {
         marker.promise_hidden_effects();
         for attribute in ["nomerge", "nounwind", "willreturn"] {
             marker.set_attribute(FUNCTION, attribute, 0);
@@ -81,13 +88,17 @@ pub fn prepare(module: &Module) {
     module.function(CAN_PANIC).into_iter().for_each(Value::promise_purity);
 }
 
+fn calls_of(module: &Module, marker: &str) -> Vec<Value> {
+    module.function(marker).into_iter().flat_map(Value::users).collect()
+}
+
 fn is_exit(call: Value) -> bool {
     call.callee().assembly_text().is_some_and(|text| text.trim() == "exit;")
 }
 
-/// Checks each role, and replaces the markers. `module` must be optimised.
+/// Checks each role, and replaces all markers but those around the closures that can panic. `module` must be optimised.
 pub fn settle(module: &Module, kernels: &[Signature]) -> Result<()> {
-    let calls_of = |name| Vec::from_iter(module.function(name).into_iter().flat_map(Value::users));
+    let calls_of = |marker| calls_of(module, marker);
     if calls_of(PRODUCER).is_empty() {
         return Ok(());
     }
@@ -99,7 +110,7 @@ pub fn settle(module: &Module, kernels: &[Signature]) -> Result<()> {
         ));
     }
     for start in calls_of(PRODUCER) {
-        if let Some(effect) = region(start).0.into_iter().find(|&it| has_effect(it, &mut HashSet::new())) {
+        if let Some(effect) = effects::first(&region(start, ENDS).0) {
             let place = lines::own_place(effect).map(|at| format!("{}:{}: ", at.file().trim_start_matches("./"), at.line()));
             return Err(format!(
                 "{}in a kernel that has `Products`, every thread runs the code outside closures, and the producer \
@@ -112,9 +123,9 @@ pub fn settle(module: &Module, kernels: &[Signature]) -> Result<()> {
     }
     let mut after_panics = HashSet::new();
     for start in calls_of(STARTS) {
-        let (inside, ends) = region(start);
+        let (inside, ends) = region(start, ENDS);
         let is_repeated = start.operand(1).as_number() != Some(1);
-        if is_repeated && inside.iter().any(|&it| has_effect(it, &mut HashSet::new())) {
+        if is_repeated && effects::first(&inside).is_some() {
             let place = Place::in_constant(start.operand(0)).map(|Place { file, line }| format!("{file}:{line}: "));
             return Err(format!(
                 "{}several threads run this closure for the same item, so it cannot have an atomic, a scatter, a \
@@ -122,11 +133,11 @@ pub fn settle(module: &Module, kernels: &[Signature]) -> Result<()> {
                 place.unwrap_or_default()
             ));
         }
-        if inside.into_iter().any(may_panic) {
-            after_panics.extend(ends);
+        match inside.into_iter().any(may_panic) && !ends.is_empty() {
+            true => after_panics.extend(ends),
+            false => start.erase_instruction(),
         }
     }
-    calls_of(STARTS).into_iter().for_each(Value::erase_instruction);
     let answer = |call: Value, truth: bool| call.replace_instruction(call.ty().constant(truth.into()));
     calls_of(ENDS).into_iter().for_each(|end| answer(end, after_panics.contains(&end)));
     for call in calls_of(CAN_PANIC) {
@@ -135,15 +146,15 @@ pub fn settle(module: &Module, kernels: &[Signature]) -> Result<()> {
     Ok(())
 }
 
-/// The instructions that can follow `start` before a closure ends, and those ends.
-fn region(start: Value) -> (Vec<Value>, Vec<Value>) {
+/// The instructions that can follow `start` before a call of the marker `end`, and those calls.
+fn region(start: Value, end: &str) -> (Vec<Value>, Vec<Value>) {
     let (mut inside, mut ends, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
     let mut pending = vec![start.next_instruction()];
     while let Some(first) = pending.pop() {
         let rest = || first.block().contents().skip_while(|&it| it != first);
-        inside.extend(rest().take_while(|it| !it.is_call_of(ENDS)));
-        match rest().find(|it| it.is_call_of(ENDS)) {
-            Some(end) => ends.push(end),
+        inside.extend(rest().take_while(|it| !it.is_call_of(end)));
+        match rest().find(|it| it.is_call_of(end)) {
+            Some(call) => ends.push(call),
             None => {
                 let blocks = first.block().successors().filter(|&block| seen.insert(block));
                 pending.extend(blocks.flat_map(|block| block.contents().next()));
@@ -153,41 +164,8 @@ fn region(start: Value) -> (Vec<Value>, Vec<Value>) {
     (inside, ends)
 }
 
-/// Any real call counts, because a stack overflow is a panic too.
+/// Any real call counts. A panic is one, and what can panic is inlined later.
 fn may_panic(instruction: Value) -> bool {
     let is_real = |callee: Value| !callee.is_inline_assembly() && !(callee.is_function() && callee.is_declaration());
     instruction.opcode() == Opcode::CALL && is_real(instruction.callee())
-}
-
-/// Whether running `instruction` more often could be noticed, or may give threads different values. The
-/// pipeline's own barriers, which are in shared memory, and the report of a panic do not count.
-fn has_effect(instruction: Value, seen: &mut HashSet<Value>) -> bool {
-    match instruction.opcode() {
-        Opcode::ATOMIC_RMW | Opcode::COMPARE_EXCHANGE => true,
-        Opcode::LOAD | Opcode::STORE => instruction.ordering() != Ordering::NOT_ATOMIC,
-        Opcode::CALL => {
-            let callee = instruction.callee();
-            match callee.assembly_text() {
-                Some(text) => text.contains("atom."),
-                None if !callee.is_function() => true,
-                None if callee.is_declaration() => ["malloc", "free", "vprintf"].contains(&&*callee.name()),
-                None => {
-                    callee.name() != panics::REPORTER
-                        && seen.insert(callee)
-                        && callee.instructions().any(|it| has_effect(it, seen))
-                }
-            }
-        }
-        _ => false,
-    }
-}
-
-/// The calls of the reporter in each role of `kernel`. A report that both shared would have to make do with
-/// two different numbers of registers.
-pub fn split_by_role(kernel: Value, reports: Vec<Value>) -> Vec<Vec<Value>> {
-    let releases = |call: &Value| call.callee().assembly_text().is_some_and(|it| it.contains("setmaxnreg.dec"));
-    let Some(start) = kernel.calls().find(releases) else { return vec![reports] };
-    let producer: HashSet<_> = region(start).0.into_iter().collect();
-    let (early, late) = reports.into_iter().partition(|call| producer.contains(call));
-    vec![early, late]
 }
