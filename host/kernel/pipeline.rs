@@ -58,7 +58,9 @@ impl Rings {
         let mut shares: SmallVec<[Share; 6]> = staged.map(share).collect();
 
         let start = kernel.tile_bytes()?.next_multiple_of(HEADER_BYTES).max(HEADER_BYTES);
-        let most = kernel.limits(device, 1)?.1 as usize;
+        // Under `FERROKERN_ARCH`, a device has the stages and the candidates of the card that it acts like.
+        let limit = device.kernel_arch().shared_limit().filter(|_| !is_cpu);
+        let most = (kernel.limits(device, 1)?.1 as usize).min(limit.unwrap_or(usize::MAX));
         let total = |shares: &[Share]| start + shares.iter().map(Share::bytes).sum::<usize>();
         let has_slots = |shares: &[Share]| shares.iter().map(Share::slots).sum::<usize>() <= SLOTS;
         if total(&shares) > most {

@@ -31,8 +31,8 @@ use crate::typed::array::Array;
 ///
 /// | The kernel takes | The function takes |
 /// |---|---|
-/// | `&[T]`, `View<T, N>`, `InputMap<T, N, B>`, `&T`, `*const T` | `&Array<T>` |
-/// | `Output<T, N>`, `Rows<T>`, `PerRow<T>`, `Groups<T, LANES>`, `Scatter<T, N>`, `OutputMap<T, N, B>`, `*mut T`, a slice of atomics | `&mut Array<T>` |
+/// | `&[T]`, `View<T, N>`, `InputMap<T, N, B>`, `Operands<T, N, S>`, `&T`, `*const T` | `&Array<T>` |
+/// | `Output<T, N>`, `Rows<T>`, `PerRow<T>`, `Groups<T, LANES>`, `Scatter<T, N>`, `OutputMap<T, N, B>`, `Products<T, N, S>`, `*mut T`, a slice of atomics | `&mut Array<T>` |
 /// | `Option<&[T]>`, `Option<View<T, N>>`, an `Option` of a tensor map | `Some(&array)`, `Some(&mut array)` if it is written, or `None` |
 /// | a number, or an array of them | the same |
 /// | a struct | the type of that name beside the macro, which must be a [`KernelStruct`] |

@@ -62,6 +62,18 @@ impl Arch {
         if self.is_exact { self.number == gpu.number } else { self.number <= gpu.number }
     }
 
+    /// The most shared memory that a block can have on a GPU of this architecture, if that is less than on
+    /// Hopper.
+    #[doc(hidden)]
+    pub const fn shared_limit(self) -> Option<usize> {
+        match self.number {
+            75 => Some(64 << 10),
+            80 | 87 => Some(163 << 10),
+            86 | 89 => Some(99 << 10),
+            _ => None,
+        }
+    }
+
     /// The names of the architectures that kernels can be compiled for, as a list for a message.
     #[doc(hidden)]
     pub fn target_names() -> String {

@@ -23,9 +23,8 @@ pub const RULE: &str = "ferrokern_tile_rule";
 /// This is in the symbol of each function of the device library's `tile`.
 const LIBRARY: &str = "13ferrokern_std4tile";
 
-/// Inlining everything first would multiply the code for other architectures, and many local variables.
-const INLINE: &CStr = c"function(sroa,early-cse,simplifycfg),globaldce,\
-                        cgscc(inline<only-mandatory>,function(sroa,early-cse,simplifycfg)),globaldce";
+/// Inlining before the simplification would multiply the code for other architectures, and many local variables.
+const INLINE: &CStr = c"function(sroa,early-cse,simplifycfg),globaldce,always-inline,globaldce";
 
 /// Adds the lines `block` and `runs_as_loops` to the signatures of the kernels that use tiles.
 pub fn describe(module: &Module, kernels: &mut [Signature]) -> Result<()> {
