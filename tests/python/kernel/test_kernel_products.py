@@ -212,6 +212,18 @@ MISTAKES = {
         "out.store(&x.map(f));",
         "cannot be recursive",
     ),
+    "cell": (
+        OUT,
+        "let cell = core::panic::AssertUnwindSafe(core::cell::Cell::new(0.0)); let cell = &cell; "
+        "x.for_each(move |item| cell.set(item));",
+        "cannot capture a cell",
+    ),
+    "local atomic": (
+        OUT,
+        "let flag = AtomicU32::new(0); x.for_each(|_| flag.store(1, Relaxed)); "
+        "if flag.into_inner() == 1 { return }",
+        "wrong.rs:6: .* not a local variable",
+    ),
     "output": (f"{OUT}, other: Output<f32>", "", "other outputs must be `Products` too"),
     "no products": ("out: Tiles<f32, 2, Shape2<64, 16>>", "", "also needs `Products`"),
 }

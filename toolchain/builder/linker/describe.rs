@@ -63,9 +63,15 @@ pub fn describe(bitcode: &[u8]) -> Result<Vec<u8>> {
 /// The architectures for which a group of kernels has a module. A form is left out if `min_arch` would make
 /// it the same as the next.
 fn forms<'a>(mut kernels: impl Iterator<Item = &'a Signature> + Clone) -> &'static [&'static str] {
-    let least = kernels.clone().filter_map(|kernel| Arch::from_name(kernel.field("min_arch")?)).max();
+    let least =
+        kernels.clone().filter_map(|kernel| Arch::from_name(kernel.field("min_arch")?)).max();
     match kernels.any(pipeline::is_used_by) {
-        true => &pipeline::FORMS[pipeline::FORMS.iter().rposition(|&it| Arch::from_name(it) <= least).unwrap_or(0)..],
+        true => {
+            &pipeline::FORMS[pipeline::FORMS
+                .iter()
+                .rposition(|&it| Arch::from_name(it) <= least)
+                .unwrap_or(0)..]
+        }
         false => &["any"],
     }
 }

@@ -91,7 +91,8 @@ pub fn set_target(module: &Module, arch: Arch) {
 
 fn set_architecture(module: &Module, arch: Arch) {
     set_target(module, arch);
-    let facts = [("FERROKERN_ARCH", arch.number()), ("FERROKERN_HAS_WGMMA", (arch == Arch::SM_90A).into())];
+    let facts =
+        [("FERROKERN_ARCH", arch.number()), ("FERROKERN_HAS_WGMMA", (arch == Arch::SM_90A).into())];
     for (name, value) in facts {
         if let Some(global) = module.globals().find(|global| global.name() == name) {
             let value = module.int_type(32).constant(value.into());
@@ -155,7 +156,7 @@ fn fence_atomics(module: &Module) {
 fn relax_private_reads(module: &Module) {
     for load in module.instructions().filter(|old| old.opcode() == Opcode::LOAD) {
         if load.operand(0).opcode() == Opcode::ALLOCA {
-            load.clear_volatile();
+            load.set_volatile(false);
         }
     }
 }
@@ -217,7 +218,9 @@ pub fn may_be_unresolved(module: &Module) -> bool {
         loops::LANES,
         loops::NEXT_ITEM,
     ];
-    let is_supplied = |name: &str| [&supplied[..], &uniformity::MARKERS, &pipeline::MARKERS].concat().contains(&name);
+    let is_supplied = |name: &str| {
+        [&supplied[..], &uniformity::MARKERS, &pipeline::MARKERS].concat().contains(&name)
+    };
     unresolved(module).any(|name| !is_supplied(&name))
 }
 

@@ -1,10 +1,10 @@
 //! Keeps panic paths from costing registers and a stack, and passes each panic the ticket that
 //! identifies its launch.
 
-use crate::{Result, pipeline};
 use crate::calls::{CallGraph, dependents};
 use crate::llvm::{FUNCTION, Machine, Module, Opcode, Space, Value};
 use crate::signature::Signature;
+use crate::{Result, pipeline};
 
 /// A launch without a ticket leaves its panic in this global, which the host finds by name.
 pub const FAULT_RECORD: &str = "FERROKERN_FAULT";
@@ -92,11 +92,13 @@ fn inline_reports(module: &Module, machine: &Machine, kernels: &[Signature]) -> 
     for kernel in module.definitions().filter(|function| function.is_kernel()) {
         let calls = kernel.calls().filter(|it| it.callee().name() == REPORTER).collect();
         // A call would also have ptxas run the products of `wgmma` one by one.
-        let is_pipelined = kernels.iter().any(|it| it.symbol == kernel.name() && pipeline::is_used_by(it));
+        let is_pipelined =
+            kernels.iter().any(|it| it.symbol == kernel.name() && pipeline::is_used_by(it));
         let most_joined = if is_pipelined { usize::MAX } else { MOST_JOINED };
         for mut calls in pipeline::group_reports(kernel, calls) {
             let ends_block = |call: &Value| call.next_instruction().opcode() == Opcode::UNREACHABLE;
-            let can_join = (MOST_COPIES + 1..=most_joined).contains(&calls.len()) && calls.iter().all(ends_block);
+            let can_join = (MOST_COPIES + 1..=most_joined).contains(&calls.len())
+                && calls.iter().all(ends_block);
             if can_join && !has_own_shuffles(kernel, kernels) {
                 calls = vec![join(module, &calls)];
             }

@@ -139,7 +139,9 @@ fn set_launch_bounds(function: Value, kernel: &Signature, reallocates: bool) {
         function.set_text_attribute(FUNCTION, "nvvm.minctasm", min_blocks.unwrap_or("1"));
     }
     // With any other block, threads would share an item of a tile.
-    if let Some(block) = kernel.field("block").filter(|_| kernel.has("tiled") || pipeline::is_used_by(kernel)) {
+    if let Some(block) =
+        kernel.field("block").filter(|_| kernel.has("tiled") || pipeline::is_used_by(kernel))
+    {
         function.set_text_attribute(FUNCTION, "nvvm.reqntid", &block.replace(' ', ","));
     }
     if let Some(blocks) = kernel.field("cluster_blocks").filter(|&blocks| blocks != "1") {

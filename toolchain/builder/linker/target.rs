@@ -30,7 +30,8 @@ const INSTRUCTIONS: [(&str, Arch); 18] = [
 /// `least`, or the highest `min_arch` if that is newer.
 pub fn asked_for(kernels: &[Signature], least: Arch) -> Result<Arch> {
     // `#[kernel]` has refused any `min_arch` that is not of the form `sm_80`.
-    let asked = kernels.iter().flat_map(|kernel| kernel.fields("min_arch")).filter_map(Arch::from_name);
+    let asked =
+        kernels.iter().flat_map(|kernel| kernel.fields("min_arch")).filter_map(Arch::from_name);
     let name = asked.fold(least, Arch::max).to_string();
     name.parse().map_err(|_| {
         format!("`min_arch` is {name}, but it must be one of {}", Arch::target_names())

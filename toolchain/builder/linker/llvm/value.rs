@@ -201,8 +201,8 @@ impl Value {
         llvm!(LLVMSetOrdering(self.0, ordering.0));
     }
 
-    pub fn clear_volatile(self) {
-        llvm!(LLVMSetVolatile(self.0, 0));
+    pub fn set_volatile(self, is_volatile: bool) {
+        llvm!(LLVMSetVolatile(self.0, is_volatile.into()));
     }
 
     pub fn erase_instruction(self) {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::llvm::{Opcode, Ordering, Value};
+use crate::llvm::{Module, Opcode, Ordering, Value};
 use crate::panics;
 
 /// The first of `instructions` that has one.
@@ -15,14 +15,15 @@ pub fn first(instructions: &[Value]) -> Option<Value> {
 /// pipeline's own barriers, which are in shared memory, and the report of a panic do not count.
 fn has_effect(instruction: Value, seen: &mut HashSet<Value>) -> bool {
     match instruction.opcode() {
-        Opcode::ATOMIC_RMW | Opcode::COMPARE_EXCHANGE => true,
-        Opcode::LOAD | Opcode::STORE => instruction.ordering() != Ordering::NOT_ATOMIC,
+        _ if is_atomic(instruction) => true,
         Opcode::CALL => {
             let callee = instruction.callee();
             match callee.assembly_text() {
-                Some(text) => text.contains("atom."),
+                Some(_) => false,
                 None if !callee.is_function() => true,
-                None if callee.is_declaration() => ["malloc", "free", "vprintf"].contains(&&*callee.name()),
+                None if callee.is_declaration() => {
+                    ["malloc", "free", "vprintf"].contains(&&*callee.name())
+                }
                 None => {
                     callee.name() != panics::REPORTER
                         && seen.insert(callee)
@@ -32,4 +33,40 @@ fn has_effect(instruction: Value, seen: &mut HashSet<Value>) -> bool {
         }
         _ => false,
     }
+}
+
+fn is_atomic(instruction: Value) -> bool {
+    match instruction.opcode() {
+        Opcode::ATOMIC_RMW | Opcode::COMPARE_EXCHANGE => true,
+        Opcode::LOAD | Opcode::STORE => instruction.ordering() != Ordering::NOT_ATOMIC,
+        Opcode::CALL => {
+            instruction.callee().assembly_text().is_some_and(|text| text.contains("atom."))
+        }
+        _ => false,
+    }
+}
+
+/// While atomic accesses are `pinned`, LLVM does not turn those of a local variable into plain values.
+pub fn pin_atomics(module: &Module, pinned: bool) {
+    let atomics = module.instructions().filter(|&it| it.opcode() != Opcode::CALL && is_atomic(it));
+    atomics.for_each(|access| access.set_volatile(pinned));
+}
+
+/// An atomic access to one of `kernel`'s local variables. Through one, a closure could steer the code
+/// outside it, in the consumers but not in the producer.
+pub fn first_local_atomic(kernel: Value) -> Option<Value> {
+    const DERIVING: [Opcode; 4] =
+        [Opcode::ELEMENT_POINTER, Opcode::PHI, Opcode::SELECT, Opcode::SPACE_CAST];
+    let mut pointers: Vec<_> =
+        kernel.instructions().filter(|it| it.opcode() == Opcode::ALLOCA).collect();
+    let mut seen = HashSet::new();
+    while let Some(pointer) = pointers.pop() {
+        if let Some(access) = pointer.users().find(|&user| is_atomic(user)) {
+            return Some(access);
+        }
+        pointers.extend(
+            pointer.users().filter(|&it| DERIVING.contains(&it.opcode()) && seen.insert(it)),
+        );
+    }
+    None
 }

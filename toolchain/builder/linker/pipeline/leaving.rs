@@ -14,7 +14,8 @@ use crate::panics::REPORTER;
 /// Divides the `reports` of `kernel` into those that may share their code: the reports of one closure, or of
 /// one role, since the roles have different numbers of registers.
 pub fn group_reports(kernel: Value, mut reports: Vec<Value>) -> Vec<Vec<Value>> {
-    let releases = |call: Value| call.callee().assembly_text().is_some_and(|it| it.contains("setmaxnreg.dec"));
+    let releases =
+        |call: Value| call.callee().assembly_text().is_some_and(|it| it.contains("setmaxnreg.dec"));
     let mut groups = Vec::new();
     for start in kernel.calls().filter(|&call| call.is_call_of(STARTS) || releases(call)) {
         let inside: HashSet<_> = region(start, HAS_PANICKED).0.into_iter().collect();
@@ -42,7 +43,11 @@ pub fn route_panics(module: &Module, machine: &Machine) -> Result<()> {
         module.run_passes(c"function(mem2reg,instsimplify,simplifycfg)", None)?;
     }
     for marker in calls_of(module, AFTER_PANIC) {
-        module.builder_before(marker).call(marker.operand(0), &[]).set_attribute(FUNCTION, "alwaysinline", 0);
+        module.builder_before(marker).call(marker.operand(0), &[]).set_attribute(
+            FUNCTION,
+            "alwaysinline",
+            0,
+        );
         marker.erase_instruction();
     }
     module.run_passes(c"always-inline,globaldce", Some(machine))

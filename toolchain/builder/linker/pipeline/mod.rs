@@ -43,18 +43,32 @@ pub fn describe(kernel: &mut Signature) -> Result<()> {
     let refuse = |why: String| Err(format!("the kernel `{}` {why}", kernel.symbol));
     let Some(rows) = kernel.field("pipelined").and_then(|rows| rows.parse().ok()) else {
         return match kernel.parameters().find(|(_, it)| it.mode == Mode::Operands) {
-            Some((_, it)) => refuse(format!("has the operands `{}`, so it also needs `Products`", it.name)),
+            Some((_, it)) => {
+                refuse(format!("has the operands `{}`, so it also needs `Products`", it.name))
+            }
             None => Ok(()),
         };
     };
     let options = ["block", "max_block_threads", "min_blocks", "shared_bytes", "cluster_blocks"];
     if let Some(option) = options.into_iter().find(|option| kernel.field(option).is_some()) {
-        return refuse(format!("has `Products`, which settle how it is launched; leave out `{option}`"));
+        return refuse(format!(
+            "has `Products`, which settle how it is launched; leave out `{option}`"
+        ));
+    }
+    if kernel.has("fast_math") {
+        return refuse(
+            "has `Products`, so its roles must compute the very same numbers. Leave out `fast_math`, and call \
+             `mul_add` and the `fast_` methods instead"
+                .into(),
+        );
     }
     let shared_out = [Mode::Output, Mode::Rows, Mode::PerRow];
     let others = kernel.parameters().filter(|(_, it)| shared_out.contains(&it.mode));
     if others.count() > kernel.count("scatter") {
-        return refuse("has `Products`, so its other outputs must be `Products` too, a `Scatter` or atomics".into());
+        return refuse(
+            "has `Products`, so its other outputs must be `Products` too, a `Scatter` or atomics"
+                .into(),
+        );
     }
     if kernel.has("reads_position") || kernel.has("cooperates") {
         return refuse(
@@ -78,8 +92,13 @@ pub fn prepare(module: &Module) {
         // Each panic must stay in its own closure.
         reporter.set_attribute(FUNCTION, "nomerge", 0);
     }
+    if !calls.is_empty() {
+        effects::pin_atomics(module, true);
+    }
     calls.into_iter().for_each(Value::erase_instruction);
-    for marker in [PRODUCER, STARTS, ENDS, HAS_PANICKED].into_iter().filter_map(|name| module.function(name)) {
+    for marker in
+        [PRODUCER, STARTS, ENDS, HAS_PANICKED].into_iter().filter_map(|name| module.function(name))
+    {
         marker.promise_hidden_effects();
         for attribute in ["nomerge", "nounwind", "willreturn"] {
             marker.set_attribute(FUNCTION, attribute, 0);
@@ -109,15 +128,26 @@ pub fn settle(module: &Module, kernels: &[Signature]) -> Result<()> {
             other.symbol
         ));
     }
+    let refuse = |instruction: Value, rule: &str| {
+        let place = lines::own_place(instruction);
+        let place =
+            place.map(|at| format!("{}:{}: ", at.file().trim_start_matches("./"), at.line()));
+        Err(format!("{}in a kernel that has `Products`, {rule}", place.unwrap_or_default()))
+    };
+    effects::pin_atomics(module, false);
     for start in calls_of(PRODUCER) {
         if let Some(effect) = effects::first(&region(start, ENDS).0) {
-            let place = lines::own_place(effect).map(|at| format!("{}:{}: ", at.file().trim_start_matches("./"), at.line()));
-            return Err(format!(
-                "{}in a kernel that has `Products`, every thread runs the code outside closures, and the producer \
-                 runs ahead. So an atomic, a scatter, a print or an allocation must be in `tile::once` or in a \
-                 closure of a `Matrix`",
-                place.unwrap_or_default()
-            ));
+            return refuse(
+                effect,
+                "every thread runs the code outside closures, and the producer runs ahead. So an atomic, a \
+                 scatter, a print or an allocation must be in `tile::once` or in a closure of a `Matrix`",
+            );
+        }
+        if let Some(access) = start.enclosing_function().and_then(effects::first_local_atomic) {
+            return refuse(
+                access,
+                "an atomic must be a parameter or a static, and not a local variable",
+            );
         }
         start.erase_instruction();
     }
@@ -126,7 +156,8 @@ pub fn settle(module: &Module, kernels: &[Signature]) -> Result<()> {
         let (inside, ends) = region(start, ENDS);
         let is_repeated = start.operand(1).as_number() != Some(1);
         if is_repeated && effects::first(&inside).is_some() {
-            let place = Place::in_constant(start.operand(0)).map(|Place { file, line }| format!("{file}:{line}: "));
+            let place = Place::in_constant(start.operand(0))
+                .map(|Place { file, line }| format!("{file}:{line}: "));
             return Err(format!(
                 "{}several threads run this closure for the same item, so it cannot have an atomic, a scatter, a \
                  print or an allocation. Put that in `for_each`",
@@ -138,10 +169,14 @@ pub fn settle(module: &Module, kernels: &[Signature]) -> Result<()> {
             false => start.erase_instruction(),
         }
     }
-    let answer = |call: Value, truth: bool| call.replace_instruction(call.ty().constant(truth.into()));
+    let answer =
+        |call: Value, truth: bool| call.replace_instruction(call.ty().constant(truth.into()));
     calls_of(ENDS).into_iter().for_each(|end| answer(end, after_panics.contains(&end)));
     for call in calls_of(CAN_PANIC) {
-        answer(call, call.enclosing_function().is_none_or(|kernel| kernel.instructions().any(may_panic)));
+        answer(
+            call,
+            call.enclosing_function().is_none_or(|kernel| kernel.instructions().any(may_panic)),
+        );
     }
     Ok(())
 }
@@ -166,6 +201,8 @@ fn region(start: Value, end: &str) -> (Vec<Value>, Vec<Value>) {
 
 /// Any real call counts. A panic is one, and what can panic is inlined later.
 fn may_panic(instruction: Value) -> bool {
-    let is_real = |callee: Value| !callee.is_inline_assembly() && !(callee.is_function() && callee.is_declaration());
+    let is_real = |callee: Value| {
+        !callee.is_inline_assembly() && !(callee.is_function() && callee.is_declaration())
+    };
     instruction.opcode() == Opcode::CALL && is_real(instruction.callee())
 }

@@ -18,7 +18,8 @@ pub(super) const PIPELINED: u128 = 1 << 126;
 
 /// Runs a closure of the kernel's that must not use a block-wide operation.
 #[inline(always)]
-pub(super) fn in_closure<R>(work: impl FnOnce() -> R) -> R {
+pub(super) fn in_closure<R, F: FnOnce() -> R>(work: F) -> R {
+    super::pure::refuse_cells::<F>();
     let used = platform::tile_pages();
     platform::set_tile_pages(used | IN_CLOSURE);
     let result = work();

@@ -81,6 +81,7 @@ mod message;
 mod origins;
 mod output;
 pub mod product;
+mod pure;
 mod rearrange;
 mod reduce;
 mod registers;
@@ -99,17 +100,10 @@ pub use key::Key;
 pub use origins::{Origins, origins};
 pub use output::{OutputTile, Parts, Tiles, TilesOfBlock, Zip};
 pub use product::{Factor, Matrix, Operand, Operands, Products};
+pub use pure::Pure;
 pub use registers::Tile;
 pub use shape::{Shape, Shape1, Shape2, Shape3};
 pub use shared::Shared;
 pub use source::Edge;
 pub use staging::LoadEach;
 pub use threads::{THREADS, once};
-
-/// Holds for a closure that captures no `Cell` or `RefCell`. Atomics are allowed.
-///
-/// A tile's closure runs for each item, on whichever thread holds that. Through a cell it could tell which
-/// items share a thread, and its results would then differ between devices.
-pub trait Pure: core::panic::RefUnwindSafe {}
-
-impl<F: core::panic::RefUnwindSafe> Pure for F {}

@@ -84,7 +84,7 @@ impl<T: Copy, const R: usize, const C: usize> Matrix<T, R, C> {
     #[inline(always)]
     #[track_caller]
     pub fn narrow<U: Float<Accumulator = T>>(&self) -> Matrix<U, R, C> {
-        self.convert(U::narrow)
+        self.map(U::narrow)
     }
 
     /// Converts each item to the type that sums of it have, which is exact.
@@ -94,15 +94,7 @@ impl<T: Copy, const R: usize, const C: usize> Matrix<T, R, C> {
     where
         T: Float,
     {
-        self.convert(T::widen)
-    }
-
-    #[inline(always)]
-    #[track_caller]
-    pub(super) fn convert<U: Copy>(&self, change: impl Fn(T) -> U) -> Matrix<U, R, C> {
-        let own = self.reader();
-        // SAFETY: the places are a consumer's, of this shape.
-        Matrix::from_places(|place| change(unsafe { own.get(place) }))
+        self.map(T::widen)
     }
 
     /// `item` must be the library's own, and unable to panic. The producer does not call it.

@@ -139,9 +139,11 @@ impl<T: Plain, const R: usize, const C: usize> Matrix<T, R, C> {
         combine: impl Fn(T, T) -> T,
     ) -> Self {
         for bit in unrolled(bits) {
-            let other =
-                self.convert(|item| platform::shuffle(Shuffle::Xor, u32::MAX, item, bit, 32).0);
-            let (own, other) = (self.reader(), other.reader());
+            let own = self.reader();
+            let exchange = |item| platform::shuffle(Shuffle::Xor, u32::MAX, item, bit, 32).0;
+            // SAFETY: the places are a consumer's, of this shape.
+            let other = Self::from_places(|at| exchange(unsafe { own.get(at) }));
+            let other = other.reader();
             // SAFETY: the places are a consumer's, of this shape.
             self = Self::from_closure(|at| unsafe { combine(own.get(at), other.get(at)) });
         }
