@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from benches.processes import call_in_new_process
-from ferrokern._bench.comparison import Bench, Comparison
+from benches.row import Row
+from ferrokern._bench.comparison import Bench
 from ferrokern._bench.peers import find_peers
 from ferrokern._bench.result import Result
 
@@ -16,7 +17,7 @@ ARCH = 80
 class OnOlderCard:
     """Runs a comparison in a new process, because FERROKERN_ARCH is read only once."""
 
-    comparison: Comparison
+    comparison: Row
 
     @property
     def id(self) -> str:
@@ -36,12 +37,14 @@ class OnOlderCard:
             ]
             peer_names = [peer.name for peer in bench.peers]
             measure_pending = partial(measure_here, pending, bench.device, bench.quick, peer_names)
-            bench.results.update(call_in_new_process(measure_pending, FERROKERN_ARCH=f"sm_{ARCH}"))
+            # The second variable holds Triton to `mma.sync`.
+            variables = {"FERROKERN_ARCH": f"sm_{ARCH}", "DISABLE_MMA_V3": "1"}
+            bench.results.update(call_in_new_process(measure_pending, **variables))
         vars(result).update(vars(bench.results[self.id]), work=self.title)
 
 
 def measure_here(
-    rows: Sequence[Comparison], device: str, quick: bool, expected_peers: Sequence[str]
+    rows: Sequence[Row], device: str, quick: bool, expected_peers: Sequence[str]
 ) -> dict[str, Result]:
     peers, notes = find_peers(device)
     lost_peers = [note for note in notes if note.startswith(tuple(expected_peers))]

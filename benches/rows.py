@@ -1,10 +1,11 @@
 """Every row, in the order of the table. The ids must stay as they are."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from benches.compiling import CacheHit, Compile, CompileLong
 from benches.examples import example_rows
-from benches.kernels import kernel_rows
+from benches.kernels import kernel_rows, products
 from benches.leaks import MemoryGrowth
 from benches.older_cards import OnOlderCard
 from benches.row import Row
@@ -25,7 +26,7 @@ def all_rows(device: str, quick: bool) -> list[Row]:
         rows += [*older_card_rows(quick), *sweep_rows(quick), fused_row(quick)]
         rows += [*example_rows(quick), NewProcess("new-process")]
     if is_gpu(device):
-        rows += [*kernel_rows(quick), *tensor_rows(quick)]
+        rows += [*kernel_rows(quick), *product_summaries(quick), *tensor_rows(quick)]
         rows += [*training_rows(quick), *first_call_rows(quick)]
     operations = 400 if quick else 100_000
     rows += [Compile("compile"), CompileLong("compile-long"), CacheHit("cache-hit")]
@@ -37,6 +38,18 @@ def older_card_rows(quick: bool) -> list[Row]:
         OnOlderCard(Comparison(f"sm80-{name}", matmul(FLOATS[name], 32 if quick else 4096)))
         for name in ("bf16", "f16", "f32")
     ]
+
+
+def product_summaries(quick: bool) -> list[Row]:
+    """The means of the rows for products of tiles, and those rows again for older cards."""
+    rows: list[Row] = []
+    for name, family in ("linear", products.linear_rows), ("attention", products.attention_rows):
+        parts = [row.made_quick() if quick else row for row in family(on_hopper=False)]
+        older = [OnOlderCard(replace(row, id=f"sm80-{row.id}")) for row in parts]
+        title = f"{name}, geometric mean of {len(parts)} shapes"
+        rows += [Mean(f"{name}-mean", title, [row.id for row in parts]), *older]
+        rows.append(Mean(f"sm80-{name}-mean", f"{title}, for sm_80", [row.id for row in older]))
+    return rows
 
 
 def training_rows(quick: bool) -> list[Row]:

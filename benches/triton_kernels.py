@@ -219,3 +219,85 @@ def layer_norm_backward(
         bias_sums += upstream
     tl.store(partials + 2 * program * WIDTH + columns, weight_sums, inside)
     tl.store(partials + (2 * program + 1) * WIDTH + columns, bias_sums, inside)
+
+
+# The twins of examples/linear.rs and examples/attention.rs. A tile divides each depth and length.
+
+
+@triton.jit
+def corner_of(tile, rows, columns, M: tl.constexpr, N: tl.constexpr):
+    """Takes the tiles in bands of eight rows, so that neighbours share their operands in L2."""
+    down, across = tl.cdiv(rows, M), tl.cdiv(columns, N)
+    top = tile // (8 * across) * 8
+    height, within = tl.minimum(down - top, 8), tile % (8 * across)
+    return (top + within % height) * M, within // height * N
+
+
+@triton.jit
+def add_bias_and_gelu(sums, bias, at, columns):
+    z = sums + tl.load(bias + at, at < columns, 0.0).to(tl.float32)[None, :]
+    inner = z * (0.7978846 + 0.035677407 * z * z)
+    tanh = tl.inline_asm_elementwise(
+        "tanh.approx.f32 $0, $1;", "=f,f", [inner], tl.float32, True, 1
+    )
+    return (0.5 * z * (1 + tanh)).to(bias.dtype.element_ty)
+
+
+@triton.jit
+def linear_by_tma(x, w, bias, out, rows, columns, depth, M: tl.constexpr, N: tl.constexpr):
+    tiles = tl.cdiv(rows, M) * tl.cdiv(columns, N)
+    for tile in tl.range(tl.program_id(0), tiles, tl.num_programs(0), flatten=True):
+        row, column = corner_of(tile, rows, columns, M, N)
+        sums = tl.zeros((M, N), tl.float32)
+        for k in range(0, depth, 64):
+            sums = tl.dot(x.load([row, k]), w.load([column, k]).T, sums)
+        out.store([row, column], add_bias_and_gelu(sums, bias, column + tl.arange(0, N), columns))
+
+
+@triton.jit
+def linear(
+    x, w, bias, out, rows, columns, depth, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr
+):
+    row, column = corner_of(tl.program_id(0), rows, columns, M, N)
+    i, j, k = row + tl.arange(0, M), column + tl.arange(0, N), tl.arange(0, K)
+    left, right = x + (i % rows * depth)[:, None] + k, w + j % columns * depth + k[:, None]
+    sums = tl.zeros((M, N), tl.float32)
+    for _ in range(0, depth, K):
+        sums = tl.dot(tl.load(left), tl.load(right), sums)
+        left, right = left + K, right + K
+    inside = (i < rows)[:, None] & (j < columns)
+    tl.store(out + i[:, None] * columns + j, add_bias_and_gelu(sums, bias, j, columns), inside)
+
+
+@triton.jit
+def attend_to(scores, values, scale, top, total, sums):
+    new_top = tl.maximum(top, scale * tl.max(scores, 1))
+    shrink, weights = tl.exp2(top - new_top), tl.exp2(scale * scores - new_top[:, None])
+    sums = tl.dot(weights.to(values.dtype), values, shrink[:, None] * sums)
+    return new_top, shrink * total + tl.sum(weights, 1), sums
+
+
+@triton.jit
+def attention(
+    q, k, v, out, length, scale,
+    M: tl.constexpr, N: tl.constexpr, D: tl.constexpr, CAUSAL: tl.constexpr,
+):  # fmt: skip
+    """Each tensor is one matrix of all heads. A head's longest rows come first."""
+    head = tl.program_id(0) * M // length * length
+    row = length - M - tl.program_id(0) * M % length
+    queries, scale = q.load([head + row, 0]), scale * 1.442695
+    top, total = tl.full((M,), float("-inf"), tl.float32), tl.zeros((M,), tl.float32)
+    sums = tl.zeros((M, D), tl.float32)
+    for key in tl.range(head, head + (row if CAUSAL else length), N):
+        scores = tl.dot(queries, k.load([key, 0]).T)
+        top, total, sums = attend_to(scores, v.load([key, 0]), scale, top, total, sums)
+    if CAUSAL:
+        for offset in tl.range(0, M, N):
+            is_seen = offset + tl.arange(0, N) <= tl.arange(0, M)[:, None]
+            scores = tl.dot(queries, k.load([head + row + offset, 0]).T)
+            scores, values = (
+                tl.where(is_seen, scores, float("-inf")),
+                v.load([head + row + offset, 0]),
+            )
+            top, total, sums = attend_to(scores, values, scale, top, total, sums)
+    out.store([head + row, 0], (sums / total[:, None]).to(queries.dtype))

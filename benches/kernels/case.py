@@ -106,6 +106,8 @@ class KernelRow:
     shape: Shape
     # How often an array of this dtype and shape must be read or written, if that limits the speed.
     passes: int
+    # If arithmetic limits it instead, the operations for each element of the shape.
+    flops_per_element: int = 0
 
     @property
     def title(self) -> str:
@@ -143,6 +145,8 @@ class KernelRow:
         # empties, and the calls' own cost is not in the time.
         calls = {peer: fastest(each, bench) for peer, each in candidates.items()}
         unit = Unit("GB/s", 1e9, self.bytes_moved) if self.passes else MILLISECONDS
+        if self.flops_per_element:
+            unit = Unit("TFLOP/s", 1e12, self.flops_per_element * math.prod(self.shape))
         replace(bench, schedule=SCHEDULE).time({OURS: case.ours, **calls}, result, unit)
 
 

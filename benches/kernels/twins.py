@@ -24,6 +24,27 @@ class Eager:
         return self.call
 
 
+class Vendor:
+    """A function of PyTorch's that calls one of NVIDIA's libraries, and so needs a GPU."""
+
+    peer = "PyTorch"
+
+    def __init__(self, function: Any, *arguments: Any, **options: Any) -> None:
+        self.bind = Eager(function, *arguments, **options).bind
+
+
+class Boxes:
+    """An argument for Triton: a tensor that TMA moves in boxes of this shape."""
+
+    def __init__(self, tensor: Any, *shape: int) -> None:
+        self.tensor, self.shape = tensor, shape
+
+    def describe(self) -> Any:
+        from triton.tools.tensor_descriptor import TensorDescriptor
+
+        return TensorDescriptor.from_tensor(self.tensor, list(self.shape))
+
+
 class Triton:
     """A kernel of triton_kernels.py, with one choice of its constants and its number of warps."""
 
@@ -37,7 +58,8 @@ class Triton:
         from benches import triton_kernels
 
         launch = getattr(triton_kernels, self.kernel)[(self.programs,)]
-        return partial(launch, *self.arguments, **self.options)
+        arguments = (x.describe() if isinstance(x, Boxes) else x for x in self.arguments)
+        return partial(launch, *arguments, **self.options)
 
 
 class Cuda:
@@ -101,7 +123,7 @@ class InTurn:
         return both
 
 
-Twin: TypeAlias = Eager | Triton | Cuda | CupySpmv | InTurn
+Twin: TypeAlias = Eager | Vendor | Triton | Cuda | CupySpmv | InTurn
 
 
 @cache

@@ -76,7 +76,18 @@ impl Tuner {
             _ => {}
         }
         let candidates = self.program.kernels().filter(|&it| request.admits(first, it));
-        let candidates = candidates.map(|it| it.on(request.stream.device())).collect();
+        let candidates: Vec<_> = candidates.map(|it| it.on(request.stream.device())).collect();
+        if candidates.is_empty() {
+            let rivals =
+                self.program.kernels().filter(|it| it.signature().competes_with(first.signature()));
+            let listed: Vec<_> =
+                rivals.map(|it| format!("({})", it.signature().tuned_constants())).collect();
+            let why = format!(
+                "no candidate has all the given constants; `tune` lists {}",
+                listed.join(", ")
+            );
+            return Err(crate::base::Error::Invalid(first.says(why)));
+        }
         let search = Search { store: &self.store, request, class: &class, candidates };
         // SAFETY: if timing is allowed, the caller guarantees that each candidate may be launched.
         let known = match unsafe { search.run(may_time()) }? {

@@ -64,7 +64,9 @@ def test_any_layout_gives_the_same_and_nothing_else_is_written(target, layout):
 
 
 @every_form
-@pytest.mark.parametrize("shape", [(0, 5, 5, 5), (1, 0, 5, 5), (1, 5, 0, 5), (1, 5, 5, 0), (1,) * 4])
+@pytest.mark.parametrize(
+    "shape", [(0, 5, 5, 5), (1, 0, 5, 5), (1, 5, 0, 5), (1, 5, 5, 0), (1,) * 4]
+)
 def test_empty_and_tiny_arrays(target, shape):
     batch, rows, depth, columns = shape
     a, b = noise((batch, rows, depth), np.float16), noise((batch, depth, columns), np.float16)

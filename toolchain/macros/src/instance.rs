@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use syn::{Error, GenericArgument, GenericParam, Ident, Result, Signature, Type};
 
-use crate::options::Options;
+use crate::options::{Combinations, Options, is_same};
 
 /// One choice of a kernel's generic arguments.
 #[derive(Clone, Default)]
@@ -64,8 +64,22 @@ pub fn instances(signature: &Signature, options: &Options) -> Result<Vec<Instanc
         Some((name, _)) => {
             Err(Error::new_spanned(name, format!("the kernel has no generic parameter `{name}`")))
         }
-        None => Ok(instances),
+        None => Ok(options.combinations.iter().rfold(instances, only_listed)),
     }
+}
+
+/// Those of `instances` that have one of the `combinations`, in the order in which those are listed.
+fn only_listed(mut instances: Vec<Instance>, combinations: &Combinations) -> Vec<Instance> {
+    let place = |instance: &Instance| {
+        let has = |(name, value): (&Ident, &GenericArgument)| {
+            let mut own = instance.parameters.iter().zip(&instance.arguments);
+            own.any(|(parameter, argument)| parameter == name && is_same(argument, value))
+        };
+        combinations.listed.iter().position(|values| combinations.names.iter().zip(values).all(has))
+    };
+    instances.retain(|instance| place(instance).is_some());
+    instances.sort_by_cached_key(place);
+    instances
 }
 
 /// A label drops the sign. So if both `-1` and `1` are listed, `-1` is labelled `minus_1`.

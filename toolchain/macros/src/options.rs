@@ -1,6 +1,7 @@
 //! Parses the options of `#[kernel(...)]`.
 
 use ferrokern_abi::Arch;
+use quote::ToTokens;
 use syn::parse::{Parse, ParseStream};
 use syn::punctuated::Punctuated;
 use syn::{
@@ -17,11 +18,19 @@ pub struct Options {
     pub generics: Vec<(Ident, Vec<GenericArgument>)>,
     /// The generic parameters that are listed in `tune(...)`.
     pub tuned: Vec<Ident>,
+    /// Those of them whose values are listed together, as in `(M, N) = [(64, 128), (128, 64)]`.
+    pub combinations: Vec<Combinations>,
     /// The options in [`NUMBERS`]. `block` has three values, and each other has one. A value is any
     /// constant expression, which may use the generic parameters.
     pub numbers: Vec<(Ident, Vec<Expr>)>,
     pub min_arch: Option<LitStr>,
     pub fast_math: bool,
+}
+
+pub struct Combinations {
+    pub names: Vec<Ident>,
+    /// Each has a value for every name.
+    pub listed: Vec<Vec<GenericArgument>>,
 }
 
 impl Parse for Options {
@@ -82,6 +91,41 @@ impl Options {
         Ok(())
     }
 
+    /// Parses a tuple of tuned constants, and the list of their values.
+    fn add_combinations(&mut self, input: ParseStream<'_>, seen: &mut Vec<Ident>) -> Result<()> {
+        let (tuple, list);
+        parenthesized!(tuple in input);
+        let mut names = Vec::new();
+        while !tuple.is_empty() {
+            names.push(parse_new_name(&tuple, seen)?);
+            tuple.parse::<Option<Token![,]>>()?;
+        }
+        input.parse::<Token![=]>()?;
+        let brackets = bracketed!(list in input);
+        let values = |input: ParseStream<'_>| {
+            let tuple;
+            parenthesized!(tuple in input);
+            Ok(Vec::from_iter(tuple.parse_terminated(GenericArgument::parse, Token![,])?))
+        };
+        let listed = Vec::from_iter(list.parse_terminated(values, Token![,])?);
+        if listed.is_empty() || listed.iter().any(|values| values.len() != names.len()) {
+            let message = format!("list at least one tuple, and give each {} values", names.len());
+            return Err(Error::new(brackets.span.join(), message));
+        }
+        for (position, name) in names.iter().enumerate() {
+            let mut values = Vec::new();
+            for value in listed.iter().map(|values| &values[position]) {
+                values.extend(
+                    (!values.iter().any(|known| is_same(known, value))).then(|| value.clone()),
+                );
+            }
+            self.generics.push((name.clone(), values));
+        }
+        self.tuned.extend_from_slice(&names);
+        self.combinations.push(Combinations { names, listed });
+        Ok(())
+    }
+
     /// Parses what follows `tune`.
     fn add_tuned(&mut self, tune: &Ident, input: ParseStream, seen: &mut Vec<Ident>) -> Result<()> {
         let usage = "`tune` lists the candidates for constants, as in `tune(N = [128, 256])`";
@@ -91,14 +135,21 @@ impl Options {
         let inside;
         parenthesized!(inside in input);
         loop {
-            if !(inside.peek(Ident) && inside.peek2(Token![=]) && inside.peek3(syn::token::Bracket))
+            let is_tuple = inside.peek(syn::token::Paren);
+            if !((is_tuple || inside.peek(Ident))
+                && inside.peek2(Token![=])
+                && inside.peek3(syn::token::Bracket))
             {
                 return Err(inside.error(usage));
             }
-            let name = parse_new_name(&inside, seen)?;
-            inside.parse::<Token![=]>()?;
-            self.tuned.push(name.clone());
-            self.add_generic(name, &inside)?;
+            if is_tuple {
+                self.add_combinations(&inside, seen)?;
+            } else {
+                let name = parse_new_name(&inside, seen)?;
+                inside.parse::<Token![=]>()?;
+                self.tuned.push(name.clone());
+                self.add_generic(name, &inside)?;
+            }
             if !inside.is_empty() {
                 inside.parse::<Token![,]>()?;
             }
@@ -107,6 +158,11 @@ impl Options {
             }
         }
     }
+}
+
+/// Whether two values are written in the same way.
+pub fn is_same(a: &GenericArgument, b: &GenericArgument) -> bool {
+    a.to_token_stream().to_string() == b.to_token_stream().to_string()
 }
 
 /// Parses the name of an option or a generic parameter, which must not have been `seen` yet.

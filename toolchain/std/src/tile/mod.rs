@@ -73,6 +73,8 @@
 
 mod across;
 mod addresses;
+#[cfg(target_os = "cuda")]
+mod cells;
 mod histogram;
 mod key;
 mod layout;

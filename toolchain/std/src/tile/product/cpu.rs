@@ -34,6 +34,11 @@ pub fn warp_in_block() -> usize {
     thread() / WARP
 }
 
+#[inline(never)]
+pub fn call_in_one_copy(body: impl FnOnce()) {
+    body();
+}
+
 pub fn note_producer() {}
 
 /// # Safety

@@ -69,12 +69,13 @@ impl<const R: usize, const C: usize> Fragments<R, C> {
         }
     }
 
-    /// Visits the caller's items, in the order of their slots.
+    /// Visits the caller's items.
     #[inline(always)]
     pub fn each(mut visit: impl FnMut(Place)) {
-        if is_alone() {
-            for down in 0..R {
-                (0..C).for_each(|across| visit(Place { down, across }));
+        if cfg!(not(target_os = "cuda")) {
+            let [height, width] = Self::extent();
+            for down in 0..height {
+                (0..width).for_each(|across| visit(Place { down, across }));
             }
             return;
         }

@@ -244,14 +244,14 @@ mod storage {
     ) -> Vec<T> {
         let [height, width] = Fragments::<R, C>::extent();
         let mut items = Vec::<T>::with_capacity(height * width);
-        let (first, mut len) = (items.as_mut_ptr(), 0);
-        Fragments::<R, C>::each(|place| {
-            // SAFETY: there are as many places as the vector has room for.
-            unsafe { first.add(len).write(item(place)) };
-            len += 1;
-        });
-        // SAFETY: that many items have been written.
-        unsafe { items.set_len(len) };
+        let (first, is_alone) = (items.as_mut_ptr(), super::is_alone());
+        // SAFETY: each place has a slot of its own, below their number.
+        unsafe {
+            Fragments::<R, C>::each(|at| {
+                first.add(Fragments::<R, C>::slot(is_alone, at)).write(item(at))
+            });
+            items.set_len(height * width);
+        }
         items
     }
 

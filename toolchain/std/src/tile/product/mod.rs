@@ -29,6 +29,8 @@
 //! ring in shared memory, and every operation on a matrix does nothing, so it runs ahead. In the
 //! *consumers*, a load waits for that copy, and dropping the operand releases its stage.
 //!
+//! On the CPU, what only `sim` runs is marked as cold. It would otherwise be unrolled, and slow to compile.
+//!
 //! # Why it is sound
 //!
 //! - **All threads take the same path.** No method hands out an item of a matrix but to a closure, which

@@ -96,7 +96,8 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> Operands<'_, T, N
 
     /// # Safety
     /// All threads of the producer must make this call, for a stage that is free.
-    #[inline(always)]
+    #[cfg_attr(target_os = "cuda", inline(always))]
+    #[cfg_attr(not(target_os = "cuda"), cold, inline(never))]
     #[cfg_attr(not(target_os = "cuda"), track_caller)]
     unsafe fn fill(&self, origin: [isize; N], stage: *mut u8, slot: Slot) {
         let geometry = Self::GEOMETRY;
@@ -131,7 +132,8 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> Operands<'_, T, N
     ///
     /// # Safety
     /// The stage must be free, and the last coordinate a multiple of a chunk.
-    #[inline(always)]
+    #[cfg_attr(target_os = "cuda", inline(always))]
+    #[cfg_attr(not(target_os = "cuda"), inline(never))]
     unsafe fn copy_share(&self, thread: usize, origin: [isize; N], stage: *mut u8, is_async: bool) {
         let (geometry, Staged { shape, strides, .. }) = (Self::GEOMETRY, self.array);
         let across = geometry.width / CHUNK;

@@ -161,7 +161,8 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> ProductTile<'_, T
     ///
     /// # Safety
     /// The whole warp must make this call, as a consumer.
-    #[inline(always)]
+    #[cfg_attr(target_os = "cuda", inline(always))]
+    #[cfg_attr(not(target_os = "cuda"), cold, inline(never))]
     unsafe fn store_by_tma(&self, items: Reader<'_, T, R, C>) {
         let geometry = const { Geometry::of::<T>(WARP_ROWS, C) };
         let (columns, buffers) =

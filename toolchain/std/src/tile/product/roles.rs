@@ -23,6 +23,9 @@ const ROWS_AT: u32 = 64;
 #[inline(always)]
 pub unsafe fn play_roles<const ROWS: usize>(body: impl FnOnce()) {
     let assume = |role| platform::set_tile_pages(PIPELINED | (ROWS as u128) << ROWS_AT | role);
+    // The CPU knows its role only as it runs, so there the roles share one copy of the body.
+    #[cfg(not(target_os = "cuda"))]
+    let body = || current::call_in_one_copy(body);
     if current::is_alone() {
         assume(0);
         return body();

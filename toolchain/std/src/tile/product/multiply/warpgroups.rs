@@ -46,7 +46,8 @@ fn descriptor<T: Factor, const K_MAJOR: bool>(
 /// # Safety
 /// All consumers must make this call, for operands that `wgmma` takes. Until [`finish`], they must keep
 /// those, and not touch `sums`.
-#[inline(always)]
+#[cfg_attr(target_os = "cuda", inline(always))]
+#[cfg_attr(not(target_os = "cuda"), cold, inline(never))]
 #[cfg_attr(not(target_os = "cuda"), track_caller)]
 pub unsafe fn start<
     T: Factor,

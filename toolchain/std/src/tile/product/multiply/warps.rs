@@ -40,7 +40,8 @@ unsafe fn load_words<T: Factor>(
 
 /// # Safety
 /// The whole warp must make this call, as a consumer that has waited for the stages.
-#[inline(always)]
+#[cfg_attr(target_os = "cuda", inline(always))]
+#[cfg_attr(not(target_os = "cuda"), cold, inline(never))]
 pub unsafe fn multiply<T: Factor, const R: usize, const K: usize, const N: usize>(
     sums: &mut [T::Sum],
     a: Source<'_, T, R, K>,
