@@ -73,7 +73,11 @@ pub fn compiled(toolchain: &Toolchain, cache: &Cache, target: Target) -> Result<
 /// Copies to `folder` those of Cargo's `files` that rustc needs to compile a kernel.
 fn keep_libraries(files: &[PathBuf], folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).at(folder)?;
-    let std = files.last().and_then(|file| file.parent());
+    // A library needs only the metadata of its dependencies, so it may be finished before them.
+    let std = files
+        .iter()
+        .find(|file| file.ends_with("libferrokern_std.rlib"))
+        .and_then(|file| file.parent());
     for file in files {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         // The other libraries are the macros' own dependencies, built for the compiler's use.
