@@ -18,7 +18,7 @@ def linear_gelu(x: torch.Tensor, w: torch.Tensor, bias: torch.Tensor | None = No
         raise ValueError(f"the shapes must be (..., k), (n, k) and (n,), but they are {shapes}")
     rows = x.shape[:-1].numel()
     out = x.new_empty(rows, len(w))
-    kernels.linear_gelu(x.reshape(rows, w.shape[1]), w, bias, out)
+    kernels.linear_gelu(x.reshape(rows, w.shape[1]), w, bias.contiguous(), out)
     return out.view(*x.shape[:-1], len(w))
 
 

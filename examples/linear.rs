@@ -12,7 +12,7 @@ fn gelu(x: f32) -> f32 {
 pub fn linear_gelu<T, const M: usize, const N: usize>(
     mut x: Operands<T, 2, Shape2<M, 64>>,
     mut w: Operands<T, 2, Shape2<N, 64>>,
-    bias: View<T, 1>,
+    bias: &[T],
     out: Products<T, 2, Shape2<M, N>>,
 ) where
     T: Float<Accumulator = f32> + Factor<Sum = f32>,

@@ -170,6 +170,17 @@ def test_a_pickle_has_every_form():
         assert instruction in copy.any_type.ptx
 
 
+def test_a_file_may_have_other_kernels_too(tmp_path):
+    plain = (
+        "#[kernel] pub fn plain(x: &[f32], out: Output<f32>) { for (i, y) in out { *y = x[i] } }"
+    )
+    source = KERNEL.format(parameters=OUT, body="out.store(&x);") + plain
+    (tmp_path / "both.ptx").write_text(fk.load(source=source).plain.ptx)
+    built = fk.load(tmp_path / "both.ptx")
+    assert built.plain.ptx == built.wrong.ptx
+    assert built.plain.ptx.count(".entry wrong(") == 3
+
+
 def test_the_launch_is_not_the_callers_to_choose():
     x = np.zeros((1, 1), np.float32)
     with refused(ValueError, "block", "384"):
@@ -206,7 +217,7 @@ MISTAKES = {
     "registers": (
         "mut w: Operands<f64, 2, Shape2<16, 256>>, " + OUT,
         "x.map(f64::from).times(&w.load([0, 0]));",
-        "wrong.rs:6: .* need 256 registers in each thread, but there is room for 208",
+        "wrong.rs:6: .* need 256 registers in each thread, but there is room for 208$",
     ),
     "recursive": (
         OUT,

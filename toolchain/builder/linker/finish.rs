@@ -26,14 +26,15 @@ pub fn finish(
     fast_math::relax(module, kernels)?;
     set_architecture(module, arch);
     // A long kernel's panics are hidden while it is optimised, and a pipeline must see them.
-    let long = LongKernels::find(module).filter(|_| !kernels.iter().any(pipeline::is_used_by));
+    let is_pipelined = kernels.iter().any(pipeline::is_used_by);
+    let long = LongKernels::find(module).filter(|_| !is_pipelined);
     pipeline::prepare(module);
     tiles::localise_pages(module)?;
     versions::prepare(module);
     launch_constants::prepare(module);
     loops::prepare(module);
     not_null::prepare(module);
-    unroll::unroll(module, machine)?;
+    unroll::unroll(module, machine, is_pipelined)?;
     if let Some(long) = &long {
         long.rejoin_panics(module, machine)?;
     }

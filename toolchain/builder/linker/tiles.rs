@@ -173,7 +173,10 @@ pub fn settle_memory(module: &Module, kernels: &mut [Signature]) -> Result<()> {
                     .operand(2)
                     .constant_fields()
                     .and_then(|parts| parts.first()?.constant_text());
-                return Err(at(call) + &text.unwrap_or_default());
+                // A message with numbers in it is padded with zeros.
+                return Err(
+                    at(call) + text.unwrap_or_default().split('\0').next().unwrap_or_default()
+                );
             }
             call.erase_instruction();
         }

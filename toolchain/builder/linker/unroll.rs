@@ -25,21 +25,39 @@ pub const SIZE_OPTION: &CStr = c"-pragma-unroll-threshold=50000";
 /// Inlining and simplification, without the late passes that unroll a loop in part.
 const SIMPLIFY: &CStr = c"thinlto-pre-link<O3>,function(loop-simplify)";
 
+/// Enough for the loops of the library's own matrices, at half the cost.
+const SIMPLIFY_QUICKLY: &CStr =
+    c"function(sroa,early-cse,simplifycfg,loop-simplify,loop(loop-rotate),\
+                                  instcombine<no-verify-fixpoint>,loop-simplify)";
+
 /// The unrolling itself, and what makes constants of the inner loops' bounds afterwards.
 const UNROLL: &CStr = c"function(loop(loop-unroll-full),sroa,instcombine<no-verify-fixpoint>,\
                         simplifycfg,gvn,instcombine<no-verify-fixpoint>,loop-simplify)";
 
-/// This must come before the module is optimised, and leaves no marker in it.
-pub fn unroll(module: &Module, machine: &Machine) -> Result<()> {
+/// This must come before the module is optimised, and leaves no marker in it. If most of its loops are
+/// `plain`, those are unrolled first.
+pub fn unroll(module: &Module, machine: &Machine, plain: bool) -> Result<()> {
     let Some(marker) = module.function(MARKER) else { return Ok(()) };
     prepare(marker);
     // Later steps rely on the reporter's parameters and calling convention, which LLVM is free to
     // change in an internal function.
-    let reporter = module.function(panics::REPORTER);
-    reporter.into_iter().for_each(Value::make_visible);
-    inlining::flatten_iterators(module, machine)?;
-    module.run_passes(SIMPLIFY, Some(machine))?;
-    reporter.into_iter().for_each(Value::make_internal);
+    let simplify = |run: &dyn Fn() -> Result<()>| {
+        let reporter = module.function(panics::REPORTER);
+        reporter.into_iter().for_each(Value::make_visible);
+        run().map(|()| reporter.into_iter().for_each(Value::make_internal))
+    };
+    simplify(&|| inlining::flatten_iterators(module, machine))?;
+    if plain {
+        module.run_passes(SIMPLIFY_QUICKLY, Some(machine))?;
+        if unroll_simplified(module, machine).is_ok() {
+            return Ok(());
+        }
+    }
+    simplify(&|| module.run_passes(SIMPLIFY, Some(machine)))?;
+    unroll_simplified(module, machine)
+}
+
+fn unroll_simplified(module: &Module, machine: &Machine) -> Result<()> {
     loop {
         let mut loops = Vec::new();
         for call in module.instructions().filter(|it| it.is_call_of(MARKER)) {

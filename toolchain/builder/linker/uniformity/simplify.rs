@@ -67,7 +67,7 @@ pub fn unroll(module: &Module) -> Result<()> {
     // These are what is left of the checks. Thousands of them would slow the passes down.
     remove_calls(module, "llvm.assume");
     // A loop that cannot be unrolled is analysed as it is. Generating the PTX reports it.
-    _ = unroll::unroll(module, &Machine::new(Arch::default())?);
+    _ = unroll::unroll(module, &Machine::new(Arch::default())?, false);
     // Unrolling an outer loop can make the length of an inner one a constant.
     (0..2).try_for_each(|_| module.run_passes(UNROLL, None))
 }

@@ -1,6 +1,7 @@
 //! A product without tensor cores, in which each lane computes its own sums by fused multiply-adds.
 
 use core::hint::select_unpredictable;
+use core::mem::MaybeUninit;
 
 use super::{Factor, Source};
 use crate::entry::unrolled;
@@ -30,20 +31,29 @@ pub unsafe fn multiply<T: Factor, const R: usize, const K: usize, const N: usize
                     add_terms::<T, R, N>(sums, left, b, k);
                 }
             }
-            // Of each eight columns, four neighbouring lanes have two each.
+            // Of each eight columns, four neighbouring lanes have a pair each. Registers cannot be indexed,
+            // so after each eight the later pairs move up.
             Source::Registers(a) => {
-                for eight in unrolled(0..K / 8) {
-                    for k in 0..platform::hide_counter(8) {
-                        platform::keep_rolled();
-                        for down in unrolled(0..Fragments::<R, K>::HEIGHT) {
-                            let [even, odd] =
-                                [0, 1].map(|odd| a.get(Place { down, across: 2 * eight + odd }));
-                            let own =
-                                select_unpredictable(k.is_multiple_of(2), even, odd).to_total();
-                            left[down] =
-                                platform::shuffle(Shuffle::Index, u32::MAX, own, k as u32 / 2, 4).0;
+                let (height, count) = (Fragments::<R, K>::HEIGHT, K / 8);
+                let mut pairs = [[MaybeUninit::<[T; 2]>::uninit(); 32]; 4];
+                for at in unrolled(0..height * count) {
+                    let (down, across) = (at / count, at % count * 2);
+                    pairs[down][at % count]
+                        .write([0, 1].map(|odd| a.get(Place { down, across: across + odd })));
+                }
+                for k in 0..platform::hide_counter(K) {
+                    platform::keep_rolled();
+                    for down in unrolled(0..height) {
+                        let [even, odd] = pairs[down][0].assume_init();
+                        let own = select_unpredictable(k.is_multiple_of(2), even, odd).to_total();
+                        left[down] =
+                            platform::shuffle(Shuffle::Index, u32::MAX, own, k as u32 / 2 % 4, 4).0;
+                    }
+                    add_terms::<T, R, N>(sums, left, b, k);
+                    if k % 8 == 7 {
+                        for at in unrolled(0..height * (count - 1)) {
+                            pairs[at % height][at / height] = pairs[at % height][at / height + 1];
                         }
-                        add_terms::<T, R, N>(sums, left, b, 8 * eight + k);
                     }
                 }
             }
