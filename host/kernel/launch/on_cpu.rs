@@ -81,7 +81,15 @@ pub unsafe fn run(launch: &Launch, device: Device, arguments: &[Argument]) -> Re
 
 /// The options that do not depend on where the kernel's code is.
 pub fn options(launch: &Launch, device: Device) -> Options {
+    // The built-in engines have only small tiles, and need not reserve the address space.
+    let is_engine = match launch.kernel.program.origin {
+        Origin::Builtin(_) => true,
+        #[cfg(feature = "jit")]
+        Origin::Sources { library, .. } => library.is_some(),
+        _ => false,
+    };
     Options {
+        has_large_stacks: launch.kernel.signature().is_tiled && !is_engine,
         order: launch.order,
         cluster_blocks: launch.kernel.signature().cluster_blocks,
         arch: Some(device.kernel_arch()),

@@ -47,13 +47,15 @@ pub struct Gather {
 struct Current {
     /// The yielder of the fiber that ran last. It lies in the highest page of that fiber's stack.
     yielder: Cell<*const Yielder<bool, Pause>>,
+    /// The size of that stack, which all fibers of a launch share.
+    stack_bytes: Cell<usize>,
     /// An address in the frame from which that fiber paused.
     paused_at: Cell<usize>,
 }
 
 thread_local! {
     static CURRENT: Current =
-        const { Current { yielder: Cell::new(ptr::null()), paused_at: Cell::new(0) } };
+        const { Current { yielder: Cell::new(ptr::null()), stack_bytes: Cell::new(0), paused_at: Cell::new(0) } };
 }
 
 pub struct Fiber {
@@ -75,6 +77,7 @@ impl Fiber {
         stacks: &mut Stacks,
     ) -> io::Result<Self> {
         let stack = stacks.take()?;
+        CURRENT.with(|current| current.stack_bytes.set(stack.usable().len()));
         let entry = launch.entry;
         let (arguments, count) = (launch.arguments.as_ptr(), launch.arguments.len());
         let coroutine = Coroutine::with_stack(stack, move |yielder, _| {
@@ -179,6 +182,7 @@ pub unsafe fn pause(reason: Pause) -> bool {
 
 /// The stack of the fiber that is running on this thread, or that ran last.
 pub fn current_stack() -> Option<Stack> {
-    let yielder = CURRENT.with(|current| current.yielder.get());
-    (!yielder.is_null()).then(|| Stack::ending_after(yielder.addr()))
+    let (yielder, bytes) =
+        CURRENT.with(|current| (current.yielder.get(), current.stack_bytes.get()));
+    (!yielder.is_null()).then(|| Stack::ending_after(yielder.addr(), bytes))
 }

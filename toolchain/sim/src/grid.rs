@@ -116,8 +116,8 @@ impl<'a> Grid<'a> {
             Error { block: Dim3::default(), thread: Dim3::default(), fault }
         })?;
         self.workers.fetch_add(1, Relaxed);
-        let mut worker =
-            Worker { grid: self, recorder, clock, stacks: Stacks::kept(), claim: 0..0, started: 0 };
+        let stacks = Stacks::kept(self.options.has_large_stacks);
+        let mut worker = Worker { grid: self, recorder, clock, stacks, claim: 0..0, started: 0 };
         let mut resident = vec![Cluster::new(&self.launch, &self.options)];
         // SAFETY: the caller guarantees that the arguments match the kernel and that nothing else
         // uses the statics.

@@ -85,6 +85,8 @@ pub struct Options {
     pub cluster_blocks: Option<u32>,
     /// The architecture to simulate, if it is not [`NEWEST_ARCH`].
     pub arch: Option<Arch>,
+    /// Whether each thread has 32 MiB of stack in place of 1 MiB, as large tiles need.
+    pub has_large_stacks: bool,
 }
 
 /// The newest architecture whose instructions the simulator runs: Hopper, with those of `sm_90a`.
@@ -149,6 +151,8 @@ pub enum Fault {
     #[error("could not get a timer and a signal stack: {0}")]
     NoTimer(String),
     /// It needed more stack than a thread has.
-    #[error("overflowed its stack of 1 MiB, by recursion or with large local variables")]
+    #[error(
+        "overflowed its stack of 1 MiB (32 MiB with tiles), by recursion or with large local variables"
+    )]
     StackOverflow,
 }

@@ -17,6 +17,10 @@ const PAGE_BYTES: usize = 4096;
 /// More than the 32 KiB that the device library probes ahead before it takes a lock.
 const GUARD_BYTES: usize = 9 * PAGE_BYTES;
 
+/// The stack of a thread whose kernel uses tiles. There a tile in registers takes its whole size, which
+/// with its indices is up to 2 MiB, and each operation on it may make a copy.
+const LARGE_STACK_BYTES: usize = 32 * STACK_BYTES;
+
 /// How many more private stacks this process may map. Together they take a quarter of the limit.
 static BUDGET: AtomicUsize = AtomicUsize::new(8192);
 
@@ -24,24 +28,29 @@ static BUDGET: AtomicUsize = AtomicUsize::new(8192);
 #[derive(Clone, Copy, PartialEq)]
 pub struct Stack {
     top: StackPointer,
+    bytes: usize,
 }
 
 impl Stack {
-    fn map() -> io::Result<Self> {
+    fn map(bytes: usize) -> io::Result<Self> {
         let flags = libc::MAP_ANONYMOUS | libc::MAP_PRIVATE | libc::MAP_STACK;
-        let bytes = GUARD_BYTES + STACK_BYTES;
+        let all = GUARD_BYTES + bytes;
         // SAFETY: this makes a new mapping, and changes or removes only that.
         unsafe {
-            let start = libc::mmap(std::ptr::null_mut(), bytes, libc::PROT_NONE, flags, -1, 0);
+            let start = libc::mmap(std::ptr::null_mut(), all, libc::PROT_NONE, flags, -1, 0);
             if start == libc::MAP_FAILED {
                 return Err(io::Error::last_os_error());
             }
-            let stack = Self::ending_after(start.expose_provenance() + bytes);
+            let stack = Self::ending_after(start.expose_provenance() + all, bytes);
             let access = libc::PROT_READ | libc::PROT_WRITE;
-            if libc::mprotect(start.byte_add(GUARD_BYTES), STACK_BYTES, access) != 0 {
+            if libc::mprotect(start.byte_add(GUARD_BYTES), bytes, access) != 0 {
                 let error = io::Error::last_os_error();
                 stack.unmap();
                 return Err(error);
+            }
+            if bytes > STACK_BYTES {
+                // With huge pages, each thread would take 2 MiB at once. Linux may have none to turn off.
+                libc::madvise(start, all, libc::MADV_NOHUGEPAGE);
             }
             Ok(stack)
         }
@@ -52,17 +61,17 @@ impl Stack {
     unsafe fn unmap(self) {
         let start = std::ptr::with_exposed_provenance_mut(self.guard().start);
         // SAFETY: this is the range that `map` made, and the caller guarantees that it is unused.
-        unsafe { libc::munmap(start, GUARD_BYTES + STACK_BYTES) };
+        unsafe { libc::munmap(start, GUARD_BYTES + self.bytes) };
     }
 
-    /// The stack whose highest page contains `address`.
-    pub fn ending_after(address: usize) -> Self {
+    /// The stack of this size whose highest page contains `address`.
+    pub fn ending_after(address: usize, bytes: usize) -> Self {
         let top = address.next_multiple_of(PAGE_BYTES);
-        Self { top: StackPointer::new(top).expect("nothing is mapped at zero") }
+        Self { top: StackPointer::new(top).expect("nothing is mapped at zero"), bytes }
     }
 
     pub fn usable(self) -> Range<usize> {
-        self.top.get() - STACK_BYTES..self.top.get()
+        self.top.get() - self.bytes..self.top.get()
     }
 
     pub fn guard(self) -> Range<usize> {
@@ -81,27 +90,30 @@ unsafe impl corosensei::stack::Stack for Stack {
     }
 }
 
-/// The stacks of one system thread.
+/// The stacks of one size that a system thread has.
 #[derive(Default)]
 pub struct Stacks {
     free: Vec<Stack>,
     shared: Option<Stack>,
+    are_large: bool,
 }
 
 thread_local! {
     /// Mapping a stack costs as much as running a thousand short threads, so stacks are cached
     /// between launches.
-    static CACHE: Cell<Stacks> = Cell::default();
+    static CACHE: [Cell<Stacks>; 2] = Default::default();
 }
 
 impl Stacks {
-    /// Takes the stacks that the last launch on this thread has cached.
-    pub fn kept() -> Self {
-        CACHE.take()
+    /// Takes the stacks of this size that earlier launches on this thread have cached.
+    pub fn kept(are_large: bool) -> Self {
+        let mut stacks = CACHE.with(|cache| cache[usize::from(are_large)].take());
+        stacks.are_large = are_large;
+        stacks
     }
 
     pub fn keep(self) {
-        CACHE.set(self);
+        CACHE.with(|cache| cache[usize::from(self.are_large)].set(self));
     }
 
     /// Returns a private stack if the budget allows one, and otherwise the shared stack.
@@ -111,13 +123,14 @@ impl Stacks {
     }
 
     fn take_new(&mut self) -> io::Result<Stack> {
+        let bytes = if self.are_large { LARGE_STACK_BYTES } else { STACK_BYTES };
         let spend = |left: usize| left.checked_sub(1);
         if BUDGET.try_update(Ordering::Relaxed, Ordering::Relaxed, spend).is_ok() {
-            return Stack::map().inspect_err(|_| _ = BUDGET.fetch_add(1, Ordering::Relaxed));
+            return Stack::map(bytes).inspect_err(|_| _ = BUDGET.fetch_add(1, Ordering::Relaxed));
         }
         match self.shared {
             Some(stack) => Ok(stack),
-            None => Ok(*self.shared.insert(Stack::map()?)),
+            None => Ok(*self.shared.insert(Stack::map(bytes)?)),
         }
     }
 
