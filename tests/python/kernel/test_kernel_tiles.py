@@ -58,6 +58,16 @@ def test_a_tile_is_loaded_from_anywhere_and_stored_clipped(kernels, device, edge
             assert_written(out, buffer, layout, shifted(values, out.shape, where, edge), device)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_rows_of_every_alignment_are_loaded_and_stored(kernels, device, dtype):
+    # Odd widths give each row another alignment, and some tiles lie wholly inside both arrays.
+    values = noise((21, 271), dtype)
+    for layout, where in (DEVICE, (0, 0)), (SHIFTED, (1, 3)), (DEVICE, (-1, -2)):
+        out, buffer = blank((19, 267), dtype, layout, device)
+        kernels.shift(layout(values, device), where, EDGES["fill"], FILL, out)
+        assert_written(out, buffer, layout, shifted(values, out.shape, where, "fill"), device)
+
+
 @each_edge
 @pytest.mark.parametrize("dtype", [np.int16, np.float64])
 def test_a_halo_holds_the_neighbours(kernels, device, edge, dtype):
@@ -128,6 +138,22 @@ def test_each_of_three_axes_is_reduced(kernels, device):
     out = np.empty_like(values)
     kernels.minima(values, out, device=device)
     assert_same(out, sum(values.min(axis, keepdims=True) for axis in range(3)))
+
+
+@pytest.mark.parametrize("mask", [0, 1, 31, 63, 255, 2**64 - 4, 2**64 - 64, 0b1010_0101])
+def test_the_items_that_differ_in_the_bits_of_a_mask_are_reduced(kernels, device, mask):
+    values, out = noise(512, np.float32), np.empty(512, np.float32)
+    kernels.group_sums(values, mask, out, device=device)
+    firsts = np.arange(512) & ~(mask % 256)
+    sums = np.bincount(firsts, values, 512).astype(np.float32)
+    assert_same(out, np.where(firsts == np.arange(512), sums, -1))
+
+
+def test_a_very_large_tile_fits_the_stack(kernels, device):
+    out = noise((190, 256), np.uint8)
+    expected = out ^ np.indices(out.shape).sum(axis=0).astype(np.uint8)
+    kernels.scramble(out, device=device)
+    assert_same(out, expected)
 
 
 def test_a_tile_is_transposed_and_reshaped(kernels, device):
@@ -203,6 +229,9 @@ def test_the_race_detector_finds_nothing(kernels):
     assert_race_free(kernels.running_sums, noise(1000, np.int64), noise(1000, np.int64), grid=1)
     assert_race_free(kernels.rotate, 2, np.zeros(1, np.uint32), ring)
     assert_race_free(kernels.count, noise((9, 9), np.uint32), np.zeros(90, np.uint32), grid=1)
+    assert_race_free(
+        kernels.group_sums, noise(512, np.float32), 255, noise(512, np.float32), grid=1
+    )
     wide = noise((3, 1100), np.float32)
     assert_race_free(kernels.reduce, wide, np.zeros((1100, 3), np.float32), CASE=2)
 

@@ -181,12 +181,13 @@ pub fn dynamic_shared_bytes() -> u32 {
     running().thread.shared_bytes
 }
 
-#[inline]
+// Every operation on a tile calls these two several times, so inlining them only lengthens the compile.
+#[inline(never)]
 pub fn tile_pages() -> u128 {
     running().tile_pages
 }
 
-#[inline]
+#[inline(never)]
 pub fn set_tile_pages(tile_pages: u128) {
     RUNNING.set(Some(Running { tile_pages, ..running() }));
 }

@@ -84,6 +84,19 @@ impl<T, const N: usize> Addresses<T, N> {
     pub fn step(&self, item: *const T, axis: usize, count: isize) -> *const T {
         item.wrapping_byte_offset(count.wrapping_mul(self.strides[axis]))
     }
+
+    /// The start of the tile's row that has these coordinates.
+    #[inline(always)]
+    pub fn row(&self, at: [usize; 3]) -> *const T {
+        let outer = N.saturating_sub(3)..N - 1;
+        outer.fold(self.first, |item, axis| self.step(item, axis, at[axis + 3 - N] as isize))
+    }
+
+    /// Whether the rows are contiguous, but some are not aligned for a vector.
+    #[inline(always)]
+    pub fn is_unaligned(&self) -> bool {
+        !self.has_vectors & (self.strides[N - 1] == size_of::<T>() as isize)
+    }
 }
 
 /// The same items, copied byte by byte if one can straddle two words, as a pixel of three bytes does. LLVM

@@ -41,6 +41,13 @@ pub(super) struct Place {
 }
 
 impl Place {
+    /// The item of `thread` in a row that has one for each thread.
+    #[inline(always)]
+    pub fn only(thread: usize) -> Self {
+        let slot = if cfg!(target_os = "cuda") { 0 } else { thread };
+        Self { slot, row: 0, column: thread, outer: [0, 0] }
+    }
+
     #[inline(always)]
     pub fn coordinates(self) -> [usize; 3] {
         [self.outer[0], self.outer[1], self.column]

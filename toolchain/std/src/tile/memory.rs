@@ -35,7 +35,7 @@ pub(super) fn is_in_closure() -> bool {
 
 /// Only some threads run a tile's closure, or each for other items. An operation on a whole tile would
 /// leave out the items of the others.
-#[inline(always)]
+#[cfg_attr(target_os = "cuda", inline(always))]
 #[track_caller]
 pub(super) fn refuse_in_closure() {
     let text = &"an operation on a tile cannot be inside a tile's closure, which runs for each item. Move it \

@@ -75,6 +75,7 @@ mod across;
 mod addresses;
 #[cfg(target_os = "cuda")]
 mod cells;
+mod groups;
 mod histogram;
 mod key;
 mod layout;
@@ -95,6 +96,7 @@ mod sort;
 mod source;
 mod staging;
 mod threads;
+mod unaligned;
 
 pub use across::{SCAN_PART, ScanOutput, SumsOutput, column_sums, scan_parts, scan_totals};
 pub use histogram::{Histogram, Weight};

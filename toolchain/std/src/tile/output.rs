@@ -194,13 +194,18 @@ impl<'launch, T: Plain, const N: usize, S: Shape> OutputTile<'launch, T, N, S> {
                 copied_bytewise(platform::computed(copied_bytewise(tile.get_vector::<L>(place)))),
             )
         });
+        if const { Tile::<T, S>::HAS_UNALIGNED_PATHS } {
+            let [planes, rows, columns] = const { padded(S::LENGTHS, 1) };
+            let is_whole = has(planes - 1, 0) & has(rows - 1, 1) & has(columns - 1, 2);
+            if addresses.is_unaligned() & is_whole {
+                // SAFETY: nothing is clipped, and the module's header says why no other thread has these items.
+                return unsafe { tile.store_unaligned(addresses) };
+            }
+        }
         Tile::<T, S>::LAYOUT.each_vector(|place| {
             let at @ [plane, row, column] = place.coordinates();
             let has_row = has(plane, 0) & has(row, 1);
-            let outer = N.saturating_sub(3)..N - 1;
-            let row = outer.fold(addresses.first, |item, axis| {
-                addresses.step(item, axis, at[axis + 3 - N] as isize)
-            });
+            let row = addresses.row(at);
             // SAFETY: the vector is the caller's. Only items inside the array are written, and the
             // module's header says why no other thread has them. A vector is aligned because the row is
             // at the origin's column, and `column` is a multiple of `L`.

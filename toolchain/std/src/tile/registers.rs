@@ -8,9 +8,11 @@ use core::panic::RefUnwindSafe;
 use super::Pure;
 use super::addresses::{Array, copied_bytewise};
 use super::layout::{Layout, Place};
+use super::memory::{in_closure, refuse_in_closure};
 use super::message::Message;
 use super::shape::Shape;
 use super::source::{Edge, Source};
+use super::threads::{THREADS, each_thread};
 use crate::position::note_block_wide;
 use crate::{Plain, View};
 
@@ -110,6 +112,12 @@ impl<T: Copy, S: Shape> Tile<T, S> {
     where
         T: Plain,
     {
+        if const { Self::HAS_UNALIGNED_PATHS }
+            && let Some(addresses) = source.unaligned::<S>()
+        {
+            // SAFETY: the tile is inside the array, whose rows are contiguous.
+            return unsafe { Self::load_unaligned(addresses) };
+        }
         let mut tile = Self::uninit();
         Self::LAYOUT.each_vector(|first| {
             let items = source.load::<L>(first.coordinates().map(|at| at as i32));
@@ -149,17 +157,30 @@ impl<T: Copy, S: Shape> Tile<T, S> {
     #[track_caller]
     pub fn for_each(self, visit: impl Fn(T) + Pure) {
         note_block_wide();
-        // SAFETY: `each_item` passes the places of this shape that the caller holds.
-        Self::LAYOUT.each_item(|place| visit(unsafe { self.get(place) }));
+        // SAFETY: `each_place` passes the places of this shape that the caller holds.
+        Self::each_place(|place| visit(unsafe { self.get(place) }));
     }
 
     #[inline(always)]
     #[track_caller]
     pub(super) fn from_places(mut item: impl FnMut(Place) -> T) -> Self {
         let mut tile = Self::uninit();
-        // SAFETY: `each_item` passes places of this shape.
-        Self::LAYOUT.each_item(|place| unsafe { tile.set(place, item(place)) });
+        // SAFETY: `each_place` passes places of this shape.
+        Self::each_place(|place| unsafe { tile.set(place, item(place)) });
         tile
+    }
+
+    /// Visits each item that the caller holds, with a closure of the kernel's own.
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn each_place(mut visit: impl FnMut(Place)) {
+        // The general loop comes to the same for one item in each thread, but takes far longer to compile.
+        if const { matches!(S::LENGTHS, [THREADS]) } {
+            refuse_in_closure();
+            in_closure(|| each_thread(|thread| visit(Place::only(thread))));
+        } else {
+            Self::LAYOUT.each_item(visit);
+        }
     }
 
     /// The caller must [`set`](Self::set) each item that it holds before anything else uses the tile.

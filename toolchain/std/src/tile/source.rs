@@ -102,6 +102,14 @@ impl<T: Plain, const N: usize> Source<T, N> {
         Self { addresses: array.at(axes.map(|axis| axis.origin), lanes, starts_vector), axes, edge }
     }
 
+    /// The addresses of a tile of the shape `S`, if it lies inside the array and has unaligned rows.
+    #[inline(always)]
+    pub fn unaligned<S: Shape>(&self) -> Option<Addresses<T, N>> {
+        let lengths: [_; N] = const { padded(S::LENGTHS, 1) };
+        let is_inside = (0..N).fold(true, |all, axis| all & self.axes[axis].has(0, lengths[axis]));
+        (self.addresses.is_unaligned() & is_inside).then_some(self.addresses)
+    }
+
     /// The `L` items from `offsets` on, which are relative to the origin along the last three axes. The
     /// last offset must be a multiple of `L`, and each within [`FAR`].
     #[inline(always)]
