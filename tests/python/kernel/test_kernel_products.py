@@ -106,12 +106,18 @@ def test_reductions_broadcast_along_either_axis(target):
 @every_form
 @pytest.mark.parametrize("layout", [DEVICE, SHIFTED, TRANSPOSED])
 def test_overlapped_products_and_loads_into_registers(target, layout):
-    a, b, bias = noise((64, 16), np.float16), noise((16, 40), np.float16), noise(40, np.float32)
+    a, b, bias = noise((64, 16), np.float16), noise((16, 40), np.float16), noise(64, np.float32)
     terms, out = noise((64, 40), np.float32, 9), np.empty((64, 40), np.float32)
     inputs = (layout(x, target) for x in (terms, bias))
     kernels().overlap(a, b, b + 1, *inputs, out, device=target)
     wide = a.astype(np.float32)
-    assert_same(out, terms + wide @ (b + 1) + (wide @ b) * bias)
+    assert_same(out, terms + wide @ (b + 1) - (wide @ b) * bias[:40] * bias[:, None])
+
+
+def test_outputs_with_other_counts_of_tiles_cannot_be_zipped(device):
+    x = np.zeros((130, 40), np.float32)
+    panic = panic_of(kernels().centre, x, x.copy(), x[:, :16].copy(), device=device)
+    assert panic.message == "outputs with 3 and 1 tiles along an axis cannot be zipped"
 
 
 def gather(corners, tiles, device):
@@ -213,7 +219,7 @@ MISTAKES = {
         "x.for_each(|_| _ = Matrix::<f32, 64, 1>::splat(0.0));",
         "wrong.rs:6: .* cannot be inside a closure",
     ),
-    "rows": (OUT, "Matrix::<f32, 128, 1>::splat(0.0);", "wrong.rs:6: .* as many as a tile"),
+    "rows": (OUT, "Matrix::<f32, 16, 1>::splat(0.0);", "wrong.rs:6: .* as many as a tile"),
     "registers": (
         "mut w: Operands<f64, 2, Shape2<16, 256>>, " + OUT,
         "x.map(f64::from).times(&w.load([0, 0]));",
@@ -237,6 +243,7 @@ MISTAKES = {
         "if flag.into_inner() == 1 { return }",
         "wrong.rs:6: .* not a local variable",
     ),
+    "broadcast": (OUT, "_ = x.row_sum() * &x;", "wrong.rs:6: only the right matrix broadcasts"),
     "output": (f"{OUT}, other: Output<f32>", "", "other outputs must be `Products` too"),
     "no products": ("out: Tiles<f32, 2, Shape2<64, 16>>", "", "also needs `Products`"),
 }

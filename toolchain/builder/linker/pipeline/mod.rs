@@ -202,7 +202,7 @@ fn region(start: Value, end: &str) -> (Vec<Value>, Vec<Value>) {
 /// Any real call counts. A panic is one, and what can panic is inlined later.
 fn may_panic(instruction: Value) -> bool {
     let is_real = |callee: Value| {
-        !callee.is_inline_assembly() && !(callee.is_function() && callee.is_declaration())
+        !(callee.is_inline_assembly() || callee.is_function() && callee.is_declaration())
     };
     instruction.opcode() == Opcode::CALL && is_real(instruction.callee())
 }

@@ -1,7 +1,6 @@
 //! An output that blocks write, a tile at a time.
 
 use core::array::from_fn;
-use core::iter;
 use core::marker::PhantomData;
 
 use super::addresses::{Array, copied_bytewise};
@@ -9,6 +8,7 @@ use super::layout::Layout;
 use super::origins::Origins;
 use super::shape::{Shape, padded};
 use super::threads::barrier;
+use super::zip::{Counted, Zip};
 use super::{Edge, Tile};
 use crate::entry::unrolled;
 use crate::position::{note_block_wide, note_same_in_block};
@@ -56,47 +56,14 @@ impl<'launch, T, const N: usize, S: Shape> Tiles<'launch, T, N, S> {
         self,
         other: Tiles<'other, U, N, Z>,
     ) -> Zip<TilesOfBlock<'launch, T, N, S>, TilesOfBlock<'other, U, N, Z>, N> {
-        let own = self.into_iter();
-        Zip::new(own.origins.counts, own, other)
+        Zip::new(self.into_iter(), other.into_iter())
     }
 }
 
-/// One block's tiles of several outputs, in pairs.
-pub struct Zip<A, B, const N: usize> {
-    pairs: iter::Zip<A, B>,
-    /// The number of tiles along each axis, which is the same in all of the outputs.
-    counts: [usize; N],
-}
-
-impl<'launch, A: Iterator, T, const N: usize, S: Shape> Zip<A, TilesOfBlock<'launch, T, N, S>, N> {
+impl<T, const N: usize, S: Shape> Counted<N> for TilesOfBlock<'_, T, N, S> {
     #[inline(always)]
-    #[track_caller]
-    fn new(counts: [usize; N], first: A, second: Tiles<'launch, T, N, S>) -> Self {
-        let second = second.into_iter();
-        for (axis, &a) in counts.iter().enumerate() {
-            let b = second.origins.counts[axis];
-            check!(a == b, "outputs with {} and {} tiles along an axis cannot be zipped", a, b);
-        }
-        Self { pairs: first.zip(second), counts }
-    }
-
-    /// Adds a further output, as [`Tiles::zip`] does.
-    #[inline(always)]
-    #[track_caller]
-    pub fn zip<'other, U, Z: Shape>(
-        self,
-        other: Tiles<'other, U, N, Z>,
-    ) -> Zip<Self, TilesOfBlock<'other, U, N, Z>, N> {
-        Zip::new(self.counts, self, other)
-    }
-}
-
-impl<A: Iterator, B: Iterator, const N: usize> Iterator for Zip<A, B, N> {
-    type Item = (A::Item, B::Item);
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Self::Item> {
-        self.pairs.next()
+    fn counts(&self) -> [usize; N] {
+        self.origins.counts
     }
 }
 

@@ -27,7 +27,7 @@ pub(super) struct Fragments<const R: usize, const C: usize>;
 
 impl<const R: usize, const C: usize> Fragments<R, C> {
     /// How many times a warp has 16 rows.
-    pub const BANDS: usize = if R == 1 { 1 } else { R / WARPGROUP_ROWS / consumers(R) };
+    pub const BANDS: usize = if R < WARPGROUP_ROWS { 1 } else { R / WARPGROUP_ROWS / consumers(R) };
     /// The rows and the columns of one thread of a whole block.
     pub const HEIGHT: usize = if R == 1 { 1 } else { 2 * Self::BANDS };
     pub const WIDTH: usize = C.div_ceil(4);
@@ -37,10 +37,6 @@ impl<const R: usize, const C: usize> Fragments<R, C> {
     #[track_caller]
     pub fn check() {
         const {
-            assert!(
-                matches!(R, 1 | 64 | 128 | 192 | 256),
-                "a `Matrix` has 1, 64, 128, 192 or 256 rows"
-            );
             assert!(
                 C == 1 || is_length(C),
                 "a `Matrix` has one column, or a multiple of 16 up to 256"

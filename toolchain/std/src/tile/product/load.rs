@@ -9,14 +9,20 @@ use crate::{Plain, View, vector};
 
 impl<T: Plain, const R: usize, const C: usize> Matrix<T, R, C> {
     /// The part of a `View` or a slice that starts at `origin`, with zeros for what lies outside. A matrix of
-    /// one row can come from an array of one axis.
+    /// one row or one column can come from an array of one axis.
     ///
     /// It suits a bias or a mask. The producer does not load it ahead, but the consumers wait for it only
     /// where they first use it.
     #[inline(always)]
     #[track_caller]
     pub fn load<'a, const N: usize>(array: impl Into<View<'a, T, N>>, origin: [usize; N]) -> Self {
-        let lengths = const { if R == 1 { padded::<_, N>(&[C], 1) } else { padded(&[R, C], 1) } };
+        let lengths = const {
+            assert!(
+                N > 1 || R == 1 || C == 1,
+                "only a matrix of one row or one column can come from an array of one axis"
+            );
+            if N == 1 { padded::<_, N>(&[R * C], 1) } else { padded(&[R, C], 1) }
+        };
         let (array, index) = (array.into(), Fragments::<R, C>::fresh_indices());
         let ((data, strides), shape) = (array.start_and_strides(), array.shape());
         let offset = |axis: usize| strides[axis].wrapping_mul(origin[axis].cast_signed());
@@ -39,7 +45,8 @@ impl<T: Plain, const R: usize, const C: usize> Matrix<T, R, C> {
             });
         }
         Self::from_places(|place| {
-            let within = index(place);
+            let [row, column] = index(place);
+            let within = if N == 1 { [0, row + column] } else { [row, column] };
             let at = from_fn(|axis| {
                 origin[axis].wrapping_add((axis + 2).checked_sub(N).map_or(0, |it| within[it]))
             });

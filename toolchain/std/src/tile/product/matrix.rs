@@ -123,13 +123,13 @@ impl<T: Copy, const R: usize, const C: usize> Matrix<T, R, C> {
 
     /// A reader for the places of a matrix of `ROWS` by `COLUMNS`.
     #[inline(always)]
+    #[track_caller]
     pub(super) fn broadcast<const ROWS: usize, const COLUMNS: usize>(&self) -> Reader<'_, T, R, C> {
-        const {
-            assert!(
-                (R == ROWS || R == 1) && (C == COLUMNS || C == 1),
-                "each length of the right matrix must be that of the left one, or else one"
-            );
-        }
+        let fits = (R == ROWS || R == 1) && (C == COLUMNS || C == 1);
+        let text = &"only the right matrix broadcasts, so each of its lengths must be that of the left one, or else one";
+        crate::platform::require(fits, text);
+        // The link step gives that error only after it has optimised what follows.
+        assert!(fits);
         self.reader()
     }
 

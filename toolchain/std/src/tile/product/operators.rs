@@ -1,6 +1,6 @@
 //! Arithmetic on the items of matrices.
 
-use core::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Sub, SubAssign};
+use core::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
 use super::Matrix;
 use super::fragments::Place;
@@ -29,6 +29,7 @@ macro_rules! matrices {
             Items<T, R, C> for $ty
         {
             #[inline(always)]
+            #[track_caller]
             fn items(&self) -> impl Fn(Place) -> T {
                 let items = self.broadcast::<R, C>();
                 // SAFETY: only this module can make a `Place`, and it passes a consumer's, of that shape.
@@ -39,6 +40,16 @@ macro_rules! matrices {
 }
 
 matrices!(Matrix<T, ROWS, COLUMNS>, &Matrix<T, ROWS, COLUMNS>);
+
+impl<T: Copy + Neg<Output = T>, const R: usize, const C: usize> Neg for Matrix<T, R, C> {
+    type Output = Self;
+
+    #[inline(always)]
+    #[track_caller]
+    fn neg(self) -> Self {
+        self.map(T::neg)
+    }
+}
 
 macro_rules! operators {
     ($($name:ident $method:ident $assigning:ident $assign:ident),*) => {$(

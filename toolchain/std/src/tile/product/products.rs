@@ -17,6 +17,7 @@ use crate::entry::unrolled;
 use crate::hopper::tma::{self, TensorMap};
 use crate::tile::Shape2;
 use crate::tile::shape::padded;
+use crate::tile::zip::{Counted, Zip};
 use crate::{Plain, platform, vector};
 
 /// An array of `N` axes, divided into tiles of the shape `S`, each of which belongs to exactly one block.
@@ -61,8 +62,35 @@ impl<'launch, T, const N: usize, const R: usize, const C: usize> IntoIterator
     }
 }
 
-/// One block's tiles of some [`Products`]. Outputs that have the same number of tiles along each axis
-/// yield them in the same order, so they can be zipped.
+macro_rules! zip {
+    ($($ty:ty),*) => {$(
+        impl<'launch, T, const N: usize, const R: usize, const C: usize> $ty {
+            /// Pairs each tile with the one at the same place among the tiles of `other`.
+            ///
+            /// # Panics
+            /// Unless both have the same number of tiles along each axis.
+            #[inline(always)]
+            #[track_caller]
+            pub fn zip<B: Counted<N>>(self, other: impl IntoIterator<IntoIter = B>) -> Zip<ProductsOfBlock<'launch, T, N, R, C>, B, N> {
+                Zip::new(self.into_iter(), other.into_iter())
+            }
+        }
+    )*};
+}
+
+// The iterator's own `zip` hides that of `Iterator`, which would pair the wrong tiles without a word.
+zip!(Products<'launch, T, N, Shape2<R, C>>, ProductsOfBlock<'launch, T, N, R, C>);
+
+impl<T, const N: usize, const R: usize, const C: usize> Counted<N>
+    for ProductsOfBlock<'_, T, N, R, C>
+{
+    #[inline(always)]
+    fn counts(&self) -> [usize; N] {
+        self.schedule.counts.map(|count| count as usize)
+    }
+}
+
+/// One block's tiles of some [`Products`].
 pub struct ProductsOfBlock<'launch, T, const N: usize, const R: usize, const C: usize> {
     map: &'launch TensorMap,
     array: Staged<T, N>,

@@ -12,7 +12,7 @@ const GROUP: u32 = 16;
 /// Yields the caller's block's tiles, each as its number along every axis. With any grid, each tile goes to
 /// exactly one block.
 pub(super) struct Schedule<const N: usize> {
-    counts: [u32; N],
+    pub counts: [u32; N],
     total: u32,
     block: u32,
     blocks: u32,
