@@ -1,31 +1,36 @@
 //! Flash attention: `softmax(q @ k.T * scale) @ v`, without ever storing the scores.
 use ferrokern_std::prelude::*;
 
-/// For each query, the largest of its scaled scores so far, and the sum of its weights relative to that.
+/// For each query, its largest score so far, and the sum of its weights relative to that.
 struct Softmax<const M: usize> {
     top: Matrix<f32, M, 1>,
     total: Matrix<f32, M, 1>,
-    /// It includes log2(e), since a GPU computes powers of two.
-    scale: f32,
 }
 
 impl<const M: usize> Softmax<M> {
-    /// The weights for more `scores`, and the factor by which the earlier weights have shrunk.
+    /// The weights for more `scores`, and the factor by which the earlier weights have shrunk. `scale`
+    /// includes log2(e), since a GPU computes powers of two.
     fn add<const N: usize>(
         &mut self,
         scores: Matrix<f32, M, N>,
+        scale: f32,
     ) -> (Matrix<f32, M, N>, Matrix<f32, M, 1>) {
-        let scale = self.scale;
-        let top = scores.row_max().zip(&self.top).map(|(new, old)| (new * scale).max(old));
-        let weights = scores.zip(&top).map(|(score, top)| score.mul_add(scale, -top).fast_exp2());
-        let shrink = (&self.top - &top).map(f32::fast_exp2);
-        (self.top, self.total) = (top, &self.total * &shrink + weights.row_sum());
+        // The rounding error of a huge `top * scale` would overflow a weight. Such scores are so far apart
+        // that only the largest counts, so they can take a scale that is exact.
+        let scale_for = |top: f32| if (top * scale).abs() < 6e7 { scale } else { 2.0 };
+        let offset = |top: f32| -top * scale_for(top);
+        let top = scores.row_max().zip(&self.top).map(|(new, old)| new.max(old));
+        let weights =
+            scores.zip(&top).map(|(x, top)| x.mul_add(scale_for(top), offset(top)).fast_exp2());
+        let shrink = top.zip(&self.top).map(|(new, old)| (offset(new) - offset(old)).fast_exp2());
+        self.total = &self.total * &shrink + weights.row_sum();
+        self.top = top;
         (weights, shrink)
     }
 }
 
 /// The arrays have the axes (batch, head, position, feature), with at most `D` features. A block takes `M`
-/// queries at a time, and runs through their keys in steps of `N`. `scale` must be positive.
+/// queries at a time, and runs through their keys in steps of `N`. `scale` is above zero, and at most one.
 #[kernel(T = [bf16, f16], D = [64, 128], tune((M, N) = [(128, 128), (192, 128), (64, 64)]))]
 pub fn attention<T, const D: usize, const M: usize, const N: usize>(
     mut q: Operands<T, 4, Shape2<M, D>>,
@@ -37,7 +42,8 @@ pub fn attention<T, const D: usize, const M: usize, const N: usize>(
 ) where
     T: Float<Accumulator = f32> + Factor<Sum = f32>,
 {
-    let (keys, scale) = (k.shape()[2], scale * core::f32::consts::LOG2_E);
+    let keys = k.shape()[2];
+    let scale = scale * core::f32::consts::LOG2_E;
     for out in out {
         let [batch, head, row, _] = out.origin();
         // The number of keys that a query of this tile sees.
@@ -50,27 +56,28 @@ pub fn attention<T, const D: usize, const M: usize, const N: usize>(
             let scores = scores.indexed().zip(&ends);
             scores.map(|(([_, at], x), end)| if (at as i32) < end { x } else { f32::NEG_INFINITY })
         };
-        let (top, total) = (Matrix::splat(f32::MIN), Matrix::splat(0.0));
-        let (mut softmax, mut sum) = (Softmax { top, total, scale }, Matrix::splat(0.0));
+        let mut softmax = Softmax { top: Matrix::splat(f32::MIN / 2.0), total: Matrix::splat(0.0) };
+        let mut sum = Matrix::splat(0.0);
 
         let q = q.load([batch, head, row, 0]);
         let scores = q.times(&k.load([batch, head, 0, 0]).transpose());
-        let (mut weights, mut key) = (softmax.add(mask(scores, 0)).0.narrow(), 0);
+        let mut weights = softmax.add(mask(scores, 0), scale).0.narrow();
+        let mut key = 0;
         // Each step's softmax runs while the tensor cores apply the weights of the step before.
         while key + N < seen(M - 1) {
             let (next, shrink) = sum.add_product_after(
                 (&q, k.load([batch, head, key + N, 0]).transpose()),
                 (&weights, &v.load([batch, head, key, 0])),
-                |scores| softmax.add(mask(scores, key + N)),
+                |scores| softmax.add(mask(scores, key + N), scale),
             );
-            (sum, weights, key) = (sum * shrink, next.narrow(), key + N);
+            sum *= shrink;
+            weights = next.narrow();
+            key += N;
         }
         drop(q);
         sum.add_product(&weights, &v.load([batch, head, key, 0]));
         // Without any key the total is zero, and so is the result.
-        out.store(
-            &(sum * softmax.total.map(|total| 1f32.fast_div(total.max(f32::MIN_POSITIVE))))
-                .narrow(),
-        );
+        sum *= softmax.total.map(|total| 1f32.fast_div(total.max(f32::MIN_POSITIVE)));
+        out.store(&sum.narrow());
     }
 }

@@ -170,6 +170,19 @@ def test_a_panic_in_a_closure_ends_the_launch_and_the_device_lives(target, who, 
     assert_same(out, a[:, :40].astype(np.float32) @ b[:40])
 
 
+@every_form
+def test_panics_end_unrolled_closures_and_reductions_of_columns(target):
+    x, out = noise((100, 16), np.float32), np.empty((64, 16), np.float32)
+    rows, never = np.arange(30, dtype=np.uint32), 9999
+    for broken in [(77, never), (never, 77)]:
+        panic = panic_of(kernels().paged, x, rows, 30, broken, out, device=target)
+        assert panic.message == "a pass broke"
+    panic = panic_of(kernels().paged, x, rows, 31, (never, never), out, device=target)
+    assert panic.message.endswith("the len is 30 but the index is 30")
+    kernels().paged(x, rows, 30, (never, never), out, device=target)
+    assert_same(out, np.tile(sum(x[row : row + 64].sum(0) for row in rows), (64, 1)))
+
+
 def test_a_pickle_has_every_form():
     copy = pickle.loads(pickle.dumps(kernels()))
     for instruction in ("wgmma.mma_async", "cp.async.cg", "red.release.cta.shared"):
@@ -242,6 +255,24 @@ MISTAKES = {
         "let flag = AtomicU32::new(0); x.for_each(|_| flag.store(1, Relaxed)); "
         "if flag.into_inner() == 1 { return }",
         "wrong.rs:6: .* not a local variable",
+    ),
+    "local atomic in a call": (
+        OUT,
+        "#[inline(never)] fn set(flag: &AtomicU32) { flag.store(1, Relaxed) } "
+        "let flag = AtomicU32::new(0); x.for_each(|_| set(&flag)); "
+        "if flag.into_inner() == 1 { return }",
+        "not a local variable",
+    ),
+    "local atomic in a table": (
+        OUT,
+        "let flag = AtomicU32::new(0); let all = [&flag, n, n, n, &flag]; "
+        "x.for_each(|i| all[i as usize].store(1, Relaxed)); if flag.into_inner() == 1 { return }",
+        "not a local variable",
+    ),
+    "allocation": (
+        OUT,
+        "let all = vec![1.0; out.shape()[0]]; out.store(&x.map(|i| all[i as usize]));",
+        "an allocation must be in `tile::once`",
     ),
     "broadcast": (OUT, "_ = x.row_sum() * &x;", "wrong.rs:6: only the right matrix broadcasts"),
     "output": (f"{OUT}, other: Output<f32>", "", "other outputs must be `Products` too"),

@@ -126,6 +126,14 @@ def test_attention_is_right_for_large_scores_and_without_keys(place):
     assert not attention(*(it.to(place) for it in (q, k[:, :, :0], v[:, :, :0]))).any()
 
 
+@each_dtype
+def test_attention_picks_the_best_key_among_huge_scores(place, dtype):
+    q, k, v = normal(dtype, *[(1, 1, 300, 64)] * 3)
+    q, k = q * 1e4, k * 1e4
+    found = module("attention").attention(*(it.to(place) for it in (q, k, v)))
+    assert_attention(found, q, k, v, False)
+
+
 def test_only_listed_combinations_are_candidates():
     x, kernel = torch.zeros(16, 16).half(), module("linear").kernels.linear_gelu
     with pytest.raises(ValueError, match=r"lists \(M=128, N=256\), \(M=256, N=128\), "):

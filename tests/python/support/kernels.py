@@ -45,7 +45,7 @@ def zeros(*shape):
 
 def function_in(ptx, symbol):
     """The definition of one kernel or function. A kernel's `.ptx` has all kernels of its source."""
-    definition = rf"^\.[^\n]* {re.escape(symbol)}\([^;{{]*\{{.*?^\}}"
+    definition = rf"^\.[^\n]* {re.escape(symbol)}\([^;{{]*\{{.*?^\}}$"
     return re.search(definition, ptx, re.MULTILINE | re.DOTALL)[0]
 
 

@@ -1,6 +1,7 @@
 //! Finds the effects that must not be repeated, in the code that a pipeline runs more than once.
 
 use std::collections::HashSet;
+use std::mem::replace;
 
 use crate::llvm::{Module, Opcode, Ordering, Value};
 use crate::panics;
@@ -54,19 +55,39 @@ pub fn pin_atomics(module: &Module, pinned: bool) {
 
 /// An atomic access to one of `kernel`'s local variables. Through one, a closure could steer the code
 /// outside it, in the consumers but not in the producer.
-pub fn first_local_atomic(kernel: Value) -> Option<Value> {
+pub fn first_local_atomic(module: &Module, kernel: Value) -> Option<Value> {
     const DERIVING: [Opcode; 4] =
         [Opcode::ELEMENT_POINTER, Opcode::PHI, Opcode::SELECT, Opcode::SPACE_CAST];
     let mut pointers: Vec<_> =
         kernel.instructions().filter(|it| it.opcode() == Opcode::ALLOCA).collect();
-    let mut seen = HashSet::new();
+    let (mut seen, mut is_in_memory) = (HashSet::new(), false);
     while let Some(pointer) = pointers.pop() {
-        if let Some(access) = pointer.users().find(|&user| is_atomic(user)) {
-            return Some(access);
+        for user in pointer.users() {
+            let next: Vec<_> = match user.opcode() {
+                _ if is_atomic(user) => return Some(user),
+                opcode if DERIVING.contains(&opcode) => vec![user],
+                Opcode::CALL if user.callee().is_function() && !user.callee().is_declaration() => {
+                    let places =
+                        (0..).zip(user.arguments()).filter(|&(_, argument)| argument == pointer);
+                    places
+                        .map(|(position, _)| user.callee().parameter(position))
+                        .chain([user])
+                        .collect()
+                }
+                // From then on, any pointer that is loaded may be this one.
+                Opcode::STORE
+                    if user.operand(0) == pointer && !replace(&mut is_in_memory, true) =>
+                {
+                    let own =
+                        module.definitions().filter(|function| function.name() != panics::REPORTER);
+                    let loads =
+                        own.flat_map(Value::instructions).filter(|it| it.opcode() == Opcode::LOAD);
+                    loads.filter(|load| !load.operand(0).is_global_variable()).collect()
+                }
+                _ => Vec::new(),
+            };
+            pointers.extend(next.into_iter().filter(|&it| it.is_pointer() && seen.insert(it)));
         }
-        pointers.extend(
-            pointer.users().filter(|&it| DERIVING.contains(&it.opcode()) && seen.insert(it)),
-        );
     }
     None
 }

@@ -4,11 +4,12 @@
 //! was, they might be waiting for it in turn, at the place where ptxas has the lanes of a warp reconverge.
 //! Any other panic is one of all threads.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::{AFTER_PANIC, HAS_PANICKED, STARTS, calls_of, region};
 use crate::Result;
-use crate::llvm::{FUNCTION, Machine, Module, Value};
+use crate::copying::Copies;
+use crate::llvm::{Comparison, FUNCTION, Machine, Module, Value};
 use crate::panics::REPORTER;
 
 /// Divides the `reports` of `kernel` into those that may share their code: the reports of one closure, or of
@@ -40,7 +41,7 @@ pub fn route_panics(module: &Module, machine: &Machine) -> Result<()> {
         // A new edge skips the rest of a closure, whose values must therefore be variables for now.
         module.run_passes(c"function(reg2mem)", None)?;
         rejoin_closures(module);
-        module.run_passes(c"function(mem2reg,instsimplify,simplifycfg)", None)?;
+        module.run_passes(c"function(simplifycfg,sroa,instsimplify,simplifycfg)", None)?;
     }
     for marker in calls_of(module, AFTER_PANIC) {
         module.builder_before(marker).call(marker.operand(0), &[]).set_attribute(
@@ -54,25 +55,55 @@ pub fn route_panics(module: &Module, machine: &Machine) -> Result<()> {
 }
 
 fn rejoin_closures(module: &Module) {
-    let mut jumps = Vec::new();
+    let (mut flags, byte) = (HashMap::new(), module.int_type(8));
+    for end in calls_of(module, HAS_PANICKED) {
+        let builder = module.builder_at_end(module.start_block_at(end));
+        let flag = module.add_local(&builder, 1);
+        module.builder_before(builder.block().terminator()).store(byte.constant(0), flag);
+        flags.insert(end, flag);
+    }
     for start in calls_of(module, STARTS) {
         let (inside, ends) = region(start, HAS_PANICKED);
-        let markers = inside.into_iter().filter(|it| it.is_call_of(AFTER_PANIC));
-        jumps.extend(markers.filter_map(|marker| Some((marker, *ends.first()?))));
+        if let Some(&end) = ends.first() {
+            for marker in copy_panics(module, &inside, &ends) {
+                let block = marker.block();
+                let rest: Vec<_> = block.contents().skip_while(|&it| it != marker).collect();
+                rest.into_iter().rev().for_each(Value::erase_instruction);
+                let builder = module.builder_at_end(block);
+                builder.store(byte.constant(1), flags[&end]);
+                builder.jump(end.block());
+            }
+        }
         start.erase_instruction();
     }
-    let mut done = HashSet::new();
-    for end in calls_of(module, HAS_PANICKED) {
-        let usual = module.start_block_at(end);
-        let has_panicked = module.builder_before(end).phi(end.ty());
-        has_panicked.add_incoming(end.ty().constant(0), usual);
-        for &(marker, _) in jumps.iter().filter(|&&(marker, to)| to == end && done.insert(marker)) {
-            let block = marker.block();
-            let rest: Vec<_> = block.contents().skip_while(|&it| it != marker).collect();
-            rest.into_iter().rev().for_each(Value::erase_instruction);
-            module.builder_at_end(block).jump(end.block());
-            has_panicked.add_incoming(end.ty().constant(1), block);
-        }
-        end.replace_instruction(has_panicked);
+    for (end, flag) in flags {
+        let builder = module.builder_before(end);
+        end.replace_instruction(builder.compare(
+            Comparison::EQUAL,
+            builder.load(byte, flag),
+            byte.constant(1),
+        ));
     }
+}
+
+/// Gives a closure its own copy of the blocks that lead only to a panic, and returns the markers in those.
+/// The copies of a closure in an unrolled loop share such blocks, but each has another end.
+fn copy_panics(module: &Module, inside: &[Value], ends: &[Value]) -> Vec<Value> {
+    let blocks: Vec<_> =
+        inside.iter().filter(|&&it| it == it.block().terminator()).map(|it| it.block()).collect();
+    let mut going_on: HashSet<_> = ends.iter().map(|end| end.block()).collect();
+    let mut pending = Vec::from_iter(going_on.clone());
+    while let Some(block) = pending.pop() {
+        pending
+            .extend(block.predecessors().filter(|it| blocks.contains(it) && going_on.insert(*it)));
+    }
+    let (kept, panicking): (Vec<_>, Vec<_>) =
+        blocks.into_iter().partition(|it| going_on.contains(it));
+    let pairs: Vec<_> =
+        panicking.into_iter().map(|block| (block, module.block_before(block))).collect();
+    let copies = Copies::default().fill(module, &pairs);
+    for block in kept {
+        pairs.iter().for_each(|&(old, new)| block.terminator().replace_operand(old, new));
+    }
+    copies.into_iter().map(|(_, copy)| copy).filter(|copy| copy.is_call_of(AFTER_PANIC)).collect()
 }

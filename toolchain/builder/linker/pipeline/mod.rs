@@ -23,13 +23,12 @@ mod abi;
 
 // The device library's `tile/product/gpu.rs` calls these.
 const AFTER_PANIC: &str = "ferrokern_after_panic";
-const PRODUCER: &str = "ferrokern_producer";
 const STARTS: &str = "ferrokern_closure_starts";
 const ENDS: &str = "ferrokern_closure_ends";
 const HAS_PANICKED: &str = "ferrokern_has_panicked";
 const CAN_PANIC: &str = "ferrokern_can_panic";
 
-pub const MARKERS: [&str; 6] = [AFTER_PANIC, PRODUCER, STARTS, ENDS, HAS_PANICKED, CAN_PANIC];
+pub const MARKERS: [&str; 5] = [AFTER_PANIC, STARTS, ENDS, HAS_PANICKED, CAN_PANIC];
 
 /// The architectures for which such a kernel has a module of its own.
 pub const FORMS: [&str; 3] = ["sm_75", "sm_80", "sm_90a"];
@@ -96,8 +95,7 @@ pub fn prepare(module: &Module) {
         effects::pin_atomics(module, true);
     }
     calls.into_iter().for_each(Value::erase_instruction);
-    for marker in
-        [PRODUCER, STARTS, ENDS, HAS_PANICKED].into_iter().filter_map(|name| module.function(name))
+    for marker in [STARTS, ENDS, HAS_PANICKED].into_iter().filter_map(|name| module.function(name))
     {
         marker.promise_hidden_effects();
         for attribute in ["nomerge", "nounwind", "willreturn"] {
@@ -118,7 +116,7 @@ fn is_exit(call: Value) -> bool {
 /// Checks each role, and replaces all markers but those around the closures that can panic. `module` must be optimised.
 pub fn settle(module: &Module, kernels: &[Signature]) -> Result<()> {
     let calls_of = |marker| calls_of(module, marker);
-    if calls_of(PRODUCER).is_empty() {
+    if !kernels.iter().any(is_used_by) {
         return Ok(());
     }
     if let Some(other) = kernels.iter().find(|kernel| !is_used_by(kernel)) {
@@ -135,21 +133,24 @@ pub fn settle(module: &Module, kernels: &[Signature]) -> Result<()> {
         Err(format!("{}in a kernel that has `Products`, {rule}", place.unwrap_or_default()))
     };
     effects::pin_atomics(module, false);
-    for start in calls_of(PRODUCER) {
-        if let Some(effect) = effects::first(&region(start, ENDS).0) {
+    let in_closures: HashSet<_> =
+        calls_of(STARTS).into_iter().flat_map(|start| region(start, ENDS).0).collect();
+    for kernel in module.definitions().filter(|function| function.is_kernel()) {
+        let outside: Vec<_> =
+            kernel.instructions().filter(|it| !in_closures.contains(it)).collect();
+        if let Some(effect) = effects::first(&outside) {
             return refuse(
                 effect,
                 "every thread runs the code outside closures, and the producer runs ahead. So an atomic, a \
                  scatter, a print or an allocation must be in `tile::once` or in a closure of a `Matrix`",
             );
         }
-        if let Some(access) = start.enclosing_function().and_then(effects::first_local_atomic) {
+        if let Some(access) = effects::first_local_atomic(module, kernel) {
             return refuse(
                 access,
                 "an atomic must be a parameter or a static, and not a local variable",
             );
         }
-        start.erase_instruction();
     }
     let mut after_panics = HashSet::new();
     for start in calls_of(STARTS) {

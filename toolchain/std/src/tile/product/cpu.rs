@@ -39,7 +39,7 @@ pub fn call_in_one_copy(body: impl FnOnce()) {
     body();
 }
 
-pub fn note_producer() {}
+pub fn fence_global_reads() {}
 
 /// # Safety
 /// None is needed on the CPU.

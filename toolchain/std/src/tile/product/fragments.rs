@@ -26,10 +26,11 @@ pub struct Place {
 pub(super) struct Fragments<const R: usize, const C: usize>;
 
 impl<const R: usize, const C: usize> Fragments<R, C> {
-    /// How many times a warp has 16 rows.
-    pub const BANDS: usize = if R < WARPGROUP_ROWS { 1 } else { R / WARPGROUP_ROWS / consumers(R) };
+    /// A *row group* is 16 consecutive rows of one warp.
+    pub const ROW_GROUPS: usize =
+        if R < WARPGROUP_ROWS { 1 } else { R / WARPGROUP_ROWS / consumers(R) };
     /// The rows and the columns of one thread of a whole block.
-    pub const HEIGHT: usize = if R == 1 { 1 } else { 2 * Self::BANDS };
+    pub const HEIGHT: usize = if R == 1 { 1 } else { 2 * Self::ROW_GROUPS };
     pub const WIDTH: usize = C.div_ceil(4);
 
     /// Refuses a shape that this kernel's threads cannot hold.
@@ -88,16 +89,16 @@ impl<const R: usize, const C: usize> Fragments<R, C> {
         }
     }
 
-    /// The first of the caller's warpgroup's rows in a band.
+    /// The first of the caller's warpgroup's rows in one of its row groups.
     #[inline(always)]
-    pub fn warpgroup_row(band: usize) -> usize {
-        (warp() / 4 * Self::BANDS + band) * WARPGROUP_ROWS
+    pub fn warpgroup_row(group: usize) -> usize {
+        (warp() / 4 * Self::ROW_GROUPS + group) * WARPGROUP_ROWS
     }
 
-    /// The first of the caller's warp's rows in a band.
+    /// The first of the caller's warp's rows in one of its row groups.
     #[inline(always)]
-    pub fn warp_row(band: usize) -> usize {
-        Self::warpgroup_row(band) + warp() % 4 * WARP_ROWS
+    pub fn warp_row(group: usize) -> usize {
+        Self::warpgroup_row(group) + warp() % 4 * WARP_ROWS
     }
 
     /// The row and the column of one of the caller's items.
@@ -120,7 +121,7 @@ impl<const R: usize, const C: usize> Fragments<R, C> {
     #[inline(always)]
     fn indices_for(lane: usize) -> impl Fn(Place) -> [usize; 2] {
         let (is_alone, last_row) =
-            (is_alone(), R.saturating_sub((Self::BANDS - 1) * WARPGROUP_ROWS + 9));
+            (is_alone(), R.saturating_sub((Self::ROW_GROUPS - 1) * WARPGROUP_ROWS + 9));
         // SAFETY: the bounds are the values for the last lane of the last warp.
         let (row, column) = unsafe {
             let row =

@@ -13,11 +13,10 @@ use crate::ampere::copy;
 use crate::hopper::{Barrier, shared_address, tma, wgmma};
 use crate::platform::{self, FERROKERN_ARCH, FERROKERN_HAS_WGMMA};
 
-// The link step's `pipeline.rs` replaces these.
+// The link step's `pipeline` module replaces these.
 unsafe extern "Rust" {
     /// Names the function in which a thread ends once it has reported a panic outside any closure.
     safe fn ferrokern_after_panic(leave: fn() -> !);
-    safe fn ferrokern_producer();
     safe fn ferrokern_closure_starts(place: &'static Location<'static>, once: bool);
     /// Whether there is a panic between the last start and here.
     safe fn ferrokern_closure_ends() -> bool;
@@ -59,9 +58,11 @@ pub fn warp_in_block() -> usize {
     platform::shuffle(platform::Shuffle::Index, u32::MAX, thread() as u32 / 32, 0, 32).0 as usize
 }
 
+/// Orders this thread's reads of global memory before the stores that TMA makes later.
 #[inline(always)]
-pub fn note_producer() {
-    ferrokern_producer();
+pub fn fence_global_reads() {
+    // SAFETY: a fence only orders accesses.
+    unsafe { ptx!("fence.proxy.async.global;") }
 }
 
 /// # Safety
@@ -104,7 +105,8 @@ unsafe fn wait_unless(barrier: &Barrier, parity: u32, flag: *const u32) -> bool 
     true
 }
 
-/// A closed ring no longer changes, so all warps of a warpgroup agree on whether the stage was filled.
+/// On Hopper a closed ring no longer changes, so all warps of a warpgroup agree on whether the stage was
+/// filled, as `wgmma` needs.
 ///
 /// # Safety
 /// The caller must be a consumer, and this use of the stage must be its next load.
@@ -195,8 +197,9 @@ fn let_copies_land() {
 fn is_any_leaving(is_leaving: bool) -> bool {
     let (id, any): (_, u32);
     id = (thread() / WARPGROUP) as u32;
-    // SAFETY: only this warpgroup uses the barrier. Each thread comes here after the same closures, or
-    // else once more as it leaves, and then all of them end.
+    // SAFETY: only this warpgroup uses the barrier. Its warps pass the same closures, so their arrivals pair
+    // up. A warp that leaves early arrives once more, which pairs with the others' next arrival: at a closure's
+    // end, as they leave, or as they finish. All then see that one is leaving, and none arrives again.
     unsafe {
         asm!(
             "{{ .reg .pred p; setp.ne.u32 p, {}, 0; barrier.red.or.pred p, {}, {}, p; selp.u32 {}, 1, 0, p; }}",
@@ -222,6 +225,9 @@ fn leave_as_producer() -> ! {
 
 #[inline(always)]
 fn leave_as_consumer() -> ! {
+    // Another warp of this warpgroup may be waiting for this one in a reduction.
+    // SAFETY: the flag is a word of the header.
+    unsafe { write(&raw const (*header()).failure.has_left, 1) };
     is_any_leaving(true);
     end_consumer()
 }

@@ -13,7 +13,8 @@
 //!     out: Products<f32, 2, Shape2<128, 128>>,
 //! ) {
 //!     for out in out {
-//!         let ([row, column], mut sum) = (out.origin(), Matrix::splat(0.0));
+//!         let [row, column] = out.origin();
+//!         let mut sum = Matrix::splat(0.0);
 //!         for k in (0..a.shape()[1]).step_by(64) {
 //!             sum.add_product(&a.load([row, k]), &b.load([k, column]));
 //!         }

@@ -2,12 +2,15 @@
 
 use core::marker::PhantomData;
 
+use ferrokern_abi::pipeline::Form;
+
 use super::fragments::Fragments;
-use super::roles::{check_place, is_producer};
+use super::roles::{check_place, form, is_producer};
 use super::signals::{self, Slot};
 use super::stage::{Geometry, Stage};
 use super::{Matrix, current};
 use crate::Plain;
+use crate::hopper::tma;
 
 /// A matrix of `R` rows and `C` columns in shared memory, as [`Operands::load`](super::Operands::load)
 /// gives it. Dropping it frees its stage for a later load.
@@ -40,7 +43,11 @@ impl<T: Plain, const R: usize, const C: usize, const TRANSPOSED: bool>
     #[track_caller]
     pub fn to_matrix(&self) -> Matrix<T, R, C> {
         // SAFETY: only consumers are given places, and those are inside the matrix.
-        Matrix::from_places(|place| unsafe { self.stage().item(Fragments::<R, C>::index(place)) })
+        let matrix = Matrix::from_places(|place| unsafe {
+            self.stage().item(Fragments::<R, C>::index(place))
+        });
+        fence_reads();
+        matrix
     }
 
     #[inline(always)]
@@ -48,6 +55,14 @@ impl<T: Plain, const R: usize, const C: usize, const TRANSPOSED: bool>
         let geometry =
             const { if TRANSPOSED { Geometry::of::<T>(C, R) } else { Geometry::of::<T>(R, C) } };
         Stage { data: self.data, geometry, transposed: TRANSPOSED, items: PhantomData }
+    }
+}
+
+/// Comes after a consumer has read a stage by ordinary loads. The next copy into it could overtake those.
+#[inline(always)]
+pub(super) fn fence_reads() {
+    if form() == Form::Hopper && !current::is_alone() && !is_producer() {
+        tma::fence();
     }
 }
 

@@ -6,7 +6,7 @@ use core::marker::PhantomData;
 use ferrokern_abi::pipeline::{Form, WARP_ROWS};
 
 use super::Matrix;
-use super::current::is_alone;
+use super::current::{self, is_alone};
 use super::fragments::{Fragments, Place};
 use super::matrix::Reader;
 use super::roles::{check_place, form, is_producer, lane, warp};
@@ -96,7 +96,7 @@ pub struct ProductsOfBlock<'launch, T, const N: usize, const R: usize, const C: 
     array: Staged<T, N>,
     /// Only the producer follows it. That saves the consumers its registers, and its divisions between tiles.
     schedule: Schedule<N>,
-    /// That of the last use of the output's slot.
+    /// The parity of the last use of the output's slot.
     parity: u32,
 }
 
@@ -148,9 +148,13 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> ProductTile<'_, T
     #[track_caller]
     pub fn load(&self) -> Matrix<T, R, C> {
         // SAFETY: a thread reads only the items that it alone will store. Zeros are a valid `Plain`.
-        Matrix::from_places(|place| unsafe {
+        let old = Matrix::from_places(|place| unsafe {
             self.address(place).map_or(core::mem::zeroed(), |item| item.read())
-        })
+        });
+        if form() == Form::Hopper && !is_producer() {
+            current::fence_global_reads();
+        }
+        old
     }
 
     /// Writes the items of `matrix` that lie inside the array.
@@ -197,8 +201,8 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> ProductTile<'_, T
             (geometry.width / size_of::<T>(), u32::from(self.array.ring.stages));
         let (own, room) =
             (geometry.locate(lane() / 4, lane() % 4 * 2 * size_of::<T>()), self.shape());
-        for part in unrolled(0..Fragments::<R, C>::BANDS * geometry.boxes) {
-            let (band, column) = (part / geometry.boxes, part % geometry.boxes * columns);
+        for part in unrolled(0..Fragments::<R, C>::ROW_GROUPS * geometry.boxes) {
+            let (group, column) = (part / geometry.boxes, part % geometry.boxes * columns);
             let buffer = self.array.stage(
                 warp() as u32 * buffers + (part as u32 & (buffers - 1)),
                 geometry.box_bytes(),
@@ -212,14 +216,14 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> ProductTile<'_, T
             platform::sync_warp(u32::MAX);
             for number in unrolled(0..columns / 4) {
                 let place =
-                    Place { down: 2 * band + number % 2, across: column / 4 + number / 2 * 2 };
+                    Place { down: 2 * group + number % 2, across: column / 4 + number / 2 * 2 };
                 let offset = geometry.moved(own, number % 2 * 8, number / 2 * 8 * size_of::<T>());
                 // SAFETY: the pair is this thread's, and so is its place in a buffer that TMA has read.
                 unsafe { vector::store(buffer.add(offset as usize).cast(), pair(items, place)) };
             }
             tma::fence();
             platform::sync_warp(u32::MAX);
-            let row = Fragments::<R, C>::warp_row(band);
+            let row = Fragments::<R, C>::warp_row(group);
             if (lane() == 0) & (row < room[N - 2]) & (column < room[N - 1]) {
                 let mut corner: [u32; N] = from_fn(|axis| self.origin[N - 1 - axis] as u32);
                 (corner[0], corner[1]) = (corner[0] + column as u32, corner[1] + row as u32);
@@ -227,7 +231,8 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> ProductTile<'_, T
                 // the thread ends. The box is this warp's alone.
                 unsafe { self.map.store(corner, buffer) };
             } else if buffers > 1 {
-                // The next wait for all stores but the last must not count an earlier one as the last.
+                // No store was started, so the next `wait_for_reads::<1>` would skip the one that reads the
+                // next buffer.
                 tma::wait_for_reads::<0>();
             }
         }

@@ -1,7 +1,7 @@
 //! Runs a kernel's body in each of its roles, and knows which the caller plays.
 //!
-//! The role is kept in the word that has the bitmap of a block's shared tiles, of which such a kernel has
-//! none. On a GPU the link step folds all of it into constants, but for the number of the warp.
+//! The role is stored in `tile_pages`, which a pipelined kernel does not otherwise use. On a GPU the link
+//! step folds all of that word into constants, but for the number of the warp.
 
 use ferrokern_abi::pipeline::{Form, WARPGROUP, consumers, threads};
 
@@ -57,7 +57,6 @@ pub unsafe fn play_roles<const ROWS: usize>(body: impl FnOnce()) {
             }
             if thread() < signals::producers() {
                 assume(PRODUCER);
-                current::note_producer();
                 body();
                 current::finish_producing();
             }

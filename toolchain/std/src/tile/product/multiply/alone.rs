@@ -21,8 +21,8 @@ pub unsafe fn multiply<T: Factor, const R: usize, const K: usize, const N: usize
     // SAFETY: the thread has every place, and has filled the stages itself.
     let (left, right) = unsafe {
         let left =
-            panels::<_, HEIGHT, K>(R, |down, across| a.get(Place { down, across }).to_total());
-        (left, panels::<_, WIDTH, K>(N, |column, k| b.item([k, column]).to_total()))
+            packed::<_, HEIGHT, K>(R, |down, across| a.get(Place { down, across }).to_total());
+        (left, packed::<_, WIDTH, K>(N, |column, k| b.item([k, column]).to_total()))
     };
     platform::with_fma(
         #[inline(always)]
@@ -30,9 +30,9 @@ pub unsafe fn multiply<T: Factor, const R: usize, const K: usize, const N: usize
             for (rows, left) in
                 sums.as_chunks_mut::<N>().0.chunks_exact_mut(HEIGHT).zip(left.chunks_exact(K))
             {
-                for (panel, right) in right.chunks_exact(K).enumerate() {
+                for (strip, right) in right.chunks_exact(K).enumerate() {
                     let mut part: [[_; WIDTH]; HEIGHT] =
-                        core::array::from_fn(|row| rows[row].as_chunks().0[panel]);
+                        core::array::from_fn(|row| rows[row].as_chunks().0[strip]);
                     for (left, right) in left.iter().zip(right) {
                         for (sums, &factor) in part.iter_mut().zip(left) {
                             for (sum, &other) in sums.iter_mut().zip(right) {
@@ -42,7 +42,7 @@ pub unsafe fn multiply<T: Factor, const R: usize, const K: usize, const N: usize
                     }
                     rows.iter_mut()
                         .zip(part)
-                        .for_each(|(row, part)| row.as_chunks_mut().0[panel] = part);
+                        .for_each(|(row, part)| row.as_chunks_mut().0[strip] = part);
                 }
             }
         },
@@ -51,7 +51,7 @@ pub unsafe fn multiply<T: Factor, const R: usize, const K: usize, const N: usize
 
 /// Copies `len` rows of A or columns of B, `L` at a time, so that those items of each `k` are adjacent.
 #[inline(always)]
-fn panels<S, const L: usize, const K: usize>(
+fn packed<S, const L: usize, const K: usize>(
     len: usize,
     item: impl Fn(usize, usize) -> S,
 ) -> Vec<[S; L]> {

@@ -14,6 +14,7 @@ use ferrokern_abi::pipeline::Form;
 use super::current::is_alone;
 use super::fragments::{Fragments, Place};
 use super::matrix::Reader;
+use super::operand::fence_reads;
 use super::roles::{form, is_producer};
 use super::stage::Stage;
 use super::{Matrix, Operand};
@@ -199,6 +200,9 @@ impl<S: Plain, const R: usize, const N: usize> Matrix<S, R, N> {
                 }
                 _ => lanes::multiply::<T, R, K, N>(sums, a, b),
             }
+        }
+        if !is_pending {
+            fence_reads();
         }
         is_pending
     }

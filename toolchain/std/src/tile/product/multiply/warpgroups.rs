@@ -62,11 +62,11 @@ pub unsafe fn start<
     b: Stage<'_, T>,
     accumulate: bool,
 ) {
-    let (bands, steps) = (Fragments::<R, N>::BANDS, K / T::DEPTH);
+    let (groups, steps) = (Fragments::<R, N>::ROW_GROUPS, K / T::DEPTH);
     // ptxas runs the products one by one if any of their registers is written after the batch has begun.
     let mut words = [[0u32; 4]; 32];
     if const { !A::IS_SHARED } {
-        for part in unrolled(0..bands * steps) {
+        for part in unrolled(0..groups * steps) {
             let (down, across) = (part / steps * 2, part % steps * 4);
             // SAFETY: these are the consumer's own places. A word of 16-bit floats is a `u32`.
             words[part] = from_fn(|i| unsafe {
@@ -83,9 +83,9 @@ pub unsafe fn start<
             wgmma::settle(sums);
         }
         wgmma::begin();
-        for part in unrolled(0..bands * steps) {
-            let (band, step) = (part / steps, part % steps);
-            let (sums, row) = (&mut sums[band * N / 2..], Fragments::<R, N>::warpgroup_row(band));
+        for part in unrolled(0..groups * steps) {
+            let (group, step) = (part / steps, part % steps);
+            let (sums, row) = (&mut sums[group * N / 2..], Fragments::<R, N>::warpgroup_row(group));
             let (b, keep) = (descriptor::<T, B>(b, 0, step), accumulate || step > 0);
             match a {
                 Source::Shared(a) if const { A::IS_TRANSPOSED } => {

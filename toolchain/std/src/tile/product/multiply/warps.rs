@@ -47,19 +47,19 @@ pub unsafe fn multiply<T: Factor, const R: usize, const K: usize, const N: usize
     a: Source<'_, T, R, K>,
     b: Stage<'_, T>,
 ) {
-    let (bands, sums) = (Fragments::<R, N>::BANDS, sums.as_chunks_mut::<4>().0);
+    let (groups, sums) = (Fragments::<R, N>::ROW_GROUPS, sums.as_chunks_mut::<4>().0);
     for step in unrolled(0..K / T::DEPTH) {
         // The number, among the lane's columns of A, of an item of one of its two words along K.
         let across = |word: usize, lane: usize| (2 * step + word) * T::LANES + lane;
         // SAFETY: the caller guarantees the warp and the stages. Every place and index is inside its matrix.
         unsafe {
             let mut left = [core::mem::zeroed::<[T::Word; 4]>(); 2];
-            for band in unrolled(0..bands) {
+            for group in unrolled(0..groups) {
                 let place =
-                    |i: usize, lane| Place { down: 2 * band + i % 2, across: across(i / 2, lane) };
-                left[band] = match a {
+                    |i: usize, lane| Place { down: 2 * group + i % 2, across: across(i / 2, lane) };
+                left[group] = match a {
                     Source::Shared(a) if const { size_of::<T>() == 2 } => {
-                        load_words(a, [Fragments::<R, K>::warp_row(band), step * 16], true)
+                        load_words(a, [Fragments::<R, K>::warp_row(group), step * 16], true)
                     }
                     _ => from_fn(|i| T::word(|lane| a.get(place(i, lane)))),
                 };
@@ -75,11 +75,11 @@ pub unsafe fn multiply<T: Factor, const R: usize, const K: usize, const N: usize
                         T::word(|at| b.item([k(at), pair * 16 + i / 2 * 8 + lane() / 4]))
                     }),
                 };
-                for part in unrolled(0..2 * bands) {
-                    let (band, half) = (part / 2, part % 2);
+                for part in unrolled(0..2 * groups) {
+                    let (group, half) = (part / 2, part % 2);
                     T::mma(
-                        &mut sums[band * N / 8 + 2 * pair + half],
-                        left[band],
+                        &mut sums[group * N / 8 + 2 * pair + half],
+                        left[group],
                         [right[2 * half], right[2 * half + 1]],
                     );
                 }
