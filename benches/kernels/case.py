@@ -108,6 +108,8 @@ class KernelRow:
     passes: int
     # If arithmetic limits it instead, the operations for each element of the shape.
     flops_per_element: int = 0
+    # The shape for a quick run, if the twins take only whole tiles.
+    quick_shape: Shape = ()
 
     @property
     def title(self) -> str:
@@ -121,7 +123,7 @@ class KernelRow:
         """Keeps the length of a row, or an odd length odd, since those decide which code runs."""
         *leading, last = self.shape
         shape = (*(min(n, 11) for n in leading), last if leading else 1024 + last % 1024)
-        return replace(self, shape=shape)
+        return replace(self, shape=self.quick_shape or shape)
 
     @needs_rust
     def measure(self, bench: Bench, result: Result) -> None:

@@ -113,6 +113,7 @@ def attention(data: Data, causal: bool, on_hopper: bool) -> Case:
 def linear_rows(on_hopper: bool) -> list[KernelRow]:
     set_up = partial(linear, on_hopper=on_hopper)
     row = KernelRow("", "linear + GELU {}", set_up, "bfloat16", (), 0, flops_per_element=2)
+    row = replace(row, quick_shape=(256, 256, 64))
     return [replace(row, id=f"linear-{name}", shape=shape) for name, shape in LAYERS.items()]
 
 
@@ -126,6 +127,7 @@ def attention_rows(on_hopper: bool) -> list[KernelRow]:
             (TOKENS // length, FEATURES // d, length, d),
             0,
             flops_per_element=length * (2 if causal else 4),
+            quick_shape=(1, 2, 256, d),
         )
         for d in (64, 128)
         for causal in (False, True)

@@ -134,7 +134,7 @@ def test_a_long_product_of_narrower_operands_fails(dtype, narrower):
 
 @pytest.mark.parametrize(
     ("pattern", "ids"),
-    [("sm80-*", ["sm80-bf16", "sm80-f16", "sm80-f32"]), ("sm80-f16", ["sm80-f16"])],
+    [("sm80-*f??", ["sm80-bf16", "sm80-f16", "sm80-f32"]), ("sm80-f16", ["sm80-f16"])],
 )
 def test_one_process_measures_the_chosen_rows_for_older_cards(pattern, ids, monkeypatch):
     real, started = older_cards.call_in_new_process, []
@@ -147,7 +147,7 @@ def test_one_process_measures_the_chosen_rows_for_older_cards(pattern, ids, monk
     monkeypatch.setattr(older_cards, "call_in_new_process", recorded)
     before = dict(os.environ)
     results = run_quickly(pattern, Peer())
-    assert started == [({"FERROKERN_ARCH": "sm_80"}, ids)]
+    assert started == [({"FERROKERN_ARCH": "sm_80", "DISABLE_MMA_V3": "1"}, ids)]
     assert [(result.id, result.check) for result in results] == [(name, "ok") for name in ids]
     assert all("FERROKERN_ARCH=sm_80" in result.work for result in results)
     assert os.environ == before
@@ -155,7 +155,7 @@ def test_one_process_measures_the_chosen_rows_for_older_cards(pattern, ids, monk
 
 def test_rows_for_older_cards_fail_with_their_process(monkeypatch):
     monkeypatch.setattr(older_cards, "call_in_new_process", lambda *_, **__: 1 / 0)
-    assert [result.check for result in run_quickly("sm80-*", Peer())] == ["failed"] * 3
+    assert [result.check for result in run_quickly("sm80-*f??", Peer())] == ["failed"] * 3
 
 
 def test_a_peer_that_only_the_new_process_lacks_is_named(monkeypatch):

@@ -34,7 +34,10 @@ def test_every_pattern_applies_to_some_row():
 def test_few_rows_have_no_target():
     without = [r.id for r in map(judged, GPU_IDS) if r.target is None and r.limit is None]
     against_other_algorithms = [name for name in GPU_IDS if name.startswith("user-tuned-")]
-    assert without == ["add-bf16", "add-broadcast", "exp", *against_other_algorithms]
+    older = [name for name in GPU_IDS if name.startswith(("sm80-linear-", "sm80-attention-"))]
+    judged_by_their_mean = [name for name in older if not name.endswith("-mean")]
+    expected = ["add-bf16", "add-broadcast", "exp", *against_other_algorithms]
+    assert sorted(without) == sorted(expected + judged_by_their_mean)
 
 
 @pytest.mark.parametrize(
