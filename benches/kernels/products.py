@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from benches.examples.job import load
-from benches.kernels.case import EPSILON, Case, Data, KernelRow, Output, Tensor
+from benches.kernels.case import EPSILON, Case, Data, KernelRow, Output, Tensor, family
 from benches.kernels.twins import Boxes, Triton, Twin, Vendor, ceil_div
 
 MULTIPROCESSORS = 132
@@ -112,9 +112,9 @@ def attention(data: Data, causal: bool, on_hopper: bool) -> Case:
 
 def linear_rows(on_hopper: bool) -> list[KernelRow]:
     set_up = partial(linear, on_hopper=on_hopper)
-    row = KernelRow("", "linear + GELU {}", set_up, "bfloat16", (), 0, flops_per_element=2)
-    row = replace(row, quick_shape=(256, 256, 64))
-    return [replace(row, id=f"linear-{name}", shape=shape) for name, shape in LAYERS.items()]
+    shapes = {f"linear-{name}": ("bfloat16", shape) for name, shape in LAYERS.items()}
+    rows = family("linear + GELU {}", set_up, shapes)
+    return [replace(row, flops_per_element=2, quick_shape=(256, 256, 64)) for row in rows]
 
 
 def attention_rows(on_hopper: bool) -> list[KernelRow]:

@@ -10,7 +10,6 @@ import torch
 import torch.nn.functional as F
 
 import ferrokern as fk
-from support.compare import full_name
 from support.examples import EXAMPLES
 from support.kernels import every_form
 
@@ -46,18 +45,6 @@ def assert_attention(found, q, k, v, causal):
     exact, spread = attend(v.double(), is_causal=causal), attend(v.double().abs(), is_causal=causal)
     # The weights are rounded to the dtype too.
     assert_near(found, exact, spread * torch.finfo(q.dtype).eps * 0.51)
-
-
-@pytest.mark.parametrize("name", ["linear", "attention"])
-def test_an_example_checks_itself(name, example, device, capsys):
-    example(name).main()
-    assert capsys.readouterr().out.endswith(f" on {full_name(device)}\n")
-
-
-@pytest.mark.parametrize(("name", "most"), [("linear", 35), ("attention", 80)])
-def test_an_example_is_short(name, most):
-    source = (EXAMPLES / f"{name}.rs").read_text(encoding="utf-8")
-    assert len(re.findall(r"^ *[^/\s]", source, re.MULTILINE)) <= most
 
 
 def each_candidate(name, launch):

@@ -13,13 +13,15 @@ from support.examples import EXAMPLES, each_layout, matrix
 NAMES = ["transpose", "convolution", "stencil", "nbody", "layer_norm", "cumsum", "sampling"]
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES, "linear", "attention"])
 def test_an_example_checks_itself(name, example, device, capsys):
     example(name).main()
     assert capsys.readouterr().out.endswith(f" on {full_name(device)}\n")
 
 
-@pytest.mark.parametrize(("name", "most"), [("transpose", 30), ("convolution", 40)])
+@pytest.mark.parametrize(
+    ("name", "most"), [("transpose", 30), ("convolution", 40), ("linear", 35), ("attention", 80)]
+)
 def test_an_example_is_short(name, most):
     source = (EXAMPLES / f"{name}.rs").read_text(encoding="utf-8")
     assert len(re.findall(r"^ *[^/\s]", source, re.MULTILINE)) <= most
