@@ -24,9 +24,11 @@ mod testing;
 mod ticker;
 
 use std::fmt;
+use std::sync::{Mutex, PoisonError};
 
 use ferrokern_abi::sim::{Argument, Entry, Statics};
 use ferrokern_abi::{Arch, Dim3};
+use ferrokern_std::entry::shared_statics;
 pub use grid::Grid;
 pub use library::Library;
 pub use order::Order;
@@ -50,29 +52,23 @@ pub struct Launch<'a> {
 }
 
 impl Launch<'_> {
-    /// Runs every block, and stops at the first that fails.
+    /// Runs every block of a kernel that is a part of this program, and stops at the first that fails.
+    ///
+    /// All such kernels have their shared statics in one place, so their launches take turns.
     ///
     /// # Safety
     /// The arguments must be what the kernel expects, with addresses in this process's memory.
     pub unsafe fn run(&self) -> Result<(), Error> {
-        // SAFETY: the caller guarantees that the arguments match the kernel, and the default
-        // options have no statics.
-        unsafe { self.run_with(&Options::default()) }
-    }
-
-    /// Like [`run`](Self::run), with options.
-    ///
-    /// # Safety
-    /// The arguments must be what the kernel expects, with addresses in this process's memory.
-    /// Nothing else may be using the statics.
-    pub unsafe fn run_with(&self, options: &Options) -> Result<(), Error> {
-        // SAFETY: the caller guarantees that the arguments match the kernel and that nothing else
-        // uses the statics. No other thread can reach this grid.
-        unsafe { Grid::new(*self, *options, 1).work(None) }
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+        let options = Options { statics: Some(shared_statics()), ..Options::default() };
+        // SAFETY: the caller guarantees that the arguments match the kernel, and the lock guards
+        // the statics. No other thread can reach this grid.
+        unsafe { Grid::new(*self, options, 1).work(None) }
     }
 }
 
-/// How to run a [`Launch`].
+/// How a [`Grid`] runs a [`Launch`].
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
     /// The shared library that the kernel is in, unless it is a part of this program.

@@ -4,7 +4,6 @@ use std::any::type_name;
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::marker::PhantomData;
-use std::sync::{Mutex, PoisonError};
 
 use ferrokern_abi::Dim3;
 use ferrokern_abi::sim::{Argument, Runtime, Thread};
@@ -12,7 +11,7 @@ use ferrokern_std::entry::{self, Take, TakeValue};
 use ferrokern_std::tile::{Shape, Tiles};
 use ferrokern_std::{Groups, Output, PerRow, Rows, Scatter, thread};
 
-use crate::{Error, Launch, Options};
+use crate::{Error, Launch};
 
 /// Runs `kernel` once in each thread of a grid.
 ///
@@ -60,17 +59,12 @@ pub fn run_with_shared(
             })
         }
     }
-    // Tests run in parallel, and all of them would use the same shared statics.
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
     let kernel: &dyn Fn() = &kernel;
     let arguments = &[Argument::of(&kernel)];
     let launch =
         Launch { entry: call, grid: grid.into(), block: block.into(), shared_bytes, arguments };
-    // SAFETY: the argument is what `call` takes, and the lock guards the statics.
-    unsafe {
-        launch.run_with(&Options { statics: Some(entry::shared_statics()), ..Options::default() })
-    }
+    // SAFETY: the argument is what `call` takes.
+    unsafe { launch.run() }
 }
 
 /// Gives each thread of one launch its [`Output`], [`Rows`], [`PerRow`], [`Groups`], [`Tiles`] or [`Scatter`] for a slice.

@@ -1,6 +1,8 @@
 //! The threads of a block share memory, and other blocks do not see it.
 
 use std::mem::MaybeUninit;
+use std::sync::{Condvar, Mutex};
+use std::time::Duration;
 
 use ferrokern_std::prelude::*;
 
@@ -33,6 +35,32 @@ fn static_memory_carries_values_between_threads() {
         }
     }
     assert_eq!(reverse(2, 48, 0).unwrap(), two_reversed_blocks());
+}
+
+/// A launch fills all of the program's shared statics with NaNs, and `cargo test` runs tests at once.
+#[test]
+fn a_launch_on_another_system_thread_leaves_static_memory_alone() {
+    static OTHER_HAS_RUN: (Mutex<bool>, Condvar) = (Mutex::new(false), Condvar::new());
+    per_thread! {
+        fn keep_seven() -> u32 {
+            #[address_space(shared)]
+            static mut PLACE: MaybeUninit<u32> = MaybeUninit::uninit();
+            let place = (&raw mut PLACE).cast::<u32>();
+            // SAFETY: the block has one thread.
+            unsafe { place.write_volatile(7) };
+            let (has_run, signal) = &OTHER_HAS_RUN;
+            std::thread::spawn(move || {
+                ferrokern_sim::run(1, 1, || ()).unwrap();
+                *has_run.lock().unwrap() = true;
+                signal.notify_one();
+            });
+            let patience = Duration::from_millis(200);
+            drop(signal.wait_timeout_while(has_run.lock().unwrap(), patience, |it| !*it));
+            // SAFETY: the block's only thread has written it.
+            unsafe { place.read_volatile() }
+        }
+    }
+    assert_eq!(keep_seven(1, 1, 0).unwrap(), [7]);
 }
 
 #[test]
