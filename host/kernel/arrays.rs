@@ -96,7 +96,17 @@ pub fn keeps_strides(parameter: &Parameter, array: &DynArray) -> bool {
 }
 
 /// Whether each item is contiguous and aligned, wherever the items lie.
-pub fn has_whole_items(parameter: &Parameter, array: &DynArray) -> bool {
+fn has_whole_items(parameter: &Parameter, array: &DynArray) -> bool {
+    item_address_bits(parameter, array).is_some_and(|bits| bits.is_multiple_of(parameter.align))
+}
+
+/// Whether each item is contiguous, wherever the items lie.
+pub fn has_contiguous_items(parameter: &Parameter, array: &DynArray) -> bool {
+    item_address_bits(parameter, array).is_some()
+}
+
+/// The bitwise OR of the address and of the strides between items, if each item is contiguous.
+fn item_address_bits(parameter: &Parameter, array: &DynArray) -> Option<usize> {
     let (mut all_bits, mut item_stride, mut is_whole) =
         (array.address(), array.dtype().size(), true);
     let (shape, strides) = (array.shape(), array.layout().strides());
@@ -108,7 +118,7 @@ pub fn has_whole_items(parameter: &Parameter, array: &DynArray) -> bool {
             all_bits |= strides[axis] as usize;
         }
     }
-    is_whole && all_bits.is_multiple_of(parameter.align)
+    is_whole.then_some(all_bits)
 }
 
 /// The stride in bytes of each axis before those of an item. That of an axis of length one is

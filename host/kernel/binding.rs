@@ -161,15 +161,22 @@ impl<'a> Binding<'a> {
                 continue;
             }
             if given.device() != stream.device() || !arrays::is_usable(parameter, given) {
-                *used = match arrays::keeps_strides(parameter, given) {
-                    true => self.copier.stage(stream, given)?,
-                    false => Cow::Owned(self.copier.copy(stream, given, given.dtype())?),
+                let copy = |array: &DynArray| self.copier.copy(stream, array, array.dtype());
+                *used = if arrays::keeps_strides(parameter, given) {
+                    self.copier.stage(stream, given)?
+                } else if parameter.mode == Mode::View
+                    && arrays::has_contiguous_items(parameter, given)
+                {
+                    // It is only misaligned, so a broadcast axis need not be written out.
+                    Cow::Owned(copy(&given.distinct())?.broadcast(given.shape()))
+                } else {
+                    Cow::Owned(copy(given)?)
                 };
             }
             contents::prepare(self.kernel, parameter, stream, used, self.copier)?;
             if let Cow::Owned(used) = used {
                 let slot = Slot { kernel: self.kernel, parameter };
-                slot.check_layout(used)?;
+                slot.check_copy(used)?;
                 *words = slot.words(used)?;
             }
             // A contiguous array needs no strides, but a kernel's fast version does.

@@ -210,30 +210,38 @@ impl Slot {
         Ok(Bound::Array { given: array, used: Cow::Borrowed(array), words })
     }
 
-    pub fn check_layout(&self, array: &DynArray) -> Result<()> {
+    /// Fails unless the array is as contiguous as the parameter needs. It need not be aligned, since
+    /// the launch copies one that is not.
+    fn check_layout(&self, array: &DynArray) -> Result<()> {
         // An `Output` whose strides the kernel cannot take is written through a contiguous copy.
         let takes_strides = matches!(self.parameter.mode, Mode::View | Mode::Output);
         let is_taken = match takes_strides {
-            true => arrays::has_whole_items(self.parameter, array),
-            false => arrays::is_usable(self.parameter, array),
+            true => arrays::has_contiguous_items(self.parameter, array),
+            false => array.layout().is_contiguous(),
         };
         if is_taken {
             return Ok(());
         }
-        let (shape, strides, align) =
-            (Tuple(array.shape()), Tuple(array.layout().strides()), self.parameter.align);
+        let (shape, strides) = (Tuple(array.shape()), Tuple(array.layout().strides()));
         let whole = if takes_strides { "have items that are each" } else { "be" };
-        let aligned =
-            if align > 1 { format!(" and aligned to {align} bytes") } else { String::new() };
         // The results would go to a copy, and be lost.
         let advice = match self.parameter.is_written() {
             true => "pass a new array, and assign that to this one afterwards",
             false => "pass a new, contiguous copy of it",
         };
         Err(Error::Invalid(self.says(format_args!(
-            "must {whole} contiguous{aligned}, but has shape {shape} and strides \
-             {strides} at {:#x}; {advice}",
-            array.address()
+            "must {whole} contiguous, but has shape {shape} and strides {strides}; {advice}"
+        ))))
+    }
+
+    /// Fails if the copy that was made for a launch is not aligned enough either.
+    pub fn check_copy(&self, copy: &DynArray) -> Result<()> {
+        if arrays::is_usable(self.parameter, copy) {
+            return Ok(());
+        }
+        Err(Error::Invalid(self.says(format_args!(
+            "must be aligned to {} bytes, which is more than a new array is",
+            self.parameter.align
         ))))
     }
 }

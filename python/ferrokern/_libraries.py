@@ -89,10 +89,11 @@ class Torch(Library):
                 "leave this call out; use ferrokern.torch, whose `op` takes your own kernels"
             )
         # PyTorch's fast export makes none of these checks.
-        if array.requires_grad:
+        if array.requires_grad and self._is_recording():
             raise TypeError(
                 f"`{name}` is a tensor that requires gradients, and they would not flow through "
-                f"this call; use ferrokern.torch, or pass `{name}.detach()`"
+                "this call; use ferrokern.torch or a torch.autograd.Function, make the call under "
+                f"torch.no_grad(), or pass `{name}.detach()`"
             )
         if array.layout is not self.torch.strided or array.is_nested or array.is_quantized:
             raise TypeError(
@@ -111,6 +112,10 @@ class Torch(Library):
         if must_alias:
             raise ValueError(f"`{name}` is lazily negated; pass `{name}.resolve_neg()`")
         return array.resolve_neg()
+
+    def _is_recording(self) -> bool:
+        """Whether autograd records operations on this thread."""
+        return self.torch.is_grad_enabled() and not self.torch.is_inference_mode_enabled()
 
     def _is_tracing(self) -> bool:
         """Whether `torch.jit.trace`, `make_fx`, `torch.export` or a fake mode is at work."""
@@ -138,6 +143,10 @@ class Torch(Library):
             return bool(array.numel() == 0 or array.untyped_storage().data_ptr())
         except (RuntimeError, NotImplementedError):
             return False
+
+    @functools.cached_property
+    def device_count(self) -> int:
+        return int(self.torch.cuda.device_count())
 
     @functools.cached_property
     def has_native_allocator(self) -> bool:

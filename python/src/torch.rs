@@ -39,6 +39,7 @@ pub struct Torch {
     storage_offset: Method,
     data_ptr: Method,
     record_stream: Method,
+    is_grad_enabled: Py<PyAny>,
     is_jit_tracing: Py<PyAny>,
     count_dispatch_modes: Py<PyAny>,
     count_function_modes: Py<PyAny>,
@@ -111,6 +112,7 @@ impl Torch {
             storage_offset: Method::of(tensor, "storage_offset"),
             data_ptr: Method::of(tensor, "data_ptr"),
             record_stream: Method::of(tensor, "record_stream"),
+            is_grad_enabled: find("is_grad_enabled")?,
             is_jit_tracing: find("_C._is_tracing")?,
             count_dispatch_modes: find("_C._len_torch_dispatch_stack")?,
             count_function_modes: find("_C._len_torch_function_stack")?,
@@ -126,7 +128,7 @@ impl Torch {
     fn cuda(&self, py: Python<'_>) -> PyResult<&Cuda> {
         self.cuda.get_or_try_init(|| {
             let find = |path| look_up(self.adapter.bind(py), path);
-            let count: u32 = find("torch._C._cuda_getDeviceCount")?.call0(py)?.extract(py)?;
+            let count: u32 = find("device_count")?.extract(py)?;
             Ok(Box::new(Cuda {
                 current_device: (count != 1)
                     .then(|| find("torch._C._cuda_getDevice"))
@@ -161,10 +163,16 @@ impl Torch {
     /// Whether the tensor passes the checks that PyTorch's export leaves out. The export itself
     /// refuses sparse, nested and quantized tensors, and functorch's wrappers.
     pub fn may_export(&self, tensor: &Object<'_>, thread: &ThreadState) -> PyResult<bool> {
-        let py = tensor.py();
-        Ok(self.is_eager(py, thread)?
-            && !tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()?
+        Ok(self.is_eager(tensor.py(), thread)?
+            && !self.is_recorded(tensor)?
             && !self.is_neg.call0(tensor)?.is_truthy()?)
+    }
+
+    /// Whether autograd would record an operation on the tensor.
+    fn is_recorded(&self, tensor: &Object<'_>) -> PyResult<bool> {
+        let py = tensor.py();
+        Ok(tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()?
+            && self.is_grad_enabled.bind(py).call0()?.is_truthy()?)
     }
 
     /// Whether there is memory at the `address` that the tensor was exported with. PyTorch adds the

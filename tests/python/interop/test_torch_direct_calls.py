@@ -57,6 +57,12 @@ class TestNoPython:
         x = torch.nn.Parameter(x, requires_grad=False) if is_parameter else x
         assert python_functions_in(lambda: call(saxpy, x, out)) == []
 
+    @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+    def test_nor_does_one_on_parameters_under_no_grad(self, place, saxpy, call):
+        x, out = (torch.nn.Parameter(torch.ones(8, device=place)) for _ in range(2))
+        with torch.no_grad():
+            assert python_functions_in(lambda: call(saxpy, x, out)) == []
+
     def test_a_subclass_takes_the_general_path(self, place):
         class Tagged(torch.Tensor):
             pass
@@ -239,6 +245,7 @@ torch.autograd = Namespace(forward_ad=Namespace(_current_level=-1))
 torch.empty = lambda shape, dtype, device: allocate("empty", shape, device)
 torch.cuda = Namespace(
     current_stream=lambda ordinal: f"{ordinal}/{state.handle}",
+    device_count=lambda: 2,
     empty_cache=lambda: log.append("emptied"),
     get_allocator_backend=lambda: os.environ.get("ALLOCATOR", "native"),
     is_current_stream_capturing=bool,
@@ -248,7 +255,6 @@ torch._C = Namespace(
     _len_torch_dispatch_stack=int,
     _len_torch_function_stack=int,
     _increment_version=lambda tensors: log.append(f"written {tensors[0].name}"),
-    _cuda_getDeviceCount=lambda: 2,
     _cuda_getDevice=lambda: state.device,
     _cuda_getCurrentRawStream=current_handle,
     _dynamo=Namespace(

@@ -333,9 +333,10 @@ class TestCompoundElements:
             kernels.advance(particles, np.zeros(2, PARTICLE), device=device)
 
     def test_structs_that_are_misaligned_on_the_device(self, kernels, device):
-        particles = fk.zeros(25, np.uint8, device=device)[1:]
-        with refused(ValueError, "advance", "particles", r"\w*align\w*"):
-            kernels.advance(particles, np.zeros(1, PARTICLE))
+        particles, target = fk.zeros(25, np.uint8, device=device)[1:], np.zeros(1, PARTICLE)
+        particles[...] = np.array([(1, 2, 3)], PARTICLE).view(np.uint8)
+        kernels.advance(particles, target)
+        assert target.tolist() == [(1, 5, 3)]
 
 
 class TestPointers:

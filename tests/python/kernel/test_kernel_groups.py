@@ -195,13 +195,10 @@ class TestScatter:
         assert set(re.findall(r"st\.(relaxed)\.sys\.global\.[bu](\d+)", ptx)) >= {("relaxed", "64")}
         assert not re.search(r"st\.\S*[bu]16\b", ptx)
 
-    def test_items_must_be_aligned_to_their_size(self, kernels, device):
-        image = fk.zeros(17, "uint16", device=device)[1:].reshape(2, 2, 4)
-        with refused(ValueError, "plot", "image", "aligned to 8 bytes"):
-            kernels.plot(np.uint64([[1, 1]]), image)
-        on_host = np.zeros(17, np.uint16)
-        kernels.plot(np.uint64([[0, 0], [1, 1]]), on_host[1:].reshape(2, 2, 4), device=device)
-        assert on_host.tolist() == [0] * 13 + [1] * 4
+    def test_items_that_are_not_aligned_to_their_size(self, kernels, device):
+        for whole in fk.full(17, 9, "uint16", device=device), np.full(17, 9, np.uint16):
+            kernels.plot(np.uint64([[0, 0], [1, 1]]), whole[1:].reshape(2, 2, 4), device=device)
+            assert whole.tolist() == [9] + [0] * 4 + [9] * 8 + [1] * 4
 
     def test_a_struct_with_padding(self, kernels, device):
         out = np.zeros(3, np.dtype([("tag", "u1"), ("number", "u2")], align=True))

@@ -253,8 +253,9 @@ class TestRefusals:
             kernels.copy_pixels(pixels, TRANSPOSED(pixels, device))
 
     def test_a_stride_that_misaligns_the_items(self, kernels, device):
-        with refused(ValueError, "copy_vectors", "target", "aligned to 16"):
-            kernels.copy_vectors(ramp(2, 3, 4), DEVICE(zeros(2, 3, 6), device)[..., :4])
+        whole = DEVICE(zeros(2, 3, 6), device)
+        kernels.copy_vectors(ramp(2, 3, 4), whole[..., :4])
+        assert whole.tolist() == np.pad(ramp(2, 3, 4), [(0, 0), (0, 0), (0, 2)]).tolist()
 
     def test_an_array_that_overlaps_itself(self, kernels, device):
         row = torch.from_dlpack(DEVICE(zeros(4), device))

@@ -155,12 +155,10 @@ class TestItems:
     def test_device_arrays_that_are_not_aligned(self, kernels, device):
         shifted = DEVICE(ramp(25), device)[1:].reshape(2, 3, 4)
         for source in shifted, DEVICE(ramp(2, 3, 6), device)[..., :4]:
-            with refused(ValueError, "copy_vectors", "source", "aligned to 16"):
-                copied(kernels.copy_vectors, source, device)
-        with refused(ValueError, "reverse_each_vector", "source", "aligned to 16"):
-            kernels.reverse_each_vector(shifted, zeros(6, 4))
-        with refused(ValueError, "reverse_each_vector", "target", "aligned to 16"):
-            kernels.reverse_each_vector(zeros(6, 4), shifted)
+            assert_same(copied(kernels.copy_vectors, source, device), source.numpy())
+        target = DEVICE(zeros(25), device)
+        kernels.reverse_each_vector(shifted, target[1:].reshape(6, 4))
+        assert target.tolist() == [0, *ramp(25)[1:].reshape(6, 4)[:, ::-1].flat]
 
     def test_the_stride_of_an_axis_of_length_one_needs_no_alignment(self, kernels, device):
         source = DEVICE(ramp(2, 9), device)[:1, :8].reshape(1, 2, 4)
@@ -341,8 +339,7 @@ class TestRefusals:
 
     def test_numbers_that_are_not_aligned_on_the_device(self, kernels):
         source = fk.asarray(LAYOUTS["host-misaligned"](ramp(2, 3), "cpu"), device="cpu", copy=False)
-        with refused(ValueError, "copy_numbers", "source", "aligned to 4"):
-            kernels.copy_numbers(source, zeros(2, 3))
+        assert_same(copied(kernels.copy_numbers, source, "cpu"), ramp(2, 3))
 
     @pytest.mark.parametrize("cut", [np.s_[2:], np.s_[:0:-2], np.s_[2::-2, ::-1]], ids=str)
     def test_an_output_that_overlaps_it(self, kernels, device, cut):
