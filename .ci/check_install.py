@@ -38,7 +38,7 @@ for device in {fk.default_device(), "sim"}:
     kernels.shift(x, out)
     assert out.tolist() == [1 + NUMBER, 2 + NUMBER, 3 + NUMBER, 4 + NUMBER]
 
-for extra in "torch", "dask":
+for extra in "torch", "jax", "dask":
     try:
         importlib.import_module(f"ferrokern.{extra}")
     except ImportError as error:

@@ -15,6 +15,7 @@ use super::{Argument, Choice, ConstValue, Generic, Kernel, Mode, Parameter, Sign
 use crate::base::{Error, Result};
 
 /// A `#[kernel]` function with all of its instances. One that is not generic has exactly one.
+#[derive(Clone)]
 pub struct Function {
     instances: Vec<Kernel>,
     /// The instances, but of those that differ only in tuned constants, just the first.

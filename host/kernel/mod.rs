@@ -14,6 +14,7 @@ mod groups;
 pub(crate) mod launch;
 #[cfg(feature = "jit")]
 mod module;
+mod packed;
 mod pipeline;
 #[cfg(feature = "jit")]
 mod races;

@@ -4,6 +4,7 @@
 //! otherwise after the first launch on a GPU. Only the driver knows of spills, so they wait for
 //! the first launch of a variant that has them.
 
+use std::io::Write as _;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ferrokern_abi::signature::Signature;
@@ -65,6 +66,15 @@ impl Kernel {
         let others = told.others.with(std::mem::take).into_iter().chain(spills);
         let others = others.map(|message| Warning { message, may_hang: false });
         findings.iter().map(|it| Warning::of(it, [self.signature()])).chain(others).collect()
+    }
+
+    /// Writes the warnings that are due to standard error, for a caller that cannot raise them.
+    #[inline]
+    pub(crate) fn print_warnings(self, device: Device) {
+        for warning in self.take_warnings(device) {
+            // A closed standard error is no reason to fail a launch.
+            let _ = writeln!(std::io::stderr(), "ferrokern: warning: {}", warning.message);
+        }
     }
 
     fn spill_warning(self, device: Device, resources: Resources) -> Option<String> {

@@ -1,6 +1,6 @@
 //! What the launchers that `ferrokern_builder::build` writes rely on. None of it is for direct use.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use ferrokern_abi::tuning::Tuned;
@@ -116,10 +116,7 @@ impl Embedded {
             let kernel = if tunes { tuner.tune(kernels[index], &request)? } else { kernels[index] };
             kernel.launch(stream, config, arguments, copier).map(|()| kernel)
         })?;
-        for warning in kernel.take_warnings(stream.device()) {
-            // A closed standard error is no reason to fail a launch.
-            let _ = writeln!(std::io::stderr(), "ferrokern: warning: {}", warning.message);
-        }
+        kernel.print_warnings(stream.device());
         Ok(())
     }
 

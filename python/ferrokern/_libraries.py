@@ -209,7 +209,10 @@ class Jax(Library):
 
     def checked(self, array: Any, name: str, must_alias: bool) -> Any:
         if isinstance(array, sys.modules["jax"].core.Tracer):
-            raise TypeError(f"`{name}` is a JAX tracer; ferrokern cannot run inside a transform")
+            raise TypeError(
+                f"`{name}` is a JAX tracer; inside a transform, use JAX's own functions, and "
+                "ferrokern.jax for your kernels"
+            )
         if array.is_deleted():
             raise ValueError(f"`{name}` is a JAX array that has been deleted")
         return array

@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import EllipsisType
 from typing import Any, ClassVar, Literal, Self, SupportsIndex, TypeAlias, final
@@ -97,6 +97,23 @@ class Kernel:
         stream: Any = None,
         device: _Device = None,
     ) -> list[str]: ...
+    def pack(
+        self,
+        arguments: tuple[Any, ...],
+        keywords: dict[str, Any],
+        resolve: Callable[[Any, Parameter], Any],
+        /,
+        grid: Any = None,
+        block: Any = None,
+        shared_bytes: Any = None,
+    ) -> list[int]: ...
+    def register_with_xla(self) -> str: ...
+
+@disjoint_base
+class Traced:
+    def __new__(cls, *_arguments: object) -> Self: ...
+
+def xla_handler(is_on_gpu: bool) -> object: ...
 
 @disjoint_base
 class Launcher:

@@ -30,9 +30,22 @@ thread_local! {
     /// The exception that Python raised while the host library was running, such as
     /// `KeyboardInterrupt` during a compile.
     static INTERRUPTION: Cell<Option<PyErr>> = const { Cell::new(None) };
+    static MAY_BE_INTERRUPTED: Cell<bool> = const { Cell::new(true) };
+}
+
+/// Runs `work` without looking for Ctrl-C. That would take the GIL, whose holder may be waiting for
+/// this thread if it is another library's.
+pub fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
+    let before = MAY_BE_INTERRUPTED.replace(false);
+    let outcome = work();
+    MAY_BE_INTERRUPTED.set(before);
+    outcome
 }
 
 fn is_interrupted() -> bool {
+    if !MAY_BE_INTERRUPTED.get() {
+        return false;
+    }
     let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
     raised.map(interruption).is_some()
 }

@@ -34,6 +34,7 @@ mod side_streams;
 mod stream;
 mod timestamp;
 mod torch;
+mod xla;
 
 use callbacks::callback;
 use once::{imported, intern};
@@ -59,6 +60,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     printing::register(module.py())?;
     machine::register(module)?;
     functions::register(module)?;
+    xla::register(module)?;
     // PyO3 lists every name there, but which are public is for the package to say.
     module.delattr("__all__")
 }

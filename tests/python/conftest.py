@@ -21,6 +21,8 @@ GPU_IS_REQUIRED = os.environ.get("FERROKERN_DEVICE", "").strip().startswith("cud
 # Otherwise each process that calls `torch.compile` tries out the CPU's vector instructions, and
 # imports PyTorch once more for each set of them.
 os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "0")
+# JAX reads this when it first opens the GPU, and would otherwise take most of its memory.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 settings.register_profile(
     "quick",
@@ -55,7 +57,7 @@ def simulate(mock_driver):
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def place(request):
-    """One of PyTorch's devices."""
+    """One of PyTorch's and JAX's devices."""
     return request.param
 
 

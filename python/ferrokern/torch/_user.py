@@ -1,6 +1,5 @@
 """A user's kernels as an operator, whose schema comes from the user's functions."""
 
-import functools
 import inspect
 import math
 import re
@@ -13,6 +12,7 @@ import torch
 from torch.library import CustomOpDef
 
 from ferrokern._kernels import RustType
+from ferrokern._operators import Functions, positional
 from ferrokern._structs import number_type
 from ferrokern.torch._operator import Definition, Parameter, register
 
@@ -51,20 +51,9 @@ def op(
         raise ValueError(f"`name` is {name!r}, but the namespace 'ferrokern' is ferrokern's own")
     if setup_context is not None and backward is None:
         raise ValueError(f"{name}: there is a `setup_context`, but no `backward`")
-    allocating = _signature(name, "outputs", outputs)
-    fn, launching = _by_position(name, fn)
-    if not allocating.parameters or _positional(allocating) != [*allocating.parameters.values()]:
-        raise TypeError(
-            f"{name}: `outputs` must name each of the operator's parameters, with no `*` or `**`"
-        )
-    names = list(allocating.parameters)
-    inputs_of_fn = _positional(launching)[: len(names)]
-    names_of_fn = [parameter.name for parameter in inputs_of_fn]
-    if names != names_of_fn and set(names) == set(names_of_fn):
-        raise TypeError(
-            f"{name}: `outputs` takes ({', '.join(names)}) and `fn` takes "
-            f"({', '.join(names_of_fn)}), but both get the arguments in the same order"
-        )
+    functions = Functions.of(name, fn, outputs)
+    allocating, fn, launching = functions.allocating, functions.launch, functions.launching
+    inputs_of_fn = positional(launching)[: len(allocating.parameters)]
     hints = [_hint(parameter) for parameter in inputs_of_fn]
     parameters = [
         _parameter(name, parameter, hints[i] if i < len(hints) else _EMPTY)
@@ -72,46 +61,6 @@ def op(
     ]
     count = _result_count(name, allocating, launching)
     return register(Definition(name, parameters, count, outputs, fn), backward, setup_context)
-
-
-def _signature(name: str, role: str, function: Callable[..., object]) -> inspect.Signature:
-    if not callable(function):
-        raise TypeError(f"{name}: `{role}` must be a function, not {type(function).__name__}")
-    try:
-        return inspect.signature(function, eval_str=True)
-    except (NameError, ValueError) as error:
-        raise TypeError(
-            f"{name}: the signature of `{role}` cannot be read ({error}); wrap it in a function"
-        ) from None
-
-
-def _by_position(
-    name: str, fn: Callable[..., object]
-) -> tuple[Callable[..., object], inspect.Signature]:
-    """`fn` as a function that takes its remaining arguments by position, with its signature.
-
-    Once a `partial` binds a parameter by name, all later ones can go only by name.
-    """
-    if not isinstance(fn, functools.partial) or not fn.keywords:
-        return fn, _signature(name, "fn", fn)
-    whole = _signature(name, "fn", functools.partial(fn.func, *fn.args))
-    parameters = whole.parameters.values()
-    keywords = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-    unknown = [keyword for keyword in fn.keywords if keyword not in keywords]
-    if unknown and not any(p.kind == p.VAR_KEYWORD for p in parameters):
-        raise TypeError(
-            f"{name}: the partial gives `{unknown[0]}`, but `fn` has no such keyword, only: "
-            f"{', '.join(keywords)}"
-        )
-    remaining = whole.replace(parameters=[p for p in parameters if p.name not in fn.keywords])
-    count = len(_positional(_signature(name, "fn", fn)))
-    later = [parameter.name for parameter in _positional(remaining)[count:]]
-
-    def launch(*arguments: object) -> object:
-        rest = arguments[count:]
-        return fn(*arguments[:count], **dict(zip(later[: len(rest)], rest, strict=True)))
-
-    return launch if later else fn, remaining
 
 
 def _hint(parameter: inspect.Parameter) -> object:
@@ -125,10 +74,6 @@ def _hint(parameter: inspect.Parameter) -> object:
     if of_kernel.layout and of_kernel.is_by_value and not of_kernel.lengths:
         return number_type(of_kernel.layout) or _EMPTY
     return of_kernel.number_type or _EMPTY
-
-
-def _positional(signature: inspect.Signature) -> list[inspect.Parameter]:
-    return [p for p in signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
 
 
 def _parameter(name: str, parameter: inspect.Parameter, hint_of_fn: object) -> Parameter:
@@ -170,7 +115,7 @@ def _result_count(name: str, allocating: inspect.Signature, launching: inspect.S
         return 1
     if typing.get_origin(returned) is tuple and ... not in typing.get_args(returned):
         return len(typing.get_args(returned))
-    further = _positional(launching)[len(allocating.parameters) :]
+    further = positional(launching)[len(allocating.parameters) :]
     count = sum(parameter.default is _EMPTY for parameter in further)
     if count < 1 or any(p.kind == p.VAR_POSITIONAL for p in launching.parameters.values()):
         raise TypeError(

@@ -4,6 +4,7 @@ mod arguments;
 mod field;
 mod keywords;
 mod parameter;
+mod traced;
 mod tuning;
 mod warnings;
 
@@ -22,7 +23,7 @@ use smallvec::SmallVec;
 
 use crate::devices::{self, DeviceArgument};
 use crate::errors::{OrRaise, detached, type_name};
-use crate::{call, sharing, stream};
+use crate::{call, sharing, stream, xla};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -195,14 +196,11 @@ impl Kernel {
     ) -> PyResult<Option<String>> {
         let py = arguments.py();
         let (arguments, choices) = keywords::read(&self.0, arguments, keywords)?;
-        let mut config = self.block_config(block, shared_bytes)?.order(match order {
+        let config = self.config(grid, block, shared_bytes)?.order(match order {
             0 => Order::Forward,
             1 => Order::Backward,
             seed => Order::Scattered(seed),
         });
-        if let Some(grid) = grid {
-            config = config.grid(self.extent(grid, "grid")?);
-        }
         let (stream, device) = self.placement(stream, devices::parse(device)?)?;
         let (kernel, given) = arguments::read(&self.0, &choices, &arguments, device)?;
         arguments::check_swapped(kernel, &given)?;
@@ -244,10 +242,7 @@ impl Kernel {
         device: DeviceArgument<'_, 'py>,
     ) -> PyResult<Vec<String>> {
         let py = arguments.py();
-        let mut config = self.block_config(block, shared_bytes)?;
-        if let Some(grid) = grid {
-            config = config.grid(self.extent(grid, "grid")?);
-        }
+        let config = self.config(grid, block, shared_bytes)?;
         let (stream, device) = self.placement(stream, devices::parse(device)?)?;
         if let Some(choices) = keywords::only_constants(&self.0, arguments, keywords)? {
             let device = device.map_or_else(|| devices::default(py), Ok)?;
@@ -276,11 +271,32 @@ impl Kernel {
         })?;
         Ok(vec![report.to_string()])
     }
+
+    /// The call as XLA's handler takes it. `resolve` is described in `traced.rs`.
+    #[pyo3(signature = (arguments, keywords, resolve, /, grid=None, block=None, shared_bytes=None))]
+    fn pack<'py>(
+        &self,
+        arguments: &Bound<'py, PyTuple>,
+        keywords: &Bound<'py, PyDict>,
+        resolve: &Object<'py>,
+        grid: Option<&Object<'py>>,
+        block: Option<&Object<'py>>,
+        shared_bytes: Option<&Object<'py>>,
+    ) -> PyResult<Vec<u64>> {
+        let config = self.config(grid, block, shared_bytes)?;
+        traced::pack(&self.0, arguments, keywords, resolve, &config)
+    }
+
+    /// Makes it known to XLA's handler, and returns its key there.
+    fn register_with_xla(&self) -> String {
+        xla::register_function(&self.0)
+    }
 }
 
 impl Kernel {
-    fn block_config(
+    fn config(
         &self,
+        grid: Option<&Object<'_>>,
         block: Option<&Object<'_>>,
         shared_bytes: Option<&Object<'_>>,
     ) -> PyResult<LaunchConfig> {
@@ -290,6 +306,9 @@ impl Kernel {
         }
         if let Some(bytes) = shared_bytes {
             config = config.shared_bytes(self.count(bytes, "shared_bytes")? as usize);
+        }
+        if let Some(grid) = grid {
+            config = config.grid(self.extent(grid, "grid")?);
         }
         Ok(config)
     }
@@ -373,8 +392,13 @@ impl Launcher {
         keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<()> {
         let kernel = self.0.get();
-        kernel.launch(arguments, keywords, grid, block, shared_bytes, stream, device, 0, false)?;
-        Ok(())
+        let outcome =
+            kernel.launch(arguments, keywords, grid, block, shared_bytes, stream, device, 0, false);
+        // A launch always refuses a traced array, so ordinary calls need not look for one.
+        let Err(error) = outcome else { return Ok(()) };
+        let traced = traced::find(arguments, keywords).ok_or(error)?;
+        let options = (grid, block, shared_bytes, stream.is_some() || device.is_some());
+        traced.call_method1("_trace_call", (&self.0, arguments, keywords, options)).map(drop)
     }
 }
 
@@ -392,5 +416,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<field::Field>()?;
     module.add_class::<Parameter>()?;
     module.add_class::<Launcher>()?;
+    module.add_class::<traced::Traced>()?;
     module.add_class::<Kernel>()
 }

@@ -1,7 +1,6 @@
 """JAX arrays as operands, results and views, on the CPU and on a GPU."""
 
 import gc
-import os
 import time
 
 import jax
@@ -11,31 +10,10 @@ import pytest
 
 import ferrokern as fk
 from support.dtypes import DTYPES
+from support.jax_arrays import assert_same, put
 from support.races import SIZE, distinct, filled, laps
 
-# JAX reads this when it first opens the GPU, and would otherwise take most of its memory.
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-
 GRID = np.arange(24, dtype=np.float32).reshape(4, 6)
-
-
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def place(request):
-    return request.param
-
-
-def put(values, place):
-    try:
-        device = jax.devices(place)[0]
-    except RuntimeError:
-        pytest.skip("JAX is installed without CUDA")
-    return jax.device_put(np.array(values), device)
-
-
-def assert_same(found, expected, place):
-    assert isinstance(found, jax.Array)
-    assert found.devices() == {jax.devices(place)[0]}
-    np.testing.assert_array_equal(np.asarray(found), expected, strict=True)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

@@ -105,7 +105,7 @@ def test_only_bfloat16_on_numpys_side_needs_ml_dtypes():
     assert result.stdout.split() == ["refused", "True"]
 
 
-@pytest.mark.parametrize("extra", ["dask", "torch"])
+@pytest.mark.parametrize("extra", ["dask", "jax", "torch"])
 def test_a_missing_extra_names_the_install_command(extra):
     result = run_python(
         f"""

@@ -5,12 +5,17 @@ import re
 import runpy
 from types import SimpleNamespace
 
+import jax
+import jax.numpy as jnp
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 
 import ferrokern as fk
+import ferrokern.jax
 from support.examples import EXAMPLES
+from support.jax_arrays import put
 from support.kernels import every_form
 
 each_dtype = pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
@@ -119,6 +124,20 @@ def test_attention_picks_the_best_key_among_huge_scores(place, dtype):
     q, k = q * 1e4, k * 1e4
     found = module("attention").attention(*(it.to(place) for it in (q, k, v)))
     assert_attention(found, q, k, v, False)
+
+
+def test_attention_runs_in_a_program_of_jax(place):
+    kernel = module("attention").kernels.attention
+    attend = ferrokern.jax.op(
+        "attention",
+        lambda q, k, v, causal, out: kernel(q, k, v, q.shape[3] ** -0.5, causal, out, D=64),
+        outputs=lambda q, k, v, causal=False: jax.ShapeDtypeStruct(q.shape, q.dtype),
+    )
+    # No row of 20 features is aligned for TMA, so a GPU also makes padded copies.
+    inputs = normal(torch.bfloat16, *[(2, 1, 2, length, 20) for length in (70, 150, 150)])
+    program = jax.jit(jax.vmap(lambda q, k, v: attend(q, k, v, causal=True).astype(jnp.float32)))
+    found = program(*(put(it.float().numpy(), place).astype(jnp.bfloat16) for it in inputs))
+    assert_attention(torch.from_numpy(np.array(found)).bfloat16(), *inputs, True)
 
 
 def test_only_listed_combinations_are_candidates():

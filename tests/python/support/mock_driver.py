@@ -18,7 +18,7 @@ MOCK_DRIVER = r"""
 
 typedef unsigned long word;
 static __thread word current;
-word blocks, launches, launch_context;
+word blocks, launches, launch_context, launch_stream;
 word allocations, loads, look_ups;
 word drafts, nodes, graphs, replays, replay_stream, waits;
 word questions, capture_mode, mode_of_load, load_options;
@@ -100,7 +100,8 @@ IN_CONTEXT(cuFuncSetAttribute, (word function, int which, int value),
 IN_CONTEXT(cuLaunchKernel,
            (char *name, int x, int y, int z, int width, int height, int depth, int shared_bytes,
             word stream, void **parameters),
-           launches++; launch_context = current; run_kernel(name, parameters);
+           launches++; launch_context = current; launch_stream = stream;
+           run_kernel(name, parameters);
            launch_may_panic(name, stream, parameters);
            watch_parameters(name, parameters);
            word end = strlen(launched);

@@ -1,0 +1,79 @@
+"""A user's kernels as a JAX function, with the arguments of `ferrokern.torch.op`."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+
+from ferrokern._operators import Functions
+from ferrokern.jax._buffer import Buffer
+from ferrokern.jax._gradients import differentiable
+
+
+def op(
+    name: str,
+    fn: Callable[..., object],
+    *,
+    outputs: Callable[..., Any],
+    mutates: Sequence[str] = (),
+    backward: Callable[..., Any] | None = None,
+    setup_context: Callable[..., None] | None = None,
+) -> Callable[..., Any]:
+    """Make kernels into a function of JAX arrays, which errors and profiles call `name`.
+
+    `outputs(*args)` describes each result by a `jax.ShapeDtypeStruct`, or by an array of its first
+    values. `fn(*args, *outs)` fills them; it may be a kernel itself. It may also write the
+    arguments that `mutates` names, whose new values are returned after the results.
+
+    `backward(ctx, *gradients)` returns a gradient or None for each argument. It gets the `ctx` that
+    `setup_context(ctx, inputs, output)` has filled. The function has the parameters of `outputs`.
+    """
+    if setup_context is not None and backward is None:
+        raise ValueError(f"{name}: there is a `setup_context`, but no `backward`")
+    functions = Functions.of(name, fn, outputs)
+    signature = functions.allocating
+    mutated = functions.positions_of(mutates)
+
+    def forward(*given: Any) -> Any:
+        outs = [Buffer(start) for start in _starts(name, outputs(*given))]
+        arguments = [
+            Buffer(it) if i in mutated and it is not None else it for i, it in enumerate(given)
+        ]
+        with jax.named_scope(name):
+            returned = functions.launch(*arguments, *outs)
+        if any(isinstance(it, jax.Array) for it in jax.tree.leaves(returned)):
+            raise TypeError(f"{name}: `fn` must fill the results that it gets, not return new ones")
+        try:
+            results = [it and it.value for it in (*outs, *(arguments[i] for i in mutated))]
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+        return results[0] if len(results) == 1 else tuple(results)
+
+    run = differentiable(name, forward, backward, setup_context)
+
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            bound = signature.bind(*arguments, **keywords)
+        except TypeError as error:
+            raise TypeError(f"{name}: {error}") from None
+        bound.apply_defaults()
+        return run(*bound.args)
+
+    functools.update_wrapper(call, outputs, assigned=(), updated=())
+    call.__name__ = call.__qualname__ = name
+    return call
+
+
+def _starts(name: str, described: Any) -> Sequence[Any]:
+    """What `outputs` has returned, with one entry for each result."""
+    if described is None:
+        return ()
+    starts = described if isinstance(described, tuple | list) else [described]
+    for start in starts:
+        if not isinstance(start, jax.ShapeDtypeStruct | jax.Array):
+            raise TypeError(
+                f"{name}: `outputs` must return a jax.ShapeDtypeStruct or a JAX array for each "
+                f"result, not {type(start).__name__}"
+            )
+    return starts
