@@ -10,14 +10,13 @@ from ferrokern._bench.comparison import Bench
 from ferrokern._bench.peers import find_peers
 from ferrokern._bench.result import Result
 
-ARCH = 80
-
 
 @dataclass(frozen=True)
 class OnOlderCard:
     """Runs a comparison in a new process, because FERROKERN_ARCH is read only once."""
 
     comparison: Row
+    arch: int = 80
 
     @property
     def id(self) -> str:
@@ -25,20 +24,20 @@ class OnOlderCard:
 
     @property
     def title(self) -> str:
-        return f"{self.comparison.title} (FERROKERN_ARCH=sm_{ARCH})"
+        return f"{self.comparison.title} (FERROKERN_ARCH=sm_{self.arch})"
 
     def measure(self, bench: Bench, result: Result) -> None:
         if self.id not in bench.results:
-            # Importing the peers takes longer than a row, so one process runs all such rows.
+            # Importing the peers takes longer than a row, so one process runs all rows for an arch.
             pending = [
                 row.comparison
                 for row in bench.rows
-                if isinstance(row, OnOlderCard) and row.id not in bench.results
+                if isinstance(row, OnOlderCard) and row.arch == self.arch
             ]
             peer_names = [peer.name for peer in bench.peers]
             measure_pending = partial(measure_here, pending, bench.device, bench.quick, peer_names)
             # The second variable holds Triton to `mma.sync`.
-            variables = {"FERROKERN_ARCH": f"sm_{ARCH}", "DISABLE_MMA_V3": "1"}
+            variables = {"FERROKERN_ARCH": f"sm_{self.arch}", "DISABLE_MMA_V3": "1"}
             bench.results.update(call_in_new_process(measure_pending, **variables))
         vars(result).update(vars(bench.results[self.id]), work=self.title)
 

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 import ferrokern as fk
-from benches.sweep import BRIEF
+from benches.row import BRIEF
 from benches.without_rust import missing_rust
 from ferrokern import _native
 from ferrokern._bench import timing

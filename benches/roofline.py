@@ -44,7 +44,7 @@ def measure_shares(bench: Bench) -> tuple[dict[str, float], dict[str, Share], li
 
 def needs_of_row(row: Row, arch: int) -> Needs:
     if isinstance(row, older_cards.OnOlderCard):
-        return needs_of_row(row.comparison, min(arch, older_cards.ARCH))
+        return needs_of_row(row.comparison, min(arch, row.arch))
     # A row in microseconds measures the cost of a call, which the GPU does not limit.
     if isinstance(row, Comparison) and row.unit != MICROSECONDS:
         return needs_of_work(row.work, arch)

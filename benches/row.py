@@ -8,6 +8,8 @@ from ferrokern._bench.comparison import Bench, Comparison
 from ferrokern._bench.peers import PyTorch
 from ferrokern._bench.result import Result
 
+BRIEF = timing.FULL._replace(min_seconds=0.3)
+
 
 class Row(Protocol):
     @property

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from benches.compiling import CacheHit, Compile, CompileLong
 from benches.examples import example_rows
-from benches.kernels import kernel_rows, products
+from benches.kernels import built_in_matmul, kernel_rows, products
 from benches.leaks import MemoryGrowth
 from benches.older_cards import OnOlderCard
 from benches.row import Row
@@ -26,7 +26,8 @@ def all_rows(device: str, quick: bool) -> list[Row]:
         rows += [*older_card_rows(quick), *sweep_rows(quick), fused_row(quick)]
         rows += [*example_rows(quick), NewProcess("new-process")]
     if is_gpu(device):
-        rows += [*kernel_rows(quick), *product_summaries(quick), *tensor_rows(quick)]
+        rows += [*kernel_rows(quick), *product_summaries(quick), *matmul_rows(quick)]
+        rows += tensor_rows(quick)
         rows += [*training_rows(quick), *first_call_rows(quick)]
     operations = 400 if quick else 100_000
     rows += [Compile("compile"), CompileLong("compile-long"), CacheHit("cache-hit")]
@@ -50,6 +51,17 @@ def product_summaries(quick: bool) -> list[Row]:
         rows += [Mean(f"{name}-mean", title, [row.id for row in parts]), *older]
         rows.append(Mean(f"sm80-{name}-mean", f"{title}, for sm_80", [row.id for row in older]))
     return rows
+
+
+def matmul_rows(quick: bool) -> list[Row]:
+    """The built-in product on special values, and on older cards against Triton."""
+    size = 256 if quick else 4096
+    older = [
+        OnOlderCard(row, arch)
+        for arch in products.MMA_TILINGS
+        for row in built_in_matmul.older_card_rows(size, arch)
+    ]
+    return [*built_in_matmul.special_rows(size), *older]
 
 
 def training_rows(quick: bool) -> list[Row]:

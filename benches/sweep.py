@@ -6,15 +6,14 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from benches.row import AgainstPyTorch, Row
+from benches.replayed import Replayed
+from benches.row import Row
 from ferrokern._bench.comparison import Bench
 from ferrokern._bench.result import LEFT_OUT, Result
 from ferrokern._bench.rows import FLOATS
-from ferrokern._bench.timing import FULL
 from ferrokern._bench.work import Shape, Work
 
 PEER = "PyTorch"
-BRIEF = FULL._replace(min_seconds=0.3)
 
 
 class Matmul(Work):
@@ -57,6 +56,8 @@ PRODUCTS = {
     "128x128x65536": (Product(128, 128, 65536), Product(4, 4, 64)),
     "8192x3072x768": (Product(8192, 3072, 768), Product(32, 24, 8)),
     "batch": (Product(128, 128, 128, batch=(256,)), Product(4, 4, 4, batch=(2,))),
+    "batch-130": (Product(130, 130, 130, batch=(250,)), Product(5, 5, 5, batch=(3,))),
+    "outer": (Product(4096, 4096, 1), Product(16, 16, 1)),
     "4096-at": (Product(4096, 4096, 4096, transposed=0), Product(16, 16, 16, transposed=0)),
     "4096-bt": (Product(4096, 4096, 4096, transposed=1), Product(16, 16, 16, transposed=1)),
 }
@@ -64,14 +65,9 @@ PRODUCTS = {
 
 def sweep_rows(quick: bool) -> list[Row]:
     rows: list[Row] = []
-    for short_dtype in ("bf16", "f32", "f64"):
-        dtype = FLOATS[short_dtype]
+    for short_dtype, dtype in FLOATS.items():
         parts = [
-            AgainstPyTorch(
-                f"sweep-{short_dtype}-{name}",
-                (small if quick else full).work(dtype),
-                schedule=BRIEF,
-            )
+            Replayed(f"sweep-{short_dtype}-{name}", (small if quick else full).work(dtype))
             for name, (full, small) in PRODUCTS.items()
         ]
         title = f"matmul {dtype}, geometric mean of {len(parts)} shapes"

@@ -266,7 +266,9 @@ def linear(
         sums = tl.dot(tl.load(left), tl.load(right), sums)
         left, right = left + K, right + K
     inside = (i < rows)[:, None] & (j < columns)
-    tl.store(out + i[:, None] * columns + j, add_bias_and_gelu(sums, bias, j, columns), inside)
+    if bias is not None:
+        sums = add_bias_and_gelu(sums, bias, j, columns)
+    tl.store(out + i[:, None] * columns + j, sums, inside)
 
 
 @triton.jit

@@ -72,7 +72,9 @@ class Output:
 
     def count_wrong(self, found: Tensor) -> int:
         # Every comparison with NaN is false, so count the right elements and not the wrong ones.
-        right = ((found - self.exact).abs_() <= self.tolerance).count_nonzero()
+        is_near = (found - self.exact).abs_() <= self.tolerance
+        is_same = (found == self.exact) | (found.isnan() & self.exact.isnan())
+        right = is_near.where(self.exact.isfinite(), is_same).count_nonzero()
         return int(self.exact.numel() - right)
 
 

@@ -21,8 +21,24 @@ LAYERS = {
     "llama3-8b-out": (8192, 4096, 4096),
     "llama3-70b": (2048, 28672, 8192),
 }
+# Triton's M, N, K, warps and stages. Shared memory is 163 KiB on sm_80, and 99 KiB on sm_86.
+MMA_TILINGS = {
+    80: [(128, 256, 64, 8, 3), (256, 128, 64, 8, 3), (128, 128, 32, 4, 4)],
+    86: [(128, 256, 32, 8, 4), (256, 128, 32, 8, 4), (128, 128, 64, 4, 3), (128, 128, 32, 4, 4)],
+}
 # Every shape of attention has this many tokens, and this many features in all of its heads.
 TOKENS, FEATURES = 16384, 2048
+
+
+def linear_by_mma(x: Tensor, w: Tensor, bias: Tensor | None, out: Tensor, arch: int) -> list[Twin]:
+    """Triton's `x @ w.T`, with each of its tilings that fits a card of that architecture."""
+    (rows, depth), columns = x.shape, len(w)
+    twins: list[Twin] = []
+    for m, n, k, warps, stages in MMA_TILINGS[arch]:
+        options = {"M": m, "N": n, "K": k, "num_warps": warps, "num_stages": stages}
+        programs = ceil_div(rows, m) * ceil_div(columns, n)
+        twins.append(Triton("linear", programs, x, w, bias, out, rows, columns, depth, **options))
+    return twins
 
 
 def linear(data: Data, on_hopper: bool) -> Case:
@@ -46,14 +62,7 @@ def linear(data: Data, on_hopper: bool) -> Case:
             options = {"M": m, "N": n, "num_warps": warps, "num_stages": stages}
             twins.append(Triton("linear_by_tma", MULTIPROCESSORS, *boxes, *data.shape, **options))
     else:
-        for m, n, k, warps, stages in (
-            (128, 256, 64, 8, 3),
-            (256, 128, 64, 8, 3),
-            (128, 128, 32, 4, 4),
-        ):
-            options = {"M": m, "N": n, "K": k, "num_warps": warps, "num_stages": stages}
-            programs = ceil_div(rows, m) * ceil_div(columns, n)
-            twins.append(Triton("linear", programs, x, w, bias, out, *data.shape, **options))
+        twins += linear_by_mma(x, w, bias, out, arch=80)
     exact = functional.gelu(sums, approximate="tanh")
     return Case(
         partial(load("linear").linear_gelu, x, w, bias, out), twins, [Output(out, exact, slack)]

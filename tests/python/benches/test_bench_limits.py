@@ -109,7 +109,7 @@ def test_a_sweep_has_the_mean_of_its_shares(card):
 def test_a_missing_peak_leaves_out_the_rows_that_could_need_it(card):
     results, measured, notes, _ = card("add", "sweep-f64-mean", known={"memory": 3 * 2**31})
     shares = [result.cells([])["of limit"] for result in results.values()]
-    assert shares == ["50%", *[""] * 14]
+    assert shares == ["50%", *[""] * 16]
     assert (list(measured), notes) == (["memory"], ["No limit for float64: KeyError: 'float64'"])
 
 

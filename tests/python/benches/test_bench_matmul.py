@@ -1,17 +1,22 @@
 """The benchmark's shape sweep, its rows for older cards, and its tolerance for long products."""
 
+import itertools
 import math
 import os
 
 import ml_dtypes
 import numpy as np
 import pytest
+import torch
 
 import ferrokern as fk
 from benches import older_cards
+from benches.kernels import built_in_matmul
+from benches.kernels.case import Data
+from benches.kernels.twins import Triton
 from benches.rows import all_rows, select_rows
 from benches.sweep import Product
-from ferrokern._bench import checks
+from ferrokern._bench import checks, timing
 from ferrokern._bench.comparison import Bench, Comparison
 from ferrokern._bench.peers import Peer, PyTorch
 from ferrokern._bench.result import MILLISECONDS, OURS, Result
@@ -42,13 +47,51 @@ def test_a_sweep_row_is_named_for_its_shapes(name, title, shapes):
     assert (row.title, row.work.shapes) == (f"matmul float32 {title}", shapes)
 
 
-@pytest.mark.parametrize("dtype", ["bf16", "f32", "f64"])
+@pytest.mark.parametrize("dtype", ["bf16", "f16", "f32", "f64"])
 def test_a_mean_brings_its_whole_sweep(dtype):
     *parts, mean = run_quickly(f"sweep-{dtype}-mean", PyTorch("cpu"))
-    assert len(parts) == 13
+    assert len(parts) == 15
     assert {result.check for result in [*parts, mean]} == {"ok"}
-    assert mean.ratio == pytest.approx(math.prod(part.ratio for part in parts) ** (1 / 13))
+    assert mean.ratio == pytest.approx(math.prod(part.ratio for part in parts) ** (1 / 15))
     assert mean.ratio == pytest.approx(mean.ours / mean.peers["PyTorch"])
+
+
+def test_a_sweep_row_reports_the_time_of_one_call_in_a_replay(monkeypatch):
+    def ten_calls(call, *_):
+        call()
+        yield from itertools.repeat(10.0)
+
+    calls, real = [], fk.matmul
+    monkeypatch.setattr(fk, "matmul", lambda *a, **k: calls.append(a) or real(*a, **k))
+    monkeypatch.setattr(timing, "samples", ten_calls)
+    (result,) = run_quickly("sweep-f32-256", PyTorch("cpu"))
+    assert result.seconds == {OURS: 1.0, "PyTorch": 1.0}
+    assert len(calls) == 2 + 10  # Two are checked and ten recorded, and a replay makes none.
+
+
+@pytest.mark.parametrize("name", built_in_matmul.SPECIAL_VALUES)
+def test_special_values_must_be_in_their_places(name):
+    row = FULL_ROWS[f"special-f32-{name}"]
+    case = row.set_up(Data(torch, "cpu", row.dtype, (40, 40, 40)))
+    assert case.find_problem(case.ours) is None
+    assert case.find_problem(case.twins[0].bind()) is None
+    (output,) = case.outputs
+    assert output.count_wrong(output.tensor.nan_to_num(0, 0, 0) * 1.01) > 40 * 39
+
+
+def test_each_architecture_has_a_process_of_its_own(monkeypatch):
+    started = []
+
+    def in_this_process(function, FERROKERN_ARCH, **_):
+        results = function()
+        started.append((FERROKERN_ARCH, {name: it.check for name, it in results.items()}))
+        return results
+
+    monkeypatch.setattr(older_cards, "call_in_new_process", in_this_process)
+    monkeypatch.setattr(older_cards, "find_peers", lambda _: ([PyTorch("cpu")], []))
+    monkeypatch.setattr(Triton, "bind", lambda _: 1 / 0)
+    run_quickly("sm8?-matmul-bf16", Peer())
+    assert started == [("sm_80", {"sm80-matmul-bf16": "ok"}), ("sm_86", {"sm86-matmul-bf16": "ok"})]
 
 
 def test_a_sweep_row_comes_alone_and_has_no_peer_but_pytorch():
@@ -134,7 +177,7 @@ def test_a_long_product_of_narrower_operands_fails(dtype, narrower):
 
 @pytest.mark.parametrize(
     ("pattern", "ids"),
-    [("sm80-*f??", ["sm80-bf16", "sm80-f16", "sm80-f32"]), ("sm80-f16", ["sm80-f16"])],
+    [("sm80-[bf][f13]*", ["sm80-bf16", "sm80-f16", "sm80-f32"]), ("sm80-f16", ["sm80-f16"])],
 )
 def test_one_process_measures_the_chosen_rows_for_older_cards(pattern, ids, monkeypatch):
     real, started = older_cards.call_in_new_process, []
@@ -155,7 +198,7 @@ def test_one_process_measures_the_chosen_rows_for_older_cards(pattern, ids, monk
 
 def test_rows_for_older_cards_fail_with_their_process(monkeypatch):
     monkeypatch.setattr(older_cards, "call_in_new_process", lambda *_, **__: 1 / 0)
-    assert [result.check for result in run_quickly("sm80-*f??", Peer())] == ["failed"] * 3
+    assert [result.check for result in run_quickly("sm80-[bf][f13]*", Peer())] == ["failed"] * 3
 
 
 def test_a_peer_that_only_the_new_process_lacks_is_named(monkeypatch):

@@ -44,6 +44,13 @@ def test_each_architecture_gets_its_own_kernels(simulate, card, limit, family):
     assert family in kernel
 
 
+def test_acting_like_a_card_also_means_its_shared_memory(simulate):
+    code = 'x = fk.empty((4096, 4096), "f2"); print(*kernels_of(lambda: x @ x))'
+    consumer = simulate(code, ARCH=86, SHARED_KIB=99)
+    assert simulate(code, FERROKERN_ARCH="sm_86") == consumer
+    assert simulate(code, FERROKERN_ARCH="sm_80") != consumer
+
+
 def kernels_for(simulate, shape, dtype, by_columns=False):
     return simulate(
         f"""

@@ -30,8 +30,10 @@ fn candidates(stack: &Stack<'_>) -> impl Iterator<Item = Candidate<Size>> {
             (Size::Small, Small::TILE, [900.0, 1200.0]),
         ],
     };
-    let fit =
-        shapes.iter().filter(move |(_, tile, _)| tile.shared_bytes() <= device.max_shared_bytes());
+    // Under `FERROKERN_ARCH`, only the tiles that fit a card of that architecture are used.
+    let limit = device.kernel_arch().shared_limit().map_or(u32::MAX, |bytes| bytes as u32);
+    let limit = limit.min(device.max_shared_bytes());
+    let fit = shapes.iter().filter(move |(_, tile, _)| tile.shared_bytes() <= limit);
     fit.map(move |&(size, tile, rates)| Candidate {
         kernel: size,
         tile: [tile.m as usize, tile.n as usize, LINE as usize / dtype.size()],
