@@ -34,7 +34,7 @@ class Functions:
         return cls(name, allocating, fn, launching)
 
     def positions_of(self, mutates: Sequence[str]) -> list[int]:
-        """The positions of the parameters that `mutates` names, in the order of the signature."""
+        """The positions of the parameters that `mutates` names, in that order."""
         if isinstance(mutates, str):
             raise TypeError(f"{self.name}: `mutates` takes a list of names, such as [{mutates!r}]")
         names = list(self.allocating.parameters)
@@ -42,7 +42,7 @@ class Functions:
             raise ValueError(
                 f"{self.name}: `mutates` has {unknown!r}, but `outputs` takes ({', '.join(names)})"
             )
-        return [position for position, name in enumerate(names) if name in mutates]
+        return [names.index(name) for name in dict.fromkeys(mutates)]
 
 
 def _signature(name: str, role: str, function: Callable[..., object]) -> inspect.Signature:

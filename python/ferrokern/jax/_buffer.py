@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ferrokern import _native
+from ferrokern.jax._meshes import varying_like
 
 _TARGET = "ferrokern_launch"
 jax.ffi.register_ffi_target(_TARGET, _native.xla_handler(is_on_gpu=False), platform="cpu")
@@ -30,6 +31,10 @@ class Buffer(_native.Traced):
     """
 
     def __init__(self, start: Any, /) -> None:
+        if not isinstance(start, jax.ShapeDtypeStruct | jax.Array | np.ndarray):
+            raise TypeError(
+                f"expected an array or a jax.ShapeDtypeStruct, not {type(start).__name__}"
+            )
         self._value = None if isinstance(start, jax.ShapeDtypeStruct) else jnp.asarray(start)
         like = start if self._value is None else self._value
         self.shape: tuple[int, ...] = like.shape
@@ -60,14 +65,15 @@ class Buffer(_native.Traced):
                 f"kernel `{kernel.name}`: XLA chooses where a call on a Buffer runs, so it takes "
                 "neither `stream` nor `device`"
             )
-        call = _Call()
-        call.emit(kernel, kernel.pack(arguments, keywords or {}, call.resolve, *config))
+        call = _Call(kernel)
+        call.emit(kernel.pack(arguments, keywords or {}, call.resolve, *config))
 
 
 class _Call:
     """Collects the arrays of one call, in the order of the kernel's parameters."""
 
-    def __init__(self) -> None:
+    def __init__(self, kernel: _native.Kernel) -> None:
+        self.kernel = kernel
         self.reads: list[jax.Array] = []
         self.writes: dict[Buffer, str] = {}
 
@@ -76,8 +82,13 @@ class _Call:
             return None
         if parameter.is_by_value:
             return jax.tree.map(functools.partial(_static, parameter=parameter), argument)
+        dtype = self.only_dtype(parameter)
+        if dtype is not None and jax.dtypes.canonicalize_dtype(dtype) != dtype:
+            raise TypeError(
+                f"`{parameter.name}` takes {dtype}, which JAX has only with `jax_enable_x64`"
+            )
         if not parameter.is_written:
-            self.reads.append(_array(argument, parameter))
+            self.reads.append(_array(argument, parameter, dtype))
             return self.reads[-1]
         if not isinstance(argument, Buffer):
             raise TypeError(
@@ -92,7 +103,13 @@ class _Call:
         self.writes[argument] = parameter.name
         return argument
 
-    def emit(self, kernel: _native.Kernel, packed: list[int]) -> None:
+    def only_dtype(self, parameter: _native.Parameter) -> np.dtype[Any] | None:
+        """The dtype that the parameter has in every instance, if there is one."""
+        position = self.kernel.instances[0].index(parameter)
+        names = {instance[position].dtype for instance in self.kernel.instances}
+        return jnp.dtype(parameter.dtype) if len(names) == 1 and parameter.dtype else None
+
+    def emit(self, packed: list[int]) -> None:
         _DEVICES.update(jax.local_devices())
         # XLA has a result start with an operand's values if the two are aliased.
         operands, aliases = list(self.reads), {}
@@ -106,11 +123,9 @@ class _Call:
             vmap_method="sequential",
             input_output_aliases=aliases,
         )
-        results = custom_call(*operands, kernel=_key(kernel), call=np.array(packed, np.uint64))
-        # Under `shard_map`, a result differs between devices wherever an operand does.
-        axes = sorted({axis for it in operands for axis in jax.typeof(it).manual_axis_type.varying})
+        results = custom_call(*operands, kernel=_key(self.kernel), call=np.array(packed, np.uint64))
         for buffer, result in zip(self.writes, results, strict=True):
-            buffer._value = jax.lax.pcast(result, tuple(axes), to="varying")
+            buffer._value = varying_like(result, operands)
 
 
 _key = functools.cache(_native.Kernel.register_with_xla)
@@ -121,14 +136,22 @@ def _static(value: Any, parameter: _native.Parameter) -> Any:
     if isinstance(value, jax.core.Tracer | Buffer):
         raise TypeError(
             f"`{parameter.name}` is passed by value, so it must be known while JAX traces, but it "
-            "is traced; list it in jit's `static_argnames`, or declare it as "
+            "is traced; make it a static argument of the transform, or declare it as "
             f"`&{parameter.type_name}`"
         )
     return np.asarray(value)[()] if isinstance(value, jax.Array) else value
 
 
-def _array(argument: Any, parameter: _native.Parameter) -> jax.Array:
+def _array(argument: Any, parameter: _native.Parameter, dtype: np.dtype[Any] | None) -> jax.Array:
+    if isinstance(argument, Buffer):
+        return argument.value
     try:
-        return argument.value if isinstance(argument, Buffer) else jnp.asarray(argument)
-    except TypeError as error:
-        raise TypeError(f"`{parameter.name}` must be an array that JAX can hold: {error}") from None
+        array = jnp.asarray(argument)
+    except (TypeError, ValueError):
+        found = type(argument).__name__
+        raise TypeError(
+            f"`{parameter.name}` must be an array that JAX can hold, not {found}"
+        ) from None
+    # As in JAX's own functions, a Python number takes the dtype of what it meets.
+    is_adaptable = dtype is not None and array.weak_type and jnp.result_type(array, dtype) == dtype
+    return jnp.asarray(argument, dtype) if is_adaptable else array

@@ -1,9 +1,13 @@
 """A `backward` and a `setup_context` in PyTorch's style, as a `jax.custom_vjp`."""
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import jax
+
+from ferrokern.jax._meshes import alike
 
 
 class Context:
@@ -15,19 +19,34 @@ class Context:
         self.saved_tensors = arrays
 
 
-def _split(tree: Any) -> tuple[list[Any], Callable[[list[Any]], Any]]:
-    """The leaves of `tree`, with None for all but JAX's arrays, and a function that puts them back.
+@dataclass(frozen=True, eq=False)
+class _Untraced:
+    """A pytree without its tracers.
 
-    JAX would make a tracer of each number that it sees, and a kernel needs the numbers themselves.
+    JAX would make a tracer of every leaf that it sees, and a kernel needs its numbers themselves.
     """
-    leaves, structure = jax.tree.flatten(tree)
-    others = [None if isinstance(leaf, jax.Array) else leaf for leaf in leaves]
 
-    def join(arrays: list[Any]) -> Any:
-        pairs = zip(arrays, others, strict=True)
-        return structure.unflatten(array if other is None else other for array, other in pairs)
+    structure: Any
+    leaves: list[Any]  # It has None in the place of each tracer.
 
-    return [leaf if isinstance(leaf, jax.Array) else None for leaf in leaves], join
+    @classmethod
+    def split(cls, tree: Any) -> tuple[Self, list[Any]]:
+        leaves, structure = jax.tree.flatten(tree)
+        tracers = [leaf for leaf in leaves if isinstance(leaf, jax.core.Tracer)]
+        rest = [None if isinstance(leaf, jax.core.Tracer) else leaf for leaf in leaves]
+        return cls(structure, rest), tracers
+
+    def join(self, tracers: list[Any]) -> Any:
+        left = iter(tracers)
+        return self.structure.unflatten(next(left) if it is None else it for it in self.leaves)
+
+    def of_tracers(self, gradients: tuple[Any, ...]) -> list[Any]:
+        """Of a tuple's gradients, those that belong to tracers. None stands for a whole item."""
+        each: list[Any] = []
+        for item, gradient in zip(self.structure.children(), gradients, strict=True):
+            is_given = gradient is not None and item.num_leaves
+            each += item.flatten_up_to(gradient) if is_given else [None] * item.num_leaves
+        return [part for part, leaf in zip(each, self.leaves, strict=True) if leaf is None]
 
 
 def differentiable(
@@ -38,49 +57,36 @@ def differentiable(
 ) -> Callable[..., Any]:
     """`forward`, whose gradients come from `backward`."""
 
+    @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+    def primal(untraced: _Untraced, tracers: list[Any]) -> Any:
+        return forward(*untraced.join(tracers))
+
+    def forward_pass(untraced: _Untraced, tracers: list[Any]) -> tuple[Any, Any]:
+        # Going through `primal` again lets the forward pass be differentiated a second time.
+        output, context = primal(untraced, tracers), Context()
+        if setup_context is not None:
+            setup_context(context, untraced.join(tracers), output)
+        rest, saved = _Untraced.split(vars(context))
+        return output, jax.tree_util.Partial(rest.join, saved)
+
+    def backward_pass(untraced: _Untraced, saved: Callable[[], Any], gradient: Any) -> Any:
+        if backward is None:
+            raise NotImplementedError(f"{name} has no `backward`, so it has no gradient")
+        context, count = Context(), len(untraced.structure.children())
+        vars(context).update(saved())
+        found = backward(context, *(gradient if isinstance(gradient, tuple) else [gradient]))
+        found = tuple(found) if isinstance(found, tuple | list) else (found,)
+        if len(found) != count:
+            raise TypeError(
+                f"{name}: `backward` must return a gradient or None for each of the {count} "
+                f"argument(s), but returned {len(found)}"
+            )
+        return (untraced.of_tracers(found),)
+
+    primal.defvjp(forward_pass, backward_pass)
+
     def call(*given: Any) -> Any:
-        splits = [_split(argument) for argument in given]
-
-        def joined(arrays: tuple[list[Any], ...]) -> tuple[Any, ...]:
-            return tuple(join(each) for (_, join), each in zip(splits, arrays, strict=True))
-
-        def forward_pass(*arrays: list[Any]) -> tuple[Any, Any]:
-            # Going through `primal` again lets the forward pass be differentiated a second time.
-            output, context = primal(*arrays), Context()
-            if setup_context is not None:
-                setup_context(context, joined(arrays), output)
-            saved, join = _split(vars(context))
-            return output, jax.tree_util.Partial(join, saved)
-
-        def backward_pass(saved: Callable[[], Any], gradient: Any) -> tuple[Any, ...]:
-            if backward is None:
-                raise NotImplementedError(f"{name} has no `backward`, so it has no gradient")
-            context = Context()
-            vars(context).update(saved())
-            found = backward(context, *_as_tuple(gradient))
-            found = (found,) if len(given) == 1 and not isinstance(found, tuple | list) else found
-            if not isinstance(found, tuple | list) or len(found) != len(given):
-                raise TypeError(
-                    f"{name}: `backward` must return a gradient or None for each of the "
-                    f"{len(given)} argument(s)"
-                )
-            return tuple(_like(each, it) for each, it in zip(found, given, strict=True))
-
-        primal = jax.custom_vjp(lambda *arrays: forward(*joined(arrays)))
-        primal.defvjp(forward_pass, backward_pass)
-        return primal(*(arrays for arrays, _ in splits))
+        untraced, tracers = _Untraced.split(given)
+        return primal(untraced, alike(tracers))
 
     return call
-
-
-def _as_tuple(value: Any) -> tuple[Any, ...]:
-    return value if isinstance(value, tuple) else (value,)
-
-
-def _like(gradient: Any, argument: Any) -> list[Any] | None:
-    """The gradient of `argument`, in the form that `_split` gives the argument itself."""
-    if gradient is None or argument is None:
-        return None
-    leaves, structure = jax.tree.flatten(argument)
-    pairs = zip(leaves, structure.flatten_up_to(gradient), strict=True)
-    return [part if isinstance(leaf, jax.Array) else None for leaf, part in pairs]

@@ -36,10 +36,17 @@ def op(
     mutated = functions.positions_of(mutates)
 
     def forward(*given: Any) -> Any:
-        outs = [Buffer(start) for start in _starts(name, outputs(*given))]
-        arguments = [
-            Buffer(it) if i in mutated and it is not None else it for i, it in enumerate(given)
-        ]
+        described = outputs(*given)
+        starts = described if isinstance(described, tuple | list) else [described]
+        starts = [] if described is None else starts
+        if not (starts or mutated):
+            raise TypeError(
+                f"{name}: `outputs` returned no result, and `mutates` names no argument"
+            )
+        outs = [_buffer(name, "each result of `outputs`", start) for start in starts]
+        arguments = list(given)
+        for i in (i for i in mutated if given[i] is not None):
+            arguments[i] = _buffer(name, f"`{[*signature.parameters][i]}`", given[i])
         with jax.named_scope(name):
             returned = functions.launch(*arguments, *outs)
         if any(isinstance(it, jax.Array) for it in jax.tree.leaves(returned)):
@@ -65,15 +72,8 @@ def op(
     return call
 
 
-def _starts(name: str, described: Any) -> Sequence[Any]:
-    """What `outputs` has returned, with one entry for each result."""
-    if described is None:
-        return ()
-    starts = described if isinstance(described, tuple | list) else [described]
-    for start in starts:
-        if not isinstance(start, jax.ShapeDtypeStruct | jax.Array):
-            raise TypeError(
-                f"{name}: `outputs` must return a jax.ShapeDtypeStruct or a JAX array for each "
-                f"result, not {type(start).__name__}"
-            )
-    return starts
+def _buffer(name: str, role: str, start: Any) -> Buffer:
+    try:
+        return Buffer(start)
+    except TypeError as error:
+        raise TypeError(f"{name}: for {role}, {error}") from None

@@ -60,6 +60,8 @@ class TestTransforms:
         between = jax.jit(lambda x: scale(3, scale(2, x[::-1] + 1)) - 1)
         assert_same(between(x), 6 * (ramp(5)[::-1] + 1) - 1, place)
         assert_same(jax.jit(scale, static_argnames="factor")(4, x), 4 * ramp(5), place)
+        known = jnp.float32(5)
+        assert_same(jax.jit(lambda x: scale(known, x))(x), 5 * ramp(5), place)
         assert (scale.__name__, str(inspect.signature(scale))) == ("scale", "(factor, source)")
 
     def test_a_compiled_call_runs_no_python(self, place, scale):
@@ -85,7 +87,8 @@ class TestTransforms:
 
     def test_first_and_second_derivatives(self, place, scale):
         gradient, x = jax.grad(lambda x: (scale(3, x) ** 2).sum()), put(ramp(3), place)
-        assert_same(jax.jit(gradient)(x), 18 * ramp(3), place)
+        with jax.checking_leaks():
+            assert_same(jax.jit(gradient)(x), 18 * ramp(3), place)
         assert_same(jax.jacrev(gradient)(x), 18 * np.eye(3, dtype=np.float32), place)
 
     def test_backward_gets_saved_arrays_and_a_gradient_for_each_result(self, place, kernels):
@@ -123,6 +126,17 @@ class TestTransforms:
             assert each(x).tolist() == [1, 0, 3, 2]
             assert jax.jit(jax.grad(lambda y: (each(y) * x).sum()))(x).tolist() == [1, 0, 3, 2]
             assert jax.jit(reverse)(x).tolist() == [3, 2, 1, 0]
+            assert jax.grad(lambda y: (reverse(y) * x).sum())(x).tolist() == [3, 2, 1, 0]
+
+            add = ferrokern.jax.op(
+                "add",
+                fk.load({str(ARGUMENTS)!r}).accumulate,
+                outputs=lambda bias, x: None,
+                mutates=["x"],
+                backward=lambda ctx, gradient: (gradient, gradient),
+            )
+            each = jax.shard_map(add, in_specs=(jax.P(), split), out_specs=split)
+            assert jax.grad(lambda bias: (each(bias, x) * x).sum())(jnp.ones(2)).tolist() == [2, 4]
             """,
             JAX_PLATFORMS="cpu",
             JAX_NUM_CPU_DEVICES=2,
@@ -150,6 +164,11 @@ class TestOutputs:
         assert_same(before, 10 * ramp(4), place)
         assert_same(after, 11 * ramp(4), place)
         assert_same(total, 10 * ramp(4), place)
+
+    def test_mutated_arguments_come_back_in_the_order_of_mutates(self, place, kernels):
+        fn, x = kernels.sum_and_difference, put(ramp(2), place)
+        both = op("both", fn, outputs=lambda a, b, plus, minus: None, mutates=["minus", "plus"])
+        assert [it.tolist() for it in both(x, x, x, x)] == [[0, 0], [2, 4]]
 
     def test_a_donated_argument_is_written_in_place(self, place, kernels):
         add = op("add", kernels.accumulate, outputs=lambda x, total: None, mutates=["total"])
@@ -197,9 +216,11 @@ class TestArguments:
         assert found.tolist() == [3, 0.1, 2]
 
     def test_a_reference_takes_a_traced_number(self, place, kernels):
-        fill = op("fill", kernels.broadcast, outputs=lambda value: jnp.zeros(2))
+        fill = op("fill", kernels.broadcast, outputs=lambda value: jnp.zeros(2, "f4"))
         assert_same(jax.jit(fill)(put(np.float32(4), place)), np.float32([4, 4]), place)
-        assert fill(5.0).tolist() == [5, 5]
+        assert fill(5).tolist() == [5, 5]
+        with jax.enable_x64():
+            assert fill(0.1).tolist() == jax.jit(fill)(0.1).tolist() == [np.float32(0.1)] * 2
 
     def test_constants_optional_arrays_and_the_launch(self, place):
         noisy = functools.partial(launched, place, fk.load(TUNED).noisy, shape=1, dtype=np.uint32)
@@ -226,7 +247,7 @@ class TestErrors:
             scale(2, x.astype(complex))
         with refused(TypeError, "scale", "source", "JAX"):
             kernels.scale(2, "text", Buffer(x))
-        with refused(TypeError, "factor", "static_argnames", "f32"):
+        with refused(TypeError, "factor", "static", "f32"):
             jax.jit(scale)(2.0, x)
         with refused(TypeError, "scale", "missing", "source"):
             scale(2)
@@ -234,6 +255,10 @@ class TestErrors:
             kernels.sum_and_difference(x, x, Buffer(x), x)
         with refused(ValueError, "sum", "difference", "same"):
             kernels.sum_and_difference(x, x, *[Buffer(x)] * 2)
+        with refused(TypeError, "target", "float64", "jax_enable_x64"):
+            kernels.unpack(bytes(24), Buffer(np.zeros(3)))
+        with refused(TypeError, "ShapeDtypeStruct", "tuple"):
+            Buffer((3,))
         with refused(TypeError, "XLA", "device"):
             kernels.scale(2, x, Buffer(x), device="sim")
         with refused(TypeError, "tracer", "ferrokern.jax"):
@@ -251,6 +276,10 @@ class TestErrors:
             op("pure", lambda x, out: x + 1, outputs=lambda x: x)(x)
         with refused(TypeError, "shaped", "ShapeDtypeStruct", "int"):
             op("shaped", copy, outputs=lambda x: x.shape)(x)
+        with refused(TypeError, "forgetful", "mutates"):
+            op("forgetful", copy, outputs=lambda x, y: None)(x, x)
+        with refused(TypeError, "tree", "y", "dict"):
+            op("tree", copy, outputs=lambda x, y: None, mutates=["y"])(x, {"y": x})
         with refused(ValueError, "mutates", "y"):
             op("named", copy, outputs=like, mutates=["y"])
         with refused(NotImplementedError, "plain", "backward"):
