@@ -31,12 +31,15 @@ impl Module {
         Self::from_sources(Sources::read(path)?, min_arch)
     }
 
-    /// As [`compile`](Self::compile), for the text of a file.
-    pub fn compile_text(source: &str, min_arch: Option<&str>) -> Result<Self> {
-        Self::from_sources(
-            Sources::from_files(vec![("source.rs".into(), source.into())])?,
-            min_arch,
-        )
+    /// As [`compile`](Self::compile), for the text of a file. The other arguments are those of
+    /// [`Sources::from_text`].
+    pub fn compile_text(
+        name: &str,
+        text: &str,
+        dependencies: Option<&str>,
+        min_arch: Option<&str>,
+    ) -> Result<Self> {
+        Self::from_sources(Sources::from_text(name, text, dependencies)?, min_arch)
     }
 
     fn from_sources(sources: Sources, min_arch: Option<&str>) -> Result<Self> {

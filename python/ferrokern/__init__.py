@@ -64,6 +64,7 @@ from ferrokern._native import (
     subtract,
     tanh,
 )
+from ferrokern._notebook import load_ipython_extension as load_ipython_extension
 
 __all__ = [
     "abs",

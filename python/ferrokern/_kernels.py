@@ -1,16 +1,19 @@
 """Loads users' kernels, and presents each as a Python function."""
 
 import inspect
+import json
 import keyword
 import os
 import types
 import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 from ferrokern import _native
 from ferrokern._pickle_format import FORMAT, check_format, restorer
+
+Dependencies: TypeAlias = Mapping[str, str | Mapping[str, Any]]
 
 
 class RustType(str):
@@ -160,28 +163,46 @@ def load(
     path: str | os.PathLike[str] | None = None,
     *,
     source: str | None = None,
+    dependencies: Dependencies | None = None,
     min_arch: str | None = None,
     signatures: Mapping[str, str] | None = None,
     tuning: str | os.PathLike[str] | None = None,
 ) -> Module:
     """Load Rust kernels, as the attributes of a module.
 
-    `path` is a .rs file, a crate's folder or a .ptx file; or give the Rust as `source`. What was
-    compiled before comes from the cache. Where there is a GPU, each instance's PTX is generated at
-    its first launch. `min_arch`, such as "sm_80", raises the target of every kernel.
-    `signatures` is for PTX that ferrokern did not build: for each kernel, its parameters in Rust's
-    syntax. `tuning` is a file from `fk.tuning.export`. A kernel that will be slow gives a
-    `SlowKernelWarning`, and one that may hang at a barrier a `RuntimeWarning`.
+    `path` is a .rs file, a crate's folder or a .ptx file; or give the Rust as `source`, and the
+    crates that it uses as `dependencies`, such as `{"glam": "0.30"}`. What was compiled before
+    comes from the cache. Where there is a GPU, each instance's PTX is generated at its first
+    launch. `min_arch`, such as "sm_80", raises the target of every kernel. `signatures` is for PTX
+    that ferrokern did not build: for each kernel, its parameters in Rust's syntax. `tuning` is a
+    file from `fk.tuning.export`. A kernel that will be slow gives a `SlowKernelWarning`, and one
+    that may hang at a barrier a `RuntimeWarning`.
     """
-    module = load_silently(path, source, min_arch, signatures)
+    module = load_silently(path, source, min_arch, signatures, dependencies)
     if tuning is not None:
         native, stale = module.__native__.with_tuning(os.fspath(tuning))
         module = Module(module.__name__, native)
         if stale:
             warnings.warn(stale, _native.SlowKernelWarning, stacklevel=2)
-    for category, message in module.__native__.warnings():
-        warnings.warn(message, category, stacklevel=2)
+    warn_about(module)
     return module
+
+
+def warn_about(module: Module) -> None:
+    """Raises the warnings about a module that the caller's caller has just loaded."""
+    for category, message in module.__native__.warnings():
+        warnings.warn(message, category, stacklevel=3)
+
+
+def load_text(
+    file_name: str, text: str, min_arch: str | None, dependencies: Dependencies | None
+) -> Module:
+    """Compiles `text`, which errors and panics call `file_name`."""
+    if not isinstance(dependencies, Mapping | None):
+        raise TypeError('`dependencies` must map each crate to its version: {"glam": "0.30"}')
+    table = json.dumps(dict(dependencies), sort_keys=True) if dependencies else None
+    native = _native.Module.compile_text(file_name, text, table, min_arch)
+    return Module(Path(file_name).stem, native)
 
 
 def load_silently(
@@ -189,6 +210,7 @@ def load_silently(
     source: str | None = None,
     min_arch: str | None = None,
     signatures: Mapping[str, str] | None = None,
+    dependencies: Dependencies | None = None,
 ) -> Module:
     """`load`, without its warnings."""
     if (path is None) == (source is None):
@@ -197,8 +219,13 @@ def load_silently(
         _refuse_signatures(signatures)
         if not isinstance(source, str):
             raise TypeError(f"`source` must be a str, not {type(source).__name__}")
-        return Module("source", _native.Module.compile_text(source, min_arch))
+        return load_text("source.rs", source, min_arch, dependencies)
 
+    if dependencies is not None:
+        raise ValueError(
+            "`dependencies` is only for `source`; pass the file's text as that, or list them in a "
+            "crate's Cargo.toml and load its folder"
+        )
     if isinstance(path, str) and ("\n" in path or "#[" in path) and not os.path.exists(path):
         raise ValueError("`path` looks like Rust; pass it as `source=`")
     file = Path(path)

@@ -41,8 +41,14 @@ impl Module {
     }
 
     #[staticmethod]
-    fn compile_text(py: Python<'_>, source: &str, min_arch: Option<&str>) -> PyResult<Self> {
-        detached(py, || kernel::Module::compile_text(source, min_arch)).map(Self)
+    fn compile_text(
+        py: Python<'_>,
+        name: &str,
+        text: &str,
+        dependencies: Option<&str>,
+        min_arch: Option<&str>,
+    ) -> PyResult<Self> {
+        detached(py, || kernel::Module::compile_text(name, text, dependencies, min_arch)).map(Self)
     }
 
     #[staticmethod]

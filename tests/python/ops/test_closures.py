@@ -124,8 +124,9 @@ def test_a_wrong_number_of_operands(count):
 
 
 def test_a_closure_that_does_not_suit_the_dtype_shows_rustcs_words():
-    with pytest.raises(fk.CompileError, match=r"(?s)i16.*\(a \* b \+ c\)\.maximum"):
+    with pytest.raises(fk.CompileError, match=r"(?s)i16.*\(a \* b \+ c\)\.maximum") as caught:
         fused(np.int16([1]), 1, 1, device="cpu")
+    assert "warning" not in str(caught.value)
     assert fused(np.float32([1]), 1, 1, device="cpu").tolist() == [2]
 
 

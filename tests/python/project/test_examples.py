@@ -54,6 +54,10 @@ def test_add_lists(run_example):
     assert "= [11.0, 22.0, 33.0]" in run_example("add_lists.py")
 
 
+def test_proof_of_work(run_example):
+    assert " gives 0000" in run_example("proof_of_work.py")
+
+
 def test_histogram(run_example):
     counts = [int(line.split()[1]) for line in run_example("histogram.py").splitlines()[:-1]]
     assert len(counts) == 16

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, PipeWriter, Read, Seek, Write};
 use std::os::fd::FromRawFd;
+use std::os::unix::fs::FileExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
@@ -96,12 +97,17 @@ pub fn set_variables(command: &mut Command, variables: &[(String, Option<OsStrin
 
 /// Runs `command` to its end, and returns what it printed to standard output.
 pub fn run(step: &str, command: &mut Command) -> Result<String> {
-    let (output, outcome) = run_for_output(step, command)?;
+    let (output, outcome) = run_for_output(step, command, |_| ())?;
     outcome.map(|()| output)
 }
 
 /// Like [`run`], but it also returns the standard output of a command that failed or was stopped.
-pub fn run_for_output(step: &str, command: &mut Command) -> Result<(String, Result<()>)> {
+/// Under supervision, `on_line` gets each line of that output while the command runs.
+pub fn run_for_output(
+    step: &str,
+    command: &mut Command,
+    on_line: impl Fn(&str),
+) -> Result<(String, Result<()>)> {
     let (mut out, mut err) = (file_in_memory().at("stdout")?, file_in_memory().at("stderr")?);
     command
         .stdin(Stdio::null())
@@ -109,7 +115,20 @@ pub fn run_for_output(step: &str, command: &mut Command) -> Result<(String, Resu
         .stderr(err.try_clone().at("stderr")?);
     let mut child = command.spawn().at(command.get_program())?;
     tell_watchdog(&format!("{}\n", child.id()));
-    let status = finish(step, &mut child);
+    let (mut offset, mut line) = (0, Vec::new());
+    let status = finish(step, &mut child, || {
+        // The child shares the file's position, so these reads must not move it.
+        let mut buffer = [0; 4096];
+        while let Ok(count @ 1..) = out.read_at(&mut buffer, offset) {
+            offset += count as u64;
+            for part in buffer[..count].split_inclusive(|&byte| byte == b'\n') {
+                line.extend(part);
+                if part.ends_with(b"\n") {
+                    on_line(&String::from_utf8_lossy(&std::mem::take(&mut line)));
+                }
+            }
+        }
+    });
     tell_watchdog("\n");
     let text_of = |file: &mut File| {
         let mut bytes = Vec::new();
@@ -140,12 +159,13 @@ fn file_in_memory() -> io::Result<File> {
     }
 }
 
-fn finish(step: &str, child: &mut Child) -> Result<ExitStatus> {
+/// Waits for `child`. Under supervision, it calls `poll` every few milliseconds.
+fn finish(step: &str, child: &mut Child, mut poll: impl FnMut()) -> Result<ExitStatus> {
     let Some(Supervision { time_limit, interrupted }) = SUPERVISION.get() else {
         return child.wait().at(step);
     };
     let start = Instant::now();
-    let outcome = wait_until(|| match child.try_wait().at(step)? {
+    let outcome = wait_until(|| match child.try_wait().inspect(|_| poll()).at(step)? {
         None if start.elapsed() > time_limit => {
             Err(Error::TimeLimit { step: step.into(), limit: time_limit })
         }
@@ -182,6 +202,14 @@ fn kill_with_descendants(process: u32) {
         }
     }
     signal(libc::SIGKILL);
+}
+
+/// Tells the user who waits for a supervised build how far it is.
+pub fn show_progress(text: &str) {
+    if SUPERVISION.get().is_some() {
+        // A closed standard error is no reason to fail a build.
+        let _ = writeln!(io::stderr(), "ferrokern: {text}");
+    }
 }
 
 /// Tells the user that a slow one-time step is starting. In a build script, `cargo build -vv` shows

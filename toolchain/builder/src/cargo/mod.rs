@@ -3,6 +3,7 @@
 pub mod config;
 mod freshness;
 mod packages;
+pub mod single_file;
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -60,7 +61,10 @@ pub struct Built {
 impl Project<'_> {
     /// Compiles the crate to bitcode for the GPU, or to a shared library for the CPU.
     pub fn compile(&self) -> Result<Built> {
-        let step = format!("compiling the kernels in {}", self.source.display());
+        let step = match single_file::is_one(self.source) {
+            true => "compiling the kernels with their dependencies".into(),
+            false => format!("compiling the kernels in {}", self.source.display()),
+        };
         let report = self.run(&step, "rustc", &[], |cargo| {
             cargo.args([self.target.crate_type(), "--"]).args(self.target.root_flags(self.debug));
             if self.target.is_gpu() {
@@ -141,21 +145,34 @@ impl Project<'_> {
         let command = |subcommand| self.command(subcommand, config.path(), &flags);
 
         // Left to itself, Cargo would ask the registry for the newest versions, even if the packages
-        // on this machine are enough. `cargo tree` needs exactly the packages that the build does.
-        let mut tree = command("tree")?;
-        tree.args(["--offline", "--edges=no-dev"]).env("CARGO_TARGET_DIR", self.target_dir);
-        let has_all_packages = match process::run(step, &mut tree) {
-            Err(Error::Compile { .. }) => false,
-            outcome => outcome.map(|_| true)?,
+        // on this machine are enough. So each question is first asked offline.
+        let ask = |subcommand, arguments: &[&str]| {
+            let attempt = |flags: &[&str]| {
+                let mut cargo = command(subcommand)?;
+                cargo.args(arguments).args(flags).env("CARGO_TARGET_DIR", self.target_dir);
+                process::run(step, &mut cargo)
+            };
+            attempt(&["--offline"]).or_else(|error| {
+                let Error::Compile { .. } = error else { return Err(error) };
+                process::show_progress("fetching crates");
+                attempt(&[])
+            })
         };
+        let features = match single_file::is_one(self.source) {
+            true => single_file::libm_features(step, &ask("metadata", &["--format-version=1"])?)?,
+            false => None,
+        };
+        // `cargo tree` downloads exactly the packages that the build needs.
+        ask("tree", &Vec::from_iter(["--edges=no-dev"].into_iter().chain(features.as_deref())))?;
 
         let mut cargo = command(subcommand)?;
         cargo.args(["--lib", "--release", "--message-format=json-render-diagnostics"]);
         cargo.arg("--target-dir").arg(self.target_dir);
-        finish(cargo.args(has_all_packages.then_some("--offline")));
+        finish(cargo.args(&features).arg("--offline"));
         let start = SystemTime::now();
         freshness::forget_stale_packages(self)?;
-        let (messages, outcome) = process::run_for_output(step, &mut cargo)?;
+        let (messages, outcome) =
+            process::run_for_output(step, &mut cargo, packages::show_progress)?;
         // Even a failed build is recorded, so that the packages which did compile are kept.
         let report = Report::read(self, &messages)
             .and_then(|report| freshness::record(self, &report, start).map(|()| report));
@@ -205,7 +222,8 @@ impl Project<'_> {
             cargo.env("CARGO_HOME", home);
         }
         process::set_variables(&mut cargo, self.variables);
-        cargo.args([subcommand, "--quiet", "--color=never", "--target", self.target.tuple()]);
+        let platform = if subcommand == "metadata" { "--filter-platform" } else { "--target" };
+        cargo.args([subcommand, "--quiet", "--color=never", platform, self.target.tuple()]);
         cargo.arg("--manifest-path").arg(manifest);
         cargo.args(PROFILE.map(|setting| format!("--config=profile.release.{setting}")));
         cargo.arg("--config").arg(config);
@@ -239,11 +257,13 @@ impl Project<'_> {
     }
 }
 
+fn manifest_in(folder: &Path) -> Option<Table> {
+    fs::read_to_string(folder.join("Cargo.toml")).ok()?.parse().ok()
+}
+
 /// The folder of the workspace of the package in `folder`. It has the lock file, and may have settings
 /// for the package.
 fn workspace_of(folder: &Path) -> PathBuf {
-    let manifest_in =
-        |folder: &Path| fs::read_to_string(folder.join("Cargo.toml")).ok()?.parse::<Table>().ok();
     let named = manifest_in(folder).and_then(|manifest| {
         folder.join(manifest.get("package")?.get("workspace")?.as_str()?).canonicalize().ok()
     });

@@ -9,7 +9,7 @@ use cargo_metadata::{Artifact, Message};
 use super::Project;
 use crate::error::At;
 use crate::inputs::{Input, Inputs};
-use crate::{Result, dep_info, toolchain};
+use crate::{Result, dep_info, process, toolchain};
 
 /// One package of a build, and the files and variables that it depends on.
 #[derive(Default)]
@@ -117,6 +117,17 @@ impl Package {
         (self.is_local || !path.starts_with(&self.folder))
             && !path.starts_with(project.target_dir)
             && !project.cache.holds_tool(path)
+    }
+}
+
+/// Takes one of Cargo's messages as it comes, and names the downloaded library that it has compiled.
+pub fn show_progress(message: &str) {
+    if let Ok(Message::CompilerArtifact(artifact)) = serde_json::from_str(message)
+        && !artifact.fresh
+        && !artifact.target.is_custom_build()
+        && !artifact.package_id.repr.starts_with("path+")
+    {
+        process::show_progress(&format!("compiled {}", name_in(&artifact.package_id.repr)));
     }
 }
 

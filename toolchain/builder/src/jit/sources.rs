@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use super::record::Hit;
 use crate::cache::digest;
-use crate::cargo::config;
+use crate::cargo::{config, single_file};
 use crate::error::At;
 use crate::inputs::{Input, Listing, Reader, Value, digest_of_value, relative};
 use crate::{Error, Result};
@@ -51,6 +51,14 @@ impl Sources {
             );
         }
         Ok(sources)
+    }
+
+    /// The text of one Rust file, which errors call `name`. `dependencies` are the crates that it uses,
+    /// as the JSON of that table in a manifest.
+    pub fn from_text(name: &str, text: &str, dependencies: Option<&str>) -> Result<Self> {
+        let manifest = dependencies.map(|it| single_file::manifest(name, it)).transpose()?;
+        let manifest = manifest.map(|manifest| (MANIFEST.into(), manifest.into()));
+        Self::from_files(manifest.into_iter().chain([(name.into(), text.into())]).collect())
     }
 
     /// Files that are not on disk, as [`files`](Self::files) gives them.
