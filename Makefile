@@ -58,11 +58,11 @@ check-ptx: $(SOURCE) $(VENV)/.has-lint
 		> target/messages.jsonl
 	$(RUN) python .ci/check_ptx.py $(SOURCE)/target/messages.jsonl
 
-check-install: dist $(VENV)/.has-packaging
+check-install: dist
 	$(RUN) python .ci/check_install.py dist
 
 # Each of these builds everything again from cold, and only a change to packaging can break one.
-release-check: package dist $(VENV)/.has-packaging
+release-check: package dist
 	$(RUN) python .ci/check_install.py dist --sources
 
 check-dependents:
@@ -80,8 +80,9 @@ bench: build $(VENV)/.has-test
 	$(RUN) python -m benches $(ARGS)
 
 # Building the wheel from the sdist proves that the sdist is complete.
-dist: $(SDIST)
-	$(RUN) cd $(SDIST) && maturin build --release --out "$(CURDIR)/dist"
+dist: $(SDIST) $(VENV)/.has-packaging
+	$(RUN) cd $(SDIST) && maturin build --release --compatibility manylinux_2_28 --out "$(CURDIR)/dist" \
+		-- -C linker="$(CURDIR)/.ci/link_manylinux"
 
 $(SDIST): $(VENV)/.has-demo
 	rm -rf dist

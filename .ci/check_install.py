@@ -37,6 +37,13 @@ for device in {fk.default_device(), "sim"}:
     assert fk.sum(fk.add(x @ x, 1)).item() == 58
     kernels.shift(x, out)
     assert out.tolist() == [1 + NUMBER, 2 + NUMBER, 3 + NUMBER, 4 + NUMBER]
+    try:
+        kernels.shift(x[:1], out)
+        fk.synchronize(device)
+    except fk.KernelPanic as panic:
+        assert panic.line == 7, panic
+    else:
+        sys.exit("a bad index did not panic")
 
 for extra in "torch", "jax", "dask":
     try:
@@ -76,8 +83,8 @@ def check(installer: str, requirement: str) -> None:
 def main() -> None:
     dist = Path(sys.argv[1]).resolve()
     (wheel,), (sdist,) = dist.glob("*.whl"), dist.glob("*.tar.gz")
-    if not re.search(r"-cp311-abi3-manylinux", wheel.name):
-        sys.exit(f"{wheel.name} is not a manylinux abi3 wheel")
+    if not re.search(r"-cp311-abi3-manylinux_2_28_", wheel.name):
+        sys.exit(f"{wheel.name} is not a manylinux_2_28 abi3 wheel")
     if "--sources" in sys.argv[2:]:
         # Each of these compiles everything, so the installers share them out.
         check("uv", str(sdist))

@@ -41,7 +41,9 @@ use once::{imported, intern};
 use pyo3::prelude::*;
 
 /// Use it through the `ferrokern` package.
-#[pymodule]
+// Forking, interruptions and the direct calls to PyTorch rely on the GIL, so a free-threaded Python
+// must turn it on.
+#[pymodule(gil_used = true)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     once::fill_locking_cells(module.py())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
