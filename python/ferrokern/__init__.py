@@ -7,7 +7,7 @@
 [2, 3, 3, 3]
 """
 
-from ferrokern import _callbacks, _native, testing, tuning
+from ferrokern import _callbacks, _native, _traced_call, testing, tuning
 from ferrokern._closures import elementwise, reduction
 from ferrokern._kernels import Kernel, Module, load
 from ferrokern._native import (
@@ -128,3 +128,4 @@ __all__ += [
 ]
 
 _native.set_callbacks(_callbacks)
+_traced_call.install()

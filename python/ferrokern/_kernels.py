@@ -1,11 +1,13 @@
 """Loads users' kernels, and presents each as a Python function."""
 
 import inspect
+import itertools
 import json
 import keyword
 import os
 import types
 import warnings
+import weakref
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -35,6 +37,8 @@ class Kernel(_native.Launcher):
         self._module, self._native = module, native
         self.__name__ = self.__qualname__ = native.name
         self.__module__ = module.__name__
+        self._key = f"{native.name} {next(_numbers)}"
+        BY_KEY[self._key] = self
         self.__signature__ = _signature(native)
         declarations = dict.fromkeys(
             f"fn {native.name}({', '.join(f'{it.name}: {it.type_name}' for it in parameters)})"
@@ -73,16 +77,16 @@ class Kernel(_native.Launcher):
         options = {name: keywords.pop(name) for name in LAUNCH_OPTIONS if name in keywords}
         print(*self._native.reports(arguments, keywords, **options), sep="\n\n\n")
 
-    def __get__(self, instance: object, owner: type | None = None) -> Self:
-        # This is what makes `help` take a kernel for a function, and show its signature.
-        return self
-
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (self._module, self.__name__)
 
     def __repr__(self) -> str:
         return f"<ferrokern.Kernel {self.__name__}>"
 
+
+# While `torch.compile` traces a call, it can pass on a kernel's key, but not the kernel itself.
+BY_KEY: weakref.WeakValueDictionary[str, Kernel] = weakref.WeakValueDictionary()
+_numbers = itertools.count()
 
 # The keywords of a call that belong to the launch rather than to the kernel.
 LAUNCH_OPTIONS = {

@@ -101,7 +101,7 @@ class Torch(Library):
             )
         if not (array.is_cuda or array.is_cpu):
             raise TypeError(f"`{name}` is on {array.device}; only CPU and CUDA are supported")
-        if self.forward_ad._current_level >= 0 and self._has_tangent(array):
+        if self.forward_ad.unpack_dual(array).tangent is not None:
             raise TypeError(f"`{name}` has a forward-mode gradient, which this call would drop")
         if not self._has_memory(array):
             kind = type(array).__name__
@@ -120,19 +120,14 @@ class Torch(Library):
     def _is_tracing(self) -> bool:
         """Whether `torch.jit.trace`, `make_fx`, `torch.export` or a fake mode is at work."""
         core = self.core
-        if core._is_tracing():
+        if self.torch.jit.is_tracing():
             return True
         if not (core._len_torch_dispatch_stack() or core._len_torch_function_stack()):
             return False
-        keys = core._TorchDispatchModeKey
-        return bool(
-            core._get_dispatch_mode(keys.PROXY)
-            or core._get_dispatch_mode(keys.FAKE)
-            or self.torch._ops._get_dispatch_mode_pre_dispatch(keys.PROXY)
-        )
-
-    def _has_tangent(self, array: Any) -> bool:
-        return self.forward_ad.unpack_dual(array).tangent is not None
+        # A tracer would have loaded this module, which is slow to import.
+        proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
+        is_faking = core._get_dispatch_mode(core._TorchDispatchModeKey.FAKE)
+        return bool(is_faking or (proxies and proxies.get_proxy_mode()))
 
     def _has_memory(self, array: Any) -> bool:
         """False for masked, fake and other wrapping tensors, and once the storage was freed."""

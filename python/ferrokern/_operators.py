@@ -33,6 +33,14 @@ class Functions:
             )
         return cls(name, allocating, fn, launching)
 
+    @classmethod
+    def of_fn(cls, name: str, fn: Callable[..., object]) -> Self:
+        """Those of an operator that has no `outputs`, and so has the parameters of `fn`."""
+        fn, launching = _by_position(name, fn)
+        if any(it.kind == it.VAR_POSITIONAL for it in launching.parameters.values()):
+            raise TypeError(f"{name}: `fn` has a `*`, so `outputs` must name the parameters")
+        return cls(name, inspect.Signature(positional(launching)), fn, launching)
+
     def positions_of(self, mutates: Sequence[str]) -> list[int]:
         """The positions of the parameters that `mutates` names, in that order."""
         if isinstance(mutates, str):
@@ -40,7 +48,7 @@ class Functions:
         names = list(self.allocating.parameters)
         for unknown in (name for name in mutates if name not in names):
             raise ValueError(
-                f"{self.name}: `mutates` has {unknown!r}, but `outputs` takes ({', '.join(names)})"
+                f"{self.name}: `mutates` has {unknown!r}, but the call takes ({', '.join(names)})"
             )
         return [names.index(name) for name in dict.fromkeys(mutates)]
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch._guards import CompileContext, active_fake_mode
 from torch.library import CustomOpDef
 
@@ -18,7 +19,7 @@ from ferrokern import _native
 from ferrokern.torch._fingerprint import fingerprint
 
 # This covers the built-in operators, and how every operator is registered.
-_OWN_CODE = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+OWN_CODE = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
 
 _operators: dict[str, CustomOpDef] = {}
 # The compilation that the hash was last computed for, if there has been one.
@@ -29,7 +30,7 @@ def add(name: str, operator: CustomOpDef) -> None:
     """Has the operator's code count from now on, in place of any earlier one of that name."""
     if name in _operators and _hashed_for is not None:
         # What was compiled in this process has the old definition built in.
-        importlib.import_module("torch._dynamo").reset_code_caches()
+        torch.compiler.reset()
     _operators[name] = operator
 
 
@@ -52,10 +53,12 @@ def _update_hash() -> None:
     if compilation is None or (_hashed_for is not None and _hashed_for() is compilation):
         return
     # One hash serves for all, since one operator's `backward` can call any other by its name.
-    code = [_native.__version__, _OWN_CODE, sorted(_operators.items())]
+    code = [_native.__version__, OWN_CODE, sorted(_operators.items())]
     digest = fingerprint(code, {CustomOpDef: _traced_parts})
     settings = importlib.import_module("torch._inductor.config")
-    settings.unsafe_marked_cacheable_functions["ferrokern.torch"] = digest
+    # PyTorch keeps a copy of its settings for the keys, and only an assignment refreshes that.
+    hashes = {**settings.unsafe_marked_cacheable_functions, "ferrokern.torch": digest}
+    settings.unsafe_marked_cacheable_functions = hashes  # type: ignore[attr-defined]
     _hashed_for = weakref.ref(compilation)
 
 
@@ -67,6 +70,6 @@ def _traced_parts(operator: CustomOpDef) -> list[object]:
         operator._backward_fn,
         operator._setup_context_fn,
         operator._vmap_fn,
-        operator._autocast_cpu_dtype,
-        operator._autocast_cuda_dtype,
+        # Releases of PyTorch keep what `register_autocast` was given under different names.
+        {name: value for name, value in vars(operator).items() if "autocast" in name},
     ]

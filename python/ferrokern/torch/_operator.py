@@ -1,17 +1,18 @@
 """Registers an operator with PyTorch. The built-in ones and users' all come through here."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import torch
-from torch._library.autograd import make_autograd_impl
 from torch.autograd import forward_ad
+from torch.fx.experimental.symbolic_shapes import has_static_value
 from torch.library import CustomOpDef
 
 from ferrokern._libraries import hide_from_torch_compile
 from ferrokern._native import Array
-from ferrokern.torch import _compile_cache
+from ferrokern.torch import _compile_cache, _pickling
 
 DTYPES = {
     *(torch.bool, torch.int8, torch.int16, torch.int32, torch.int64),
@@ -20,7 +21,7 @@ DTYPES = {
 }
 DEVICES = {"cpu": "CPU", "cuda": "CUDA"}  # With their names in dispatch keys.
 
-Results: TypeAlias = torch.Tensor | tuple[torch.Tensor, ...]
+Results: TypeAlias = torch.Tensor | tuple[torch.Tensor, ...] | None
 
 
 @dataclass(frozen=True)
@@ -28,14 +29,21 @@ class Parameter:
     name: str
     type: str  # As a schema writes it.
     default: Any = ...
+    is_mutated: bool = False
 
     def __str__(self) -> str:
-        return f"{self.type} {self.name}" + ("" if self.default is ... else f"={self.default!r}")
+        # A tensor that is written is in an alias set of its own, which needs a unique name.
+        kind = self.type.replace(
+            "Tensor", f"Tensor(a_{self.name}!)" if self.is_mutated else "Tensor"
+        )
+        return f"{kind} {self.name}" + ("" if self.default is ... else f"={self.default!r}")
 
 
 @dataclass
 class Definition:
     """An operator: `outputs` allocates its results, and `launch` fills them.
+
+    `launch` may also write the arguments that are marked as mutated.
 
     `outputs` serves both real and fake tensors, so the two cannot disagree. Every call runs the
     methods here, so they leave the wording of an error until there is one.
@@ -49,11 +57,13 @@ class Definition:
     # The position of each parameter that takes a tensor, with its name as a message shows it.
     tensor_names: dict[int, str] = field(init=False)
     defaults: tuple[Any, ...] = field(init=False)
+    mutated_positions: list[int] = field(init=False)
 
     def __post_init__(self) -> None:
         numbered = enumerate(self.parameters)
         self.tensor_names = {i: f"`{p.name}`" for i, p in numbered if p.type.startswith("Tensor")}
         self.defaults = tuple(parameter.default for parameter in self.parameters)
+        self.mutated_positions = [i for i, p in enumerate(self.parameters) if p.is_mutated]
 
     @property
     def schema(self) -> str:
@@ -62,18 +72,22 @@ class Definition:
 
     def allocate(self, *given: Any) -> Results:
         """The results, without their values."""
-        with torch._C._DisableAutocast():
+        with _without_autocast():
             results = self._checked_outputs(self._completed(given))
-        return results[0] if self.result_count == 1 else results
+        return results[0] if self.result_count == 1 else results or None
 
     def run(self, *given: Any) -> Results:
         """The results, with their values."""
         # A compiled graph runs without autocast, and an eager call must do the same. Asking whether
-        # it is on costs a tenth as much as turning it off.
-        if not torch._C._is_any_autocast_enabled():
+        # it is on costs far less than turning it off.
+        if not (torch.is_autocast_enabled("cuda") or torch.is_autocast_enabled("cpu")):
             return self._run(given)
-        with torch._C._DisableAutocast():
+        with _without_autocast():
             return self._run(given)
+
+    def mutated(self, given: Sequence[Any]) -> list[torch.Tensor]:
+        """The tensors that a call changes in place."""
+        return [given[i] for i in self.mutated_positions if given[i] is not None]
 
     def _run(self, given: Sequence[Any]) -> Results:
         arguments = self._completed(given)
@@ -84,10 +98,19 @@ class Definition:
             if tensor is not None and (tensor.requires_grad or type(tensor) is not torch.Tensor):
                 arguments[i] = tensor.detach()
         results = self._checked_outputs(arguments)
+        if self.mutated_positions:
+            self._copy_overlapping_inputs(arguments)
         returned = self.launch(*arguments, *results)
         if returned is not None:
-            self._check_returned(returned, results)
-        return results[0] if self.result_count == 1 else results
+            self._check_returned(returned, [*results, *self.mutated(arguments)])
+        return results[0] if self.result_count == 1 else results or None
+
+    def _copy_overlapping_inputs(self, arguments: list[Any]) -> None:
+        """Inductor removes a `clone` even if an operator then writes it and reads the original."""
+        mutated = self.mutated(arguments)
+        for i in self.tensor_names.keys() - self.mutated_positions:
+            if arguments[i] is not None and any(_overlaps(arguments[i], it) for it in mutated):
+                arguments[i] = arguments[i].clone()
 
     def _completed(self, given: Sequence[Any]) -> list[Any]:
         """The dispatcher leaves off the last arguments, if they have their default values."""
@@ -102,7 +125,8 @@ class Definition:
                 checked.append((name, arguments[i]))
             elif self.parameters[i].type == "Tensor":  # The dispatcher lets this through.
                 raise TypeError(f"{self.name}: {name} must be a tensor, not None")
-        results = _as_tuple(self.outputs(*arguments))
+        allocated = self.outputs(*arguments)
+        results = () if allocated is None and not self.result_count else _as_tuple(allocated)
         if len(results) != self.result_count or not all(map(torch.is_tensor, results)):
             found = ", ".join(type(result).__name__ for result in results)
             raise TypeError(
@@ -147,8 +171,35 @@ class Definition:
             )
 
 
+def no_outputs(*arguments: object) -> None:
+    """The `outputs` of an operator that only changes its arguments."""
+
+
+@contextlib.contextmanager
+def _without_autocast() -> Iterator[None]:
+    """`torch.autocast` is for one device, and takes several times as long."""
+    enabled = [device for device in DEVICES if torch.is_autocast_enabled(device)]
+    for device in enabled:
+        torch.set_autocast_enabled(device, False)
+    try:
+        yield
+    finally:
+        for device in enabled:
+            torch.set_autocast_enabled(device, True)
+
+
 def _as_tuple(values: Any) -> tuple[Any, ...]:
     return tuple(values) if isinstance(values, (tuple, list)) else (values,)
+
+
+def _overlaps(a: torch.Tensor, b: torch.Tensor) -> bool:
+    """Whether either has a byte between the other's first and last."""
+    return bool(torch._C._is_alias_of(a, b) and a.data_ptr() < _end(b) and b.data_ptr() < _end(a))
+
+
+def _end(tensor: torch.Tensor) -> int:
+    last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    return int(tensor.data_ptr() + (last + 1) * tensor.element_size())
 
 
 def _lies_in(array: torch.Tensor | Array, tensor: torch.Tensor) -> bool:
@@ -165,25 +216,34 @@ def register(
     definition: Definition,
     backward: Callable[..., Any] | None,
     setup_context: Callable[..., None] | None,
+    define: Callable[[], CustomOpDef] | None = None,
 ) -> CustomOpDef:
+    """An operator for users to hold. `define` defines it again, in a process that unpickles it."""
+    name, operator = definition.name, register_kernels(definition)
+    # A compiled graph calls `launch` as it is then, so that is left out of what is hashed.
+    without_launch = replace(definition, launch=lambda *arguments: None)
+    operator.register_fake(_compile_cache.hashing(without_launch.allocate))
+    if not definition.mutated_positions:
+        operator.register_autograd(backward or _no_backward(name), setup_context=setup_context)
+    _compile_cache.add(name, operator)
+    _pickling.add(name, operator, define)
+    return operator
+
+
+def register_kernels(definition: Definition) -> CustomOpDef:
+    """The operator with what it needs to run on real tensors."""
     name = definition.name
+    mutated = [definition.parameters[i].name for i in definition.mutated_positions]
     operator = torch.library.custom_op(
-        name, definition.run, mutates_args=(), schema=definition.schema
+        name, definition.run, mutates_args=mutated, schema=definition.schema
     )
     # A notebook defines an operator again each time that its cell runs. The old kernels go only
     # now: the dispatcher frees an entry that has none, and earlier handles still point at it.
     _libraries.pop(name, None)
-    # A compiled graph calls `launch` as it is then, so that is left out of what is hashed.
-    without_launch = replace(definition, launch=lambda *arguments: None)
-    operator.register_fake(_compile_cache.hashing(without_launch.allocate))
-    operator.register_autograd(backward or _no_backward(name), setup_context=setup_context)
     _libraries[name] = torch.library.Library(name.partition("::")[0], "FRAGMENT")
     for device in DEVICES:
         kernel = _autograd_kernel(definition, operator, device)
         _libraries[name].impl(name, kernel, f"Autograd{DEVICES[device]}", with_keyset=True)
-    # Like a function, it is not copied with a module that holds it.
-    operator.__deepcopy__ = lambda memo: operator
-    _compile_cache.add(name, operator)
     return operator
 
 
@@ -205,26 +265,64 @@ def _autograd_kernel(
     that needs no gradient runs at once, without a second trip through the dispatcher.
     """
     backend_key, autograd_key = DEVICES[device], f"Autograd{DEVICES[device]}"
-    pytorchs_kernel = make_autograd_impl(operator._opoverload, operator)
+    pytorchs_kernel = torch.library.get_kernel(definition.name, autograd_key)
     # A mode, a transform, a subclass, a lazy negation or a second device would each add a key.
     ordinary_keys = (_key_set(backend_key) | _key_set(autograd_key)).raw_repr()
     # This has `definition.run` under None, and whatever `operator.register_kernel` adds later.
     implementations = operator._backend_fns
 
     def kernel(keys: Any, *arguments: Any) -> Any:
+        is_recorded = torch.is_grad_enabled() and any(map(_requires_grad, arguments))
+        if is_recorded and definition.mutated_positions:
+            _refuse_to_record(definition, arguments)
         if keys.raw_repr() != ordinary_keys or forward_ad._current_level >= 0:
             _refuse_unsupported_differentiation(definition, arguments)
-        elif not (torch._C.is_grad_enabled() and torch._C._any_requires_grad(*arguments)):
+            if any(map(_has_symbolic_offset, definition.mutated(arguments))):
+                return _call_on_copies(definition, operator, arguments)
+        elif not is_recorded:
+            if definition.mutated_positions:
+                torch.autograd.graph.increment_version(definition.mutated(arguments))
             with torch._C._AutoDispatchBelowAutograd():
                 return (implementations.get(device) or implementations[None])(*arguments)
-        return pytorchs_kernel(keys, *arguments)
+        return pytorchs_kernel.call_boxed(keys, *arguments)
 
     hide_from_torch_compile(kernel)
     return kernel
 
 
+def _has_symbolic_offset(tensor: torch.Tensor) -> bool:
+    return not has_static_value(tensor.storage_offset())
+
+
+def _call_on_copies(definition: Definition, operator: CustomOpDef, arguments: Sequence[Any]) -> Any:
+    """Has the operator change copies of those views whose offsets depend on a dynamic size.
+
+    For any custom operator that mutates such a view, as `cache[1, n:]` is, the Inductor of PyTorch
+    2.11 to 2.16 may take the offset for zero, and so write to the wrong place.
+    """
+    mutated = (i for i in definition.mutated_positions if arguments[i] is not None)
+    copies = {i: arguments[i].clone() for i in mutated if _has_symbolic_offset(arguments[i])}
+    results = operator(*(copies.get(i, argument) for i, argument in enumerate(arguments)))
+    for i, copy in copies.items():
+        arguments[i].copy_(copy)
+    return results
+
+
 def _key_set(key: str) -> Any:
-    return torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key))
+    return torch.DispatchKeySet(getattr(torch.DispatchKey, key))
+
+
+def _requires_grad(argument: object) -> bool:
+    return getattr(argument, "requires_grad", False)
+
+
+def _refuse_to_record(definition: Definition, arguments: Sequence[Any]) -> None:
+    """PyTorch's own autograd kernel would leave the write out of the graph, with no error."""
+    name = next(definition.tensor_names[i] for i, it in enumerate(arguments) if _requires_grad(it))
+    raise NotImplementedError(
+        f"{definition.name}: {name} requires gradients, but an operator that changes its arguments "
+        "has none; call it under torch.no_grad(), or in a torch.autograd.Function"
+    )
 
 
 def _refuse_unsupported_differentiation(definition: Definition, arguments: Sequence[Any]) -> None:

@@ -17,6 +17,7 @@ use ferrokern::untyped::kernel::{self, Dim3, LaunchConfig, Order, Request};
 use ferrokern::untyped::ops::BuiltinCopier;
 use parameter::Parameter;
 use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyList, PyTuple, PyType};
 use smallvec::SmallVec;
@@ -385,6 +386,12 @@ impl Launcher {
         Self(kernel)
     }
 
+    /// This is what makes `help` take a kernel for a function, and show its signature. If it were
+    /// written in Python, `torch.compile` could not read a kernel from an object's attribute.
+    fn __get__(this: Py<Self>, _instance: &Object<'_>, _owner: &Object<'_>) -> Py<Self> {
+        this
+    }
+
     #[pyo3(signature = (*arguments, grid=None, block=None, shared_bytes=None, stream=None, device=None, **keywords))]
     #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn __call__<'py>(
@@ -408,6 +415,23 @@ impl Launcher {
     }
 }
 
+/// Puts `value` in the dictionary of a class. Unlike `setattr`, this leaves the class's slots as they
+/// are, so a special method that is set here is found by introspection, but not called by Python.
+#[pyfunction]
+fn set_without_slot(cls: &Bound<'_, PyType>, name: &str, value: &Object<'_>) -> PyResult<()> {
+    // SAFETY: the GIL is held, and the function gives a new reference or sets an exception.
+    let dictionary = unsafe {
+        let pointer = ffi::PyObject_GenericGetDict(cls.as_ptr(), std::ptr::null_mut());
+        Bound::from_owned_ptr_or_err(cls.py(), pointer)?
+    };
+    // The cache of attributes borrows its values, so the old one must outlive its entry there.
+    let _old = dictionary.cast::<PyDict>()?.get_item(name)?;
+    dictionary.set_item(name, value)?;
+    // SAFETY: the GIL is held, and `cls` is a type. This clears its cache of attributes.
+    unsafe { ffi::PyType_Modified(cls.as_type_ptr()) };
+    Ok(())
+}
+
 /// Writes the sources of the device library to a folder.
 #[pyfunction]
 fn write_device_library(folder: PathBuf) -> PyResult<()> {
@@ -417,7 +441,7 @@ fn write_device_library(folder: PathBuf) -> PyResult<()> {
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     warnings::register(module)?;
-    crate::add_functions!(module, write_device_library);
+    crate::add_functions!(module, set_without_slot, write_device_library);
     module.add_class::<Module>()?;
     module.add_class::<field::Field>()?;
     module.add_class::<Parameter>()?;

@@ -240,9 +240,10 @@ TRACERS = {
     "make_fx": lambda f, x: make_fx(lambda x: f(x))(x),
     "make_fx before dispatch": lambda f, x: make_fx(lambda x: f(x), pre_dispatch=True)(x),
     "make_fx on fakes": lambda f, x: make_fx(lambda x: f(x), tracing_mode="fake")(x),
-    "jit.trace": lambda f, x: torch.jit.trace(Calling(f), x, check_trace=False),
     "export": lambda f, x: torch.export.export(Calling(f), (x,)).module(),
 }
+if hasattr(torch.jit, "trace"):  # PyTorch 2.16 has none.
+    TRACERS["jit.trace"] = lambda f, x: torch.jit.trace(Calling(f), x, check_trace=False)
 PLAIN_CALLS = {
     "function": lambda x, saxpy: fk.add(x, x),
     "out": lambda x, saxpy: fk.add(x, x, out=torch.empty_like(x)),

@@ -241,7 +241,10 @@ torch = sys.modules["torch"] = types.ModuleType("torch")
 torch.__getattr__ = lambda name: None
 torch.Tensor, torch.OutOfMemoryError = Tensor, OutOfMemoryError
 torch.nn = Namespace(Parameter=None)
-torch.autograd = Namespace(forward_ad=Namespace(_current_level=-1))
+torch.autograd = Namespace(
+    forward_ad=Namespace(_current_level=-1, unpack_dual=lambda tensor: Namespace(tangent=None))
+)
+torch.jit = Namespace(is_tracing=bool)
 torch.empty = lambda shape, dtype, device: allocate("empty", shape, device)
 torch.cuda = Namespace(
     current_stream=lambda ordinal: f"{ordinal}/{state.handle}",

@@ -85,6 +85,9 @@ class TestRmsNorm:
         x, weight = norm_inputs(place)
         outcomes = torch.library.opcheck(example.forward, (x.transpose(0, 1), weight, 1e-6))
         assert set(outcomes.values()) == {"SUCCESS"}
+        y, scales = example.forward(x, weight, 1e-6)
+        inputs = tuple(each.detach() for each in (y, x, weight, scales))
+        assert set(torch.library.opcheck(example.backward, inputs).values()) == {"SUCCESS"}
 
     def test_compile(self, example, place):
         compiled = torch.compile(example.rms_norm, fullgraph=True, dynamic=True)

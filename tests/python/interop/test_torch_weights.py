@@ -10,6 +10,7 @@ from torch.testing import assert_close
 import ferrokern as fk
 import ferrokern.torch
 from support.kernels import KERNELS, refused
+from support.operators import tripling
 
 # Each makes `out` twice `x`.
 DOUBLINGS = {
@@ -23,22 +24,6 @@ every_doubling = pytest.mark.parametrize("double", DOUBLINGS.values(), ids=DOUBL
 @pytest.fixture(scope="module")
 def kernels():
     return fk.load(KERNELS / "arguments.rs")
-
-
-def tripling(kernels, decorate=lambda backward: backward):
-    class Triple(torch.autograd.Function):
-        @staticmethod
-        def forward(ctx, x):
-            kernels.scale(3, x, out := torch.empty_like(x))
-            return out
-
-        @staticmethod
-        @decorate
-        def backward(ctx, gradient):
-            kernels.scale(3, gradient, out := torch.empty_like(gradient))
-            return out
-
-    return Triple.apply
 
 
 class TestRequiringGradients:

@@ -34,6 +34,24 @@ def with_gradients(function, *inputs):
     return [result, *torch.autograd.grad(result, inputs, weights.to(result.dtype))]
 
 
+def tripling(kernels, decorate=lambda backward: backward):
+    """A differentiable function, whose two passes call a kernel of arguments.rs."""
+
+    class Triple(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            kernels.scale(3, x, out := torch.empty_like(x))
+            return out
+
+        @staticmethod
+        @decorate
+        def backward(ctx, gradient):
+            kernels.scale(3, gradient.contiguous(), out := torch.empty_like(gradient))
+            return out
+
+    return Triple.apply
+
+
 def assert_replays(function, *inputs):
     """It is captured with its backward pass, and the graph then follows new inputs."""
     side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
