@@ -20,8 +20,8 @@ IN_SOURCE := $(RUN) cd $(SOURCE) &&
 # With these flags every crate has the same features as under maturin, so nothing is compiled twice.
 SAME_BUILD := --release --workspace
 
-.PHONY: demo test lint check-ptx check-install check-dependents package release-check bench dist \
-	build rust-tests $(SDIST)
+.PHONY: demo test lint check-ptx check-install check-dependents package release-check check-torch \
+	bench dist build rust-tests $(SDIST)
 
 demo: build
 	$(RUN) python examples/demo.py
@@ -64,6 +64,15 @@ check-install: dist
 # Each of these builds everything again from cold, and only a change to packaging can break one.
 release-check: package dist
 	$(RUN) python .ci/check_install.py dist --sources
+
+# The test group has the oldest PyTorch that the extra allows. The newest takes 6 GB more, so it is
+# installed only for this run, in a folder that comes first on Python's path.
+TORCH_TESTS := python -c "import torch; print('PyTorch', torch.__version__)" && \
+	pytest tests/python/interop/test_torch*.py tests/python/interop/test_shared_*.py
+check-torch: build $(VENV)/.has-test
+	$(RUN) $(TORCH_TESTS)
+	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && \
+		$(RUN) $(PIP) --target "$$folder" torch && export PYTHONPATH="$$folder" && $(TORCH_TESTS)
 
 check-dependents:
 	$(PYTHON) .ci/check_dependents.py
