@@ -33,8 +33,8 @@ def _graph_break(reason: str) -> Any:
 
 
 _OTHER_ARGUMENT = _graph_break(
-    "in a graph, a ferrokern kernel takes only tensors and Python's values, and no NumPy array, "
-    "fk.Array or stream"
+    "in a graph, a ferrokern kernel takes only Python's values and tensors on one device, and no "
+    "NumPy array, fk.Array or stream"
 )
 _GRADIENT = _graph_break(
     "a ferrokern kernel got a tensor that requires gradients, and they would not flow through it; "
@@ -66,6 +66,9 @@ def trace(kernel: _kernels.Kernel, arguments: tuple[Any, ...], keywords: dict[st
             forms.append((place, form))
         else:
             return _OTHER_ARGUMENT(kernel, arguments, keywords)
+    # With `device=`, an eager call copies CPU tensors to the GPU that the others are on.
+    if any(tensor.device != tensors[0].device for tensor in tensors):
+        return _OTHER_ARGUMENT(kernel, arguments, keywords)
     name = _operator_name(kernel._key, tuple(forms))
     if not name:
         return _NO_WRITE(kernel, arguments, keywords)

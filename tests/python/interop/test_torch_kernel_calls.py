@@ -182,12 +182,12 @@ def test_what_a_graph_cannot_hold_runs_between_two(kernels, call, reason):
     assert host.tolist() == [0, 2, 4]
 
 
-def test_so_does_a_call_that_writes_no_tensor(kernels):
-    def function(x):
-        kernels.copy_raw(x, None, 0, grid=1)
-
-    with pytest.raises(Unsupported, match="writes no tensor"):
-        whole(function)(torch.ones(1))
+@pytest.mark.parametrize(
+    ("target", "reason"), [(None, "writes no tensor"), (torch.ones(1, device="meta"), "one device")]
+)
+def test_other_reasons_to_break_the_graph(kernels, target, reason):
+    with pytest.raises(Unsupported, match=reason):
+        whole(lambda x, target: kernels.copy_raw(x, target, 0, grid=1))(torch.ones(1), target)
 
 
 def test_strict_export_asks_for_an_operator(kernels):
