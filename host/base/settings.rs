@@ -44,6 +44,12 @@ pub fn tune() -> Result<bool> {
     switch("FERROKERN_TUNE", true)
 }
 
+/// `FERROKERN_PRECOMPILE`: whether loading generates all PTX that any GPU could need.
+#[cfg(feature = "jit")]
+pub fn precompile() -> Result<bool> {
+    switch("FERROKERN_PRECOMPILE", false)
+}
+
 fn switch(name: &str, default: bool) -> Result<bool> {
     match read(name).as_deref() {
         None => Ok(default),

@@ -4,7 +4,7 @@ use ferrokern_builder::{Arch, DebugInfo, Jit, Library, Sources, Target};
 
 use super::interrupt::interrupted;
 use super::{GpuCode, Origin, Program};
-use crate::base::{DeviceKind, Result};
+use crate::base::{DeviceKind, Result, settings};
 use crate::driver;
 
 /// Does now what the first compile would otherwise do, and installs Rust with rustup if need be.
@@ -23,9 +23,9 @@ pub fn compile(
 
 /// Compiles `sources` to a program for `arch` and later GPUs. A closure's kernels have a `library`.
 ///
-/// Where there is a GPU, each instance's PTX waits for its first launch. Elsewhere no launch would
-/// ever ask for it, so all of it is generated now: that reports every error, and fills the cache
-/// for a GPU machine without Rust.
+/// Where there is a GPU, each instance's PTX waits for its first launch. Elsewhere few launches would
+/// ask for it, so one module of each instance is generated now. That reports the errors, and as a rule
+/// fills the cache for a GPU machine without Rust.
 pub fn compile_program(
     mut sources: Sources,
     arch: Arch,
@@ -34,8 +34,10 @@ pub fn compile_program(
     let compiled = jit(Target::Gpu(arch), library)?.describe(&mut sources)?;
     // A closure's kernels may first be launched by the workers that stream a host array, each of which
     // would run the link step where Ctrl-C cannot stop it.
-    if library.is_some() || !expects_gpu() {
+    if library.is_some() || settings::precompile()? {
         compiled.generate_all()?;
+    } else if !expects_gpu() {
+        compiled.generate_defaults()?;
     }
     Program::new(GpuCode::Compiled(compiled), Origin::Sources { sources, library })
 }

@@ -37,7 +37,7 @@ def twin(call):
     return SimpleNamespace(peer="twin", bind=lambda: call)
 
 
-# This loads every kernel, which also leaves it in the cache for a GPU machine without Rust.
+# This loads every kernel, so under FERROKERN_PRECOMPILE it fills the cache for a GPU machine.
 @each_row
 def test_a_right_result_passes(name):
     result = measure_with(name, lambda case: [t for t in case.twins if isinstance(t, Eager)])

@@ -19,7 +19,9 @@ def report(call):
         print(type(error).__name__, " ".join(str(error).splitlines()))
 """
 
-UNSET = dict.fromkeys(["FERROKERN_DEVICE", "FERROKERN_ARCH", "FERROKERN_MEMORY_LIMIT"])
+UNSET = dict.fromkeys(
+    ["FERROKERN_DEVICE", "FERROKERN_ARCH", "FERROKERN_MEMORY_LIMIT", "FERROKERN_PRECOMPILE"]
+)
 
 
 def lines_of(code, **env):

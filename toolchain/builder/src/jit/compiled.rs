@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use ferrokern_abi::signature::Signature;
 use ferrokern_abi::tuning::Identity;
 use once_cell::race::OnceBox;
 
@@ -81,14 +82,32 @@ impl Compiled {
         self.generated[index].get().is_some()
     }
 
+    /// Generates the modules that calls on `cpu` and `sim` use by default, and so finds their errors. That
+    /// leaves out the later candidates of a tuned kernel, and the older forms of one that multiplies tiles.
+    pub fn generate_defaults(&self) -> Result<()> {
+        let is_default = tuning::defaults_in(&self.header())?;
+        let mut modules = self.kernels.modules_for(Arch::SM_90A);
+        modules.retain(|&at| self.kernels.modules[at].kernels.iter().any(|&it| is_default[it]));
+        // Only the other candidates can tell whether such a kernel can be built at all.
+        match self.candidates_of(modules)?.iter().any(|it| it.refusal.is_some()) {
+            true => self.generate_all(),
+            false => Ok(()),
+        }
+    }
+
     /// Generates every module, so that the cache can serve a machine without Rust.
     pub fn generate_all(&self) -> Result<()> {
-        self.fill(0..self.generated.len())?;
+        tuning::check_refusals(&self.candidates_of((0..self.generated.len()).collect())?)
+    }
+
+    /// Generates `modules`, and returns the signatures of the candidates in them.
+    fn candidates_of(&self, modules: Vec<usize>) -> Result<Vec<Signature>> {
+        self.fill(modules.iter().copied())?;
         let mut candidates = Vec::new();
-        for index in (0..self.generated.len()).filter(|_| self.identity.is_some()) {
+        for index in modules.into_iter().filter(|_| self.identity.is_some()) {
             candidates.extend(tuning::candidates_in(self.module(index)?)?);
         }
-        tuning::check_refusals(&candidates)
+        Ok(candidates)
     }
 
     /// A PTX file with every module as it is, from which a loader takes only those that it needs.

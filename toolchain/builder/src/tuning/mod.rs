@@ -7,11 +7,20 @@ use ferrokern_abi::signature::{self, Signature};
 
 use crate::{Error, Result};
 
+fn signatures_in(header: &str) -> Result<Vec<Signature>> {
+    Ok(signature::parse(header).map_err(Error::Invalid)?.unwrap_or_default())
+}
+
 /// The signatures of the candidates in a PTX `header`.
 pub(crate) fn candidates_in(header: &str) -> Result<Vec<Signature>> {
-    let mut signatures = signature::parse(header).map_err(Error::Invalid)?.unwrap_or_default();
-    signatures.retain(Signature::is_tuned);
-    Ok(signatures)
+    Ok(signatures_in(header)?.into_iter().filter(Signature::is_tuned).collect())
+}
+
+/// For each kernel in a PTX `header`, whether it is the first candidate of its group, or is not tuned.
+pub(crate) fn defaults_in(header: &str) -> Result<Vec<bool>> {
+    let all = signatures_in(header)?;
+    let is_default = |at: usize| !all[..at].iter().any(|it| it.competes_with(&all[at]));
+    Ok((0..all.len()).map(is_default).collect())
 }
 
 /// The `candidates` in groups, among each of which a call chooses.
