@@ -27,10 +27,18 @@ use crate::{DebugInfo, Error, Result, Target, device_library, process};
 /// manifest cannot change either.
 const PROFILE: [&str; 3] = ["debug=false", "incremental=false", "build-override.opt-level=0"];
 
-/// The packages that are compiled for the race detector as for `sim`. The first defines the functions
-/// that traced code calls. The others are its dependencies, so the two builds can share all of them.
-const UNTRACED: [&str; 6] =
+/// The device library and its dependencies. They never get the flags for the race detector or for reading
+/// types, so those builds share them with the ordinary ones. The first defines what traced code calls.
+const LIBRARIES: [&str; 6] =
     ["ferrokern-std", "ferrokern-abi", "cfg-if", "half", "libm", "zerocopy"];
+
+/// Further flags for rustc.
+enum Flags<'a> {
+    /// For every package.
+    All(&'a [&'a str]),
+    /// For the kernel crate and its dependencies, except the [`LIBRARIES`].
+    Own(&'a [&'a str]),
+}
 
 /// A kernel crate, and all that Cargo needs to build it for one target.
 pub struct Project<'a> {
@@ -65,7 +73,7 @@ impl Project<'_> {
             true => "compiling the kernels with their dependencies".into(),
             false => format!("compiling the kernels in {}", self.source.display()),
         };
-        let report = self.run(&step, "rustc", &[], |cargo| {
+        let report = self.run(&step, "rustc", Flags::Own(self.target.tracing()), |cargo| {
             cargo.args([self.target.crate_type(), "--"]).args(self.target.root_flags(self.debug));
             if self.target.is_gpu() {
                 cargo.arg("--emit=llvm-bc");
@@ -103,7 +111,7 @@ impl Project<'_> {
     /// Compiles the crate again for its types, and returns the path of the LLVM IR that has them.
     pub fn emit_types(&self, scope: Scope) -> Result<PathBuf> {
         let step = format!("reading the types in {}", self.source.display());
-        let report = self.run(&step, "rustc", scope.flags_for_all(), |cargo| {
+        let report = self.run(&step, "rustc", Flags::Own(scope.flags_for_all()), |cargo| {
             cargo.args([self.target.crate_type(), "--"]).args(self.target.root_flags(self.debug));
             cargo.args(scope.flags_for_root());
         })?;
@@ -114,7 +122,7 @@ impl Project<'_> {
     /// Builds the crate as a library, with these further `flags` for rustc. Returns the files of it and
     /// of its dependencies.
     pub fn build_library(&self, step: &str, flags: &[&str]) -> Result<Vec<PathBuf>> {
-        Ok(self.run(step, "build", flags, |_| ())?.files)
+        Ok(self.run(step, "build", Flags::All(flags), |_| ())?.files)
     }
 
     /// Runs clippy over the crate, and over the crates of its workspace that it uses.
@@ -123,7 +131,7 @@ impl Project<'_> {
             cargo.env("RUSTC_WORKSPACE_WRAPPER", self.toolchain.program("clippy-driver"));
             cargo.env("CLIPPY_ARGS", "-Dwarnings__CLIPPY_HACKERY__");
         };
-        self.run("linting the kernels", "check", &[], configure).map(drop)
+        self.run("linting the kernels", "check", Flags::All(&[]), configure).map(drop)
     }
 
     /// Runs `cargo SUBCOMMAND` with further `flags` for rustc. `finish` adds the last arguments.
@@ -131,17 +139,21 @@ impl Project<'_> {
         &self,
         step: &str,
         subcommand: &str,
-        flags: &[&str],
+        flags: Flags<'_>,
         finish: impl FnOnce(&mut Command),
     ) -> Result<Report> {
         if let Some(error) = &self.reader.config().error {
             return Err(Error::Compile { step: step.into(), output: error.clone() });
         }
+        let (for_all, for_own) = match flags {
+            Flags::All(flags) => (flags, &[][..]),
+            Flags::Own(flags) => (&[][..], flags),
+        };
         // Only its owner can read it, since a configuration may have a registry's token.
         let mut config =
             tempfile::NamedTempFile::with_suffix_in(".toml", self.work).at(self.work)?;
-        config.write_all(self.configuration()?.as_bytes()).at(config.path())?;
-        let flags = self.rustc_flags(flags)?;
+        config.write_all(self.configuration(for_own)?.as_bytes()).at(config.path())?;
+        let flags = self.rustc_flags(for_all)?;
         let command = |subcommand| self.command(subcommand, config.path(), &flags);
 
         // Left to itself, Cargo would ask the registry for the newest versions, even if the packages
@@ -179,8 +191,8 @@ impl Project<'_> {
         outcome.and(report)
     }
 
-    /// The user's configuration, with the builder's on top.
-    fn configuration(&self) -> Result<String> {
+    /// The user's configuration, with the builder's on top. `flags` are those of [`Flags::Own`].
+    fn configuration(&self, flags: &[&str]) -> Result<String> {
         let mut own = Table::new();
         let mut set =
             |keys: &[&str], value: Value| config::merge(&mut own, config::nested(keys, value));
@@ -194,11 +206,11 @@ impl Project<'_> {
             // Cargo refuses a number that is written as a string.
             set(&["profile", "release", key], value.parse().map_or(value.into(), Value::Integer));
         }
-        if self.target == Target::Traced {
+        if !flags.is_empty() {
             set(&["unstable", "profile-rustflags"], true.into());
-            set(&["profile", "release", "rustflags"], self.target.tracing().to_vec().into());
+            set(&["profile", "release", "rustflags"], flags.to_vec().into());
             let none = || Value::Array(Vec::new());
-            for package in UNTRACED {
+            for package in LIBRARIES {
                 set(&["profile", "release", "package", package, "rustflags"], none());
             }
             // Build scripts and macros do not link the functions that traced code calls.

@@ -28,7 +28,7 @@ pub enum Scope {
 }
 
 impl Scope {
-    /// What the second run adds to rustc's flags for every crate.
+    /// What the second run adds to rustc's flags for every crate but the device library.
     pub fn flags_for_all(self) -> &'static [&'static str] {
         match self {
             Self::Root => &[],
