@@ -4,6 +4,8 @@ import functools
 import gc
 import inspect
 import os
+import uuid
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -43,6 +45,13 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session", params=[pytest.param("cuda", marks=pytest.mark.gpu), "cpu", "sim"])
 def device(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def toolchain():
+    """The real cache's one-time set-up, which is too slow to do again."""
+    fk.load(source=f"#[ferrokern_std::kernel] pub fn idle() {{}} // {uuid.uuid4()}")
+    return Path(fk._native.Tools().cache, "toolchain").absolute()
 
 
 @pytest.fixture(scope="session")

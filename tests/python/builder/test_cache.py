@@ -5,14 +5,12 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
-import ferrokern as fk
 from support import run_python
 
 FILL = """\
@@ -90,21 +88,11 @@ class Machine:
         return run_python(program, **{"FERROKERN_CACHE_DIR": self.cache} | env).stdout.strip()
 
 
-@pytest.fixture(scope="module")
-def toolchain():
-    """The real cache's one-time set-up, which is too slow to do again."""
-    fk.load(
-        source=f"{FILL.replace('mod value;', '').replace('value::VALUE', '0')}// {uuid.uuid4()}"
-    )
-    user_folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("FERROKERN_CACHE_DIR") or user_folder / "ferrokern", "toolchain")
-
-
 def new_machine(root, toolchain=None):
     machine = Machine(root)
     machine.cache.mkdir(parents=True)
     if toolchain:
-        (machine.cache / "toolchain").symlink_to(toolchain.absolute())
+        (machine.cache / "toolchain").symlink_to(toolchain)
     machine.entry_file.write_text(FILL)
     machine.set_value(1)
     return machine

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import ferrokern as fk
-from support.kernels import KERNELS, assert_place, panic_of
+from support.kernels import KERNELS, assert_place, launched_ptx, panic_of
 
 SOURCE = """use ferrokern_std::prelude::*;
 
@@ -78,8 +78,8 @@ class TestLineTables:
         assert ", debug" not in ptx
 
     def test_they_name_nothing_outside_the_sources(self):
-        ptx = fk.load(KERNELS / "math.rs").__native__.ptx
-        assert re.findall(r'\.file\t(\d+) "(.*)"', ptx) == [("1", "./math.rs")]
+        ptx = launched_ptx(fk.load(KERNELS / "math.rs"))
+        assert set(re.findall(r'\.file\t(\d+) "(.*)"', ptx)) == {("1", "./math.rs")}
 
     def test_several_files_are_numbered_without_gaps(self, tmp_path):
         (tmp_path / "helper.rs").write_text("\npub fn twice(value: u32) -> u32 { value * 2 }")
@@ -142,7 +142,9 @@ class TestDebugBuilds:
     @debugging
     @pytest.mark.parametrize("device", ["sim"])
     def test_unoptimised_code_has_enough_stack_and_the_same_places(self, device):
-        softmax = fk.load(KERNELS.parents[2] / "examples" / "softmax.rs").softmax
+        # Each further instance would take seconds to compile, and never run.
+        source = (KERNELS.parents[2] / "examples" / "softmax.rs").read_text(encoding="utf-8")
+        softmax = fk.load(source=re.sub(r"T = \[.*?\]", "T = [f32]", source)).softmax
         out = np.zeros((2, 512), np.float32)
         softmax(np.ones_like(out), out, device=device)
         assert set(out.flat) == {1 / 512}

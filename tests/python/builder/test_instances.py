@@ -4,8 +4,6 @@ import os
 import pickle
 import re
 import shutil
-import uuid
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -66,13 +64,6 @@ EACH_ALONE = [
 @pytest.fixture(scope="module")
 def kernels():
     return fk.load(SOURCE)
-
-
-@pytest.fixture(scope="module")
-def toolchain():
-    """The real cache's one-time set-up, which is too slow to do again."""
-    fk.load(source=f"#[ferrokern_std::kernel] pub fn idle() {{}} // {uuid.uuid4()}")
-    return Path(fk._native.Tools().cache, "toolchain")
 
 
 @pytest.fixture
@@ -159,6 +150,20 @@ def test_a_cache_from_a_machine_without_a_gpu_serves_every_instance(watch, cache
     assert watch(code + CALL_EACH, **NO_RUST) == EACH_ALONE
     code = f"print({LOAD}.portable.ptx.count('.entry'))"
     assert watch(code, **NO_RUST) == ["8"]
+
+
+def test_without_a_gpu_later_candidates_and_older_forms_wait_unless_asked_for(watch):
+    source = """use ferrokern_std::prelude::*;
+        #[kernel(V = [1, 2], tune(M = [64, 128]))]
+        pub fn fill<const V: u8, const M: usize>(out: Products<u8, 2, Shape2<M, 32>>) {
+            for out in out { out.store(&Matrix::splat(V)) }
+        }"""
+    load = f"kernels = fk.load(source={source!r}); print(entries())"
+    # One entry is what rustc has made.
+    assert watch(load, FERROKERN_DEVICE="cpu") == [str(1 + 2)]
+    assert watch(load, FERROKERN_PRECOMPILE=1) == [str(1 + 2 * 2 * 3)]
+    call = "\nprint(loaded(kernels.fill, fk.empty((16, 32), 'u1'), V=2, M=128))"
+    assert watch(load + call, ARCH=80, **NO_RUST)[1] == "sm_80 fill_2_128"
 
 
 def test_without_rust_the_command_writes_no_file_that_only_ferrokern_reads(watch, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 import ferrokern as fk
 from support.compare import to_host
-from support.kernels import KERNELS
+from support.kernels import KERNELS, launched_ptx
 
 BYTES = np.uint8([[255, 0, 2, 1], [128, 254, 1, 3], [0, 0, 64, 0]])
 TRUTH = BYTES != 0
@@ -117,8 +117,9 @@ def test_bytes_that_change_after_a_graph_was_recorded(kernels, device, kernel, d
 
 @pytest.mark.parametrize("kernel", ["count", "count_fours", "one_hot", "widen_view", "invert"])
 def test_a_gpu_needs_no_copy_where_the_kernels_loads_are_known(kernels, kernel):
-    header = re.search(rf"// kernel {kernel}\n(.*?)// (kernel|end)", kernels.count.ptx, re.DOTALL)
-    assert "// normalises_bools 0\n" in header[1]
+    # The first header is that of the whole file.
+    _, own = re.findall(rf"(?s)// kernel {kernel}\n(.*?)// (?:kernel|end)", launched_ptx(kernels))
+    assert "// normalises_bools 0\n" in own
 
 
 BUILT_IN = {

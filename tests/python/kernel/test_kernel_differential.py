@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import ferrokern as fk
-from support.kernels import KERNELS
+from support.kernels import KERNELS, launched_ptx
 
 SOURCE = KERNELS / "differential.rs"
 INTEGERS = [f"{sign}{bits}" for sign in "iu" for bits in (8, 16, 32, 64, 128)]
@@ -134,7 +134,7 @@ def test_packed_integers(kernels, name, device):
 
 
 def test_no_instruction_is_left_that_ptxas_compiles_wrongly(kernels):
-    opcodes = set(re.findall(r"\n\t((?:neg|sub|abs)\.[su]\d\w*)", kernels.of_i8.ptx))
+    opcodes = set(re.findall(r"\n\t((?:neg|sub|abs)\.[su]\d\w*)", launched_ptx(kernels)))
     assert "sub.u16" in opcodes
     assert not opcodes & {"neg.s16", "sub.s16", "abs.s16", "abs.s32", "abs.s64"}
 

@@ -10,7 +10,15 @@ import pytest
 import ferrokern as fk
 from ferrokern.testing import assert_race_free
 from support.compare import assert_same
-from support.kernels import KERNELS, assert_message, assert_place, function_in, panic_of, refused
+from support.kernels import (
+    KERNELS,
+    assert_message,
+    assert_place,
+    function_in,
+    launched_ptx,
+    panic_of,
+    refused,
+)
 
 SOURCE = KERNELS / "groups.rs"
 IDENTITY = (1, 0)
@@ -124,7 +132,7 @@ class TestGroups:
         assert_message(panic, device, "index out of bounds: the len is 50 but the index is 50")
 
     def test_the_loads_of_four_iterations_go_out_before_the_first_sum(self, kernels):
-        ptx = function_in(kernels.chase.ptx, "chase")
+        ptx = function_in(launched_ptx(kernels), "chase")
         widths = "".join(re.findall(r"ld\.global\.nc\.[bu](8|16|32)\b", ptx))
         assert "16" * 4 + "8" * 4 + "32" * 4 in widths
 
@@ -191,7 +199,7 @@ class TestScatter:
         )
 
     def test_an_item_is_one_store(self, kernels):
-        ptx = function_in(kernels.plot.ptx, "plot")
+        ptx = function_in(launched_ptx(kernels), "plot")
         assert set(re.findall(r"st\.(relaxed)\.sys\.global\.[bu](\d+)", ptx)) >= {("relaxed", "64")}
         assert not re.search(r"st\.\S*[bu]16\b", ptx)
 

@@ -8,7 +8,7 @@ import pytest
 
 import ferrokern as fk
 from support.compare import assert_same
-from support.kernels import KERNELS, every_shape
+from support.kernels import KERNELS, every_shape, launched_ptx
 from support.races import SIZE, laps
 
 KIB = 1024
@@ -117,7 +117,7 @@ class TestAKernelThatReadsItsPosition:
         assert (out == 128).all()
 
     def test_outputs_rows_and_panics_do_not_count(self, kernels):
-        header = kernels.add_index.ptx.split("// end")[0]
+        header = launched_ptx(kernels).split("// end")[0]
         entries = {entry.split()[0]: entry for entry in header.split("// kernel ")[1:]}
         others = {name for name, entry in entries.items() if "// reads_position" not in entry}
         assert others == {"add_index", "number_both", "count_threads", "shared_size", "row_totals"}

@@ -10,7 +10,7 @@ import pytest
 import ferrokern as fk
 from support.compare import assert_same, assert_within, widened
 from support.dtypes import BFLOAT16, FLOATS, random_values, small_integers, special_values
-from support.kernels import KERNELS, function_in, refused
+from support.kernels import KERNELS, function_in, launched_ptx, refused
 from support.rounding import doubles_around_ties, integers_around_ties
 
 pytestmark = pytest.mark.usefixtures("numpy_does_not_warn")
@@ -143,7 +143,7 @@ class TestFloats:
 
     def test_the_functions_need_no_stack_and_no_call(self, arithmetic):
         for name in "on_f32", "on_f64":
-            body = function_in(getattr(arithmetic, name).ptx, name)
+            body = function_in(launched_ptx(arithmetic), name)
             assert "fma.rn" in body
             assert not re.search(r"\.local|\bcall\b", body)
 

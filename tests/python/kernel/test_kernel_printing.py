@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import ferrokern as fk
-from support.kernels import KERNELS, panic_of
+from support.kernels import KERNELS, launched_ptx, panic_of
 from support.process import run_python
 from support.ptxas import ptxas_report
 
@@ -131,7 +131,7 @@ def test_mistakes_get_the_errors_of_rustc():
 
 
 def test_no_formatter_gets_into_the_ptx(kernels, hello):
-    assert ".callprototype" not in kernels.__native__.split_ptx
+    assert ".callprototype" not in launched_ptx(kernels)
     assert len(hello.ptx) < 20_000
 
 

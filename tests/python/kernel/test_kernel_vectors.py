@@ -5,15 +5,14 @@ import re
 import pytest
 
 import ferrokern as fk
-from support.kernels import KERNELS
+from support.kernels import KERNELS, launched_ptx
 
 
 @pytest.fixture(scope="module")
 def entries():
     entries = {}
     for name in "views.rs", "rows.rs":
-        # These are the modules that a launch loads. `.ptx` would generate them all again, as one.
-        ptx = fk.load(KERNELS / name).__native__.split_ptx
+        ptx = launched_ptx(fk.load(KERNELS / name))
         entries.update(text.split("(", 1) for text in ptx.split(".entry ")[1:])
     return entries
 

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -159,14 +160,26 @@ def test_a_process_looks_for_rust_again_only_after_a_change(tmp_path, monkeypatc
 
 class TestSetup:
     @needs_rust
-    def test_it_leaves_nothing_for_the_first_compile(self, tmp_path, monkeypatch):
+    def test_it_leaves_nothing_for_the_first_compile(self, tmp_path, monkeypatch, toolchain):
         # None of this is for the device library, which every later compile shares.
         (tmp_path / ".cargo").mkdir()
         (tmp_path / ".cargo" / "config.toml").write_text(
             f'build.build-dir = "{tmp_path}/elsewhere"\nunstable.build-std = ["core"]\n'
         )
         monkeypatch.chdir(tmp_path)
-        cache = {"FERROKERN_CACHE_DIR": tmp_path / "cache"}
+        cache, tools = {"FERROKERN_CACHE_DIR": tmp_path / "cache"}, tmp_path / "cache" / "toolchain"
+        # The link step and `core` are slow to compile, and the same code has filled the real cache.
+        # So a lock that cannot be taken shows that `setup` goes to make each, and then it is lent.
+        for kind in "linker-", "sysroot-":
+            entries = [entry for entry in toolchain.glob(f"{kind}*") if entry.is_dir()]
+            for entry in entries:
+                (tools / f"{entry.name}.lock").mkdir(parents=True)
+            stopped = ferrokern("setup", **cache)
+            assert stopped.returncode == 1
+            assert str(tools / kind) in stopped.stderr
+            for entry in entries:
+                (tools / entry.name).symlink_to(entry)
+
         first, second = ferrokern("setup", **cache), ferrokern("setup", **cache)
         assert (first.returncode, second.returncode) == (0, 0), first.stderr
         assert "one-time set-up" in first.stderr
@@ -182,8 +195,11 @@ class TestSetup:
         assert status == 1
         assert "FERROKERN_COMPILE_TIMEOUT" in report["fk.load"]
 
-        (link,) = tmp_path.glob("cache/toolchain/linker-*/link")
-        link.write_text("damaged")
+        for entry in list(filter(Path.is_symlink, tools.glob("linker-*"))):
+            entry.unlink()
+            entry.mkdir()
+            (entry / "link").touch(0o755)
+            (entry / "link").write_text("damaged")
         status, report = doctor(**cache)
         assert status == 1
         assert "delete the cache's folder" in report["fk.load"]

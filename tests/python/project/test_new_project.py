@@ -32,7 +32,9 @@ def test_it_has_a_readme_under_its_own_name(project):
 
 
 def test_its_kernel_crate_passes_cargo_test(project):
-    assert "1 passed" in run("cargo", "test", cwd=project / "kernels")
+    # Only a debugger or a later edit would use what these leave out.
+    quick = {"CARGO_PROFILE_DEV_DEBUG": "false", "CARGO_INCREMENTAL": "0"}
+    assert "1 passed" in run("cargo", "test", cwd=project / "kernels", **quick)
 
 
 def test_its_wheel_passes_its_test(project, tmp_path):

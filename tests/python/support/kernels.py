@@ -43,6 +43,11 @@ def zeros(*shape):
     return np.zeros(shape, np.float32)
 
 
+def launched_ptx(module):
+    """The PTX modules that launches load. A kernel's `.ptx` would generate them again, as one."""
+    return module.__native__.split_ptx
+
+
 def function_in(ptx, symbol):
     """The definition of one kernel or function. A kernel's `.ptx` has all kernels of its source."""
     definition = rf"^\.[^\n]* {re.escape(symbol)}\([^;{{]*\{{.*?^\}}$"

@@ -7,7 +7,7 @@ use ferrokern_builder::CudaBuilder;
 
 /// A crate that one test has to itself until it is dropped.
 ///
-/// Its folder outlives the test, because a new folder would compile every dependency again.
+/// All have the same folder, which has an awkward name and outlives the test. A new folder would compile every dependency again.
 pub struct KernelCrate {
     root: PathBuf,
     _lock: File,
@@ -15,8 +15,8 @@ pub struct KernelCrate {
 
 impl KernelCrate {
     /// `library` is the name under which `source` knows ferrokern-std.
-    pub fn new(folder: &str, library: &str, source: &str) -> Self {
-        let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join(folder);
+    pub fn new(library: &str, source: &str) -> Self {
+        let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join("noyaux accélérés");
         fs::create_dir_all(&root).unwrap();
         let lock = File::create(root.join("lock")).unwrap();
         lock.lock().unwrap();
@@ -37,10 +37,10 @@ impl KernelCrate {
         this
     }
 
-    /// The crate that most tests rewrite. It has an awkward path and uses the name `cuda_std`.
+    /// A crate with these `items`, which uses the name `cuda_std`.
     pub fn scratch(items: &str) -> Self {
         let source = format!("use cuda_std::prelude::*;\n{items}");
-        Self::new("noyaux accélérés", "cuda_std", &source)
+        Self::new("cuda_std", &source)
     }
 
     pub fn folder(&self) -> PathBuf {

@@ -13,7 +13,7 @@ use crate::kernel_crate::KernelCrate;
 static FIXTURE: LazyLock<Result<BTreeMap<String, Ptx>, ferrokern_builder::Error>> =
     LazyLock::new(|| {
         let source = include_str!("fixture/kernels.rs");
-        let kernels = KernelCrate::new("fixture", "ferrokern-std", source);
+        let kernels = KernelCrate::new("ferrokern-std", source);
         let modules = kernels.builder().build_modules()?;
         Ok(modules.into_iter().map(|module| (module.symbol, Ptx::read(&module.path))).collect())
     });

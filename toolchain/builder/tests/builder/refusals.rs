@@ -141,7 +141,6 @@ fn an_intrinsic_that_a_gpu_lacks() {
     let source = "#![feature(core_intrinsics)]
         #[cuda_std::kernel]
         pub unsafe fn grow(x: f32, out: *mut f32) { unsafe { *out = core::intrinsics::expf32(x) } }";
-    let error =
-        KernelCrate::new("noyaux accélérés", "cuda_std", source).builder().build().unwrap_err();
+    let error = KernelCrate::new("cuda_std", source).builder().build().unwrap_err();
     assert_mentions(&error.to_string(), &["generating PTX failed", "no libcall available"]);
 }
