@@ -91,15 +91,15 @@ fn inline_reports(module: &Module, machine: &Machine, kernels: &[Signature]) -> 
     const MOST_JOINED: usize = 64;
     for kernel in module.definitions().filter(|function| function.is_kernel()) {
         let calls = kernel.calls().filter(|it| it.callee().name() == REPORTER).collect();
+        let signature = kernels.iter().find(|it| it.symbol == kernel.name());
         // A call would also have ptxas run the products of `wgmma` one by one.
-        let is_pipelined =
-            kernels.iter().any(|it| it.symbol == kernel.name() && pipeline::is_used_by(it));
+        let is_pipelined = signature.is_some_and(pipeline::is_used_by);
         let most_joined = if is_pipelined { usize::MAX } else { MOST_JOINED };
         for mut calls in pipeline::group_reports(kernel, calls) {
             let ends_block = |call: &Value| call.next_instruction().opcode() == Opcode::UNREACHABLE;
             let can_join = (MOST_COPIES + 1..=most_joined).contains(&calls.len())
                 && calls.iter().all(ends_block);
-            if can_join && !has_own_shuffles(kernel, kernels) {
+            if can_join && !signature.is_some_and(|it| has_own_shuffles(kernel, it)) {
                 calls = vec![join(module, &calls)];
             }
             for call in calls.iter().filter(|_| is_pipelined || calls.len() <= MOST_COPIES) {
@@ -113,10 +113,9 @@ fn inline_reports(module: &Module, machine: &Machine, kernels: &[Signature]) -> 
 
 /// ptxas may take the joined report for the place where a divergent loop's lanes reconverge. They then
 /// come to a later shuffle one by one, which costs an SpMV 14%.
-fn has_own_shuffles(kernel: Value, kernels: &[Signature]) -> bool {
-    let signature = kernels.iter().find(|it| it.symbol == kernel.name());
+fn has_own_shuffles(kernel: Value, signature: &Signature) -> bool {
     let mut texts = kernel.calls().filter_map(|call| call.callee().assembly_text());
-    signature.is_some_and(|it| it.has("cooperates") || it.has("reads_position"))
+    (signature.has("cooperates") || signature.has("reads_position"))
         && texts.any(|text| text.contains("shfl."))
 }
 

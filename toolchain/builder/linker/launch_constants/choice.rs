@@ -16,7 +16,7 @@ impl Choice {
     pub fn of(kernel: Value) -> Option<Self> {
         let entry = kernel.blocks().next()?;
         let condition = entry.condition()?;
-        let arms: Vec<_> = entry.successors().map(reachable).collect();
+        let arms: Vec<_> = entry.successors().map(|arm| arm.blocks_from().collect()).collect();
         Some(Self { condition, arms: arms.try_into().ok()? })
     }
 
@@ -31,12 +31,4 @@ impl Choice {
         let operands = if if_true { [condition, result, zero] } else { [condition, zero, result] };
         Some(formula.add("select", 32, &operands))
     }
-}
-
-fn reachable(first: Value) -> HashSet<Value> {
-    let (mut found, mut open) = (HashSet::from([first]), vec![first]);
-    while let Some(block) = open.pop() {
-        open.extend(block.successors().filter(|&next| found.insert(next)));
-    }
-    found
 }

@@ -1,5 +1,7 @@
 //! What it takes to walk a function's control flow, and to add to it.
 
+use std::collections::HashSet;
+
 use super::*;
 
 /// Functions.
@@ -24,6 +26,25 @@ impl Value {
     pub fn successors(self) -> impl Iterator<Item = Self> {
         let end = self.terminator().0;
         (0..llvm!(LLVMGetNumSuccessors(end))).map(move |at| Self(llvm!(LLVMGetSuccessor(end, at))))
+    }
+
+    /// The blocks that can run after this one, each once. The walk goes no further than a block that
+    /// `is_last`, and comes back to this one only if that is in a loop.
+    pub fn blocks_after(self, is_last: impl Fn(Self) -> bool) -> impl Iterator<Item = Self> {
+        let mut seen = HashSet::new();
+        let mut pending: Vec<_> = self.successors().filter(|&next| seen.insert(next)).collect();
+        std::iter::from_fn(move || {
+            let block = pending.pop()?;
+            if !is_last(block) {
+                pending.extend(block.successors().filter(|&next| seen.insert(next)));
+            }
+            Some(block)
+        })
+    }
+
+    /// This block, and all that can run after it.
+    pub fn blocks_from(self) -> impl Iterator<Item = Self> {
+        std::iter::once(self).chain(self.blocks_after(|_| false))
     }
 
     pub fn predecessors(self) -> impl Iterator<Item = Self> {

@@ -106,18 +106,11 @@ impl Loop {
 
 /// Whether every path from `block` leads straight to a panic, and reads no memory on the way.
 pub fn only_panics(block: Value) -> bool {
-    let (mut pending, mut seen) = (vec![block], HashSet::new());
-    while let Some(next) = pending.pop() {
-        let reports = |it: Value| it.is_call_of(REPORTER);
+    block.blocks_from().all(|next| {
         let is_end = next.successors().count() == 0;
-        if next.contents().any(|it| it.opcode() == Opcode::LOAD)
-            || (is_end && !next.contents().any(reports))
-        {
-            return false;
-        }
-        pending.extend(next.successors().filter(|&it| seen.insert(it)));
-    }
-    true
+        next.contents().all(|it| it.opcode() != Opcode::LOAD)
+            && (!is_end || next.contents().any(|it| it.is_call_of(REPORTER)))
+    })
 }
 
 /// The blocks that can be reached, each before all that it leads to, except over a back edge.

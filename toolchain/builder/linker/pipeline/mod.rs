@@ -184,18 +184,15 @@ pub fn settle(module: &Module, kernels: &[Signature]) -> Result<()> {
 
 /// The instructions that can follow `start` before a call of the marker `end`, and those calls.
 fn region(start: Value, end: &str) -> (Vec<Value>, Vec<Value>) {
-    let (mut inside, mut ends, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
-    let mut pending = vec![start.next_instruction()];
-    while let Some(first) = pending.pop() {
-        let rest = || first.block().contents().skip_while(|&it| it != first);
-        inside.extend(rest().take_while(|it| !it.is_call_of(end)));
-        match rest().find(|it| it.is_call_of(end)) {
-            Some(call) => ends.push(call),
-            None => {
-                let blocks = first.block().successors().filter(|&block| seen.insert(block));
-                pending.extend(blocks.flat_map(|block| block.contents().next()));
-            }
-        }
+    let (mut inside, mut ends) = (Vec::new(), Vec::new());
+    let is_end = |it: &Value| it.is_call_of(end);
+    let rest: Vec<_> = start.block().contents().skip_while(|&it| it != start).skip(1).collect();
+    let goes_on = !rest.iter().any(is_end);
+    let later = start.block().blocks_after(|block| block.contents().any(|it| is_end(&it)));
+    let later = later.take_while(|_| goes_on).map(|block| block.contents().collect());
+    for run in [rest].into_iter().chain(later) {
+        inside.extend(run.iter().take_while(|it| !is_end(it)));
+        ends.extend(run.into_iter().find(is_end));
     }
     (inside, ends)
 }
