@@ -200,6 +200,14 @@ def test_a_file_may_have_other_kernels_too(tmp_path):
     assert built.plain.ptx.count(".entry wrong(") == 3
 
 
+def test_another_kind_of_kernel_cannot_share_a_static_with_it():
+    count = "ALL.fetch_add(1, Relaxed);"
+    source = KERNEL.format(parameters=OUT, body=f"x.for_each(|_| {{ {count} }});")
+    source += f"static ALL: AtomicU32 = AtomicU32::new(0); #[kernel] pub fn plain() {{ {count} }}"
+    with refused(fk.CompileError, "wrong", "mutable static", "plain"):
+        fk.load(source=source)
+
+
 def test_the_launch_is_not_the_callers_to_choose():
     x = np.zeros((1, 1), np.float32)
     with refused(ValueError, "block", "384"):

@@ -39,7 +39,8 @@ pub fn describe(bitcode: &[u8]) -> Result<Vec<u8>> {
 
     let (prepared, groups) = (whole.to_bitcode(), group_by_statics(&whole, &kernels));
     let signatures_of = |group: &Vec<usize>| group.iter().map(|&at| kernels[at].clone()).collect();
-    let modules: Vec<_> = groups.iter().map(signatures_of).collect();
+    let modules: Vec<Vec<_>> = groups.iter().map(signatures_of).collect();
+    modules.iter().try_for_each(|kernels| pipeline::check_sharing(kernels))?;
     let findings = extract::map(&prepared, &modules, |module, kernels| {
         let is_suspect = limits::may_be_exceeded(&module) || finish::may_be_unresolved(&module);
         let line = (fingerprint(&module), if is_suspect { "suspect" } else { "clear" });

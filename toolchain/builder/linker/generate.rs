@@ -5,7 +5,7 @@ use crate::llvm::{Machine, Module};
 use crate::signature::{self, Signature};
 use crate::{
     Result, coefficients, describe, findings, finish, indices, limits, lines, local_atomics,
-    printing, ptxas, target, uniformity,
+    pipeline, printing, ptxas, target, uniformity,
 };
 
 /// The signature header, the findings and the PTX of `module`, which holds only `kernels`. The target
@@ -20,7 +20,9 @@ pub fn generate(module: &Module, kernels: &[Signature], arch: Arch) -> Result<St
     if describe::mutable_statics(module).next().is_none() {
         kernels.iter_mut().for_each(|kernel| kernel.add_line("stateless"));
     }
+    let compiled_for = arch;
     let arch = target::needed_by(module, arch);
+    pipeline::check_form(kernels, compiled_for, arch)?;
     finish::set_target(module, arch);
     limits::check_shared_memory(module, arch)?;
     indices::hide_sign_extensions(module);

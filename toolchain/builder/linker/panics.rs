@@ -60,7 +60,7 @@ pub fn pass_tickets(module: &Module, machine: &Machine, kernels: &[Signature]) -
         module.run_passes(c"always-inline", Some(machine))?;
     }
     inline_reports(module, machine, kernels)?;
-    pipeline::route_panics(module, machine)?;
+    pipeline::route_panics(module, machine, kernels)?;
     let place = module.add_global("ticket_address", pointer, Space::Shared, 8);
     place.define(pointer.undefined());
     for function in module.definitions() {

@@ -79,6 +79,7 @@ impl CudaBuilder {
     /// Builds one PTX file with every kernel, and returns its path.
     ///
     /// The file is one module, so its target is the newest architecture that any kernel needs.
+    /// A kernel that multiplies tiles has only the code for that, so set [`arch`](Self::arch) for it.
     pub fn build(self) -> Result<PathBuf> {
         let ptx = self.with_project(|project| {
             let (pipeline, kernels) = self.compile(project, |_| true)?;

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::mem::replace;
 
+use crate::calls::dependents;
 use crate::llvm::{Module, Opcode, Ordering, Value};
 use crate::panics;
 
@@ -78,8 +79,10 @@ pub fn first_local_atomic(module: &Module, kernel: Value) -> Option<Value> {
                 Opcode::STORE
                     if user.operand(0) == pointer && !replace(&mut is_in_memory, true) =>
                 {
-                    let own =
-                        module.definitions().filter(|function| function.name() != panics::REPORTER);
+                    let own = module.definitions().filter(|&function| {
+                        function.name() != panics::REPORTER
+                            && (function == kernel || dependents(function).contains(&kernel))
+                    });
                     let loads =
                         own.flat_map(Value::instructions).filter(|it| it.opcode() == Opcode::LOAD);
                     loads.filter(|load| !load.operand(0).is_global_variable()).collect()

@@ -6,11 +6,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{AFTER_PANIC, HAS_PANICKED, STARTS, calls_of, region};
+use super::{AFTER_PANIC, HAS_PANICKED, STARTS, calls_of, functions, region};
 use crate::Result;
+use crate::calls::dependents;
 use crate::copying::Copies;
 use crate::llvm::{Comparison, FUNCTION, Machine, Module, Value};
 use crate::panics::REPORTER;
+use crate::signature::Signature;
 
 /// Divides the `reports` of `kernel` into those that may share their code: the reports of one closure, or of
 /// one role, since the roles have different numbers of registers.
@@ -27,12 +29,14 @@ pub fn group_reports(kernel: Value, mut reports: Vec<Value>) -> Vec<Vec<Value>> 
 }
 
 /// Replaces the last markers. This must come after the reports are inlined.
-pub fn route_panics(module: &Module, machine: &Machine) -> Result<()> {
+pub fn route_panics(module: &Module, machine: &Machine, kernels: &[Signature]) -> Result<()> {
     if module.function(AFTER_PANIC).is_none() {
         return Ok(());
     }
     module.run_passes(c"globaldce", None)?;
-    if !calls_of(module, REPORTER).is_empty() {
+    let pipelined = functions(module, kernels);
+    let callers = module.function(REPORTER).map(dependents).unwrap_or_default();
+    if pipelined.iter().any(|kernel| callers.contains(kernel)) {
         return Err("in a kernel that has `Products`, a function that can panic must be inlined. So it cannot be \
                     recursive, or be called through a pointer or as `dyn`"
             .into());
@@ -44,11 +48,11 @@ pub fn route_panics(module: &Module, machine: &Machine) -> Result<()> {
         module.run_passes(c"function(simplifycfg,sroa,instsimplify,simplifycfg)", None)?;
     }
     for marker in calls_of(module, AFTER_PANIC) {
-        module.builder_before(marker).call(marker.operand(0), &[]).set_attribute(
-            FUNCTION,
-            "alwaysinline",
-            0,
-        );
+        // The module's other kernels have the same reporter, but their threads just exit.
+        if marker.enclosing_function().is_some_and(|it| pipelined.contains(&it)) {
+            let leave = module.builder_before(marker).call(marker.operand(0), &[]);
+            leave.set_attribute(FUNCTION, "alwaysinline", 0);
+        }
         marker.erase_instruction();
     }
     module.run_passes(c"always-inline,globaldce", Some(machine))

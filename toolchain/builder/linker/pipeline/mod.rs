@@ -11,6 +11,7 @@ use std::collections::HashSet;
 
 pub use leaving::{group_reports, route_panics};
 
+use crate::arch::Arch;
 use crate::findings::Place;
 use crate::llvm::{FUNCTION, Module, Opcode, Value};
 use crate::mode::Mode;
@@ -80,6 +81,43 @@ pub fn describe(kernel: &mut Signature) -> Result<()> {
     Ok(())
 }
 
+/// Refuses the `kernels` of one module if only some of them have `Products`. Such a module has forms, and
+/// the check of tile operations leaves it out.
+pub fn check_sharing(kernels: &[Signature]) -> Result<()> {
+    match kernels.iter().find(|it| is_used_by(it)).zip(kernels.iter().find(|it| !is_used_by(it))) {
+        Some((pipelined, other)) => Err(format!(
+            "the kernel `{}` has `Products`, so it cannot share a mutable static with the kernel `{}`, which \
+             has none. Pass both an array of atomics instead",
+            pipelined.symbol, other.symbol
+        )),
+        None => Ok(()),
+    }
+}
+
+/// A loader tells a kernel's form by its module's target. So the instructions of another kernel must not
+/// raise that from `compiled_for` to a `target` with another form.
+pub fn check_form(kernels: &[Signature], compiled_for: Arch, target: Arch) -> Result<()> {
+    let is_raised = abi::Form::of(compiled_for) != abi::Form::of(target);
+    match kernels.iter().find(|it| is_used_by(it)) {
+        Some(kernel) if is_raised && !kernels.iter().all(is_used_by) => Err(format!(
+            "a PTX module has one target, but the kernel `{}` multiplies tiles with the code for \
+             {compiled_for}, and another uses instructions of {target}. Give the builder that `arch`, or \
+             call `build_modules`",
+            kernel.symbol
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Those of the module's `kernels` that have `Products`.
+fn functions(module: &Module, kernels: &[Signature]) -> Vec<Value> {
+    kernels
+        .iter()
+        .filter(|it| is_used_by(it))
+        .filter_map(|it| module.function(&it.symbol))
+        .collect()
+}
+
 /// Moves the marker that says how a thread leaves to the end of the reporter. This must come before any
 /// optimisation.
 pub fn prepare(module: &Module) {
@@ -119,13 +157,6 @@ pub fn settle(module: &Module, kernels: &[Signature]) -> Result<()> {
     if !kernels.iter().any(is_used_by) {
         return Ok(());
     }
-    if let Some(other) = kernels.iter().find(|kernel| !is_used_by(kernel)) {
-        return Err(format!(
-            "the kernel `{}` cannot be in one PTX module with a kernel that has `Products`, as it is if they \
-             share a mutable static",
-            other.symbol
-        ));
-    }
     let refuse = |instruction: Value, rule: &str| {
         let place = lines::own_place(instruction);
         let place =
@@ -135,7 +166,7 @@ pub fn settle(module: &Module, kernels: &[Signature]) -> Result<()> {
     effects::pin_atomics(module, false);
     let in_closures: HashSet<_> =
         calls_of(STARTS).into_iter().flat_map(|start| region(start, ENDS).0).collect();
-    for kernel in module.definitions().filter(|function| function.is_kernel()) {
+    for kernel in functions(module, kernels) {
         let outside: Vec<_> =
             kernel.instructions().filter(|it| !in_closures.contains(it)).collect();
         if let Some(effect) = effects::first(&outside) {

@@ -125,7 +125,7 @@ impl Compiled {
             let alone = target.is_none().then_some(module);
             // Kernels cannot be timed in a module that has a mutable static.
             let has_state = self.identity.is_some() && !ptx.contains("\n// stateless\n");
-            // A kernel that multiplies tiles ends a panic in its own way, which its whole module shares.
+            // Beside a kernel that multiplies tiles, another would be optimised by that one's rules.
             let is_pipelined = ptx.contains("\n// pipelined ");
             groups.entry((alone, target, has_state, is_pipelined)).or_default().push(module);
         }

@@ -11,6 +11,7 @@ mod kernel_crate;
 mod memory;
 mod panics;
 mod printing;
+mod products;
 mod ptx;
 mod refusals;
 mod set_up;
