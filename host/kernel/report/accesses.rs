@@ -17,18 +17,20 @@ pub struct Access {
 
 /// The accesses in the `body` of a kernel of `ptx`, in the order of their lines. Those that only
 /// report a panic are left out.
-pub fn in_body(body: &str, ptx: &str) -> Vec<Access> {
+pub fn in_body(body: &str, ptx: &str, is_pipelined: bool) -> Vec<Access> {
     let files: HashMap<_, _> = ptx.lines().filter_map(source_file).collect();
     let lines: Vec<_> = body.lines().map(str::trim).collect();
     let (mut counts, mut place) = (BTreeMap::<_, usize>::new(), None);
-    for (line, can_return) in lines.iter().zip(can_return(&lines)) {
+    let reached =
+        if is_pipelined { reached_without_panic(&lines) } else { vec![true; lines.len()] };
+    for ((line, can_return), is_reached) in lines.iter().zip(can_return(&lines)).zip(reached) {
         if let [".loc", file, line, ..] = line.split_whitespace().collect::<Vec<_>>()[..] {
             let line = line.parse().ok().filter(|&line| line != 0);
             place = files
                 .get(file)
                 .zip(line)
                 .map(|(&file, line)| SourceLine { file: file.into(), line });
-        } else if can_return {
+        } else if can_return && is_reached {
             // Inline assembly may have several instructions on a line.
             for (operation, bytes) in line.split(';').filter_map(access) {
                 *counts.entry((place.clone(), operation, bytes)).or_default() += 1;
@@ -76,6 +78,29 @@ fn can_return(lines: &[&str]) -> Vec<bool> {
             return answers;
         }
     }
+}
+
+/// For each line of a kernel that multiplies tiles, whether control can get there without reporting a panic.
+/// In a closure a report does not end in `exit`, but rejoins the other threads. It starts with `activemask`,
+/// which such a kernel cannot have anywhere else.
+fn reached_without_panic(lines: &[&str]) -> Vec<bool> {
+    let labels = lines.iter().zip(0..).filter_map(|(line, at)| Some((line.strip_suffix(':')?, at)));
+    let labels: HashMap<_, usize> = labels.collect();
+    let (mut answers, mut pending) = (vec![false; lines.len()], vec![0]);
+    while let Some(at) = pending.pop() {
+        if answers.get(at) != Some(&false) {
+            continue;
+        }
+        answers[at] = true;
+        // A line that names a label is a branch, or part of the table before an indirect one.
+        pending.extend(words(lines[at]).0.filter_map(|word| labels.get(word)));
+        let (mut words, is_predicated) = words(lines[at]);
+        let opcode = words.next().and_then(|word| word.split('.').next()).unwrap_or_default();
+        if is_predicated || !["activemask", "bra", "brx", "exit", "ret", "trap"].contains(&opcode) {
+            pending.push(at + 1);
+        }
+    }
+    answers
 }
 
 /// The sort and width of `instruction`, if it may touch global memory.

@@ -123,7 +123,7 @@ impl Kernel {
             static_shared_bytes: ptx::shared_bytes(&code, body),
             dynamic_shared_bytes,
             lanes: has_loop.then(|| self.lanes_on_a_gpu()).transpose()?,
-            accesses: accesses::in_body(body, text),
+            accesses: accesses::in_body(body, text, signature.pipelined_rows.is_some()),
             slow_spots,
             hangs,
             checks: Some(checks).filter(|_| is_recorded),

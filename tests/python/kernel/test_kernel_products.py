@@ -2,6 +2,7 @@
 
 import functools
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -181,6 +182,23 @@ def test_panics_end_unrolled_closures_and_reductions_of_columns(target):
     assert panic.message.endswith("the len is 30 but the index is 30")
     kernels().paged(x, rows, 30, (never, never), out, device=target)
     assert_same(out, np.tile(sum(x[row : row + 64].sum(0) for row in rows), (64, 1)))
+
+
+@pytest.mark.parametrize(
+    ("arch", "own"),
+    [
+        ("sm_75", {"load of 1 B", "load of 16 B", "store of 8 B"}),
+        ("sm_80", {"cp.async of 16 B", "store of 8 B"}),
+        ("sm_90", {"bulk copy (TMA)"}),
+    ],
+)
+def test_the_report_of_a_panic_in_a_closure_is_no_access_of_the_kernels(arch, own, capsys):
+    with fk.testing.simulate(arch):
+        kernels().fragile.report(device="sim")
+    text = capsys.readouterr().out
+    assert "an item broke" in text
+    accesses = text.split("Global memory accesses")[1].split("\n\n")[0]
+    assert set(re.findall(r"\d+ x ([^,\n]+)", accesses)) == own
 
 
 def test_a_pickle_has_every_form():
