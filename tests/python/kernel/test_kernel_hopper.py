@@ -276,6 +276,22 @@ class TestRaces:
         assert line_of(SOURCE, first) in str(caught.value)
         assert line_of(SOURCE, second) in str(caught.value)
 
+    @pytest.mark.parametrize(
+        ("writes", "access"), [(False, "lane).read()"), (True, "// overwritten")]
+    )
+    def test_a_load_over_what_a_thread_has_used_needs_a_fence(self, kernels, writes, access):
+        def check(*fences):
+            fk.testing.assert_race_free(
+                kernels.refill, zeros(2, 32), writes, fences, zeros(32), grid=1
+            )
+
+        check(False, True)
+        for is_early in False, True:
+            with pytest.raises(AssertionError, match="No `tma::fence`") as caught:
+                check(is_early, False)
+            assert line_of(SOURCE, access) in str(caught.value)
+            assert line_of(SOURCE, "x.load([row as") in str(caught.value)
+
     def test_a_block_barrier_does_not_cover_a_copy(self, kernels):
         with pytest.raises(AssertionError, match="writes it in the background"):
             fk.testing.assert_race_free(

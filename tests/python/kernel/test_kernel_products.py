@@ -184,6 +184,12 @@ def test_panics_end_unrolled_closures_and_reductions_of_columns(target):
     assert_same(out, np.tile(sum(x[row : row + 64].sum(0) for row in rows), (64, 1)))
 
 
+def test_a_stage_that_threads_have_read_is_fenced_before_tma_fills_it_again():
+    a, b = noise((1, 20, 600), np.float64), noise((1, 600, 20), np.float64)
+    operands = [x.copy() for x in (a, a.swapaxes(1, 2), b, b.swapaxes(1, 2))]
+    fk.testing.assert_race_free(kernels().any_type, *operands, 0, np.zeros((1, 20, 20)))
+
+
 @pytest.mark.parametrize(
     ("arch", "own"),
     [

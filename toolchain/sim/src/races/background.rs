@@ -35,7 +35,8 @@ pub struct Actor {
     /// An access is ordered before it if each of these says so.
     before: Vec<VectorClock>,
     released: VectorClock,
-    /// Whether it sees a thread's writes to shared memory only after a proxy fence.
+    /// Whether it is in the async proxy. A thread's earlier reads and writes of shared memory are then
+    /// ordered before it only by a proxy fence.
     needs_fence: bool,
 }
 
@@ -84,8 +85,10 @@ impl Trace<'_, '_> {
         let fenced =
             (actor.needs_fence && recorder.is_shared(bytes.start)).then(|| recorder.fenced.clone());
         let lacks_fence = |old: &Access| {
-            let is_plain_write = old.kind == AccessKind::Write && old.thread.channel == 0;
-            is_plain_write && fenced.as_ref().is_some_and(|it| !old.thread.is_in(it, old.time))
+            let is_plain = matches!(old.kind, AccessKind::Read | AccessKind::Write);
+            is_plain
+                && old.thread.channel == 0
+                && fenced.as_ref().is_some_and(|it| !old.thread.is_in(it, old.time))
         };
         let new = Access { thread, time, stack, kind };
         let found = recorder.in_space(bytes.start, |_, space| {
@@ -123,7 +126,7 @@ impl Trace<'_, '_> {
         recorder.timeline.history(0)
     }
 
-    /// The thread `rank` lets TMA and the tensor cores see the writes that are ordered before now.
+    /// Orders what the thread `rank` has done or has waited for before later work of TMA and the tensor cores.
     pub fn fence_proxies(&mut self, rank: usize) {
         if let Some(recorder) = &mut self.0 {
             recorder.fenced.join(&recorder.timeline.history(rank));

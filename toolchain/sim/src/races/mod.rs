@@ -24,7 +24,8 @@ pub struct Race {
     pub memory: Memory,
     /// The accesses, in the order in which the simulator has run them.
     pub accesses: [RacingAccess; 2],
-    /// Whether the two are ordered, but TMA or a tensor core needs a proxy fence to see the first.
+    /// Whether the two are ordered, but the second is one of TMA or a tensor core, and no proxy fence
+    /// follows the first.
     pub lacks_only_fence: bool,
 }
 
