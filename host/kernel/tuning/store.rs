@@ -3,17 +3,21 @@
 //! Each result in the cache is a file of its own, which appears by a rename. So processes need no lock,
 //! and lose none of each other's results. A damaged file is a miss.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use ferrokern_abi::tuning::{Identity, Tuned};
 
 use crate::base::fork::ForkSafeMutex;
 use crate::base::settings;
 use crate::kernel::launch::{GpuCode, Program};
+
+/// The cache keeps the results of this many builds. Each edit to a tuned kernel makes another.
+const MOST_BUILDS: usize = 1000;
 
 /// The results that are not on disk, each with its build. They serve the same kernels if this process
 /// loads them again, as a Dask worker does for each task.
@@ -43,6 +47,8 @@ impl Store {
             GpuCode::Compiled(it) => (it.identity().cloned().unwrap_or_default(), Vec::new()),
         };
         let folder = settings::cache_folder().map(|it| it.join("tuning").join(&identity.build));
+        // The builds that were loaded longest ago are evicted first. A read-only cache still serves.
+        let _ = folder.as_ref().map(|it| File::open(it)?.set_modified(SystemTime::now()));
         Self { identity, shipped, folder }
     }
 
@@ -103,7 +109,10 @@ fn read(path: &Path) -> Option<Tuned> {
 
 fn write(folder: &Path, result: &Tuned, is_usable: impl Fn(&Tuned) -> bool) -> io::Result<()> {
     let (path, line) = (folder.join(hash(result.key())), result.to_comment());
-    fs::create_dir_all(folder)?;
+    if !folder.is_dir() {
+        folder.parent().into_iter().for_each(make_room);
+        fs::create_dir_all(folder)?;
+    }
     // The usual permissions, so that the cache can be handed to another user.
     let mut builder = tempfile::Builder::new();
     let mut draft = builder.permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
@@ -113,6 +122,18 @@ fn write(folder: &Path, result: &Tuned, is_usable: impl Fn(&Tuned) -> bool) -> i
             Ok(lost.file.persist(&path).map(drop)?)
         }
         _ => Ok(()),
+    }
+}
+
+/// Evicts the least recently used of the builds in `parent`, so that one more fits.
+fn make_room(parent: &Path) {
+    let builds = fs::read_dir(parent).into_iter().flatten().flatten();
+    let builds = builds.filter_map(|it| Some((it.metadata().ok()?.modified().ok()?, it.path())));
+    let mut builds: Vec<_> = builds.collect();
+    builds.sort();
+    for (_, folder) in builds.iter().rev().skip(MOST_BUILDS - 1) {
+        // Another process may have been faster.
+        let _ = fs::remove_dir_all(folder);
     }
 }
 

@@ -1,6 +1,7 @@
 """Tuning, against a mock of the driver in which each kernel takes as long as a test says."""
 
 import json
+import os
 import pickle
 import shutil
 import textwrap
@@ -333,6 +334,23 @@ class TestStore:
         """)
         timed, known = "timed bump_f32_1_128", "known bump_f32_1_128"
         assert lines == [timed, timed, known, timed, known, "1"]
+
+    def test_the_builds_that_were_loaded_longest_ago_make_room(self, run, cache):
+        run("bump()")
+        (own,) = (cache / "tuning").iterdir()
+        others = [own.with_name(f"{number:x}") for number in range(1000)]
+        for age, folder in enumerate([own, *others]):
+            folder.mkdir(exist_ok=True)
+            (folder / "result").touch()
+            os.utime(folder, (age, age))
+        # Loading makes the oldest the newest.
+        assert run("show(bump)") == ["known bump_f32_1_128"]
+        run("""
+            source = "#[ferrokern_std::kernel(tune(N = [1, 2]))] pub fn idle<const N: u8>() {}"
+            fk.load(source=source).idle(grid=1, block=1)
+        """)
+        assert [folder for folder in [own, *others] if not folder.exists()] == others[:2]
+        assert len(list(own.parent.iterdir())) == 1000
 
     def test_of_two_processes_the_first_to_finish_decides(self, run, cache):
         run("times['256'] = 1; bump(); bump(1000)")
