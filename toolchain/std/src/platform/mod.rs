@@ -35,7 +35,7 @@ macro_rules! check {
 }
 
 #[cfg_attr(target_os = "cuda", path = "gpu/mod.rs")]
-#[cfg_attr(not(target_os = "cuda"), path = "cpu.rs")]
+#[cfg_attr(not(target_os = "cuda"), path = "cpu/mod.rs")]
 mod current;
 #[cfg(target_os = "cuda")]
 mod heap;

@@ -1,0 +1,124 @@
+//! The arithmetic and the conversions for which a GPU has instructions.
+
+use crate::{bf16, f16};
+
+#[inline(always)]
+pub fn scale(count: isize, stride: isize, _is_short: bool) -> isize {
+    count.wrapping_mul(stride)
+}
+
+#[inline(always)]
+pub fn absolute(x: f32) -> f32 {
+    x.abs()
+}
+
+#[inline(always)]
+pub fn minimum(a: u32, b: u32) -> u32 {
+    a.min(b)
+}
+
+#[inline]
+pub fn f16_to_f32(value: f16) -> f32 {
+    value.to_f32()
+}
+
+#[inline]
+pub fn f32_to_f16(value: f32) -> f16 {
+    f16::from_f32(value)
+}
+
+#[inline]
+pub fn maximum_f32(a: f32, b: f32) -> f32 {
+    crate::GpuFloat::maximum(a, b)
+}
+
+/// This has no branch, so that a loop of them is vectorised.
+#[inline(always)]
+pub fn f32_to_bf16(value: f32) -> bf16 {
+    let bits = value.to_bits();
+    let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1)) >> 16;
+    bf16::from_bits(if value.is_nan() { 0x7fff } else { rounded as u16 })
+}
+
+fn word_of([low, high]: [u16; 2]) -> u32 {
+    u32::from(low) | u32::from(high) << 16
+}
+
+pub fn f16_pair(low: f32, high: f32) -> u32 {
+    word_of([low, high].map(|value| f32_to_f16(value).to_bits()))
+}
+
+pub fn bf16_pair(low: f32, high: f32) -> u32 {
+    word_of([low, high].map(|value| f32_to_bf16(value).to_bits()))
+}
+
+#[inline(always)]
+pub fn wide_product(a: u32, b: u32) -> [u32; 2] {
+    a.carrying_mul(b, 0).into()
+}
+
+macro_rules! arithmetic {
+    ($float:ident, $fma:ident, $sqrt:ident) => {
+        #[inline]
+        pub fn $fma(a: $float, b: $float, c: $float) -> $float {
+            a.mul_add(b, c)
+        }
+
+        #[inline]
+        pub fn $sqrt(value: $float) -> $float {
+            value.sqrt()
+        }
+    };
+}
+
+arithmetic!(f32, fmaf32, sqrtf32);
+arithmetic!(f64, fmaf64, sqrtf64);
+
+pub use libm::{
+    ceil as ceilf64, ceilf as ceilf32, cosf as fast_cos, exp2f as fast_exp2, expf as fast_exp,
+    floor as floorf64, floorf as floorf32, logf as fast_ln, rint as round_ties_even_f64,
+    rintf as round_ties_even_f32, sinf as fast_sin, tanhf as fast_tanh, trunc as truncf64,
+    truncf as truncf32,
+};
+
+pub fn fast_rsqrt(x: f32) -> f32 {
+    1.0 / x.sqrt()
+}
+
+pub fn fast_div(a: f32, b: f32) -> f32 {
+    a / b
+}
+
+/// An unfused `a * b + c`. Not every CPU has FMA, and a library call would keep the loop from being
+/// vectorised.
+#[inline(always)]
+pub fn quick_mul_add(a: f32, b: f32, c: f32) -> f32 {
+    a * b + c
+}
+
+/// Runs `work` with each `mul_add` as one instruction, if this CPU has FMA. Not every x86-64 does,
+/// so in ordinary code each is a call to the C library. The result is the same.
+#[inline(always)]
+pub fn with_fma<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(all(target_arch = "x86_64", not(target_feature = "fma")))]
+    {
+        #[target_feature(enable = "fma")]
+        fn fused<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+
+        #[cold]
+        #[inline(never)]
+        fn emulated<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+
+        match std::is_x86_feature_detected!("fma") {
+            // SAFETY: this CPU has FMA.
+            true => unsafe { fused(work) },
+            false => emulated(work),
+        }
+    }
+    #[cfg(not(all(target_arch = "x86_64", not(target_feature = "fma"))))]
+    work()
+}
