@@ -122,6 +122,16 @@ fn only_sim_checks_for_overflow() -> Result<()> {
 }
 
 #[test]
+fn a_kernel_that_multiplies_tiles_runs_beside_the_others() -> Result<()> {
+    let (stream, ..) = arrays();
+    let a = Array::from_slice(&stream, &[1.0, 2.0, 3.0, 4.0].map(f16::from_f32), &[2, 2])?;
+    let mut out = Array::zeros(&stream, &[2, 2])?;
+    all_kinds::multiply(&stream, &a, &a.t(), &mut out)?;
+    assert_eq!(out.to_vec(&stream)?, [5.0, 11.0, 11.0, 25.0]);
+    Ok(())
+}
+
+#[test]
 fn mistakes_are_errors_that_name_their_place() -> Result<()> {
     let (stream, x, mut out) = arrays();
     let message =

@@ -132,3 +132,15 @@ pub fn diagonal(values: &[f32], out: Scatter<f32, 2>) {
         out.set([i, i], values[i]);
     }
 }
+
+#[kernel]
+pub fn multiply(
+    mut a: Operands<f16, 2, Shape2<64, 16>>,
+    mut b: Operands<f16, 2, Shape2<16, 16>>,
+    out: Products<f32, 2, Shape2<64, 16>>,
+) {
+    for out in out {
+        let [row, column] = out.origin();
+        out.store(&a.load([row, 0]).times(&b.load([0, column])));
+    }
+}
