@@ -272,7 +272,7 @@ def _autograd_kernel(
     implementations = operator._backend_fns
 
     def kernel(keys: Any, *arguments: Any) -> Any:
-        is_recorded = torch.is_grad_enabled() and any(map(_requires_grad, arguments))
+        is_recorded = torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)
         if is_recorded and definition.mutated_positions:
             _refuse_to_record(definition, arguments)
         if keys.raw_repr() != ordinary_keys or forward_ad._current_level >= 0:
@@ -312,13 +312,10 @@ def _key_set(key: str) -> Any:
     return torch.DispatchKeySet(getattr(torch.DispatchKey, key))
 
 
-def _requires_grad(argument: object) -> bool:
-    return getattr(argument, "requires_grad", False)
-
-
 def _refuse_to_record(definition: Definition, arguments: Sequence[Any]) -> None:
     """PyTorch's own autograd kernel would leave the write out of the graph, with no error."""
-    name = next(definition.tensor_names[i] for i, it in enumerate(arguments) if _requires_grad(it))
+    position = [getattr(it, "requires_grad", False) for it in arguments].index(True)
+    name = definition.tensor_names[position]
     raise NotImplementedError(
         f"{definition.name}: {name} requires gradients, but an operator that changes its arguments "
         "has none; call it under torch.no_grad(), or in a torch.autograd.Function"
