@@ -45,7 +45,31 @@ def moved(name):
     return rf"(use|borrow) of moved value: `{name}`"
 
 
+def derived(definition, layout="#[repr(C)]"):
+    return f"{layout} #[derive(Clone, Copy, Plain)] {definition}"
+
+
+NOT_AN_ITEM = r"is not a number, an array of numbers or a struct that derives `Plain`"
+
 BODIES = {
+    "plain-pointer": (derived("struct S(*const u8);"), NOT_PLAIN),
+    "plain-reference": (derived("struct S(&'static u8);"), NOT_PLAIN),
+    "plain-function": (derived("struct S(fn());"), NOT_PLAIN),
+    "plain-bool": (derived("struct S(bool);"), NOT_PLAIN),
+    "plain-bools": (derived("struct S([bool; 2]);"), NOT_PLAIN),
+    "plain-char": (derived("struct S(char);"), NOT_PLAIN),
+    "plain-nonzero": (derived("struct S(core::num::NonZeroU8);"), NOT_PLAIN),
+    "plain-tuple": (derived("struct S((u8, u32));"), NOT_AN_ITEM),
+    "plain-aligned": (derived("struct S(Aligned<u8>);"), NOT_AN_ITEM),
+    "plain-padding": (derived("struct S(u8, u32);"), r"`S` has padding"),
+    "plain-padding-at-the-end": (derived("struct S(u32);", "#[repr(C, align(8))]"), r"has padding"),
+    "plain-size-zero": (derived("struct S(u8, [u8; 0]);"), r"size zero"),
+    "plain-no-fields": (derived("struct S;"), r"without fields"),
+    "plain-any-layout": (derived("struct S(u8);", "#[repr(align(1))]"), r"add `#\[repr\(C\)\]`"),
+    "plain-packed": (derived("struct S(u8, u32);", "#[repr(C, packed(1))]"), r"a packed struct"),
+    "plain-generic": (derived("struct S<T>(T);"), r"a generic struct"),
+    "plain-enum": (derived("enum S { A }"), r"only a struct"),
+    "plain-union": (derived("union S { a: u8, b: u32 }"), r"only a struct"),
     "view-write": ("x[[0, 0]] = 1.0;", r"cannot assign to data in an index"),
     "view-write-through-get": ("*x.get([0, 0]).unwrap() = 1.0;", r"data in a `&` reference"),
     "view-write-through-neighbour": (

@@ -13,6 +13,8 @@ pub struct Generic {
     pub label: String,
     /// The value of a `const` parameter. A type has none.
     pub value: Option<ConstValue>,
+    /// The type of a `const` parameter, such as `usize`. Format 1 does not have it.
+    pub const_type: Option<String>,
     /// Whether it is listed in `tune(...)`, so that a call may leave it to be chosen.
     pub is_tuned: bool,
 }

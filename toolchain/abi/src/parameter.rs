@@ -59,6 +59,8 @@ pub struct Parameter {
     pub element_name: Option<String>,
     /// Whether the element is a struct for which any bytes are valid.
     pub is_plain_struct: bool,
+    /// If the element is a struct that derives `Plain`, or an `Option` of one, a hash of its definition.
+    pub derived: Option<u64>,
     /// The fields of an element that [is a struct](Self::is_struct). Format 1 does not have them.
     pub layout: Option<Field>,
     /// Whether the PTX itself takes any nonzero byte in this array of `bool` for true.
@@ -300,6 +302,7 @@ impl Parameter {
             lengths,
             element_name: None,
             is_plain_struct: false,
+            derived: None,
             layout: None,
             normalises_bools: false,
             is_strided: false,

@@ -150,7 +150,13 @@ fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<
                 value.split_once(' ').ok_or("`generic` needs a name and a label")?;
             let value = ConstValue::from_label(label).filter(|_| format == 1);
             let (name, label) = (name.into(), label.into());
-            signature.generics.push(Generic { name, label, value, is_tuned: false });
+            signature.generics.push(Generic {
+                name,
+                label,
+                value,
+                const_type: None,
+                is_tuned: false,
+            });
         }
         "tune" => {
             let generic = signature.generics.iter_mut().find(|it| it.name == value.trim_end());
@@ -163,8 +169,9 @@ fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<
             };
             let generic = signature.generics.iter_mut().find(|generic| generic.name == name);
             let value = ConstValue::from_header(ty, number);
-            generic.ok_or(format!("there is no generic parameter `{name}`"))?.value =
-                Some(value.ok_or(format!("`{number}` is not a value of `{ty}`"))?);
+            let generic = generic.ok_or(format!("there is no generic parameter `{name}`"))?;
+            generic.value = Some(value.ok_or(format!("`{number}` is not a value of `{ty}`"))?);
+            generic.const_type = Some(ty.into());
         }
         "doc" => signature.doc.extend([value, "\n"]),
         "block" => {
@@ -207,9 +214,13 @@ fn add_line(signatures: &mut Vec<Signature>, format: u32, line: &str) -> Result<
                 _ => parameter.is_plain_struct = true,
             }
         }
-        "groups" | "scatter" => {
+        "derived" | "groups" | "scatter" => {
             let parameter = signature.parameters.last_mut().ok_or("`parameter` must come first")?;
             match key {
+                "derived" => {
+                    let hash = value.trim_end().parse().map_err(|_| "a hash is not a number")?;
+                    parameter.derived = Some(hash);
+                }
                 "groups" => parameter.make_grouped(count()?)?,
                 _ => parameter.make_scatter()?,
             }

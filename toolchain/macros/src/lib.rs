@@ -4,6 +4,7 @@ mod address_space;
 mod instance;
 mod kernel;
 mod options;
+mod plain;
 mod print;
 mod unroll;
 mod written;
@@ -97,6 +98,31 @@ pub fn address_space(space: TokenStream, item: TokenStream) -> TokenStream {
     address_space::expand(&space, &item, &written)
         .unwrap_or_else(syn::Error::into_compile_error)
         .into()
+}
+
+/// Makes a struct `Plain`, so that tiles and warp operations take it, and shares it with a Rust host.
+///
+/// The struct must be `#[repr(C)]` and `Copy`, without generic parameters and without padding. Each
+/// field must be an integer, a float, a struct that derives `Plain`, or an array of those.
+///
+/// If a kernel takes the struct, `ferrokern::include_kernels!` defines a struct of the same name
+/// with the same fields, which the launchers take by value and in an `Array`.
+#[proc_macro_derive(Plain)]
+pub fn derive_plain(item: TokenStream) -> TokenStream {
+    let item = parse_macro_input!(item as syn::DeriveInput);
+    plain::expand(&item, &std_path()).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Lets an `Array` hold a struct.
+///
+/// The struct must be `#[repr(C)]` and `Copy`, without generic parameters and without padding. Each
+/// field must be an integer, a float, a struct that derives `Plain`, or an array of those.
+// The crate `ferrokern` exports this as `Plain`, since its users do not depend on `ferrokern-std`.
+#[proc_macro_derive(HostPlain)]
+pub fn derive_host_plain(item: TokenStream) -> TokenStream {
+    let item = parse_macro_input!(item as syn::DeriveInput);
+    let std = quote::quote!(::ferrokern::launcher::device);
+    plain::expand(&item, &std).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
 /// What `print!` and `println!` expand to.

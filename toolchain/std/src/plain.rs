@@ -2,7 +2,8 @@ use core::panic::RefUnwindSafe;
 
 use crate::{bf16, f16};
 
-/// Plain old data: a type for which any bytes are a valid value.
+/// Plain old data: a type for which any bytes are a valid value. A struct can
+/// [derive](derive@crate::Plain) it.
 ///
 /// # Safety
 /// Every bit pattern must be a valid value, and the type may hold no pointer or reference. A struct

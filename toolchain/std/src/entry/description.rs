@@ -7,6 +7,7 @@ use core::marker::Freeze;
 
 use ferrokern_abi::{MAX_PARAMETER_RANK, Mode, TensorBox, groups, pipeline};
 
+use super::Form;
 use crate::atomic::{
     AtomicBF16, AtomicF16, AtomicF32, AtomicF64, AtomicI32, AtomicI64, AtomicU32, AtomicU64,
 };
@@ -14,7 +15,7 @@ use crate::hopper::tma::{BoxShape, InputMap, OutputMap};
 use crate::tile::product::Staged;
 use crate::tile::{self, Operands, Products, Shape2, Tiles};
 use crate::{Aligned, Constant, Output, PerRow, Plain, Rows, View, bf16, f16};
-use crate::{Groups, Scatter, scatter};
+use crate::{Groups, Item, Scatter, scatter};
 
 /// Holds for a type that has no address anywhere inside it, and nothing that threads could race on.
 auto trait Inert {}
@@ -48,6 +49,8 @@ pub struct Data {
     pub is_cell: bool,
     /// Whether any bytes are a valid one.
     pub is_any_bytes: bool,
+    /// The fingerprint of a struct that derives `Plain`, if it is one or an `Option` of one.
+    pub derived: Option<u64>,
     /// As `type_name` gives it.
     path: &'static str,
 }
@@ -159,6 +162,22 @@ impl<T: Plain> Validity for T {
     const IS_ANY_BYTES: bool = true;
 }
 
+trait Derived {
+    const FORM: Option<Form>;
+}
+
+impl<T> Derived for T {
+    default const FORM: Option<Form> = None;
+}
+
+impl<T: Item> Derived for T {
+    const FORM: Option<Form> = Some(T::FERROKERN_FORM);
+}
+
+impl<T: Item> Derived for Option<T> {
+    const FORM: Option<Form> = Some(T::FERROKERN_FORM);
+}
+
 const fn data<T>() -> Data {
     Data {
         shape: T::SHAPE,
@@ -167,6 +186,7 @@ const fn data<T>() -> Data {
         is_inert: T::IS_INERT,
         is_cell: T::IS_CELL,
         is_any_bytes: T::IS_ANY_BYTES,
+        derived: if let Some(Form::Struct(hash)) = T::FORM { Some(hash) } else { None },
         path: core::any::type_name::<T>(),
     }
 }

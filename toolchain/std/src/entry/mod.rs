@@ -4,6 +4,7 @@
 mod cpu;
 #[cfg(target_os = "cuda")]
 mod description;
+mod form;
 #[cfg(target_os = "cuda")]
 mod gpu;
 #[cfg(not(any(target_os = "cuda", ferrokern_loaded)))]
@@ -18,9 +19,14 @@ mod signature;
 pub(crate) mod traced;
 mod unroll;
 
+pub use ferrokern_macros::HostPlain;
+pub use form::{Form, field_size};
 pub use pipeline::*;
 pub use scope::*;
 pub use unroll::unrolled;
+
+// `crate::Plain` is also a derive, in whose place the crate `ferrokern` exports `HostPlain`.
+pub use crate::plain::Plain as PlainTrait;
 #[cfg(not(target_os = "cuda"))]
 pub use {crate::cpu_kernel, cpu::*};
 #[cfg(target_os = "cuda")]

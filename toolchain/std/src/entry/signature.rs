@@ -101,6 +101,9 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
         if is_struct && element.is_any_bytes {
             self.push("plain\n");
         }
+        if let Some(fingerprint) = element.derived {
+            self.numbers("derived", &[fingerprint]);
+        }
     }
 
     /// Counts a launch parameter. Only a kernel that needs PTX 8.1 asks for it, since the first
