@@ -14,6 +14,8 @@
 //!   given, and only a copy to the host waits.
 //! - Shapes broadcast as in NumPy. Element types never change by themselves; see [`Array::cast`].
 //! - [`include_kernels!`] gives typed functions that launch your own kernels.
+//! - [`DevicePtr`], [`Array::borrowed`] and [`Stream::borrowed`] share memory and streams with other
+//!   CUDA libraries.
 //! - Whatever can fail gives an [`Error`]: shapes that do not fit, no driver, too little memory.
 //!
 //! The feature `ndarray` adds conversions from and to that crate's arrays. Only the Python package
@@ -34,7 +36,9 @@ mod typed;
 
 pub use base::{Device, DeviceKind, Error, Panic, Result};
 pub use ferrokern_abi::tuning::Tuned;
-pub use ferrokern_std::{bf16, f16};
+#[doc(inline)]
+pub use ferrokern_std::entry::{HostPlain as Plain, PlainTrait as Plain};
+pub use ferrokern_std::{Item, bf16, f16};
 pub use kernel::{Dim3, IntoDim3, LaunchConfig, Location, Order, Report};
 pub use runtime::memory::MemoryInfo;
 pub use runtime::{Graph, Stream, Timestamp};
@@ -42,6 +46,7 @@ pub use typed::access::{Access, Exclusive, Owned, Shared, Writable};
 pub use typed::array::{Array, ArrayView, ArrayViewMut};
 pub use typed::element::{Element, Float, Number};
 pub use typed::elementwise::*;
+pub use typed::foreign::DevicePtr;
 #[doc(hidden)]
 pub use typed::launcher;
 #[doc(inline)]

@@ -97,6 +97,13 @@ impl Layout {
         Ok(layout)
     }
 
+    /// The layout of the elements' bytes, along one more axis.
+    pub(crate) fn into_bytes(mut self) -> Self {
+        self.shape.push(self.item_size);
+        self.strides.push(1);
+        Self { item_size: 1, ..self }
+    }
+
     /// The length of each axis.
     pub fn shape(&self) -> &[usize] {
         &self.shape

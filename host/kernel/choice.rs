@@ -7,6 +7,10 @@ use super::{ConstValue, Kernel};
 pub struct Choice(pub(super) usize, pub(super) ConstValue);
 
 impl Choice {
+    pub(crate) fn new(position: usize, value: ConstValue) -> Self {
+        Self(position, value)
+    }
+
     /// Whether `instance` has this value.
     pub(super) fn holds_for(self, instance: Kernel) -> bool {
         value_of(instance, self.0) == Some(self.1)

@@ -143,10 +143,15 @@ impl Stream {
     }
 
     /// Wraps another library's stream. The handles 0, 1 and 2 all give the legacy default stream,
-    /// which synchronises with CUDA's per-thread default streams in both directions.
+    /// which synchronises with CUDA's per-thread default streams in both directions. On `cpu` and
+    /// `sim` every handle gives the default stream.
+    ///
+    /// Arrays and cached memory remember the streams that used them, so `owner` can be dropped long
+    /// after the last clone of the result, and on any thread. Make it the other library's stream, or
+    /// an `Arc` of that.
     ///
     /// # Safety
-    /// `handle` must be a `CUstream` of the device's primary context for as long as `owner` lives.
+    /// `handle` must be a `CUstream` of the device's primary context until `owner` is dropped.
     pub unsafe fn borrowed(
         device: Device,
         handle: usize,
@@ -219,7 +224,8 @@ impl Stream {
         self.queue.device
     }
 
-    /// The `CUstream`, which is 0 for the default stream.
+    /// The `CUstream`, which is also a `cudaStream_t`. It belongs to the device's primary context, and
+    /// is valid while this stream lives. It is 0 for the default stream, and on `cpu` and `sim`.
     pub fn handle(&self) -> usize {
         self.raw().map_or(0, |raw| raw.handle)
     }

@@ -4,10 +4,12 @@ use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::between_replays;
+use ferrokern_std::Item;
+
 use super::operand::Operand;
 use super::operand::sealed::{self, Operand as _, Private};
-use crate::base::{Device, Result};
+use super::{between_replays, item};
+use crate::base::{DType, Device, DeviceKind, Result, Scalar};
 use crate::ops;
 use crate::ops::Operand::Array as Untyped;
 use crate::runtime::{DynArray, Stream};
@@ -15,6 +17,8 @@ use crate::typed::access::{Access, Exclusive, Owned, Shared, Writable};
 use crate::typed::element::Element;
 
 /// An n-dimensional array of `T` on one device. Dropping it never waits for the device.
+///
+/// `T` is an [`Element`], or any other [`Item`], such as a struct that derives [`Plain`](derive@crate::Plain).
 ///
 /// Like a `Vec`, it owns its elements, and a view borrows them. Every function takes all three.
 ///
@@ -58,10 +62,24 @@ pub type ArrayView<'a, T> = Array<T, Shared<'a>>;
 /// Elements that are borrowed for writing; see [`Array::view_mut`].
 pub type ArrayViewMut<'a, T> = Array<T, Exclusive<'a>>;
 
-impl<T: Element> Array<T> {
+impl<T: Item> Array<T> {
+    /// A new array with arbitrary but valid items, for work that writes all of them.
+    ///
+    /// On a GPU this queues nothing, except for an array of `bool`.
+    pub fn empty(stream: &Stream, shape: &[usize]) -> Result<Self> {
+        let new = Self::allocate(stream, shape)?;
+        // A GPU's memory always holds definite bytes, and `sim` fills each new block. But on `cpu` it
+        // may be uninitialised, which Rust must not read even as an integer.
+        if stream.device().kind() == DeviceKind::Cpu || new.dtype() == DType::Bool {
+            new.clear(stream)?;
+        }
+        Ok(Self::wrap(new))
+    }
+
     /// A new array of zeros, on the stream's device.
     pub fn zeros(stream: &Stream, shape: &[usize]) -> Result<Self> {
-        Self::full(stream, shape, T::default())
+        let zero = ops::Operand::Scalar(Scalar::Bool(false));
+        Self::filled_by(stream, shape, |new| ops::assign(stream, new, zero))
     }
 
     /// A new array with `value` in every element.
@@ -76,12 +94,16 @@ impl<T: Element> Array<T> {
         shape: &[usize],
         fill: impl FnOnce(&DynArray) -> Result<()>,
     ) -> Result<Self> {
-        let new = DynArray::empty(stream, shape, T::FERROKERN_DTYPE)?;
+        let new = Self::allocate(stream, shape)?;
         between_replays(|| fill(&new)).map(|()| Self::wrap(new))
+    }
+
+    fn allocate(stream: &Stream, shape: &[usize]) -> Result<DynArray> {
+        DynArray::with_layout(stream, item::contiguous::<T>(shape)?, item::dtype::<T>())
     }
 }
 
-impl<T: Element, A: Access> Array<T, A> {
+impl<T: Item, A: Access> Array<T, A> {
     /// `untyped` must be of `T`, and give no more access than `A` has.
     pub(super) fn wrap(untyped: DynArray) -> Self {
         Self { untyped, types: PhantomData }
@@ -89,12 +111,22 @@ impl<T: Element, A: Access> Array<T, A> {
 
     /// The length of each axis.
     pub fn shape(&self) -> &[usize] {
-        self.untyped.shape()
+        &self.untyped.shape()[..self.untyped.rank() - usize::from(item::is_bytes::<T>())]
+    }
+
+    /// The bytes from one element to the next, along each axis.
+    pub fn strides(&self) -> &[isize] {
+        &self.untyped.layout().strides()[..self.shape().len()]
+    }
+
+    /// Whether the elements lie in row-major order, without gaps.
+    pub fn is_contiguous(&self) -> bool {
+        self.untyped.layout().is_contiguous()
     }
 
     /// The number of elements.
     pub fn len(&self) -> usize {
-        self.untyped.layout().len()
+        self.shape().iter().product()
     }
 
     /// Whether there are no elements.
@@ -109,22 +141,18 @@ impl<T: Element, A: Access> Array<T, A> {
 
     /// A row-major copy on the stream's device, which need not be this array's.
     pub fn copy(&self, stream: &Stream) -> Result<Array<T>> {
-        self.cast(stream)
-    }
-
-    /// As [`copy`](Self::copy), with each element converted as by NumPy's `astype`.
-    pub fn cast<U: Element>(&self, stream: &Stream) -> Result<Array<U>> {
-        if self.device() != stream.device() {
-            return between_replays(|| self.untyped.copy_to(stream, U::FERROKERN_DTYPE))
-                .map(Array::wrap);
-        }
-        Array::filled_by(stream, self.shape(), |new| {
-            ops::assign(stream, new, Untyped(&self.untyped))
-        })
+        between_replays(|| self.untyped.copy_to(stream, item::dtype::<T>())).map(Array::wrap)
     }
 }
 
-impl<T: Element, A: Writable> Array<T, A> {
+impl<T: Element, A: Access> Array<T, A> {
+    /// As [`copy`](Self::copy), with each element converted as by NumPy's `astype`.
+    pub fn cast<U: Element>(&self, stream: &Stream) -> Result<Array<U>> {
+        between_replays(|| self.untyped.copy_to(stream, item::dtype::<U>())).map(Array::wrap)
+    }
+}
+
+impl<T: Item, A: Writable> Array<T, A> {
     /// Overwrites every element with `value`, which is broadcast.
     pub fn assign(&mut self, stream: &Stream, value: impl Operand<T>) -> Result<()> {
         let value = value.to_untyped(Private)?;
@@ -132,29 +160,27 @@ impl<T: Element, A: Writable> Array<T, A> {
     }
 }
 
-impl<T: Element, A: Access> Operand<T> for &Array<T, A> {}
+impl<T: Item, A: Access> Operand<T> for &Array<T, A> {}
 
-impl<T: Element, A: Access> sealed::Operand<T> for &Array<T, A> {
+impl<T: Item, A: Access> sealed::Operand<T> for &Array<T, A> {
     fn to_untyped(&self, _: Private) -> Result<Cow<'_, DynArray>> {
         Ok(Cow::Borrowed(&self.untyped))
     }
 }
 
-impl<T: Element> Clone for ArrayView<'_, T> {
+impl<T: Item> Clone for ArrayView<'_, T> {
     fn clone(&self) -> Self {
         Self::wrap(self.untyped.clone())
     }
 }
 
 /// It leaves out the elements, since reading them would wait for the device.
-impl<T: Element, A: Access> fmt::Debug for Array<T, A> {
+impl<T: Item, A: Access> fmt::Debug for Array<T, A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "Array<{}>({:?} on {})",
-            T::FERROKERN_DTYPE.rust_name(),
-            self.shape(),
-            self.device()
-        )
+        let name = match item::is_bytes::<T>() {
+            true => std::any::type_name::<T>(),
+            false => item::dtype::<T>().rust_name(),
+        };
+        write!(f, "Array<{name}>({:?} on {})", self.shape(), self.device())
     }
 }

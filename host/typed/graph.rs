@@ -20,7 +20,7 @@ impl Stream {
     /// Records the work that `record` queues on the stream that it is given. None of it runs.
     ///
     /// Arrays that are made meanwhile hold zeros until the first replay. Copies from and to the
-    /// host are errors, except for a zero-dimensional operand, whose value the graph stores.
+    /// host are errors, except for a single number as an operand, which the graph stores.
     ///
     /// ```
     /// use ferrokern::{Array, Device};

@@ -1,14 +1,15 @@
 //! Copies between an array and host memory. Each copy has finished with the host memory when it
 //! returns.
 
-use super::between_replays;
+use ferrokern_std::Item;
+
 use super::operand::host_view;
+use super::{between_replays, item};
 use crate::base::{Device, Error, Layout, Result, Tuple};
 use crate::ops::{self, Operand};
 use crate::runtime::Stream;
 use crate::typed::access::{Access, Writable};
 use crate::typed::array::Array;
-use crate::typed::element::Element;
 
 fn layout_of<T>(values: &[T], shape: &[usize]) -> Result<Layout> {
     let layout = Layout::contiguous(shape, size_of::<T>())?;
@@ -20,7 +21,7 @@ fn layout_of<T>(values: &[T], shape: &[usize]) -> Result<Layout> {
     Ok(layout)
 }
 
-impl<T: Element> Array<T> {
+impl<T: Item> Array<T> {
     /// A new array on the stream's device, with a copy of `values`, which are in row-major order.
     pub fn from_slice(stream: &Stream, values: &[T], shape: &[usize]) -> Result<Self> {
         // SAFETY: `layout_of` has checked that the layout covers exactly `values`. The view is read-only,
@@ -30,7 +31,7 @@ impl<T: Element> Array<T> {
     }
 }
 
-impl<T: Element, A: Writable> Array<T, A> {
+impl<T: Item, A: Writable> Array<T, A> {
     /// Overwrites the elements with as many `values`, in row-major order.
     pub fn copy_from_slice(&mut self, stream: &Stream, values: &[T]) -> Result<()> {
         // SAFETY: `layout_of` has checked that the layout covers exactly `values`. The view is read-only,
@@ -40,7 +41,7 @@ impl<T: Element, A: Writable> Array<T, A> {
     }
 }
 
-impl<T: Element, A: Access> Array<T, A> {
+impl<T: Item, A: Access> Array<T, A> {
     /// Waits for the elements, and writes them to as many `values`, in row-major order.
     pub fn copy_to_slice(&self, stream: &Stream, values: &mut [T]) -> Result<()> {
         let layout = layout_of(values, self.shape())?;
@@ -58,7 +59,7 @@ impl<T: Element, A: Access> Array<T, A> {
             let bytes = self.len() * size_of::<T>();
             return Err(Error::OutOfMemory { device, bytes, reason: error.to_string() });
         }
-        values.resize(self.len(), T::default());
+        values.resize(self.len(), item::zeroed());
         self.copy_to_slice(stream, &mut values).map(|()| values)
     }
 
@@ -68,7 +69,7 @@ impl<T: Element, A: Access> Array<T, A> {
             let shape = Tuple(self.shape());
             return Err(Error::Shape(format!("an array of shape {shape} is not a single item")));
         }
-        let mut value = [T::default()];
+        let mut value = [item::zeroed()];
         self.copy_to_slice(stream, &mut value).map(|()| value[0])
     }
 }

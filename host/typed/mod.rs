@@ -6,14 +6,18 @@
 //!   Work that is already queued is ordered by the array itself, and keeps its memory from reuse.
 //! - A [`Graph`](crate::Graph) is the exception, since it writes arrays that it does not borrow. So
 //!   a replay is queued, or on `cpu` and `sim` run, while no other work is; see `graph`.
-//! - No new array is given out before work that fills it has been queued.
+//! - No new array is given out before work that fills it has been queued. The exception is
+//!   [`Array::empty`], where the memory already holds valid items.
+//! - An item has no padding, so every byte of an array is initialised, and a kernel keeps it so.
 
 pub mod access;
 pub mod array;
 pub mod element;
 pub mod elementwise;
+pub mod foreign;
 mod graph;
 mod host;
+mod item;
 pub mod launcher;
 pub mod matmul;
 #[cfg(feature = "ndarray")]

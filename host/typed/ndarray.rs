@@ -1,5 +1,6 @@
 //! Conversions from and to the `ndarray` crate's arrays.
 
+use ferrokern_std::Item;
 use ndarray::{ArrayD, ArrayRef, Dimension};
 
 use super::operand::host_view;
@@ -8,9 +9,8 @@ use crate::ops::{self, Operand};
 use crate::runtime::Stream;
 use crate::typed::access::Access;
 use crate::typed::array::Array;
-use crate::typed::element::Element;
 
-impl<T: Element> Array<T> {
+impl<T: Item> Array<T> {
     /// A row-major copy, on the stream's device, of any `ndarray` array or view.
     ///
     /// ```
@@ -35,7 +35,7 @@ impl<T: Element> Array<T> {
     }
 }
 
-impl<T: Element, A: Access> Array<T, A> {
+impl<T: Item, A: Access> Array<T, A> {
     /// Waits for the elements, and gives them as an `ndarray` array.
     pub fn to_ndarray(&self, stream: &Stream) -> Result<ArrayD<T>> {
         ArrayD::from_shape_vec(self.shape(), self.to_vec(stream)?)

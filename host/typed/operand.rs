@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 
+use ferrokern_std::Item;
 use sealed::Private;
 
-use super::element::Element;
+use super::item;
 use crate::base::{Layout, Result};
 use crate::runtime::{DynArray, ForeignMemory};
 
@@ -32,10 +33,11 @@ pub(super) mod sealed {
     }
 }
 
-impl<T: Element> Operand<T> for T {}
+impl<T: Item> Operand<T> for T {}
 
-impl<T: Element> sealed::Operand<T> for T {
+impl<T: Item> sealed::Operand<T> for T {
     /// A single number in host memory is passed to the kernel by value, with no copy to the device.
+    /// Any other item is copied.
     fn to_untyped(&self, _: Private) -> Result<Cow<'_, DynArray>> {
         let layout = Layout::contiguous(&[], size_of::<T>())?;
         // SAFETY: the layout reaches only `self`, which the read-only result borrows.
@@ -48,13 +50,13 @@ impl<T: Element> sealed::Operand<T> for T {
 /// # Safety
 /// The elements that `layout` reaches from `first` must stay valid for as long as the result is used:
 /// for reading, and also for writing if `writable`.
-pub(super) unsafe fn host_view<T: Element>(
+pub(super) unsafe fn host_view<T: Item>(
     first: *const T,
     layout: Layout,
     writable: bool,
 ) -> Result<DynArray> {
     let address = first.expose_provenance();
-    let dtype = T::FERROKERN_DTYPE;
+    let (dtype, layout) = (item::dtype::<T>(), item::untyped_layout::<T>(layout));
     // SAFETY: the caller guarantees that the elements outlive every use, so no owner is needed.
     unsafe {
         DynArray::borrowed(address, dtype, layout, writable, ForeignMemory::Host, Box::new(()))

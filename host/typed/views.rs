@@ -2,12 +2,15 @@
 
 use std::ops::{Bound, RangeBounds};
 
+use ferrokern_std::Item;
+
+use super::item;
 use crate::base::{Error, Result, Tuple};
+use crate::runtime::DynArray;
 use crate::typed::access::{Access, Writable};
 use crate::typed::array::{Array, ArrayView, ArrayViewMut};
-use crate::typed::element::Element;
 
-impl<T: Element, A: Writable> Array<T, A> {
+impl<T: Item, A: Writable> Array<T, A> {
     /// Borrows the elements for writing.
     pub fn view_mut(&mut self) -> ArrayViewMut<'_, T> {
         Array::wrap(self.untyped.clone())
@@ -23,7 +26,7 @@ impl<T: Element, A: Writable> Array<T, A> {
 /// assert_eq!(corner.to_vec(&stream)?, [5, 3]);
 /// # Ok::<(), ferrokern::Error>(())
 /// ```
-impl<T: Element, A: Access> Array<T, A> {
+impl<T: Item, A: Access> Array<T, A> {
     /// Borrows the elements for reading.
     pub fn view(&self) -> ArrayView<'_, T> {
         Array::wrap(self.untyped.clone())
@@ -31,31 +34,32 @@ impl<T: Element, A: Access> Array<T, A> {
 
     /// A view with the axes in reverse order.
     pub fn t(&self) -> ArrayView<'_, T> {
-        Array::wrap(self.untyped.transposed())
+        self.view().rearranged(|items| Ok(items.transposed())).expect("any array has a transpose")
     }
 
     /// The axes in a new `order`, which names each of them once.
     pub fn permute(self, order: &[usize]) -> Result<Self> {
-        self.untyped.permute(order).map(Self::wrap)
+        self.rearranged(|items| items.permute(order))
     }
 
     /// The same elements in row-major order, under a new shape. It is an error if strides cannot
     /// express that, which for a [`copy`](Self::copy) they always can.
     pub fn reshape(self, shape: &[usize]) -> Result<Self> {
-        self.untyped.reshaped(shape)?.map(Self::wrap).ok_or_else(|| {
+        let refusal = || {
             let (from, to) = (Tuple(self.shape()), Tuple(shape));
             Error::Shape(format!("this view of shape {from} can get the shape {to} only by a copy"))
-        })
+        };
+        self.rearranged(|items| items.reshaped(shape)?.ok_or_else(refusal))
     }
 
     /// The elements at `index` along `axis`, without that axis. A negative index counts from the end.
     pub fn select(self, axis: usize, index: isize) -> Result<Self> {
-        self.untyped.select(axis, index).map(Self::wrap)
+        self.rearranged(|items| items.select(axis, index))
     }
 
     /// The elements in `range` along `axis`. The range must lie inside it.
     pub fn slice(self, axis: usize, range: impl RangeBounds<usize>) -> Result<Self> {
-        let len = self.untyped.axis(axis)?.0;
+        let len = self.axis_len(axis)?;
         let start = match range.start_bound() {
             Bound::Included(&start) => start,
             Bound::Excluded(&before) => before.saturating_add(1),
@@ -71,21 +75,35 @@ impl<T: Element, A: Access> Array<T, A> {
                 "the range {start}..{end} does not fit an axis of size {len}"
             )));
         }
-        self.untyped.slice(axis, start, 1, end - start).map(Self::wrap)
+        self.rearranged(|items| items.slice(axis, start, 1, end - start))
     }
 
     /// Every `step`th element along `axis`: from the first, or from the last if `step` is negative.
     pub fn step_by(self, axis: usize, step: isize) -> Result<Self> {
-        let len = self.untyped.axis(axis)?.0;
+        let len = self.axis_len(axis)?;
         if step == 0 {
             return Err(Error::Index("`step` cannot be zero".into()));
         }
         let start = if step < 0 { len.saturating_sub(1) } else { 0 };
-        self.untyped.slice(axis, start, step, len.div_ceil(step.unsigned_abs())).map(Self::wrap)
+        self.rearranged(|items| items.slice(axis, start, step, len.div_ceil(step.unsigned_abs())))
     }
 
     /// A new axis of length one, in front of `axis`.
     pub fn insert_axis(self, axis: usize) -> Result<Self> {
-        self.untyped.insert_axis(axis).map(Self::wrap)
+        self.rearranged(|items| items.insert_axis(axis))
+    }
+
+    fn axis_len(&self, axis: usize) -> Result<usize> {
+        let rank = self.shape().len();
+        self.shape().get(axis).copied().ok_or(Error::Axis { axis: axis as isize, rank })
+    }
+
+    /// Applies `change`, which makes a view, to the axes that the caller sees. The result has the access
+    /// of `self`, which the caller must then drop.
+    fn rearranged(&self, change: impl FnOnce(&DynArray) -> Result<DynArray>) -> Result<Self> {
+        match item::is_bytes::<T>() {
+            true => self.untyped.rearrange_rows(change).map(Self::wrap),
+            false => change(&self.untyped).map(Self::wrap),
+        }
     }
 }

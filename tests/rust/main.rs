@@ -3,9 +3,12 @@
 mod arrays;
 mod errors;
 mod graphs;
+mod items;
 mod operations;
 
-use ferrokern::{Access, Array, Device, DeviceKind, Element, Result, Stream};
+use std::fmt::Debug;
+
+use ferrokern::{Access, Array, Device, DeviceKind, Item, Result, Stream};
 
 fn on_every_device(test: impl Fn(&Stream) -> Result<()>) {
     // This fails, rather than leaving the GPU out, under `FERROKERN_DEVICE=cuda`.
@@ -23,7 +26,11 @@ fn ramp(stream: &Stream, shape: &[usize]) -> Result<Array<i32>> {
 }
 
 #[track_caller]
-fn assert_holds<T: Element>(array: &Array<T, impl Access>, shape: &[usize], values: &[T]) {
+fn assert_holds<T: Item + Debug + PartialEq>(
+    array: &Array<T, impl Access>,
+    shape: &[usize],
+    values: &[T],
+) {
     let found = array.to_vec(&array.device().default_stream()).unwrap();
     assert_eq!((array.shape(), &found[..]), (shape, values));
 }

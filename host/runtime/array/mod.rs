@@ -68,7 +68,12 @@ impl DynArray {
     /// Zeroes a new array at once if `stream` only records the work that will fill it. It can be
     /// read before the first replay, and would show whatever its memory held last.
     pub fn clear_if_recording(&self, stream: &Stream) -> Result<()> {
-        if !stream.is_recording() || self.layout.is_empty() {
+        if stream.is_recording() { self.clear(stream) } else { Ok(()) }
+    }
+
+    /// Zeroes a new array. No graph records this.
+    pub(crate) fn clear(&self, stream: &Stream) -> Result<()> {
+        if self.layout.is_empty() {
             return Ok(());
         }
         let bytes = self.bytes();

@@ -129,13 +129,29 @@ impl DynArray {
 
     /// The elements' bytes, along one more axis. Bytes are never misaligned.
     pub(crate) fn as_bytes(&self) -> Self {
-        let mut bytes = self.view(0, |layout| {
-            layout.shape.push(layout.item_size);
-            layout.strides.push(1);
-            layout.item_size = 1;
+        // SAFETY: the layout reaches exactly the bytes of the elements.
+        unsafe { self.retyped(DType::U8, self.layout.clone().into_bytes()) }
+    }
+
+    /// Applies `change`, which may only make views, as if each row were one element. The array must be
+    /// one of bytes, whose last axis is contiguous.
+    pub(crate) fn rearrange_rows(
+        &self,
+        change: impl FnOnce(&Self) -> Result<Self>,
+    ) -> Result<Self> {
+        let rows = self.view(0, |layout| {
+            assert_eq!((layout.item_size, layout.strides.pop()), (1, Some(1)));
+            layout.item_size = layout.shape.remove(layout.strides.len());
         });
-        bytes.dtype = DType::U8;
-        bytes
+        change(&rows).map(|rows| rows.as_bytes())
+    }
+
+    /// The same memory with another dtype, and a layout for that.
+    ///
+    /// # Safety
+    /// The layout must reach only bytes of this array's elements.
+    pub(crate) unsafe fn retyped(&self, dtype: DType, layout: Layout) -> Self {
+        Self { dtype, layout, ..self.clone() }
     }
 
     /// The same bits as elements of another dtype of the same size.

@@ -2,11 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
+use ferrokern_abi::Generic;
 use ferrokern_abi::signature::Signature;
-use ferrokern_abi::{DType, Element, Parameter};
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 
+use super::argument::Argument;
+use super::names::identifier;
+use super::structs;
 use crate::{Error, Result};
 
 /// The text of a module with two launchers for each of `signatures`.
@@ -22,6 +25,7 @@ pub fn module(signatures: &[Signature], files: [PathBuf; 3], folder: &Path) -> R
             #folder,
         );
     }];
+    items.extend(structs::definitions(signatures)?);
     // Each instance has launchers. The first candidate of a tuned kernel also has those that choose.
     let mut all = Vec::new();
     for (index, signature) in signatures.iter().enumerate() {
@@ -34,9 +38,9 @@ pub fn module(signatures: &[Signature], files: [PathBuf; 3], folder: &Path) -> R
         }
     }
     for (symbol, index, tunes) in &all {
-        let with_config = format!("{symbol}_with");
+        let (with_config, given) = (format!("{symbol}_with"), format!("{symbol}_given"));
         let clashes = |(other, at, _): &&(String, usize, bool)| {
-            *other == with_config || (other == symbol && at != index)
+            *other == with_config || (*tunes && *other == given) || (other == symbol && at != index)
         };
         if let Some((_, other, _)) = all.iter().find(clashes) {
             return Err(Error::Invalid(format!(
@@ -57,46 +61,68 @@ pub fn module(signatures: &[Signature], files: [PathBuf; 3], folder: &Path) -> R
 }
 
 /// The launchers `SYMBOL` and `SYMBOL_with` of the kernel at `index`. If they tune, they choose between
-/// it and the other candidates.
-fn launchers(symbol: &str, index: usize, tunes: bool, signature: &Signature) -> [TokenStream; 2] {
-    let parameters = &signature.parameters;
-    let (plain, with_config) = (identifier(symbol), format_ident!("{symbol}_with"));
+/// it and the other candidates, and there is also `SYMBOL_given`.
+fn launchers(symbol: &str, index: usize, tunes: bool, signature: &Signature) -> Vec<TokenStream> {
     let index = Literal::usize_unsuffixed(index);
-    let names = parameter_names(parameters);
-    let types: Vec<_> = parameters.iter().map(host_type).collect();
-    let arguments = parameters.iter().zip(&names).map(|(parameter, name)| passed(parameter, name));
+    let tuned = Vec::from_iter(signature.generics.iter().enumerate().filter(|it| it.1.is_tuned));
+    let wanted = signature.parameters.iter().map(|it| &it.name);
+    let names = parameter_names(wanted.chain(tuned.iter().map(|(_, generic)| &generic.name)));
+    let (names, constants) = names.split_at(signature.parameters.len());
+    let arguments: Vec<_> = signature.parameters.iter().zip(names).map(Argument::new).collect();
 
-    let mut call = quote!(#with_config(stream, ::ferrokern::LaunchConfig::new() #(, #names)*));
     let mut qualifiers = quote!(pub);
-    if !(signature.is_safe && parameters.iter().all(is_always_valid)) {
-        call = quote!(unsafe { #call });
+    if !(signature.is_safe && arguments.iter().all(|it| it.is_always_valid)) {
         let contract = "\n# Safety\nThe kernel's own conditions must hold, and the bytes of each \
                         struct must be valid for its type.";
         qualifiers = quote!(#[doc = #contract] pub unsafe);
     }
-    let summary = summary(symbol, signature);
-    let summary_with_config = format!("`{symbol}`, with a chosen grid, block or shared memory.");
-    [
+    let launcher = |suffix, summary: String, options: TokenStream, config, tunes: TokenStream| {
+        let name = identifier(&format!("{symbol}{suffix}"));
+        let types = arguments.iter().map(|it| &it.host_type);
+        let passed = arguments.iter().map(|it| &it.passed);
         quote! {
             #[doc = #summary]
-            #qualifiers fn #plain(
+            #qualifiers fn #name(
                 stream: &::ferrokern::Stream,
+                #options
                 #(#names: #types,)*
             ) -> ::ferrokern::Result<()> {
-                #call
+                ::ferrokern::__launch!(__EMBEDDED, #index, #tunes, stream, #config, [#(#passed),*])
             }
-        },
-        quote! {
-            #[doc = #summary_with_config]
-            #qualifiers fn #with_config(
-                stream: &::ferrokern::Stream,
-                config: ::ferrokern::LaunchConfig,
-                #(#names: #types,)*
-            ) -> ::ferrokern::Result<()> {
-                ::ferrokern::__launch!(__EMBEDDED, #index, #tunes, stream, config, [#(#arguments),*])
-            }
-        },
-    ]
+        }
+    };
+
+    let config = quote!(config: ::ferrokern::LaunchConfig,);
+    let choose = if tunes { quote!(Some(&[])) } else { quote!(None) };
+    let default = quote!(::ferrokern::LaunchConfig::new());
+    let with = format!("`{symbol}`, with a chosen grid, block or shared memory.");
+    let mut all = vec![
+        launcher("", summary(symbol, signature), quote!(), default, choose.clone()),
+        launcher("_with", with, config.clone(), quote!(config), choose),
+    ];
+    if tunes {
+        let (types, values): (Vec<_>, Vec<_>) = tuned.iter().map(|it| constant(it.1)).unzip();
+        let positions = tuned.iter().map(|it| it.0);
+        all.push(launcher(
+            "_given",
+            format!("`{symbol}_with`, which tunes only the constants that are `None`."),
+            quote!(#config #(#constants: ::core::option::Option<#types>,)*),
+            quote!(config),
+            quote!(Some(&[#((#positions, #constants.map(#values))),*])),
+        ));
+    }
+    all
+}
+
+/// The type of a generic constant, and the function that makes a `ConstValue` of one.
+fn constant(generic: &Generic) -> (Ident, TokenStream) {
+    let name = generic.const_type.as_deref().unwrap_or("i128");
+    let value = match name {
+        "bool" => quote!(::ferrokern::launcher::ConstValue::Bool),
+        "char" => quote!(::ferrokern::launcher::ConstValue::Char),
+        _ => quote!(|it| ::ferrokern::launcher::ConstValue::Int(it as i128)),
+    };
+    (format_ident!("{name}"), value)
 }
 
 /// The function that reports on the kernel at `index`. It is in a module, where no kernel can clash.
@@ -144,95 +170,16 @@ fn summary(symbol: &str, signature: &Signature) -> String {
     }
 }
 
-/// A raw identifier, since the name may be a keyword in the edition of the crate that includes it.
-fn identifier(name: &str) -> Ident {
-    format_ident!("r#{name}")
-}
-
-/// The kernel's own parameter names, with underscores appended where one is taken already.
-fn parameter_names(parameters: &[Parameter]) -> Vec<Ident> {
+/// The names that a launcher's parameters have in the kernel, with underscores appended where one is taken already.
+fn parameter_names<'a>(wanted: impl Iterator<Item = &'a String>) -> Vec<Ident> {
     let mut taken = vec!["stream".to_owned(), "config".to_owned()];
-    let claim = |parameter: &Parameter| {
-        let mut name = parameter.name.clone();
+    let claim = |name: &String| {
+        let mut name = name.clone();
         while taken.contains(&name) {
             name.push('_');
         }
         taken.push(name.clone());
         identifier(&name)
     };
-    parameters.iter().map(claim).collect()
-}
-
-/// The expression that wraps the launcher's argument `name` for the launch.
-fn passed(parameter: &Parameter, name: &Ident) -> TokenStream {
-    let size = parameter.size;
-    let is_named_struct = parameter.is_struct() && parameter.element_name.is_some();
-    let constructor = match parameter.is_by_value() {
-        true if is_named_struct => quote!(structure::<_, #size>(#name)),
-        true => quote!(value(#name)),
-        false if parameter.is_optional => quote!(optional(#name.as_deref())),
-        false => quote!(array(#name)),
-    };
-    quote!(::ferrokern::launcher::Passed::#constructor)
-}
-
-/// Whether every value of the launcher's type is valid for the kernel, and whatever the kernel writes
-/// is valid for the caller. If not, the launcher is `unsafe`.
-fn is_always_valid(parameter: &Parameter) -> bool {
-    match (parameter.is_by_value(), parameter.element_name.is_some()) {
-        _ if !parameter.is_struct() => true,
-        // The caller's `unsafe impl KernelStruct` guarantees that both sides have the same type.
-        (true, true) => true,
-        // A tuple is `Plain` although it may have padding, which a kernel must not write to an array.
-        (false, false) if parameter.is_written() => false,
-        _ => parameter.is_plain_struct,
-    }
-}
-
-/// The type that a launcher takes for this parameter.
-fn host_type(parameter: &Parameter) -> TokenStream {
-    if parameter.is_by_value() {
-        return value_type(parameter);
-    }
-    let element = parameter.element.dtype().map(number_type);
-    if parameter.is_optional {
-        let reference = match (parameter.is_written(), element) {
-            (false, Some(element)) => quote!(&dyn ::ferrokern::launcher::ArrayOf<#element>),
-            (true, Some(element)) => {
-                quote!(&mut dyn ::ferrokern::launcher::WritableArrayOf<#element>)
-            }
-            (false, None) => quote!(&dyn ::ferrokern::launcher::AnyArray),
-            (true, None) => quote!(&mut dyn ::ferrokern::launcher::AnyArray),
-        };
-        return quote!(::core::option::Option<#reference>);
-    }
-    // An array holds a struct as numbers along its last axis.
-    let element = element.unwrap_or_else(|| quote!(impl ::ferrokern::Number));
-    match parameter.is_written() {
-        true => quote!(&mut ::ferrokern::Array<#element, impl ::ferrokern::Writable>),
-        false => quote!(&::ferrokern::Array<#element, impl ::ferrokern::Access>),
-    }
-}
-
-fn value_type(parameter: &Parameter) -> TokenStream {
-    let (name, size) = (parameter.element_name.as_deref().map(identifier), parameter.size);
-    let element = match (parameter.element, name) {
-        (Element::Number(_), Some(name)) => quote!(#name),
-        (Element::Number(dtype) | Element::Atomic(dtype), _) => number_type(dtype),
-        (Element::I128, _) => quote!(i128),
-        (Element::U128, _) => quote!(u128),
-        (_, Some(name)) if name == "r#char" => quote!(char),
-        (_, Some(name)) => quote!(super::#name),
-        (_, None) => return quote!([u8; #size]),
-    };
-    parameter.lengths.iter().rfold(element, |item, len| quote!([#item; #len]))
-}
-
-fn number_type(dtype: DType) -> TokenStream {
-    let name = format_ident!("{}", dtype.rust_name());
-    if matches!(dtype, DType::F16 | DType::BF16) {
-        quote!(::ferrokern::#name)
-    } else {
-        quote!(#name)
-    }
+    wanted.map(claim).collect()
 }

@@ -1,6 +1,10 @@
 //! Builds kernels for every device, and writes a typed Rust function that launches each.
 
+mod argument;
 mod code;
+mod composite;
+mod names;
+mod structs;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
@@ -54,6 +58,9 @@ fn build_with(path: &Path, tuning: Option<&Path>) -> Result<()> {
     let ptx = fs::read_to_string(file("ptx")).at(file("ptx"))?;
     build_script::warn([&ptx]);
     let signatures = signature::parse(&ptx).map_err(Error::Invalid)?.unwrap_or_default();
+    for library in ["cpu", "sim"].map(file) {
+        structs::check_same_on_cpu(&signatures, || fs::read(&library).at(&library))?;
+    }
     if let Some(tuning) = tuning {
         let results = tuning_comments(tuning, &ptx, &signatures)?;
         fs::write(file("ptx"), ptx + &results).at(file("ptx"))?;

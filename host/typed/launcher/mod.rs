@@ -1,20 +1,25 @@
 //! What the launchers that `ferrokern_builder::build` writes rely on. None of it is for direct use.
 
+mod composite;
+mod passed;
+
 use std::io;
 use std::path::Path;
 
+pub use composite::{ValueOrBytes, encode};
+pub use ferrokern_abi::ConstValue;
 use ferrokern_abi::tuning::Tuned;
+pub use ferrokern_std as device;
 use once_cell::race::OnceBox;
+pub use passed::{AnyArray, ArrayOf, Passed, WritableArrayOf};
 use smallvec::SmallVec;
 
-use super::access::Writable;
 use super::between_replays;
 use crate::base::{Device, Result};
-use crate::kernel::launch::{GpuCode, Origin, Program, Value};
-use crate::kernel::{Argument, Dim3, Kernel, LaunchConfig, Report, Request, Tuner};
+use crate::kernel::launch::{GpuCode, Origin, Program};
+use crate::kernel::{Choice, Dim3, Kernel, LaunchConfig, Report, Request, Tuner};
 use crate::ops::BuiltinCopier;
-use crate::runtime::{DynArray, Stream};
-use crate::typed::array::Array;
+use crate::runtime::Stream;
 
 /// Makes a module with the kernels that `ferrokern_builder::build` has compiled in build.rs.
 ///
@@ -26,21 +31,26 @@ use crate::typed::array::Array;
 ///
 /// `kernels::report::saxpy(device, config)` gives its [`Report`]. A generic kernel has all three for
 /// each instance, as in `softmax_f32`. A kernel with `tune(...)` also has launchers whose names leave out
-/// the tuned constants, and which run the fastest candidate. `kernels::tuning::results()` then gives what
-/// was [`Tuned`], and `kernels::tuning::export(path)` writes that to a file.
+/// the tuned constants, and which run the fastest candidate. The one whose name ends in `_given` takes an
+/// `Option` for each of those constants. `kernels::tuning::results()` then gives what was [`Tuned`],
+/// and `kernels::tuning::export(path)` writes that to a file.
 ///
 /// | The kernel takes | The function takes |
 /// |---|---|
 /// | `&[T]`, `View<T, N>`, `InputMap<T, N, B>`, `Operands<T, N, S>`, `&T`, `*const T` | `&Array<T>` |
-/// | `Output<T, N>`, `Rows<T>`, `PerRow<T>`, `Groups<T, LANES>`, `Scatter<T, N>`, `OutputMap<T, N, B>`, `Products<T, N, S>`, `*mut T`, a slice of atomics | `&mut Array<T>` |
+/// | `Output<T, N>`, `Rows<T>`, `PerRow<T>`, `Groups<T, LANES>`, `Scatter<T, N>`, `Tiles<T, N, S>`, `OutputMap<T, N, B>`, `Products<T, N, S>`, `*mut T`, a slice of atomics | `&mut Array<T>` |
 /// | `Option<&[T]>`, `Option<View<T, N>>`, an `Option` of a tensor map | `Some(&array)`, `Some(&mut array)` if it is written, or `None` |
-/// | a number, or an array of them | the same |
-/// | a struct | the type of that name beside the macro, which must be a [`KernelStruct`] |
-/// | a tuple or a generic struct | its bytes |
+/// | a number, a `bool`, a `char`, or an array of them | the same |
+/// | an `Option` or a tuple of those | the same, or its bytes |
+/// | a struct that derives `Plain`, or an `Option` of one | the struct of that name in the module, which is also the `T` of its arrays |
+/// | any other struct, or an enum | the type of that name beside the macro, which must be a [`KernelStruct`] |
+/// | anything else, such as a generic struct | its bytes |
 ///
-/// Items that are arrays or structs take up an array's last axes. Ranks, layouts, those axes and
-/// the types of the structs' fields are checked at the launch. The functions are `unsafe` if the kernel is, or if it takes as bytes, or
-/// in an array, a struct that is not `Plain`, or writes tuples.
+/// Items that are arrays, and structs that do not derive `Plain`, take up the last axes of an array of
+/// numbers. Ranks, layouts, those axes and the types of such structs' fields are checked at the launch.
+///
+/// The functions are `unsafe` if the kernel is, if it writes tuples, or if it takes a type that is not
+/// `Plain` in an array of numbers or only as bytes.
 #[macro_export]
 macro_rules! include_kernels {
     ($visibility:vis $name:ident) => {
@@ -52,14 +62,16 @@ macro_rules! include_kernels {
     };
 }
 
-/// A type that kernels take by value; see [`include_kernels!`].
+/// A type that kernels take by value, and that cannot derive [`Plain`](derive@crate::Plain), such as an
+/// enum or a struct with a `bool` or a pointer; see [`include_kernels!`].
 ///
 /// # Safety
 /// It must have the same definition as every type of its name that a kernel takes, and that must be
 /// `repr(C)`, or an integer's `repr`. A file that both sides use ensures it.
 #[diagnostic::on_unimplemented(
     message = "a kernel takes `{Self}`, and nothing says that this one has the same definition",
-    note = "if it has, write `unsafe impl ferrokern::KernelStruct for {Self} {{}}`"
+    note = "if the kernel's struct can derive `Plain`, the module of launchers defines it for you",
+    note = "otherwise, if this one has the same definition, write `unsafe impl ferrokern::KernelStruct for {Self} {{}}`"
 )]
 pub unsafe trait KernelStruct: Copy {}
 
@@ -74,7 +86,7 @@ unsafe impl<T: KernelStruct, const N: usize> KernelStruct for [T; N] {}
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __launch {
-    ($embedded:ident, $index:literal, $tunes:literal, $stream:ident, $config:ident, $arguments:expr) => {{
+    ($embedded:ident, $index:literal, $tunes:expr, $stream:ident, $config:expr, $arguments:expr) => {{
         let arguments = $arguments;
         // SAFETY: the launcher's types are the kernel's, and it is `unsafe` if that is not enough.
         unsafe { $embedded.launch($index, $tunes, $stream, $config, &arguments) }
@@ -96,13 +108,14 @@ impl Embedded {
     }
 
     /// Launches the kernel at `index`, or if it `tunes`, the best of the candidates that start there.
+    /// Those must have the constants that it lists, each after its position among the generics.
     ///
     /// # Safety
     /// As for [`Kernel::launch`]; and an array that the kernel writes must be borrowed for that.
     pub unsafe fn launch(
         &self,
         index: usize,
-        tunes: bool,
+        tunes: Option<&[(usize, Option<ConstValue>)]>,
         stream: &Stream,
         config: LaunchConfig,
         passed: &[Passed<'_>],
@@ -110,10 +123,14 @@ impl Embedded {
         let (kernels, tuner) = self.loaded()?;
         let arguments: SmallVec<[_; 8]> = passed.iter().map(Passed::argument).collect();
         let (config, arguments, copier) = (&config, &arguments[..], &BuiltinCopier);
-        let request = Request { stream, config, arguments, copier, choices: &[] };
+        let given = tunes.into_iter().flatten();
+        let choices: SmallVec<[_; 4]> =
+            given.filter_map(|&(position, value)| Some(Choice::new(position, value?))).collect();
+        let request = Request { stream, config, arguments, copier, choices: &choices };
         // SAFETY: the caller guarantees the conditions of `Kernel::launch`, whichever candidate it is.
         let kernel = between_replays(|| unsafe {
-            let kernel = if tunes { tuner.tune(kernels[index], &request)? } else { kernels[index] };
+            let first = kernels[index];
+            let kernel = if tunes.is_some() { tuner.tune(first, &request)? } else { first };
             kernel.launch(stream, config, arguments, copier).map(|()| kernel)
         })?;
         kernel.print_warnings(stream.device());
@@ -142,74 +159,5 @@ impl Embedded {
             Ok((program.kernels().collect(), Tuner::new(program)))
         };
         self.kernels.get_or_init(|| Box::new(load())).as_ref().map_err(Clone::clone)
-    }
-}
-
-/// One argument.
-pub enum Passed<'a> {
-    /// By value.
-    Value(Value),
-    /// By its address.
-    Array(&'a DynArray),
-    /// No array, for an `Option`.
-    Null,
-}
-
-/// An array of any type. Launchers take an optional array as a trait object, because with a generic
-/// parameter in its place, a plain `None` would need a type annotation.
-pub trait AnyArray: sealed::Sealed {}
-
-/// An `Array<T>` or a view of one.
-pub trait ArrayOf<T>: AnyArray {}
-
-/// An `Array<T>` or a view that can write one.
-pub trait WritableArrayOf<T>: AnyArray {}
-
-impl<T, A> AnyArray for Array<T, A> {}
-impl<T, A> ArrayOf<T> for Array<T, A> {}
-impl<T, A: Writable> WritableArrayOf<T> for Array<T, A> {}
-
-mod sealed {
-    use super::{Array, DynArray};
-
-    pub trait Sealed {
-        fn untyped(&self) -> &DynArray;
-    }
-
-    impl<T, A> Sealed for Array<T, A> {
-        fn untyped(&self) -> &DynArray {
-            &self.untyped
-        }
-    }
-}
-
-impl<'a> Passed<'a> {
-    /// A number, an array of them, or bytes.
-    pub fn value<T>(value: T) -> Self {
-        Self::Value(Value::of(&value))
-    }
-
-    /// `SIZE` is that of the kernel's own type.
-    pub fn structure<T: KernelStruct, const SIZE: usize>(value: T) -> Self {
-        const { assert!(size_of::<T>() == SIZE, "a kernel's struct of this name has another size") };
-        Self::value(value)
-    }
-
-    /// Any array.
-    pub fn array<T, A>(array: &'a Array<T, A>) -> Self {
-        Self::Array(&array.untyped)
-    }
-
-    /// An array, or none.
-    pub fn optional(array: Option<&'a (impl AnyArray + ?Sized)>) -> Self {
-        array.map_or(Self::Null, |array| Self::Array(array.untyped()))
-    }
-
-    fn argument(&self) -> Argument<'_> {
-        match self {
-            Self::Value(value) => Argument::Typed(value),
-            Self::Array(array) => Argument::Array(array),
-            Self::Null => Argument::Null,
-        }
     }
 }
