@@ -4,6 +4,7 @@ usage: check_dependents.py [FOLDER]    a FOLDER is kept, with the programs in ta
 """
 
 import ctypes.util
+import importlib
 import os
 import re
 import shutil
@@ -17,17 +18,31 @@ URL = ROOT.as_uri()
 
 # A block whose first line is a comment with a file's name.
 FILE_IN_DOCS = re.compile(
-    r"^```\w+\n(?:#|//) (\S+\.(?:toml|rs))\n(.*?)^```$", re.DOTALL | re.MULTILINE
+    r"^```[\w,]+\n(?:#|//) (\S+\.(?:toml|rs))\n(.*?)^```$", re.DOTALL | re.MULTILINE
 )
 
-# It succeeds if its ten arguments, of which four come on the stack, are 1 to 10.
-PICKY_DRIVER = """
+# The driver's functions that only cust calls. The last one succeeds if its ten arguments, of which
+# four come on the stack, are 1 to 10.
+FOR_CUST = """
+ANYWHERE(cuDevicePrimaryCtxSetFlags_v2, ())
+IN_CONTEXT(cuStreamCreateWithPriority, (word *stream), cuStreamCreate(stream))
+IN_CONTEXT(cuMemcpyHtoD_v2, (void *to, void *from, word bytes), memcpy(to, from, bytes))
+
 int cuLaunchCooperativeKernel(
     int a, int b, int c, int d, int e, int f, int g, int h, int i, int j
 ) {
     return a != 1 || b != 2 || c != 3 || d != 4 || e != 5
         || f != 6 || g != 7 || h != 8 || i != 9 || j != 10;
 }
+"""
+
+STRUCT_OF_TWO_LAYOUTS = """
+#[repr(C)]
+#[derive(Clone, Copy, Plain)]
+pub struct Word(#[cfg(target_os = "cuda")] u32, #[cfg(not(target_os = "cuda"))] u64);
+
+#[kernel]
+pub fn take(_words: &[Word]) {}
 """
 
 
@@ -95,18 +110,23 @@ def check_readme(parent: Path) -> None:
     expect(run(project, "cargo", "run", ONE="yes"), "the sum is 16")
     kernels.write_text(original.replace("y[i]", "z[i]"))
     expect(run(project, "cargo", "build", status=101), "kernels.rs:")
-    kernels.write_text(original)
+    kernels.write_text(original + STRUCT_OF_TWO_LAYOUTS)
+    expect(run(project, "cargo", "build", status=101), "other fields on the CPU than on the GPU")
     check_without_default_features(project)
 
 
 def check_without_default_features(project: Path) -> None:
+    """The README's project, with the program from the manual that shares a struct."""
+    for name, text in FILE_IN_DOCS.findall((ROOT / "docs/rust.md").read_text()):
+        (project / name).write_text("#![forbid(unsafe_code)]\n" + text)
     manifest = project / "Cargo.toml"
     lean = manifest.read_text().replace("ferrokern = {", "ferrokern = { default-features = false,")
     manifest.write_text(lean)
     if "ferrokern-builder" in run(project, "cargo", "tree", "--edges=normal"):
         sys.exit("without the feature `jit`, the builder is still linked into the program")
     for device in "cpu", "sim":
-        expect(run(project, "cargo", "run", status=0, FERROKERN_DEVICE=device), "the sum is 18")
+        output = run(project, "cargo", "run", status=0, FERROKERN_DEVICE=device)
+        expect(output, "the means are [1.0, 2.0, 2.0, 4.0]")
 
 
 def check_launchers(parent: Path) -> None:
@@ -119,10 +139,25 @@ def check_launchers(parent: Path) -> None:
     run(project, "cargo", "test", "--tests", FERROKERN_DEVICE="sim")
     lint(project)
 
-    (project / "driver.c").write_text(PICKY_DRIVER)
-    run(project, "cc", "-shared", "-fPIC", "-o", "libcuda.so.1", "driver.c")
-    program = parent / "target/debug/examples/beside_cust"
-    expect(run(project, program, LD_LIBRARY_PATH=str(project)), "CUDA_SUCCESS\nCUDA_SUCCESS")
+    on_mock = ["--test=launching", "--", "--ignored", "--test-threads=1"]
+    expect(run(project, "cargo", "test", *on_mock, LD_LIBRARY_PATH=mock_in(project)), "4 passed")
+
+
+def mock_in(folder: Path) -> str:
+    """Builds the Python tests' mock of NVIDIA's driver, and returns an LD_LIBRARY_PATH for it."""
+    sys.path.append(str(ROOT / "tests/python"))
+    return str(importlib.import_module("support.mock_driver").build_in(folder, FOR_CUST))
+
+
+def check_beside_cust(parent: Path) -> None:
+    project = copy_of("examples/beside-cust", parent)
+    if ctypes.util.find_library("cuda"):
+        expect(run(project, "cargo", "run"), "cust reads [11.0, 22.0, 33.0, 44.0]")
+    # The mock copies memory, but its kernels do nothing.
+    output = run(project, "cargo", "run", LD_LIBRARY_PATH=mock_in(project))
+    expect(output, "ferrokern reads [1.0, 2.0, 3.0, 4.0]")
+    expect(output, "cust reads [10.0, 20.0, 30.0, 40.0]")
+    lint(project)
 
 
 def check_rust_cuda(parent: Path) -> None:
@@ -138,7 +173,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         parent = Path(sys.argv[1] if sys.argv[1:] else temporary).resolve()
         parent.mkdir(exist_ok=True)
-        for check in check_readme, check_launchers, check_rust_cuda:
+        for check in check_readme, check_launchers, check_beside_cust, check_rust_cuda:
             check(parent)
 
 

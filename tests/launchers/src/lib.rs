@@ -35,6 +35,11 @@ ferrokern::include_kernels!(pub all_kinds);
 /// let (stream, x, mut out) = arrays();
 /// areas(&stream, &out, &mut out);
 /// ```
+/// ```compile_fail,E0308
+/// # use launchers::{all_kinds::*, arrays};
+/// let (stream, x, mut out) = arrays();
+/// transpose(&stream, &x, &mut out);
+/// ```
 /// ```compile_fail,E0061
 /// # use launchers::{all_kinds::*, arrays};
 /// let (stream, x, mut out) = arrays();

@@ -3,8 +3,7 @@
 import shutil
 import subprocess
 import textwrap
-
-import pytest
+import unittest
 
 from support import mock_panics, mock_printing, mock_tensor_maps, mock_timing
 from support.driver import lines_of, searching
@@ -181,12 +180,13 @@ def simulated(library_path, code, **env):
     return lines_of(helpers + textwrap.dedent(code), LD_LIBRARY_PATH=library_path, **env)
 
 
-def build_in(folder):
-    """Returns the value of LD_LIBRARY_PATH by which a process finds it."""
+def build_in(folder, more=""):
+    """Returns the value of LD_LIBRARY_PATH by which a process finds it. `more` is further C."""
     if not shutil.which("cc"):
-        pytest.skip("there is no C compiler for the stand-in driver")
+        # .ci/check_dependents.py uses this module too, and has no pytest.
+        raise unittest.SkipTest("there is no C compiler for the stand-in driver")
     command = ["cc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", "libcuda.so.1"]
     parts = mock_panics, mock_printing, mock_tensor_maps, mock_timing
-    source = MOCK_DRIVER + "".join(part.SOURCE for part in parts)
+    source = MOCK_DRIVER + "".join(part.SOURCE for part in parts) + more
     subprocess.run([*command, "-xc", "-"], input=source, text=True, cwd=folder, check=True)
     return searching(folder)

@@ -1,3 +1,4 @@
+mod derived;
 mod settings;
 
 use ferrokern_std::atomic::{AtomicBF16, AtomicF16, AtomicU32, Ordering::Relaxed};
@@ -142,5 +143,38 @@ pub fn multiply(
     for out in out {
         let [row, column] = out.origin();
         out.store(&a.load([row, 0]).times(&b.load([0, column])));
+    }
+}
+
+/// Rust reorders the tuple, and its `Option`s have no tag of their own.
+#[kernel]
+pub fn composites(
+    scale: Option<f32>,
+    parts: (Option<core::num::NonZeroU8>, f64, Option<char>, [Option<bool>; 2]),
+    out: Output<f64>,
+) {
+    let (byte, float, letter, flags) = parts;
+    let [first, second] = flags.map(|flag| flag.map_or(-1.0, f64::from));
+    let byte = byte.map_or(0.0, |it| it.get().into());
+    let letter = letter.map_or(-1.0, |it| u32::from(it).into());
+    let all = [scale.map_or(-1.0, f64::from), byte, float, letter, first, second];
+    for (i, slot) in out {
+        *slot = all[i];
+    }
+}
+
+/// # Safety
+/// There is no condition: it follows neither pointer.
+#[kernel]
+pub unsafe fn are_null(a: *const f32, b: *mut f32, out: Output<bool>) {
+    for (i, slot) in out {
+        *slot = [a.is_null(), b.is_null()][i];
+    }
+}
+
+#[kernel(tune(N = [1, 2], NEGATE = [false, true]))]
+pub fn constants<const N: usize, const NEGATE: bool>(out: Output<i32>) {
+    for (_, slot) in out {
+        *slot = if NEGATE { -(N as i32) } else { N as i32 };
     }
 }

@@ -1,3 +1,6 @@
+mod on_mock_driver;
+mod values;
+
 use ferrokern::{Array, DeviceKind, Error, LaunchConfig, Order, Result, bf16, f16};
 use launchers::{Settings, all_kinds, arrays};
 
@@ -150,5 +153,33 @@ fn a_kernel_has_a_report() -> Result<()> {
     let (stream, ..) = arrays();
     let report = all_kinds::report::areas(stream.device(), LaunchConfig::new())?.to_string();
     assert!(report.starts_with("Kernel areas") && report.contains("x store of 4 B"), "{report}");
+    Ok(())
+}
+
+#[test]
+fn a_raw_pointer_may_be_null() -> Result<()> {
+    let (stream, x, mut y) = arrays();
+    let mut out = Array::empty(&stream, &[2])?;
+    // SAFETY: the kernel has no conditions.
+    unsafe { all_kinds::are_null(&stream, &x, &mut Array::null(&stream)?, &mut out) }?;
+    assert_eq!(out.to_vec(&stream)?, [false, true]);
+    // SAFETY: likewise.
+    unsafe { all_kinds::are_null(&stream, &Array::null(&stream)?, &mut y, &mut out) }?;
+    assert_eq!(out.to_vec(&stream)?, [true, false]);
+    Ok(())
+}
+
+#[test]
+fn some_tuned_constants_may_be_given() -> Result<()> {
+    let (stream, ..) = arrays();
+    let mut out = Array::zeros(&stream, &[])?;
+    let mut run = |n, negate| {
+        all_kinds::constants_given(&stream, LaunchConfig::new(), n, negate, &mut out)?;
+        out.item(&stream)
+    };
+    assert_eq!(run(Some(2), Some(true))?, -2);
+    assert_eq!(run(Some(2), None)?.abs(), 2);
+    assert!(run(None, Some(true))? < 0);
+    assert!(run(Some(3), None).unwrap_err().to_string().contains("`tune` lists"));
     Ok(())
 }
