@@ -12,6 +12,7 @@
 
 pub mod access;
 pub mod array;
+mod bitcast;
 pub mod element;
 pub mod elementwise;
 pub mod foreign;
