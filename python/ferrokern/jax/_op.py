@@ -1,6 +1,5 @@
 """A user's kernels as a JAX function, with the arguments of `ferrokern.torch.op`."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,7 +14,7 @@ def op(
     name: str,
     fn: Callable[..., object],
     *,
-    outputs: Callable[..., Any],
+    outputs: Callable[..., Any] | None = None,
     mutates: Sequence[str] = (),
     backward: Callable[..., Any] | None = None,
     setup_context: Callable[..., None] | None = None,
@@ -27,22 +26,21 @@ def op(
     arguments that `mutates` names, whose new values are returned after the results.
 
     `backward(ctx, *gradients)` returns a gradient or None for each argument. It gets the `ctx` that
-    `setup_context(ctx, inputs, output)` has filled. The function has the parameters of `outputs`.
+    `setup_context(ctx, inputs, output)` has filled. The function has the parameters of `outputs`,
+    or else of `fn`.
     """
     if setup_context is not None and backward is None:
         raise ValueError(f"{name}: there is a `setup_context`, but no `backward`")
-    functions = Functions.of(name, fn, outputs)
+    functions = Functions.of_fn(name, fn) if outputs is None else Functions.of(name, fn, outputs)
     signature = functions.allocating
     mutated = functions.positions_of(mutates)
 
     def forward(*given: Any) -> Any:
-        described = outputs(*given)
+        described = None if outputs is None else outputs(*given)
         starts = described if isinstance(described, tuple | list) else [described]
         starts = [] if described is None else starts
         if not (starts or mutated):
-            raise TypeError(
-                f"{name}: `outputs` returned no result, and `mutates` names no argument"
-            )
+            raise TypeError(f"{name}: it needs a result from `outputs`, or a name in `mutates`")
         outs = [_buffer(name, "each result of `outputs`", start) for start in starts]
         arguments = list(given)
         for i in (i for i in mutated if given[i] is not None):
@@ -67,7 +65,7 @@ def op(
         bound.apply_defaults()
         return run(*bound.args)
 
-    functools.update_wrapper(call, outputs, assigned=(), updated=())
+    vars(call)["__signature__"] = signature
     call.__name__ = call.__qualname__ = name
     return call
 

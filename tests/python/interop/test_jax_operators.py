@@ -167,11 +167,11 @@ class TestOutputs:
 
     def test_mutated_arguments_come_back_in_the_order_of_mutates(self, place, kernels):
         fn, x = kernels.sum_and_difference, put(ramp(2), place)
-        both = op("both", fn, outputs=lambda a, b, plus, minus: None, mutates=["minus", "plus"])
+        both = op("both", fn, mutates=["difference", "sum"])
         assert [it.tolist() for it in both(x, x, x, x)] == [[0, 0], [2, 4]]
 
     def test_a_donated_argument_is_written_in_place(self, place, kernels):
-        add = op("add", kernels.accumulate, outputs=lambda x, total: None, mutates=["total"])
+        add = op("add", kernels.accumulate, mutates=["target"])
         x = put(ramp(4), place)
         total = x * 10
         address, found = total.unsafe_buffer_pointer(), jax.jit(add, donate_argnums=1)(x, total)
@@ -277,7 +277,7 @@ class TestErrors:
         with refused(TypeError, "shaped", "ShapeDtypeStruct", "int"):
             op("shaped", copy, outputs=lambda x: x.shape)(x)
         with refused(TypeError, "forgetful", "mutates"):
-            op("forgetful", copy, outputs=lambda x, y: None)(x, x)
+            op("forgetful", copy)(x, x)
         with refused(TypeError, "tree", "y", "dict"):
             op("tree", copy, outputs=lambda x, y: None, mutates=["y"])(x, {"y": x})
         with refused(ValueError, "mutates", "y"):
