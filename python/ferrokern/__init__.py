@@ -39,6 +39,7 @@ from ferrokern._native import (
     synchronize,
     zeros,
 )
+from ferrokern._notebook import load_ipython_extension as load_ipython_extension
 
 # isort: split
 # The elementwise functions. .ci/write_exports.py writes these lines from their table.
@@ -64,7 +65,6 @@ from ferrokern._native import (
     subtract,
     tanh,
 )
-from ferrokern._notebook import load_ipython_extension as load_ipython_extension
 
 __all__ = [
     "abs",
