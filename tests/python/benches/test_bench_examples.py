@@ -57,7 +57,11 @@ def test_one_wrong_element_of_any_output_fails(name):
 
 @each_row
 def test_kernels_that_write_nothing_fail(name, monkeypatch):
-    monkeypatch.setattr(fk.Kernel, "__call__", lambda *_, **__: None)
+    # Undoing a patch of `Kernel.__call__` would leave all later calls going through Python.
+    def load_idle(path, load=fk.load):
+        return SimpleNamespace(**dict.fromkeys(load(path).__all__, lambda *_, **__: None))
+
+    monkeypatch.setattr(fk, "load", load_idle)
     result = measure(name)
     assert result.check == "failed"
     assert re.fullmatch(r"(\d+) of \1 .* are wrong or NaN", result.notes[0])
