@@ -64,6 +64,7 @@
 //!   they end together. The producer then lets its copies land, and tells the other consumers.
 
 mod barrier;
+mod chunks;
 #[cfg_attr(target_os = "cuda", path = "gpu.rs")]
 #[cfg_attr(not(target_os = "cuda"), path = "cpu.rs")]
 mod current;
@@ -80,6 +81,7 @@ mod roles;
 mod schedule;
 mod signals;
 mod stage;
+mod store;
 
 pub use matrix::Matrix;
 pub use multiply::{Factor, Left};

@@ -5,19 +5,16 @@ use core::marker::PhantomData;
 
 use ferrokern_abi::pipeline::{Form, WARPGROUP};
 
+use super::chunks::CHUNK;
 use super::operand::{Lease, Operand};
 use super::roles::{check_place, form, is_producer, thread};
 use super::signals::Slot;
 use super::stage::{Geometry, Staged};
-use super::{barrier, current};
-use crate::ampere::copy;
+use super::{barrier, chunks, current};
+use crate::Plain;
 use crate::entry::unrolled;
 use crate::hopper::tma::TensorMap;
 use crate::tile::Shape2;
-use crate::{Plain, platform, vector};
-
-/// The bytes that a thread copies at a time.
-const CHUNK: usize = 16;
 
 /// An array of `N` axes, from which a kernel loads tiles of the shape `S` to multiply them. The tiles span
 /// its last two axes, and any others are batch axes.
@@ -83,7 +80,9 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> Operands<'_, T, N
         // loads in the same order, so they agree on the stage and the parity.
         unsafe {
             if current::is_alone() {
-                (0..WARPGROUP).for_each(|thread| self.copy_share(thread, origin, stage, false));
+                (0..WARPGROUP).for_each(|thread| {
+                    chunks::copy_share::<T, N, R, C>(&self.array, thread, origin, stage, false)
+                });
             } else if is_producer() {
                 current::wait_until_free(slot, parity);
                 self.fill(origin, stage, slot);
@@ -117,84 +116,14 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> Operands<'_, T, N
                     }
                 }
                 Form::Ampere => {
-                    self.copy_share(thread(), origin, stage, true);
+                    chunks::copy_share::<T, N, R, C>(&self.array, thread(), origin, stage, true);
                     filled.arrive_after_copies();
                 }
                 Form::Turing => {
-                    self.copy_share(thread(), origin, stage, false);
+                    chunks::copy_share::<T, N, R, C>(&self.array, thread(), origin, stage, false);
                     barrier::arrive(filled, true, WARPGROUP as u32);
                 }
             }
-        }
-    }
-
-    /// Copies one thread's chunks of the tile. Those of neighbouring threads make up rows of a box.
-    ///
-    /// # Safety
-    /// The stage must be free, and the last coordinate a multiple of a chunk.
-    #[cfg_attr(target_os = "cuda", inline(always))]
-    #[cfg_attr(not(target_os = "cuda"), inline(never))]
-    unsafe fn copy_share(&self, thread: usize, origin: [isize; N], stage: *mut u8, is_async: bool) {
-        let (geometry, Staged { shape, strides, .. }) = (Self::GEOMETRY, self.array);
-        let across = geometry.width / CHUNK;
-        let (row, byte, down) =
-            (thread % WARPGROUP / across, thread % across * CHUNK, WARPGROUP / across);
-        let has_matrix = (0..N - 2).all(|axis| origin[axis].cast_unsigned() < shape[axis]);
-        let rows = if has_matrix { shape[N - 2] } else { 0 };
-        let first = self.array.address(origin).cast::<u8>().wrapping_add(byte);
-        let target = stage.wrapping_add(geometry.locate(row, byte) as usize);
-        let copy_box = |part: usize| {
-            let items = (part * geometry.width + byte) / size_of::<T>();
-            let left =
-                shape[N - 1].saturating_sub(origin[N - 1].cast_unsigned().wrapping_add(items));
-            let bytes = (left.min(CHUNK / size_of::<T>()) * size_of::<T>()) as u32;
-            move |pass: usize| {
-                let row = row + pass * down;
-                let is_inside = origin[N - 2].cast_unsigned().wrapping_add(row) < rows;
-                let source = first.wrapping_offset(strides[N - 2].wrapping_mul(row as isize));
-                let source = source.wrapping_add(part * geometry.width);
-                let target = target
-                    .wrapping_add(geometry.unswizzled(pass * down, part * geometry.width) as usize);
-                let readable = if is_inside { bytes } else { 0 };
-                // SAFETY: the target is this thread's chunk of a free stage. The readable bytes are in the
-                // array, whose rows are aligned to a chunk.
-                unsafe {
-                    match (R.is_multiple_of(down) || row < R, is_async) {
-                        (false, _) => {}
-                        (true, true) => copy::start::<16>(target, source, readable),
-                        (true, false) => copy_chunk(target, source, readable),
-                    }
-                }
-            }
-        };
-        if is_async {
-            for part in unrolled(0..geometry.boxes) {
-                unrolled(0..R.div_ceil(down)).for_each(copy_box(part));
-            }
-        } else {
-            for part in 0..platform::hide_counter(geometry.boxes) {
-                platform::keep_rolled();
-                (0..platform::hide_counter(R.div_ceil(down))).for_each(copy_box(part));
-            }
-        }
-    }
-}
-
-/// Copies the `readable` bytes of a chunk, and makes the rest zeros.
-///
-/// # Safety
-/// As for [`copy::start`].
-#[inline(always)]
-unsafe fn copy_chunk(target: *mut u8, source: *const u8, readable: u32) {
-    let is_whole = readable == CHUNK as u32;
-    // SAFETY: the caller guarantees an aligned target, and `readable` aligned bytes at the source.
-    unsafe {
-        vector::store::<u32, 4>(
-            target.cast(),
-            if is_whole { vector::load(source.cast()) } else { [0; 4] },
-        );
-        if !is_whole {
-            target.copy_from_nonoverlapping(source, readable as usize);
         }
     }
 }

@@ -124,7 +124,7 @@ impl<'launch, T, const N: usize, const R: usize, const C: usize> Iterator
 /// One tile of some [`Products`], which belongs to this block. At the array's far edges it is clipped.
 pub struct ProductTile<'launch, T, const N: usize, const R: usize, const C: usize> {
     map: &'launch TensorMap,
-    array: Staged<T, N>,
+    pub(super) array: Staged<T, N>,
     /// It is inside the array.
     origin: [usize; N],
 }
@@ -170,17 +170,13 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> ProductTile<'_, T
             // SAFETY: all consumers are here, and the host has given this parameter buffers for Hopper.
             return unsafe { self.store_by_tma(items) };
         }
-        Fragments::<R, C>::each(|place| {
-            if let Some(first) = self.address(place).filter(|_| place.across.is_multiple_of(2)) {
-                // SAFETY: the pair is this thread's. Rows are aligned, and own their last 16 bytes.
-                unsafe { vector::store(first, pair(items, place)) };
-            }
-        });
+        // SAFETY: all consumers are here.
+        unsafe { self.store_from_registers(items) }
     }
 
     /// The address of one of the caller's items, unless it is clipped.
     #[inline(always)]
-    fn address(&self, place: Place) -> Option<*mut T> {
+    pub(super) fn address(&self, place: Place) -> Option<*mut T> {
         let ([row, column], room) = (Fragments::<R, C>::index(place), self.shape());
         let first = self.array.address(self.origin.map(usize::cast_signed));
         let offset = self.array.strides[N - 2].wrapping_mul(row as isize);
@@ -244,7 +240,7 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> ProductTile<'_, T
 /// # Safety
 /// As for [`Reader::get`].
 #[inline(always)]
-unsafe fn pair<T: Plain, const R: usize, const C: usize>(
+pub(super) unsafe fn pair<T: Plain, const R: usize, const C: usize>(
     items: Reader<'_, T, R, C>,
     place: Place,
 ) -> [T; 2] {
