@@ -2,6 +2,7 @@
 
 #[cfg(not(target_os = "cuda"))]
 mod alone;
+mod doubles;
 mod factor;
 mod lanes;
 mod room;
@@ -195,6 +196,9 @@ impl<S: Plain, const R: usize, const N: usize> Matrix<S, R, N> {
                 #[cfg(not(target_os = "cuda"))]
                 _ if is_alone() => alone::multiply::<T, R, K, N>(sums, a, b),
                 _ if is_pending => warpgroups::start::<T, A, R, K, N, B>(sums, a, b, accumulate),
+                Form::Ampere | Form::Hopper if const { size_of::<T>() == 8 } => {
+                    doubles::multiply::<T, R, K, N>(sums, a, b)
+                }
                 Form::Ampere | Form::Hopper if T::HAS_MMA => {
                     warps::multiply::<T, R, K, N>(sums, a, b)
                 }
