@@ -20,9 +20,6 @@ pub unsafe fn initialise(barrier: &Barrier, arrivals: u32) {
             _ => barrier.init(arrivals),
         }
     }
-    if form() == Form::Hopper {
-        Barrier::publish();
-    }
 }
 
 /// Arrives if `condition` holds, as one of the `arrivals` that end a phase.

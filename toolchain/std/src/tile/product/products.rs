@@ -15,6 +15,7 @@ use super::signals::Slot;
 use super::stage::{Geometry, Staged};
 use crate::entry::unrolled;
 use crate::hopper::tma::{self, TensorMap};
+use crate::hopper::warpgroup::store_matrices;
 use crate::tile::Shape2;
 use crate::tile::shape::padded;
 use crate::tile::zip::{Counted, Zip};
@@ -184,8 +185,8 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> ProductTile<'_, T
             .then(|| first.wrapping_byte_offset(offset).wrapping_add(column))
     }
 
-    /// Each warp writes its rows to a buffer of its own, a box at a time, and TMA takes them from there. With
-    /// two buffers it fills one while TMA reads the other.
+    /// Each warp writes its rows to buffers of its own, a box at a time, and TMA takes them from there. It
+    /// has to wait for TMA only if it has fewer buffers than boxes.
     ///
     /// # Safety
     /// The whole warp must make this call, as a consumer.
@@ -195,8 +196,6 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> ProductTile<'_, T
         let geometry = const { Geometry::of::<T>(WARP_ROWS, C) };
         let (columns, buffers) =
             (geometry.width / size_of::<T>(), u32::from(self.array.ring.stages));
-        let (own, room) =
-            (geometry.locate(lane() / 4, lane() % 4 * 2 * size_of::<T>()), self.shape());
         for part in unrolled(0..Fragments::<R, C>::ROW_GROUPS * geometry.boxes) {
             let (group, column) = (part / geometry.boxes, part % geometry.boxes * columns);
             let buffer = self.array.stage(
@@ -205,32 +204,63 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> ProductTile<'_, T
             );
             // Only the first lane has stores to wait for.
             if part == 0 || buffers == 1 {
-                tma::wait_for_reads::<0>()
-            } else {
-                tma::wait_for_reads::<1>()
+                tma::wait_for_reads::<0>();
+            } else if part as u32 >= buffers {
+                tma::wait_for_reads::<1>();
             }
             platform::sync_warp(u32::MAX);
-            for number in unrolled(0..columns / 4) {
-                let place =
-                    Place { down: 2 * group + number % 2, across: column / 4 + number / 2 * 2 };
-                let offset = geometry.moved(own, number % 2 * 8, number / 2 * 8 * size_of::<T>());
-                // SAFETY: the pair is this thread's, and so is its place in a buffer that TMA has read.
-                unsafe { vector::store(buffer.add(offset as usize).cast(), pair(items, place)) };
-            }
+            // SAFETY: the whole warp is here, and TMA has read the buffer.
+            unsafe { write_box(items, Place { down: 2 * group, across: column / 4 }, buffer) };
             tma::fence();
             platform::sync_warp(u32::MAX);
-            let row = Fragments::<R, C>::warp_row(group);
-            if (lane() == 0) & (row < room[N - 2]) & (column < room[N - 1]) {
-                let mut corner: [u32; N] = from_fn(|axis| self.origin[N - 1 - axis] as u32);
-                (corner[0], corner[1]) = (corner[0] + column as u32, corner[1] + row as u32);
+            let mut corner: [u32; N] = from_fn(|axis| self.origin[N - 1 - axis] as u32);
+            for (axis, offset) in [(0, column), (1, Fragments::<R, C>::warp_row(group))] {
+                // TMA skips a box that lies outside the array, but its corner must not be negative.
+                corner[axis] = (corner[axis] + offset as u32).min(i32::MAX as u32);
+            }
+            if lane() == 0 {
                 // SAFETY: the buffer is written and fenced, and is waited for before its next use and before
                 // the thread ends. The box is this warp's alone.
                 unsafe { self.map.store(corner, buffer) };
-            } else if buffers > 1 {
-                // No store was started, so the next `wait_for_reads::<1>` would skip the one that reads the
-                // next buffer.
-                tma::wait_for_reads::<0>();
             }
+        }
+        // If the lanes met again only at the top of the kernel's loop, ptxas would take that whole loop for
+        // divergent, and keep the rings and the descriptors out of the uniform registers.
+        platform::sync_warp(u32::MAX);
+    }
+}
+
+/// Writes the warp's box that starts at the place `first` to a swizzled `buffer`.
+///
+/// # Safety
+/// The whole warp must make this call, as a consumer whose buffer is free.
+#[inline(always)]
+unsafe fn write_box<T: Plain, const R: usize, const C: usize>(
+    items: Reader<'_, T, R, C>,
+    first: Place,
+    buffer: *mut u8,
+) {
+    let geometry = const { Geometry::of::<T>(WARP_ROWS, C) };
+    let pairs = geometry.width / size_of::<T>() / 4;
+    // SAFETY: these are the lane's own places, and so is where each goes. A pair of 16-bit items is a `u32`.
+    unsafe {
+        let own_pair = |number: usize| {
+            let (down, across) = (first.down + number % 2, first.across + number / 2 * 2);
+            pair(items, Place { down, across })
+        };
+        if const { size_of::<T>() == 2 } {
+            let own = geometry.locate(lane() % WARP_ROWS, lane() / WARP_ROWS * 16);
+            for four in unrolled(0..pairs / 4) {
+                let words =
+                    from_fn(|number| core::mem::transmute_copy(&own_pair(4 * four + number)));
+                store_matrices(buffer.add(geometry.moved(own, 0, four * 32) as usize), words);
+            }
+            return;
+        }
+        let own = geometry.locate(lane() / 4, lane() % 4 * 2 * size_of::<T>());
+        for number in unrolled(0..pairs) {
+            let offset = geometry.moved(own, number % 2 * 8, number / 2 * 8 * size_of::<T>());
+            vector::store(buffer.add(offset as usize).cast(), own_pair(number));
         }
     }
 }

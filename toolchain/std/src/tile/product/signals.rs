@@ -5,8 +5,10 @@ use ferrokern_abi::pipeline::{Form, HEADER_BYTES, SLOTS, WARPGROUP};
 
 use super::roles::{form, is_producer, lane, thread, warps};
 use super::{barrier, current};
+use crate::entry::unrolled;
 use crate::hopper::Barrier;
 use crate::platform;
+use crate::tile::threads::WARP;
 
 /// The start of the block's dynamic shared memory.
 #[repr(C)]
@@ -39,13 +41,23 @@ pub(super) fn producers() -> usize {
 /// All `threads` of the block must make this call, before any other use of the header.
 #[inline(always)]
 pub(super) unsafe fn set_up(threads: usize, consumer_warps: usize) {
-    let thread = thread();
+    let (warp, warps) = (current::warp_in_block(), threads / WARP);
     // SAFETY: each barrier is initialised by one thread, and the others wait for that.
     unsafe {
-        if thread <= 2 * SLOTS {
-            let is_filled = thread.is_multiple_of(2) && thread < 2 * SLOTS;
-            let arrivals = if is_filled { producers() } else { consumer_warps };
-            barrier::initialise(&*header().cast::<Barrier>().add(thread), arrivals as u32);
+        // Hopper initialises a warp's barriers one by one, so all warps share the work.
+        if lane() == 0 {
+            for round in unrolled(0..SLOTS.div_ceil(warps)) {
+                if let Some([filled, released]) = (*header()).stages.get(round * warps + warp) {
+                    barrier::initialise(filled, producers() as u32);
+                    barrier::initialise(released, consumer_warps as u32);
+                }
+            }
+            if warp == warps - 1 {
+                barrier::initialise(&(*header()).consumers, consumer_warps as u32);
+            }
+            if form() == Form::Hopper {
+                Barrier::publish();
+            }
         }
         current::start(threads);
     }
