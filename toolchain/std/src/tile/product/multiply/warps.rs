@@ -9,28 +9,36 @@ use core::mem::transmute_copy;
 use super::{Factor, Source};
 use crate::ampere::mma::load_matrices;
 use crate::entry::unrolled;
-use crate::tile::product::fragments::{Fragments, Place};
+use crate::platform;
+use crate::tile::product::fragments::{Fragments, Place, WARPGROUP_ROWS};
 use crate::tile::product::roles::lane;
 use crate::tile::product::stage::Stage;
 
-/// The four words that a lane has of 16 x 16 items of 16 bits, by one `ldmatrix`. They start at `corner`, and
-/// word `i` is from 8 x 8 of them: `i % 2` down and `i / 2` across. Its pair lies along K, which `is_left`
-/// says is across.
+/// The four words that a lane has of 16 x 16 items of 16 bits, by one `ldmatrix`. They start at the constant
+/// `corner`, counted from the warp's `first_row`. Word `i` is from 8 x 8 of them: `i % 2` down and `i / 2`
+/// across. Its pair lies along K, which `is_left` says is across.
 ///
 /// # Safety
-/// The whole warp must make this call, as a consumer. The corner must be in the matrix, at multiples of 16.
+/// The whole warp must make this call, as a consumer. The items must be in the matrix, at multiples of 16. A
+/// first row other than zero needs a corner whose row is a multiple of 64.
 #[inline(always)]
 unsafe fn load_words<T: Factor>(
     stage: Stage<'_, T>,
+    first_row: usize,
     corner: [usize; 2],
     is_left: bool,
 ) -> [T::Word; 4] {
-    let (row, byte) = stage.stored([lane() / 8 % 2 * 8, lane() / 16 * 8]);
-    let (own, (rows, bytes)) =
-        (stage.geometry.locate(row + lane() % 8, byte), stage.stored(corner));
+    let geometry = stage.geometry;
+    let (row, byte) = stage.stored([first_row + lane() / 8 % 2 * 8, lane() / 16 * 8]);
+    let (rows, bytes) = stage.stored(corner);
+    let within_box = bytes % geometry.width;
+    let own = geometry.moved(geometry.locate(row + lane() % 8, byte), 0, within_box);
     // SAFETY: each lane names 16 aligned bytes of the stage. A word of 16-bit floats is a `u32`.
     unsafe {
-        let line = stage.data.add(stage.geometry.moved(own, rows, bytes) as usize);
+        // LLVM would merge the rest of the corner into the swizzle's XOR. Each load would then need a register
+        // and an instruction for its address, and no register would be left to load ahead.
+        let own = platform::opaque(own as usize, geometry.bytes());
+        let line = stage.data.add(own).add(geometry.unswizzled(rows, bytes - within_box) as usize);
         transmute_copy(&match is_left == stage.transposed {
             true => load_matrices::<true>(line),
             false => load_matrices::<false>(line),
@@ -59,14 +67,15 @@ pub unsafe fn multiply<T: Factor, const R: usize, const K: usize, const N: usize
                     |i: usize, lane| Place { down: 2 * group + i % 2, across: across(i / 2, lane) };
                 left[group] = match a {
                     Source::Shared(a) if const { size_of::<T>() == 2 } => {
-                        load_words(a, [Fragments::<R, K>::warp_row(group), step * 16], true)
+                        let first_row = Fragments::<R, K>::warp_row(0);
+                        load_words(a, first_row, [group * WARPGROUP_ROWS, step * 16], true)
                     }
                     _ => from_fn(|i| T::word(|lane| a.get(place(i, lane)))),
                 };
             }
             for pair in unrolled(0..N / 16) {
                 let right: [T::Word; 4] = match const { size_of::<T>() == 2 } {
-                    true => load_words(b, [step * 16, pair * 16], false),
+                    true => load_words(b, 0, [step * 16, pair * 16], false),
                     false => from_fn(|i| {
                         let k = |at| {
                             Fragments::<1, K>::index(Place { down: 0, across: across(i % 2, at) })
