@@ -31,37 +31,50 @@ pub unsafe fn copy_share<T, const N: usize, const R: usize, const C: usize>(
     let rows = if has_matrix { shape[N - 2] } else { 0 };
     let first = array.address(origin).cast::<u8>().wrapping_add(byte);
     let target = stage.wrapping_add(geometry.locate(row, byte) as usize);
-    let copy_box = |part: usize| {
+    let first = first.wrapping_offset(strides[N - 2].wrapping_mul(row as isize));
+    let step = strides[N - 2].wrapping_mul(down as isize);
+    let has_row = |pass: usize| R.is_multiple_of(down) || row + pass * down < R;
+    let target = |pass: usize, part: usize| {
+        target.wrapping_add(geometry.unswizzled(pass * down, part * geometry.width) as usize)
+    };
+    let [top, left] = [origin[N - 2], origin[N - 1]].map(isize::cast_unsigned);
+
+    // Each instruction here delays a warp that multiplies, so a tile that is not clipped has its own path.
+    if is_async && (rows.saturating_sub(top) >= R) & (shape[N - 1].saturating_sub(left) >= C) {
+        let mut source = first;
+        for pass in unrolled(0..R.div_ceil(down)) {
+            for part in unrolled(0..geometry.boxes) {
+                if has_row(pass) {
+                    // SAFETY: the target is this thread's chunk of a free stage. The whole tile is in the
+                    // array, whose rows are aligned to a chunk.
+                    unsafe {
+                        let source = source.add(part * geometry.width);
+                        copy::start::<16>(target(pass, part), source, CHUNK as u32);
+                    }
+                }
+            }
+            source = platform::computed(source.wrapping_offset(step));
+        }
+        return;
+    }
+    for part in 0..platform::hide_counter(geometry.boxes) {
+        platform::keep_rolled();
         let items = (part * geometry.width + byte) / size_of::<T>();
-        let left = shape[N - 1].saturating_sub(origin[N - 1].cast_unsigned().wrapping_add(items));
-        let bytes = (left.min(CHUNK / size_of::<T>()) * size_of::<T>()) as u32;
-        move |pass: usize| {
-            let row = row + pass * down;
-            let is_inside = origin[N - 2].cast_unsigned().wrapping_add(row) < rows;
-            let source = first.wrapping_offset(strides[N - 2].wrapping_mul(row as isize));
+        let rest = shape[N - 1].saturating_sub(left.wrapping_add(items));
+        let bytes = (rest.min(CHUNK / size_of::<T>()) * size_of::<T>()) as u32;
+        for pass in 0..platform::hide_counter(R.div_ceil(down)) {
+            let readable = if top.wrapping_add(row + pass * down) < rows { bytes } else { 0 };
+            let source = first.wrapping_offset(step.wrapping_mul(pass as isize));
             let source = source.wrapping_add(part * geometry.width);
-            let target = target
-                .wrapping_add(geometry.unswizzled(pass * down, part * geometry.width) as usize);
-            let readable = if is_inside { bytes } else { 0 };
             // SAFETY: the target is this thread's chunk of a free stage. The readable bytes are in the
             // array, whose rows are aligned to a chunk.
             unsafe {
-                match (R.is_multiple_of(down) || row < R, is_async) {
+                match (has_row(pass), is_async) {
                     (false, _) => {}
-                    (true, true) => copy::start::<16>(target, source, readable),
-                    (true, false) => copy_chunk(target, source, readable),
+                    (true, true) => copy::start::<16>(target(pass, part), source, readable),
+                    (true, false) => copy_chunk(target(pass, part), source, readable),
                 }
             }
-        }
-    };
-    if is_async {
-        for part in unrolled(0..geometry.boxes) {
-            unrolled(0..R.div_ceil(down)).for_each(copy_box(part));
-        }
-    } else {
-        for part in 0..platform::hide_counter(geometry.boxes) {
-            platform::keep_rolled();
-            (0..platform::hide_counter(R.div_ceil(down))).for_each(copy_box(part));
         }
     }
 }
