@@ -139,6 +139,20 @@ impl<S: Plain, const R: usize, const N: usize> Matrix<S, R, N> {
         T: Factor<Sum = S>,
         U: Factor,
     {
+        if form() == Form::Ampere
+            && const {
+                room::fits_on_ampere::<R>(
+                    N * size_of::<S>() + K * size_of::<T>() + C * size_of::<U::Sum>(),
+                )
+            }
+        {
+            // Nothing in this product depends on `meanwhile`, so ptxas interleaves their instructions.
+            let product = times(first.0, &first.1);
+            drop(first);
+            let result = meanwhile(product);
+            self.add_product(a, b);
+            return result;
+        }
         if !is_background(a, b) {
             // In this order, the registers of `a` are free before those of the other product are needed.
             self.add_product(a, b);

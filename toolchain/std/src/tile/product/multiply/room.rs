@@ -2,7 +2,7 @@
 
 use core::marker::PhantomData;
 
-use ferrokern_abi::pipeline::consumers;
+use ferrokern_abi::pipeline::{consumers, threads};
 
 use crate::platform;
 use crate::tile::message::Message;
@@ -28,4 +28,13 @@ impl<S, const R: usize, const N: usize> Sums<S, R, N> {
 #[track_caller]
 pub fn check_sums<S, const R: usize, const N: usize>() {
     platform::require(Sums::<S, R, N>::NEEDED <= Sums::<S, R, N>::MOST, Sums::<S, R, N>::TEXT);
+}
+
+/// Whether matrices with so many `bytes` in a row leave a consumer the registers to load ahead for `mma.sync`.
+/// Only Hopper can take registers from the producer, so here all threads of a block have the same number.
+pub const fn fits_on_ampere<const R: usize>(bytes: usize) -> bool {
+    const FRAGMENTS: usize = 16;
+    // Four lanes share a row, and a register has four bytes.
+    let needed = Fragments::<R, 1>::HEIGHT * bytes / 16 + FRAGMENTS + OTHER_REGISTERS;
+    needed <= (1 << 16) / threads(R)
 }
