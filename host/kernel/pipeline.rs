@@ -10,8 +10,8 @@ use crate::runtime::DynArray;
 
 /// More stages than these hide no more latency.
 const MOST_STAGES: u16 = 8;
-/// A warp fills one buffer of an output while TMA reads the other.
-const MOST_BUFFERS: u16 = 2;
+/// Once the inputs have so many, a buffer for each of an output's boxes gains more than further stages.
+const ENOUGH_STAGES: u16 = 4;
 
 /// The rings of a kernel's `Operands` and `Products`, in the order of its parameters.
 pub struct Rings {
@@ -24,6 +24,7 @@ pub struct Rings {
 struct Share {
     stage_bytes: usize,
     stages: u16,
+    /// For an output, the boxes of one warp.
     most: u16,
     is_output: bool,
 }
@@ -31,6 +32,16 @@ struct Share {
 impl Share {
     fn bytes(&self) -> usize {
         (self.stage_bytes * usize::from(self.stages)).next_multiple_of(HEADER_BYTES)
+    }
+
+    /// The stages that it asks for in a turn. A warp has one buffer of an output, two, or one for each box.
+    fn wanted_in(&self, turn: u16) -> u16 {
+        match (self.is_output, turn) {
+            (true, 2) => self.most.min(2),
+            (true, ENOUGH_STAGES) => self.most,
+            (false, _) if self.stages + 1 == turn => self.most.min(turn),
+            _ => self.stages,
+        }
     }
 
     fn slots(&self) -> usize {
@@ -49,7 +60,10 @@ impl Rings {
             let is_output = parameter.is_written();
             let (items, most) = match parameter.tensor_box.filter(|_| is_output) {
                 Some(_) if form != Form::Hopper || is_cpu => (0, 0),
-                Some(part) => (warps * WARP_ROWS * part.shape()[parameter.rank - 1], MOST_BUFFERS),
+                Some(part) => {
+                    let items = warps * WARP_ROWS * part.shape()[parameter.rank - 1];
+                    (items, (parameter.tile.iter().product::<usize>() / items) as u16)
+                }
                 None => (parameter.tile.iter().product(), if is_cpu { 1 } else { MOST_STAGES }),
             };
             Share { stage_bytes: items * parameter.size, stages: most.min(1), most, is_output }
@@ -76,11 +90,12 @@ impl Rings {
         }
         let mut order: SmallVec<[usize; 6]> = (0..shares.len()).rev().collect();
         order.sort_by_key(|&at| shares[at].is_output);
-        for stages in 2..=MOST_STAGES {
+        for turn in 2..=MOST_STAGES {
             for &at in &order {
-                if shares[at].stages + 1 == stages && stages <= shares[at].most {
-                    shares[at].stages += 1;
-                    shares[at].stages -= u16::from(total(&shares) > most || !has_slots(&shares));
+                let wanted = shares[at].wanted_in(turn);
+                let had = std::mem::replace(&mut shares[at].stages, wanted);
+                if wanted > had && (total(&shares) > most || !has_slots(&shares)) {
+                    shares[at].stages = had;
                 }
             }
         }

@@ -6,6 +6,7 @@ use core::sync::atomic::*;
 auto trait WithoutCell {}
 
 impl<T: ?Sized> !WithoutCell for UnsafeCell<T> {}
+impl<T> WithoutCell for super::pure::OwnCell<T> {}
 impl<T: ?Sized> WithoutCell for *const T {}
 impl<T: ?Sized> WithoutCell for *mut T {}
 

@@ -8,6 +8,11 @@ pub trait Pure: core::panic::RefUnwindSafe {}
 
 impl<F: core::panic::RefUnwindSafe> Pure for F {}
 
+/// A cell of the library's own, which only the operations outside closures change.
+pub(super) struct OwnCell<T>(pub core::cell::UnsafeCell<T>);
+
+impl<T> core::panic::RefUnwindSafe for OwnCell<T> {}
+
 /// Stops a build for the GPU if an `F` can reach a cell, which `AssertUnwindSafe` would hide from [`Pure`].
 #[inline(always)]
 pub(super) const fn refuse_cells<F>() {

@@ -39,6 +39,11 @@ pub fn hide_counter(number: usize) -> usize {
 }
 
 #[inline(always)]
+pub fn may_be(flag: bool) -> bool {
+    flag
+}
+
+#[inline(always)]
 pub fn is_usual(condition: bool) -> bool {
     condition
 }

@@ -50,6 +50,12 @@ pub fn hide_counter(number: usize) -> usize {
     freeze(MaybeUninit::new(number as u64)) as usize
 }
 
+/// True unless the compiler can see that `flag` is false. The result is a constant either way.
+#[inline(always)]
+pub fn may_be(flag: bool) -> bool {
+    !core::intrinsics::is_val_statically_known(flag) || flag
+}
+
 /// Chooses a fast path that is valid only if `condition` holds. It may return false even then.
 ///
 /// If `condition` follows from the kernel's parameters and the sizes of its block and grid, the link

@@ -1,12 +1,15 @@
 //! A matrix in the registers of the consumers.
 
+use core::cell::UnsafeCell;
 use core::marker::PhantomData;
 
 use super::current::is_alone;
 use super::fragments::{Fragments, Place};
+use super::multiply::settle;
 use super::roles::{in_consumers, is_producer};
-use crate::Float;
 use crate::tile::Pure;
+use crate::tile::pure::OwnCell;
+use crate::{Float, platform};
 
 /// `R` rows of `C` items, spread over the registers of a block as tensor cores need them.
 ///
@@ -14,11 +17,20 @@ use crate::tile::Pure;
 /// to 256. Either can also be one, and such a matrix broadcasts along that axis, as in NumPy.
 ///
 /// A closure runs for each item, in no particular order, and cannot change what it captures.
-#[derive(Clone)]
 pub struct Matrix<T: Copy, const R: usize, const C: usize> {
     /// The producer has none.
-    items: storage::Items<T, C>,
+    items: OwnCell<storage::Items<T, C>>,
+    /// Whether the tensor cores may still be adding to the items. Whatever reads them first waits for that.
+    is_pending: OwnCell<bool>,
     thread: PhantomData<*const ()>,
+}
+
+impl<T: Copy, const R: usize, const C: usize> Clone for Matrix<T, R, C> {
+    #[inline(always)]
+    #[track_caller]
+    fn clone(&self) -> Self {
+        Self::new(Clone::clone(self.reader().items))
+    }
 }
 
 impl<T: Copy, const R: usize, const C: usize> Matrix<T, R, C> {
@@ -103,7 +115,7 @@ impl<T: Copy, const R: usize, const C: usize> Matrix<T, R, C> {
     pub(super) fn from_places(item: impl FnMut(Place) -> T) -> Self {
         Fragments::<R, C>::check();
         let items = if is_producer() { storage::none() } else { storage::collect::<T, R, C>(item) };
-        Self { items, thread: PhantomData }
+        Self::new(items)
     }
 
     /// As [`from_places`](Self::from_places), where `item` calls a closure of the kernel's.
@@ -113,12 +125,37 @@ impl<T: Copy, const R: usize, const C: usize> Matrix<T, R, C> {
         Fragments::<R, C>::check();
         let mut items = storage::none();
         in_consumers(R > 1 && C > 1, || items = storage::collect::<T, R, C>(item));
-        Self { items, thread: PhantomData }
+        Self::new(items)
     }
 
     #[inline(always)]
+    fn new(items: storage::Items<T, C>) -> Self {
+        let (items, is_pending) = (UnsafeCell::new(items), UnsafeCell::new(false));
+        Self { items: OwnCell(items), is_pending: OwnCell(is_pending), thread: PhantomData }
+    }
+
+    /// All threads must make this call, since it may wait for a product.
+    #[inline(always)]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
     pub(super) fn reader(&self) -> Reader<'_, T, R, C> {
-        Reader { items: &self.items, is_alone: is_alone() }
+        // SAFETY: the items of a pending matrix have no reader yet, and are a consumer's sums of 32 bits. On a
+        // GPU any other matrix may come here too, and nothing about it changes.
+        unsafe {
+            // ptxas runs products one by one unless every path to a reader has a wait.
+            if const { size_of::<T>() == 4 && R > 1 && C > 1 }
+                && platform::may_be(self.is_pending.0.get().replace(false))
+            {
+                let items = (*self.items.0.get()).as_mut_ptr();
+                settle(items.cast(), Fragments::<R, C>::HEIGHT * Fragments::<R, C>::WIDTH);
+            }
+            Reader { items: &*self.items.0.get(), is_alone: is_alone() }
+        }
+    }
+
+    /// Notes whether a product that adds to it has been left in the background.
+    #[inline(always)]
+    pub(super) fn set_pending(&mut self, is_pending: bool) {
+        *self.is_pending.0.get_mut() = is_pending;
     }
 
     /// A reader for the places of a matrix of `ROWS` by `COLUMNS`.
@@ -136,12 +173,13 @@ impl<T: Copy, const R: usize, const C: usize> Matrix<T, R, C> {
     /// The caller's items, in the order of their slots.
     ///
     /// # Safety
-    /// The caller must be a consumer.
+    /// The caller must be a consumer. Only `wgmma` may use the items of a pending matrix.
     #[inline(always)]
     pub(super) unsafe fn items_mut(&mut self) -> &mut [T] {
         let [height, width] = Fragments::<R, C>::extent();
+        let first = self.items.0.get_mut().as_mut_ptr();
         // SAFETY: a consumer has written all of its slots.
-        unsafe { core::slice::from_raw_parts_mut(self.items.as_mut_ptr().cast(), height * width) }
+        unsafe { core::slice::from_raw_parts_mut(first.cast(), height * width) }
     }
 }
 

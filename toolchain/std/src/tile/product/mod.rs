@@ -39,7 +39,8 @@
 //!   tiles and arrays that nothing writes. The link step refuses a kernel that reads its thread's position,
 //!   or that has an atomic, a print or an allocation outside a closure.
 //! - **No wait is for ever.** An operand borrows its parameter, so a kernel holds at most one stage of each
-//!   ring. The producer therefore waits only for the release of earlier loads, all of which it has started.
+//!   ring, and in a long ring also the one before it. The producer therefore waits only for the release of
+//!   earlier loads, all of which it has started.
 //!
 //!   ```compile_fail,E0499
 //!   # use ferrokern_std::prelude::*;
@@ -48,8 +49,9 @@
 //!       first.times(&second);
 //!   }
 //!   ```
-//! - **A product's operands outlast it**, and its sums cannot be read early, because the call borrows both
-//!   until the tensor cores are done:
+//! - **A product's operands outlast it**, and its sums cannot be read early. `add_product` may return before
+//!   the tensor cores are done, so it marks them all: a reader of the sums then waits, and a stage is released
+//!   only after a later wait. The other calls borrow them until the end:
 //!
 //!   ```compile_fail,E0502
 //!   # use ferrokern_std::prelude::*;
@@ -69,6 +71,7 @@ mod chunks;
 #[cfg_attr(not(target_os = "cuda"), path = "cpu.rs")]
 mod current;
 mod fragments;
+mod lease;
 mod load;
 mod matrix;
 mod multiply;

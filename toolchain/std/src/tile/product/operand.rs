@@ -5,8 +5,8 @@ use core::marker::PhantomData;
 use ferrokern_abi::pipeline::Form;
 
 use super::fragments::Fragments;
-use super::roles::{check_place, form, is_producer};
-use super::signals::{self, Slot};
+use super::lease::Lease;
+use super::roles::{form, is_producer};
 use super::stage::{Geometry, Stage};
 use super::{Matrix, current};
 use crate::Plain;
@@ -16,7 +16,7 @@ use crate::hopper::tma;
 /// gives it. Dropping it frees its stage for a later load.
 pub struct Operand<'a, T, const R: usize, const C: usize, const TRANSPOSED: bool = false> {
     data: *const u8,
-    lease: Lease<'a>,
+    pub(super) lease: Lease<'a>,
     items: PhantomData<&'a T>,
 }
 
@@ -63,38 +63,5 @@ impl<T: Plain, const R: usize, const C: usize, const TRANSPOSED: bool>
 pub(super) fn fence_reads() {
     if form() == Form::Hopper && !current::is_alone() && !is_producer() {
         tma::fence();
-    }
-}
-
-/// The right to read a stage.
-pub(super) struct Lease<'a> {
-    slot: Slot,
-    is_held: &'a mut bool,
-}
-
-impl<'a> Lease<'a> {
-    /// # Safety
-    /// All threads must make this call, once for each use of the stage. A consumer must have waited for it.
-    #[inline(always)]
-    pub unsafe fn new(slot: Slot, is_held: &'a mut bool) -> Self {
-        *is_held = true;
-        Self { slot, is_held }
-    }
-}
-
-impl Drop for Lease<'_> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        // The launch has failed, and the rest of the warp will not come.
-        #[cfg(not(target_os = "cuda"))]
-        if std::thread::panicking() {
-            return;
-        }
-        check_place();
-        *self.is_held = false;
-        if !current::is_alone() && !is_producer() {
-            // SAFETY: all threads drop the lease together, and this is its one release.
-            unsafe { signals::arrive_as_warp(self.slot.released()) }
-        }
     }
 }

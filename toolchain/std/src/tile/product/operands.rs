@@ -6,7 +6,8 @@ use core::marker::PhantomData;
 use ferrokern_abi::pipeline::{Form, WARPGROUP};
 
 use super::chunks::CHUNK;
-use super::operand::{Lease, Operand};
+use super::lease::{Holdings, Lease};
+use super::operand::Operand;
 use super::roles::{check_place, form, is_producer, thread};
 use super::signals::Slot;
 use super::stage::{Geometry, Staged};
@@ -27,7 +28,7 @@ pub struct Operands<'launch, T, const N: usize, S> {
     /// The stage of the next load, and the parity of that use of it.
     next: u32,
     parity: u32,
-    is_held: bool,
+    holdings: Holdings,
     shape: PhantomData<S>,
 }
 
@@ -36,7 +37,8 @@ impl<'launch, T, const N: usize, S> Operands<'launch, T, N, S> {
     /// These must be the launch parameters that the host made for this type.
     #[inline(always)]
     pub(crate) unsafe fn from_launch(map: &'launch TensorMap, array: Staged<T, N>) -> Self {
-        Self { map, array, next: 0, parity: 0, is_held: false, shape: PhantomData }
+        let holdings = Holdings::new(array.ring.stages);
+        Self { map, array, next: 0, parity: 0, holdings, shape: PhantomData }
     }
 
     /// The length of each axis of the whole array.
@@ -61,7 +63,10 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> Operands<'_, T, N
     #[track_caller]
     pub fn load(&mut self, origin: [usize; N]) -> Operand<'_, T, R, C> {
         check_place();
-        assert!(!self.is_held, "the last tile of these operands was forgotten, and not dropped");
+        assert!(
+            !self.holdings.has_lease,
+            "the last tile of these operands was forgotten, and not dropped"
+        );
         let (column, items) = (origin[N - 1], CHUNK / size_of::<T>());
         check!(
             column.is_multiple_of(items),
@@ -89,7 +94,7 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> Operands<'_, T, N
             } else {
                 current::wait_until_filled(slot, parity);
             }
-            Operand::new(stage, Lease::new(slot, &mut self.is_held))
+            Operand::new(stage, Lease::new(slot, &mut self.holdings))
         }
     }
 

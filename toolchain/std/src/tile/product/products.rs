@@ -185,8 +185,8 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> ProductTile<'_, T
             .then(|| first.wrapping_byte_offset(offset).wrapping_add(column))
     }
 
-    /// Each warp writes its rows to buffers of its own, a box at a time, and TMA takes them from there. It
-    /// has to wait for TMA only if it has fewer buffers than boxes.
+    /// Each warp writes its rows to buffers of its own, a box at a time, and TMA takes them from there. With
+    /// a buffer for each box, one fence does for all. With two, it fills one while TMA reads the other.
     ///
     /// # Safety
     /// The whole warp must make this call, as a consumer.
@@ -194,34 +194,53 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> ProductTile<'_, T
     #[cfg_attr(not(target_os = "cuda"), cold, inline(never))]
     unsafe fn store_by_tma(&self, items: Reader<'_, T, R, C>) {
         let geometry = const { Geometry::of::<T>(WARP_ROWS, C) };
-        let (columns, buffers) =
-            (geometry.width / size_of::<T>(), u32::from(self.array.ring.stages));
-        for part in unrolled(0..Fragments::<R, C>::ROW_GROUPS * geometry.boxes) {
-            let (group, column) = (part / geometry.boxes, part % geometry.boxes * columns);
-            let buffer = self.array.stage(
-                warp() as u32 * buffers + (part as u32 & (buffers - 1)),
-                geometry.box_bytes(),
-            );
-            // Only the first lane has stores to wait for.
-            if part == 0 || buffers == 1 {
-                tma::wait_for_reads::<0>();
-            } else if part as u32 >= buffers {
-                tma::wait_for_reads::<1>();
-            }
-            platform::sync_warp(u32::MAX);
-            // SAFETY: the whole warp is here, and TMA has read the buffer.
-            unsafe { write_box(items, Place { down: 2 * group, across: column / 4 }, buffer) };
-            tma::fence();
-            platform::sync_warp(u32::MAX);
+        let (parts, buffers) =
+            (Fragments::<R, C>::ROW_GROUPS * geometry.boxes, u32::from(self.array.ring.stages));
+        let group_and_column = |part: usize| {
+            (part / geometry.boxes, part % geometry.boxes * geometry.width / size_of::<T>())
+        };
+        let buffer = |at: u32| self.array.stage(warp() as u32 * buffers + at, geometry.box_bytes());
+        let write = |part: usize, at: u32| {
+            let (group, column) = group_and_column(part);
+            // SAFETY: the whole warp is here, and has waited until TMA has read the buffer.
+            unsafe { write_box(items, Place { down: 2 * group, across: column / 4 }, buffer(at)) };
+        };
+        let send = |part: usize, at: u32| {
+            let (group, column) = group_and_column(part);
             let mut corner: [u32; N] = from_fn(|axis| self.origin[N - 1 - axis] as u32);
             for (axis, offset) in [(0, column), (1, Fragments::<R, C>::warp_row(group))] {
                 // TMA skips a box that lies outside the array, but its corner must not be negative.
                 corner[axis] = (corner[axis] + offset as u32).min(i32::MAX as u32);
             }
+            // SAFETY: the buffer is written and fenced, and is waited for before its next use and before the
+            // thread ends. The box is this warp's alone.
+            unsafe { self.map.store(corner, buffer(at)) };
+        };
+        let publish = || {
+            tma::fence();
+            platform::sync_warp(u32::MAX);
+        };
+        // Only the first lane has stores to wait for.
+        tma::wait_for_reads::<0>();
+        platform::sync_warp(u32::MAX);
+        if parts == 1 || buffers as usize >= parts {
+            unrolled(0..parts).for_each(|part| write(part, part as u32));
+            publish();
             if lane() == 0 {
-                // SAFETY: the buffer is written and fenced, and is waited for before its next use and before
-                // the thread ends. The box is this warp's alone.
-                unsafe { self.map.store(corner, buffer) };
+                unrolled(0..parts).for_each(|part| send(part, part as u32));
+            }
+        } else {
+            for part in unrolled(0..parts) {
+                match buffers {
+                    1 => tma::wait_for_reads::<0>(),
+                    _ => tma::wait_for_reads::<1>(),
+                }
+                platform::sync_warp(u32::MAX);
+                write(part, part as u32 & (buffers - 1));
+                publish();
+                if lane() == 0 {
+                    send(part, part as u32 & (buffers - 1));
+                }
             }
         }
         // If the lanes met again only at the top of the kernel's loop, ptxas would take that whole loop for

@@ -112,6 +112,7 @@ impl<T: Plain, const R: usize, const C: usize> Matrix<T, R, C> {
         }
         platform::reserve_for_tiles(HEADER_BYTES + warps() * C * size_of::<T>());
         let scratch = platform::dynamic_shared().wrapping_add(HEADER_BYTES).cast::<T>();
+        let own = of_warps.reader();
         let place_of =
             |warp: usize, at| scratch.wrapping_add(warp * C + Fragments::<1, C>::index(at)[1]);
         // SAFETY: all consumers are here. Each warp has a row of the scratch, which the first meeting frees
@@ -119,7 +120,7 @@ impl<T: Plain, const R: usize, const C: usize> Matrix<T, R, C> {
         unsafe {
             meet_consumers(0);
             if lane() < 4 && (C > 1 || lane() == 0) {
-                Fragments::<1, C>::each(|at| place_of(warp(), at).write(of_warps.reader().get(at)));
+                Fragments::<1, C>::each(|at| place_of(warp(), at).write(own.get(at)));
             }
             meet_consumers(1);
             Matrix::from_closure(|at| fold(warps(), |warp| place_of(warp, at).read(), &combine))

@@ -6,7 +6,7 @@
 use ferrokern_abi::pipeline::{Form, WARPGROUP, consumers, threads};
 
 use super::{current, signals};
-use crate::hopper::{tma, warpgroup};
+use crate::hopper::{tma, warpgroup, wgmma};
 use crate::platform;
 use crate::tile::memory::{PIPELINED, in_closure, is_in_closure};
 use crate::tile::threads::WARP;
@@ -47,6 +47,7 @@ pub unsafe fn play_roles<const ROWS: usize>(body: impl FnOnce()) {
             body();
             current::finish_consuming();
             if is_hopper {
+                wgmma::wait::<0>();
                 tma::wait_for_reads::<0>();
             }
         } else {

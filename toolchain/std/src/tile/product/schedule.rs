@@ -3,11 +3,12 @@
 use core::array::from_fn;
 
 use crate::entry::unrolled;
+use crate::platform;
 use crate::position::ThreadPosition;
 
 /// This many rows of tiles are taken together, a column at a time. The blocks that run at one time then
 /// share both operands in the L2 cache.
-const GROUP: u32 = 16;
+const GROUP: u32 = 8;
 
 /// Yields the caller's block's tiles, each as its number along every axis. With any grid, each tile goes to
 /// exactly one block.
@@ -52,7 +53,13 @@ impl<const N: usize> Schedule<N> {
 /// The quotient and the remainder. There is a tile, so no divisor is zero.
 #[inline(always)]
 fn divide(number: u32, by: u32) -> (u32, u32) {
-    (number / by.max(1), number % by.max(1))
+    if number < by {
+        // A block's first load waits for these divisions, and most have this result. Hiding the divisor keeps
+        // LLVM from dividing anyway.
+        return (0, number);
+    }
+    let by = platform::computed(by).max(1);
+    (number / by, number % by)
 }
 
 impl<const N: usize> Iterator for Schedule<N> {

@@ -123,9 +123,17 @@ impl Slot {
 /// The whole warp must make this call, once in the barrier's current phase.
 #[inline(always)]
 pub(super) unsafe fn arrive_as_warp(barrier: &Barrier) {
+    // SAFETY: the caller guarantees the conditions of this very function.
+    unsafe { arrive_as_warp_if(barrier, true) }
+}
+
+/// # Safety
+/// As for [`arrive_as_warp`], where only the calls whose `condition` holds count.
+#[inline(always)]
+pub(super) unsafe fn arrive_as_warp_if(barrier: &Barrier, condition: bool) {
     platform::sync_warp(u32::MAX);
     // SAFETY: the phase still lacks this warp's arrival.
-    unsafe { barrier::arrive(barrier, lane() == 0, warps() as u32) }
+    unsafe { barrier::arrive(barrier, condition & (lane() == 0), warps() as u32) }
 }
 
 /// Waits until all consumers have come here. Calls must alternate between the parities 0 and 1.

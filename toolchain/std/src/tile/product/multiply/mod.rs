@@ -11,15 +11,18 @@ mod warps;
 
 pub use factor::Factor;
 use ferrokern_abi::pipeline::Form;
+pub(super) use warpgroups::settle;
 
 use super::current::is_alone;
 use super::fragments::{Fragments, Place};
+use super::lease::Lease;
 use super::matrix::Reader;
 use super::operand::fence_reads;
 use super::roles::{form, is_producer};
 use super::stage::Stage;
 use super::{Matrix, Operand};
 use crate::Plain;
+use crate::hopper::wgmma;
 
 /// Where a left operand is.
 #[derive(Clone, Copy)]
@@ -49,6 +52,12 @@ mod sealed {
         const IS_TRANSPOSED: bool;
 
         fn source(&self) -> super::Source<'_, T, R, K>;
+
+        /// That of an operand in shared memory.
+        #[inline(always)]
+        fn lease(&self) -> Option<&super::Lease<'_>> {
+            None
+        }
     }
 }
 
@@ -69,6 +78,11 @@ impl<T: Plain, const R: usize, const K: usize, const A: bool> sealed::Left<T, R,
     #[inline(always)]
     fn source(&self) -> Source<'_, T, R, K> {
         Source::Shared(self.stage())
+    }
+
+    #[inline(always)]
+    fn lease(&self) -> Option<&Lease<'_>> {
+        Some(&self.lease)
     }
 }
 
@@ -93,7 +107,24 @@ impl<S: Plain, const R: usize, const N: usize> Matrix<S, R, N> {
         a: &impl Left<T, R, K>,
         b: &Operand<'_, T, K, N, B>,
     ) {
-        self.add_product_while(a, b, || ());
+        let Some(left) = a.lease().filter(|_| is_background(a, b)) else {
+            return self.add_product_while(a, b, || ());
+        };
+        // SAFETY: the sums are marked as pending, so whatever reads them waits. Either wait ends every earlier
+        // product, and the leases learn whether this one has ended too.
+        unsafe {
+            if self.start(a, b, true) {
+                // If it stays in the background, a loop's next product is queued before it ends.
+                let is_pending = left.may_lag() & b.lease.may_lag();
+                match is_pending {
+                    true => wgmma::wait::<1>(),
+                    false => wgmma::wait::<0>(),
+                }
+                self.set_pending(true);
+                left.lend(is_pending);
+                b.lease.lend(is_pending);
+            }
+        }
     }
 
     /// As [`add_product`](Self::add_product), and returns the result of `meanwhile`. On Hopper that runs
@@ -205,6 +236,9 @@ impl<S: Plain, const R: usize, const N: usize> Matrix<S, R, N> {
         let (is_pending, a, b) = (is_background(a, b), a.source(), b.stage());
         // SAFETY: all consumers are here, and have waited for both stages. The caller guarantees the rest.
         unsafe {
+            if !is_pending {
+                self.reader();
+            }
             let sums = self.items_mut();
             match form() {
                 #[cfg(not(target_os = "cuda"))]
@@ -233,7 +267,8 @@ impl<S: Plain, const R: usize, const N: usize> Matrix<S, R, N> {
     unsafe fn finish<T: Factor<Sum = S>, const LATER: u32>(&mut self, is_pending: bool) {
         if is_pending {
             // SAFETY: only consumers have pending products, and all of them are here.
-            unsafe { warpgroups::finish::<T, LATER>(self.items_mut()) }
+            unsafe { warpgroups::finish::<T, LATER>(self.items_mut()) };
+            self.set_pending(false);
         }
     }
 }

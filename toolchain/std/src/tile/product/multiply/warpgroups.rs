@@ -4,12 +4,15 @@ use core::array::from_fn;
 use core::mem::transmute_copy;
 use core::slice;
 
+use ferrokern_abi::pipeline::Form;
+
 use super::{Factor, Left, Source};
 use crate::entry::unrolled;
 use crate::hopper::shared_address;
 use crate::hopper::wgmma::{self, Descriptor};
 use crate::platform;
 use crate::tile::product::fragments::{Fragments, Place};
+use crate::tile::product::roles::{form, is_producer};
 use crate::tile::product::stage::Stage;
 
 type Sum<T> = <<T as super::factor::Instructions>::Wide as wgmma::Factor>::Sum;
@@ -106,6 +109,24 @@ pub unsafe fn start<
             }
         }
         wgmma::commit();
+    }
+}
+
+/// Waits for all products, of which one may have been adding to the `count` words at `sums`. It does nothing
+/// in a thread that cannot have started one.
+///
+/// # Safety
+/// All threads must make this call, and nothing else may be using the words.
+#[cfg_attr(target_os = "cuda", inline(always))]
+#[cfg_attr(not(target_os = "cuda"), cold, inline(never))]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub unsafe fn settle(sums: *mut f32, count: usize) {
+    if form() == Form::Hopper && !is_producer() {
+        // SAFETY: the caller guarantees whole warpgroups, and the words.
+        unsafe {
+            wgmma::wait::<0>();
+            wgmma::settle(slice::from_raw_parts_mut(sums, count));
+        }
     }
 }
 
