@@ -8,7 +8,7 @@
 //! Every function is inlined on the GPU. A few that each kernel calls in many unrolled places are
 //! never inlined on the CPU, where that would only lengthen the build.
 //!
-//! Each kernel takes a *job*, a struct that the host fills in. No kernel here can panic.
+//! Each unsafe kernel takes a *job*, a struct that the host fills in. No kernel here can panic.
 #![no_std]
 // Counted loops over register arrays mirror the arithmetic, and unroll most reliably.
 #![allow(clippy::needless_range_loop)]

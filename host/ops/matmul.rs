@@ -6,7 +6,7 @@ use super::{Operand, Planned, assign, functions, staging};
 use crate::base::shape::broadcasts_to;
 use crate::base::{DType, Error, Layout, PerAxis, Result, Scalar, Tuple};
 use crate::ops::plan::dtype::{accumulating, is_half, promote};
-use crate::ops::plan::matmul::Precision;
+use crate::ops::plan::matmul::{Method, Precision};
 use crate::ops::{backend, plan};
 use crate::runtime::{DynArray, Stream};
 
@@ -17,7 +17,7 @@ pub struct Matmul<'a> {
     bias: Option<&'a DynArray>,
     shape: PerAxis<usize>,
     dtype: DType,
-    precision: Precision,
+    method: Method<'a>,
 }
 
 impl<'a> Matmul<'a> {
@@ -26,7 +26,14 @@ impl<'a> Matmul<'a> {
         let shape = plan::matmul::result_shape(a.shape(), b.shape())?;
         let dtype = promote(a.dtype(), b.dtype());
         Layout::contiguous(&shape, dtype.size())?;
-        Ok(Self { a, b, bias: None, shape, dtype, precision })
+        Ok(Self { a, b, bias: None, shape, dtype, method: Method { precision, forced: None } })
+    }
+
+    /// Has a GPU use the `kernel` of this name, such as `half 128x256`, with about so many `splits` of K.
+    /// It is for the tool that times the kernels, and for their tests.
+    #[doc(hidden)]
+    pub fn with_kernel(self, kernel: &'a str, splits: usize) -> Self {
+        Self { method: Method { forced: Some((kernel, splits)), ..self.method }, ..self }
     }
 
     /// Adds `bias` to the product before the product is rounded, as a linear layer does. The bias
@@ -81,7 +88,7 @@ impl<'a> Matmul<'a> {
             if self.a.rank() == 1 {
                 c = Cow::Owned(c.with_unit_axis(c.rank() - 1));
             }
-            backend::matmul(stream, &a, &b, bias, &c, self.precision)
+            backend::matmul(stream, &a, &b, bias, &c, self.method)
         })
     }
 

@@ -211,6 +211,28 @@ pub fn matmul<'py>(
     call::run(&plan, &operands, out, device, &thread)
 }
 
+/// `out[...] = a @ b + bias` by the `kernel` of this name, for the tool that times those and for their tests.
+#[pyfunction]
+#[pyo3(signature = (kernel, a, b, out, *, splits = 1, bias = None))]
+fn matmul_by<'py>(
+    kernel: &str,
+    a: &Object<'py>,
+    b: &Object<'py>,
+    out: &Object<'py>,
+    splits: usize,
+    bias: Option<&Object<'py>>,
+) -> PyResult<Object<'py>> {
+    let thread = ThreadState::default();
+    let read = |operand, name| Reading::input(None).sharing(&thread).read(operand, name);
+    let mut operands = vec![read(a, "a")?, read(b, "b")?];
+    operands.extend(bias.map(|bias| read(bias, "bias")).transpose()?);
+    let mut plan = Matmul::plan(operands[0].array(), operands[1].array(), Precision::Fastest);
+    if let Some(bias) = operands.get(2) {
+        plan = plan.and_then(|plan| plan.with_bias(bias.array()));
+    }
+    call::run(&plan.or_raise()?.with_kernel(kernel, splits), &operands, Some(out), None, &thread)
+}
+
 /// `out[...] = a @ b + bias`, where the product is not rounded before the bias is added.
 #[pyfunction]
 fn matmul_bias<'py>(
@@ -240,7 +262,7 @@ fn assign(out: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    add_functions!(module, assign, matmul, matmul_bias);
+    add_functions!(module, assign, matmul, matmul_bias, matmul_by);
     register_elementwise(module)?;
     register_reductions(module)
 }

@@ -101,6 +101,22 @@ pub unsafe fn matmul_mma_f64<Size: mma::Shape>(job: Constant<mma::Job>) {
     unsafe { mma::run_double::<Size>(&job) }
 }
 
+/// `matmul_mma_f64`, with Hopper's larger instruction.
+///
+/// # Safety
+/// As for [`mma::run_double`].
+#[kernel(
+    Size = [mma::Small, mma::Tiny],
+    min_arch = "sm_90",
+    block = <Size as mma::Shape>::TILE.threads(),
+    shared_bytes = <Size as mma::Shape>::TILE.shared_bytes(),
+    min_blocks = 1,
+)]
+pub unsafe fn matmul_mma_f64_sm90<Size: mma::Shape>(job: Constant<mma::Job>) {
+    // SAFETY: the caller guarantees the job and the grid.
+    unsafe { mma::run_double::<Size>(&job) }
+}
+
 /// # Safety
 /// As for [`planes::run`].
 #[kernel(min_arch = "sm_80", block = THREADS)]
@@ -121,5 +137,6 @@ list_kernels! {
     MATMUL_SUM_SPLITS_KERNEL,
     MATMUL_MMA_KERNEL,
     MATMUL_MMA_F64_KERNEL,
+    MATMUL_MMA_F64_SM90_KERNEL,
     MATMUL_SPLIT_PLANES_KERNEL,
 }

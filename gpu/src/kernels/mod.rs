@@ -1,6 +1,6 @@
 //! The `#[kernel]` functions: the instances that exist, and how each must be launched.
 //!
-//! Each is a thin wrapper around a generic function elsewhere in this crate. ferrokern's build script
+//! Most are thin wrappers around a generic function elsewhere in this crate. ferrokern's build script
 //! writes a Rust function for each of them, with one argument for each generic parameter, and the
 //! host chooses an instance by calling that. A type parameter named `T` becomes a `DType`, and any
 //! other an enum of the parameter's name.
@@ -17,6 +17,7 @@ macro_rules! list_kernels {
 mod forward_panic;
 mod map;
 mod matmul;
+#[forbid(unsafe_code)]
 mod matmul_hopper;
 mod reduce;
 

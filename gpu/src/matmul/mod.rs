@@ -6,7 +6,7 @@
 //! | [`vector`] | a matrix and a vector |
 //! | [`tiled`] | every type, layout and GPU |
 //! | [`mma`] | 16-bit floats and `f64` on the tensor cores of Ampere and later cards |
-//! | [`hopper`] | the same on Hopper's, and `f32` as three [`planes`] of 16-bit floats |
+//! | `kernels::matmul_hopper` | the same on Hopper's, and `f32` as three [`planes`] of 16-bit floats |
 //!
 //! With few tiles and a long K, all but the first can *split* K among several blocks. They then write
 //! accumulators as `[batch, split, M, N]`, and [`splits`] adds them up.
@@ -18,7 +18,6 @@
 mod bias;
 pub mod direct;
 mod fragments;
-pub mod hopper;
 pub mod mma;
 pub mod planes;
 pub mod splits;

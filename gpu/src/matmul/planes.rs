@@ -1,7 +1,11 @@
-//! Cuts `f32` matrices into three planes of `bf16` that add up to them exactly.
+//! Cuts `f32` matrices into three planes of `bf16` that add up to them exactly, apart from a scale.
 //!
-//! That holds only for finite numbers of moderate size, so the cut also finds the [`Range`] of each
-//! operand. Kernels that come later read it, and the host never has to wait.
+//! The scale makes every subnormal number normal, so no value is too small. Infinity and NaN go to the low
+//! plane, which is multiplied only by the other operand's high one: a middle or low part may be zero, or have
+//! the wrong sign. The high plane then has 1 or -1, in case the other factor is infinite too.
+//!
+//! Finite values can be too large, so the cut also finds the largest of each operand. Kernels that come later
+//! read that, and the host never has to wait.
 
 use ferrokern_std::atomic::{AtomicU32, Ordering};
 use ferrokern_std::float::Half;
@@ -17,32 +21,19 @@ pub const PLANES: usize = 3;
 /// Elements in a pack: 16 bytes of each plane.
 pub const WIDTH: usize = 8;
 
-/// The magnitudes in an operand, as bits. It starts as zeros, and both fields only grow.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct Range {
-    /// The largest. Infinity and NaN count as larger than any number.
-    largest: u32,
-    /// The smallest but for zero, negated.
-    smallest_negated: u32,
-}
+/// The planes hold the values times two to this power.
+const SCALE_LOG2: i32 = 24;
+const SCALE: f32 = (1 << SCALE_LOG2) as f32;
+/// What a product of planes must be multiplied by.
+pub const UNSCALE: f32 = 1.0 / (SCALE * SCALE);
 
-impl Range {
-    /// Whether products of planes give the product of matrices with these ranges, over `k` terms.
-    #[inline(always)]
-    pub fn suit_planes([a, b]: [Self; 2], k: u64) -> bool {
-        let exponent = |bits: u32| (bits >> 23) as i32 - 127;
-        let high = |range: Self| exponent(range.largest);
-        let low = |range: Self| {
-            if range.largest == 0 { 0 } else { exponent(range.smallest_negated.wrapping_neg()) }
-        };
-        let terms = (u64::BITS - k.leading_zeros()) as i32;
-        // No plane may round up to infinity or be subnormal, and nor may a product or a sum.
-        high(a).max(high(b)) < 127
-            && low(a).min(low(b)) >= -100
-            && high(a) + high(b) + 2 + terms < 127
-            && low(a) + low(b) >= -100
-    }
+/// Whether planes give the product of matrices over `k` terms, whose `largest` finite magnitudes have these bits.
+#[inline(always)]
+pub fn suit_planes(largest: [u32; 2], k: u64) -> bool {
+    let [a, b] = largest.map(|bits| (bits >> 23) as i32 - 127 + SCALE_LOG2);
+    let terms = (u64::BITS - k.leading_zeros()) as i32;
+    // No plane may round up to infinity, and nor may a product or a sum.
+    a.max(b) < 127 && a + b + 2 + terms < 127
 }
 
 /// What to cut. A *line* is a row or a column, whichever is contiguous in the planes.
@@ -64,8 +55,8 @@ pub struct Job {
     pub packs: u64,
     /// `[matrix][plane][line][packs_per_line]` of 16 bytes each.
     pub planes: *mut [u32; 4],
-    /// Zeroed before the launch.
-    pub range: *mut Range,
+    /// The bits of the largest finite magnitude. They are zeroed before the launch.
+    pub largest: *mut u32,
 }
 
 /// Cuts A and B in one launch, which counts where they are small. The grid has a row for each.
@@ -76,7 +67,7 @@ pub struct Job {
 pub unsafe fn run(jobs: &[Job; 2]) {
     let job = &jobs[thread::block_idx_y() as usize % 2];
     let threads = u64::from(thread::grid_dim_x()) * u64::from(THREADS);
-    let (mut range, mut pack) = ([0; 2], crate::global_thread());
+    let (mut largest, mut pack) = (0, crate::global_thread());
     while pack < job.packs {
         let (all_lines, part) = job.packs_per_line.split(pack);
         let ((matrix, line), start) = (job.lines.split(all_lines), part * WIDTH as u64);
@@ -89,56 +80,50 @@ pub unsafe fn run(jobs: &[Job; 2]) {
         unsafe {
             let first = job.source.wrapping_offset(offset as isize);
             let left = job.len.saturating_sub(start);
-            let mut rest: [f32; WIDTH] = match job.vectors && left >= WIDTH as u64 {
+            let values: [f32; WIDTH] = match job.vectors && left >= WIDTH as u64 {
                 true => vector::load(first.cast()),
                 false => core::array::from_fn(|i| {
                     if (i as u64) < left { read(first, job.strides[2], i as u32) } else { 0.0 }
                 }),
             };
-            let magnitudes = rest.map(|value| value.to_bits() & (u32::MAX >> 1));
-            range = magnitudes
-                .into_iter()
-                .fold(range, |all, bits| join(all, [bits, bits.wrapping_neg()]));
-            for plane in 0..PLANES as u64 {
-                vector::store(
-                    job.planes.add((place + plane * plane_size) as usize),
-                    [take_plane(&mut rest)],
-                );
+            let finite = values.map(|value| if value.is_finite() { value.abs() } else { 0.0 });
+            largest = finite.map(f32::to_bits).into_iter().fold(largest, u32::max);
+            let parts = values.map(cut);
+            for plane in 0..PLANES {
+                let pair =
+                    |i: usize| bf16::narrow_pair(parts[2 * i][plane], parts[2 * i + 1][plane]);
+                let target = job.planes.add((place + plane as u64 * plane_size) as usize);
+                vector::store(target, [core::array::from_fn(pair)]);
             }
         }
         pack += threads;
     }
     // SAFETY: the whole warp is here.
-    unsafe { widen_range(job.range, range) };
+    unsafe { report(job.largest, largest) };
 }
 
-/// Rounds `values` to `bf16`, and leaves in them what that missed. The subtraction is exact.
+/// The parts of `value` in each plane. Both subtractions are exact.
 #[inline(always)]
-fn take_plane(values: &mut [f32; WIDTH]) -> [u32; WIDTH / 2] {
-    core::array::from_fn(|i| {
-        let pair = bf16::narrow_pair(values[2 * i], values[2 * i + 1]);
-        values[2 * i] -= f32::from_bits(pair << 16);
-        values[2 * i + 1] -= f32::from_bits(pair & 0xffff_0000);
-        pair
-    })
+fn cut(value: f32) -> [f32; PLANES] {
+    let rounded = |part: f32| f32::from_bits(bf16::narrow_pair(0.0, part));
+    let scaled = value * SCALE;
+    let high = rounded(scaled);
+    let middle = rounded(scaled - high);
+    match value.is_finite() {
+        true => [high, middle, scaled - high - middle],
+        false => [1f32.copysign(value), 0.0, value],
+    }
 }
 
+/// # Safety
+/// The whole warp must make this call, and `largest` must be valid.
 #[inline(always)]
-fn join(a: [u32; 2], b: [u32; 2]) -> [u32; 2] {
-    [a[0].max(b[0]), a[1].max(b[1])]
-}
-
-#[inline(always)]
-unsafe fn widen_range(range: *mut Range, own: [u32; 2]) {
-    let of_warp = warp::reduce_groups(own, warp::WARP_SIZE, join);
-    if warp::lane_id() == 0 {
-        for i in 0..2 {
-            // SAFETY: one of the range's two fields.
-            let field = unsafe { AtomicU32::from_ptr(range.cast::<u32>().add(i)) };
-            // Nearly every warp has nothing new, and atomics on one address take turns.
-            if of_warp[i] > field.load(Ordering::Relaxed) {
-                field.fetch_max(of_warp[i], Ordering::Relaxed);
-            }
-        }
+unsafe fn report(largest: *mut u32, own: u32) {
+    let of_warp = warp::reduce_groups(own, warp::WARP_SIZE, u32::max);
+    // SAFETY: the caller guarantees the word, to which all accesses are atomic.
+    let largest = unsafe { AtomicU32::from_ptr(largest) };
+    // Nearly every warp has nothing new, and atomics on one address take turns.
+    if warp::lane_id() == 0 && of_warp > largest.load(Ordering::Relaxed) {
+        largest.fetch_max(of_warp, Ordering::Relaxed);
     }
 }

@@ -15,7 +15,7 @@ pub use gpu::Partials;
 use crate::base::{DType, DeviceKind, Result};
 use crate::kernel::{Kernel, builtin};
 use crate::ops::plan::dtype::is_half;
-use crate::ops::plan::matmul::Precision;
+use crate::ops::plan::matmul::Method;
 use crate::ops::plan::nest::Nest;
 use crate::ops::plan::reduce::Walk;
 use crate::runtime::{DynArray, Stream};
@@ -194,12 +194,12 @@ pub fn matmul(
     b: &DynArray,
     bias: Option<&DynArray>,
     c: &DynArray,
-    precision: Precision,
+    method: Method<'_>,
 ) -> Result<()> {
     if runs_loops(stream) {
         cpu::matmul(stream, a, b, c)
     } else {
-        gpu::matmul(stream, a, b, bias, c, precision)
+        gpu::matmul(stream, a, b, bias, c, method)
     }
 }
 

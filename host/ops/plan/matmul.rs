@@ -110,3 +110,11 @@ impl Product {
         }
     }
 }
+
+/// How a GPU is to compute a product.
+#[derive(Clone, Copy)]
+pub struct Method<'a> {
+    pub precision: Precision,
+    /// A kernel's name and the splits of K, in place of those that are estimated to be fastest.
+    pub forced: Option<(&'a str, usize)>,
+}

@@ -2,8 +2,6 @@
 
 import pytest
 
-from support.cuts import PLANE_CUTS, SIM_CUTS, TENSOR_CORE_CUTS
-
 
 @pytest.mark.parametrize(("card", "shared_kib"), [(75, 64), (80, 163), (86, 99), (120, 99)])
 def test_no_kernel_needs_more_shared_memory_than_the_card_has(simulate, card, shared_kib):
@@ -51,43 +49,14 @@ def test_acting_like_a_card_also_means_its_shared_memory(simulate):
     assert simulate(code, FERROKERN_ARCH="sm_80") != consumer
 
 
-def kernels_for(simulate, shape, dtype, by_columns=False):
+def kernels_for(simulate, shape, dtype):
     return simulate(
         f"""
         m, k, n = {shape}
         a, b = fk.empty((m, k), "{dtype}"), fk.empty((k, n), "{dtype}")
-        if {by_columns}:
-            a, b = a.reshape(k, m).T, b.reshape(n, k).T
         print(*kernels_of(lambda: a @ b), sep="\\n")
         """
     )
-
-
-def test_with_four_multiprocessors_each_cut_for_sim_gets_its_kernel(simulate):
-    lines = simulate(
-        f"""
-        def padded(rows, columns, dtype):
-            return fk.empty((rows, columns + -columns % 16), dtype)[:, :columns]
-
-        for dtype, (m, k, n) in {list(SIM_CUTS.values())}:
-            for a in padded(m, k, dtype), padded(k, m, dtype).T:
-                for b in padded(k, n, dtype), padded(n, k, dtype).T:
-                    print(*kernels_of(lambda: a @ b), end=" ")
-            print()
-        """,
-        MULTIPROCESSORS=4,
-    )
-    for tile, line in zip(SIM_CUTS, lines, strict=True):
-        assert line.count(f"matmul_hopper_{tile}_") == 4, line
-
-
-@pytest.mark.parametrize("by_columns", [False, True])
-@pytest.mark.parametrize("cut", TENSOR_CORE_CUTS)
-def test_a_16_bit_product_has_the_cut_that_it_is_named_for(simulate, cut, by_columns):
-    product, *sums = kernels_for(simulate, TENSOR_CORE_CUTS[cut], "float16", by_columns)
-    *split, tile = cut.split()
-    assert product.startswith(f"matmul_hopper_{tile}_")
-    assert len(sums) == len(split)
 
 
 @pytest.mark.parametrize(("card", "family"), [(90, "hopper"), (80, "mma")])
@@ -106,36 +75,40 @@ def test_tensor_cores_add_a_bias_and_keep_their_sums_in_one_launch(simulate, car
     assert [kernel.split("_")[1] for kernel in kernels] == [family] * 2
 
 
-def test_hopper_pads_the_sums_that_it_keeps_for_a_ragged_result(simulate):
-    product, copy = simulate(
+def test_hopper_pads_the_sums_that_it_keeps_only_for_rows_of_odd_length(simulate):
+    lines = simulate(
         """
-        a, wide = fk.empty((1000, 256), "f2"), fk.empty((1000, 1000), "f4")
-        print(*kernels_of(lambda: fk.matmul(a, a.T, out=wide)), sep="\\n")
+        for n in 1000, 1001:
+            a, wide = fk.empty((n, 256), "f2"), fk.empty((n, n), "f4")
+            product, *others = kernels_of(lambda: fk.matmul(a, a.T, out=wide))
+            print(product.split("_")[2], *others)
         """
     )
-    assert (product.split("_")[1], copy) == ("hopper", "matmul_sum_splits_f32")
+    assert lines == ["sums", "sums matmul_sum_splits_f32"]
 
 
-@pytest.mark.parametrize("tile", PLANE_CUTS)
-def test_a_float32_product_is_cut_into_planes_by_one_launch(simulate, tile):
-    _zeroing, cutting, product, fallback = kernels_for(simulate, PLANE_CUTS[tile], "float32")
+def test_a_float32_product_is_cut_into_planes_by_one_launch(simulate):
+    _zeroing, cutting, product, fallback = kernels_for(simulate, (4096, 4096, 4096), "float32")
     assert cutting == "matmul_split_planes"
-    assert product.startswith(f"matmul_hopper_f32_{tile}_")
-    assert fallback.startswith("matmul_tiled_")
+    assert product.startswith("matmul_hopper_planes_128_128_")
+    assert fallback == "matmul_tiled_large_f32"
 
 
 @pytest.mark.parametrize(
-    ("shape", "dtype", "kernel"),
+    ("shape", "dtype", "kernel", "launches"),
     [
-        pytest.param((16, 8192, 8192), "float16", "hopper_small", id="few rows are not split"),
-        pytest.param((40_000, 200, 56), "float16", "hopper_small", id="few columns"),
-        pytest.param((1280, 832, 1536), "float16", "hopper_medium", id="rows of whole lines"),
-        pytest.param((1280, 840, 1528), "float16", "hopper_narrow", id="rows that cross lines"),
-        pytest.param((13, 67, 34_001), "float32", "tiled_wide", id="few rows"),
-        pytest.param((29, 67, 16_001), "float32", "tiled_flat", id="twice as many"),
-        pytest.param((640, 200, 640), "float32", "tiled_small", id="too small for planes"),
+        pytest.param((8192, 8192, 8192), "float16", "hopper_half_128_256", 1, id="large"),
+        pytest.param((256, 256, 256), "float16", "hopper_half_64_64", 1, id="small"),
+        pytest.param((16, 4096, 4096), "float16", "hopper_sums_128_32", 2, id="few rows"),
+        pytest.param((128, 65536, 128), "float16", "hopper_sums", 2, id="a long K is split"),
+        pytest.param((13, 67, 34_001), "float32", "tiled_wide", 1, id="few rows of float32"),
+        pytest.param((29, 67, 16_001), "float32", "tiled_flat", 1, id="twice as many"),
+        pytest.param((640, 200, 640), "float32", "tiled_small", 1, id="too small for planes"),
+        pytest.param((4096, 4096, 4096), "float64", "hopper_double_128_128", 1, id="aligned"),
+        pytest.param((255, 255, 255), "float64", "mma_f64", 1, id="odd rows are not copied"),
     ],
 )
-def test_the_tile_suits_the_operands(simulate, shape, dtype, kernel):
-    (product,) = kernels_for(simulate, shape, dtype)
-    assert product.startswith(f"matmul_{kernel}_")
+def test_the_tile_suits_the_operands(simulate, shape, dtype, kernel, launches):
+    kernels = kernels_for(simulate, shape, dtype)
+    assert kernels[0].startswith(f"matmul_{kernel}_")
+    assert len(kernels) == launches

@@ -9,7 +9,6 @@ import torch
 
 import ferrokern as fk
 from support import run_python
-from support.cuts import PLANE_CUTS
 
 pytestmark = pytest.mark.gpu
 
@@ -55,14 +54,13 @@ def test_the_identity_changes_nothing(kind):
 @pytest.mark.parametrize("flip_a", [False, True])
 @pytest.mark.parametrize("flip_b", [False, True])
 @pytest.mark.parametrize("batches", [((), ()), ((3,), (3,)), ((), (2,)), ((2, 1), (3,))])
-@pytest.mark.parametrize("tile", PLANE_CUTS)
-def test_every_layout_is_exact_on_integers(flip_a, flip_b, batches, tile):
+@pytest.mark.parametrize(("m", "k", "n"), [(1001, 517, 777), (1801, 517, 1923)])
+def test_every_layout_is_exact_on_integers(flip_a, flip_b, batches, m, k, n):
     def integers(batch, rows, columns, flip):
         shape = (*batch, columns, rows) if flip else (*batch, rows, columns)
         values = torch.randint(-20, 21, shape, device="cuda").float()
         return values.mT if flip else values
 
-    m, k, n = PLANE_CUTS[tile]
     a, b = integers(batches[0], m, k, flip_a), integers(batches[1], k, n, flip_b)
     # Some values need two planes.
     a[..., ::64] *= 37
@@ -88,12 +86,23 @@ def test_a_stack_of_matrices_that_are_lower_than_a_tile(m):
     assert is_plain == (torch.cuda.get_device_capability() != (9, 0))
 
 
-@pytest.mark.parametrize("special", [np.inf, -np.inf, np.nan, 1e-42, 1e-35, 3.4e38, 1e36])
+@pytest.mark.parametrize("special", [3.4e38, -1e36])
 @pytest.mark.parametrize("side", [0, 1])
-def test_one_extreme_value_takes_the_plain_kernel(special, side):
+def test_one_huge_value_takes_the_plain_kernel(special, side):
     operands = [draw("normal", 2048, 2048), draw("normal", 2048, 2049)[:, 1:]]
     operands[side][2047, 2047] = special
     assert same(fk.matmul(*operands), fk.matmul(*operands, precision="ieee"))
+
+
+@pytest.mark.parametrize("special", [np.inf, -np.inf, np.nan, 1e-42, 1e-35])
+@pytest.mark.parametrize("side", [0, 1])
+def test_any_other_extreme_value_changes_only_its_own_row_or_column(special, side):
+    operands = [draw("normal", 2048, 2048), draw("normal", 2048, 2049)[:, 1:]]
+    clean = fk.matmul(*operands)
+    operands[side][2047, 2047] = special
+    found, exact = fk.matmul(*operands), operands[0].double() @ operands[1].double()
+    assert same(found[:-1, :-1], clean[:-1, :-1])
+    torch.testing.assert_close(found.double(), exact, rtol=0, atol=1e-3, equal_nan=True)
 
 
 def test_without_room_for_the_planes_it_takes_the_plain_kernel():

@@ -1,7 +1,6 @@
 """The edges of the matmul kernels, on each architecture that has kernels of its own.
 
-Shapes are M, K and N. On `sim`, with its four multiprocessors, they reach every tile. The inputs
-are small integers, so the results are exact.
+Shapes are M, K and N. The inputs are small integers, so the results are exact.
 """
 
 import itertools
@@ -11,55 +10,13 @@ import pytest
 
 import ferrokern as fk
 from support.compare import assert_same
-from support.cuts import SIM_CUTS
 from support.devices import on_every_architecture, on_gpu_kernels
-from support.dtypes import BOOL, DTYPES, is_float, random_values, small_integers
+from support.dtypes import DTYPES, random_values
+from support.framed import DIRECTIONS, check_framed, factors, framed
 from support.layouts import DEVICE, PADDED, SHIFTED, STEPPED, TRANSPOSED
 from support.oracle import check_matmul, exact_product
 
 each_tensor_core_dtype = pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
-
-DIRECTIONS = list(itertools.product([False, True], repeat=2))
-# So many elements of any dtype are a whole number of 16-byte vectors.
-ALIGNED = 16
-
-
-def framed(values, device, *, by_columns=False, shift=0):
-    """A device array of `values`, and its buffer, which spoils any sum that it gets into.
-
-    Without `shift`, each row or column is aligned, so that every kernel reads it in place.
-    """
-    stored = values.T if by_columns else values
-    *batch, rows, columns = stored.shape
-    shape = (*batch, rows + 2, columns + -columns % ALIGNED + 2 * ALIGNED)
-    poison = [np.nan, np.inf, -np.inf] if is_float(values.dtype) else [61]
-    buffer = np.resize(np.array(poison).astype(values.dtype), shape)
-    inside = (..., slice(1, -1), slice(ALIGNED + shift, ALIGNED + shift + columns))
-    buffer[inside] = stored
-    buffer = fk.asarray(buffer, device=device)
-    return buffer[inside].T if by_columns else buffer[inside], buffer
-
-
-def factors(a_shape, b_shape, dtype):
-    a, b = small_integers(a_shape, dtype, 1), small_integers(b_shape, dtype, 2)
-    if a.dtype == BOOL:
-        # Or else every result is true.
-        a &= np.random.default_rng(3).random(a.shape) < 1 / a.shape[-1]
-    return a, b
-
-
-def check_framed(device, dtype, shape, directions=DIRECTIONS, shift=0):
-    m, k, n = shape
-    a, b = factors((m, k), (k, n), dtype)
-    _, expected = framed(exact_product(a, b), "cpu", shift=shift)
-    for a_by_columns, b_by_columns in directions:
-        out, buffer = framed(np.full((m, n), 77).astype(dtype), device, shift=shift)
-        fk.matmul(
-            framed(a, device, by_columns=a_by_columns, shift=shift)[0],
-            framed(b, device, by_columns=b_by_columns, shift=shift)[0],
-            out=out,
-        )
-        assert_same(buffer, expected, signed_zeros=False)
 
 
 @on_every_architecture
@@ -129,20 +86,6 @@ class TestMatrices:
     )
     def test_thin_results(self, device, shape, dtype):
         check_framed(device, dtype, shape, [(False, False), (True, True)])
-
-
-@on_gpu_kernels
-@pytest.mark.parametrize("tile", SIM_CUTS)
-def test_each_of_hoppers_tiles_with_both_layouts_of_each_operand(device, tile):
-    check_framed(device, *SIM_CUTS[tile], [(False, False), (True, True)])
-
-
-def test_float32_by_planes_on_sim_keeps_all_of_its_bits():
-    _, (m, k, n) = SIM_CUTS["f32_large"]
-    a, b = random_values((m, k), "float32", 1), random_values((k, n), "float32", 2)
-    found, plain = (fk.matmul(a, b, device="sim", precision=it) for it in (None, "ieee"))
-    exact = a.astype(np.float64) @ b
-    assert np.linalg.norm(np.asarray(found) - exact) < np.linalg.norm(np.asarray(plain) - exact)
 
 
 @on_gpu_kernels

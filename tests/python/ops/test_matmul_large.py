@@ -11,7 +11,7 @@ import pytest
 
 import ferrokern as fk
 from support.compare import assert_same
-from support.cuts import TENSOR_CORE_CUTS
+from support.cuts import LARGE_CUTS
 from support.devices import limited_to
 from support.dtypes import random_values, small_integers
 from support.layouts import PADDED, SHIFTED, STEPPED
@@ -52,9 +52,9 @@ def assert_exact(result, product):
 
 @pytest.mark.usefixtures("_each_architecture")
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
-@pytest.mark.parametrize("cut", TENSOR_CORE_CUTS)
-def test_every_tile_with_every_transposition(cut, dtype):
-    m, k, n = TENSOR_CORE_CUTS[cut]
+@pytest.mark.parametrize("cut", LARGE_CUTS)
+def test_every_cut_with_every_transposition(cut, dtype):
+    m, k, n = LARGE_CUTS[cut]
     a, b, product = problem((m, k), (k, n))
     for a_by_columns, b_by_columns in itertools.product([False, True], repeat=2):
         out = fk.full((m, n), np.nan, dtype, device="cuda")
@@ -112,7 +112,7 @@ def test_what_an_earlier_product_left_in_shared_memory_does_no_harm(m, dtype):
 @pytest.mark.parametrize("dtype", ["float32", "int8", "int16", "int32", "int64"])
 @pytest.mark.parametrize("cut", ["medium", "large", "split large"])
 def test_the_portable_kernels(cut, dtype):
-    m, k, n = TENSOR_CORE_CUTS[cut]
+    m, k, n = LARGE_CUTS[cut]
     a, b, product = problem((m, k), (k, n))
     for by_columns in (False, True):
         result = on_gpu(a, dtype, by_columns) @ on_gpu(b, dtype, by_columns)

@@ -7,7 +7,7 @@ import ferrokern as fk
 from ferrokern import _native
 from support.closures import fused, norm2
 from support.compare import assert_same
-from support.cuts import TENSOR_CORE_CUTS
+from support.cuts import LARGE_CUTS
 from support.devices import on_every_architecture
 from support.dtypes import BFLOAT16, FLOATS, INTEGERS
 from support.layouts import DEVICE, HOST, SHIFTED, STEPPED, TRANSPOSED
@@ -164,8 +164,8 @@ class TestProductsOf16BitFloats:
         check_unrounded(device, dtype, *PRODUCTS[name], layout)
 
     @pytest.mark.gpu
-    @pytest.mark.parametrize("cut", [*TENSOR_CORE_CUTS.values(), (4096, 512, 4096)], ids=str)
-    def test_every_tile_of_hoppers(self, dtype, cut):
+    @pytest.mark.parametrize("cut", [*LARGE_CUTS.values(), (4096, 512, 4096)], ids=str)
+    def test_large_products(self, dtype, cut):
         check_unrounded("cuda", dtype, cut[:2], cut[2])
 
     def test_a_bias_that_is_no_row(self, device, dtype):

@@ -1,7 +1,7 @@
-"""Products, as M, K and N, named for the tile that an H100 with 132 multiprocessors chooses."""
+"""The ways in which `matmul` can cut a product."""
 
-# Of 16-bit floats. No tile divides them, and K is more than twice around each tile's ring.
-TENSOR_CORE_CUTS = {
+# As M, K and N. No tile divides them, and K is more than twice around each tile's ring.
+LARGE_CUTS = {
     "small": (1000, 1160, 968),
     "medium": (1264, 848, 1520),
     "large": (2040, 584, 2040),
@@ -12,18 +12,26 @@ TENSOR_CORE_CUTS = {
     "split narrow": (760, 8200, 1144),
 }
 
-# Of float32, by planes.
-PLANE_CUTS = {"small": (1001, 517, 777), "large": (1801, 517, 1923)}
-
-# For each of Hopper's kernels, a dtype and a product for which `sim` chooses it, with its four
-# multiprocessors. A block gets several work tiles, and goes round its ring of stages.
-SIM_CUTS = {
-    "small": ("float16", (700, 200, 60)),
-    "medium": ("bfloat16", (700, 270, 120)),
-    "narrow": ("float16", (520, 270, 380)),
-    "large": ("bfloat16", (520, 270, 500)),
-    "f32_small": ("float32", (700, 330, 120)),
-    "f32_large": ("float32", (500, 200, 380)),
-    "f64_small": ("float64", (380, 70, 190)),
-    "f64_large": ("float64", (249, 67, 505)),
+_FAMILIES = {
+    "half": ("float16", ["128x256", "128x192", "128x128", "64x128", "64x64"]),
+    "sums": ("bfloat16", ["128x256", "64x128", "128x32"]),
+    "thin": ("float16", ["128x32"]),
+    "planes": ("float32", ["128x128", "128x64", "64x64"]),
+    "double": ("float64", ["128x128", "128x64", "128x16", "64x16"]),
+    "mmahalf": ("bfloat16", ["128x256", "128x128", "64x64"]),
+    "mmadouble": ("float64", ["64x64", "32x32"]),
+    "tiled": ("float32", ["128x256", "128x128", "64x64", "16x256", "32x128", "256x16"]),
 }
+
+# A dtype for each kernel that `_native.matmul_by` can force.
+KERNELS = {f"{name} {tile}": dtype for name, (dtype, tiles) in _FAMILIES.items() for tile in tiles}
+
+
+def kernels_of(*families):
+    return [kernel for kernel in KERNELS if kernel.split()[0] in families]
+
+
+def tile_of(kernel):
+    """The rows and the columns of the result in one piece."""
+    family, tile = kernel.split()
+    return [int(length) for length in tile.split("x")][:: -1 if family == "thin" else 1]

@@ -9,7 +9,7 @@ mod panel;
 
 use ferrokern_std::prelude::*;
 
-use super::planes::Range;
+use super::planes::suit_planes;
 use super::{Factor, Operand, Piece, Target, Tiling};
 use crate::element::{DType, Element, store_some};
 use panel::Panel;
@@ -30,8 +30,8 @@ pub struct Job {
     pub tiling: Tiling,
     /// For A, B and C: whether it consists of aligned vectors of [`PATCH`] along its faster axis.
     pub vectors: [bool; 3],
-    /// Null, or the ranges of A and B. If they suit tensor cores, the kernel leaves the work to those.
-    pub ranges: *const [Range; 2],
+    /// Null, or the largest magnitudes in A and B. If they suit planes, the kernel leaves the work to those.
+    pub largest: *const [u32; 2],
     /// Whether to write accumulators, rather than round them to the operands' type.
     pub keeps_sums: bool,
 }
@@ -101,8 +101,8 @@ type Sums<A, const M: usize, const N: usize> = [[[[A; PATCH]; N]; PATCH]; M];
 #[inline(always)]
 pub unsafe fn run<T: Factor, S: Shape, const M: usize, const N: usize>(job: &Job) {
     // SAFETY: the job's own pointer.
-    let ranges = unsafe { job.ranges.as_ref() }.filter(|_| T::DTYPE == DType::F32);
-    if ranges.is_some_and(|&ranges| Range::suit_planes(ranges, job.tiling.k)) {
+    let largest = unsafe { job.largest.as_ref() }.filter(|_| T::DTYPE == DType::F32);
+    if largest.is_some_and(|&largest| suit_planes(largest, job.tiling.k)) {
         return;
     }
     let piece = job.tiling.piece(thread::block_idx_x());

@@ -39,9 +39,34 @@ pub fn readable<'a>(stream: &Stream, array: &'a DynArray) -> Result<Cow<'a, DynA
         (0..rank - 2).chain(if by_columns { [rank - 1, rank - 2] } else { [rank - 2, rank - 1] })
     };
     let stored: Vec<_> = order().map(|axis| shape[axis]).collect();
-    let result = with_padded_rows(stream, &stored, array.dtype())?.permuted(order());
-    copy(stream, Source::Array(&distinct), &result)?;
-    Ok(Cow::Owned(result.broadcast(array.shape())))
+    let result = with_padded_rows(stream, &stored, array.dtype())?;
+    copy_rows(stream, &distinct.permuted(order()), &result)?;
+    Ok(Cow::Owned(result.permuted(order()).broadcast(array.shape())))
+}
+
+/// Copies in the widest words that make up the rows of both arrays. Rows that are too ragged for vectors
+/// are copied an element at a time, and the number of elements is then what counts.
+pub fn copy_rows(stream: &Stream, source: &DynArray, target: &DynArray) -> Result<()> {
+    let in_words = |dtype| Some([as_words(source, dtype)?, as_words(target, dtype)?]);
+    match in_words(DType::U64).or_else(|| in_words(DType::U32)) {
+        Some([source, target]) => copy(stream, Source::Array(&source), &target),
+        None => copy(stream, Source::Array(source), target),
+    }
+}
+
+/// The array's bytes as elements of a wider `dtype`, if its rows consist of aligned ones.
+fn as_words(array: &DynArray, dtype: DType) -> Option<DynArray> {
+    let (mut layout, size, word) = (array.layout().clone(), array.dtype().size(), dtype.size());
+    let (len, stride) = (layout.shape.pop()?, layout.strides.pop()?);
+    let bits = layout.strides.iter().fold(array.address(), |all, &it| all | it.cast_unsigned());
+    if word <= size || stride != size as isize || !(bits | (len * size)).is_multiple_of(word) {
+        return None;
+    }
+    layout.shape.push(len * size / word);
+    layout.strides.push(word as isize);
+    layout.item_size = word;
+    // SAFETY: only neighbouring elements were joined, so the layout reaches the same bytes.
+    Some(unsafe { array.retyped(dtype, layout) })
 }
 
 /// In an aligned operand whose K is not contiguous, the outer axis is, or has length one.

@@ -1,153 +1,135 @@
-//! 16-bit floats on Hopper's tensor cores.
+//! Launches the kernels for Hopper's tensor cores, which take their matrices as arrays.
 
 use ferrokern_abi::Arch;
-use ferrokern_gpu::matmul::hopper::half::{self, Large, Medium, Narrow, Small};
-use ferrokern_gpu::matmul::hopper::{self, Job, OUTPUT_ROWS, SLAB, Shape};
-use ferrokern_gpu::matmul::{Operand, Tiling};
+use ferrokern_gpu::matmul::{Operand, Target};
 
-use super::aligned::{
-    ALIGNMENT, CACHE_LINE, along_k, is_aligned, layouts, readable, with_padded_rows,
-};
-use super::tiling::{Candidate, choose};
+use super::aligned::{ALIGNMENT, CACHE_LINE, along_k, copy_rows, layouts, with_padded_rows};
+use super::choice::{Choice, Family};
 use super::{Stack, has_aligned_rows, launch_with};
-use crate::base::{Device, Result};
-use crate::kernel::builtin::{self, Size};
-use crate::kernel::{self, Argument};
-use crate::ops::backend::{has_contiguous_rows, write_through};
-use crate::runtime::{DynArray, Stream};
+use crate::base::{Device, Result, Scalar};
+use crate::kernel::{Argument, Kernel, builtin};
+use crate::runtime::DynArray;
 
 pub fn runs_on(device: Device) -> bool {
     // Code for sm_90a runs on no later card.
     device.gpu().is_none_or(|gpu| gpu.arch == Arch::SM_90) && device.kernel_arch() == Arch::SM_90
 }
 
-pub fn matmul(
-    stream: &Stream,
-    a: &DynArray,
-    b: &DynArray,
-    bias: Option<&DynArray>,
-    c: &DynArray,
-) -> Result<()> {
-    let (a, b) = (readable(stream, a)?, readable(stream, b)?);
-    // A store is clipped only to whole 16 bytes, so it needs rows that end at such a boundary.
-    let ends_evenly = (c.shape()[c.rank() - 1] * c.dtype().size()).is_multiple_of(ALIGNMENT);
-    // Only rounded results are stored by TMA.
-    let is_rounded = c.dtype() == a.dtype();
-    let suits = has_contiguous_rows(c) && (!is_rounded || (ends_evenly && is_aligned(c)));
-    let temporary = (!suits).then(|| with_padded_rows(stream, c.shape(), c.dtype()));
-    write_through(stream, c, temporary.transpose()?, |c| {
-        Stack::for_each(stream, &a, &b, bias, c, multiply)
-    })
-}
-
-fn multiply(stack: &Stack<'_>) -> Result<()> {
-    let &Stack { stream, arrays: [_, _, c_array], a, b, c, .. } = stack;
-    let shapes = [
-        (Size::Large, Large::TILE, 6000.0),
-        (Size::Narrow, Narrow::TILE, 5800.0),
-        (Size::Medium, Medium::TILE, 2850.0),
-        (Size::Small, Small::TILE, 2500.0),
-    ];
-    // Where loads are the limit, the estimate does not see that a narrower tile does the same work.
-    let filled = shapes.into_iter().filter(|(_, tile, _)| b.outer > (tile.n - SLAB).into());
-    let candidates = filled.map(|(size, tile, rate)| {
-        candidate(stack, (size, tile), tile, loading_rate(stack, tile).min(rate))
-    });
-    let (Candidate { kernel: (size, tile), slots, .. }, tiling, _) =
-        choose(stack, candidates, true);
-
+/// Multiplies 16-bit floats or `f64`, whose operands must be [aligned](super::aligned::is_aligned).
+pub fn multiply(stack: &Stack<'_>, choice: &Choice) -> Result<()> {
+    let (&Choice { family, tile: [m, n, step], tiling, .. }, dtype) = (choice, stack.dtype());
     let [a_along_k, b_along_k] = layouts(stack);
-    let kernel = builtin::matmul_hopper(size, a_along_k, b_along_k, stack.dtype())
-        .expect("every layout has a kernel");
-    let blocks = blocks(tile, &tiling, slots);
-    let padded = [(a.outer as u32).next_multiple_of(OUTPUT_ROWS), tiling.columns * tile.n];
-    // The kernel does not clip the sums that it keeps, so C can take them only if it needs no padding.
-    let takes_sums = padded.map(u64::from) == [a.outer, b.outer] && has_aligned_rows(&c, ALIGNMENT);
-    let can_finish = takes_sums || !stack.keeps_sums(c_array);
-    stack.write(tiling.splits, can_finish, padded.map(|size| size as usize), |array, partials| {
-        let [(a_matrices, a), (b_matrices, b)] = operands(stack);
-        let results = (!stack.keeps_sums(array)).then(|| results(stack));
-        let job = half::Job { product: Job { a, b, partials, tiling }, bias: stack.bias() };
-        let writes = [array];
-        let job = kernel::Job::new(&job, stack.bias.as_slice(), &writes);
-        let arguments = [
-            Argument::Array(&a_matrices),
-            Argument::Array(&b_matrices),
-            results.as_ref().map_or(Argument::Null, Argument::Array),
-            Argument::Job(&job),
-        ];
-        // SAFETY: the job is for these arrays, the tiling is for this kernel's tile, and partial sums
-        // have their padding.
-        unsafe { launch_with(stream, kernel, blocks, &arguments) }
-    })
+    let kernel = match family {
+        Family::Half => builtin::matmul_hopper_half(m, n, !a_along_k, b_along_k, dtype),
+        Family::Double => builtin::matmul_hopper_double(m, n, !a_along_k, b_along_k),
+        _ => builtin::matmul_hopper_sums(m, n, !a_along_k, b_along_k, dtype),
+    };
+    let [a, b] = operands(stack);
+    let compute = |array: &DynArray, target| {
+        let results = results(stack, array, target, tiling.splits);
+        let [a, b, results] = [&a, &b, &results].map(Argument::Array);
+        let share = Argument::Scalar(Scalar::Int((tiling.k_share / step as u64).into()));
+        match family {
+            Family::Half => {
+                let bias = stack.bias.map_or(Argument::Null, Argument::Array);
+                launch(stack, kernel, choice, &[a, b, bias, share, results])
+            }
+            _ => launch(stack, kernel, choice, &[a, b, share, results]),
+        }
+    };
+    if family == Family::Half {
+        return with_storable_results(stack, |stack| compute(stack.arrays[2], stack.c));
+    }
+    let has_their_dtype = family == Family::Double || stack.keeps_sums(stack.arrays[2]);
+    stack.write(tiling.splits, has_their_dtype && is_storable(stack), compute)
 }
 
-/// The multiplications in a nanosecond that a cluster's TMA units can supply.
-fn loading_rate(stack: &Stack<'_>, tile: hopper::Tile) -> f64 {
-    /// Nanoseconds for a row of a box that TMA has to pad.
+/// Queues one of these kernels, with a block for each multiprocessor unless pieces are fewer.
+pub fn launch(
+    stack: &Stack<'_>,
+    kernel: Option<Kernel>,
+    choice: &Choice,
+    arguments: &[Argument<'_>],
+) -> Result<()> {
+    let kernel = kernel.expect("each tile in the table has a kernel for every layout");
+    let blocks = choice.tiling.pieces.min(stack.stream.device().multiprocessors());
+    // SAFETY: the kernel is a safe one, and its arguments are only arrays and numbers.
+    unsafe { launch_with(stack.stream, kernel, blocks, arguments) }
+}
+
+/// TMA clips a store only to whole 16 bytes, so it needs rows that start and end at such a boundary.
+fn is_storable(stack: &Stack<'_>) -> bool {
+    let Target { batch_stride, row_stride, .. } = stack.c;
+    let row_bytes = stack.b.outer as usize * stack.arrays[2].dtype().size();
+    let goes_forward = row_stride > 0 && (stack.len == 1 || batch_stride > 0);
+    has_aligned_rows(&stack.c, ALIGNMENT) && row_bytes.is_multiple_of(ALIGNMENT) && goes_forward
+}
+
+/// Has `compute` write C, or else a temporary with padded rows, which is then copied there.
+pub fn with_storable_results(
+    stack: &Stack<'_>,
+    compute: impl FnOnce(&Stack<'_>) -> Result<()>,
+) -> Result<()> {
+    if is_storable(stack) {
+        return compute(stack);
+    }
+    let (c, [m, n]) = (stack.arrays[2], [stack.a.outer as usize, stack.b.outer as usize]);
+    let temporary = with_padded_rows(stack.stream, &[stack.len, m, n], c.dtype())?;
+    compute(&stack.with_results(&temporary))?;
+    let axes = [
+        (stack.len, stack.c.batch_stride as isize),
+        (m, stack.c.row_stride as isize),
+        (n, c.dtype().size() as isize),
+    ];
+    // SAFETY: these are the axes of the stack, which lies in C.
+    copy_rows(stack.stream, &temporary, &unsafe { view_from(c, stack.c.address, &axes) })
+}
+
+/// The nanoseconds that TMA takes to load a step of 16-bit floats for this tile.
+pub fn loading_time(stack: &Stack<'_>, [rows, columns, _]: [usize; 3]) -> f64 {
+    /// Nanoseconds for a line of 128 bytes that TMA has to pad.
     const PADDING_COST: f64 = 4.5;
-    let step_time = |operand: &Operand, rows: u32| {
+    let side = |operand: &Operand, lines: usize| {
         let along_k = along_k(operand, stack.dtype());
         let pitch = if along_k { operand.outer_stride } else { operand.k_stride };
-        let row_cost = match (operand.address.addr() | pitch as usize) % CACHE_LINE {
-            0 => 1.1,
-            offset if offset % (2 * ALIGNMENT) == 0 => 1.6,
-            _ => 2.2,
+        let line_cost = match (operand.address.addr() | pitch as usize) % CACHE_LINE {
+            0 => 0.8,
+            offset if offset % (2 * ALIGNMENT) == 0 => 1.2,
+            _ => 1.6,
         };
-        let inside = rows.min(operand.outer as u32);
-        let padding = if along_k && inside < SLAB { 0 } else { inside.wrapping_neg() % SLAB };
-        f64::from(inside) * row_cost + f64::from(padding) * PADDING_COST
+        let tiles = (operand.outer as usize).div_ceil(lines);
+        let inside = operand.outer as f64 / tiles as f64;
+        inside * line_cost + (lines as f64 - inside) * PADDING_COST
     };
-    let own_columns = (tile.n / SLAB).div_ceil(tile.cluster) * SLAB;
-    let time = step_time(&stack.a, tile.m() / tile.cluster) + step_time(&stack.b, own_columns);
-    f64::from(tile.m() * tile.n * tile.step()) / time
+    side(&stack.a, rows) + side(&stack.b, columns)
 }
 
-/// `rate` is that of a cluster.
-pub fn candidate<K>(stack: &Stack<'_>, kernel: K, tile: hopper::Tile, rate: f64) -> Candidate<K> {
-    Candidate {
-        kernel,
-        tile: [tile.m(), tile.n, tile.step()].map(|size| size as usize),
-        slots: (stack.stream.device().multiprocessors() / tile.cluster) as usize,
-        rates: [rate; 2],
-    }
-}
-
-/// The blocks of a persistent kernel: a cluster for each of the `slots`, unless work tiles are fewer.
-pub fn blocks(tile: hopper::Tile, tiling: &Tiling, slots: usize) -> u32 {
-    tiling.pieces.min(slots as u32) * tile.cluster
-}
-
-/// A and B with the axes of an [`OperandMap`](hopper::OperandMap), each with its part of the job.
-pub fn operands(stack: &Stack<'_>) -> [(DynArray, hopper::Operand); 2] {
+/// A and B as stacks of matrices that are stored row by row.
+fn operands(stack: &Stack<'_>) -> [DynArray; 2] {
     [(stack.arrays[0], stack.a), (stack.arrays[1], stack.b)].map(|(array, operand)| {
-        let is_shared = operand.batch_stride == 0;
-        let batch = (if is_shared { 1 } else { stack.len }, operand.batch_stride as isize);
-        let outer = operand.outer as usize;
+        let matrices = if operand.batch_stride == 0 { 1 } else { stack.len };
+        let (batch, outer) = ((matrices, operand.batch_stride as isize), operand.outer as usize);
         let element = stack.dtype().size() as isize;
         let axes = match along_k(&operand, stack.dtype()) {
             true => [batch, (outer, operand.outer_stride as isize), (stack.k, element)],
             false => [batch, (stack.k, operand.k_stride as isize), (outer, element)],
         };
         // SAFETY: these are the axes of the stack, which lies in the array.
-        let matrices = unsafe { view_from(array, operand.address, &axes) };
-        (matrices, hopper::Operand { batch_step: (!is_shared).into(), outer: outer as u32 })
+        unsafe { view_from(array, operand.address, &axes) }
     })
 }
 
-/// C with the axes of a [`ResultMap`](half::ResultMap).
-fn results(stack: &Stack<'_>) -> DynArray {
-    let element = stack.dtype().size();
-    // TMA stores whole 16 bytes, so the view takes in the padding that it writes.
-    let columns = (stack.b.outer as usize).next_multiple_of(ALIGNMENT / element);
+/// The `target` in `array` as `[batch, split, M, N]`. It must be a storable C, or have padded rows.
+pub fn results(stack: &Stack<'_>, array: &DynArray, target: Target, splits: u32) -> DynArray {
+    let element = array.dtype().size();
     let axes = [
-        (stack.len, stack.c.batch_stride as isize),
-        (stack.a.outer as usize, stack.c.row_stride as isize),
-        (columns, element as isize),
+        (stack.len, target.batch_stride as isize * splits as isize),
+        (splits as usize, target.batch_stride as isize),
+        (stack.a.outer as usize, target.row_stride as isize),
+        ((stack.b.outer as usize).next_multiple_of(ALIGNMENT / element), element as isize),
     ];
-    // SAFETY: the stack lies in C. If its rows do not end at a multiple of 16 bytes, `matmul` has
-    // made C a temporary with padded rows.
-    unsafe { view_from(stack.arrays[2], stack.c.address, &axes) }
+    // SAFETY: the target lies in the array. The view takes in more of a row only where that is its padding.
+    unsafe { view_from(array, target.address, &axes) }
 }
 
 /// # Safety

@@ -51,7 +51,7 @@ pub fn multiply(stack: &Stack<'_>) -> Result<()> {
     let kernel =
         builtin::matmul_vector(along_k, kernel_dtype(dtype)).expect("every dtype has this kernel");
     let packs = [matrix, vector].map(|operand| has_vectors(&operand, dtype, lanes as usize));
-    stack.write(splits, stack.bias.is_none(), [a.outer as usize, b.outer as usize], |array, c| {
+    stack.write(splits, stack.bias.is_none(), |array, c| {
         let row_stride = if is_row { array.dtype().size() as i64 } else { c.row_stride };
         let (c, keeps_sums) = (Target { row_stride, ..c }, stack.keeps_sums(array));
         let job = Job { matrix, vector, c, packs, width_log2: width.ilog2(), tiling, keeps_sums };
