@@ -42,7 +42,7 @@ CALLS = 3
 def nanoseconds(family: str, tile: list[int], shapes: list[tuple[int, int, int]]) -> list[float]:
     """The time of the kernel alone, without the launches that come before or after it."""
     dtype, result_dtype, prefix = FAMILIES[family]
-    with profile(activities=[ProfilerActivity.CUDA]) as profiler:
+    with profile(activities=[ProfilerActivity.CUDA], acc_events=True) as profiler:
         for m, n, k in shapes:
             a, b = (torch.randn(size, dtype=dtype, device="cuda") for size in [(m, k), (k, n)])
             out = a.new_empty((m, n), dtype=result_dtype)

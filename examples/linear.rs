@@ -8,7 +8,7 @@ fn gelu(x: f32) -> f32 {
 }
 
 /// `out = gelu(x @ w.T + bias)`, in tiles of `M` by `N`.
-#[kernel(T = [bf16, f16], tune((M, N) = [(128, 256), (256, 128), (128, 192), (128, 128)]))]
+#[kernel(T = [bf16, f16], tune((M, N) = [(128, 256), (256, 128), (192, 192), (128, 128)]))]
 pub fn linear_gelu<T, const M: usize, const N: usize>(
     mut x: Operands<T, 2, Shape2<M, 64>>,
     mut w: Operands<T, 2, Shape2<N, 64>>,

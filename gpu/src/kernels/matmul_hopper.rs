@@ -86,7 +86,7 @@ where
 
 /// 16-bit floats, whose sums get the `bias` and are then rounded. K is not split.
 #[kernel(
-    tune((M, N) = [(128, 256), (128, 192), (128, 128), (64, 128), (64, 64)]),
+    tune((M, N) = [(128, 256), (192, 192), (128, 192), (128, 128), (64, 128), (64, 64)]),
     A = [false, true],
     B = [false, true],
     T = [f16, bf16],
@@ -137,7 +137,7 @@ pub fn matmul_hopper_sums<const M: usize, const N: usize, const A: bool, const B
 
 /// `f64`, with splits as in [`matmul_hopper_sums`].
 #[kernel(
-    tune((M, N) = [(128, 128), (128, 64), (128, 16), (64, 16)]),
+    tune((M, N) = [(128, 128), (192, 64), (128, 64), (128, 16), (64, 16)]),
     A = [false, true],
     B = [false, true],
     min_arch = "sm_90a",
@@ -163,7 +163,7 @@ pub fn matmul_hopper_double<const M: usize, const N: usize, const A: bool, const
 /// add, which would bias a long sum. So each step of K starts from zero, takes its smallest terms first, and
 /// is then added to a second set of sums in ordinary arithmetic.
 #[kernel(
-    tune((M, N) = [(128, 128), (128, 64), (64, 64)]),
+    tune((M, N) = [(128, 128), (192, 64), (128, 64)]),
     A = [false, true],
     B = [false, true],
     min_arch = "sm_90a",
@@ -190,19 +190,21 @@ pub fn matmul_hopper_planes<const M: usize, const N: usize, const A: bool, const
         let mut sum = Matrix::splat(0.0);
         for k in (0..depth).step_by(64) {
             let (left, right) = ([batch, row, k], [batch, k, column]);
+            let a_low = load::<_, M, 64, A>(&mut a_low, left);
             let b_high = load::<_, 64, N, B>(&mut b_high, right);
-            let mut step = load::<_, M, 64, A>(&mut a_low, left).times(&b_high);
+            let mut step = Matrix::splat(0.0);
+            step.add_product(&a_low, &b_high);
             let a_high = load::<_, M, 64, A>(&mut a_high, left);
-            step.add_product(&a_high, &load::<_, 64, N, B>(&mut b_low, right));
+            let b_low = load::<_, 64, N, B>(&mut b_low, right);
+            step.add_product(&a_high, &b_low);
             let a_middle = load::<_, M, 64, A>(&mut a_middle, left);
             let b_middle = load::<_, 64, N, B>(&mut b_middle, right);
             step.add_product(&a_middle, &b_middle);
             step.add_product(&a_middle, &b_high);
-            drop(a_middle);
             step.add_product(&a_high, &b_middle);
-            drop(b_middle);
             step.add_product(&a_high, &b_high);
-            drop((a_high, b_high));
+            // The producer need not wait for the addition.
+            drop((a_high, a_middle, a_low, b_high, b_middle, b_low));
             sum += step;
         }
         out.store(&(sum * UNSCALE));

@@ -25,7 +25,7 @@ def each_of(*families):
 
 def check_kernel(device, kernel, k, splits):
     """No tile is whole in both directions, and on `sim` some blocks get a second one."""
-    if not kernel.startswith("tiled"):
+    if not kernel.startswith(("tiled", "mma")):
         require_hopper(device)
     rows, columns = tile_of(kernel)
     directions = [(False, False), (True, True)] + [(False, True), (True, False)] * (device != "sim")
@@ -75,7 +75,7 @@ def test_a_kernel_for_another_dtype_is_refused():
 @on_gpu_kernels
 class TestPlanes:
     @staticmethod
-    def product(device, a, b, kernel="planes 64x64"):
+    def product(device, a, b, kernel="planes 128x64"):
         require_hopper(device)
         out = fk.empty((len(a), b.shape[1]), "float32", device=device)
         return matmul_by(kernel, a, b, out).numpy()
@@ -89,7 +89,7 @@ class TestPlanes:
             (x / abs(x).max() * s).astype(np.float32) for x, s in zip((a, b), scales, strict=True)
         )
         exact = a.astype(np.float64) @ b
-        found, plain = (self.product(device, a, b, it) for it in ("planes 64x64", "tiled 64x64"))
+        found, plain = (self.product(device, a, b, it) for it in ("planes 128x64", "tiled 64x64"))
         assert np.linalg.norm(found - exact) < np.linalg.norm(plain - exact)
 
     def test_every_pair_of_special_values_gives_what_ieee_says(self, device):

@@ -18,7 +18,7 @@ use crate::runtime::DynArray;
 /// Nanoseconds for the three further launches.
 const LAUNCHES_COST: f64 = 6000.0;
 /// Nanoseconds that the host takes to queue them all, however little they do.
-const QUEUEING_COST: f64 = 35_000.0;
+const QUEUEING_COST: f64 = 28_000.0;
 /// Elements that are cut into planes in a nanosecond.
 const CUTTING_RATE: f64 = 300.0;
 

@@ -15,8 +15,8 @@ const LEAST_STAGES_TO_LAG: u16 = 4;
 pub(super) struct Holdings {
     pub has_lease: bool,
     may_lag: bool,
-    /// Once `add_product` has used the leased stage, whether that product may still be reading it.
-    is_being_read: OwnCell<Option<bool>>,
+    /// Whether a product in the background may be reading the leased stage.
+    is_lent: OwnCell<bool>,
     /// The stage before it, and whether it still awaits its release.
     lagging: OwnCell<(Slot, bool)>,
 }
@@ -27,7 +27,7 @@ impl Holdings {
         Self {
             has_lease: false,
             may_lag: stages >= LEAST_STAGES_TO_LAG,
-            is_being_read: OwnCell(UnsafeCell::new(None)),
+            is_lent: OwnCell(UnsafeCell::new(false)),
             lagging: OwnCell(UnsafeCell::new((Slot(0), false))),
         }
     }
@@ -48,24 +48,17 @@ impl<'a> Lease<'a> {
         Self { slot, holdings }
     }
 
-    /// Whether a product may outlast it.
-    #[inline(always)]
-    pub(super) fn may_lag(&self) -> bool {
-        self.holdings.may_lag
-    }
-
-    /// Notes a product that has read the stage, or that `is_pending`. The releases are predicated, since
+    /// Notes that a product in the background is reading the stage. The releases are predicated, since
     /// branches between two products would cost a small tile most of what the overlap gains.
     ///
     /// # Safety
-    /// All consumers must make this call, once every earlier product has ended. This one can be pending
-    /// only if the lease [`may_lag`](Self::may_lag).
+    /// All consumers must make this call, once every earlier product has ended.
     #[inline(always)]
-    pub(super) unsafe fn lend(&self, is_pending: bool) {
+    pub(super) unsafe fn lend(&self) {
         // SAFETY: nothing refers to the contents of these cells. The product that read the lagging stage was
         // an earlier one, and clearing the flag makes this its one release.
         unsafe {
-            self.holdings.is_being_read.0.get().write(Some(is_pending));
+            self.holdings.is_lent.0.get().write(true);
             let (slot, is_due) = self.holdings.lagging.0.get().replace((self.slot, false));
             signals::arrive_as_warp_if(slot.released(), is_due);
         }
@@ -85,16 +78,18 @@ impl Drop for Lease<'_> {
         if current::is_alone() || is_producer() {
             return;
         }
-        let is_being_read = self.holdings.is_being_read.0.get_mut().take();
-        let lags = is_being_read.unwrap_or(false);
+        let is_lent = core::mem::take(self.holdings.is_lent.0.get_mut());
+        let lags = is_lent & self.holdings.may_lag;
+        // Lending a stage has released the one before, so only a lease that was never lent finds one due.
         let (earlier, is_due) =
             core::mem::replace(self.holdings.lagging.0.get_mut(), (self.slot, lags));
-        // SAFETY: all consumers drop the lease together. No product reads a stage that is released here, and
-        // this is its one release.
+        // SAFETY: all consumers drop the lease together. After the wait no product reads a stage that is
+        // released here, and this is its one release.
         unsafe {
-            // Only a lease that was never lent can find an earlier stage still held.
-            if is_being_read.is_none() && is_due {
+            if is_lent && !lags || is_due {
                 wgmma::wait::<0>();
+            }
+            if is_due {
                 signals::arrive_as_warp(earlier.released());
             }
             signals::arrive_as_warp_if(self.slot.released(), !lags);

@@ -110,19 +110,15 @@ impl<S: Plain, const R: usize, const N: usize> Matrix<S, R, N> {
         let Some(left) = a.lease().filter(|_| is_background(a, b)) else {
             return self.add_product_while(a, b, || ());
         };
-        // SAFETY: the sums are marked as pending, so whatever reads them waits. Either wait ends every earlier
-        // product, and the leases learn whether this one has ended too.
+        // The product stays in the background, so that the next one is queued before it ends.
+        // SAFETY: the sums are marked as pending, so whatever reads them waits, and the operands as lent. The
+        // wait ends every earlier product.
         unsafe {
             if self.start(a, b, true) {
-                // If it stays in the background, a loop's next product is queued before it ends.
-                let is_pending = left.may_lag() & b.lease.may_lag();
-                match is_pending {
-                    true => wgmma::wait::<1>(),
-                    false => wgmma::wait::<0>(),
-                }
+                wgmma::wait::<1>();
                 self.set_pending(true);
-                left.lend(is_pending);
-                b.lease.lend(is_pending);
+                left.lend();
+                b.lease.lend();
             }
         }
     }
