@@ -2,6 +2,7 @@
 
 use ferrokern_abi::pipeline::WARPGROUP;
 
+use super::current;
 use super::stage::{Geometry, Staged};
 use crate::ampere::copy;
 use crate::entry::unrolled;
@@ -9,6 +10,9 @@ use crate::{platform, vector};
 
 /// The bytes that a thread copies at a time.
 pub const CHUNK: usize = 16;
+/// A thread starts this many copies in a row. They share a queue with the consumers' `ldmatrix`, so a longer
+/// burst would leave the tensor cores without operands.
+const BURST: usize = 2;
 
 /// Copies one thread's chunks of the tile. Those of neighbouring threads make up rows of a box.
 ///
@@ -51,6 +55,9 @@ pub unsafe fn copy_share<T, const N: usize, const R: usize, const C: usize>(
                         let source = source.add(part * geometry.width);
                         copy::start::<16>(target(pass, part), source, CHUNK as u32);
                     }
+                }
+                if (pass * geometry.boxes + part + 1).is_multiple_of(BURST) {
+                    current::give_way();
                 }
             }
             source = platform::computed(source.wrapping_offset(step));

@@ -41,6 +41,8 @@ pub fn call_in_one_copy(body: impl FnOnce()) {
 
 pub fn fence_global_reads() {}
 
+pub fn give_way() {}
+
 /// # Safety
 /// None is needed on the CPU.
 pub unsafe fn start(threads: usize) {

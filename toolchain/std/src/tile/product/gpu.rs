@@ -65,6 +65,13 @@ pub fn fence_global_reads() {
     unsafe { ptx!("fence.proxy.async.global;") }
 }
 
+/// Lets the other warps of this scheduler run for a moment.
+#[inline(always)]
+pub fn give_way() {
+    // SAFETY: the instruction only delays the thread.
+    unsafe { ptx!("nanosleep.u32 0;") }
+}
+
 /// # Safety
 /// The whole block must make this call, before the barrier that ends the set-up.
 #[inline(always)]
