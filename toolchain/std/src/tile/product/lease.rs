@@ -2,9 +2,11 @@
 
 use core::cell::UnsafeCell;
 
-use super::current;
-use super::roles::{check_place, is_producer};
+use ferrokern_abi::pipeline::Form;
+
+use super::roles::{check_place, form, is_producer};
 use super::signals::{self, Slot};
+use super::{barrier, current};
 use crate::hopper::wgmma;
 use crate::tile::pure::OwnCell;
 
@@ -14,6 +16,8 @@ const LEAST_STAGES_TO_LAG: u16 = 4;
 /// Which stages of one ring a kernel has not released.
 pub(super) struct Holdings {
     pub has_lease: bool,
+    /// Whether this consumer has seen the stage of its next load filled, and so need not wait for it.
+    pub is_next_filled: bool,
     may_lag: bool,
     /// Whether a product in the background may be reading the leased stage.
     is_lent: OwnCell<bool>,
@@ -26,6 +30,7 @@ impl Holdings {
     pub fn new(stages: u16) -> Self {
         Self {
             has_lease: false,
+            is_next_filled: false,
             may_lag: stages >= LEAST_STAGES_TO_LAG,
             is_lent: OwnCell(UnsafeCell::new(false)),
             lagging: OwnCell(UnsafeCell::new((Slot(0), false))),
@@ -36,6 +41,8 @@ impl Holdings {
 /// The right to read a stage.
 pub struct Lease<'a> {
     slot: Slot,
+    /// The slot and the parity of the ring's next load.
+    next: (Slot, u32),
     holdings: &'a mut Holdings,
 }
 
@@ -43,9 +50,9 @@ impl<'a> Lease<'a> {
     /// # Safety
     /// All threads must make this call, once for each use of the stage. A consumer must have waited for it.
     #[inline(always)]
-    pub(super) unsafe fn new(slot: Slot, holdings: &'a mut Holdings) -> Self {
+    pub(super) unsafe fn new(slot: Slot, next: (Slot, u32), holdings: &'a mut Holdings) -> Self {
         holdings.has_lease = true;
-        Self { slot, holdings }
+        Self { slot, next, holdings }
     }
 
     /// Notes that a product in the background is reading the stage. The releases are predicated, since
@@ -77,6 +84,12 @@ impl Drop for Lease<'_> {
         self.holdings.has_lease = false;
         if current::is_alone() || is_producer() {
             return;
+        }
+        if form() == Form::Ampere {
+            // The answer comes while the last `mma.sync` run. At the next load, the warp would idle for it.
+            let (slot, parity) = self.next;
+            // SAFETY: this warp has waited for every earlier use of that stage, and has not released this one.
+            self.holdings.is_next_filled = unsafe { barrier::has_ended(slot.filled(), parity) };
         }
         let is_lent = core::mem::take(self.holdings.is_lent.0.get_mut());
         let lags = is_lent & self.holdings.may_lag;

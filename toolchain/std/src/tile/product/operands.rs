@@ -81,6 +81,7 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> Operands<'_, T, N
         if self.next == ring.stages.into() {
             (self.next, self.parity) = (0, parity ^ 1);
         }
+        let next = (Slot(u32::from(ring.first_slot) + self.next), self.parity);
         // SAFETY: the host has given this parameter its own stages and slots. All threads make the same
         // loads in the same order, so they agree on the stage and the parity.
         unsafe {
@@ -91,10 +92,10 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> Operands<'_, T, N
             } else if is_producer() {
                 current::wait_until_free(slot, parity);
                 self.fill(origin, stage, slot);
-            } else {
+            } else if !self.holdings.is_next_filled {
                 current::wait_until_filled(slot, parity);
             }
-            Operand::new(stage, Lease::new(slot, &mut self.holdings))
+            Operand::new(stage, Lease::new(slot, next, &mut self.holdings))
         }
     }
 
