@@ -31,7 +31,7 @@ impl<const M: usize> Softmax<M> {
 
 /// The arrays have the axes (batch, head, position, feature), with at most `D` features. A block takes `M`
 /// queries at a time, and runs through their keys in steps of `N`. `scale` is above zero, and at most one.
-#[kernel(T = [bf16, f16], D = [64, 128], tune((M, N) = [(128, 128), (192, 128), (64, 64)]))]
+#[kernel(T = [bf16, f16], D = [64, 128], tune((M, N) = [(128, 128), (192, 128), (128, 64), (64, 64)]))]
 pub fn attention<T, const D: usize, const M: usize, const N: usize>(
     mut q: Operands<T, 4, Shape2<M, D>>,
     mut k: Operands<T, 4, Shape2<N, D>>,

@@ -4,12 +4,12 @@ use core::any::TypeId;
 use core::mem::transmute_copy;
 use core::ops::Add;
 
-use ferrokern_abi::pipeline::HEADER_BYTES;
+use ferrokern_abi::pipeline::{Form, HEADER_BYTES};
 
 use super::Matrix;
 use super::current::is_alone;
 use super::fragments::{Fragments, Place};
-use super::roles::{is_producer, lane, warp, warps};
+use super::roles::{form, is_producer, lane, warp, warps};
 use super::signals::meet_consumers;
 use crate::Plain;
 use crate::entry::unrolled;
@@ -88,8 +88,13 @@ impl<T: Plain, const R: usize, const C: usize> Matrix<T, R, C> {
         let (own, [_, width]) = (self.reader(), Fragments::<R, C>::extent());
         // SAFETY: the row is one of the consumer's, and so is each of these columns.
         let item = |down, across| unsafe { own.get(Place { down, across }) };
-        let of_lanes =
-            Matrix::from_closure(|at| fold(width, |across| item(at.down, across), &combine));
+        // Before Hopper, a warp that waits for each step of one long chain issues no `mma.sync` meanwhile.
+        let chains = if C > 1 && !is_alone() && form() == Form::Ampere { 2 } else { 1 };
+        let of_lanes = Matrix::from_closure(|at| {
+            let chain =
+                |first| fold(width / chains, |step| item(at.down, step * chains + first), &combine);
+            if chains == 2 { combine(chain(0), chain(1)) } else { chain(0) }
+        });
         if is_alone() || C == 1 { of_lanes } else { of_lanes.across_lanes([1, 2], &combine) }
     }
 
