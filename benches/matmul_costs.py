@@ -22,10 +22,11 @@ TABLE = Path(__file__).parents[1] / "host/ops/backend/gpu/matmul/costs.rs"
 
 # The dtypes of the operands and of the result, and how the kernels' names start.
 FAMILIES = {
-    "HALF": (torch.bfloat16, torch.bfloat16, "matmul_hopper_half"),
-    "SUMS": (torch.bfloat16, torch.float32, "matmul_hopper_sums"),
-    "PLANES": (torch.float32, torch.float32, "matmul_hopper_planes"),
-    "DOUBLE": (torch.float64, torch.float64, "matmul_hopper_double"),
+    "HOPPER": (torch.bfloat16, torch.bfloat16, "matmul_hopper"),
+    "HALF": (torch.bfloat16, torch.bfloat16, "matmul_safe_half"),
+    "SUMS": (torch.bfloat16, torch.float32, "matmul_safe_sums"),
+    "PLANES": (torch.float32, torch.float32, "matmul_safe_planes"),
+    "DOUBLE": (torch.float64, torch.float64, "matmul_safe_double"),
     "MMAHALF": (torch.bfloat16, torch.bfloat16, "matmul_mma"),
     "MMADOUBLE": (torch.float64, torch.float64, "matmul_mma"),
     "TILED": (torch.float32, torch.float32, "matmul_tiled"),
@@ -34,7 +35,7 @@ FAMILIES = {
 FOR_OLDER_CARDS = "MMAHALF"
 
 # Rows and columns of tiles: for a few multiprocessors, for nearly all, and for several rounds.
-GRIDS = [(4, 8), (10, 12), (22, 24), (33, 32)]
+GRIDS = [(4, 8), (10, 12), (22, 24), (32, 33)]
 DEPTHS = [128, 512, 2048]
 CALLS = 3
 
@@ -66,17 +67,19 @@ def fit(terms: list[list[int]], times: list[float]) -> list[int]:
     return best
 
 
-def row(family: str, tile: list[int]) -> str:
+def row(family: str, tile: list[int], blocks: int) -> str:
     """The terms are those of `Choice::new` in choice.rs."""
-    slots = torch.cuda.get_device_properties(0).multi_processor_count
+    slots = torch.cuda.get_device_properties(0).multi_processor_count // blocks
     shapes, terms = [], []
     for (rows, columns), k in product(GRIDS, DEPTHS):
+        rows //= blocks
         rounds = -(-rows * columns // slots)
         steps = rounds * k // tile[2]
         shapes.append((rows * tile[0], columns * tile[1], k))
         terms.append([1, rounds, steps * (rounds == 1), steps * (rounds > 1)])
     launch, piece, *step = fit(terms, nanoseconds(family, tile, shapes))
-    return f"Cost {{ tile: {tile}, launch: {launch}, piece: {piece}, step: {step} }}"
+    costs = f"launch: {launch}, piece: {piece}, step: {step}"
+    return f"    Cost {{ tile: {tile}, blocks: {blocks}, {costs} }},"
 
 
 def rewrite(table: Path, families: list[str]) -> None:
@@ -84,9 +87,10 @@ def rewrite(table: Path, families: list[str]) -> None:
     for line in table.read_text().splitlines():
         if start := re.match(r"pub const (\w+)", line):
             family = start[1]
-        tile = re.search(r"tile: \[(\d+), (\d+), (\d+)\]", line)
-        if tile and family in families:
-            lines.append(f"    {row(family, [*map(int, tile.groups())])},")
+        sizes = re.search(r"tile: \[(\d+), (\d+), (\d+)\], blocks: (\d+)", line)
+        if sizes and family in families:
+            *tile, blocks = map(int, sizes.groups())
+            lines.append(row(family, tile, blocks))
         else:
             lines.append(line)
     table.write_text("\n".join([*lines, ""]))

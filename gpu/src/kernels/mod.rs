@@ -17,16 +17,23 @@ macro_rules! list_kernels {
 mod forward_panic;
 mod map;
 mod matmul;
-#[forbid(unsafe_code)]
 mod matmul_hopper;
+#[forbid(unsafe_code)]
+mod matmul_safe;
 mod reduce;
 
 /// The simulator's entry point for the instance whose name in the PTX is `symbol`.
 #[cfg(not(target_os = "cuda"))]
 pub fn on_sim(symbol: &str) -> Option<ferrokern_abi::sim::Entry> {
-    let kernels = [map::KERNELS, matmul::KERNELS, matmul_hopper::KERNELS, reduce::KERNELS]
-        .into_iter()
-        .flatten();
+    let kernels = [
+        map::KERNELS,
+        matmul::KERNELS,
+        matmul_hopper::KERNELS,
+        matmul_safe::KERNELS,
+        reduce::KERNELS,
+    ]
+    .into_iter()
+    .flatten();
     let mut instances = kernels.flat_map(|kernel| kernel.instances);
     instances.find(|instance| instance.symbol == symbol).map(|instance| instance.entry)
 }

@@ -6,7 +6,11 @@
 //! | [`vector`] | a matrix and a vector |
 //! | [`tiled`] | every type, layout and GPU |
 //! | [`mma`] | 16-bit floats and `f64` on the tensor cores of Ampere and later cards |
-//! | `kernels::matmul_hopper` | the same on Hopper's, and `f32` as three [`planes`] of 16-bit floats |
+//! | `kernels::matmul_safe` | on Hopper's: `f64`, `f32` as three [`planes`] of 16-bit floats, and small or thin products of those |
+//! | [`hopper`] | its other products of 16-bit floats |
+//!
+//! The safe kernels use the library of tiles. [`mma`] and [`hopper`] are faster than that library on some
+//! shapes, for the reasons that docs/performance.md gives.
 //!
 //! With few tiles and a long K, all but the first can *split* K among several blocks. They then write
 //! accumulators as `[batch, split, M, N]`, and [`splits`] adds them up.
@@ -18,6 +22,7 @@
 mod bias;
 pub mod direct;
 mod fragments;
+pub mod hopper;
 pub mod mma;
 pub mod planes;
 pub mod splits;

@@ -22,7 +22,7 @@ def test_no_kernel_needs_more_shared_memory_than_the_card_has(simulate, card, sh
 @pytest.mark.parametrize(
     ("card", "limit", "family"),
     [
-        (90, None, "hopper"),
+        (90, None, "safe"),
         (90, "sm_80", "mma"),
         (90, "sm_75", "tiled"),
         (80, "sm_90", "mma"),
@@ -75,36 +75,34 @@ def test_tensor_cores_add_a_bias_and_keep_their_sums_in_one_launch(simulate, car
     assert [kernel.split("_")[1] for kernel in kernels] == [family] * 2
 
 
-def test_hopper_pads_the_sums_that_it_keeps_only_for_rows_of_odd_length(simulate):
-    lines = simulate(
+def test_hopper_pads_the_sums_that_it_keeps_for_a_ragged_result(simulate):
+    product, copy = simulate(
         """
-        for n in 1000, 1001:
-            a, wide = fk.empty((n, 256), "f2"), fk.empty((n, n), "f4")
-            product, *others = kernels_of(lambda: fk.matmul(a, a.T, out=wide))
-            print(product.split("_")[2], *others)
+        a, wide = fk.empty((1000, 256), "f2"), fk.empty((1000, 1000), "f4")
+        print(*kernels_of(lambda: fk.matmul(a, a.T, out=wide)), sep="\\n")
         """
     )
-    assert lines == ["sums", "sums matmul_sum_splits_f32"]
+    assert (product.split("_")[1], copy) == ("hopper", "matmul_sum_splits_f32")
 
 
 def test_a_float32_product_is_cut_into_planes_by_one_launch(simulate):
     _zeroing, cutting, product, fallback = kernels_for(simulate, (4096, 4096, 4096), "float32")
     assert cutting == "matmul_split_planes"
-    assert product.startswith("matmul_hopper_planes_128_128_")
+    assert product.startswith("matmul_safe_planes_128_128_")
     assert fallback == "matmul_tiled_large_f32"
 
 
 @pytest.mark.parametrize(
     ("shape", "dtype", "kernel", "launches"),
     [
-        pytest.param((8192, 8192, 8192), "float16", "hopper_half_128_256", 1, id="large"),
-        pytest.param((256, 256, 256), "float16", "hopper_half_64_64", 1, id="small"),
-        pytest.param((16, 4096, 4096), "float16", "hopper_sums_128_32", 2, id="few rows"),
-        pytest.param((128, 65536, 128), "float16", "hopper_sums", 2, id="a long K is split"),
+        pytest.param((8192, 8192, 8192), "float16", "hopper_large", 1, id="large"),
+        pytest.param((256, 256, 256), "float16", "safe_half_64_64", 1, id="small"),
+        pytest.param((16, 4096, 4096), "float16", "safe_sums_128_32", 2, id="few rows"),
+        pytest.param((128, 65536, 128), "float16", "hopper", 2, id="a long K is split"),
         pytest.param((13, 67, 34_001), "float32", "tiled_wide", 1, id="few rows of float32"),
         pytest.param((29, 67, 16_001), "float32", "tiled_flat", 1, id="twice as many"),
         pytest.param((640, 200, 640), "float32", "tiled_small", 1, id="too small for planes"),
-        pytest.param((4096, 4096, 4096), "float64", "hopper_double_128_128", 1, id="aligned"),
+        pytest.param((4096, 4096, 4096), "float64", "safe_double_128_128", 1, id="aligned"),
         pytest.param((255, 255, 255), "float64", "mma_f64", 1, id="odd rows are not copied"),
     ],
 )

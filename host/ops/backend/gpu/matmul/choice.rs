@@ -3,20 +3,24 @@
 //! Nothing is timed here, so a product has the same bits on every call.
 
 use ferrokern_gpu::matmul::Tiling;
+use ferrokern_gpu::matmul::hopper::SLAB;
 
-use super::{Stack, costs, hopper, mma, planes, portable};
+use super::{Stack, costs, hopper, mma, planes, portable, safe};
 use crate::base::{Error, Result};
 
 /// Nanoseconds for the launch that sums the splits.
 const SPLIT_COST: f64 = 3000.0;
-/// Accumulators that are written and read back in a nanosecond.
-const PARTIALS_RATE: f64 = 300.0;
+/// Accumulators that it reads in a nanosecond.
+const PARTIALS_RATE: f64 = 1000.0;
+/// Bytes of the operands that the memory supplies in a nanosecond.
+const MEMORY_RATE: f64 = 4000.0;
 /// The shortest part of K that is worth a piece.
 const SHORTEST_SPLIT: usize = 64;
 
 /// Kernels that differ only in their tile.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Family {
+    Hopper,
     Half,
     Sums,
     /// [`Sums`](Self::Sums) on the transposed product, since a tile can have few columns but not few rows.
@@ -31,6 +35,7 @@ pub enum Family {
 impl Family {
     fn costs(self) -> &'static [Cost] {
         match self {
+            Self::Hopper => costs::HOPPER,
             Self::Half => costs::HALF,
             Self::Sums | Self::Thin => costs::SUMS,
             Self::Planes => costs::PLANES,
@@ -44,8 +49,9 @@ impl Family {
     fn takes(self, stack: &Stack<'_>, tile: [usize; 3]) -> bool {
         match self {
             Self::Half => !stack.keeps_sums(stack.arrays[2]),
-            Self::Thin => tile[1] < tile[0],
-            Self::Sums | Self::Planes | Self::Double => true,
+            // Where loads are the limit, the estimate does not see that a narrower tile does the same work.
+            Self::Hopper => stack.b.outer as usize + SLAB as usize > tile[1],
+            Self::Sums | Self::Thin | Self::Planes | Self::Double => true,
             Self::MmaHalf | Self::MmaDouble => mma::size(stack, tile).is_some(),
             Self::Tiled => portable::kernel(stack, tile).is_some(),
         }
@@ -56,11 +62,20 @@ impl Family {
 pub struct Cost {
     /// The rows, columns and step of K of one piece.
     pub tile: [usize; 3],
+    /// The blocks that work on it.
+    pub blocks: usize,
     pub launch: u32,
     /// For the start of a piece, and its write to C.
     pub piece: u32,
     /// For a step of K: if each multiprocessor has one piece, and if it has several.
     pub step: [u32; 2],
+}
+
+impl Cost {
+    /// The pieces that can be worked on at one time.
+    fn slots(&self, stack: &Stack<'_>) -> usize {
+        (stack.stream.device().multiprocessors() as usize / self.blocks).max(1)
+    }
 }
 
 /// A kernel, and how it cuts a product into pieces.
@@ -80,14 +95,18 @@ impl Choice {
         let (rows, columns, splits) =
             (m.div_ceil(tile_m), n.div_ceil(tile_n), k.div_ceil(steps * step));
         let pieces = stack.len * rows * columns * splits;
-        let rounds = pieces.div_ceil(stack.stream.device().multiprocessors() as usize);
+        let rounds = pieces.div_ceil(cost.slots(stack));
 
-        let mut step_time = f64::from(cost.step[usize::from(rounds > 1)]);
-        if matches!(family, Family::Half | Family::Sums | Family::Thin) {
-            step_time = step_time.max(hopper::loading_time(stack, cost.tile));
-        }
-        let piece_time = f64::from(cost.piece) + steps as f64 * step_time;
-        let mut nanoseconds = f64::from(cost.launch) + rounds as f64 * piece_time;
+        let loading_time = match family {
+            Family::Hopper => hopper::loading_time(stack, cost.tile),
+            Family::Half | Family::Sums | Family::Thin => safe::loading_time(stack, cost.tile),
+            _ => 0.0,
+        };
+        let step_time = loading_time.max(cost.step[usize::from(rounds > 1)].into());
+        let work = rounds as f64 * (f64::from(cost.piece) + steps as f64 * step_time);
+        // Where the memory is the limit, a split only adds a launch. The work still decides among equals.
+        let reading = ((m + n) * k * stack.dtype().size()) as f64 / MEMORY_RATE;
+        let mut nanoseconds = f64::from(cost.launch) + work.max(reading + work / 8.0);
         let is_unfinished = match family {
             Family::Sums => !stack.keeps_sums(stack.arrays[2]),
             _ => family == Family::Thin,
@@ -106,7 +125,7 @@ impl Choice {
 
     /// The better of this and the splits that give each multiprocessor one piece, or two.
     fn or_split(self, stack: &Stack<'_>, cost: &Cost) -> Self {
-        let slots = stack.stream.device().multiprocessors() as usize;
+        let slots = cost.slots(stack);
         let (family, tiles) = (self.family, self.tiling.pieces as usize);
         let splits = [1, 2].map(|each| (each * slots / tiles).min(stack.k / SHORTEST_SPLIT));
         let others = splits.into_iter().filter(|&splits| splits > 1);

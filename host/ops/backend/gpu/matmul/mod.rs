@@ -8,7 +8,9 @@ mod hopper;
 mod mma;
 mod planes;
 mod portable;
+mod safe;
 mod stack;
+mod tma;
 mod vector;
 
 use ferrokern_gpu::matmul::{Operand, Target};
@@ -31,7 +33,7 @@ pub fn matmul(
     c: &DynArray,
     Method { precision, forced }: Method<'_>,
 ) -> Result<()> {
-    use Family::{Double, Half, MmaDouble, MmaHalf, Planes, Sums, Thin, Tiled};
+    use Family::{Double, Half, Hopper, MmaDouble, MmaHalf, Planes, Sums, Thin, Tiled};
 
     // The kernel must suit the product that it will see, and that depends on the results' layout.
     let needs_temporary = !has_contiguous_rows(c);
@@ -57,12 +59,16 @@ pub fn matmul(
     let has_tensor_cores = mma::runs_on(device) && longest < 1 << 30;
     // Whole lines are copied along K or the outer axis. With a K of one, neither need be contiguous.
     let copies_lines = has_tensor_cores && k > 1;
-    let is_hopper = copies_lines && hopper::runs_on(device);
+    let is_hopper = copies_lines && tma::runs_on(device);
     let copies;
     let (families, a, b): (&[_], _, _) = match a.dtype() {
         DType::F16 | DType::BF16 if copies_lines => {
             copies = [readable(stream, a)?, readable(stream, b)?];
-            (if is_hopper { &[Half, Sums, Thin] } else { &[MmaHalf] }, &*copies[0], &*copies[1])
+            (
+                if is_hopper { &[Hopper, Half, Sums, Thin] } else { &[MmaHalf] },
+                &*copies[0],
+                &*copies[1],
+            )
         }
         DType::F32 if is_hopper && precision == Precision::Fastest => (&[Planes, Tiled], a, b),
         DType::F64 if is_hopper && is_aligned(a) && is_aligned(b) => (&[Double, MmaDouble], a, b),
@@ -72,8 +78,9 @@ pub fn matmul(
     for_each_stack(a, b, &|stack| {
         let choice = choose(stack, families, forced)?;
         match choice.family {
-            Half | Sums | Double => hopper::multiply(stack, &choice),
-            Thin => hopper::multiply(&stack.transposed(), &choice),
+            Hopper => hopper::multiply(stack, &choice),
+            Half | Sums | Double => safe::multiply(stack, &choice),
+            Thin => safe::multiply(&stack.transposed(), &choice),
             Planes => planes::multiply(stack, &choice),
             MmaHalf | MmaDouble => mma::multiply(stack, &choice),
             Tiled => portable::multiply_in_tiles(stack, &choice, None),

@@ -9,7 +9,7 @@ use ferrokern_gpu::matmul::planes::{self, PLANES, WIDTH};
 
 use super::aligned::padded_len;
 use super::choice::{Choice, Family, choose, tiled_without_splits};
-use super::{Stack, address, blocks_for, has_vectors, hopper, launch, portable};
+use super::{Stack, address, blocks_for, has_vectors, launch, portable, safe, tma};
 use crate::base::{DType, Error, Result};
 use crate::kernel::{Argument, builtin};
 use crate::ops::backend::{Source, copy};
@@ -31,7 +31,7 @@ pub fn with_cutting(stack: &Stack<'_>, nanoseconds: f64) -> f64 {
 
 /// Multiplies by planes if their memory is free, and plainly otherwise.
 pub fn multiply(stack: &Stack<'_>, choice: &Choice) -> Result<()> {
-    let by_planes = hopper::with_storable_results(stack, |stack| {
+    let by_planes = tma::with_storable_results(stack, |stack| {
         let allocate =
             |operand| DynArray::empty(stack.stream, &shape_of_planes(stack, operand), DType::BF16);
         let largest = DynArray::empty(stack.stream, &[2], DType::U32)?;
@@ -75,10 +75,10 @@ fn multiply_planes(
         b.select(1, 1)?,
         b.select(1, 2)?,
         largest.clone(),
-        hopper::results(stack, stack.arrays[2], stack.c, 1),
+        tma::results(stack, stack.arrays[2], stack.c, 1),
     ];
-    let kernel = builtin::matmul_hopper_planes(m, n, !stack.a.along_k(), stack.b.along_k());
-    hopper::launch(stack, kernel, choice, &arrays.each_ref().map(Argument::Array))?;
+    let kernel = builtin::matmul_safe_planes(m, n, !stack.a.along_k(), stack.b.along_k());
+    safe::launch(stack, kernel, choice, &arrays.each_ref().map(Argument::Array))?;
     // A kernel that sums splits could not be skipped along with this one.
     portable::multiply_in_tiles(stack, &tiled_without_splits(stack), Some(largest))
 }

@@ -122,12 +122,28 @@ impl<'a> Stack<'a> {
         can_finish: bool,
         compute: impl FnOnce(&DynArray, Target) -> Result<()>,
     ) -> Result<()> {
+        self.write_padded(
+            splits,
+            can_finish,
+            [self.a.outer as usize, self.b.outer as usize],
+            compute,
+        )
+    }
+
+    /// As [`write`](Self::write), where the matrices of accumulators have at least the `padded` size.
+    pub fn write_padded(
+        &self,
+        splits: u32,
+        can_finish: bool,
+        padded: [usize; 2],
+        compute: impl FnOnce(&DynArray, Target) -> Result<()>,
+    ) -> Result<()> {
         if splits == 1 && can_finish && !self.is_transposed {
             return compute(self.arrays[2], self.c);
         }
         let (m, n, result) = (self.a.outer, self.b.outer, self.arrays[2]);
         let shape =
-            [self.len, splits as usize, m as usize, (n as usize).next_multiple_of(splits::WIDTH)];
+            [self.len, splits as usize, padded[0], padded[1].next_multiple_of(splits::WIDTH)];
         let array = DynArray::empty(self.stream, &shape, accumulator(self.dtype()))?;
         let &[_, batch_stride, row_stride, _] = array.layout().strides() else {
             unreachable!("four axes")
