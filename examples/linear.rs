@@ -19,11 +19,11 @@ pub fn linear_gelu<T, const M: usize, const N: usize>(
 {
     for out in out {
         let [row, column] = out.origin();
-        let bias = Matrix::<T, 1, N>::load(bias, [column]);
         let mut sum = Matrix::splat(0.0);
         for k in (0..x.shape()[1]).step_by(64) {
             sum.add_product(&x.load([row, k]), &w.load([column, k]).transpose());
         }
+        let bias = Matrix::<T, 1, N>::load(bias, [column]);
         out.store(&(sum + bias.widen()).map(gelu).narrow());
     }
 }

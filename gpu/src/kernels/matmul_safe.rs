@@ -114,7 +114,7 @@ pub fn matmul_safe_half<const M: usize, const N: usize, const A: bool, const B: 
 
 /// 16-bit floats, whose sums are kept. The second axis of `out` has the splits of K.
 #[kernel(
-    tune((M, N) = [(128, 32)]),
+    tune((M, N) = [(128, 16)]),
     A = [false, true],
     B = [false, true],
     T = [f16, bf16],

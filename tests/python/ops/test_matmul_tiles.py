@@ -57,7 +57,7 @@ def test_a_split_of_k(device, kernel):
 
 
 @on_gpu_kernels
-@pytest.mark.parametrize("kernel", ["half 64x64", "hopper 128x64", "sums 128x32", "thin 128x32"])
+@pytest.mark.parametrize("kernel", ["half 64x64", "hopper 128x64", "sums 128x16", "thin 128x16"])
 def test_a_bias_on_a_stack_whose_rows_are_odd(device, kernel):
     require_hopper(device)
     a, b = factors((2, 19, 70), (2, 70, 141), "float16")

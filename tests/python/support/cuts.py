@@ -15,8 +15,8 @@ LARGE_CUTS = {
 _FAMILIES = {
     "hopper": ("bfloat16", ["256x256", "256x192", "128x128", "128x64"]),
     "half": ("float16", ["192x192", "64x64"]),
-    "sums": ("bfloat16", ["128x32"]),
-    "thin": ("float16", ["128x32"]),
+    "sums": ("bfloat16", ["128x16"]),
+    "thin": ("float16", ["128x16"]),
     "planes": ("float32", ["128x128", "192x64", "128x64"]),
     "double": ("float64", ["128x128", "192x64", "128x64", "128x16", "64x16"]),
     "mmahalf": ("bfloat16", ["128x256", "128x128", "64x64"]),

@@ -9,7 +9,7 @@ use super::{Stack, costs, hopper, mma, planes, portable, safe};
 use crate::base::{Error, Result};
 
 /// Nanoseconds for the launch that sums the splits.
-const SPLIT_COST: f64 = 3000.0;
+const SPLIT_COST: f64 = 2500.0;
 /// Accumulators that it reads in a nanosecond.
 const PARTIALS_RATE: f64 = 1000.0;
 /// Bytes of the operands that the memory supplies in a nanosecond.

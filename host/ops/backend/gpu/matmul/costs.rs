@@ -15,7 +15,7 @@ pub const HALF: &[Cost] = &[
 ];
 
 pub const SUMS: &[Cost] = &[
-    Cost { tile: [128, 32, 64], blocks: 1, launch: 2585, piece: 282, step: [206, 254] },
+    Cost { tile: [128, 16, 64], blocks: 1, launch: 2585, piece: 282, step: [206, 254] },
 ];
 
 pub const PLANES: &[Cost] = &[
