@@ -25,7 +25,7 @@ GPU_RATIOS = {
     "sweep-f64-mean": 0.9,
     "sweep-*-mean": 1.0,
     "sweep-*": 0.8,
-    "special-f32-tiny": 0.85,
+    "special-f32-huge": 0.85,
     "special-f32-*": 1.5,
     "sm8?-matmul-*": 1.0,
     "fused": 1.9,

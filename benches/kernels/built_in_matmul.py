@@ -16,16 +16,22 @@ def with_one_nan(a: Tensor) -> Tensor:
     return a
 
 
+def with_one_huge_value(a: Tensor) -> Tensor:
+    a[-1, -1] = 1e32
+    return a
+
+
 def causally_masked(a: Tensor) -> Tensor:
     return a + a.new_full(a.shape, -math.inf).triu(1)
 
 
-# How each row changes the left operand. The parts of a float32 split cannot hold such values.
+# How each row changes the left operand. Only the last makes it take the plain kernel.
 SPECIAL_VALUES: dict[str, tuple[str, Callable[[Tensor], Tensor]]] = {
     "nan": ("one NaN", with_one_nan),
     "mask": ("a causal mask of -inf", causally_masked),
     "softmax": ("probabilities down to zero", lambda a: (20 * a).softmax(1)),
     "tiny": ("only values near 2^-110", lambda a: a * 2**-110),
+    "huge": ("one value of 1e32", with_one_huge_value),
 }
 
 

@@ -85,6 +85,16 @@ def test_any_grid_takes_each_tile_once(place, grid, shape):
 
 
 @every_form
+def test_anything_may_follow_a_product_that_is_in_the_background(target):
+    # Each other kind of step comes between two plain ones. A 6 loads its operands, but skips them.
+    plan = "0102030405060660044"
+    a, b = noise((70, 16 * len(plan)), np.float16), noise((16 * len(plan), 32), np.float16)
+    out, is_used = np.empty((70, 32), np.float32), np.repeat([it != "6" for it in plan], 16)
+    kernels().background(a, b, int(plan[::-1], 8), out, device=target, grid=2)
+    assert_same(out, (a * is_used).astype(np.float32) @ b, signed_zeros=False)
+
+
+@every_form
 @pytest.mark.parametrize(("name", "width"), [("chain_192", 48), ("chain_256", 90)])
 def test_a_product_is_the_left_operand_of_another(target, name, width):
     a, b, c = (noise(shape, np.float64, 1) for shape in [(150, 280), (150, width), (56, width)])
