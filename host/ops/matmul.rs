@@ -29,7 +29,7 @@ impl<'a> Matmul<'a> {
         Ok(Self { a, b, bias: None, shape, dtype, method: Method { precision, forced: None } })
     }
 
-    /// Has a GPU use the `kernel` of this name, such as `half 128x256`, with about so many `splits` of K.
+    /// Has a GPU use the `kernel` of this name, such as `hopper 128x64`, with about so many `splits` of K.
     /// It is for the tool that times the kernels, and for their tests.
     #[doc(hidden)]
     pub fn with_kernel(self, kernel: &'a str, splits: usize) -> Self {

@@ -157,7 +157,7 @@ pub fn matmul_safe_double<const M: usize, const N: usize, const A: bool, const B
 }
 
 /// `f32`, from six products of its [planes](crate::matmul::planes). It does nothing unless the `largest`
-/// magnitudes of A and B suit those.
+/// magnitudes of A and B suit those. `depth` is K without the planes' padding, as the plain kernel sees it.
 ///
 /// The three products that are left out are each below 2^-24 of the whole. Tensor cores truncate as they
 /// add, which would bias a long sum. So each step of K starts from zero, takes its smallest terms first, and
@@ -177,18 +177,18 @@ pub fn matmul_safe_planes<const M: usize, const N: usize, const A: bool, const B
     mut b_middle: Operands<bf16, 3, Stored<64, N, B>>,
     mut b_low: Operands<bf16, 3, Stored<64, N, B>>,
     largest: &[u32; 2],
+    depth: u32,
     out: Products<f32, 4, Shape2<M, N>>,
 ) where
     Stack: Storage<M, 64, A> + Storage<64, N, B>,
 {
-    let depth = a_high.shape()[if A { 1 } else { 2 }];
-    if !suit_planes(*largest, depth as u64) {
+    if !suit_planes(*largest, depth.into()) {
         return;
     }
     for out in out {
         let [batch, _, row, column] = out.origin();
         let mut sum = Matrix::splat(0.0);
-        for k in (0..depth).step_by(64) {
+        for k in (0..depth as usize).step_by(64) {
             let (left, right) = ([batch, row, k], [batch, k, column]);
             let a_low = load::<_, M, 64, A>(&mut a_low, left);
             let b_high = load::<_, 64, N, B>(&mut b_high, right);

@@ -12,12 +12,12 @@
 //! The safe kernels use the library of tiles. [`mma`] and [`hopper`] are faster than that library on some
 //! shapes, for the reasons that docs/performance.md gives.
 //!
-//! With few tiles and a long K, all but the first can *split* K among several blocks. They then write
+//! With few tiles and a long K, most can *split* K among several blocks. They then write
 //! accumulators as `[batch, split, M, N]`, and [`splits`] adds them up.
 //!
 //! A product of 16-bit floats is rounded only once. So each kernel can keep its `f32` sums, for a
-//! wider result, and a [`Bias`] is added before the rounding: by the kernels for tensor cores
-//! themselves, and by [`splits`] for the others.
+//! wider result, and a [`Bias`] is added before the rounding: by a kernel for tensor cores that
+//! rounds its own sums, and by [`splits`] otherwise.
 
 mod bias;
 pub mod direct;

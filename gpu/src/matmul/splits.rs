@@ -78,10 +78,12 @@ pub unsafe fn run<T: Factor>(job: &Job) {
             sums = add(sums, from_fn(|i| unsafe { job.bias.at::<T, _>(place(i)) }));
         }
         if T::DTYPE.kind() == Kind::Float && job.is_transposed {
-            for i in (0..WIDTH).filter(|&i| column + (i as u64) < job.n) {
+            for i in 0..WIDTH {
                 let place = job.c.at::<T>(batch as u32, column + i as u64, row);
-                // SAFETY: the element is inside the results, and only this thread has it.
-                unsafe { place.write(sums[i].cast()) };
+                if column + (i as u64) < job.n {
+                    // SAFETY: the element is inside the results, and only this thread has it.
+                    unsafe { place.write(sums[i].cast()) };
+                }
             }
             return;
         }

@@ -274,6 +274,7 @@ MISTAKES = {
         "x.for_each(|_| _ = Matrix::<f32, 64, 1>::splat(0.0));",
         "wrong.rs:6: .* cannot be inside a closure",
     ),
+    "clone": (OUT, "x.for_each(|_| _ = x.clone());", "wrong.rs:6: .* cannot be inside a closure"),
     "rows": (OUT, "Matrix::<f32, 16, 1>::splat(0.0);", "wrong.rs:6: .* as many as a tile"),
     "registers": (
         "mut w: Operands<f64, 2, Shape2<16, 256>>, " + OUT,

@@ -77,7 +77,7 @@ class TestPlanes:
     @staticmethod
     def product(device, a, b, kernel="planes 128x64"):
         require_hopper(device)
-        out = fk.empty((len(a), b.shape[1]), "float32", device=device)
+        out = fk.full((len(a), b.shape[1]), 77, "float32", device=device)
         return matmul_by(kernel, a, b, out).numpy()
 
     @pytest.mark.parametrize(
@@ -117,3 +117,11 @@ class TestPlanes:
         )
         a[:, 2:] = 0
         assert_same(self.product(device, a, b), (a.astype(np.float64) @ b).astype(np.float32))
+
+    @pytest.mark.parametrize("exponent", [32, 33, 34])
+    def test_one_kernel_does_the_work_at_the_limit_though_k_is_padded(self, device, exponent):
+        a, b = (
+            np.full((8, 1000), 2.0**33, np.float32),
+            np.full((1000, 8), 2.0**exponent, np.float32),
+        )
+        assert (self.product(device, a, b) == 1000 * 2.0 ** (33 + exponent)).all()

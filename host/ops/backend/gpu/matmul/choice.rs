@@ -5,7 +5,8 @@
 use ferrokern_gpu::matmul::Tiling;
 use ferrokern_gpu::matmul::hopper::SLAB;
 
-use super::{Stack, costs, hopper, mma, planes, portable, safe};
+use super::costs::{self, Cost};
+use super::{Stack, hopper, mma, planes, portable, safe};
 use crate::base::{Error, Result};
 
 /// Nanoseconds for the launch that sums the splits.
@@ -58,24 +59,9 @@ impl Family {
     }
 }
 
-/// The nanoseconds that one kernel takes. Only their ratios matter much, and those hold for other cards.
-pub struct Cost {
-    /// The rows, columns and step of K of one piece.
-    pub tile: [usize; 3],
-    /// The blocks that work on it.
-    pub blocks: usize,
-    pub launch: u32,
-    /// For the start of a piece, and its write to C.
-    pub piece: u32,
-    /// For a step of K: if each multiprocessor has one piece, and if it has several.
-    pub step: [u32; 2],
-}
-
-impl Cost {
-    /// The pieces that can be worked on at one time.
-    fn slots(&self, stack: &Stack<'_>) -> usize {
-        (stack.stream.device().multiprocessors() as usize / self.blocks).max(1)
-    }
+/// The pieces that a kernel can work on at one time.
+fn slots(stack: &Stack<'_>, cost: &Cost) -> usize {
+    (stack.stream.device().multiprocessors() as usize / cost.blocks).max(1)
 }
 
 /// A kernel, and how it cuts a product into pieces.
@@ -95,7 +81,7 @@ impl Choice {
         let (rows, columns, splits) =
             (m.div_ceil(tile_m), n.div_ceil(tile_n), k.div_ceil(steps * step));
         let pieces = stack.len * rows * columns * splits;
-        let rounds = pieces.div_ceil(cost.slots(stack));
+        let rounds = pieces.div_ceil(slots(stack, cost));
 
         let loading_time = match family {
             Family::Hopper => hopper::loading_time(stack, cost.tile),
@@ -125,7 +111,7 @@ impl Choice {
 
     /// The better of this and the splits that give each multiprocessor one piece, or two.
     fn or_split(self, stack: &Stack<'_>, cost: &Cost) -> Self {
-        let slots = cost.slots(stack);
+        let slots = slots(stack, cost);
         let (family, tiles) = (self.family, self.tiling.pieces as usize);
         let splits = [1, 2].map(|each| (each * slots / tiles).min(stack.k / SHORTEST_SPLIT));
         let others = splits.into_iter().filter(|&splits| splits > 1);

@@ -1,6 +1,17 @@
-//! What each kernel costs. `python -m benches.matmul_costs` writes this file.
+//! What each kernel costs. `python -m benches.matmul_costs` writes the numbers.
 
-use super::choice::Cost;
+/// The nanoseconds that one kernel takes. Only their ratios matter much, and those hold for other cards.
+pub struct Cost {
+    /// The rows, columns and step of K of one piece.
+    pub tile: [usize; 3],
+    /// The blocks that work on it.
+    pub blocks: usize,
+    pub launch: u32,
+    /// For the start of a piece, and its write to C.
+    pub piece: u32,
+    /// For a step of K: if each multiprocessor has one piece, and if it has several.
+    pub step: [u32; 2],
+}
 
 pub const HOPPER: &[Cost] = &[
     Cost { tile: [256, 256, 64], blocks: 2, launch: 3500, piece: 1000, step: [598, 625] },

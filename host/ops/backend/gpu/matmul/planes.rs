@@ -6,11 +6,12 @@
 use ferrokern_gpu::axes::Divisor;
 use ferrokern_gpu::matmul::Operand;
 use ferrokern_gpu::matmul::planes::{self, PLANES, WIDTH};
+use smallvec::SmallVec;
 
 use super::aligned::padded_len;
 use super::choice::{Choice, Family, choose, tiled_without_splits};
 use super::{Stack, address, blocks_for, has_vectors, launch, portable, safe, tma};
-use crate::base::{DType, Error, Result};
+use crate::base::{DType, Error, Result, Scalar};
 use crate::kernel::{Argument, builtin};
 use crate::ops::backend::{Source, copy};
 use crate::runtime::DynArray;
@@ -67,18 +68,14 @@ fn multiply_planes(
 ) -> Result<()> {
     cut_operands(stack, planes, largest)?;
     let ([a, b], [m, n, _]) = (planes, choice.tile);
-    let arrays = [
-        a.select(1, 0)?,
-        a.select(1, 1)?,
-        a.select(1, 2)?,
-        b.select(1, 0)?,
-        b.select(1, 1)?,
-        b.select(1, 2)?,
-        largest.clone(),
-        tma::results(stack, stack.arrays[2], stack.c, 1),
-    ];
+    let planes = [a, b].into_iter().flat_map(|it| (0..PLANES as isize).map(|at| it.select(1, at)));
+    let planes = planes.collect::<Result<SmallVec<[_; 2 * PLANES]>>>()?;
+    let results = tma::results(stack, stack.arrays[2], stack.c, 1);
+    let depth = Argument::Scalar(Scalar::Int(stack.k as i128));
+    let others = [Argument::Array(largest), depth, Argument::Array(&results)];
+    let arguments: SmallVec<[_; 9]> = planes.iter().map(Argument::Array).chain(others).collect();
     let kernel = builtin::matmul_safe_planes(m, n, !stack.a.along_k(), stack.b.along_k());
-    safe::launch(stack, kernel, choice, &arrays.each_ref().map(Argument::Array))?;
+    safe::launch(stack, kernel, choice, &arguments)?;
     // A kernel that sums splits could not be skipped along with this one.
     portable::multiply_in_tiles(stack, &tiled_without_splits(stack), Some(largest))
 }

@@ -6,7 +6,7 @@ use core::marker::PhantomData;
 use super::current::is_alone;
 use super::fragments::{Fragments, Place};
 use super::multiply::settle;
-use super::roles::{in_consumers, is_producer};
+use super::roles::{check_place, in_consumers, is_producer};
 use crate::tile::Pure;
 use crate::tile::pure::OwnCell;
 use crate::{Float, platform};
@@ -29,6 +29,7 @@ impl<T: Copy, const R: usize, const C: usize> Clone for Matrix<T, R, C> {
     #[inline(always)]
     #[track_caller]
     fn clone(&self) -> Self {
+        check_place();
         Self::new(Clone::clone(self.reader().items))
     }
 }

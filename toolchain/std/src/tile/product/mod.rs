@@ -51,7 +51,8 @@
 //!   ```
 //! - **A product's operands outlast it**, and its sums cannot be read early. `add_product` may return before
 //!   the tensor cores are done, so it marks them all: a reader of the sums then waits, and a stage is released
-//!   only after a later wait. The other calls borrow them until the end:
+//!   only after a later wait. Where sums are moved meanwhile, ptxas sees that, and runs the products one by
+//!   one. The other calls borrow them until the end:
 //!
 //!   ```compile_fail,E0502
 //!   # use ferrokern_std::prelude::*;
