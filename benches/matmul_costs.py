@@ -68,7 +68,7 @@ def fit(terms: list[list[int]], times: list[float]) -> list[int]:
 
 
 def row(family: str, tile: list[int], blocks: int) -> str:
-    """The terms are those of `Choice::new` in choice.rs."""
+    """The terms are those of `Choice::new` in estimate.rs."""
     slots = torch.cuda.get_device_properties(0).multi_processor_count // blocks
     shapes, terms = [], []
     for (rows, columns), k in product(GRIDS, DEPTHS):

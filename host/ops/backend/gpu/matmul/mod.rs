@@ -4,6 +4,7 @@ mod aligned;
 mod choice;
 #[rustfmt::skip]
 mod costs;
+mod estimate;
 mod hopper;
 mod mma;
 mod planes;
@@ -22,7 +23,8 @@ use crate::ops::backend::{has_contiguous_rows, write_through};
 use crate::ops::plan::matmul::{Method, Precision, Product};
 use crate::runtime::{DynArray, Stream};
 use aligned::{is_aligned, readable};
-use choice::{Family, choose};
+use choice::Family;
+use estimate::choose;
 use stack::Stack;
 
 pub fn matmul(

@@ -9,26 +9,13 @@ use ferrokern_gpu::matmul::planes::{self, PLANES, WIDTH};
 use smallvec::SmallVec;
 
 use super::aligned::padded_len;
-use super::choice::{Choice, Family, choose, tiled_without_splits};
+use super::choice::{Choice, Family};
+use super::estimate::{choose, tiled_without_splits};
 use super::{Stack, address, blocks_for, has_vectors, launch, portable, safe, tma};
 use crate::base::{DType, Error, Result, Scalar};
 use crate::kernel::{Argument, builtin};
 use crate::ops::backend::{Source, copy};
 use crate::runtime::DynArray;
-
-/// Nanoseconds for the three further launches.
-const LAUNCHES_COST: f64 = 6000.0;
-/// Nanoseconds that the host takes to queue them all, however little they do.
-const QUEUEING_COST: f64 = 28_000.0;
-/// Elements that are cut into planes in a nanosecond.
-const CUTTING_RATE: f64 = 300.0;
-
-/// The time for all launches, where the product of the planes takes so many `nanoseconds`.
-pub fn with_cutting(stack: &Stack<'_>, nanoseconds: f64) -> f64 {
-    let elements = |operand| shape_of_planes(stack, operand).iter().product::<usize>() / PLANES;
-    let cutting = (elements(&stack.a) + elements(&stack.b)) as f64 / CUTTING_RATE;
-    QUEUEING_COST.max(nanoseconds + LAUNCHES_COST + cutting)
-}
 
 /// Multiplies by planes if their memory is free, and plainly otherwise.
 pub fn multiply(stack: &Stack<'_>, choice: &Choice) -> Result<()> {
