@@ -15,7 +15,9 @@ const SPLIT_COST: f64 = 2500.0;
 /// Accumulators that it reads in a nanosecond.
 const PARTIALS_RATE: f64 = 1000.0;
 /// Bytes of the operands that the memory supplies in a nanosecond.
-const MEMORY_RATE: f64 = 4000.0;
+const MEMORY_RATE: f64 = 3000.0;
+/// The bytes of them that may be in the L2 cache.
+const CACHED_BYTES: usize = 32 << 20;
 /// Nanoseconds for the three further launches of a product by planes.
 const PLANES_COST: f64 = 6000.0;
 /// Nanoseconds that the host takes to queue those, however little they do.
@@ -75,7 +77,8 @@ impl Choice {
         let step_time = loading_time.max(cost.step[usize::from(rounds > 1)].into());
         let work = rounds as f64 * (f64::from(cost.piece) + steps as f64 * step_time);
         // Where the memory is the limit, a split only adds a launch. The work still decides among equals.
-        let reading = ((m + n) * k * stack.dtype().size()) as f64 / MEMORY_RATE;
+        let reading =
+            ((m + n) * k * stack.dtype().size()).saturating_sub(CACHED_BYTES) as f64 / MEMORY_RATE;
         let mut nanoseconds = f64::from(cost.launch) + work.max(reading + work / 8.0);
         let is_unfinished = match family {
             Family::Sums => !stack.keeps_sums(stack.arrays[2]),
