@@ -20,16 +20,15 @@ from ferrokern._native import matmul_by
 
 TABLE = Path(__file__).parents[1] / "host/ops/backend/gpu/matmul/costs.rs"
 
-# The dtypes of the operands and of the result, and how the kernels' names start.
+# The dtype, and how the kernels' names start.
 FAMILIES = {
-    "HOPPER": (torch.bfloat16, torch.bfloat16, "matmul_hopper"),
-    "HALF": (torch.bfloat16, torch.bfloat16, "matmul_safe_half"),
-    "SUMS": (torch.bfloat16, torch.float32, "matmul_safe_sums"),
-    "PLANES": (torch.float32, torch.float32, "matmul_safe_planes"),
-    "DOUBLE": (torch.float64, torch.float64, "matmul_safe_double"),
-    "MMAHALF": (torch.bfloat16, torch.bfloat16, "matmul_mma"),
-    "MMADOUBLE": (torch.float64, torch.float64, "matmul_mma"),
-    "TILED": (torch.float32, torch.float32, "matmul_tiled"),
+    "HOPPER": (torch.bfloat16, "matmul_hopper"),
+    "HALF": (torch.bfloat16, "matmul_safe_half"),
+    "PLANES": (torch.float32, "matmul_safe_planes"),
+    "DOUBLE": (torch.float64, "matmul_safe_double"),
+    "MMAHALF": (torch.bfloat16, "matmul_mma"),
+    "MMADOUBLE": (torch.float64, "matmul_mma"),
+    "TILED": (torch.float32, "matmul_tiled"),
 }
 # Hopper has better kernels for these, so they are timed in a process that acts like an A100.
 FOR_OLDER_CARDS = "MMAHALF"
@@ -42,11 +41,11 @@ CALLS = 3
 
 def nanoseconds(family: str, tile: list[int], shapes: list[tuple[int, int, int]]) -> list[float]:
     """The time of the kernel alone, without the launches that come before or after it."""
-    dtype, result_dtype, prefix = FAMILIES[family]
+    dtype, prefix = FAMILIES[family]
     with profile(activities=[ProfilerActivity.CUDA], acc_events=True) as profiler:
         for m, n, k in shapes:
             a, b = (torch.randn(size, dtype=dtype, device="cuda") for size in [(m, k), (k, n)])
-            out = a.new_empty((m, n), dtype=result_dtype)
+            out = a.new_empty(m, n)
             for _ in range(CALLS):
                 matmul_by(f"{family} {tile[0]}x{tile[1]}", a, b, out)
         torch.cuda.synchronize()

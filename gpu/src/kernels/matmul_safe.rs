@@ -112,30 +112,7 @@ pub fn matmul_safe_half<const M: usize, const N: usize, const A: bool, const B: 
     }
 }
 
-/// 16-bit floats, whose sums are kept. The second axis of `out` has the splits of K.
-#[kernel(
-    tune((M, N) = [(128, 16)]),
-    A = [false, true],
-    B = [false, true],
-    T = [f16, bf16],
-    min_arch = "sm_90a",
-)]
-pub fn matmul_safe_sums<const M: usize, const N: usize, const A: bool, const B: bool, T>(
-    mut a: Operands<T, 3, Stored<M, 64, A>>,
-    mut b: Operands<T, 3, Stored<64, N, B>>,
-    share: u32,
-    out: Products<f32, 4, Shape2<M, N>>,
-) where
-    T: Factor<Sum = f32>,
-    Stack: Storage<M, 64, A> + Storage<64, N, B>,
-{
-    for out in out {
-        let sum = product::<T, M, N, 64, A, B>(&mut a, &mut b, out.origin(), share);
-        out.store(&sum);
-    }
-}
-
-/// `f64`, with splits as in [`matmul_safe_sums`].
+/// `f64`. The second axis of `out` has the splits of K.
 #[kernel(
     tune((M, N) = [(128, 128), (192, 64), (128, 64), (128, 16), (64, 16)]),
     A = [false, true],
@@ -213,7 +190,6 @@ pub fn matmul_safe_planes<const M: usize, const N: usize, const A: bool, const B
 
 list_kernels! {
     MATMUL_SAFE_HALF_KERNEL,
-    MATMUL_SAFE_SUMS_KERNEL,
     MATMUL_SAFE_DOUBLE_KERNEL,
     MATMUL_SAFE_PLANES_KERNEL,
 }

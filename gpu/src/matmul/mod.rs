@@ -6,7 +6,7 @@
 //! | [`vector`] | a matrix and a vector |
 //! | [`tiled`] | every type, layout and GPU |
 //! | [`mma`] | 16-bit floats and `f64` on the tensor cores of Ampere and later cards |
-//! | `kernels::matmul_safe` | on Hopper's: `f64`, `f32` as three [`planes`] of 16-bit floats, and small or thin products of those |
+//! | `kernels::matmul_safe` | on Hopper's: `f64`, `f32` as three [`planes`] of 16-bit floats, and some small products of those |
 //! | [`hopper`] | its other products of 16-bit floats |
 //!
 //! The safe kernels use the library of tiles. [`mma`] and [`hopper`] are faster than that library on some

@@ -25,8 +25,6 @@ pub struct Job {
     pub c: Target,
     /// Whether their rows are aligned to a pack.
     pub aligned: bool,
-    /// Whether they are the transposes of the partials, which `m` and `n` are for.
-    pub is_transposed: bool,
     /// Parts of K.
     pub splits: u32,
     /// The base-two logarithm of the neighbouring threads that share a pack: at most a warp.
@@ -73,19 +71,8 @@ pub unsafe fn run<T: Factor>(job: &Job) {
     let mut sums = warp::reduce_groups(sums, group, add);
     if pack < job.packs && member == 0 {
         if T::DTYPE.kind() == Kind::Float && size_of::<T>() == 2 && job.bias.is_given() {
-            let place = |i| if job.is_transposed { row as u32 } else { column as u32 + i as u32 };
             // SAFETY: the job describes a valid bias, and it is given.
-            sums = add(sums, from_fn(|i| unsafe { job.bias.at::<T, _>(place(i)) }));
-        }
-        if T::DTYPE.kind() == Kind::Float && job.is_transposed {
-            for i in 0..WIDTH {
-                let place = job.c.at::<T>(batch as u32, column + i as u64, row);
-                if column + (i as u64) < job.n {
-                    // SAFETY: the element is inside the results, and only this thread has it.
-                    unsafe { place.write(sums[i].cast()) };
-                }
-            }
-            return;
+            sums = add(sums, from_fn(|i| unsafe { job.bias.at::<T, _>(column as u32 + i as u32) }));
         }
         let (first, count) = (job.c.at::<T>(batch as u32, row, column), job.n - column);
         // SAFETY: the row has `count` elements from there on, and only this thread has the pack.

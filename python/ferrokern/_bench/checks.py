@@ -48,7 +48,9 @@ def references(work: Work, library: Peer, operands: Sequence[Any]) -> Iterator[t
         roundings = min(2 * k, 128) * (
             1 if ITEM_SIZES[work.dtype] == 2 else min(1, 8192 / k) ** 0.5
         )
-        yield ..., exact, epsilon * abs(exact) + roundings * roundoff * (abs(a) @ abs(b))
+        # A subnormal result is rounded as coarsely as the smallest normal one.
+        rounding = epsilon * abs(exact).clip(2**-14 if work.dtype == "float16" else 0, None)
+        yield ..., exact, rounding + roundings * roundoff * (abs(a) @ abs(b))
     else:
         shape = work.result_shape
         step = max(1, CHUNK_ELEMENTS // math.prod(shape[1:]))

@@ -20,6 +20,7 @@ from ferrokern._bench import checks, timing
 from ferrokern._bench.comparison import Bench, Comparison
 from ferrokern._bench.peers import Peer, PyTorch
 from ferrokern._bench.result import MILLISECONDS, OURS, Result
+from ferrokern._bench.work import Work
 
 FULL_ROWS = {row.id: row for row in all_rows("cuda", quick=False)}
 LONG = Product(8, 8, 65536)
@@ -66,7 +67,9 @@ def test_a_sweep_row_reports_the_time_of_one_call_in_a_replay(monkeypatch):
     monkeypatch.setattr(timing, "samples", ten_calls)
     (result,) = run_quickly("sweep-f32-256", PyTorch("cpu"))
     assert result.seconds == {OURS: 1.0, "PyTorch": 1.0}
-    assert len(calls) == 2 + 10  # Two are checked and ten recorded, and a replay makes none.
+    assert (
+        len(calls) == 2 + 1 + 10
+    )  # Two are checked, one makes the output, and a replay makes none.
 
 
 @pytest.mark.parametrize("name", built_in_matmul.SPECIAL_VALUES)
@@ -206,3 +209,10 @@ def test_a_peer_that_only_the_new_process_lacks_is_named(monkeypatch):
     monkeypatch.setattr(older_cards, "find_peers", lambda _: ([Peer()], notes))
     row = Comparison("row", Product(4, 4, 4).work("float32"))
     assert older_cards.measure_here([row], "cpu", True, ["PyTorch"])["row"].notes == notes[:1]
+
+
+def test_a_subnormal_result_must_be_right_to_its_last_place():
+    a, b = np.full((4, 1), 0.003, np.float16), np.full((1, 4), 0.005, np.float16)
+    work, nearest = Work("matmul", "float16", [a.shape, b.shape]), a @ b
+    assert checks.find_problem(work, Peer(), [a, b], nearest) is None
+    assert checks.find_problem(work, Peer(), [a, b], nearest + np.float16(2**-23)) is not None

@@ -97,7 +97,7 @@ def test_a_float32_product_is_cut_into_planes_by_one_launch(simulate):
     [
         pytest.param((4096, 4096, 4096), "float16", "hopper_large", 1, id="large"),
         pytest.param((256, 256, 256), "float16", "safe_half_64_64", 1, id="small"),
-        pytest.param((16, 4096, 4096), "float16", "safe_sums_128_16", 2, id="few rows"),
+        pytest.param((16, 4096, 4096), "float16", "hopper_small", 1, id="few rows are not split"),
         pytest.param((128, 65536, 128), "float16", "hopper", 2, id="a long K is split"),
         pytest.param((13, 67, 34_001), "float32", "tiled_wide", 1, id="few rows of float32"),
         pytest.param((29, 67, 16_001), "float32", "tiled_flat", 1, id="twice as many"),

@@ -150,5 +150,6 @@ def test_long_sums_of_fractions_stay_within_the_tolerance(dtype):
 @each_half
 def test_the_oldest_architecture_leaves_the_tensor_cores_alone(dtype):
     # They round otherwise, so equal bits show that the portable kernel ran.
-    a = random_values((200, 200), dtype)
-    assert_same(fk.matmul(a, a, device="cuda"), fk.matmul(a, a, device="sim"))
+    # K is too short for either device to split.
+    a = random_values((200, 120), dtype)
+    assert_same(fk.matmul(a, a.T, device="cuda"), fk.matmul(a, a.T, device="sim"))

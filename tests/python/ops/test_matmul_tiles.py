@@ -41,23 +41,23 @@ def test_the_table_has_no_other_kernels():
         for family, costs in re.findall(r"const (\w+):(.*?)\];", table, re.S)
         for rows, columns in re.findall(r"tile: \[(\d+), (\d+)", costs)
     ]
-    assert listed == [kernel for kernel in KERNELS if not kernel.startswith("thin")]
+    assert listed == list(KERNELS)
 
 
 @on_gpu_kernels
-@each_of("hopper", "half", "sums", "thin", "planes", "double", "mmahalf", "mmadouble", "tiled")
+@each_of("hopper", "half", "planes", "double", "mmahalf", "mmadouble", "tiled")
 def test_ragged_tiles_in_each_layout(device, kernel):
     check_kernel(device, kernel, k=300 if KERNELS[kernel].endswith("16") else 130, splits=1)
 
 
 @on_gpu_kernels
-@each_of("hopper", "sums", "thin", "double")
+@each_of("hopper", "double")
 def test_a_split_of_k(device, kernel):
     check_kernel(device, kernel, k=150, splits=3)
 
 
 @on_gpu_kernels
-@pytest.mark.parametrize("kernel", ["half 64x64", "hopper 128x64", "sums 128x16", "thin 128x16"])
+@pytest.mark.parametrize("kernel", ["half 64x64", "hopper 128x64"])
 def test_a_bias_on_a_stack_whose_rows_are_odd(device, kernel):
     require_hopper(device)
     a, b = factors((2, 19, 70), (2, 70, 141), "float16")

@@ -15,8 +15,6 @@ LARGE_CUTS = {
 _FAMILIES = {
     "hopper": ("bfloat16", ["256x256", "256x192", "128x128", "128x64"]),
     "half": ("float16", ["192x192", "64x64"]),
-    "sums": ("bfloat16", ["128x16"]),
-    "thin": ("float16", ["128x16"]),
     "planes": ("float32", ["128x128", "192x64", "128x64"]),
     "double": ("float64", ["128x128", "192x64", "128x64", "128x16", "64x16"]),
     "mmahalf": ("bfloat16", ["128x256", "128x128", "64x64"]),
@@ -34,5 +32,4 @@ def kernels_of(*families):
 
 def tile_of(kernel):
     """The rows and the columns of the result in one piece."""
-    family, tile = kernel.split()
-    return [int(length) for length in tile.split("x")][:: -1 if family == "thin" else 1]
+    return [int(length) for length in kernel.split()[1].split("x")]

@@ -86,6 +86,19 @@ unsafe fn consume<S: Shape, const A_ALONG_K: bool, const B_ALONG_K: bool, T: Hal
         #[inline(always)]
         |piece, row, column| {
             let steps = ((piece.k_end - piece.k_start) as u32).div_ceil(SLAB);
+            if row + warp / 4 * SLAB >= job.a.outer {
+                // This warpgroup has no rows, and its products would slow those of the other.
+                for _ in 0..steps {
+                    // SAFETY: the warp walks the ring in step with the producer, and reads no stage.
+                    unsafe {
+                        ring.wait_filled(cursor);
+                        ferrokern_std::warp::sync_warp(u32::MAX);
+                        ring.release_if(cursor, true);
+                    }
+                    cursor.advance::<S>();
+                }
+                return;
+            }
             let mut previous = cursor;
             // SAFETY: the whole warpgroup walks the ring in step with the producer. A stage is
             // released only once its products are done, and `sums` is read only after all are.

@@ -61,19 +61,17 @@ pub unsafe fn produce<S: Shape, T, const A_ALONG_K: bool, const B_ALONG_K: bool>
                 unsafe {
                     let (stage, filled) = ring.start_filling(&mut cursor, a_bytes + b_bytes);
                     for slab in 0..CONSUMERS {
-                        if slab >= a_slabs {
-                            break;
-                        }
                         let place = [row + slab * SLAB, k, piece.batch * job.a.batch_step];
-                        load_slab(a, place, stage.a(slab), filled, 1);
+                        if slab < a_slabs {
+                            load_slab(a, place, stage.a(slab), filled, 1);
+                        }
                     }
                     for own in 0..(n / SLAB).div_ceil(cluster) {
                         let slab = own * cluster + rank::<S>();
-                        if slab >= b_slabs {
-                            break;
-                        }
                         let place = [column + slab * SLAB, k, piece.batch * job.b.batch_step];
-                        load_slab(b, place, stage.b(slab), filled, cluster);
+                        if slab < b_slabs {
+                            load_slab(b, place, stage.b(slab), filled, cluster);
+                        }
                     }
                 }
                 k += SLAB;

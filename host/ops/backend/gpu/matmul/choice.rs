@@ -7,9 +7,6 @@ use ferrokern_gpu::matmul::Tiling;
 pub enum Family {
     Hopper,
     Half,
-    Sums,
-    /// [`Sums`](Self::Sums) on the transposed product, since a tile can have few columns but not few rows.
-    Thin,
     Planes,
     Double,
     MmaHalf,

@@ -14,19 +14,15 @@ pub struct Cost {
 }
 
 pub const HOPPER: &[Cost] = &[
-    Cost { tile: [256, 256, 64], blocks: 2, launch: 3500, piece: 1000, step: [598, 625] },
-    Cost { tile: [256, 192, 64], blocks: 2, launch: 3500, piece: 800, step: [448, 474] },
-    Cost { tile: [128, 128, 64], blocks: 1, launch: 2500, piece: 800, step: [292, 316] },
-    Cost { tile: [128, 64, 64], blocks: 1, launch: 2300, piece: 450, step: [180, 190] },
+    Cost { tile: [256, 256, 64], blocks: 2, launch: 2581, piece: 2163, step: [596, 594] },
+    Cost { tile: [256, 192, 64], blocks: 2, launch: 2807, piece: 1447, step: [444, 467] },
+    Cost { tile: [128, 128, 64], blocks: 1, launch: 2336, piece: 916, step: [294, 319] },
+    Cost { tile: [128, 64, 64], blocks: 1, launch: 2074, piece: 625, step: [208, 223] },
 ];
 
 pub const HALF: &[Cost] = &[
-    Cost { tile: [192, 192, 64], blocks: 1, launch: 2020, piece: 2529, step: [671, 701] },
-    Cost { tile: [64, 64, 64], blocks: 1, launch: 2158, piece: 367, step: [155, 157] },
-];
-
-pub const SUMS: &[Cost] = &[
-    Cost { tile: [128, 16, 64], blocks: 1, launch: 2585, piece: 282, step: [206, 254] },
+    Cost { tile: [192, 192, 64], blocks: 1, launch: 2067, piece: 2516, step: [666, 685] },
+    Cost { tile: [64, 64, 64], blocks: 1, launch: 2139, piece: 385, step: [156, 153] },
 ];
 
 pub const PLANES: &[Cost] = &[

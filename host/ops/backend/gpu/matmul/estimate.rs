@@ -10,8 +10,8 @@ use super::costs::{self, Cost};
 use super::{Stack, hopper, mma, portable, safe};
 use crate::base::{Error, Result};
 
-/// Nanoseconds for the launch that sums the splits.
-const SPLIT_COST: f64 = 2500.0;
+/// Nanoseconds for the launch that sums the splits, which costs the host more than the GPU.
+const SPLIT_COST: f64 = 4000.0;
 /// Accumulators that it reads in a nanosecond.
 const PARTIALS_RATE: f64 = 1000.0;
 /// Bytes of the operands that the memory supplies in a nanosecond.
@@ -32,7 +32,6 @@ impl Family {
         match self {
             Self::Hopper => costs::HOPPER,
             Self::Half => costs::HALF,
-            Self::Sums | Self::Thin => costs::SUMS,
             Self::Planes => costs::PLANES,
             Self::Double => costs::DOUBLE,
             Self::MmaHalf => costs::MMAHALF,
@@ -46,7 +45,7 @@ impl Family {
             Self::Half => !stack.keeps_sums(stack.arrays[2]),
             // Where loads are the limit, the estimate does not see that a narrower tile does the same work.
             Self::Hopper => stack.b.outer as usize + SLAB as usize > tile[1],
-            Self::Sums | Self::Thin | Self::Planes | Self::Double => true,
+            Self::Planes | Self::Double => true,
             Self::MmaHalf | Self::MmaDouble => mma::size(stack, tile).is_some(),
             Self::Tiled => portable::kernel(stack, tile).is_some(),
         }
@@ -71,20 +70,18 @@ impl Choice {
 
         let loading_time = match family {
             Family::Hopper => hopper::loading_time(stack, cost.tile),
-            Family::Half | Family::Sums | Family::Thin => safe::loading_time(stack, cost.tile),
+            Family::Half => safe::loading_time(stack, cost.tile),
             _ => 0.0,
         };
-        let step_time = loading_time.max(cost.step[usize::from(rounds > 1)].into());
+        // With few rows, one of the two consumers has nothing to do.
+        let share = if family == Family::Hopper && m <= SLAB as usize { 0.5 } else { 1.0 };
+        let step_time = loading_time.max(share * f64::from(cost.step[usize::from(rounds > 1)]));
         let work = rounds as f64 * (f64::from(cost.piece) + steps as f64 * step_time);
         // Where the memory is the limit, a split only adds a launch. The work still decides among equals.
         let reading =
             ((m + n) * k * stack.dtype().size()).saturating_sub(CACHED_BYTES) as f64 / MEMORY_RATE;
         let mut nanoseconds = f64::from(cost.launch) + work.max(reading + work / 8.0);
-        let is_unfinished = match family {
-            Family::Sums => !stack.keeps_sums(stack.arrays[2]),
-            _ => family == Family::Thin,
-        };
-        if splits > 1 || is_unfinished {
+        if splits > 1 {
             nanoseconds += SPLIT_COST + (stack.len * splits * m * n) as f64 / PARTIALS_RATE;
         }
         if family == Family::Planes {
@@ -119,11 +116,9 @@ pub fn choose(
     families: &[Family],
     forced: Option<(&str, usize)>,
 ) -> Result<Choice> {
-    let transposed = stack.transposed();
     let kernels =
         families.iter().flat_map(|&family| family.costs().iter().map(move |it| (family, it)));
     let choices = kernels.filter_map(|(family, cost)| {
-        let stack = if family == Family::Thin { &transposed } else { stack };
         let may_split = !matches!(family, Family::Half | Family::Planes);
         let with_splits = |splits| Choice::new(stack, family, cost, splits);
         match forced {

@@ -35,7 +35,7 @@ pub fn matmul(
     c: &DynArray,
     Method { precision, forced }: Method<'_>,
 ) -> Result<()> {
-    use Family::{Double, Half, Hopper, MmaDouble, MmaHalf, Planes, Sums, Thin, Tiled};
+    use Family::{Double, Half, Hopper, MmaDouble, MmaHalf, Planes, Tiled};
 
     // The kernel must suit the product that it will see, and that depends on the results' layout.
     let needs_temporary = !has_contiguous_rows(c);
@@ -66,11 +66,7 @@ pub fn matmul(
     let (families, a, b): (&[_], _, _) = match a.dtype() {
         DType::F16 | DType::BF16 if copies_lines => {
             copies = [readable(stream, a)?, readable(stream, b)?];
-            (
-                if is_hopper { &[Hopper, Half, Sums, Thin] } else { &[MmaHalf] },
-                &*copies[0],
-                &*copies[1],
-            )
+            (if is_hopper { &[Hopper, Half] } else { &[MmaHalf] }, &*copies[0], &*copies[1])
         }
         DType::F32 if is_hopper && precision == Precision::Fastest => (&[Planes, Tiled], a, b),
         DType::F64 if is_hopper && is_aligned(a) && is_aligned(b) => (&[Double, MmaDouble], a, b),
@@ -81,8 +77,7 @@ pub fn matmul(
         let choice = choose(stack, families, forced)?;
         match choice.family {
             Hopper => hopper::multiply(stack, &choice),
-            Half | Sums | Double => safe::multiply(stack, &choice),
-            Thin => safe::multiply(&stack.transposed(), &choice),
+            Half | Double => safe::multiply(stack, &choice),
             Planes => planes::multiply(stack, &choice),
             MmaHalf | MmaDouble => mma::multiply(stack, &choice),
             Tiled => portable::multiply_in_tiles(stack, &choice, None),

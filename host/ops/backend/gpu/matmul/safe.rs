@@ -16,8 +16,7 @@ pub fn multiply(stack: &Stack<'_>, choice: &Choice) -> Result<()> {
     let [a_along_k, b_along_k] = layouts(stack);
     let kernel = match family {
         Family::Half => builtin::matmul_safe_half(m, n, !a_along_k, b_along_k, dtype),
-        Family::Double => builtin::matmul_safe_double(m, n, !a_along_k, b_along_k),
-        _ => builtin::matmul_safe_sums(m, n, !a_along_k, b_along_k, dtype),
+        _ => builtin::matmul_safe_double(m, n, !a_along_k, b_along_k),
     };
     let [a, b] = operands(stack);
     let compute = |array: &DynArray, target| {
@@ -32,11 +31,10 @@ pub fn multiply(stack: &Stack<'_>, choice: &Choice) -> Result<()> {
             _ => launch(stack, kernel, choice, &[a, b, share, results]),
         }
     };
-    if family == Family::Half {
-        return with_storable_results(stack, |stack| compute(stack.arrays[2], stack.c));
+    match family {
+        Family::Half => with_storable_results(stack, |stack| compute(stack.arrays[2], stack.c)),
+        _ => stack.write(tiling.splits, is_storable(stack), compute),
     }
-    let has_their_dtype = family == Family::Double || stack.keeps_sums(stack.arrays[2]);
-    stack.write(tiling.splits, has_their_dtype && is_storable(stack), compute)
 }
 
 /// Queues one of these kernels, with a block for each multiprocessor unless pieces are fewer.

@@ -23,8 +23,6 @@ pub struct Stack<'a> {
     pub a: Operand,
     pub b: Operand,
     pub c: Target,
-    /// Whether the product of `a` and `b` is the transpose of `c`. Only [`write`](Self::write) handles that.
-    is_transposed: bool,
 }
 
 impl<'a> Stack<'a> {
@@ -71,17 +69,10 @@ impl<'a> Stack<'a> {
                         batch_stride: inner.strides.output,
                         row_stride: if product.m == 1 { UNUSED_STRIDE } else { product.c.row },
                     },
-                    is_transposed: false,
                 })?;
             }
         }
         Ok(())
-    }
-
-    /// The same results, from the product of the transposes in the other order.
-    pub fn transposed(&self) -> Self {
-        let [a, b, c] = self.arrays;
-        Self { arrays: [b, a, c], a: self.b, b: self.a, is_transposed: true, ..*self }
     }
 
     /// The same product, into `results` of the shape `[len, M, N]`.
@@ -104,8 +95,7 @@ impl<'a> Stack<'a> {
 
     pub fn bias(&self) -> Bias {
         let address = self.bias.map_or(std::ptr::null_mut(), |bias| address(bias, 0));
-        let columns = if self.is_transposed { self.a.outer } else { self.b.outer };
-        Bias { address, last: (columns - 1) as u32 }
+        Bias { address, last: (self.b.outer - 1) as u32 }
     }
 
     /// The arrays that a kernel reads, if it adds the bias itself.
@@ -138,7 +128,7 @@ impl<'a> Stack<'a> {
         padded: [usize; 2],
         compute: impl FnOnce(&DynArray, Target) -> Result<()>,
     ) -> Result<()> {
-        if splits == 1 && can_finish && !self.is_transposed {
+        if splits == 1 && can_finish {
             return compute(self.arrays[2], self.c);
         }
         let (m, n, result) = (self.a.outer, self.b.outer, self.arrays[2]);
@@ -158,7 +148,6 @@ impl<'a> Stack<'a> {
             partials,
             c: self.c,
             aligned: has_aligned_rows(&self.c, splits::WIDTH * result.dtype().size()),
-            is_transposed: self.is_transposed,
             splits,
             group_log2: group.ilog2(),
             m: Divisor::new(m),

@@ -7,7 +7,7 @@ use super::roles::{form, is_producer, lane, thread, warps};
 use super::{barrier, current};
 use crate::entry::unrolled;
 use crate::hopper::Barrier;
-use crate::platform;
+use crate::platform::{self, Shuffle};
 use crate::tile::threads::WARP;
 
 /// The start of the block's dynamic shared memory.
@@ -102,9 +102,10 @@ impl Slot {
             let message = message.add(self.0 as usize).cast::<[u32; N]>();
             if !is_producer() {
                 current::wait_until_filled(self, parity);
-                let words = message.read();
+                // Only the lane that arrives reads, or else compute-sanitizer would report a race.
+                let words = if lane() == 0 { message.read() } else { [0; N] };
                 arrive_as_warp(self.released());
-                return words;
+                return words.map(|it| platform::shuffle(Shuffle::Index, u32::MAX, it, 0, 32).0);
             }
             let words = compute();
             current::wait_until_free(self, parity);
