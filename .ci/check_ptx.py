@@ -10,15 +10,19 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 NEWEST_PTX = (8, 0)
 
 # What must not be in ptxas's report.
-COMPLAINTS = {
+SPILLS = {
     "spills registers": r"[1-9]\d* bytes spill",
     "uses a stack": r"[1-9]\d* bytes stack frame",
+}
+COMPLAINTS = {
+    **SPILLS,
     "has serialised wgmma": r"wgmma.*serialized",
     "loses its setmaxnreg": r"setmaxnreg.*ignored",
     "has an unresolved symbol": r"[Uu]nresolved extern",
@@ -28,6 +32,10 @@ COMPLAINTS = {
 MEMORY_BOUND = ("map_", "reduce_")
 MOST_REGISTERS = 128
 
+# The producer of a kernel that multiplies tiles has 32 or 40 registers. It is one thread that runs
+# ahead of the consumers, so it may keep this much on a stack. The consumers may keep nothing there.
+MOST_PRODUCER_BYTES = 80
+
 
 def find_ptxas() -> str:
     """The one in NVIDIA's `nvidia-cuda-nvcc` wheel, or else the one on PATH."""
@@ -36,6 +44,23 @@ def find_ptxas() -> str:
     if ptxas is None:
         sys.exit("ptxas was not found: pip install nvidia-cuda-nvcc")
     return ptxas
+
+
+def assemble(ptx: str, ptxas: str, arch: str) -> subprocess.CompletedProcess[str]:
+    with tempfile.NamedTemporaryFile("w", suffix=".ptx") as file:
+        file.write(ptx)
+        file.flush()
+        command = [ptxas, "--verbose", f"--gpu-name={arch}", "--output-file", os.devnull, file.name]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def only_the_producer_spills(ptx: str, report: str, ptxas: str, arch: str) -> bool:
+    """Whether the stack is small, and gone once the producer is given more registers."""
+    stack = max(map(int, re.findall(r"(\d+) bytes stack frame", report)), default=0)
+    if "\n// pipelined " not in ptx or stack > MOST_PRODUCER_BYTES:
+        return False
+    run = assemble(re.sub(r"(setmaxnreg\.dec\S* )\d+", r"\g<1>96", ptx), ptxas, arch)
+    return run.returncode == 0 and not any(re.search(it, run.stderr) for it in COMPLAINTS.values())
 
 
 def problems_of(path: Path, ptxas: str) -> list[str]:
@@ -50,9 +75,10 @@ def problems_of(path: Path, ptxas: str) -> list[str]:
         problems.append("can panic")
     # The driver compiles for the card it finds: check the oldest that can run this, and Hopper.
     for arch in [header[3]] if header[3].startswith("sm_90") else [header[3], "sm_90"]:
-        command = [ptxas, "--verbose", f"--gpu-name={arch}", "--output-file", os.devnull, str(path)]
-        run = subprocess.run(command, capture_output=True, text=True, check=False)
+        run = assemble(ptx, ptxas, arch)
         found = [name for name, sign in COMPLAINTS.items() if re.search(sign, run.stderr)]
+        if found and only_the_producer_spills(ptx, run.stderr, ptxas, arch):
+            found = [name for name in found if name not in SPILLS]
         registers = max(map(int, re.findall(r"Used (\d+) registers", run.stderr)), default=0)
         if path.name.startswith(MEMORY_BOUND) and registers > MOST_REGISTERS:
             found.append(f"takes {registers} registers")
