@@ -120,9 +120,21 @@ unsafe fn wait_unless(barrier: &Barrier, parity: u32, flag: *const u32) -> bool 
 #[inline(always)]
 pub unsafe fn wait_until_filled(slot: Slot, parity: u32) {
     // SAFETY: the producer fills the stage or closes, and cannot refill it before this warp releases it.
-    if !unsafe { wait_unless(slot.filled(), parity, &raw const (*header()).failure.is_closed) } {
+    let is_filled =
+        unsafe { wait_unless(slot.filled(), parity, &raw const (*header()).failure.is_closed) };
+    if ferrokern_can_panic() && as_uniform(!is_filled) {
         leave_as_consumer();
     }
+}
+
+/// Shows ptxas that a consumer's lanes agree on whether to leave. It would otherwise take every loop around
+/// that exit for divergent, and move each descriptor of `wgmma` to a uniform register as it is used.
+#[inline(always)]
+fn as_uniform(is_leaving: bool) -> bool {
+    if form() != Form::Hopper {
+        return is_leaving;
+    }
+    platform::ballot(u32::MAX, is_leaving) != 0
 }
 
 /// # Safety
@@ -157,7 +169,7 @@ pub unsafe fn wait_for_consumers(barrier: &Barrier, parity: u32) {
 pub fn guard(once: bool, work: impl FnOnce()) {
     ferrokern_closure_starts(Location::caller(), once);
     work();
-    if ferrokern_closure_ends() && is_any_leaving(ferrokern_has_panicked()) {
+    if ferrokern_closure_ends() && as_uniform(is_any_leaving(ferrokern_has_panicked())) {
         end_consumer();
     }
 }
