@@ -13,7 +13,7 @@ use crate::atomic::{
 };
 use crate::hopper::tma::{BoxShape, InputMap, OutputMap};
 use crate::tile::product::Staged;
-use crate::tile::{self, Operands, Products, Shape2, Tiles};
+use crate::tile::{self, Operands, Products, Shape2, Stacked, Tiles};
 use crate::{Aligned, Constant, Output, PerRow, Plain, Rows, View, bf16, f16};
 use crate::{Groups, Item, Scatter, scatter};
 
@@ -297,6 +297,19 @@ impl<T, const N: usize, const R: usize, const C: usize> Passed
     const PASSING: Passing = Passing {
         tile: &[R, C],
         ..tensor_map::<T>(Mode::Operands, Staged::<T, N>::tensor_box(R, C), false)
+    };
+}
+
+impl<T, const N: usize, const R: usize, const C: usize, const PARTS: usize> Passed
+    for Operands<'_, T, N, Stacked<R, C, PARTS>>
+{
+    const PASSING: Passing = {
+        assert!(
+            R <= 256 && R.is_multiple_of(16 * PARTS),
+            "a stacked tile has at most 256 rows, and each of its parts a multiple of 16"
+        );
+        let tensor_box = Staged::<T, N>::tensor_box(R / PARTS, C);
+        Passing { tile: &[R, C], ..tensor_map::<T>(Mode::Operands, tensor_box, false) }
     };
 }
 

@@ -59,6 +59,10 @@ pub trait Half: Float<Accumulator = f32> {
 
     /// Narrows two values and packs them into one word, with `first` in the low half.
     fn narrow_pair(first: f32, second: f32) -> u32;
+
+    /// `a * b + c` for both halves of these words, in one instruction that rounds once. Turing has none for
+    /// `bf16`, and rounds to `f32` first.
+    fn mul_add_pairs(a: u32, b: u32, c: u32) -> u32;
 }
 
 macro_rules! stored {
@@ -106,6 +110,11 @@ impl Half for f16 {
     fn narrow_pair(first: f32, second: f32) -> u32 {
         platform::f16_pair(first, second)
     }
+
+    #[inline(always)]
+    fn mul_add_pairs(a: u32, b: u32, c: u32) -> u32 {
+        platform::fma_f16_pairs(a, b, c)
+    }
 }
 
 impl Half for bf16 {
@@ -114,6 +123,11 @@ impl Half for bf16 {
     #[inline(always)]
     fn narrow_pair(first: f32, second: f32) -> u32 {
         platform::bf16_pair(first, second)
+    }
+
+    #[inline(always)]
+    fn mul_add_pairs(a: u32, b: u32, c: u32) -> u32 {
+        platform::fma_bf16_pairs(a, b, c)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The arithmetic and the conversions for which a GPU has instructions.
 
-use crate::{bf16, f16};
+use crate::{Float, bf16, f16};
 
 #[inline(always)]
 pub fn scale(count: isize, stride: isize, _is_short: bool) -> isize {
@@ -50,6 +50,30 @@ pub fn f16_pair(low: f32, high: f32) -> u32 {
 
 pub fn bf16_pair(low: f32, high: f32) -> u32 {
     word_of([low, high].map(|value| f32_to_bf16(value).to_bits()))
+}
+
+/// `a * b + c` for 16-bit floats, rounded once.
+fn fused<T: Float<Accumulator = f32>>(operands: [T; 3]) -> T {
+    let [a, b, c] = operands.map(|value| f64::from(value.widen()));
+    // The product is exact, and Knuth's two-sum gives the error of the sum.
+    let (product, sum) = (a * b, a * b + c);
+    let error = (product - (sum - (sum - product))) + (c - (sum - product));
+    // An inexact sum is rounded to odd, so that it cannot look like a tie between two 16-bit floats.
+    T::narrow_f64(match sum.to_bits() % 2 {
+        0 if error > 0.0 => sum.next_up(),
+        0 if error < 0.0 => sum.next_down(),
+        _ => sum,
+    })
+}
+
+pub fn fma_f16_pairs(a: u32, b: u32, c: u32) -> u32 {
+    let halves = |shift: u32| [a, b, c].map(|word| f16::from_bits((word >> shift) as u16));
+    word_of([0, 16].map(|shift| fused(halves(shift)).to_bits()))
+}
+
+pub fn fma_bf16_pairs(a: u32, b: u32, c: u32) -> u32 {
+    let halves = |shift: u32| [a, b, c].map(|word| bf16::from_bits((word >> shift) as u16));
+    word_of([0, 16].map(|shift| fused(halves(shift)).to_bits()))
 }
 
 #[inline(always)]

@@ -126,6 +126,31 @@ pub fn bf16_pair(low: f32, high: f32) -> u32 {
     )
 }
 
+#[inline(always)]
+pub fn fma_f16_pairs(a: u32, b: u32, c: u32) -> u32 {
+    compute!("fma.rn.f16x2 {}, {}, {}, {};", reg32, reg32(a), reg32(b), reg32(c))
+}
+
+/// Turing computes in `f32`, and then rounds as in [`bf16_pair`].
+#[inline(always)]
+pub fn fma_bf16_pairs(a: u32, b: u32, c: u32) -> u32 {
+    compute!(
+        "{{ .reg .pred p; .reg .b32 a, b, c, l, h; \
+         shl.b32 a, {1}, 16; shl.b32 b, {2}, 16; shl.b32 c, {3}, 16; fma.rn.f32 a, a, b, c; \
+         bfe.u32 l, a, 16, 1; add.u32 l, l, a; add.u32 l, l, 0x7fff; \
+         setp.nan.f32 p, a, a; selp.b32 l, 0x7fffffff, l, p; \
+         and.b32 a, {1}, 0xffff0000; and.b32 b, {2}, 0xffff0000; and.b32 c, {3}, 0xffff0000; \
+         fma.rn.f32 a, a, b, c; \
+         bfe.u32 h, a, 16, 1; add.u32 h, h, a; add.u32 h, h, 0x7fff; \
+         setp.nan.f32 p, a, a; selp.b32 h, 0x7fffffff, h, p; \
+         prmt.b32 {0}, l, h, 0x7632; }} //from sm_80: fma.rn.bf16x2 {0}, {1}, {2}, {3};",
+        reg32,
+        reg32(a),
+        reg32(b),
+        reg32(c)
+    )
+}
+
 macro_rules! approximations {
     ($($name:ident($($input:ident),*) = $instruction:literal;)*) => {$(
         #[inline(always)]

@@ -14,13 +14,14 @@ pub const CHUNK: usize = 16;
 /// burst would leave the tensor cores without operands.
 const BURST: usize = 2;
 
-/// Copies one thread's chunks of the tile. Those of neighbouring threads make up rows of a box.
+/// Copies one thread's chunks of a tile, or of one of the `PARTS` from which it is stacked. Those of
+/// neighbouring threads make up rows of a box.
 ///
 /// # Safety
 /// The stage must be free, and the last coordinate a multiple of a chunk.
 #[cfg_attr(target_os = "cuda", inline(always))]
 #[cfg_attr(not(target_os = "cuda"), inline(never))]
-pub unsafe fn copy_share<T, const N: usize, const R: usize, const C: usize>(
+pub unsafe fn copy_share<T, const N: usize, const R: usize, const C: usize, const PARTS: usize>(
     array: &Staged<T, N>,
     thread: usize,
     origin: [isize; N],
@@ -28,7 +29,7 @@ pub unsafe fn copy_share<T, const N: usize, const R: usize, const C: usize>(
     is_async: bool,
 ) {
     let (geometry, Staged { shape, strides, .. }) = (const { Geometry::of::<T>(R, C) }, *array);
-    let across = geometry.width / CHUNK;
+    let (height, across) = (R / PARTS, geometry.width / CHUNK);
     let (row, byte, down) =
         (thread % WARPGROUP / across, thread % across * CHUNK, WARPGROUP / across);
     let has_matrix = (0..N - 2).all(|axis| origin[axis].cast_unsigned() < shape[axis]);
@@ -37,16 +38,16 @@ pub unsafe fn copy_share<T, const N: usize, const R: usize, const C: usize>(
     let target = stage.wrapping_add(geometry.locate(row, byte) as usize);
     let first = first.wrapping_offset(strides[N - 2].wrapping_mul(row as isize));
     let step = strides[N - 2].wrapping_mul(down as isize);
-    let has_row = |pass: usize| R.is_multiple_of(down) || row + pass * down < R;
+    let has_row = |pass: usize| height.is_multiple_of(down) || row + pass * down < height;
     let target = |pass: usize, part: usize| {
         target.wrapping_add(geometry.unswizzled(pass * down, part * geometry.width) as usize)
     };
     let [top, left] = [origin[N - 2], origin[N - 1]].map(isize::cast_unsigned);
 
     // Each instruction here delays a warp that multiplies, so a tile that is not clipped has its own path.
-    if is_async && (rows.saturating_sub(top) >= R) & (shape[N - 1].saturating_sub(left) >= C) {
+    if is_async && (rows.saturating_sub(top) >= height) & (shape[N - 1].saturating_sub(left) >= C) {
         let mut source = first;
-        for pass in unrolled(0..R.div_ceil(down)) {
+        for pass in unrolled(0..height.div_ceil(down)) {
             for part in unrolled(0..geometry.boxes) {
                 if has_row(pass) {
                     // SAFETY: the target is this thread's chunk of a free stage. The whole tile is in the
@@ -69,7 +70,7 @@ pub unsafe fn copy_share<T, const N: usize, const R: usize, const C: usize>(
         let items = (part * geometry.width + byte) / size_of::<T>();
         let rest = shape[N - 1].saturating_sub(left.wrapping_add(items));
         let bytes = (rest.min(CHUNK / size_of::<T>()) * size_of::<T>()) as u32;
-        for pass in 0..platform::hide_counter(R.div_ceil(down)) {
+        for pass in 0..platform::hide_counter(height.div_ceil(down)) {
             let readable = if top.wrapping_add(row + pass * down) < rows { bytes } else { 0 };
             let source = first.wrapping_offset(step.wrapping_mul(pass as isize));
             let source = source.wrapping_add(part * geometry.width);

@@ -126,7 +126,7 @@ impl<const R: usize, const C: usize> Fragments<R, C> {
         let (row, column) = unsafe {
             let row =
                 if R == 1 { 0 } else { platform::opaque(Self::warp_row(0) + lane / 4, last_row) };
-            (row, if C == 1 { 0 } else { platform::opaque(lane % 4 * 2, 6) })
+            (row, if C == 1 { 0 } else { platform::opaque(lane, 31) % 4 * 2 })
         };
         move |Place { down, across }| match is_alone {
             true => [down, across],

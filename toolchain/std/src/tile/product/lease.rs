@@ -4,6 +4,7 @@ use core::cell::UnsafeCell;
 
 use ferrokern_abi::pipeline::Form;
 
+use super::operand::fence_reads;
 use super::roles::{check_place, form, is_producer};
 use super::signals::{self, Slot};
 use super::{barrier, current};
@@ -21,6 +22,8 @@ pub(super) struct Holdings {
     may_lag: bool,
     /// Whether a product in the background may be reading the leased stage.
     is_lent: OwnCell<bool>,
+    /// Whether ordinary loads have read it.
+    was_read: OwnCell<bool>,
     /// The stage before it, and whether it still awaits its release.
     lagging: OwnCell<(Slot, bool)>,
 }
@@ -33,6 +36,7 @@ impl Holdings {
             is_next_filled: false,
             may_lag: stages >= LEAST_STAGES_TO_LAG,
             is_lent: OwnCell(UnsafeCell::new(false)),
+            was_read: OwnCell(UnsafeCell::new(false)),
             lagging: OwnCell(UnsafeCell::new((Slot(0), false))),
         }
     }
@@ -53,6 +57,13 @@ impl<'a> Lease<'a> {
     pub(super) unsafe fn new(slot: Slot, next: (Slot, u32), holdings: &'a mut Holdings) -> Self {
         holdings.has_lease = true;
         Self { slot, next, holdings }
+    }
+
+    /// Notes that ordinary loads have read the stage. One fence before its release does for all of them.
+    #[inline(always)]
+    pub(super) fn note_reads(&self) {
+        // SAFETY: nothing refers to the contents of this cell.
+        unsafe { self.holdings.was_read.0.get().write(true) };
     }
 
     /// Notes that a product in the background is reading the stage. The releases are predicated, since
@@ -84,6 +95,9 @@ impl Drop for Lease<'_> {
         self.holdings.has_lease = false;
         if current::is_alone() || is_producer() {
             return;
+        }
+        if core::mem::take(self.holdings.was_read.0.get_mut()) {
+            fence_reads();
         }
         if form() == Form::Ampere {
             // The answer comes while the last `mma.sync` run. At the next load, the warp would idle for it.

@@ -90,7 +90,7 @@ mod store;
 pub use matrix::Matrix;
 pub use multiply::{Factor, Left};
 pub use operand::Operand;
-pub use operands::Operands;
+pub use operands::{Operands, Stacked};
 pub use operators::Broadcast;
 pub use products::{ProductTile, Products, ProductsOfBlock};
 pub(super) use roles::{is_pipelined, once};

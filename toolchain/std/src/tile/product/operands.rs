@@ -49,8 +49,6 @@ impl<'launch, T, const N: usize, S> Operands<'launch, T, N, S> {
 }
 
 impl<T: Plain, const N: usize, const R: usize, const C: usize> Operands<'_, T, N, Shape2<R, C>> {
-    const GEOMETRY: Geometry = Geometry::of::<T>(R, C);
-
     /// The tile whose first item is at `origin`. What lies outside the array is zero. An origin that has
     /// wrapped below zero lies before the array.
     ///
@@ -62,21 +60,57 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> Operands<'_, T, N
     #[inline(always)]
     #[track_caller]
     pub fn load(&mut self, origin: [usize; N]) -> Operand<'_, T, R, C> {
+        // SAFETY: the host has made the stages and the tensor map for this shape.
+        unsafe { self.load_parts([origin]) }
+    }
+}
+
+/// The shape of an operand of `R` rows and `C` columns that is stacked from `PARTS` tiles, each of which has
+/// an origin of its own, as the pages of a paged cache do. A part has a multiple of 16 rows.
+#[derive(Clone, Copy, Debug)]
+pub struct Stacked<const R: usize, const C: usize, const PARTS: usize>;
+
+impl<T: Plain, const N: usize, const R: usize, const C: usize, const PARTS: usize>
+    Operands<'_, T, N, Stacked<R, C, PARTS>>
+{
+    /// The tiles that start at `origins`, one below the other. Each is loaded as a whole tile would be.
+    ///
+    /// # Panics
+    /// Unless each last coordinate is a multiple of 16 bytes.
+    #[inline(always)]
+    #[track_caller]
+    pub fn load(&mut self, origins: [[usize; N]; PARTS]) -> Operand<'_, T, R, C> {
+        // SAFETY: the host has made the stages and the tensor map for this shape.
+        unsafe { self.load_parts(origins) }
+    }
+}
+
+impl<T: Plain, const N: usize, S> Operands<'_, T, N, S> {
+    /// # Safety
+    /// A stage must have `R` rows of `C` items, and a box of the tensor map `R / PARTS` rows.
+    #[inline(always)]
+    #[track_caller]
+    unsafe fn load_parts<const R: usize, const C: usize, const PARTS: usize>(
+        &mut self,
+        origins: [[usize; N]; PARTS],
+    ) -> Operand<'_, T, R, C> {
         check_place();
         assert!(
             !self.holdings.has_lease,
             "the last tile of these operands was forgotten, and not dropped"
         );
-        let (column, items) = (origin[N - 1], CHUNK / size_of::<T>());
-        check!(
-            column.is_multiple_of(items),
-            "a tile starts at column {}, not at a multiple of {}",
-            column,
-            items
-        );
-        let (ring, origin) = (self.array.ring, origin.map(usize::cast_signed));
+        for part in unrolled(0..PARTS) {
+            let (column, items) = (origins[part][N - 1], CHUNK / size_of::<T>());
+            check!(
+                column.is_multiple_of(items),
+                "a tile starts at column {}, not at a multiple of {}",
+                column,
+                items
+            );
+        }
+        let ring = self.array.ring;
         let (slot, parity) = (Slot(u32::from(ring.first_slot) + self.next), self.parity);
-        let stage = self.array.stage(self.next, Self::GEOMETRY.bytes());
+        let stage = self.array.stage(self.next, const { Geometry::of::<T>(R, C).bytes() });
         self.next += 1;
         if self.next == ring.stages.into() {
             (self.next, self.parity) = (0, parity ^ 1);
@@ -87,11 +121,11 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> Operands<'_, T, N
         unsafe {
             if current::is_alone() {
                 (0..WARPGROUP).for_each(|thread| {
-                    chunks::copy_share::<T, N, R, C>(&self.array, thread, origin, stage, false)
+                    self.copy_share::<R, C, PARTS>(thread, origins, stage, false)
                 });
             } else if is_producer() {
                 current::wait_until_free(slot, parity);
-                self.fill(origin, stage, slot);
+                self.fill::<R, C, PARTS>(origins, stage, slot);
             } else if !self.holdings.is_next_filled {
                 current::wait_until_filled(slot, parity);
             }
@@ -104,31 +138,73 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> Operands<'_, T, N
     #[cfg_attr(target_os = "cuda", inline(always))]
     #[cfg_attr(not(target_os = "cuda"), cold, inline(never))]
     #[cfg_attr(not(target_os = "cuda"), track_caller)]
-    unsafe fn fill(&self, origin: [isize; N], stage: *mut u8, slot: Slot) {
-        let geometry = Self::GEOMETRY;
+    unsafe fn fill<const R: usize, const C: usize, const PARTS: usize>(
+        &self,
+        origins: [[usize; N]; PARTS],
+        stage: *mut u8,
+        slot: Slot,
+    ) {
+        let geometry = const { Geometry::of::<T>(R, C) };
         // SAFETY: the stage has room for all boxes, and the phase lacks the producers' arrivals. `load` has
         // checked the column. A coordinate that is replaced, or that wraps, is outside any array.
         unsafe {
             let filled = slot.filled();
             match form() {
                 Form::Hopper => {
-                    let narrow = |at: isize| i32::try_from(at).unwrap_or(i32::MIN).cast_unsigned();
-                    let mut corner: [u32; N] = from_fn(|axis| narrow(origin[N - 1 - axis]));
+                    let narrow = |at: usize| {
+                        i32::try_from(at.cast_signed()).unwrap_or(i32::MIN).cast_unsigned()
+                    };
                     filled.arrive_expecting(geometry.bytes() as u32);
-                    for part in unrolled(0..geometry.boxes) {
-                        self.map.load(corner, stage.add(part * geometry.box_bytes()), filled);
-                        corner[0] =
-                            corner[0].wrapping_add((geometry.width / size_of::<T>()) as u32);
+                    for part in unrolled(0..PARTS) {
+                        let mut corner: [u32; N] =
+                            from_fn(|axis| narrow(origins[part][N - 1 - axis]));
+                        for number in unrolled(0..geometry.boxes) {
+                            let offset =
+                                geometry.unswizzled(part * (R / PARTS), number * geometry.width);
+                            self.map.load(corner, stage.add(offset as usize), filled);
+                            corner[0] =
+                                corner[0].wrapping_add((geometry.width / size_of::<T>()) as u32);
+                        }
                     }
                 }
                 Form::Ampere => {
-                    chunks::copy_share::<T, N, R, C>(&self.array, thread(), origin, stage, true);
+                    self.copy_share::<R, C, PARTS>(thread(), origins, stage, true);
                     filled.arrive_after_copies();
                 }
                 Form::Turing => {
-                    chunks::copy_share::<T, N, R, C>(&self.array, thread(), origin, stage, false);
+                    self.copy_share::<R, C, PARTS>(thread(), origins, stage, false);
                     barrier::arrive(filled, true, WARPGROUP as u32);
                 }
+            }
+        }
+    }
+
+    /// Copies one thread's share of each part, without TMA.
+    ///
+    /// # Safety
+    /// As for [`chunks::copy_share`].
+    #[inline(always)]
+    unsafe fn copy_share<const R: usize, const C: usize, const PARTS: usize>(
+        &self,
+        thread: usize,
+        origins: [[usize; N]; PARTS],
+        stage: *mut u8,
+        is_async: bool,
+    ) {
+        for part in unrolled(0..PARTS) {
+            let offset = const { Geometry::of::<T>(R, C) }.unswizzled(part * (R / PARTS), 0);
+            let origin = origins[part].map(usize::cast_signed);
+            // SAFETY: the caller guarantees the stage, in which these are the part's rows. The swizzle
+            // repeats after eight rows, so it is the same in each part.
+            unsafe {
+                let target = stage.add(offset as usize);
+                chunks::copy_share::<T, N, R, C, PARTS>(
+                    &self.array,
+                    thread,
+                    origin,
+                    target,
+                    is_async,
+                );
             }
         }
     }
