@@ -52,6 +52,7 @@ GPU_RATIOS = {
     "block-cumsum": 0.95,
     "linear-mean": 1.0,
     "linear-*": 0.9,
+    "float8-*": 0.95,
     "attention-mean": 1.02,
     "attention-*": 0.9,
     "sm80-*-mean": 1.0,

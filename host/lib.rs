@@ -38,13 +38,13 @@ pub use base::{Device, DeviceKind, Error, Panic, Result};
 pub use ferrokern_abi::tuning::Tuned;
 #[doc(inline)]
 pub use ferrokern_std::entry::{HostPlain as Plain, PlainTrait as Plain};
-pub use ferrokern_std::{Item, bf16, f16};
+pub use ferrokern_std::{Item, bf16, f8e4m3, f8e5m2, f16};
 pub use kernel::{Dim3, IntoDim3, LaunchConfig, Location, Order, Report};
 pub use runtime::memory::MemoryInfo;
 pub use runtime::{Graph, Stream, Timestamp};
 pub use typed::access::{Access, Exclusive, Owned, Shared, Writable};
 pub use typed::array::{Array, ArrayView, ArrayViewMut};
-pub use typed::element::{Element, Float, Number};
+pub use typed::element::{Cast, Element, Float, Number};
 pub use typed::elementwise::*;
 pub use typed::foreign::DevicePtr;
 #[doc(hidden)]

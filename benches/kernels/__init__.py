@@ -4,11 +4,20 @@ Do not tune the Rust files here. When a row is short of its target, the compiler
 library has to change.
 """
 
-from benches.kernels import blocks, elementwise, math_functions, products, row_wise, science, sparse
+from benches.kernels import (
+    blocks,
+    elementwise,
+    float8,
+    math_functions,
+    products,
+    row_wise,
+    science,
+    sparse,
+)
 from benches.kernels.case import KernelRow
 
 
 def kernel_rows(quick: bool) -> list[KernelRow]:
-    families = elementwise, row_wise, science, blocks, products, sparse, math_functions
+    families = elementwise, row_wise, science, blocks, products, float8, sparse, math_functions
     rows = [row for family in families for row in family.ROWS]
     return [row.made_quick() for row in rows] if quick else rows

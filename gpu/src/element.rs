@@ -1,4 +1,4 @@
-//! The thirteen element types, and what arithmetic and conversion mean for each.
+//! The element types, and what arithmetic and conversion mean for each.
 //!
 //! The GPU and the CPU both compute with these definitions.
 
@@ -6,7 +6,7 @@ use core::ops::{Add, Mul, Sub};
 
 pub use ferrokern_abi::DType;
 use ferrokern_std::{Float, GpuFloat, Plain, vector};
-pub use ferrokern_std::{bf16, f16};
+pub use ferrokern_std::{bf16, f8e4m3, f8e5m2, f16};
 
 /// NumPy's `bool`: a byte, where anything but zero is true.
 #[repr(transparent)]
@@ -16,27 +16,39 @@ pub struct Bool(pub u8);
 // SAFETY: any byte is valid.
 unsafe impl Plain for Bool {}
 
-/// Evaluates `$body` with `$T` as the element type of `$dtype`.
+/// Evaluates `$body` with `$T` as the element type of `$dtype`. If a `float8` arm follows, those two dtypes
+/// evaluate that instead.
 #[macro_export]
 macro_rules! with_element {
-    ($dtype:expr, $T:ident => $body:expr) => {{
-        use $crate::element::{Bool, bf16, f16};
-        $crate::with_element!(@match $dtype, $T, $body, Bool Bool, I8 i8, U8 u8, I16 i16, U16 u16,
-            I32 i32, U32 u32, I64 i64, U64 u64, F16 f16, BF16 bf16, F32 f32, F64 f64)
+    ($dtype:expr, $T:ident => $body:expr) => {
+        $crate::with_element!($dtype, $T => $body, float8 => $body)
+    };
+    ($dtype:expr, $T:ident => $body:expr, float8 => $float8:expr) => {{
+        use $crate::element::{Bool, bf16, f8e4m3, f8e5m2, f16};
+        $crate::with_element!(@match $dtype, $T, $body => [Bool Bool, I8 i8, U8 u8, I16 i16, U16 u16,
+            I32 i32, U32 u32, I64 i64, U64 u64, F16 f16, BF16 bf16, F32 f32, F64 f64],
+            $float8 => [F8E4M3 f8e4m3, F8E5M2 f8e5m2])
     }};
-    (@match $dtype:expr, $T:ident, $body:expr, $($variant:ident $ty:ident),*) => {
+    (@match $dtype:expr, $T:ident, $($body:expr => [$($variant:ident $ty:ident),*]),*) => {
         match $dtype {
-            $($crate::element::DType::$variant => {
+            $($($crate::element::DType::$variant => {
+                #[allow(dead_code, reason = "a `float8` arm need not use the type")]
                 type $T = $ty;
                 $body
-            })*
+            })*)*
         }
     };
 }
 
-/// Calls `$then! { [types] $($rest)* }` with the element types of a named set.
+/// Calls `$then! { [types] $($rest)* }` with the element types of a named set. Only `stored` has the
+/// 8-bit floats.
 #[cfg(feature = "builtins")]
 macro_rules! with_types {
+    (stored, $then:ident! $($rest:tt)*) => {
+        $then! {
+            [Bool, i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64, f8e4m3, f8e5m2] $($rest)*
+        }
+    };
     (all, $then:ident! $($rest:tt)*) => {
         $then! { [Bool, i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64] $($rest)* }
     };
@@ -314,9 +326,9 @@ integers!(i8 I8 from_i64, i16 I16 from_i64, i32 I32 from_i64, i64 I64 from_i64);
 integers!(u8 U8 from_u64, u16 U16 from_u64, u32 U32 from_u64, u64 U64 from_u64);
 
 macro_rules! floats {
-    ($($ty:ident $dtype:ident $from:ident),*) => {$(
+    ($from:ident, $lowest:ident, $highest:ident: $($ty:ident $dtype:ident),*) => {$(
         impl Element for $ty {
-            constants!($dtype, $ty::from_bits(0), $ty::NEG_INFINITY, $ty::INFINITY);
+            constants!($dtype, $ty::from_bits(0), $ty::$lowest, $ty::$highest);
 
             methods! {
                 to_word(self) -> u64 = self.to_bits().into();
@@ -341,7 +353,9 @@ macro_rules! floats {
     )*};
 }
 
-floats!(f16 F16 from_f32, bf16 BF16 from_f32, f32 F32 from_f32, f64 F64 from_f64);
+floats!(from_f32, MIN, MAX: f8e4m3 F8E4M3);
+floats!(from_f32, NEG_INFINITY, INFINITY: f8e5m2 F8E5M2, f16 F16, bf16 BF16, f32 F32);
+floats!(from_f64, NEG_INFINITY, INFINITY: f64 F64);
 
 /// Applies `operation` in the wider type, and rounds once.
 #[inline(always)]

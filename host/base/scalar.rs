@@ -54,7 +54,8 @@ impl Scalar {
         }
     }
 
-    /// As [`Self::to_word`], but it also fails where a finite number would round to infinity.
+    /// As [`Self::to_word`], but it also fails where a finite number would round to infinity, or to the NaN
+    /// that `float8_e4m3fn` has in its place.
     pub(crate) fn to_word_in_range(self, dtype: DType) -> Result<u64> {
         let word = self.to_word(dtype)?;
         let number = match self {

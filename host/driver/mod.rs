@@ -120,6 +120,11 @@ fn forked() -> Error {
     Error::Cuda { code: NOT_INITIALISED, message: message.into() }
 }
 
+/// Whether the driver supports this version of CUDA.
+pub fn is_at_least(major: i32, minor: i32) -> bool {
+    cust::CudaApiVersion::get().is_ok_and(|it| (it.major(), it.minor()) >= (major, minor))
+}
+
 /// The newest CUDA version that the driver supports, such as `13.0`.
 pub fn version() -> Result<String> {
     let version = from_cust("asking for the driver's version", cust::CudaApiVersion::get())?;

@@ -12,7 +12,7 @@ use super::closure::{MapClosure, OPERANDS};
 use super::{Operand, Planned, staging};
 use crate::base::{DType, Error, Kind, Layout, PerAxis, Result, Scalar, Tuple, shape};
 use crate::ops::backend::Mapper;
-use crate::ops::plan::dtype::{Rule, is_half, promote, promote_scalar};
+use crate::ops::plan::dtype::{Rule, is_half, promote, promote_scalar, refuse_float8};
 use crate::runtime::{DynArray, Stream};
 
 /// An operation on `N` elements, with NumPy's broadcasting and promotion.
@@ -98,6 +98,11 @@ impl<'code, const N: usize> Elementwise<'code, N> {
 
     /// Checks the operands.
     pub fn plan<'a>(&'a self, operands: [Operand<'a>; N]) -> Result<Map<'a, N>> {
+        for (name, operand) in self.parameters.iter().zip(operands) {
+            operand
+                .array()
+                .map_or(Ok(()), |array| refuse_float8(self.name, name, array.dtype()))?;
+        }
         let arrays = operands.iter().filter_map(|operand| operand.array());
         let mut common = arrays.map(DynArray::dtype).reduce(promote).unwrap_or(DType::Bool);
         let mut shape = PerAxis::new();

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::{Operand, Planned, assign, functions, staging};
 use crate::base::shape::broadcasts_to;
 use crate::base::{DType, Error, Layout, PerAxis, Result, Scalar, Tuple};
-use crate::ops::plan::dtype::{accumulating, is_half, promote};
+use crate::ops::plan::dtype::{accumulating, is_half, promote, refuse_float8};
 use crate::ops::plan::matmul::{Method, Precision};
 use crate::ops::{backend, plan};
 use crate::runtime::{DynArray, Stream};
@@ -23,6 +23,8 @@ pub struct Matmul<'a> {
 impl<'a> Matmul<'a> {
     /// Checks the operands: vectors, matrices, or stacks of matrices that broadcast.
     pub fn plan(a: &'a DynArray, b: &'a DynArray, precision: Precision) -> Result<Self> {
+        refuse_float8("matmul", "a", a.dtype())?;
+        refuse_float8("matmul", "b", b.dtype())?;
         let shape = plan::matmul::result_shape(a.shape(), b.shape())?;
         let dtype = promote(a.dtype(), b.dtype());
         Layout::contiguous(&shape, dtype.size())?;

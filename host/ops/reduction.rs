@@ -10,7 +10,7 @@ use crate::base::{DType, Error, Kind, PerAxis, Result, Scalar, Tuple};
 use crate::kernel::builtin;
 use crate::ops::backend::{self, Partials, Reducer};
 use crate::ops::plan::chunks::Chunks;
-use crate::ops::plan::dtype::accumulating;
+use crate::ops::plan::dtype::{accumulating, float8_error, refuse_float8};
 use crate::ops::plan::reduce::{AxisSet, Walk};
 use crate::runtime::{DynArray, Stream};
 
@@ -55,6 +55,7 @@ impl ReduceClosure {
         keep_dims: bool,
     ) -> Result<Reduce<'a>> {
         let axes = AxisSet::new(axes, x.rank())?;
+        refuse_float8("reduction", "x", x.dtype())?;
         let dtype = self.output(x.dtype())?;
         Ok(Reduce {
             code: Code::Closure(self),
@@ -100,7 +101,7 @@ impl Reduction {
                 "{name} of an empty sequence: `x` has shape {shape}, and a zero-size axis is reduced"
             )));
         }
-        let (reducer, dtype) = self.reducer(x.dtype());
+        let (reducer, dtype) = self.reducer(x.dtype())?;
         Ok(Reduce {
             code: Code::Builtin(self, reducer),
             dtype,
@@ -110,15 +111,15 @@ impl Reduction {
         })
     }
 
-    fn reducer(self, input: DType) -> (Reducer, DType) {
-        with_element!(input, T => match self {
+    fn reducer(self, input: DType) -> Result<(Reducer, DType)> {
+        with_element!(input, T => Ok(match self {
             Self::Sum => Reducer::builtin::<ops::Sum, T>(builtin::Reduce::Sum),
             Self::Mean => Reducer::builtin::<ops::Mean, T>(builtin::Reduce::Mean),
             Self::Min => Reducer::builtin::<ops::Min, T>(builtin::Reduce::Min),
             Self::Max => Reducer::builtin::<ops::Max, T>(builtin::Reduce::Max),
             Self::ArgMin => Reducer::builtin::<ops::ArgMin, T>(builtin::Reduce::Argmin),
             Self::ArgMax => Reducer::builtin::<ops::ArgMax, T>(builtin::Reduce::Argmax),
-        })
+        }), float8 => Err(float8_error(self.name(), "x", input)))
     }
 
     /// The dtype to convert the elements to. As in NumPy, a wider `out` gets a sum that was
@@ -174,7 +175,7 @@ impl Planned for Reduce<'_> {
                 if input == self.input.dtype() {
                     (reducer, self.dtype)
                 } else {
-                    chosen = reduction.reducer(input);
+                    chosen = reduction.reducer(input)?;
                     (&chosen.0, chosen.1)
                 }
             }

@@ -14,11 +14,11 @@ use crate::ops;
 use crate::ops::Operand::Array as Untyped;
 use crate::runtime::{DynArray, Stream};
 use crate::typed::access::{Access, Exclusive, Owned, Shared, Writable};
-use crate::typed::element::Element;
+use crate::typed::element::Cast;
 
 /// An n-dimensional array of `T` on one device. Dropping it never waits for the device.
 ///
-/// `T` is an [`Element`], or any other [`Item`], such as a struct that derives [`Plain`](derive@crate::Plain).
+/// `T` is an [`Element`](crate::Element), or any other [`Item`], such as a struct that derives [`Plain`](derive@crate::Plain).
 ///
 /// Like a `Vec`, it owns its elements, and a view borrows them. Every function takes all three.
 ///
@@ -145,9 +145,9 @@ impl<T: Item, A: Access> Array<T, A> {
     }
 }
 
-impl<T: Element, A: Access> Array<T, A> {
+impl<T: Cast, A: Access> Array<T, A> {
     /// As [`copy`](Self::copy), with each element converted as by NumPy's `astype`.
-    pub fn cast<U: Element>(&self, stream: &Stream) -> Result<Array<U>> {
+    pub fn cast<U: Cast>(&self, stream: &Stream) -> Result<Array<U>> {
         between_replays(|| self.untyped.copy_to(stream, item::dtype::<U>())).map(Array::wrap)
     }
 }

@@ -2,9 +2,21 @@
 
 use std::fmt::Debug;
 
-use ferrokern_std::{Item, bf16, f16};
+use ferrokern_std::{Item, bf16, f8e4m3, f8e5m2, f16};
+
+/// What [`Array::cast`](crate::Array::cast) converts: any [`Element`], [`f8e4m3`] or [`f8e5m2`].
+pub trait Cast: sealed::Sealed + Item {}
+
+impl<T: sealed::Sealed + Item> Cast for T {}
+
+impl sealed::Sealed for f8e4m3 {}
+impl sealed::Sealed for f8e5m2 {}
 
 /// `bool`, an integer of 8 to 64 bits, [`f16`](struct@f16), [`bf16`], `f32` or `f64`.
+#[diagnostic::on_unimplemented(
+    message = "the built-in functions do not compute with `{Self}`",
+    note = "convert an array of 8-bit floats first, as with `cast::<f32>`"
+)]
 pub trait Element: sealed::Sealed + Item + Debug + Default + PartialEq {
     /// What [`sum`](crate::sum) gives: 64 bits for `bool` and integers, and a float's own type.
     type Sum: Number;

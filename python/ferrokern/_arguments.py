@@ -141,7 +141,8 @@ def _array(values: Any, found: str, parameter: Parameter) -> NDArray[Any]:
             raise TypeError(_refusal(parameter, f"{found} of {np.asarray(values).dtype}"))
         with np.errstate(over="ignore"):
             array = natural.astype(dtype)
-        for number in filter(math.isfinite, natural[np.isinf(array)]):
+        # In float8_e4m3fn, an overflow gives NaN.
+        for number in filter(math.isfinite, natural[~np.isfinite(array)]):
             raise OverflowError(f"{number} is out of range for {dtype}")
         return array
     except OverflowError as error:

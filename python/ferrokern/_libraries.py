@@ -17,6 +17,9 @@ from ferrokern import _native
 
 Watch: TypeAlias = tuple[Callable[[], int], Callable[[], int], Callable[[], None]]
 
+# The dtypes that NumPy has only through the package `ml_dtypes`.
+ML_DTYPES = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
+
 
 class Library:
     """Any producer of DLPack tensors."""
@@ -236,8 +239,8 @@ def _check_narrowing(result: _native.Array) -> None:
 
 class Numba(CudaArrayInterface):
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
-        if dtype == "bfloat16":
-            raise TypeError("the result is bfloat16, which a Numba array cannot hold")
+        if dtype in ML_DTYPES:
+            raise TypeError(f"the result is {dtype}, which a Numba array cannot hold")
         cuda = importlib.import_module("numba.cuda")
         return cuda.device_array(shape, numpy_dtype(dtype), stream=like.stream)
 
@@ -257,7 +260,7 @@ def free_caches(ordinal: int) -> None:
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
-    if name == "bfloat16":
+    if name in ML_DTYPES:
         importlib.import_module("ml_dtypes")
     return np.dtype(name)
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ferrokern import _native
+from ferrokern._libraries import ML_DTYPES
 
 
 def array_repr(array: _native.Array, has_values: bool) -> str:
@@ -26,8 +27,8 @@ def array_repr(array: _native.Array, has_values: bool) -> str:
 
 
 def _download(array: _native.Array) -> NDArray[Any]:
-    # NumPy may not know bfloat16, and prints it badly when it does.
-    return (array.astype("float32") if array._dtype_name == "bfloat16" else array).numpy()
+    # NumPy may not know these dtypes, and prints them badly when it does.
+    return (array.astype("float32") if array._dtype_name in ML_DTYPES else array).numpy()
 
 
 def _edges(array: _native.Array, count: int) -> NDArray[Any]:

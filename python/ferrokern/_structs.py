@@ -205,7 +205,8 @@ def _number(value: Any, field: Field, path: str) -> bytes:
             return value.to_bytes(field.size, "little", signed=kind.startswith("int"))
         with np.errstate(over="ignore"):
             rounded = np.array(float(value)).astype(numpy_dtype(kind))
-        if math.isinf(rounded) and math.isfinite(value):
+        # In float8_e4m3fn, an overflow gives NaN.
+        if not math.isfinite(rounded) and math.isfinite(value):
             raise OverflowError
         return rounded.tobytes()
     except OverflowError:

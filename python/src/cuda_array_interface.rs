@@ -1,6 +1,6 @@
 //! The CUDA array interface, version 3.
 
-use ferrokern::untyped::{DType, DynArray, Kind, Layout};
+use ferrokern::untyped::{DynArray, Kind, Layout};
 use ferrokern::{Device, DeviceKind, Stream};
 use numpy::{PyArrayDescr, PyArrayDescrMethods};
 use pyo3::exceptions::{PyAttributeError, PyTypeError, PyValueError};
@@ -71,10 +71,10 @@ pub fn export<'py>(py: Python<'py>, array: &DynArray) -> PyResult<Bound<'py, PyD
         )));
     }
     let letter = match dtype.kind() {
-        _ if dtype == DType::BF16 => {
-            return Err(PyAttributeError::new_err(
-                "the __cuda_array_interface__ has no bfloat16; use DLPack",
-            ));
+        _ if dtype.needs_ml_dtypes() => {
+            return Err(PyAttributeError::new_err(format!(
+                "the __cuda_array_interface__ has no {dtype}; use DLPack"
+            )));
         }
         Kind::Bool => 'b',
         Kind::Signed => 'i',

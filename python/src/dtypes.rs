@@ -23,7 +23,8 @@ pub fn unsupported(name: &str, dtype: impl std::fmt::Display) -> PyErr {
 pub fn from_numpy(descr: &Bound<'_, PyArrayDescr>, name: &str) -> PyResult<DType> {
     let is_builtin = descr.num() < numpy::npyffi::NPY_TYPES::NPY_USERDEF as i32;
     let dtype = match descr.kind() {
-        _ if !is_builtin => (descr.typeobj().name()? == "bfloat16").then_some(DType::BF16),
+        _ if !is_builtin => DType::from_name(&descr.typeobj().name()?.to_cow()?)
+            .filter(|dtype| dtype.needs_ml_dtypes()),
         b'b' => Some(DType::Bool),
         b'i' => of_kind(Kind::Signed, descr.itemsize()),
         b'u' => of_kind(Kind::Unsigned, descr.itemsize()),
@@ -36,10 +37,10 @@ pub fn from_numpy(descr: &Bound<'_, PyArrayDescr>, name: &str) -> PyResult<DType
 pub fn to_numpy(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyArrayDescr>> {
     static DESCRS: [OnceBox<Py<PyArrayDescr>>; DType::ALL.len()] = [const { OnceBox::new() }; _];
     let descr = DESCRS[dtype as usize].get_or_try_init(|| {
-        if dtype == DType::BF16 && py.import("ml_dtypes").is_err() {
-            return Err(PyImportError::new_err(
-                "NumPy has no bfloat16 of its own: pip install ml_dtypes",
-            ));
+        if dtype.needs_ml_dtypes() && py.import("ml_dtypes").is_err() {
+            return Err(PyImportError::new_err(format!(
+                "NumPy has no {dtype} of its own: pip install ml_dtypes"
+            )));
         }
         PyArrayDescr::new(py, dtype.name()).map(|descr| Box::new(descr.unbind()))
     })?;

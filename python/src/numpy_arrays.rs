@@ -23,11 +23,11 @@ pub fn convert<'py>(
         return Ok(array.clone());
     }
     let asarray = imported!(py, "numpy", "asarray")?;
-    // ml_dtypes may round twice when it converts to bfloat16, so our own conversion is used.
-    if dtype == Some(DType::BF16)
+    // ml_dtypes may round twice when it converts to its dtypes, so our own conversion is used.
+    if let Some(dtype) = dtype.filter(|dtype| dtype.needs_ml_dtypes())
         && let Ok(numbers) = read(asarray.call1((object,))?.cast()?, name, ForeignMemory::Host)
     {
-        let (rounded, target) = empty(py, numbers.shape(), DType::BF16)?;
+        let (rounded, target) = empty(py, numbers.shape(), dtype)?;
         let cpu = Device::cpu().or_raise()?.default_stream();
         detached(py, || ops::assign(&cpu, &target, ops::Operand::Array(&numbers)))?;
         return Ok(rounded);

@@ -1,4 +1,4 @@
-use ferrokern::{Array, Device, bf16};
+use ferrokern::{Array, Device, bf16, f8e4m3, f8e5m2};
 
 use crate::{assert_holds, on_every_device, ramp};
 
@@ -61,6 +61,18 @@ fn casts_and_copies_between_devices() {
         assert_holds(&x, &[3], &[0.0, 1.0, 2.0].map(bf16::from_f32));
         let back = x.cast::<bool>(&Device::cpu()?.default_stream())?;
         assert_holds(&back, &[3], &[false, true, true]);
+        Ok(())
+    });
+}
+
+#[test]
+fn eight_bit_floats_are_stored_and_cast() {
+    on_every_device(|stream| {
+        let x = Array::from_slice(stream, &[-0.3f32, 400.0, 1e5], &[3])?.cast::<f8e5m2>(stream)?;
+        assert_holds(&x, &[3], &[-0.3125, 384.0, f32::INFINITY].map(f8e5m2::from_f32));
+        let bits = x.cast::<f8e4m3>(stream)?.bitcast::<u8>()?;
+        assert_holds(&bits, &[3], &[0xaa, 0x7c, 0x7f]);
+        assert_holds(&Array::full(stream, &[], f8e4m3::MAX)?.cast::<i32>(stream)?, &[], &[448]);
         Ok(())
     });
 }

@@ -20,6 +20,9 @@ const TRANSPOSED_BLOCKS: u32 = 5;
 
 macro_rules! kernels {
     ($types:tt $family:ident, $arity:literal) => {
+        kernels!($types $types $family, $arity);
+    };
+    ($strided_types:tt $types:tt $family:ident, $arity:literal) => {
         #[allow(non_snake_case)]
         mod $family {
             use super::*;
@@ -37,7 +40,7 @@ macro_rules! kernels {
 
             /// # Safety
             /// The launch must meet the conditions of [`strided::Job::run`].
-            #[kernel(Map = [functions::$family], T = $types, block = THREADS)]
+            #[kernel(Map = [functions::$family], T = $strided_types, block = THREADS)]
             pub unsafe fn map_strided<Map: Family<T, N>, T: Element>(job: Constant<strided::Job<N>>) {
                 // SAFETY: this kernel has the same contract.
                 unsafe { job.run::<Map, T>() }
@@ -54,9 +57,16 @@ macro_rules! kernels {
     };
 }
 
+macro_rules! copies {
+    ($types:tt) => {
+        with_types!(stored, kernels! $types Identity, 1);
+    };
+}
+
 macro_rules! families {
     ($($family:ident: [$types:ident; $arity:literal] -> $_output:ident $_rows:tt)*) => {
-        with_types!(all, kernels! Identity, 1);
+        // Only the strided engine converts. The others copy 8-bit floats as `u8`.
+        with_types!(all, copies!);
         kernels!([u64] Mixed, 2);
         $(with_types!($types, kernels! $family, $arity);)*
         families!(@list Identity Mixed $($family)*);

@@ -119,6 +119,8 @@ pub enum Unchanged {}
 impl<T: Element> Function<T, 1> for Unchanged {
     type Output = T;
 
+    const READS_FLOAT8: bool = true;
+
     #[inline(always)]
     fn apply([x]: [T; 1]) -> T {
         x

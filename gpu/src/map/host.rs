@@ -5,7 +5,7 @@
 
 use super::functions::{self, Identity, Mixed};
 use super::{Family, Only};
-use crate::element::{Bool, DType, Element, bf16, f16};
+use crate::element::{Bool, DType, Element, bf16, f8e4m3, f8e5m2, f16};
 
 /// Computes `len` contiguous results on the CPU.
 ///
@@ -97,7 +97,7 @@ macro_rules! instances {
 }
 
 /// The copy into each dtype, in the order of [`DType::ALL`].
-pub const IDENTITY: &[Instance<1>] = with_types!(all, instances! Identity, Identity, 0);
+pub const IDENTITY: &[Instance<1>] = with_types!(stored, instances! Identity, Identity, 0);
 
 macro_rules! families {
     ($($family:ident: [$_types:ident; $arity:literal] -> $_output:ident {$(

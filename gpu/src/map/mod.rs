@@ -24,6 +24,9 @@ pub trait Function<T, const N: usize> {
     /// The type of its result.
     type Output: Element;
 
+    /// See [`Family::READS_FLOAT8`].
+    const READS_FLOAT8: bool = false;
+
     /// Computes one result.
     fn apply(inputs: [T; N]) -> Self::Output;
 }
@@ -40,6 +43,10 @@ pub trait Function<T, const N: usize> {
 pub unsafe trait Family<T, const N: usize> {
     /// The type of every member's result.
     type Output: Element;
+
+    /// Whether [`strided`] can convert its inputs from the 8-bit floats. That makes a kernel larger, so only
+    /// the copies can.
+    const READS_FLOAT8: bool = false;
 
     /// Calls `store(i, function(load(i)))` for each `i` below `count`, in order.
     ///
@@ -59,6 +66,8 @@ pub struct Only<F>(PhantomData<F>);
 // SAFETY: the loop stays below `count`.
 unsafe impl<F: Function<T, N>, T, const N: usize> Family<T, N> for Only<F> {
     type Output = F::Output;
+
+    const READS_FLOAT8: bool = F::READS_FLOAT8;
 
     #[inline(always)]
     unsafe fn apply(

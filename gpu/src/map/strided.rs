@@ -6,6 +6,7 @@
 //! Inputs are converted as they are read, so there is a kernel per type rather than per pair.
 
 use core::array::from_fn;
+use core::hint::assert_unchecked;
 
 use ferrokern_std::vector;
 
@@ -54,7 +55,7 @@ impl<const N: usize> Job<N> {
     ///
     /// # Safety
     /// The job must describe valid arrays with aligned elements, and an output of type
-    /// `F::Output`. `operation` must be one of `F`'s.
+    /// `F::Output`. `operation` must be one of `F`'s. An input may be of 8-bit floats only if `F` reads those.
     #[inline(always)]
     pub unsafe fn run<F: Family<T, N>, T: Element>(&self) {
         let thread = crate::global_thread();
@@ -72,8 +73,11 @@ impl<const N: usize> Job<N> {
         let mut values = [[T::ZERO; WIDTH]; N];
         for i in 0..N {
             let stride = strides.inputs[i] * step;
-            // SAFETY: the share's elements are in the row, and are neighbours if `is_vector`.
-            values[i] = unsafe { self.inputs[i].load(offsets.inputs[i], stride, count, is_vector) };
+            // SAFETY: the share's elements are in the row, and are neighbours if `is_vector`. The caller
+            // guarantees the dtype.
+            values[i] = unsafe {
+                self.inputs[i].load(offsets.inputs[i], stride, count, is_vector, F::READS_FLOAT8)
+            };
         }
         let mut results = [F::Output::ZERO; WIDTH];
         // SAFETY: the caller guarantees that `operation` is the family's.
@@ -140,7 +144,7 @@ impl Input {
     /// # Safety
     /// Unless this is a constant, the array must have `count` elements, at least one, that start at
     /// `offset` and lie `stride` bytes apart. If `is_vector`, they must be [`WIDTH`] neighbours
-    /// whose first column is a multiple of that.
+    /// whose first column is a multiple of that. They may be 8-bit floats only if it `reads_float8`.
     // On `sim` all families share one copy, which is much quicker to compile.
     #[cfg_attr(any(target_os = "cuda", not(feature = "builtins")), inline(always))]
     unsafe fn load<T: Element>(
@@ -149,11 +153,12 @@ impl Input {
         stride: i64,
         count: u32,
         is_vector: bool,
+        reads_float8: bool,
     ) -> [T; WIDTH] {
         if self.address.is_null() {
             return [T::from_word(self.constant); WIDTH];
         }
-        // SAFETY: the caller guarantees that the elements exist. The host sets `vectors` only if they
+        // SAFETY: the caller guarantees the elements and their dtype. The host sets `vectors` only if they
         // are of type `T`, contiguous and aligned as a vector.
         unsafe {
             let first = self.address.offset(offset as isize);
@@ -161,6 +166,9 @@ impl Input {
                 return vector::load(first.cast());
             }
             with_element!(self.dtype, Source => {
+                gather::<Source, WIDTH>(first, stride, count).map(Source::cast)
+            }, float8 => {
+                assert_unchecked(reads_float8);
                 gather::<Source, WIDTH>(first, stride, count).map(Source::cast)
             })
         }

@@ -12,7 +12,7 @@ use super::origin::Origin;
 use super::{Entry, ptx, stack, ticket};
 use crate::base::fork::ForkSafeMutex;
 use crate::base::{Device, Error, PerDevice, Result};
-use crate::driver::{Registers, Resources};
+use crate::driver::{self, Registers, Resources};
 use crate::runtime::panics::TrackedKernel;
 use crate::runtime::printing;
 
@@ -139,7 +139,7 @@ impl GpuModule {
             let is_builtin = matches!(origin, Origin::Builtin(_));
             let mended = (!is_builtin).then(|| ptxas::avoid_miscompilation(text));
             let text = mended.as_deref().unwrap_or(text);
-            let newer = (limit >= Arch::SM_80).then(|| ptxas::for_sm_80(text)).flatten();
+            let newer = ptxas::for_later_gpu(text, limit, driver::is_at_least(12, 1));
             let text = newer.as_deref().unwrap_or(text);
             let unprinted =
                 ptx.contains(Queue::SYMBOL).then(|| ptx::without_printf(text)).flatten();

@@ -66,10 +66,16 @@ pub struct Mapper<const N: usize> {
 impl<const N: usize> Mapper<N> {
     pub fn builtin(instance: &Instance<N>) -> Self {
         let Instance { family, operation, input, output, cpu_loop } = *instance;
-        let choosers = [builtin::map_flat, builtin::map_strided, builtin::map_transposed];
-        let [flat, strided, transposed] = choosers.map(|choose| {
-            choose(generic_argument(family), input).expect("a family has its functions' dtypes")
-        });
+        // The flat and the transposed engine never convert, so they can copy 8-bit floats as bytes.
+        let (family, bits) =
+            (generic_argument(family), if input.is_float8() { DType::U8 } else { input });
+        let kernels = [
+            builtin::map_flat(family, bits),
+            builtin::map_strided(family, input),
+            builtin::map_transposed(family, bits),
+        ];
+        let [flat, strided, transposed] =
+            kernels.map(|it| it.expect("a family has its functions' dtypes"));
         Self { flat, strided, transposed, cpu_loop: Some(cpu_loop), operation, input, output }
     }
 }
@@ -96,7 +102,8 @@ impl Mapper<1> {
     }
 }
 
-/// Applies an elementwise operation. `output` must have the dtype `mapper.output`.
+/// Applies an elementwise operation. `output` must have the dtype `mapper.output`. Only a copy may have
+/// an input of 8-bit floats.
 pub fn map<const N: usize>(
     stream: &Stream,
     mapper: &Mapper<N>,

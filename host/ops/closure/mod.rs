@@ -143,6 +143,12 @@ impl ReduceClosure {
         identity: Scalar,
         dtype: Option<DType>,
     ) -> Result<Self> {
+        if let Some(dtype) = dtype.filter(|dtype| dtype.is_float8()) {
+            return Err(Error::DType(format!(
+                "`dtype` is {dtype}, which has no arithmetic; reduce in float32, and convert the result \
+                 with `astype`"
+            )));
+        }
         let map = map.unwrap_or("|x| x");
         for (name, closure, expected) in [("map", map, 1), ("combine", combine, 2)] {
             let found = jit::arity(name, closure)?;

@@ -72,6 +72,20 @@ impl Rule {
     }
 }
 
+/// The error for an `operation` whose operand `name` holds 8-bit floats.
+#[cold]
+pub fn float8_error(operation: &str, name: &str, dtype: DType) -> Error {
+    Error::DType(format!(
+        "{operation}: `{name}` is {dtype}, which has no arithmetic; convert it first, as with \
+         `astype(\"float32\")`"
+    ))
+}
+
+/// Refuses an operand of 8-bit floats, which arrays only store and convert.
+pub fn refuse_float8(operation: &str, name: &str, dtype: DType) -> Result<()> {
+    if dtype.is_float8() { Err(float8_error(operation, name, dtype)) } else { Ok(()) }
+}
+
 /// NumPy's `same_kind` rule, for writing a result to `out`.
 pub fn check_output(operation: &str, result: DType, out: DType) -> Result<()> {
     if result.kind() <= out.kind() {

@@ -68,7 +68,9 @@ def _add_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
 
 
 add = register(
-    Definition("ferrokern::add", [_A, _B], 1, _add_outputs, _add_launch), _add_backward, _add_setup
+    Definition("ferrokern::add", [_A, _B], 1, _add_outputs, _add_launch, takes_float8=False),
+    _add_backward,
+    _add_setup,
 )
 add.__doc__ = "add(a, b): `torch.add` of two tensors."
 
@@ -113,7 +115,7 @@ _SUM_PARAMETERS = [
     Parameter("keepdim", "bool", False),
 ]
 sum = register(
-    Definition("ferrokern::sum", _SUM_PARAMETERS, 1, _sum_outputs, _sum_launch),
+    Definition("ferrokern::sum", _SUM_PARAMETERS, 1, _sum_outputs, _sum_launch, takes_float8=False),
     _sum_backward,
     _sum_setup,
 )
@@ -178,7 +180,14 @@ def matmul_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor |
 
 _MATMUL_PARAMETERS = [_A, _B, Parameter("precision", "str?", None)]
 matmul = register(
-    Definition("ferrokern::matmul", _MATMUL_PARAMETERS, 1, _matmul_outputs, _matmul_launch),
+    Definition(
+        "ferrokern::matmul",
+        _MATMUL_PARAMETERS,
+        1,
+        _matmul_outputs,
+        _matmul_launch,
+        takes_float8=False,
+    ),
     matmul_backward,
     matmul_setup,
 )

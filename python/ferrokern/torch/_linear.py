@@ -35,7 +35,9 @@ def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
 
 _PARAMETERS = [Parameter(name, "Tensor") for name in ("a", "b", "bias")]
 matmul_bias = register(
-    Definition("ferrokern::matmul_bias", _PARAMETERS, 1, _outputs, _launch), _backward, _setup
+    Definition("ferrokern::matmul_bias", _PARAMETERS, 1, _outputs, _launch, takes_float8=False),
+    _backward,
+    _setup,
 )
 _builtins.autocast_like_matmul("matmul_bias", matmul_bias)
 

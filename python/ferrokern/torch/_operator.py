@@ -14,10 +14,12 @@ from ferrokern._libraries import hide_from_torch_compile
 from ferrokern._native import Array
 from ferrokern.torch import _compile_cache, _pickling
 
+FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2)
 DTYPES = {
     *(torch.bool, torch.int8, torch.int16, torch.int32, torch.int64),
     *(torch.uint8, torch.uint16, torch.uint32, torch.uint64),
     *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
+    *FLOAT8,
 }
 DEVICES = {"cpu": "CPU", "cuda": "CUDA"}  # With their names in dispatch keys.
 
@@ -54,6 +56,7 @@ class Definition:
     result_count: int
     outputs: Callable[..., Any]
     launch: Callable[..., object]
+    takes_float8: bool = True
     # The position of each parameter that takes a tensor, with its name as a message shows it.
     tensor_names: dict[int, str] = field(init=False)
     defaults: tuple[Any, ...] = field(init=False)
@@ -154,6 +157,11 @@ class Definition:
             )
         if tensor.dtype not in DTYPES:
             raise TypeError(f"{self.name}: {name} is {tensor.dtype}, which is not supported")
+        if not self.takes_float8 and tensor.dtype in FLOAT8:
+            raise TypeError(
+                f"{self.name}: {name} is {tensor.dtype}, which has no arithmetic; convert it "
+                "first, as with `.float()`"
+            )
         if earlier and tensor.device != earlier[0][1].device:
             first_name, first = earlier[0]
             raise ValueError(

@@ -125,6 +125,8 @@ impl DataType {
     fn of(dtype: DType) -> Self {
         let code = match dtype.kind() {
             _ if dtype == DType::BF16 => 4,
+            _ if dtype == DType::F8E4M3 => 10,
+            _ if dtype == DType::F8E5M2 => 12,
             Kind::Signed => 0,
             Kind::Unsigned => 1,
             Kind::Float => 2,

@@ -40,9 +40,10 @@ pub fn to_numpy<'py>(
     download(py, array, &target).map(|()| result.into_any())
 }
 
-/// A copy from which to make Python numbers. bfloat16 is widened, so that NumPy need not know it.
+/// A copy from which to make Python numbers. bfloat16 and float8 are widened, so that NumPy need not
+/// know them.
 pub fn to_plain_numpy<'py>(py: Python<'py>, array: &DynArray) -> PyResult<Bound<'py, PyAny>> {
-    to_numpy(py, array, if array.dtype() == DType::BF16 { DType::F32 } else { array.dtype() })
+    to_numpy(py, array, if array.dtype().needs_ml_dtypes() { DType::F32 } else { array.dtype() })
 }
 
 pub fn into_numpy(array: &DynArray, out: &Bound<'_, PyAny>) -> PyResult<()> {

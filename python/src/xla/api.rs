@@ -181,6 +181,8 @@ impl Buffer {
         match self.dtype {
             code @ 1..=12 => Some(FROM_ONE[code as usize - 1]),
             16 => Some(BF16),
+            19 => Some(DType::F8E5M2),
+            20 => Some(DType::F8E4M3),
             _ => None,
         }
     }

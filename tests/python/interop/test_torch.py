@@ -229,7 +229,7 @@ class TestSpecialTensors:
         with pytest.raises(TypeError, match="sparse"):
             fk.add(sparsify(grid("cpu")).to(place), 1)
 
-    @pytest.mark.parametrize("dtype", [torch.complex64, torch.float8_e4m3fn])
+    @pytest.mark.parametrize("dtype", [torch.complex64, torch.float8_e4m3fnuz])
     def test_an_unsupported_dtype(self, place, dtype):
         with pytest.raises(TypeError, match=r"`b`.*(dtype|complex|float8)"):
             fk.add(1, torch.empty(3, dtype=dtype, device=place))

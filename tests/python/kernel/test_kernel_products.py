@@ -9,12 +9,13 @@ import pytest
 
 import ferrokern as fk
 from support.compare import assert_same
-from support.dtypes import BFLOAT16
+from support.dtypes import BFLOAT16, E4M3
 from support.kernels import KERNELS, assert_place, every_form, panic_of, refused
 from support.layouts import DEVICE, HOST, PADDED, SHIFTED, STEPPED, TRANSPOSED
 
 SOURCE = KERNELS / "products.rs"
 SUMS = {np.float16: np.float32, np.int8: np.int32, np.float32: np.float32, np.float64: np.float64}
+SUMS[E4M3.type] = np.float32
 
 
 @functools.cache
@@ -42,8 +43,18 @@ def test_products_of_each_type_are_exact_for_ragged_stacks(target, dtype):
     a, b = noise((2, 70, 75), dtype, most), noise((2, 75, 37), dtype, most)
     old = noise((2, 70, 37), SUMS[dtype])
     expected = (old + a.astype(np.float64) @ b.astype(np.float64)).astype(old.dtype)
-    for how in range(3):
+    for how in range(4):
         assert_same(add_product(a, b, old, how, target)[0], expected)
+
+
+@every_form
+def test_every_8_bit_float_is_a_factor_on_either_side(target):
+    values = np.arange(256, dtype=np.uint8).view(E4M3).reshape(1, 256, 1)
+    one = np.ones((1, 1, 1), E4M3)
+    for a, b in (values, one), (one, values.swapaxes(1, 2)):
+        expected = a.astype(np.float32) * b.astype(np.float32)
+        found = add_product(a, b, np.zeros_like(expected), 0, target)[0]
+        assert_same(found, expected, signed_zeros=False)
 
 
 @every_form

@@ -13,7 +13,7 @@ from support.examples import EXAMPLES, each_layout, matrix
 NAMES = ["transpose", "convolution", "stencil", "nbody", "layer_norm", "cumsum", "sampling"]
 
 
-@pytest.mark.parametrize("name", [*NAMES, "linear", "attention"])
+@pytest.mark.parametrize("name", [*NAMES, "linear", "linear_float8", "attention"])
 def test_an_example_checks_itself(name, example, device, capsys):
     example(name).main()
     assert capsys.readouterr().out.endswith(f" on {full_name(device)}\n")

@@ -8,10 +8,12 @@ BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
 FLOATS = [np.dtype(np.float16), BFLOAT16, np.dtype(np.float32), np.dtype(np.float64)]
 DTYPES = [BOOL, *INTEGERS, *FLOATS]
+# The built-in functions only copy and convert these, so `DTYPES` leaves them out.
+FLOAT8 = E4M3, E5M2 = np.dtype(ml_dtypes.float8_e4m3fn), np.dtype(ml_dtypes.float8_e5m2)
 
 
 def is_float(dtype):
-    return dtype in FLOATS
+    return dtype in FLOATS or dtype in FLOAT8
 
 
 def special_values(dtype):

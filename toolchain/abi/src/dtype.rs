@@ -21,7 +21,7 @@ macro_rules! dtypes {
         }
 
         impl DType {
-            /// Every dtype. A dtype comes before any other that can hold all of its values.
+            /// Every dtype. Apart from float8, a dtype comes before any other that can hold all of its values.
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 
             /// NumPy's name, such as `float32`.
@@ -61,12 +61,25 @@ dtypes! {
     BF16: "bfloat16", "bf16", Float, 2;
     F32: "float32", "f32", Float, 4;
     F64: "float64", "f64", Float, 8;
+    // Stored PTX has fingerprints that depend on each dtype's number, so a new one goes last.
+    F8E4M3: "float8_e4m3fn", "f8e4m3", Float, 1;
+    F8E5M2: "float8_e5m2", "f8e5m2", Float, 1;
 }
 
 impl DType {
     /// The dtype that NumPy calls `name`.
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|dtype| dtype.name() == name)
+    }
+
+    /// Whether it is an 8-bit float. Built-in operations only copy and convert those.
+    pub const fn is_float8(self) -> bool {
+        matches!(self, Self::F8E4M3 | Self::F8E5M2)
+    }
+
+    /// Whether NumPy has it only through the package `ml_dtypes`.
+    pub const fn needs_ml_dtypes(self) -> bool {
+        matches!(self, Self::BF16) || self.is_float8()
     }
 }
 

@@ -17,6 +17,10 @@ pub enum Format {
     Tf32,
     /// `i8`, with sums in `i32`.
     I8,
+    /// `f8e4m3`, with sums in `f32`.
+    E4M3,
+    /// `f8e5m2`, with sums in `f32`.
+    E5M2,
 }
 
 /// Where the left operand of a `wgmma` is.

@@ -20,6 +20,8 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
+use crate::arch::Arch;
+
 /// `ptx` without those instructions. Each line keeps its number.
 pub fn avoid_miscompilation(ptx: &str) -> String {
     let mut mended = String::with_capacity(ptx.len());
@@ -33,20 +35,32 @@ pub fn avoid_miscompilation(ptx: &str) -> String {
     mended
 }
 
-/// `ptx` for sm_80 and later GPUs, if it is worth a change. Each line keeps its number.
+/// `ptx` for a GPU of the architecture `arch`, if it is worth a change. Each line keeps its number.
 ///
 /// The device library writes a few operations as a block of instructions for sm_75, followed on the same
-/// line by a comment with the one instruction that later GPUs have for it.
-pub fn for_sm_80(ptx: &str) -> Option<String> {
-    const LATER: &str = "} //from sm_80: ";
-    ptx.contains(LATER).then_some(())?;
+/// line by a comment with the one instruction that later GPUs have for it. PTX 8.0 allows those of sm_89 only
+/// from sm_90 on, so sm_89 itself gets them only if the driver `has_ptx_8_1`.
+pub fn for_later_gpu(ptx: &str, arch: Arch, has_ptx_8_1: bool) -> Option<String> {
+    let for_sm_89 = if has_ptx_8_1 && arch < Arch::SM_90 { 89 } else { 90 };
+    let later = [("} //from sm_80: ", 80), ("} //from sm_89: ", for_sm_89)];
+    let later: Vec<_> =
+        later.iter().filter(|(mark, from)| *from <= arch.number() && ptx.contains(mark)).collect();
+    let &&(_, needed) = later.last()?;
     let mut changed = String::with_capacity(ptx.len());
     for line in ptx.lines() {
-        match (line.split_once(LATER), line.strip_prefix(".target sm_75")) {
+        let better = later.iter().find_map(|(mark, _)| line.split_once(mark));
+        let target =
+            line.strip_prefix(".target ").map(|it| it.split_at(it.find(',').unwrap_or(it.len())));
+        match (better, target) {
             (Some((_, better)), _) if line.trim_start().starts_with('{') => {
                 changed.extend(["\t", better])
             }
-            (_, Some(rest)) => changed.extend([".target sm_80", rest]),
+            (_, Some((name, rest)))
+                if Arch::from_name(name).is_some_and(|it| it.number() < needed) =>
+            {
+                changed.push_str(&format!(".target sm_{needed}{rest}"))
+            }
+            _ if needed == 89 && line == ".version 8.0" => changed.push_str(".version 8.1"),
             _ => changed.push_str(line),
         }
         changed.push('\n');
@@ -164,7 +178,22 @@ mod tests {
         let ptx =
             ".target sm_75, debug\n\t{ old; } //from sm_80: new;\n// doc } //from sm_80: text\n";
         let later = ".target sm_80, debug\n\tnew;\n// doc } //from sm_80: text\n";
-        assert_eq!(for_sm_80(ptx).as_deref(), Some(later));
-        assert_eq!(for_sm_80(".target sm_75\n\tret;\n"), None);
+        assert_eq!(for_later_gpu(ptx, Arch::SM_90, true).as_deref(), Some(later));
+        assert_eq!(for_later_gpu(ptx, Arch::SM_75, true), None);
+        assert_eq!(for_later_gpu(".target sm_75\n\tret;\n", Arch::SM_80, true), None);
+    }
+
+    #[test]
+    fn an_instruction_of_sm_89_needs_a_later_target_or_a_later_version() {
+        let changed = |target: &str, arch, has_ptx_8_1| {
+            let ptx = format!(".version 8.0\n.target {target}\n\t{{ old; }} //from sm_89: new;\n");
+            for_later_gpu(&ptx, Arch::new(arch), has_ptx_8_1)
+        };
+        let new = |version, target| Some(format!(".version {version}\n.target {target}\n\tnew;\n"));
+        assert_eq!(changed("sm_75", 86, true), None);
+        assert_eq!(changed("sm_75", 89, false), None);
+        assert_eq!(changed("sm_80", 89, true), new("8.1", "sm_89"));
+        assert_eq!(changed("sm_75", 120, true), new("8.0", "sm_90"));
+        assert_eq!(changed("sm_90a", 90, false), new("8.0", "sm_90a"));
     }
 }

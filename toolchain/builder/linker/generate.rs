@@ -31,7 +31,7 @@ pub fn generate(module: &Module, kernels: &[Signature], arch: Arch) -> Result<St
     limits::check_local_memory(module, &ptx)?;
     found.extend(findings::slow_spots(module, &ptx));
     let ptx = local_atomics::replace(&lines::drop_libraries(&ptx));
-    let ptx = (arch >= Arch::SM_80).then(|| ptxas::for_sm_80(&ptx)).flatten().unwrap_or(ptx);
+    let ptx = ptxas::for_later_gpu(&ptx, arch, false).unwrap_or(ptx);
     let comments = signature::header(kernels) + &findings::to_comments(found);
     Ok(comments + &coefficients::move_to_constant_memory(&ptxas::avoid_miscompilation(&ptx)))
 }

@@ -1,4 +1,4 @@
-//! Converts two floats to 16 bits with one instruction, where their results end up side by side.
+//! Converts two floats to 16 or 8 bits with one instruction, where their results end up side by side.
 //!
 //! The device library narrows a single value by converting the pair of it and zero.
 
@@ -9,6 +9,7 @@ use crate::llvm::{FUNCTION, Module, Opcode, Value};
 
 /// The instructions between a conversion and the one that packs it: a truncation, an extension, a shift.
 const DEPTH: usize = 4;
+const PAIRS: [&str; 3] = ["cvt.rn.f16x2.f32", "cvt.rn.bf16x2.f32", "cvt.rn.satfinite.e"];
 
 /// This must come after loops are unrolled.
 pub fn join_conversions(module: &Module) -> Result<()> {
@@ -36,8 +37,7 @@ pub fn join_conversions(module: &Module) -> Result<()> {
 
 fn is_single(instruction: Value) -> bool {
     let text = (instruction.opcode() == Opcode::CALL).then(|| instruction.callee().assembly_text());
-    let is_pair =
-        |text: String| text.contains("cvt.rn.f16x2.f32") || text.contains("cvt.rn.bf16x2.f32");
+    let is_pair = |text: String| PAIRS.iter().any(|opcode| text.contains(opcode));
     text.flatten().is_some_and(is_pair) && instruction.operand(1).is_null_or_undefined()
 }
 
@@ -72,10 +72,11 @@ fn join(module: &Module, first: Value, second: Value) -> bool {
         return false;
     }
     let builder = module.builder_before(second.next_instruction());
-    module.wrap_result(second, |builder| builder.apply_number(Opcode::SHIFT_RIGHT, second, 16));
+    let bits = if second.ty().integer_bytes() == Some(2) { 8 } else { 16 };
+    module.wrap_result(second, |builder| builder.apply_number(Opcode::SHIFT_RIGHT, second, bits));
     second.set_operand(1, second.operand(0));
     second.set_operand(0, first.operand(0));
-    first.replace_instruction(builder.apply_number(Opcode::AND, second, 0xffff));
+    first.replace_instruction(builder.apply_number(Opcode::AND, second, (1 << bits) - 1));
     dependent[1..].iter().for_each(|&user| builder.take(user));
     true
 }

@@ -1,7 +1,7 @@
 use ferrokern_abi::DType;
 
 use crate::entry::Form;
-use crate::{Plain, bf16, f16};
+use crate::{Plain, bf16, f8e4m3, f8e5m2, f16};
 
 /// What an array on the host can hold: a number, a `bool`, a struct that derives
 /// [`Plain`](derive@crate::Plain), or an array of numbers or of such structs.
@@ -39,6 +39,8 @@ items! {
     u32: Form::Number(DType::U32),
     u64: Form::Number(DType::U64),
     u128: Form::other(b"u128", &[]),
+    f8e4m3: Form::Number(DType::F8E4M3),
+    f8e5m2: Form::Number(DType::F8E5M2),
     f16: Form::Number(DType::F16),
     bf16: Form::Number(DType::BF16),
     f32: Form::Number(DType::F32),

@@ -77,7 +77,7 @@ pub mod warp;
 pub use constant::Constant;
 pub use ferrokern_abi::Dim3;
 pub use ferrokern_macros::{Plain, address_space, allow_unroll, kernel, unroll};
-pub use float::{Float, GpuFloat};
+pub use float::{Float, Float8, GpuFloat, f8e4m3, f8e5m2};
 pub use groups::{Group, Groups};
 pub use half::{bf16, f16};
 pub use item::Item;
@@ -105,7 +105,7 @@ pub mod prelude {
         Aligned, Column, Constant, Float, GpuFloat, Output, PerRow, Plain, Row, Rows, View, bf16,
         f16,
     };
-    pub use crate::{Group, Groups, Scatter};
+    pub use crate::{Float8, Group, Groups, Scatter, f8e4m3, f8e5m2};
     pub use crate::{address_space, allow_unroll, kernel, print, println, shared_array, unroll};
     pub use crate::{block, random, shared, thread, vector, warp};
 }

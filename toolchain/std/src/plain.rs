@@ -1,6 +1,6 @@
 use core::panic::RefUnwindSafe;
 
-use crate::{bf16, f16};
+use crate::{bf16, f8e4m3, f8e5m2, f16};
 
 /// Plain old data: a type for which any bytes are a valid value. A struct can
 /// [derive](derive@crate::Plain) it.
@@ -17,7 +17,8 @@ macro_rules! plain {
     )*};
 }
 
-plain!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, f16, bf16, f32, f64);
+plain!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
+plain!(f8e4m3, f8e5m2, f16, bf16, f32, f64);
 
 // SAFETY: an array consists only of its elements, which are `Plain`.
 unsafe impl<T: Plain, const N: usize> Plain for [T; N] {}

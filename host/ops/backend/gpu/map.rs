@@ -43,7 +43,7 @@ pub fn map<const N: usize>(
         let job = strided_job(mapper, &inner, place, inputs, output);
         let blocks = blocks_for(job.threads);
         // SAFETY: the nest stays inside the arrays, and the output is of the kernel's result type. A
-        // `Mapper` has an operation of its kernels' family.
+        // `Mapper` has an operation of its kernels' family, and plans let only copies read 8-bit floats.
         unsafe { launch(stream, mapper.strided, blocks, &job, &reads, &[output]) }
     })
 }

@@ -11,5 +11,6 @@ pub fn identifier(name: &str) -> Ident {
 /// The type of the number, `bool` or `char` that Rust calls `name`.
 pub fn primitive(name: &str) -> TokenStream {
     let name = format_ident!("{name}");
-    if name == "f16" || name == "bf16" { quote!(::ferrokern::#name) } else { quote!(#name) }
+    let is_ours = ["f8e4m3", "f8e5m2", "f16", "bf16"].iter().any(|ours| name == ours);
+    if is_ours { quote!(::ferrokern::#name) } else { quote!(#name) }
 }

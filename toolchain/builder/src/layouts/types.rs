@@ -119,6 +119,8 @@ fn unwrapped(wrapper: Field, path: &str) -> Field {
     let (module, name) = path.split('<').next().and_then(|it| it.rsplit_once("::")).unzip();
     let only = |range: RangeInclusive<u128>| (inner.kind, vec![range]);
     let (kind, ranges) = match (module.unwrap_or_default(), name.unwrap_or_default()) {
+        ("ferrokern_std::float::eight", "f8e4m3") => (float(DType::F8E4M3), vec![]),
+        ("ferrokern_std::float::eight", "f8e5m2") => (float(DType::F8E5M2), vec![]),
         ("half::binary16", "f16") => (float(DType::F16), vec![]),
         ("half::bfloat", "bf16") => (float(DType::BF16), vec![]),
         ("ferrokern_std::atomic", "AtomicF16") => (float(DType::F16), vec![]),

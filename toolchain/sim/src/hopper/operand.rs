@@ -1,7 +1,7 @@
 //! The operands of a `wgmma`: where a descriptor says that they lie, and the product of their values.
 
 use ferrokern_abi::hopper::Format;
-use ferrokern_std::{bf16, f16};
+use ferrokern_std::{bf16, f8e4m3, f8e5m2, f16};
 
 use super::memory::{Chunk, Chunks, Memory, swizzled};
 
@@ -19,7 +19,7 @@ pub struct Operand {
 
 fn size_of_value(format: Format) -> usize {
     match format {
-        Format::I8 => 1,
+        Format::I8 | Format::E4M3 | Format::E5M2 => 1,
         Format::F16 | Format::Bf16 => 2,
         Format::Tf32 => 4,
     }
@@ -82,6 +82,8 @@ impl Operand {
                 Format::Tf32 => {
                     u32::from_le_bytes([value[0], value[1], value[2], value[3]]) & !0x1fff
                 }
+                Format::E4M3 => f8e4m3::from_bits(value[0]).to_f32().to_bits(),
+                Format::E5M2 => f8e5m2::from_bits(value[0]).to_f32().to_bits(),
                 Format::I8 => i32::from(value[0].cast_signed()).cast_unsigned(),
             };
         }

@@ -14,7 +14,7 @@ use crate::atomic::{
 use crate::hopper::tma::{BoxShape, InputMap, OutputMap};
 use crate::tile::product::Staged;
 use crate::tile::{self, Operands, Products, Shape2, Stacked, Tiles};
-use crate::{Aligned, Constant, Output, PerRow, Plain, Rows, View, bf16, f16};
+use crate::{Aligned, Constant, Output, PerRow, Plain, Rows, View, bf16, f8e4m3, f8e5m2, f16};
 use crate::{Groups, Item, Scatter, scatter};
 
 /// Holds for a type that has no address anywhere inside it, and nothing that threads could race on.
@@ -120,7 +120,8 @@ macro_rules! named {
     )*};
 }
 
-named!(Named: bool, i8, i16, i32, i64, i128, u8, u16, u32, u64, u128, f16, bf16, f32, f64);
+named!(Named: bool, i8, i16, i32, i64, i128, u8, u16, u32, u64, u128);
+named!(Named: f8e4m3, f8e5m2, f16, bf16, f32, f64);
 named!(Named: isize = "i64", usize = "u64");
 named!(Atomic: AtomicI32 = "atomic_i32", AtomicU32 = "atomic_u32", AtomicF32 = "atomic_f32");
 named!(Atomic: AtomicI64 = "atomic_i64", AtomicU64 = "atomic_u64", AtomicF64 = "atomic_f64");

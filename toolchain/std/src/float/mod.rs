@@ -1,8 +1,9 @@
-//! Floating-point arithmetic, which `core` leaves out, and the 16-bit formats.
+//! Floating-point arithmetic, which `core` leaves out, and the 16-bit and 8-bit formats.
 
 mod arc;
 #[cfg(all(ferrokern_loaded, target_arch = "x86_64"))]
 mod c_symbols;
+mod eight;
 mod erf;
 pub(crate) mod exact;
 mod exponential;
@@ -17,6 +18,7 @@ mod rounding;
 mod tables;
 mod trigonometric;
 
+pub use eight::{Float8, f8e4m3, f8e5m2};
 pub(crate) use logarithm::ln_of_normal;
 pub use math::GpuFloat;
 
@@ -26,7 +28,7 @@ use rounding::{Integer, f64_for_half};
 
 use crate::{Plain, bf16, f16, platform};
 
-/// A float as it is stored: `f16`, `bf16`, `f32` or `f64`.
+/// A float as it is stored: `f8e4m3`, `f8e5m2`, `f16`, `bf16`, `f32` or `f64`.
 ///
 /// Compute in the [`Accumulator`](Self::Accumulator), and round once at the end. On the GPU
 /// [`widen`](Self::widen) and [`narrow`](Self::narrow) use its conversion instructions, which
@@ -98,6 +100,8 @@ macro_rules! stored {
     };
 }
 
+stored!(f8e4m3, f32, f8e4m3::to_f32, f8e4m3::from_f32, f64_for_half, |value| value as f32);
+stored!(f8e5m2, f32, f8e5m2::to_f32, f8e5m2::from_f32, f64_for_half, |value| value as f32);
 stored!(f16, f32, platform::f16_to_f32, platform::f32_to_f16, f64_for_half, |value| value as f32);
 stored!(bf16, f32, widen_bf16, platform::f32_to_bf16, f64_for_half, Integer::for_bf16);
 stored!(f32, f32, identity, identity, |value| value as f32, |value| value as f32);

@@ -1,7 +1,7 @@
-//! Conversions to the 16-bit floats that round only once.
+//! Conversions to the 16-bit and 8-bit floats that round only once.
 //!
 //! The hardware converts only from `f32`. A wider value that is just past the midpoint of two
-//! 16-bit floats would round to that midpoint as an `f32`, and the second rounding could then go
+//! such floats would round to that midpoint as an `f32`, and the second rounding could then go
 //! the wrong way. To avoid this double rounding, these functions return an `f32` that is a
 //! midpoint, or tie, only if the value itself is one.
 
@@ -20,7 +20,7 @@ pub fn f64_for_half(value: f64) -> f32 {
 pub trait Integer {
     /// An `f32` that rounds to the same `bf16` as this integer.
     ///
-    /// `f16` does not need this, since every integer in its range is exact as an `f32`.
+    /// The other small floats do not need this, since every integer in their range is exact as an `f32`.
     fn for_bf16(self) -> f32;
 }
 

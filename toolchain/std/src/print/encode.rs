@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use ferrokern_abi::print::Tag;
 
 use super::Message;
-use crate::{Dim3, bf16, f16};
+use crate::{Dim3, bf16, f8e4m3, f8e5m2, f16};
 
 /// Every type has this trait. Specialisation picks out those that the host knows, even where a generic
 /// function prints a `T: Display`.
@@ -53,6 +53,8 @@ encode! {
     };
     [T: ?Sized] &T where T: |value, message| T::encode(value, message);
     [T: ?Sized] &mut T where T: |value, message| T::encode(value, message);
+    [] f8e4m3: |value, message| value.to_f32().encode(message);
+    [] f8e5m2: |value, message| value.to_f32().encode(message);
     [] f16: |value, message| message.put_value(Tag::F16, &value.to_le_bytes());
     [] bf16: |value, message| message.put_value(Tag::BF16, &value.to_le_bytes());
     [] f32: |value, message| message.put_value(Tag::F32, &value.to_le_bytes());

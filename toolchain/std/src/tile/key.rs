@@ -3,7 +3,7 @@
 use core::cmp::Reverse;
 use core::ops::{BitOr, BitXor, Not, Shl, Shr};
 
-use crate::{Plain, bf16, f16};
+use crate::{Plain, bf16, f8e4m3, f8e5m2, f16};
 
 /// A number of up to 64 bits, or the [`Reverse`] of one, which sorts downwards.
 ///
@@ -38,14 +38,14 @@ pub(super) mod sealed {
 }
 
 macro_rules! keys {
-    ($($unsigned:ty => $rank:ty: [$($signed:ty),*] [$($float:ty),*];)*) => {$(
+    ($($unsigned:ty => $rank:ty: [$($signed:ty),*] [$($float:ident::$highest:ident),*];)*) => {$(
         keys!(@one $unsigned, $rank, |key| key as $rank);
         $(keys!(@one $signed, $rank, |key| (key ^ <$signed>::MIN) as $unsigned as $rank);)*
         $(keys!(@one $float, $rank, |key| {
             let sign = !(<$unsigned>::MAX >> 1);
             let (magnitude, is_negative) = (key.to_bits() & !sign, key.to_bits() >= sign);
             let rank = if is_negative { sign - magnitude } else { sign | magnitude };
-            (if magnitude > <$float>::INFINITY.to_bits() { <$unsigned>::MAX } else { rank }) as $rank
+            (if magnitude > $float::$highest.to_bits() { <$unsigned>::MAX } else { rank }) as $rank
         });)*
     )*};
     (@one $key:ty, $rank:ty, |$name:ident| $value:expr) => {
@@ -64,10 +64,10 @@ macro_rules! keys {
 }
 
 keys! {
-    u8 => u32: [i8] [];
-    u16 => u32: [i16] [f16, bf16];
-    u32 => u32: [i32] [f32];
-    u64 => u64: [i64] [f64];
+    u8 => u32: [i8] [f8e4m3::MAX, f8e5m2::INFINITY];
+    u16 => u32: [i16] [f16::INFINITY, bf16::INFINITY];
+    u32 => u32: [i32] [f32::INFINITY];
+    u64 => u64: [i64] [f64::INFINITY];
     usize => u64: [isize] [];
 }
 

@@ -2,6 +2,11 @@
 
 use super::{Factor, Format, Left};
 
+/// For an 8-bit float. The two share their texts, of which there are many to compile.
+const fn exponent_bits(format: Format) -> u32 {
+    if matches!(format, Format::E5M2) { 5 } else { 4 }
+}
+
 /// One instruction, on the accumulators `$first` and `$rest`. `$a` is how its text names A, and
 /// `$flags` is what follows the scales.
 macro_rules! product {
@@ -39,6 +44,10 @@ macro_rules! formats {
                 product!($n, "k8.f32.tf32.tf32", [$($sum)*], $a, ", 1, 1", $($operands)*)
             }
             Format::I8 => product!($n, "k32.s32.s8.s8", [$($sum)*], $a, "", $($operands)*),
+            Format::E4M3 | Format::E5M2 => product!(
+                $n, "k32.f32.e{e}m{m}.e{e}m{m}", [$($sum)*], $a, ", 1, 1", $($operands)*,
+                e = const exponent_bits(T::FORMAT), m = const 7 - exponent_bits(T::FORMAT)
+            ),
         }
     }};
 }

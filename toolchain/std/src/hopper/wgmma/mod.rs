@@ -20,7 +20,7 @@ pub use descriptor::Descriptor;
 use ferrokern_abi::hopper::{Format, Left};
 
 use crate::float::Half;
-use crate::{Plain, bf16, f16};
+use crate::{Plain, bf16, f8e4m3, f8e5m2, f16};
 
 mod sealed {
     pub trait Sealed {}
@@ -33,8 +33,9 @@ impl sealed::Sealed for i32 {}
 impl Sum for i32 {}
 impl Sum for f32 {}
 
-/// A type that `wgmma` multiplies: `f16`, `bf16`, `i8` or `f32`. An `f32` counts as a tf32, which
-/// means that the low 13 bits of its mantissa are ignored.
+/// A type that `wgmma` multiplies: `f16`, `bf16`, `f8e4m3`, `f8e5m2`, `i8` or `f32`. An `f32` counts as a
+/// tf32, which means that the low 13 bits of its mantissa are ignored. Sums of 8-bit floats keep only about 14
+/// bits.
 pub trait Factor: Plain + sealed::Sealed {
     /// The type of the accumulators.
     type Sum: Sum;
@@ -58,6 +59,8 @@ factors! {
     bf16: Bf16 into f32;
     f32: Tf32 into f32;
     i8: I8 into i32;
+    f8e4m3: E4M3 into f32;
+    f8e5m2: E5M2 into f32;
 }
 
 /// Starts `sums = a * b`, plus the old `sums` if `accumulate`. `N` is a multiple of 16, up to 256.

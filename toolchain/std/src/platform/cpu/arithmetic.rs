@@ -1,6 +1,6 @@
 //! The arithmetic and the conversions for which a GPU has instructions.
 
-use crate::{Float, bf16, f16};
+use crate::{Float, Float8, bf16, f16};
 
 #[inline(always)]
 pub fn scale(count: isize, stride: isize, _is_short: bool) -> isize {
@@ -74,6 +74,38 @@ pub fn fma_f16_pairs(a: u32, b: u32, c: u32) -> u32 {
 pub fn fma_bf16_pairs(a: u32, b: u32, c: u32) -> u32 {
     let halves = |shift: u32| [a, b, c].map(|word| bf16::from_bits((word >> shift) as u16));
     word_of([0, 16].map(|shift| fused(halves(shift)).to_bits()))
+}
+
+/// Rounds to nearest, and saturates. It has no branch, so that a loop of them is vectorised.
+#[inline(always)]
+pub fn f32_to_float8<T: Float8>(value: f32) -> u8 {
+    let (dropped, least_exponent) = (23 - T::MANTISSA_BITS, (128 - T::BIAS) << 23);
+    let size = value.abs().min(T::LARGEST);
+    let exponent = (size.to_bits() & 0x7f80_0000).max(least_exponent);
+    // The last place of this power of two is that of the result. So the addition does the rounding, and
+    // leaves the result's mantissa, with its leading one, in the low bits.
+    let mantissa = (size + f32::from_bits(exponent + (dropped << 23))).to_bits();
+    let magnitude = (mantissa + ((exponent - least_exponent) >> dropped)) as u8;
+    if value.is_nan() { 0x7f } else { magnitude | (value.to_bits() >> 24) as u8 & 0x80 }
+}
+
+#[inline(always)]
+pub fn float8_to_f32<T: Float8>(bits: u8) -> f32 {
+    let magnitude = bits & 0x7f;
+    let least = f32::from_bits((128 - T::BIAS - T::MANTISSA_BITS) << 23);
+    let normal = (u32::from(magnitude) << (23 - T::MANTISSA_BITS)) + ((127 - T::BIAS) << 23);
+    let size = match magnitude {
+        _ if magnitude < 1 << T::MANTISSA_BITS => f32::from(magnitude) * least,
+        _ if magnitude <= T::MAX_BITS => f32::from_bits(normal),
+        0x7c => f32::INFINITY,
+        _ => f32::NAN,
+    };
+    f32::from_bits(size.to_bits() | u32::from(bits & 0x80) << 24)
+}
+
+pub fn float8_pair_to_f16<T: Float8>(pair: u16) -> u32 {
+    let [low, high] = pair.to_le_bytes().map(float8_to_f32::<T>);
+    f16_pair(low, high)
 }
 
 #[inline(always)]

@@ -2,7 +2,7 @@
 
 use core::arch::asm;
 
-use crate::{bf16, f16};
+use crate::{Float8, bf16, f16};
 
 /// An instruction without side effects, whose operands and result are in registers.
 macro_rules! compute {
@@ -148,6 +148,72 @@ pub fn fma_bf16_pairs(a: u32, b: u32, c: u32) -> u32 {
         reg32(a),
         reg32(b),
         reg32(c)
+    )
+}
+
+/// Rounds to nearest, and saturates. The link step joins two of these too.
+///
+/// GPUs before sm_89 take the same steps as the CPU, whose function explains them.
+#[inline(always)]
+pub fn f32_to_float8<T: Float8>(value: f32) -> u8 {
+    macro_rules! in_software {
+        ($byte:literal, $value:literal) => {
+            concat!(
+                "abs.f32 s, ", $value, "; min.f32 s, s, largest; ",
+                "and.b32 e, s, 0x7f800000; max.u32 e, e, {least_exponent}; ",
+                "add.u32 t, e, {dropped} << 23; add.rn.f32 s, s, t; ",
+                "shr.u32 e, e, {dropped}; add.u32 s, s, e; sub.u32 s, s, {least_exponent} >> {dropped}; ",
+                "shr.u32 t, ", $value, ", 24; and.b32 t, t, 0x80; or.b32 s, s, t; ",
+                "setp.nan.f32 p, ", $value, ", ", $value, "; selp.b32 ", $byte, ", 0x7f, s, p; "
+            )
+        };
+    }
+    let pair: u16;
+    // SAFETY: touches registers only.
+    unsafe {
+        asm!(
+            concat!(
+                "{{ .reg .pred p; .reg .b32 largest, s, e, t, l, h; mov.b32 largest, {largest}; ",
+                in_software!("l", "{low}"),
+                in_software!("h", "{high}"),
+                "prmt.b32 l, l, h, 0x40; cvt.u16.u32 {pair}, l; }} ",
+                "//from sm_89: cvt.rn.satfinite.e{exponent}m{mantissa}x2.f32 {pair}, {high}, {low};"
+            ),
+            pair = out(reg16) pair,
+            low = in(reg32) value,
+            high = in(reg32) 0f32,
+            exponent = const 7 - T::MANTISSA_BITS,
+            mantissa = const T::MANTISSA_BITS,
+            dropped = const 23 - T::MANTISSA_BITS,
+            least_exponent = const (128 - T::BIAS) << 23,
+            largest = const T::LARGEST.to_bits(),
+            options(pure, nomem, nostack)
+        );
+    }
+    pair as u8
+}
+
+#[inline(always)]
+pub fn float8_to_f32<T: Float8>(bits: u8) -> f32 {
+    f16_to_f32(f16::from_bits(float8_pair_to_f16::<T>(bits.into()) as u16))
+}
+
+/// An `f8e5m2` is the upper byte of an `f16`. Before sm_89, an `f8e4m3` is moved one bit further down, which
+/// gives an `f16` that is 256 times too small. Adding one carries out of the magnitude only for a NaN, and
+/// that carry completes the exponent.
+#[inline(always)]
+pub fn float8_pair_to_f16<T: Float8>(pair: u16) -> u32 {
+    if T::IS_E5M2 {
+        return compute!("prmt.b32 {}, {}, 0, 0x1404;", reg32, reg32(u32::from(pair)));
+    }
+    compute!(
+        "{{ .reg .b32 s, m, n; cvt.u32.u16 s, {1}; prmt.b32 s, s, 0, 0x1404; \
+         shr.u32 m, s, 1; and.b32 m, m, 0x3f803f80; \
+         add.u32 n, m, 0x00800080; and.b32 n, n, 0x40004000; or.b32 m, m, n; \
+         and.b32 s, s, 0x80008000; or.b32 m, m, s; mov.b32 n, 0x5c005c00; mul.rn.f16x2 {0}, m, n; }} \
+         //from sm_89: cvt.rn.f16x2.e4m3x2 {0}, {1};",
+        reg32,
+        reg16(pair)
     )
 }
 

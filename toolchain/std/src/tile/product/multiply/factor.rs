@@ -4,14 +4,16 @@ use core::array::from_fn;
 use core::mem::transmute_copy;
 
 use crate::ampere::mma;
+use crate::entry::unrolled;
 use crate::hopper::wgmma;
-use crate::{Float, Plain, bf16, f16, platform};
+use crate::{Float, Float8, Plain, bf16, f8e4m3, f8e5m2, f16, platform};
 
 /// A type whose tiles can be multiplied.
 ///
 /// | Factor | Sum | Instructions |
 /// |---|---|---|
 /// | `f16`, `bf16` | `f32` | tensor cores |
+/// | `f8e4m3`, `f8e5m2` | `f32` | tensor cores. Hopper is fastest with `a.times(&b.transpose())`, whose sums keep only about 14 bits; see [`add_product_promoted`](super::Matrix::add_product_promoted) |
 /// | `i8` | `i32`, which wraps | tensor cores. Hopper is fastest with `a.times(&b.transpose())` |
 /// | `f64` | `f64` | tensor cores |
 /// | `f32` | `f32` | fused multiply-adds, since tensor cores would drop 13 bits of each factor |
@@ -26,7 +28,7 @@ pub trait Factor: Instructions<Total = Self::Sum> {
 #[derive(Clone, Copy)]
 pub enum Wgmma {
     None,
-    /// Only those of two operands in shared memory whose stored rows run along K.
+    /// Only those whose operands are stored with their rows along K. One in registers counts as such.
     KMajor,
     All,
 }
@@ -46,7 +48,6 @@ pub trait Instructions: Plain {
 
     const ZERO: Self::Total;
     const WGMMA: Wgmma;
-    const HAS_MMA: bool;
     /// The items in a word.
     const LANES: usize = size_of::<Self::Word>() / size_of::<Self>();
     /// The items of K that one instruction takes.
@@ -70,7 +71,7 @@ pub trait Instructions: Plain {
 }
 
 macro_rules! factors {
-    ($($ty:ty => $sum:ty, $word:ty, $wide:ty, $wgmma:ident, $has_mma:literal, $widen:expr, $mul_add:expr, $mma:expr;)*) => {$(
+    ($($ty:ty => $sum:ty, $word:ty, $wide:ty, $wgmma:ident, $widen:expr, $mul_add:expr, $mma:expr;)*) => {$(
         impl Factor for $ty {
             type Sum = $sum;
         }
@@ -82,7 +83,6 @@ macro_rules! factors {
 
             const ZERO: $sum = 0 as $sum;
             const WGMMA: Wgmma = Wgmma::$wgmma;
-            const HAS_MMA: bool = $has_mma;
 
             #[inline(always)]
             fn to_total(self) -> $sum {
@@ -108,10 +108,29 @@ fn wrapping_mul_add(a: i32, b: i32, sum: i32) -> i32 {
     sum.wrapping_add(a.wrapping_mul(b))
 }
 
+/// Multiplies words of four 8-bit floats as two products of `f16`, which holds each of them exactly. The
+/// compiler converts a word only once, however many products it is in.
+///
+/// # Safety
+/// As for [`mma::Factor::multiply`].
+#[inline(always)]
+unsafe fn multiply_float8<T: Float8>(sums: &mut [f32; 4], a: [u32; 4], b: [u32; 2]) {
+    let widen =
+        |word: u32| [word as u16, (word >> 16) as u16].map(platform::float8_pair_to_f16::<T>);
+    for half in unrolled(0..2) {
+        let (upper, lower) = (widen(a[2 * half]), widen(a[2 * half + 1]));
+        let left = [upper[0], lower[0], upper[1], lower[1]];
+        // SAFETY: the caller guarantees that all 32 lanes of the warp make this call.
+        unsafe { <f16 as mma::Factor>::multiply(sums, left, widen(b[half])) }
+    }
+}
+
 factors! {
-    f16 => f32, u32, f16, All, true, Float::widen, platform::fmaf32, <f16 as mma::Factor>::multiply;
-    bf16 => f32, u32, bf16, All, true, Float::widen, platform::fmaf32, <bf16 as mma::Factor>::multiply;
-    i8 => i32, u32, i8, KMajor, true, i32::from, wrapping_mul_add, mma::multiply_i8;
-    f32 => f32, u32, f32, None, false, Float::widen, platform::fmaf32, mma::multiply_tf32;
-    f64 => f64, f64, f32, None, true, Float::widen, platform::fmaf64, <f64 as mma::Factor>::multiply;
+    f16 => f32, u32, f16, All, Float::widen, platform::fmaf32, <f16 as mma::Factor>::multiply;
+    bf16 => f32, u32, bf16, All, Float::widen, platform::fmaf32, <bf16 as mma::Factor>::multiply;
+    f8e4m3 => f32, u32, f8e4m3, KMajor, Float::widen, platform::fmaf32, multiply_float8::<f8e4m3>;
+    f8e5m2 => f32, u32, f8e5m2, KMajor, Float::widen, platform::fmaf32, multiply_float8::<f8e5m2>;
+    i8 => i32, u32, i8, KMajor, i32::from, wrapping_mul_add, mma::multiply_i8;
+    f32 => f32, u32, f32, None, Float::widen, platform::fmaf32, mma::multiply_tf32;
+    f64 => f64, f64, f32, None, Float::widen, platform::fmaf64, <f64 as mma::Factor>::multiply;
 }

@@ -8,6 +8,7 @@ mod lanes;
 mod room;
 mod warpgroups;
 mod warps;
+mod words;
 
 pub use factor::Factor;
 use ferrokern_abi::pipeline::Form;
@@ -21,8 +22,8 @@ use super::operand::fence_reads;
 use super::roles::{form, is_producer};
 use super::stage::Stage;
 use super::{Matrix, Operand};
-use crate::Plain;
 use crate::hopper::wgmma;
+use crate::{Float8, Plain};
 
 /// Where a left operand is.
 #[derive(Clone, Copy)]
@@ -214,18 +215,7 @@ impl<S: Plain, const R: usize, const N: usize> Matrix<S, R, N> {
         b: &Operand<'_, T, K, N, B>,
         accumulate: bool,
     ) -> bool {
-        const {
-            assert!(
-                R > 1 && N > 1 && K > 1,
-                "a matrix of one row or one column cannot be in a product"
-            );
-            assert!(
-                K.is_multiple_of(T::DEPTH),
-                "a product of `i8` sums over a multiple of 32 items"
-            );
-        }
-        Fragments::<R, N>::check();
-        room::check_sums::<S, R, N>();
+        check::<T, R, K, N>();
         if is_producer() {
             return false;
         }
@@ -243,7 +233,7 @@ impl<S: Plain, const R: usize, const N: usize> Matrix<S, R, N> {
                 Form::Ampere | Form::Hopper if const { size_of::<T>() == 8 } => {
                     doubles::multiply::<T, R, K, N>(sums, a, b)
                 }
-                Form::Ampere | Form::Hopper if T::HAS_MMA => {
+                Form::Ampere | Form::Hopper if const { size_of::<T>() <= 2 } => {
                     warps::multiply::<T, R, K, N>(sums, a, b)
                 }
                 _ => lanes::multiply::<T, R, K, N>(sums, a, b),
@@ -269,6 +259,59 @@ impl<S: Plain, const R: usize, const N: usize> Matrix<S, R, N> {
     }
 }
 
+impl<const R: usize, const N: usize> Matrix<f32, R, N> {
+    /// As [`add_product`](Self::add_product) for 8-bit floats, with sums that are as accurate as `f32`.
+    ///
+    /// Hopper's tensor cores keep only about 14 bits as they add up products of 8-bit floats, so a long sum loses
+    /// its small terms. This has them sum only the `K` terms of this product, and then *promotes* that to `f32`
+    /// by an ordinary addition. With a `K` of 128, it does what cuBLAS does without fast accumulation. Other GPUs
+    /// need no promotion.
+    #[inline(always)]
+    #[track_caller]
+    pub fn add_product_promoted<
+        T: Float8 + Factor<Sum = f32>,
+        A: Left<T, R, K>,
+        const K: usize,
+        const B: bool,
+    >(
+        &mut self,
+        a: &A,
+        b: &Operand<'_, T, K, N, B>,
+    ) {
+        if !is_background(a, b) {
+            return self.add_product_while(a, b, || ());
+        }
+        check::<T, R, K, N>();
+        if is_producer() {
+            return;
+        }
+        self.reader();
+        // SAFETY: all consumers are here, and have waited for both stages and for the sums. `wgmma` takes 8-bit
+        // floats only if they are K-major.
+        unsafe {
+            warpgroups::add_promoted::<T, A, R, K, N, B>(self.items_mut(), a.source(), b.stage())
+        }
+    }
+}
+
+/// Refuses a product of a shape that the tensor cores or the registers cannot take.
+#[inline(always)]
+#[track_caller]
+fn check<T: Factor, const R: usize, const K: usize, const N: usize>() {
+    const {
+        assert!(
+            R > 1 && N > 1 && K > 1,
+            "a matrix of one row or one column cannot be in a product"
+        );
+        assert!(
+            K.is_multiple_of(T::DEPTH),
+            "a product of 8-bit items sums over a multiple of 32 of them"
+        );
+    }
+    Fragments::<R, N>::check();
+    room::check_sums::<T::Sum, R, N>();
+}
+
 /// Whether the product of these operands runs in the background.
 #[inline(always)]
 fn is_background<
@@ -282,7 +325,7 @@ fn is_background<
     _: &A,
     _: &Operand<'_, T, K, N, B>,
 ) -> bool {
-    let has_wgmma = const { T::WGMMA.takes(A::IS_SHARED && !A::IS_TRANSPOSED && B) };
+    let has_wgmma = const { T::WGMMA.takes(!A::IS_TRANSPOSED && B) };
     has_wgmma && form() == Form::Hopper && !is_alone()
 }
 

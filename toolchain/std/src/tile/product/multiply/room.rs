@@ -30,6 +30,16 @@ pub fn check_sums<S, const R: usize, const N: usize>() {
     platform::require(Sums::<S, R, N>::NEEDED <= Sums::<S, R, N>::MOST, Sums::<S, R, N>::TEXT);
 }
 
+/// The most columns of one row group for whose product there are registers beside the sums. It divides `N`.
+pub const fn strip_width<const R: usize, const N: usize>() -> usize {
+    let spare = Sums::<f32, R, N>::MOST.saturating_sub(Sums::<f32, R, N>::NEEDED);
+    let mut width = N;
+    while width > 16 && (width / 2 > spare || !N.is_multiple_of(width)) {
+        width -= 16;
+    }
+    width
+}
+
 /// Whether matrices with so many `bytes` in a row leave a consumer the registers to load ahead for `mma.sync`.
 /// Only Hopper can take registers from the producer, so here all threads of a block have the same number.
 pub const fn fits_on_ampere<const R: usize>(bytes: usize) -> bool {

@@ -1,17 +1,16 @@
 //! A product by `wgmma`, which runs in the background.
 
-use core::array::from_fn;
 use core::mem::transmute_copy;
 use core::slice;
 
 use ferrokern_abi::pipeline::Form;
 
-use super::{Factor, Left, Source};
+use super::{Factor, Left, Source, room, words};
 use crate::entry::unrolled;
 use crate::hopper::shared_address;
 use crate::hopper::wgmma::{self, Descriptor};
 use crate::platform;
-use crate::tile::product::fragments::{Fragments, Place};
+use crate::tile::product::fragments::Fragments;
 use crate::tile::product::roles::{form, is_producer};
 use crate::tile::product::stage::Stage;
 
@@ -46,6 +45,82 @@ fn descriptor<T: Factor, const K_MAJOR: bool>(
         .offset(further)
 }
 
+/// The words of a left operand in registers, for each row group and then each step of K.
+type Words = [[u32; 4]; 32];
+
+/// ptxas runs the products one by one if any of their registers is written after the batch has begun, so this
+/// comes first.
+///
+/// # Safety
+/// All consumers must make this call, for a type that `wgmma` takes.
+#[inline(always)]
+unsafe fn left_words<T: Factor, A: Left<T, R, K>, const R: usize, const K: usize>(
+    a: Source<'_, T, R, K>,
+) -> Words {
+    let (mut all, steps) = ([[0; 4]; 32], K / T::DEPTH);
+    if const { !A::IS_SHARED }
+        && let Source::Registers(a) = a
+    {
+        for part in unrolled(0..Fragments::<R, K>::ROW_GROUPS * steps) {
+            // SAFETY: the caller guarantees whole warps, and a type whose word is a `u32`.
+            all[part] = unsafe {
+                words::from_registers(a, part / steps, part % steps)
+                    .map(|word| platform::computed(transmute_copy::<_, u32>(&word)))
+            };
+        }
+    }
+    all
+}
+
+/// Starts the product of one row `group` of A, and the `N` columns of B from `column` on.
+///
+/// # Safety
+/// As for [`wgmma::multiply`]. `words` must be those of `a`, and `column` a multiple of 16 that is zero unless
+/// B is K-major.
+#[inline(always)]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+unsafe fn multiply<
+    T: Factor,
+    A: Left<T, R, K>,
+    const R: usize,
+    const K: usize,
+    const N: usize,
+    const B: bool,
+>(
+    sums: &mut [Sum<T>],
+    (a, words, group): (Source<'_, T, R, K>, &Words, usize),
+    (b, column): (Stage<'_, T>, usize),
+    accumulate: bool,
+) {
+    let (row, steps) = (Fragments::<R, K>::warpgroup_row(group), K / T::DEPTH);
+    for step in unrolled(0..steps) {
+        let (b, keep) = (descriptor::<T, B>(b, column, step), accumulate || step > 0);
+        // SAFETY: the caller guarantees whole warpgroups, and that nothing changes until the wait.
+        unsafe {
+            match a {
+                Source::Shared(a) if const { A::IS_TRANSPOSED } => {
+                    wgmma::multiply::<T::Wide, N, false, B>(
+                        sums,
+                        descriptor(a, row, step),
+                        b,
+                        keep,
+                    );
+                }
+                Source::Shared(a) if const { A::IS_SHARED } => {
+                    wgmma::multiply::<T::Wide, N, true, B>(sums, descriptor(a, row, step), b, keep);
+                }
+                _ if const { !A::IS_SHARED } => wgmma::multiply_registers::<T::Wide, N, B>(
+                    sums,
+                    words[group * steps + step],
+                    b,
+                    keep,
+                ),
+                _ => {}
+            }
+        }
+    }
+}
+
 /// # Safety
 /// All consumers must make this call, for operands that `wgmma` takes. Until [`finish`], they must keep
 /// those, and not touch `sums`.
@@ -65,51 +140,95 @@ pub unsafe fn start<
     b: Stage<'_, T>,
     accumulate: bool,
 ) {
-    let (groups, steps) = (Fragments::<R, N>::ROW_GROUPS, K / T::DEPTH);
-    // ptxas runs the products one by one if any of their registers is written after the batch has begun.
-    let mut words = [[0u32; 4]; 32];
-    if const { !A::IS_SHARED } {
-        for part in unrolled(0..groups * steps) {
-            let (down, across) = (part / steps * 2, part % steps * 4);
-            // SAFETY: these are the consumer's own places. A word of 16-bit floats is a `u32`.
-            words[part] = from_fn(|i| unsafe {
-                let item =
-                    |lane| a.get(Place { down: down + i % 2, across: across + i / 2 * 2 + lane });
-                platform::computed(transmute_copy::<_, u32>(&T::word(item)))
-            });
-        }
-    }
     // SAFETY: the caller guarantees whole warpgroups, and that nothing changes until the wait.
     unsafe {
-        let sums = as_accumulators::<T>(sums);
+        let (words, sums) = (left_words::<T, A, R, K>(a), as_accumulators::<T>(sums));
         if accumulate {
             wgmma::settle(sums);
         }
         wgmma::begin();
-        for part in unrolled(0..groups * steps) {
-            let (group, step) = (part / steps, part % steps);
-            let (sums, row) = (&mut sums[group * N / 2..], Fragments::<R, N>::warpgroup_row(group));
-            let (b, keep) = (descriptor::<T, B>(b, 0, step), accumulate || step > 0);
-            match a {
-                Source::Shared(a) if const { A::IS_TRANSPOSED } => {
-                    wgmma::multiply::<T::Wide, N, false, B>(
-                        sums,
-                        descriptor(a, row, step),
-                        b,
-                        keep,
-                    );
-                }
-                Source::Shared(a) if const { A::IS_SHARED } => {
-                    wgmma::multiply::<T::Wide, N, true, B>(sums, descriptor(a, row, step), b, keep);
-                }
-                _ if const { !A::IS_SHARED } => {
-                    wgmma::multiply_registers::<T::Wide, N, B>(sums, words[part], b, keep)
-                }
-                _ => {}
-            }
+        for group in unrolled(0..Fragments::<R, N>::ROW_GROUPS) {
+            let sums = &mut sums[group * N / 2..];
+            multiply::<T, A, R, K, N, B>(sums, (a, &words, group), (b, 0), accumulate);
         }
         wgmma::commit();
     }
+}
+
+/// Computes the product by itself, and adds it to `sums` by ordinary additions. There may be no registers for all
+/// of it, so it goes by strips of one row group and `WIDTH` columns. While a warpgroup adds up a strip, the tensor
+/// cores work for the other warpgroups.
+///
+/// # Safety
+/// All consumers must make this call, for operands that `wgmma` takes, of which B is K-major. No product may be
+/// adding to `sums`. `WIDTH` must divide `N`.
+#[cfg_attr(target_os = "cuda", inline(always))]
+#[cfg_attr(not(target_os = "cuda"), cold, inline(never))]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+unsafe fn add_strips<
+    T: Factor<Sum = f32>,
+    A: Left<T, R, K>,
+    const R: usize,
+    const K: usize,
+    const N: usize,
+    const B: bool,
+    const WIDTH: usize,
+>(
+    sums: &mut [f32],
+    a: Source<'_, T, R, K>,
+    b: Stage<'_, T>,
+) {
+    // SAFETY: the caller guarantees whole warpgroups, and the type.
+    let words = unsafe { left_words::<T, A, R, K>(a) };
+    for strip in unrolled(0..Fragments::<R, N>::ROW_GROUPS * N / WIDTH) {
+        let (group, column) = (strip * WIDTH / N, strip * WIDTH % N);
+        let (product, sums) =
+            (&mut [0.0; WIDTH][..WIDTH / 2], &mut sums[strip * WIDTH / 2..][..WIDTH / 2]);
+        // SAFETY: the caller guarantees whole warpgroups and the operands, and the wait follows at once.
+        unsafe {
+            wgmma::begin();
+            multiply::<T, A, R, K, WIDTH, B>(
+                as_accumulators::<T>(product),
+                (a, &words, group),
+                (b, column),
+                false,
+            );
+            wgmma::commit();
+            finish::<T, 0>(product);
+        }
+        unrolled(0..WIDTH / 2).for_each(|at| sums[at] += product[at]);
+        // LLVM would otherwise be free to leave the additions until after the next strip.
+        wgmma::settle(sums);
+    }
+}
+
+/// # Safety
+/// As for [`add_strips`], whose width this chooses.
+#[inline(always)]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub unsafe fn add_promoted<
+    T: Factor<Sum = f32>,
+    A: Left<T, R, K>,
+    const R: usize,
+    const K: usize,
+    const N: usize,
+    const B: bool,
+>(
+    sums: &mut [f32],
+    a: Source<'_, T, R, K>,
+    b: Stage<'_, T>,
+) {
+    // A generic argument cannot be computed from others, so each possible one is listed.
+    macro_rules! widths {
+        ($($width:literal)*) => {
+            match const { room::strip_width::<R, N>() } {
+                $($width => add_strips::<T, A, R, K, N, B, $width>(sums, a, b),)*
+                _ => add_strips::<T, A, R, K, N, B, N>(sums, a, b),
+            }
+        };
+    }
+    // SAFETY: the width divides `N`, and the caller guarantees the rest.
+    unsafe { widths!(16 32 48 64 80 96 112 128) }
 }
 
 /// Waits for all products, of which one may have been adding to the `count` words at `sums`. It does nothing
