@@ -15,7 +15,7 @@ use super::ordering::ordered;
 use super::panics::{PanicTracker, Reservation, TrackedKernel};
 use super::stream::Stream;
 use crate::base::fork::lock;
-use crate::base::{Device, Error, Result};
+use crate::base::{DType, Device, Error, Layout, Result};
 use crate::driver::{Node, RawGraph};
 
 /// A kernel launch that owns its parameters, so that it can be repeated later. The layer that
@@ -51,15 +51,29 @@ struct RecordedWork {
     steps: Vec<Step>,
     /// One array for each storage that the steps use, keyed by the storage's address.
     uses: HashMap<usize, (DynArray, Access)>,
+    /// The bytes of each temporary array.
+    temporaries: Vec<DynArray>,
+}
+
+fn key(array: &DynArray) -> usize {
+    std::ptr::from_ref(array.storage()).addr()
 }
 
 impl RecordedWork {
+    /// The smallest temporary with at least so many `bytes` that only the recording still has.
+    fn idle_temporary(&self, bytes: usize) -> Option<DynArray> {
+        let is_idle =
+            |it: &DynArray| it.views() == 1 + usize::from(self.uses.contains_key(&key(it)));
+        let fitting = self.temporaries.iter().filter(|it| it.shape()[0] >= bytes && is_idle(it));
+        fitting.min_by_key(|it| it.shape()[0]).cloned()
+    }
+
     fn add(&mut self, step: Step, reads: &[&DynArray], writes: &[&DynArray]) {
         self.steps.push(step);
         for (arrays, access) in [(reads, Access::Read), (writes, Access::Write)] {
             for &array in arrays {
-                let key = std::ptr::from_ref(array.storage()).addr();
-                let (_, known) = self.uses.entry(key).or_insert_with(|| (array.clone(), access));
+                let (_, known) =
+                    self.uses.entry(key(array)).or_insert_with(|| (array.clone(), access));
                 if access == Access::Write {
                     *known = access;
                 }
@@ -68,9 +82,33 @@ impl RecordedWork {
     }
 }
 
+impl DynArray {
+    /// A new row-major array that one operation writes and reads, and that no caller sees. A graph's steps run
+    /// in order, so later operations can have the same memory, which is then likely in the L2 cache too.
+    pub(crate) fn temporary(stream: &Stream, shape: &[usize], dtype: DType) -> Result<Self> {
+        let layout = Layout::contiguous(shape, dtype.size())?;
+        let len = layout.span().len();
+        let bytes = match stream.with_work(|work| work.idle_temporary(len)) {
+            None => return Self::with_layout(stream, layout, dtype),
+            Some(Some(idle)) => idle,
+            Some(None) => {
+                let new = Self::empty(stream, &[len], DType::U8)?;
+                stream.with_work(|work| work.temporaries.push(new.clone()));
+                new
+            }
+        };
+        // SAFETY: the layout spans `len` bytes from the start, and the array has at least that many.
+        Ok(unsafe { bytes.retyped(dtype, layout) })
+    }
+}
+
 const RECORDER_TYPE: &str = "only `Recording::new` gives a stream a recorder";
 
 impl Stream {
+    fn with_work<R>(&self, action: impl FnOnce(&mut RecordedWork) -> R) -> Option<R> {
+        self.with_recorder(|recorder| action(recorder.downcast_mut().expect(RECORDER_TYPE)))
+    }
+
     /// Records a step and returns true, if the stream is recording. Otherwise the caller must do the
     /// work now.
     pub(crate) fn record_step(
@@ -79,14 +117,7 @@ impl Stream {
         reads: &[&DynArray],
         writes: &[&DynArray],
     ) -> bool {
-        self.with_recorder(|recorder| {
-            recorder.downcast_mut::<RecordedWork>().expect(RECORDER_TYPE).add(
-                step(),
-                reads,
-                writes,
-            );
-        })
-        .is_some()
+        self.with_work(|work| work.add(step(), reads, writes)).is_some()
     }
 }
 

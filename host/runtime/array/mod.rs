@@ -128,6 +128,11 @@ impl DynArray {
         })
     }
 
+    /// How many arrays share its memory, this one among them.
+    pub(super) fn views(&self) -> usize {
+        Arc::strong_count(&self.storage)
+    }
+
     /// The type of the elements.
     pub fn dtype(&self) -> DType {
         self.dtype

@@ -190,7 +190,7 @@ fn run_job(
         return unsafe { launch(stream, first, blocks, job, &[input], &[output]) };
     }
     let partials =
-        DynArray::empty(stream, &[(job.results * splits) as usize, state_size], DType::U8)?;
+        DynArray::temporary(stream, &[(job.results * splits) as usize, state_size], DType::U8)?;
     job.partials = address(&partials, 0);
     // SAFETY: `plan_job` made the job from a walk over the input, and `partials` has a state for
     // each result and split.

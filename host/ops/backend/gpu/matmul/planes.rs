@@ -20,9 +20,10 @@ use crate::runtime::DynArray;
 /// Multiplies by planes if their memory is free, and plainly otherwise.
 pub fn multiply(stack: &Stack<'_>, choice: &Choice) -> Result<()> {
     let by_planes = tma::with_storable_results(stack, |stack| {
-        let allocate =
-            |operand| DynArray::empty(stack.stream, &shape_of_planes(stack, operand), DType::BF16);
-        let largest = DynArray::empty(stack.stream, &[2], DType::U32)?;
+        let allocate = |operand| {
+            DynArray::temporary(stack.stream, &shape_of_planes(stack, operand), DType::BF16)
+        };
+        let largest = DynArray::temporary(stack.stream, &[2], DType::U32)?;
         multiply_planes(stack, choice, [&allocate(&stack.a)?, &allocate(&stack.b)?], &largest)
     });
     match by_planes {

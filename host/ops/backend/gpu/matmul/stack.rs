@@ -134,7 +134,7 @@ impl<'a> Stack<'a> {
         let (m, n, result) = (self.a.outer, self.b.outer, self.arrays[2]);
         let shape =
             [self.len, splits as usize, padded[0], padded[1].next_multiple_of(splits::WIDTH)];
-        let array = DynArray::empty(self.stream, &shape, accumulator(self.dtype()))?;
+        let array = DynArray::temporary(self.stream, &shape, accumulator(self.dtype()))?;
         let &[_, batch_stride, row_stride, _] = array.layout().strides() else {
             unreachable!("four axes")
         };
