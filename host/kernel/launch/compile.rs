@@ -1,5 +1,6 @@
 //! Compiles kernels while the program runs.
 
+use ferrokern_abi::signature::Signature;
 use ferrokern_builder::{Arch, DebugInfo, Jit, Library, Sources, Target};
 
 use super::interrupt::interrupted;
@@ -12,13 +13,15 @@ pub fn set_up() -> Result<()> {
     Ok(ferrokern_builder::set_up(interrupted)?)
 }
 
-/// The whole code of `sources` for `target`.
+/// The shared library of `sources` for `target`, which has at least these `kernels`.
 pub fn compile(
-    sources: &mut Sources,
+    sources: &Sources,
+    kernels: &[(usize, &Signature)],
     target: Target,
     library: Option<&'static Library>,
 ) -> Result<Vec<u8>> {
-    Ok(jit(target, library)?.compile(sources)?)
+    let symbols: Vec<_> = kernels.iter().map(|(_, it)| it.symbol.as_str()).collect();
+    Ok(Jit { only: Some(&symbols), ..jit(target, library)? }.compile(&mut sources.clone())?)
 }
 
 /// Compiles `sources` to a program for `arch` and later GPUs. A closure's kernels have a `library`.
@@ -51,8 +54,8 @@ fn expects_gpu() -> bool {
     }
 }
 
-fn jit(target: Target, library: Option<&'static Library>) -> Result<Jit> {
+fn jit(target: Target, library: Option<&'static Library>) -> Result<Jit<'static>> {
     // A closure has no file to point at, and its integers must wrap.
     let debug = if library.is_some() { DebugInfo::None } else { DebugInfo::configured()? };
-    Ok(Jit { target, debug, library, interrupted })
+    Ok(Jit { target, debug, library, only: None, interrupted })
 }

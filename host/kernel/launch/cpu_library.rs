@@ -1,5 +1,6 @@
 //! Loads kernels that were compiled for the CPU.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::{Condvar, Mutex};
 
@@ -14,17 +15,18 @@ use crate::runtime::printing;
 
 /// A program as a shared library. It is never unloaded, because it has installed a panic hook.
 pub struct CpuLibrary {
-    pub entries: Vec<Entry>,
+    /// By the position of each of its kernels in the program.
+    pub entries: BTreeMap<usize, Entry>,
     pub library: ferrokern_sim::Library,
     /// Whether a launch is using the shared statics.
     in_use: PerProcess<(Mutex<bool>, Condvar)>,
 }
 
 impl CpuLibrary {
-    /// Loads the shared library `code`, which must have been compiled for these `signatures`. With
+    /// Loads the shared library `code`, which must have been compiled for these `kernels`. With
     /// `keep`, its file stays on disk.
     pub fn open(
-        signatures: &[Signature],
+        kernels: &[(usize, &Signature)],
         code: &[u8],
         keep: bool,
     ) -> std::result::Result<Self, Box<dyn std::error::Error>> {
@@ -45,7 +47,8 @@ impl CpuLibrary {
             let entry = |symbol: &str| {
                 library.get::<Entry>(&format!("ferrokern_kernel_{symbol}")).map(|entry| *entry)
             };
-            let entries = signatures.iter().map(|signature| entry(&signature.symbol));
+            let entries =
+                kernels.iter().map(|&(index, it)| entry(&it.symbol).map(|entry| (index, entry)));
             let entries = entries.collect::<std::result::Result<_, _>>()?;
             let exports = library.get::<extern "C" fn() -> sim::Library>(sim::Library::SYMBOL)?;
             let exports = exports();

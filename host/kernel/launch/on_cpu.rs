@@ -9,29 +9,29 @@ use ferrokern_sim::{Fault, Grid, Options};
 
 use super::cpu_library::CpuLibrary;
 use super::interrupt::is_interrupted;
-use super::{Launch, Linked, Origin, Program};
+use super::{Kernel, Launch, Linked, Origin};
 use crate::base::fork::lock;
 use crate::base::{Device, DeviceKind, Error, Panic, Result, settings, threads};
 use crate::runtime::printing;
 
-/// The program's code for `device`, which is compiled and loaded on first use.
-fn library_of(program: &'static Program, device: Device) -> Result<&'static CpuLibrary> {
-    let checked = match &program.origin {
+/// The kernel's code for `device`, which is compiled and loaded on first use.
+fn library_of(kernel: Kernel, device: Device) -> Result<&'static CpuLibrary> {
+    let checked = match &kernel.program.origin {
         // A closure's integers wrap on every device.
         #[cfg(feature = "jit")]
         Origin::Sources { library: Some(_), .. } => false,
         _ => device.kind() == DeviceKind::Sim,
     };
-    program.on_cpu[usize::from(checked)]
-        .get_or_try_init(|| build(program, device, checked).map(Box::new))
+    kernel.cpu_code().plain[usize::from(checked)]
+        .get_or_try_init(|| build(kernel, device, checked).map(Box::new))
 }
 
-fn build(program: &Program, device: Device, checked: bool) -> Result<CpuLibrary> {
-    let code = match &program.origin {
+fn build(kernel: Kernel, device: Device, checked: bool) -> Result<CpuLibrary> {
+    let code = match &kernel.program.origin {
         #[cfg(feature = "jit")]
         Origin::Sources { sources, library } => {
             let target = ferrokern_builder::Target::Cpu { checked };
-            super::compile::compile(&mut sources.clone(), target, *library)?
+            super::compile::compile(sources, &kernel.cpu_companions(), target, *library)?
         }
         Origin::Built { on_cpu, .. } => on_cpu[usize::from(checked)].to_vec(),
         Origin::Builtin(_) => {
@@ -39,11 +39,11 @@ fn build(program: &Program, device: Device, checked: bool) -> Result<CpuLibrary>
         }
         Origin::Ptx => return Err(only_ptx(device)),
     };
-    open(program, device, &code)
+    open(kernel, device, &code)
 }
 
-pub fn open(program: &Program, device: Device, code: &[u8]) -> Result<CpuLibrary> {
-    CpuLibrary::open(&program.signatures, code, settings::debug()?).map_err(|error| {
+pub fn open(kernel: Kernel, device: Device, code: &[u8]) -> Result<CpuLibrary> {
+    CpuLibrary::open(&kernel.cpu_companions(), code, settings::debug()?).map_err(|error| {
         Error::Compile(format!("the kernels could not be loaded for {device}: {error:?}"))
     })
 }
@@ -61,8 +61,8 @@ pub unsafe fn run(launch: &Launch, device: Device, arguments: &[Argument]) -> Re
     let (entry, compiled) = match kernel.program.origin {
         Origin::Builtin(Linked(Some(entry))) => (entry, None),
         _ => {
-            let compiled = library_of(kernel.program, device)?;
-            (compiled.entries[kernel.index], Some(compiled))
+            let compiled = library_of(kernel, device)?;
+            (compiled.entries[&kernel.index], Some(compiled))
         }
     };
     let (options, launch) = (options(launch, device), simulated(launch, entry, arguments));

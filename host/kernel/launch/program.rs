@@ -63,11 +63,18 @@ pub struct Program {
     places: Vec<Vec<Place>>,
     /// In the order of `signatures`.
     told: Vec<Told>,
-    /// The code for `cpu`, and that for `sim`, which has overflow checks.
-    pub(super) on_cpu: [OnceBox<CpuLibrary>; 2],
-    /// The code for the race detector, and the bytes of its file, which has the line tables.
+    /// For each module, the code for the CPU of those kernels that are compiled apart. The last has all others.
+    on_cpu: Vec<CpuCode>,
+}
+
+/// The shared libraries of some kernels.
+#[derive(Default)]
+pub(super) struct CpuCode {
+    /// That for `cpu`, and that for `sim`, which has overflow checks.
+    pub plain: [OnceBox<CpuLibrary>; 2],
+    /// That for the race detector, and the bytes of its file, which has the line tables.
     #[cfg(feature = "jit")]
-    pub(super) traced: OnceBox<(CpuLibrary, Vec<u8>)>,
+    pub traced: OnceBox<(CpuLibrary, Vec<u8>)>,
 }
 
 /// Which of a kernel's warnings have been given.
@@ -126,7 +133,7 @@ impl Program {
     fn read(gpu_code: GpuCode, origin: Origin) -> Result<Self> {
         let parse =
             |ptx: &str| Ok::<_, Error>(signature::parse(ptx).map_err(refuse)?.unwrap_or_default());
-        let (signatures, modules, places) = match &gpu_code {
+        let (signatures, modules, places): (_, Vec<_>, _) = match &gpu_code {
             GpuCode::Ptx(file) => {
                 let signatures = parse(file)?;
                 let modules = ptx::modules(file).into_iter().map(GpuModule::inspect);
@@ -156,17 +163,8 @@ impl Program {
         let is_built = matches!(origin, Origin::Built { .. });
         let told = signatures.iter().map(|_| Told { findings: is_built.into(), ..Told::default() });
         let told = told.collect();
-        Ok(Self {
-            gpu_code,
-            signatures,
-            origin,
-            modules,
-            places,
-            told,
-            on_cpu: Default::default(),
-            #[cfg(feature = "jit")]
-            traced: OnceBox::new(),
-        })
+        let on_cpu = (0..=modules.len()).map(|_| CpuCode::default()).collect();
+        Ok(Self { gpu_code, signatures, origin, modules, places, told, on_cpu })
     }
 
     pub fn kernels(&'static self) -> impl Iterator<Item = Kernel> {
@@ -212,6 +210,30 @@ impl Kernel {
 
     fn place(self) -> Place {
         self.program.places[self.index][self.form]
+    }
+
+    /// An instance that multiplies tiles takes seconds to compile for the CPU, and a file often has dozens. So
+    /// each is compiled at its own first launch, with only those that share a mutable static with it.
+    fn cpu_group(self) -> usize {
+        let can_be_apart = match &self.program.origin {
+            #[cfg(feature = "jit")]
+            Origin::Sources { sources, .. } => !sources.is_crate(),
+            _ => false,
+        };
+        match can_be_apart && self.signature().pipelined_rows.is_some() {
+            true => self.program.places[self.index][0].module,
+            false => self.program.modules.len(),
+        }
+    }
+
+    pub(super) fn cpu_code(self) -> &'static CpuCode {
+        &self.program.on_cpu[self.cpu_group()]
+    }
+
+    /// The position and the signature of each kernel in that code.
+    pub(super) fn cpu_companions(self) -> Vec<(usize, &'static Signature)> {
+        let group = self.program.kernels().filter(|other| other.cpu_group() == self.cpu_group());
+        group.map(|it| (it.index, it.signature())).collect()
     }
 
     /// The same kernel in the newest form that `device` runs. Only one that multiplies tiles has several.

@@ -21,16 +21,17 @@ impl Launch {
         device: Device,
         arguments: &[Argument],
     ) -> Result<Option<(Race, &'static [u8])>> {
-        let program = self.kernel.program;
-        let (compiled, code) = program.traced.get_or_try_init(|| {
+        let kernel = self.kernel;
+        let (compiled, code) = kernel.cpu_code().traced.get_or_try_init(|| {
             // Python's kernels have no other origin than these two.
-            let Origin::Sources { sources, library } = &program.origin else {
+            let Origin::Sources { sources, library } = &kernel.program.origin else {
                 return Err(on_cpu::only_ptx(device));
             };
-            let code = compile::compile(&mut sources.clone(), Target::Traced, *library)?;
-            Ok(Box::new((on_cpu::open(program, device, &code)?, code)))
+            let code =
+                compile::compile(sources, &kernel.cpu_companions(), Target::Traced, *library)?;
+            Ok(Box::new((on_cpu::open(kernel, device, &code)?, code)))
         })?;
-        let launch = on_cpu::simulated(self, compiled.entries[self.kernel.index], arguments);
+        let launch = on_cpu::simulated(self, compiled.entries[&kernel.index], arguments);
         let library = &compiled.library;
         let options = Options {
             library: Some(library),

@@ -15,7 +15,7 @@ pub const GPU_TARGET: &str = "nvptx64-nvidia-cuda";
 /// The prefixes of the environment variables that compilers do not inherit. An outer Cargo build
 /// sets most of them. With them, a child would run clippy, take flags meant for the CPU, or
 /// deadlock on the outer build's lock.
-const WITHHELD: [&str; 13] = [
+const WITHHELD: [&str; 14] = [
     "CARGO_BUILD_",
     "CARGO_CFG_",
     "CARGO_ENCODED_RUSTFLAGS",
@@ -26,6 +26,7 @@ const WITHHELD: [&str; 13] = [
     "CARGO_UNSTABLE_",
     "CLIPPY_ARGS",
     "DEP_",
+    "FERROKERN_ONLY_INSTANCES",
     "OUT_DIR",
     "RUSTC",
     "RUSTFLAGS",

@@ -43,7 +43,13 @@ pub fn expand(options: &Options, function: &ItemFn, written: &TokenStream) -> Re
         .iter()
         .enumerate()
         .map(|(position, instance)| kernel.gpu_entry(instance, position));
-    let on_cpu = instances.iter().map(|instance| kernel.cpu_entry(instance));
+    // The builder names the instances that a launch on the CPU needs, if it does not need them all.
+    let wanted = std::env::var("FERROKERN_ONLY_INSTANCES").ok();
+    let on_cpu = instances.iter().filter(|instance| {
+        let symbol = instance.symbol(&kernel.name);
+        wanted.as_ref().is_none_or(|wanted| wanted.split(' ').any(|it| it == symbol))
+    });
+    let on_cpu = on_cpu.map(|instance| kernel.cpu_entry(instance));
 
     let Kernel { name, support, .. } = &kernel;
     let visibility = &function.vis;

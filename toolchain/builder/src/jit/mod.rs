@@ -43,18 +43,20 @@ pub struct Library {
 
 /// The settings for compiling one file or crate to one target.
 #[derive(Clone, Copy, Debug)]
-pub struct Jit {
+pub struct Jit<'a> {
     /// What to compile for.
     pub target: Target,
     /// What to tell debuggers and profilers.
     pub debug: DebugInfo,
     /// A crate that the file may use besides the device library.
     pub library: Option<&'static Library>,
+    /// The symbols of the instances that a shared library must have, if not all. That of a crate has all.
+    pub only: Option<&'a [&'a str]>,
     /// Polled many times a second while a compiler runs. Returning true stops the compiler.
     pub interrupted: fn() -> bool,
 }
 
-impl Jit {
+impl Jit<'_> {
     /// The PTX of every kernel, or the shared library. It comes from the cache, which needs no
     /// compiler, or else it is compiled. `sources` gains all else that the code depends on.
     pub fn compile(&self, sources: &mut Sources) -> Result<Vec<u8>> {
@@ -147,7 +149,8 @@ impl Jit {
         let machine = if self.target.is_gpu() { GPU_TARGET } else { std::env::consts::ARCH };
         let versions =
             [env!("CARGO_PKG_VERSION"), VERSION, machine, &flags, &folder, &sources.digest()];
-        digest(versions.map(str::to_owned).into_iter().chain(tools.map(digest_of)))
+        let only = self.only.filter(|_| !sources.is_crate()).map(|symbols| symbols.join(" "));
+        digest(versions.map(str::to_owned).into_iter().chain(tools.map(digest_of)).chain(only))
     }
 
     fn compile_crate(

@@ -15,7 +15,7 @@ use crate::{Result, Target, dep_info, device_library, process};
 /// Compiles the entry of `sources`, which lie in `folder`. Returns the bitcode or shared library,
 /// which is in `scratch`, and what was read.
 pub fn compile(
-    jit: &Jit,
+    jit: &Jit<'_>,
     toolchain: &Toolchain,
     cache: &Cache,
     sources: &Sources,
@@ -46,7 +46,7 @@ pub fn compile(
 
 /// Compiles the same again for its types, and returns the path of the LLVM IR that has them.
 pub fn emit_types(
-    jit: &Jit,
+    jit: &Jit<'_>,
     toolchain: &Toolchain,
     cache: &Cache,
     sources: &Sources,
@@ -58,7 +58,7 @@ pub fn emit_types(
     run(rustc, sources, folder, scratch).map(|()| scratch.join("kernels.ll"))
 }
 
-fn root_command(jit: &Jit, toolchain: &Toolchain, cache: &Cache) -> Result<Command> {
+fn root_command(jit: &Jit<'_>, toolchain: &Toolchain, cache: &Cache) -> Result<Command> {
     let target = jit.target;
     let libraries = device_library::compiled(toolchain, cache, target)?;
     let mut rustc = command(toolchain, cache, target, &libraries)?;
@@ -74,6 +74,8 @@ fn root_command(jit: &Jit, toolchain: &Toolchain, cache: &Cache) -> Result<Comma
     }
     rustc.args([target.crate_type(), "--crate-name=kernels"]).args(target.root_flags(jit.debug));
     rustc.args(target.tracing());
+    // `#[kernel]` reads this.
+    rustc.envs(jit.only.map(|symbols| ("FERROKERN_ONLY_INSTANCES", symbols.join(" "))));
     Ok(rustc)
 }
 

@@ -94,7 +94,8 @@ impl Sources {
         &self.files[0].0
     }
 
-    pub(super) fn is_crate(&self) -> bool {
+    /// Whether they are a crate, rather than a single file and its modules.
+    pub fn is_crate(&self) -> bool {
         self.entry() == Path::new(MANIFEST)
     }
 

@@ -50,7 +50,7 @@ fn build_with(path: &Path, tuning: Option<&Path>) -> Result<()> {
         ("sim", Target::Cpu { checked: true }),
     ];
     for (extension, target) in targets {
-        let jit = Jit { target, debug, library: None, interrupted: || false };
+        let jit = Jit { target, debug, library: None, only: None, interrupted: || false };
         fs::write(file(extension), jit.compile(&mut sources)?).at(file(extension))?;
     }
     println!("cargo::rerun-if-env-changed=FERROKERN_DEBUG");
