@@ -4,7 +4,7 @@ use ferrokern_abi::MAX_TENSOR_MAP_RANK;
 use ferrokern_std::hopper::tma::TensorMap;
 
 use super::{Gpu, check, loader};
-use crate::base::Result;
+use crate::base::{DType, Result};
 
 /// One axis of the array that a tensor map describes.
 #[derive(Clone, Copy, Default)]
@@ -17,17 +17,19 @@ pub struct TensorAxis {
 }
 
 impl Gpu {
-    /// Encodes the tensor map of an array whose elements have 1, 2, 4 or 8 bytes. `axes` start with
-    /// the contiguous one. `swizzle` is a width in bytes, or zero for none.
+    /// Encodes the tensor map of an array. `axes` start with the contiguous one.
+    /// `swizzle` is a width in bytes, or zero for none.
     pub fn encode_tensor_map(
         &self,
         address: usize,
-        element_size: usize,
+        dtype: DType,
         axes: &[TensorAxis],
         swizzle: usize,
     ) -> Result<TensorMap> {
         /// The unsigned integer types, by the logarithm of their size. A copy only moves bits.
         const TYPES: [i32; 4] = [0, 1, 2, 4];
+        /// TMA adds in the map's type.
+        const FLOAT32: i32 = 7;
         const NO_INTERLEAVE: i32 = 0;
         /// A larger L2 promotion gains nothing, and slows the loads of rows that are not aligned.
         const PROMOTE_128_BYTES: i32 = 2;
@@ -47,7 +49,7 @@ impl Gpu {
         let status = unsafe {
             loader::cuTensorMapEncodeTiled(
                 (&raw mut map).cast(),
-                TYPES[element_size.ilog2() as usize],
+                if dtype == DType::F32 { FLOAT32 } else { TYPES[dtype.size().ilog2() as usize] },
                 axes.len() as u32,
                 address as u64,
                 lengths.as_ptr(),

@@ -76,6 +76,8 @@ impl<'a> Binding<'a> {
                 Mode::Output | Mode::Products if !parameter.tile.is_empty() => {
                     Extent::Tiles { count: arrays::tile_count(parameter, words) }
                 }
+                // How often the kernel visits each tile is not known here.
+                Mode::Sums => Extent::Tiles { count: self.device.multiprocessors() as usize },
                 Mode::Output => match words[1..] {
                     [len] => Extent::Elements { len, item_size: parameter.size },
                     [ref rows @ .., width] => Extent::Table {

@@ -1,5 +1,6 @@
 //! The launch of a kernel that multiplies tiles: its stages in shared memory, and its persistent grid.
 
+use ferrokern_abi::Mode;
 use ferrokern_abi::pipeline::{Form, HEADER_BYTES, Ring, SLOTS, WARP_ROWS, consumers};
 use smallvec::SmallVec;
 
@@ -13,7 +14,7 @@ const MOST_STAGES: u16 = 8;
 /// Once the inputs have so many, a buffer for each of an output's boxes gains more than further stages.
 const ENOUGH_STAGES: u16 = 4;
 
-/// The rings of a kernel's `Operands` and `Products`, in the order of its parameters.
+/// The rings of a kernel's `Operands`, `Products` and `Sums`, in the order of its parameters.
 pub struct Rings {
     pub rings: SmallVec<[Ring; 6]>,
     /// All of the dynamic shared memory.
@@ -26,17 +27,23 @@ struct Share {
     stages: u16,
     /// For an output, the boxes of one warp.
     most: u16,
-    is_output: bool,
+    mode: Mode,
+    /// An earlier output whose buffers this one uses, and so it has no stages of its own.
+    pooled_with: Option<usize>,
 }
 
 impl Share {
+    fn is_output(&self) -> bool {
+        self.mode.is_written()
+    }
+
     fn bytes(&self) -> usize {
         (self.stage_bytes * usize::from(self.stages)).next_multiple_of(HEADER_BYTES)
     }
 
     /// The stages that it asks for in a turn. A warp has one buffer of an output, two, or one for each box.
     fn wanted_in(&self, turn: u16) -> u16 {
-        match (self.is_output, turn) {
+        match (self.is_output(), turn) {
             (true, 2) => self.most.min(2),
             (true, ENOUGH_STAGES) => self.most,
             (false, _) if self.stages + 1 == turn => self.most.min(turn),
@@ -45,7 +52,7 @@ impl Share {
     }
 
     fn slots(&self) -> usize {
-        if self.is_output { 1 } else { self.stages.into() }
+        if self.is_output() { 1 } else { self.stages.into() }
     }
 }
 
@@ -57,8 +64,8 @@ impl Rings {
             (kernel.signature(), kernel.form(), device.kind() == DeviceKind::Cpu);
         let warps = 4 * consumers(signature.pipelined_rows.unwrap_or_default());
         let share = |parameter: &Parameter| {
-            let is_output = parameter.is_written();
-            let (items, most) = match parameter.tensor_box.filter(|_| is_output) {
+            let mode = parameter.mode;
+            let (items, most) = match parameter.tensor_box.filter(|_| mode.is_written()) {
                 Some(_) if form != Form::Hopper || is_cpu => (0, 0),
                 Some(part) => {
                     let items = warps * WARP_ROWS * part.shape()[parameter.rank - 1];
@@ -66,10 +73,12 @@ impl Rings {
                 }
                 None => (parameter.tile.iter().product(), if is_cpu { 1 } else { MOST_STAGES }),
             };
-            Share { stage_bytes: items * parameter.size, stages: most.min(1), most, is_output }
+            let stage_bytes = items * parameter.size;
+            Share { stage_bytes, stages: most.min(1), most, mode, pooled_with: None }
         };
         let staged = signature.parameters.iter().filter(|it| it.mode.is_staged());
         let mut shares: SmallVec<[Share; 6]> = staged.map(share).collect();
+        pool_outputs(&mut shares);
 
         let start = kernel.tile_bytes()?.next_multiple_of(HEADER_BYTES).max(HEADER_BYTES);
         // Under `FERROKERN_ARCH`, a device has the stages and the candidates of the card that it acts like.
@@ -89,7 +98,8 @@ impl Rings {
             ));
         }
         let mut order: SmallVec<[usize; 6]> = (0..shares.len()).rev().collect();
-        order.sort_by_key(|&at| shares[at].is_output);
+        // `Sums` are often added to in an inner loop, where a warp must not wait for its one buffer.
+        order.sort_by_key(|&at| (shares[at].mode != Mode::Sums, shares[at].is_output()));
         for turn in 2..=MOST_STAGES {
             for &at in &order {
                 let wanted = shares[at].wanted_in(turn);
@@ -101,13 +111,30 @@ impl Rings {
         }
 
         let (mut bytes, mut slots) = (start, 0);
-        let ring = |share: &Share| {
-            let ring =
-                Ring { offset: bytes as u32, stages: share.stages, first_slot: slots as u8, form };
+        let mut rings = SmallVec::<[Ring; 6]>::new();
+        for share in &shares {
+            let own = Ring { offset: bytes as u32, stages: share.stages, first_slot: 0, form };
+            let ring = share.pooled_with.map_or(own, |at| rings[at]);
+            rings.push(Ring { first_slot: slots as u8, ..ring });
             (bytes, slots) = (bytes + share.bytes(), slots + share.slots());
-            ring
-        };
-        Ok(Self { rings: shares.iter().map(ring).collect(), bytes })
+        }
+        Ok(Self { rings, bytes })
+    }
+}
+
+/// Has outputs whose boxes are of one size use the same buffers. A warp waits for all of its earlier stores
+/// before it begins the next, so more buffers would gain nothing.
+fn pool_outputs(shares: &mut [Share]) {
+    for at in 0..shares.len() {
+        let (earlier, [own, ..]) = shares.split_at_mut(at) else { continue };
+        let is_alike =
+            |it: &Share| it.is_output() && own.is_output() && it.stage_bytes == own.stage_bytes;
+        if let Some(first) = earlier.iter().position(is_alike) {
+            let pool = &mut earlier[first];
+            pool.most = pool.most.max(own.most);
+            pool.mode = if own.mode == Mode::Sums { own.mode } else { pool.mode };
+            (own.stages, own.most, own.pooled_with) = (0, 0, Some(first));
+        }
     }
 }
 

@@ -181,7 +181,8 @@ impl Slot {
                 "has shape {shape}, but an axis of `{parameter}` can have at most {MAX_AXIS_LEN} items"
             ));
         }
-        if parameter.mode == Mode::Products && arrays::tile_count(parameter, &words) > MAX_AXIS_LEN
+        if matches!(parameter.mode, Mode::Products | Mode::Sums)
+            && arrays::tile_count(parameter, &words) > MAX_AXIS_LEN
         {
             let shape = Tuple(array.shape());
             return refuse(format!(

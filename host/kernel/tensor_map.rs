@@ -69,12 +69,12 @@ pub fn padded_len(len: usize, dtype: DType) -> usize {
     len.next_multiple_of(unit / dtype.size())
 }
 
-/// A new array whose rows are aligned.
+/// A temporary array whose rows are aligned.
 pub fn with_padded_rows(stream: &Stream, shape: &[usize], dtype: DType) -> Result<DynArray> {
     let last = shape.len() - 1;
     let mut padded = PerAxis::from_slice(shape);
     padded[last] = padded_len(shape[last], dtype);
-    DynArray::empty(stream, &padded, dtype)?.slice(last, 0, 1, shape[last])
+    DynArray::temporary(stream, &padded, dtype)?.slice(last, 0, 1, shape[last])
 }
 
 /// Encodes the map of `array`, which is addressable or a [`padded_copy`]. The kernel is told
@@ -106,7 +106,7 @@ pub fn encode(
     match device.gpu() {
         // It has no TMA, so nothing reads the map.
         Some(gpu) if gpu.arch < Arch::SM_90 => {}
-        Some(gpu) => encoded.map = gpu.encode_tensor_map(address, element_size, axes, swizzle)?,
+        Some(gpu) => encoded.map = gpu.encode_tensor_map(address, array.dtype(), axes, swizzle)?,
         None => encoded.map = simulated(address, element_size, axes, swizzle),
     }
     Ok(encoded)

@@ -38,7 +38,7 @@ use crate::runtime::Stream;
 /// | The kernel takes | The function takes |
 /// |---|---|
 /// | `&[T]`, `View<T, N>`, `InputMap<T, N, B>`, `Operands<T, N, S>`, `&T`, `*const T` | `&Array<T>` |
-/// | `Output<T, N>`, `Rows<T>`, `PerRow<T>`, `Groups<T, LANES>`, `Scatter<T, N>`, `Tiles<T, N, S>`, `OutputMap<T, N, B>`, `Products<T, N, S>`, `*mut T`, a slice of atomics | `&mut Array<T>` |
+/// | `Output<T, N>`, `Rows<T>`, `PerRow<T>`, `Groups<T, LANES>`, `Scatter<T, N>`, `Tiles<T, N, S>`, `OutputMap<T, N, B>`, `Products<T, N, S>`, `Sums<T, N, S>`, `*mut T`, a slice of atomics | `&mut Array<T>` |
 /// | `Option<&[T]>`, `Option<View<T, N>>`, an `Option` of a tensor map | `Some(&array)`, `Some(&mut array)` if it is written, or `None` |
 /// | a number, a `bool`, a `char`, or an array of them | the same |
 /// | an `Option` or a tuple of those | the same, or its bytes |

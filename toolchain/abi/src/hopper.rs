@@ -132,6 +132,8 @@ pub enum Instruction {
     Multicast { copy: TensorCopy, barrier: u32, blocks: u16 },
     /// `cp.async.bulk.tensor` to global memory, as a group of its own.
     Store { copy: TensorCopy },
+    /// `cp.reduce.async.bulk.tensor`, which is such a store that adds `f32` atomically.
+    Add { copy: TensorCopy },
     /// `cp.async.bulk.wait_group.read`.
     WaitForReads { pending: u32 },
     /// `bar.sync` if it `waits`, and otherwise `bar.arrive`.

@@ -47,6 +47,8 @@ pub enum Mode {
     Operands,
     /// `Products<T, N, S>`: the same, for an array that the kernel writes.
     Products,
+    /// `Sums<T, N, S>`: the same, for an array that any block may add to.
+    Sums,
 }
 
 /// What a launch passes for a parameter. Addresses, lengths and strides have 64 bits.
@@ -91,7 +93,7 @@ const fn written(row: Row) -> Row {
 }
 
 /// One row for each mode, in the order of the enum.
-const TABLE: [Row; 14] = [
+const TABLE: [Row; 15] = [
     row(Mode::Value, "value", "T", Item),
     row(Mode::Constant, "constant", "Constant<T>", Item),
     row(Mode::Slice, "slice", "&[T]", Length),
@@ -106,6 +108,7 @@ const TABLE: [Row; 14] = [
     written(row(Mode::OutputMap, "output_map", "OutputMap<T, N>", TensorMap)),
     row(Mode::Operands, "operands", "Operands<T, N>", Staged),
     written(row(Mode::Products, "products", "Products<T, N>", Staged)),
+    written(row(Mode::Sums, "sums", "Sums<T, N>", Staged)),
 ];
 
 const _: () = {

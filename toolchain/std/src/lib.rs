@@ -100,7 +100,7 @@ pub mod prelude {
     pub use alloc::{format, vec};
 
     pub use crate::tile::{Edge, Histogram, Shape1, Shape2, Shape3, Shared, Tile, Tiles};
-    pub use crate::tile::{Factor, Matrix, Operands, Products, Stacked};
+    pub use crate::tile::{Factor, Matrix, Operands, Products, Stacked, Sums};
     pub use crate::{
         Aligned, Column, Constant, Float, GpuFloat, Output, PerRow, Plain, Row, Rows, View, bf16,
         f16,

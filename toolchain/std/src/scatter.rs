@@ -135,9 +135,18 @@ impl<T: Copy, const N: usize> Scatter<'_, T, N> {
     #[inline(always)]
     #[track_caller]
     pub fn set(&self, index: impl ScatterIndex<N>, value: T) {
-        const { check_item::<T>() };
         let index = index.along_axes();
         check_index(index, self.shape());
+        // SAFETY: the index has just been checked.
+        unsafe { self.set_unchecked(index, value) }
+    }
+
+    /// # Safety
+    /// `index` must be in bounds.
+    #[inline(always)]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    pub(crate) unsafe fn set_unchecked(&self, index: [usize; N], value: T) {
+        const { check_item::<T>() };
         let item = match N {
             1 => self.data.wrapping_add(index[0]),
             _ => Strides::of_output::<T>(self.axes, size_of::<T>())

@@ -27,9 +27,10 @@ const AFTER_PANIC: &str = "ferrokern_after_panic";
 const STARTS: &str = "ferrokern_closure_starts";
 const ENDS: &str = "ferrokern_closure_ends";
 const HAS_PANICKED: &str = "ferrokern_has_panicked";
+const WAITS: &str = "ferrokern_waits";
 const CAN_PANIC: &str = "ferrokern_can_panic";
 
-pub const MARKERS: [&str; 5] = [AFTER_PANIC, STARTS, ENDS, HAS_PANICKED, CAN_PANIC];
+pub const MARKERS: [&str; 6] = [AFTER_PANIC, STARTS, ENDS, HAS_PANICKED, WAITS, CAN_PANIC];
 
 /// The architectures for which such a kernel has a module of its own.
 pub const FORMS: [&str; 3] = ["sm_75", "sm_80", "sm_90a"];
@@ -133,7 +134,8 @@ pub fn prepare(module: &Module) {
         effects::pin_atomics(module, true);
     }
     calls.into_iter().for_each(Value::erase_instruction);
-    for marker in [STARTS, ENDS, HAS_PANICKED].into_iter().filter_map(|name| module.function(name))
+    for marker in
+        [STARTS, ENDS, HAS_PANICKED, WAITS].into_iter().filter_map(|name| module.function(name))
     {
         marker.promise_hidden_effects();
         for attribute in ["nomerge", "nounwind", "willreturn"] {
@@ -205,12 +207,22 @@ pub fn settle(module: &Module, kernels: &[Signature]) -> Result<()> {
         |call: Value, truth: bool| call.replace_instruction(call.ty().constant(truth.into()));
     calls_of(ENDS).into_iter().for_each(|end| answer(end, after_panics.contains(&end)));
     for call in calls_of(CAN_PANIC) {
-        answer(
-            call,
-            call.enclosing_function().is_none_or(|kernel| kernel.instructions().any(may_panic)),
-        );
+        answer(call, call.enclosing_function().is_none_or(can_panic_under_way));
     }
+    calls_of(WAITS).into_iter().for_each(Value::erase_instruction);
     Ok(())
+}
+
+/// Whether a thread of `kernel` can panic once it has waited, or has entered a closure. An earlier panic, such as
+/// an assertion on the arguments, is one of all threads.
+fn can_panic_under_way(kernel: Value) -> bool {
+    let mut later = HashSet::new();
+    for marker in kernel.calls().filter(|it| it.is_call_of(WAITS) || it.is_call_of(STARTS)) {
+        if !later.contains(&marker.block()) {
+            later.extend(marker.block().blocks_from());
+        }
+    }
+    later.into_iter().flat_map(Value::contents).any(may_panic)
 }
 
 /// The instructions that can follow `start` before a call of the marker `end`, and those calls.

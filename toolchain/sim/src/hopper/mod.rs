@@ -22,7 +22,7 @@ use ferrokern_abi::sim::Site;
 use crate::clock::Halt;
 use crate::races::{Actor, Trace};
 use crate::runtime::locate;
-use crate::{Error, Fault};
+use crate::{AccessKind, Error, Fault};
 pub use stuck::deadlock;
 
 const WARP: usize = 32;
@@ -173,7 +173,9 @@ impl Unit {
                 unsafe { self.load(origin, copy, barrier, blocks.into(), trace) }?;
             }
             // SAFETY: the caller guarantees the tensor map.
-            Store { copy } => unsafe { self.store(origin, copy, trace) }?,
+            Store { copy } => unsafe { self.store(origin, copy, AccessKind::Write, trace) }?,
+            // SAFETY: the caller guarantees the tensor map.
+            Add { copy } => unsafe { self.store(origin, copy, AccessKind::AtomicUpdate, trace) }?,
             Settle { count } => {
                 // SAFETY: the caller guarantees so many accumulators, and their thread is paused.
                 let sums = unsafe { std::slice::from_raw_parts_mut(call.sums, count) };

@@ -1,6 +1,7 @@
 //! TMA: the copies of a box between an array and shared memory.
 
 use std::ptr;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use ferrokern_abi::hopper::{Instruction, SimulatedMap, TensorCopy};
 
@@ -16,6 +17,8 @@ pub struct Store {
     tile: Chunks,
     /// For each chunk, the address in the array that it goes to, unless it is clipped.
     targets: Vec<Option<usize>>,
+    /// Whether it writes them, or adds to them.
+    kind: AccessKind,
     /// What the race detector orders before the thread that waits for it.
     completion: VectorClock,
 }
@@ -80,6 +83,21 @@ unsafe fn parts(origin: &Origin, copy: TensorCopy) -> Result<impl Iterator<Item 
     }))
 }
 
+/// Adds four `f32` to those at `target`. As on a GPU, subnormal operands and results become zero.
+///
+/// # Safety
+/// `target` must be aligned and writable, and any other access to it must be atomic.
+unsafe fn add_floats(target: *mut [u8; 16], addends: [u8; 16]) {
+    let flush = |x: f32| if x.is_subnormal() { 0f32.copysign(x) } else { x };
+    for (at, &addend) in addends.as_chunks().0.iter().enumerate() {
+        let addend = flush(f32::from_ne_bytes(addend));
+        // SAFETY: the caller guarantees these four words.
+        let word = unsafe { AtomicU32::from_ptr(target.cast::<u32>().add(at)) };
+        let add = |old| flush(flush(f32::from_bits(old)) + addend).to_bits();
+        word.update(Ordering::Relaxed, Ordering::Relaxed, add);
+    }
+}
+
 impl Unit {
     /// Reads a box, and sends it to each of the cluster's `blocks`.
     ///
@@ -123,6 +141,7 @@ impl Unit {
         &mut self,
         origin: Origin,
         copy: TensorCopy,
+        kind: AccessKind,
         trace: &mut Trace<'_, '_>,
     ) -> Result {
         if copy.corner.iter().any(|&coordinate| coordinate < 0) {
@@ -138,7 +157,7 @@ impl Unit {
             // As on a GPU, a store is clipped only to whole 16 bytes.
             let target = (!in_array.is_empty()).then_some(in_array.start);
             if let Some(target) = target {
-                trace.access(&writer, AccessKind::Write, target..target + 16);
+                trace.access(&writer, kind, target..target + 16);
             }
             tile.0.push(chunk);
             targets.push(target);
@@ -148,7 +167,8 @@ impl Unit {
         {
             trace.access(&reader, AccessKind::Read, place);
         }
-        self.stores.push(Store { origin, tile, targets, completion: reader.released().clone() });
+        let completion = reader.released().clone();
+        self.stores.push(Store { origin, tile, targets, kind, completion });
         Ok(())
     }
 
@@ -171,9 +191,15 @@ impl Unit {
                     return Err(store.origin.fail(what));
                 }
                 for (chunk, target) in store.tile.0.iter().zip(store.targets) {
-                    if let Some(target) = target {
-                        // SAFETY: the caller of `store` has guaranteed these bytes of the array.
-                        unsafe { *ptr::with_exposed_provenance_mut(target) = chunk.bytes };
+                    let Some(target) = target.map(ptr::with_exposed_provenance_mut) else {
+                        continue;
+                    };
+                    // SAFETY: the caller of `store` has guaranteed these bytes of the array.
+                    unsafe {
+                        match store.kind {
+                            AccessKind::Write => *target = chunk.bytes,
+                            _ => add_floats(target, chunk.bytes),
+                        }
                     }
                 }
                 trace.acquire(rank, &store.completion);

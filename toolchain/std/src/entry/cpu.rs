@@ -13,7 +13,7 @@ use super::loaded::report_panics;
 use crate::ampere::PENDING_COPIES;
 use crate::hopper::tma::{BoxShape, InputMap, MapShape, OutputMap, TensorMap};
 use crate::platform::{RUNNING, Running};
-use crate::tile::product::{Operands, Products, Staged};
+use crate::tile::product::{Operands, Products, Staged, Sums};
 use crate::tile::{Shape, Tiles};
 use crate::{Constant, Groups, Output, Rows, View};
 
@@ -178,7 +178,7 @@ macro_rules! staged {
     )*};
 }
 
-staged!(Operands, Products);
+staged!(Operands, Products, Sums);
 
 /// An array as a launch parameter.
 #[repr(C)]

@@ -13,7 +13,7 @@ use crate::atomic::{
 };
 use crate::hopper::tma::{BoxShape, InputMap, OutputMap};
 use crate::tile::product::Staged;
-use crate::tile::{self, Operands, Products, Shape2, Stacked, Tiles};
+use crate::tile::{self, Operands, Products, Shape2, Stacked, Sums, Tiles};
 use crate::{Aligned, Constant, Output, PerRow, Plain, Rows, View, bf16, f8e4m3, f8e5m2, f16};
 use crate::{Groups, Item, Scatter, scatter};
 
@@ -320,6 +320,18 @@ impl<T, const N: usize, const R: usize, const C: usize> Passed
     const PASSING: Passing = {
         let tensor_box = Staged::<T, N>::tensor_box(pipeline::WARP_ROWS, C);
         Passing { tile: &[R, C], ..tensor_map::<T>(Mode::Products, tensor_box, false) }
+    };
+}
+
+impl<T, const N: usize, const R: usize, const C: usize> Passed for Sums<'_, T, N, Shape2<R, C>> {
+    const PASSING: Passing = {
+        assert!(
+            matches!(T::SHAPE, Shape::Named(name) if matches!(name.as_bytes(), b"f32")),
+            "the elements of `Sums` must be `f32`"
+        );
+        assert!(C.is_multiple_of(32), "the columns of a tile of `Sums` must be a multiple of 32");
+        let tensor_box = Staged::<T, N>::tensor_box(pipeline::WARP_ROWS, C);
+        Passing { tile: &[R, C], ..tensor_map::<T>(Mode::Sums, tensor_box, false) }
     };
 }
 

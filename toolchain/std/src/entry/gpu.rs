@@ -4,7 +4,7 @@ use core::intrinsics::transmute_unchecked;
 
 use crate::View;
 use crate::hopper::tma::{BoxShape, InputMap, MapShape, OutputMap, TensorMap};
-use crate::tile::product::{Operands, Products, Staged};
+use crate::tile::product::{Operands, Products, Staged, Sums};
 
 /// Defines a PTX entry point, without the kernel's crate having to enable a feature.
 #[doc(hidden)]
@@ -130,7 +130,7 @@ macro_rules! staged {
     )*};
 }
 
-staged!(Operands, Products);
+staged!(Operands, Products, Sums);
 
 impl<T> Parameter<true> for T {
     type First = Realigned<T>;

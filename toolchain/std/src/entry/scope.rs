@@ -3,7 +3,7 @@
 use core::marker::PhantomData;
 
 use crate::hopper::tma::{BoxShape, InputMap, OutputMap};
-use crate::tile::{Operands, Products};
+use crate::tile::{Operands, Products, Sums};
 use crate::{Constant, Groups, Output, PerRow, Rows, Scatter, Tiles, View};
 
 /// Shortens the lifetime in a parameter of type `T` to that of a local. As with `Take`, an inherent
@@ -43,6 +43,7 @@ scoped! {
     [T, const N: usize, S] Tiles<'long, T, N, S> => Tiles<'launch, T, N, S>;
     [T, const N: usize, S] Operands<'long, T, N, S> => Operands<'launch, T, N, S>;
     [T, const N: usize, S] Products<'long, T, N, S> => Products<'launch, T, N, S>;
+    [T, const N: usize, S] Sums<'long, T, N, S> => Sums<'launch, T, N, S>;
     [T] Rows<'long, T> => Rows<'launch, T>;
     [T] PerRow<'long, T> => PerRow<'launch, T>;
     [T, const LANES: usize] Groups<'long, T, LANES> => Groups<'launch, T, LANES>;

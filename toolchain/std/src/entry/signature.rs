@@ -79,7 +79,7 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
         if !tile.is_empty() {
             self.push("tile").push_lengths(tile);
         }
-        if let (Mode::Products, [rows, _]) = (mode, tile) {
+        if let (Mode::Products | Mode::Sums, [rows, _]) = (mode, tile) {
             self.numbers("pipelined", &[*rows as u64]);
         }
         if let Some(tensor_box) = &tensor_box {

@@ -104,7 +104,7 @@ pub use histogram::{Histogram, Weight};
 pub use key::Key;
 pub use origins::{Origins, origins};
 pub use output::{OutputTile, Parts, Tiles, TilesOfBlock};
-pub use product::{Factor, Matrix, Operand, Operands, Products, Stacked};
+pub use product::{Factor, Matrix, Operand, Operands, Products, Stacked, Sums};
 pub use pure::Pure;
 pub use registers::Tile;
 pub use shape::{Shape, Shape1, Shape2, Shape3};

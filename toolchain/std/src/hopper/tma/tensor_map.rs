@@ -15,27 +15,27 @@ pub struct TensorMap([u64; 16]);
 /// Where a box of a [`TensorMap`] of three axes starts, in elements.
 pub type Corner = [u32; 3];
 
-/// Issues a tensor copy with the rank of `corner`. Its text is `cp.async.bulk.tensor.Nd`, then
+/// Issues a tensor copy with the rank of `corner`. Its text is `name.async.bulk.tensor.Nd`, then
 /// `before`, the map with its coordinates, and `after`. Each of the two comes with its operands.
 #[cfg(target_os = "cuda")]
 macro_rules! tensor_copy {
-    ($simulated:expr => $map:ident[$corner:ident], $before:tt, $after:tt) => {
+    ($simulated:expr => $name:literal, $map:ident[$corner:ident], $before:tt, $after:tt) => {
         match *$corner.as_ref() {
-            [x, y] => tensor_copy!("2d", $map[x, y], "{}, {}", $before, $after),
-            [x, y, z] => tensor_copy!("3d", $map[x, y, z], "{}, {}, {}", $before, $after),
-            [x, y, z, w] => tensor_copy!("4d", $map[x, y, z, w], "{}, {}, {}, {}", $before, $after),
+            [x, y] => tensor_copy!($name, "2d", $map[x, y], "{}, {}", $before, $after),
+            [x, y, z] => tensor_copy!($name, "3d", $map[x, y, z], "{}, {}, {}", $before, $after),
+            [x, y, z, w] => tensor_copy!($name, "4d", $map[x, y, z, w], "{}, {}, {}, {}", $before, $after),
             [x, y, z, w, v] => {
-                tensor_copy!("5d", $map[x, y, z, w, v], "{}, {}, {}, {}, {}", $before, $after)
+                tensor_copy!($name, "5d", $map[x, y, z, w, v], "{}, {}, {}, {}, {}", $before, $after)
             }
             _ => panic!("a tensor map has from 2 to 5 axes"),
         }
     };
     (
-        $rank:literal, $map:ident[$($coordinate:ident),*], $coordinates:literal,
+        $name:literal, $rank:literal, $map:ident[$($coordinate:ident),*], $coordinates:literal,
         ($before:literal $(, $first:ident)?), ($after:literal $(, $class:ident $operand:ident)*)
     ) => {
         ptx!(
-            concat!("cp.async.bulk.tensor.", $rank, $before, " [{}, {{", $coordinates, "}}], ", $after),
+            concat!($name, ".async.bulk.tensor.", $rank, $before, " [{}, {{", $coordinates, "}}], ", $after),
             $(in(reg32) $first,)? in(reg64) $map $(, in(reg32) $coordinate)* $(, in($class) $operand)*
         )
     };
@@ -86,7 +86,7 @@ impl TensorMap {
         unsafe {
             tensor_copy!(
                 Load { copy: self.simulated(corner.as_ref(), tile), barrier: arrived } =>
-                self[corner],
+                "cp", self[corner],
                 (".shared::cluster.global.mbarrier::complete_tx::bytes [{}],", tile),
                 ("[{}];", reg32 arrived)
             )
@@ -111,7 +111,7 @@ impl TensorMap {
         unsafe {
             tensor_copy!(
                 Multicast { copy: self.simulated(corner.as_ref(), tile), barrier: arrived, blocks } =>
-                self[corner],
+                "cp", self[corner],
                 (".shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [{}],", tile),
                 ("[{}], {};", reg32 arrived, reg16 blocks)
             )
@@ -131,8 +131,27 @@ impl TensorMap {
         unsafe {
             tensor_copy!(
                 Store { copy: self.simulated(corner.as_ref(), tile) } =>
-                self[corner],
+                "cp", self[corner],
                 (".global.shared::cta.bulk_group"),
+                ("[{}];\n\tcp.async.bulk.commit_group;", reg32 tile)
+            )
+        }
+    }
+
+    /// As [`store`](Self::store), but adds each item atomically. Subnormals become zero.
+    ///
+    /// # Safety
+    /// As for `store`, except that other atomic accesses to the box may go on. The map's type must be `f32`.
+    #[inline(always)]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    pub(crate) unsafe fn add(&self, corner: impl AsRef<[u32]>, tile: *const f32) {
+        let tile = shared_address(tile);
+        // SAFETY: the caller guarantees a valid map, and a tile that stays as it is until it is read.
+        unsafe {
+            tensor_copy!(
+                Add { copy: self.simulated(corner.as_ref(), tile) } =>
+                "cp.reduce", self[corner],
+                (".global.shared::cta.add.bulk_group"),
                 ("[{}];\n\tcp.async.bulk.commit_group;", reg32 tile)
             )
         }

@@ -57,6 +57,12 @@ impl<const K_CONTIGUOUS: bool> Descriptor<K_CONTIGUOUS> {
         Self(self.0 & !0xffff_ffff | u64::from((self.0 as u32).wrapping_add(bytes / 16)))
     }
 
+    /// The same, but LLVM cannot hoist its offsets out of a loop, where each would take two registers.
+    #[inline(always)]
+    pub(crate) fn fresh(self) -> Self {
+        Self(self.0 & !0xffff_ffff | u64::from(crate::platform::computed(self.0 as u32)))
+    }
+
     /// An operand from [`new`](Self::new), from `16 * step` of K on. `step` is below 4.
     #[inline(always)]
     pub fn at_step(self, step: u32) -> Self {

@@ -22,7 +22,9 @@ unsafe extern "Rust" {
     safe fn ferrokern_closure_ends() -> bool;
     /// Whether this thread has come here from one, in which case no value of the closure's is valid.
     safe fn ferrokern_has_panicked() -> bool;
-    /// Whether the kernel has any panic. If not, no wait needs to look for one.
+    /// Marks a wait. Before the first, all threads panic together, and none is left waiting.
+    safe fn ferrokern_waits();
+    /// Whether the kernel has a panic after a wait or in a closure. If not, no wait needs to look for one.
     safe fn ferrokern_can_panic() -> bool;
 }
 
@@ -80,7 +82,7 @@ pub unsafe fn start(_threads: usize) {
     // SAFETY: each word of the header is written by one thread, and is read only after the barrier.
     unsafe {
         let failure = &raw mut (*header()).failure;
-        if ferrokern_can_panic() && thread() < SLOTS + 2 {
+        if thread() < SLOTS + 2 {
             // A wait for the parity 1 passes on a barrier that has never been used.
             failure.cast::<u32>().add(thread()).write(u32::from(thread() >= 2));
         }
@@ -93,6 +95,7 @@ pub unsafe fn start(_threads: usize) {
 /// As for [`Barrier::wait`], unless the flag will be set. That must be a word of the header.
 #[inline(always)]
 unsafe fn wait_unless(barrier: &Barrier, parity: u32, flag: *const u32) -> bool {
+    ferrokern_waits();
     // SAFETY: the caller guarantees the barrier and the flag.
     unsafe {
         if form() == Form::Hopper && !ferrokern_can_panic() {

@@ -4,7 +4,7 @@ use core::cell::UnsafeCell;
 
 use ferrokern_abi::pipeline::Form;
 
-use super::operand::fence_reads;
+use super::operand::fence_accesses;
 use super::roles::{check_place, form, is_producer};
 use super::signals::{self, Slot};
 use super::{barrier, current};
@@ -97,7 +97,7 @@ impl Drop for Lease<'_> {
             return;
         }
         if core::mem::take(self.holdings.was_read.0.get_mut()) {
-            fence_reads();
+            fence_accesses();
         }
         if form() == Form::Ampere {
             // The answer comes while the last `mma.sync` run. At the next load, the warp would idle for it.

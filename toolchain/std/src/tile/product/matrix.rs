@@ -199,6 +199,16 @@ impl<T: Copy, const R: usize, const C: usize> Reader<'_, T, R, C> {
         // SAFETY: a consumer has written the slots of all its places.
         unsafe { storage::read(self.items, Fragments::<R, C>::slot(self.is_alone, place)) }
     }
+
+    /// The item at `place`, whose column is even, and the next.
+    ///
+    /// # Safety
+    /// As for [`get`](Self::get).
+    #[inline(always)]
+    pub(super) unsafe fn pair(self, place: Place) -> [T; 2] {
+        // SAFETY: a thread has both columns of a pair.
+        unsafe { [self.get(place), self.get(Place { across: place.across + 1, ..place })] }
+    }
 }
 
 /// Every slot is a constant, so the items are registers, and those that are never written do not exist.

@@ -62,11 +62,15 @@
 //!   }
 //!   ```
 //! - **Outputs.** Each tile goes to one block, each of its items to one thread, and storing consumes it.
+//!   [`Sums`] cannot be read, and every addition to them is atomic.
+//! - **The scratch** holds one operand at a time, which the link step checks. All consumers meet before they
+//!   write it, and again before they read it.
 //! - **Panics.** A warp must not end while the rest of its warpgroup issues `wgmma`. So a thread that has
 //!   reported a panic goes on to the end of its closure, where the warpgroup looks for such threads, and
 //!   they end together. The producer then lets its copies land, and tells the other consumers.
 
 mod barrier;
+mod boxes;
 mod chunks;
 #[cfg_attr(target_os = "cuda", path = "gpu.rs")]
 #[cfg_attr(not(target_os = "cuda"), path = "cpu.rs")]
@@ -83,9 +87,11 @@ mod products;
 mod reduce;
 mod roles;
 mod schedule;
+mod scratch;
 mod signals;
 mod stage;
 mod store;
+mod sums;
 
 pub use matrix::Matrix;
 pub use multiply::{Factor, Left};
@@ -94,5 +100,6 @@ pub use operands::{Operands, Stacked};
 pub use operators::Broadcast;
 pub use products::{ProductTile, Products, ProductsOfBlock};
 pub(super) use roles::{is_pipelined, once};
+pub use sums::Sums;
 #[doc(hidden)]
 pub use {roles::play_roles, stage::Staged};

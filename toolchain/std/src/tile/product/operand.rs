@@ -4,9 +4,10 @@ use core::marker::PhantomData;
 
 use ferrokern_abi::pipeline::Form;
 
-use super::fragments::Fragments;
+use super::fragments::{Fragments, Place};
 use super::lease::Lease;
 use super::roles::{form, is_producer};
+use super::scratch::Scratch;
 use super::stage::{Geometry, Stage};
 use super::{Matrix, current};
 use crate::Plain;
@@ -17,37 +18,67 @@ use crate::tile::Pure;
 /// gives it. Dropping it frees its stage for a later load.
 pub struct Operand<'a, T, const R: usize, const C: usize, const TRANSPOSED: bool = false> {
     data: *const u8,
-    pub(super) lease: Lease<'a>,
+    owner: Owner<'a>,
     items: PhantomData<&'a T>,
+}
+
+/// What keeps an operand's memory as it is.
+pub(super) enum Owner<'a> {
+    Ring(Lease<'a>),
+    Scratch(#[expect(dead_code, reason = "dropping it frees the scratch")] Scratch),
+    /// The operand that this one borrows.
+    Other,
 }
 
 impl<'a, T: Plain, const R: usize, const C: usize> Operand<'a, T, R, C> {
     /// # Safety
-    /// For a consumer, `data` must be a stage that holds such a tile for as long as `lease` lives.
+    /// For a consumer, `data` must be a stage that holds such a tile for as long as `owner` lives.
     #[inline(always)]
-    pub(super) unsafe fn new(data: *const u8, lease: Lease<'a>) -> Self {
-        Self { data, lease, items: PhantomData }
+    pub(super) unsafe fn new(data: *const u8, owner: Owner<'a>) -> Self {
+        Self { data, owner, items: PhantomData }
     }
 
     /// The same matrix with its rows and columns exchanged. No item moves.
     #[inline(always)]
     pub fn transpose(self) -> Operand<'a, T, C, R, true> {
-        Operand { data: self.data, lease: self.lease, items: PhantomData }
+        Operand { data: self.data, owner: self.owner, items: PhantomData }
     }
 }
 
 impl<T: Plain, const R: usize, const C: usize, const TRANSPOSED: bool>
     Operand<'_, T, R, C, TRANSPOSED>
 {
+    /// The same matrix, borrowed. `x.by_ref().transpose()` leaves `x` for another product.
+    #[inline(always)]
+    pub fn by_ref(&self) -> Operand<'_, T, R, C, TRANSPOSED> {
+        Operand { data: self.data, owner: Owner::Other, items: PhantomData }
+    }
+
+    /// Only a product of operands that have one can be left in the background.
+    #[inline(always)]
+    pub(super) fn lease(&self) -> Option<&Lease<'_>> {
+        if let Owner::Ring(lease) = &self.owner { Some(lease) } else { None }
+    }
+
+    /// Comes after ordinary loads. A ring's stage is fenced once, when it is released.
+    #[inline(always)]
+    fn note_reads(&self) {
+        self.lease().map_or_else(fence_accesses, Lease::note_reads);
+    }
+
     /// Its items in registers, where they can be changed before they are multiplied.
     #[inline(always)]
     #[track_caller]
     pub fn to_matrix(&self) -> Matrix<T, R, C> {
         // SAFETY: only consumers are given places, and those are inside the matrix.
         let matrix = Matrix::from_places(|place| unsafe {
-            self.stage().item(Fragments::<R, C>::index(place))
+            if TRANSPOSED {
+                return self.stage().item(Fragments::<R, C>::index(place));
+            }
+            let even = Place { across: place.across & !1, ..place };
+            self.stage().pair(Fragments::<R, C>::index(even))[place.across % 2]
         });
-        self.lease.note_reads();
+        self.note_reads();
         matrix
     }
 
@@ -71,7 +102,7 @@ impl<T: Plain, const R: usize, const C: usize, const TRANSPOSED: bool>
             // SAFETY: only consumers run a closure, and the index is inside the matrix.
             unsafe { stage.item([row, column]) }
         });
-        self.lease.note_reads();
+        self.note_reads();
         matrix
     }
 
@@ -83,9 +114,9 @@ impl<T: Plain, const R: usize, const C: usize, const TRANSPOSED: bool>
     }
 }
 
-/// Comes after a consumer has read a stage by ordinary loads. The next copy into it could overtake those.
+/// Comes after a consumer's ordinary loads or stores in an operand. TMA or `wgmma` could overtake those.
 #[inline(always)]
-pub(super) fn fence_reads() {
+pub(super) fn fence_accesses() {
     if form() == Form::Hopper && !current::is_alone() && !is_producer() {
         tma::fence();
     }

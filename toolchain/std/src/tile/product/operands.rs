@@ -7,7 +7,7 @@ use ferrokern_abi::pipeline::{Form, WARPGROUP};
 
 use super::chunks::CHUNK;
 use super::lease::{Holdings, Lease};
-use super::operand::Operand;
+use super::operand::{Operand, Owner};
 use super::roles::{check_place, form, is_producer, thread};
 use super::signals::Slot;
 use super::stage::{Geometry, Staged};
@@ -129,7 +129,7 @@ impl<T: Plain, const N: usize, S> Operands<'_, T, N, S> {
             } else if !self.holdings.is_next_filled {
                 current::wait_until_filled(slot, parity);
             }
-            Operand::new(stage, Lease::new(slot, next, &mut self.holdings))
+            Operand::new(stage, Owner::Ring(Lease::new(slot, next, &mut self.holdings)))
         }
     }
 

@@ -3,23 +3,20 @@
 use core::array::from_fn;
 use core::marker::PhantomData;
 
-use ferrokern_abi::pipeline::{Form, WARP_ROWS};
+use ferrokern_abi::pipeline::Form;
 
 use super::Matrix;
+use super::boxes::send_boxes;
 use super::current::{self, is_alone};
 use super::fragments::{Fragments, Place};
-use super::matrix::Reader;
-use super::roles::{check_place, form, is_producer, lane, warp};
-use super::schedule::Schedule;
-use super::signals::Slot;
-use super::stage::{Geometry, Staged};
-use crate::entry::unrolled;
-use crate::hopper::tma::{self, TensorMap};
-use crate::hopper::warpgroup::store_matrices;
+use super::roles::{form, is_producer};
+use super::schedule::{Turns, origin_of};
+use super::stage::Staged;
+use crate::Plain;
+use crate::hopper::tma::TensorMap;
 use crate::tile::Shape2;
 use crate::tile::shape::padded;
 use crate::tile::zip::{Counted, Zip};
-use crate::{Plain, platform, vector};
 
 /// An array of `N` axes, divided into tiles of the shape `S`, each of which belongs to exactly one block.
 /// Iterating over it yields this block's tiles. They have 64, 128, 192 or 256 rows, which settles the block.
@@ -57,9 +54,10 @@ impl<'launch, T, const N: usize, const R: usize, const C: usize> IntoIterator
 
     #[inline(always)]
     fn into_iter(self) -> Self::IntoIter {
-        let (Self { map, array, .. }, lengths) = (self, padded::<_, N>(&[R, C], 1));
-        let schedule = Schedule::new(from_fn(|axis| array.shape[axis].div_ceil(lengths[axis])));
-        ProductsOfBlock { map, array, schedule, parity: 1 }
+        let Self { map, array, .. } = self;
+        // SAFETY: the host has given this output the slot, and this call consumes the output.
+        let turns = unsafe { Turns::new(array.tile_counts([R, C]), array.ring) };
+        ProductsOfBlock { map, array, turns }
     }
 }
 
@@ -87,7 +85,7 @@ impl<T, const N: usize, const R: usize, const C: usize> Counted<N>
 {
     #[inline(always)]
     fn counts(&self) -> [usize; N] {
-        self.schedule.counts.map(|count| count as usize)
+        self.turns.counts().map(|count| count as usize)
     }
 }
 
@@ -95,10 +93,7 @@ impl<T, const N: usize, const R: usize, const C: usize> Counted<N>
 pub struct ProductsOfBlock<'launch, T, const N: usize, const R: usize, const C: usize> {
     map: &'launch TensorMap,
     array: Staged<T, N>,
-    /// Only the producer follows it. That saves the consumers its registers, and its divisions between tiles.
-    schedule: Schedule<N>,
-    /// The parity of the last use of the output's slot.
-    parity: u32,
+    turns: Turns<N>,
 }
 
 impl<'launch, T, const N: usize, const R: usize, const C: usize> Iterator
@@ -109,16 +104,8 @@ impl<'launch, T, const N: usize, const R: usize, const C: usize> Iterator
     #[inline(always)]
     #[track_caller]
     fn next(&mut self) -> Option<Self::Item> {
-        const END: u32 = u32::MAX;
-        check_place();
-        let (slot, lengths) = (Slot(self.array.ring.first_slot.into()), padded::<_, N>(&[R, C], 1));
-        let mut next = || self.schedule.next().unwrap_or([END; N]);
-        self.parity ^= 1;
-        // SAFETY: all threads take the same path, and the host has given this output the slot.
-        let tile = if is_alone() { next() } else { unsafe { slot.tell(self.parity, next) } };
-        // Telling the compiler that they fit 31 bits saves it most of the arithmetic on them.
-        let origin = from_fn(|axis| (tile[axis] as usize * lengths[axis]) & i32::MAX as usize);
-        (tile[0] != END).then_some(ProductTile { map: self.map, array: self.array, origin })
+        let origin = origin_of(self.turns.next()?, [R, C]);
+        Some(ProductTile { map: self.map, array: self.array, origin })
     }
 }
 
@@ -169,7 +156,12 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> ProductTile<'_, T
         let items = matrix.reader();
         if form() == Form::Hopper && !is_alone() {
             // SAFETY: all consumers are here, and the host has given this parameter buffers for Hopper.
-            return unsafe { self.store_by_tma(items) };
+            // Each box of this tile is one warp's alone.
+            return unsafe {
+                send_boxes(&self.array, self.origin, items, |corner, from| {
+                    self.map.store(corner, from)
+                })
+            };
         }
         // SAFETY: all consumers are here.
         unsafe { self.store_from_registers(items) }
@@ -184,115 +176,4 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> ProductTile<'_, T
         ((row < room[N - 2]) & (column < room[N - 1]))
             .then(|| first.wrapping_byte_offset(offset).wrapping_add(column))
     }
-
-    /// Each warp writes its rows to buffers of its own, a box at a time, and TMA takes them from there. With
-    /// a buffer for each box, one fence does for all. With two, it fills one while TMA reads the other.
-    ///
-    /// # Safety
-    /// The whole warp must make this call, as a consumer.
-    #[cfg_attr(target_os = "cuda", inline(always))]
-    #[cfg_attr(not(target_os = "cuda"), cold, inline(never))]
-    unsafe fn store_by_tma(&self, items: Reader<'_, T, R, C>) {
-        let geometry = const { Geometry::of::<T>(WARP_ROWS, C) };
-        let (parts, buffers) =
-            (Fragments::<R, C>::ROW_GROUPS * geometry.boxes, u32::from(self.array.ring.stages));
-        let group_and_column = |part: usize| {
-            (part / geometry.boxes, part % geometry.boxes * geometry.width / size_of::<T>())
-        };
-        let buffer = |at: u32| self.array.stage(warp() as u32 * buffers + at, geometry.box_bytes());
-        let write = |part: usize, at: u32| {
-            let (group, column) = group_and_column(part);
-            // SAFETY: the whole warp is here, and has waited until TMA has read the buffer.
-            unsafe { write_box(items, Place { down: 2 * group, across: column / 4 }, buffer(at)) };
-        };
-        let send = |part: usize, at: u32| {
-            let (group, column) = group_and_column(part);
-            let mut corner: [u32; N] = from_fn(|axis| self.origin[N - 1 - axis] as u32);
-            for (axis, offset) in [(0, column), (1, Fragments::<R, C>::warp_row(group))] {
-                // TMA skips a box that lies outside the array, but its corner must not be negative.
-                corner[axis] = (corner[axis] + offset as u32).min(i32::MAX as u32);
-            }
-            // SAFETY: the buffer is written and fenced, and is waited for before its next use and before the
-            // thread ends. The box is this warp's alone.
-            unsafe { self.map.store(corner, buffer(at)) };
-        };
-        let publish = || {
-            tma::fence();
-            platform::sync_warp(u32::MAX);
-        };
-        // Only the first lane has stores to wait for.
-        tma::wait_for_reads::<0>();
-        platform::sync_warp(u32::MAX);
-        if parts == 1 || buffers as usize >= parts {
-            unrolled(0..parts).for_each(|part| write(part, part as u32));
-            publish();
-            if lane() == 0 {
-                unrolled(0..parts).for_each(|part| send(part, part as u32));
-            }
-        } else {
-            for part in unrolled(0..parts) {
-                match buffers {
-                    1 => tma::wait_for_reads::<0>(),
-                    _ => tma::wait_for_reads::<1>(),
-                }
-                platform::sync_warp(u32::MAX);
-                write(part, part as u32 & (buffers - 1));
-                publish();
-                if lane() == 0 {
-                    send(part, part as u32 & (buffers - 1));
-                }
-            }
-        }
-        // If the lanes met again only at the top of the kernel's loop, ptxas would take that whole loop for
-        // divergent, and keep the rings and the descriptors out of the uniform registers.
-        platform::sync_warp(u32::MAX);
-    }
-}
-
-/// Writes the warp's box that starts at the place `first` to a swizzled `buffer`.
-///
-/// # Safety
-/// The whole warp must make this call, as a consumer whose buffer is free.
-#[inline(always)]
-unsafe fn write_box<T: Plain, const R: usize, const C: usize>(
-    items: Reader<'_, T, R, C>,
-    first: Place,
-    buffer: *mut u8,
-) {
-    let geometry = const { Geometry::of::<T>(WARP_ROWS, C) };
-    let pairs = geometry.width / size_of::<T>() / 4;
-    // SAFETY: these are the lane's own places, and so is where each goes. A pair of 16-bit items is a `u32`.
-    unsafe {
-        let own_pair = |number: usize| {
-            let (down, across) = (first.down + number % 2, first.across + number / 2 * 2);
-            pair(items, Place { down, across })
-        };
-        if const { size_of::<T>() == 2 } {
-            let own = geometry.locate(lane() % WARP_ROWS, lane() / WARP_ROWS * 16);
-            for four in unrolled(0..pairs / 4) {
-                let words =
-                    from_fn(|number| core::mem::transmute_copy(&own_pair(4 * four + number)));
-                store_matrices(buffer.add(geometry.moved(own, 0, four * 32) as usize), words);
-            }
-            return;
-        }
-        let own = geometry.locate(lane() / 4, lane() % 4 * 2 * size_of::<T>());
-        for number in unrolled(0..pairs) {
-            let offset = geometry.moved(own, number % 2 * 8, number / 2 * 8 * size_of::<T>());
-            vector::store(buffer.add(offset as usize).cast(), own_pair(number));
-        }
-    }
-}
-
-/// The item at `place`, whose column is even, and the next.
-///
-/// # Safety
-/// As for [`Reader::get`].
-#[inline(always)]
-pub(super) unsafe fn pair<T: Plain, const R: usize, const C: usize>(
-    items: Reader<'_, T, R, C>,
-    place: Place,
-) -> [T; 2] {
-    // SAFETY: a thread has both columns of a pair.
-    unsafe { [items.get(place), items.get(Place { across: place.across + 1, ..place })] }
 }

@@ -4,12 +4,13 @@ use core::any::TypeId;
 use core::mem::transmute_copy;
 use core::ops::Add;
 
-use ferrokern_abi::pipeline::{Form, HEADER_BYTES};
+use ferrokern_abi::pipeline::Form;
 
 use super::Matrix;
 use super::current::is_alone;
 use super::fragments::{Fragments, Place};
 use super::roles::{form, is_producer, lane, warp, warps};
+use super::scratch::Scratch;
 use super::signals::meet_consumers;
 use crate::Plain;
 use crate::entry::unrolled;
@@ -115,8 +116,8 @@ impl<T: Plain, const R: usize, const C: usize> Matrix<T, R, C> {
         if is_producer() {
             return of_warps;
         }
-        platform::reserve_for_tiles(HEADER_BYTES + warps() * C * size_of::<T>());
-        let scratch = platform::dynamic_shared().wrapping_add(HEADER_BYTES).cast::<T>();
+        let taken = Scratch::take(warps() * C * size_of::<T>());
+        let scratch = taken.data().cast::<T>();
         let own = of_warps.reader();
         let place_of =
             |warp: usize, at| scratch.wrapping_add(warp * C + Fragments::<1, C>::index(at)[1]);

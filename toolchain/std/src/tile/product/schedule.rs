@@ -2,18 +2,69 @@
 
 use core::array::from_fn;
 
+use ferrokern_abi::pipeline::Ring;
+
+use super::current::is_alone;
+use super::roles::check_place;
+use super::signals::Slot;
 use crate::entry::unrolled;
 use crate::platform;
 use crate::position::ThreadPosition;
+use crate::tile::shape::padded;
 
 /// This many rows of tiles are taken together, a column at a time. The blocks that run at one time then
 /// share both operands in the L2 cache.
 const GROUP: u32 = 8;
 
-/// Yields the caller's block's tiles, each as its number along every axis. With any grid, each tile goes to
-/// exactly one block.
-pub(super) struct Schedule<const N: usize> {
-    pub counts: [u32; N],
+/// Gives all threads of a block its tiles, in turn. Only the producer follows the [`Schedule`], and tells the
+/// consumers. That saves them its registers, and its divisions between tiles.
+pub(super) struct Turns<const N: usize> {
+    schedule: Schedule<N>,
+    slot: Slot,
+    /// The parity of the slot's last use.
+    parity: u32,
+}
+
+impl<const N: usize> Turns<N> {
+    /// `counts` are the tiles along each axis, of which there must be fewer than 2^31 in all.
+    ///
+    /// # Safety
+    /// `ring` must be that of an output, whose slot nothing else uses.
+    #[inline(always)]
+    pub unsafe fn new(counts: [usize; N], ring: Ring) -> Self {
+        Self { schedule: Schedule::new(counts), slot: Slot(ring.first_slot.into()), parity: 1 }
+    }
+
+    #[inline(always)]
+    pub fn counts(&self) -> [u32; N] {
+        self.schedule.counts
+    }
+
+    /// The next tile, as its number along every axis.
+    #[inline(always)]
+    #[track_caller]
+    pub fn next(&mut self) -> Option<[u32; N]> {
+        const END: u32 = u32::MAX;
+        check_place();
+        let mut next = || self.schedule.next().unwrap_or([END; N]);
+        self.parity ^= 1;
+        // SAFETY: all threads take the same path, and the slot is this one's.
+        let tile = if is_alone() { next() } else { unsafe { self.slot.tell(self.parity, next) } };
+        (tile[0] != END).then_some(tile)
+    }
+}
+
+/// The index of the first item of the `tile` with these numbers.
+#[inline(always)]
+pub(super) fn origin_of<const N: usize>(tile: [u32; N], shape: [usize; 2]) -> [usize; N] {
+    let lengths = padded::<_, N>(&shape, 1);
+    // Telling the compiler that they fit 31 bits saves it most of the arithmetic on them.
+    from_fn(|axis| (tile[axis] as usize * lengths[axis]) & i32::MAX as usize)
+}
+
+/// Yields the caller's block's tiles. With any grid, each tile goes to exactly one block.
+struct Schedule<const N: usize> {
+    counts: [u32; N],
     total: u32,
     block: u32,
     blocks: u32,
@@ -21,9 +72,8 @@ pub(super) struct Schedule<const N: usize> {
 }
 
 impl<const N: usize> Schedule<N> {
-    /// `counts` are the tiles along each axis. The host has checked that there are fewer than 2^31 in all.
     #[inline(always)]
-    pub fn new(counts: [usize; N]) -> Self {
+    fn new(counts: [usize; N]) -> Self {
         /// Any further blocks stay idle, so that no number overflows.
         const MOST_BLOCKS: u64 = 1 << 30;
         let ((block, blocks), counts) =

@@ -6,10 +6,11 @@ use core::marker::PhantomData;
 use ferrokern_abi::TensorBox;
 use ferrokern_abi::pipeline::Ring;
 
-use crate::{Plain, platform};
+use crate::tile::shape::padded;
+use crate::{Plain, platform, vector};
 
-/// The launch parameter that follows the tensor map of [`Operands`](super::Operands) or
-/// [`Products`](super::Products). The address and all strides but the last are multiples of 16 bytes, and
+/// The launch parameter that follows the tensor map of [`Operands`](super::Operands),
+/// [`Products`](super::Products) or [`Sums`](super::Sums). The address and all strides but the last are multiples of 16 bytes, and
 /// rows are contiguous. The launch has copied any other array.
 #[repr(C)]
 pub struct Staged<T, const N: usize> {
@@ -39,6 +40,13 @@ impl<T, const N: usize> Staged<T, N> {
             .wrapping_offset(index[N - 1])
     }
 
+    /// How many tiles of the shape `tile` cover each axis.
+    #[inline(always)]
+    pub(super) fn tile_counts(&self, tile: [usize; 2]) -> [usize; N] {
+        let lengths = padded::<_, N>(&tile, 1);
+        core::array::from_fn(|axis| self.shape[axis].div_ceil(lengths[axis]))
+    }
+
     /// The start of its stage number `stage`, if each has `bytes`.
     #[inline(always)]
     pub(super) fn stage(&self, stage: u32, bytes: usize) -> *mut u8 {
@@ -50,13 +58,19 @@ impl<T, const N: usize> Staged<T, N> {
     pub(crate) const fn tensor_box(rows: usize, columns: usize) -> TensorBox {
         assert!(N >= 2 && N <= 5, "an array whose tiles are multiplied has from 2 to 5 axes");
         assert!(
-            is_length(rows) && is_length(columns) && (columns * size_of::<T>()).is_multiple_of(32),
+            rows != 1 || (columns * size_of::<T>()).is_multiple_of(128),
+            "a tile of one row has a multiple of 128 bytes"
+        );
+        assert!(
+            (rows == 1 || is_length(rows))
+                && is_length(columns)
+                && (columns * size_of::<T>()).is_multiple_of(32),
             "each length of a tile in a product is a multiple of 16, up to 256. A row of 8-bit items has a \
              multiple of 32"
         );
         let (mut shape, width) = ([1; N], Geometry::of::<T>(rows, columns).width);
         (shape[N - 2], shape[N - 1]) = (rows, width / size_of::<T>());
-        match TensorBox::new(&shape, width, false, size_of::<T>()) {
+        match TensorBox::new(&shape, if rows == 1 { 0 } else { width }, false, size_of::<T>()) {
             Ok(checked) => checked,
             Err(rule) => panic!("{}", rule),
         }
@@ -68,7 +82,8 @@ pub(super) const fn is_length(len: usize) -> bool {
 }
 
 /// A tile in shared memory is a row of *boxes*. Each has all rows, and `width` bytes of each row. It is
-/// swizzled as TMA does it, so that eight rows of a column of 16 bytes lie in different banks.
+/// swizzled as TMA does it, so that eight rows of a column of 16 bytes lie in different banks. A single row
+/// is one box, without a swizzle.
 #[derive(Clone, Copy)]
 pub(super) struct Geometry {
     pub rows: usize,
@@ -79,7 +94,7 @@ pub(super) struct Geometry {
 impl Geometry {
     pub const fn of<T>(rows: usize, columns: usize) -> Self {
         let bytes = columns * size_of::<T>();
-        let width = 1 << (bytes | 128).trailing_zeros();
+        let width = if rows == 1 { bytes } else { 1 << (bytes | 128).trailing_zeros() };
         Self { rows, width, boxes: bytes / width }
     }
 
@@ -136,5 +151,16 @@ impl<T: Plain> Stage<'_, T> {
         let (row, byte) = self.stored(index);
         // SAFETY: the consumer has waited for the stage, which stays as it is while it is borrowed.
         unsafe { self.data.add(self.geometry.locate(row, byte) as usize).cast::<T>().read() }
+    }
+
+    /// The item at `index`, and the next in its row, by one load.
+    ///
+    /// # Safety
+    /// As for [`item`](Self::item). The column must be even, and the stage not transposed.
+    #[inline(always)]
+    pub(super) unsafe fn pair(self, [row, column]: [usize; 2]) -> [T; 2] {
+        let offset = self.geometry.locate(row, column * size_of::<T>());
+        // SAFETY: as for `item`. The swizzle moves whole 16 bytes, so the pair is together and aligned.
+        unsafe { vector::load(self.data.add(offset as usize).cast()) }
     }
 }

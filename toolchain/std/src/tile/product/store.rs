@@ -11,7 +11,6 @@ use super::ProductTile;
 use super::current::is_alone;
 use super::fragments::{Fragments, Place, WARPGROUP_ROWS};
 use super::matrix::Reader;
-use super::products::pair;
 use super::roles::lane;
 use crate::entry::unrolled;
 use crate::platform::{self, Shuffle};
@@ -72,13 +71,13 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> ProductTile<'_, T
                 // pair of 16-bit items is a `u32`.
                 unsafe {
                     if const { PAIRS > 1 } {
-                        let own = from_fn(|at| transmute_copy(&pair(items, place(at))));
+                        let own = from_fn(|at| transmute_copy(&items.pair(place(at))));
                         let words = transpose::<PAIRS>(own, lane);
                         if (column as i32) < columns {
                             vector::store(target.cast(), words);
                         }
                     } else {
-                        let own = platform::computed(pair(items, place(0)));
+                        let own = platform::computed(items.pair(place(0)));
                         if (column as i32) < columns {
                             vector::store(target, own);
                         }

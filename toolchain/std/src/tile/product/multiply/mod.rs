@@ -18,7 +18,7 @@ use super::current::is_alone;
 use super::fragments::{Fragments, Place};
 use super::lease::Lease;
 use super::matrix::Reader;
-use super::operand::fence_reads;
+use super::operand::fence_accesses;
 use super::roles::{form, is_producer};
 use super::stage::Stage;
 use super::{Matrix, Operand};
@@ -83,7 +83,7 @@ impl<T: Plain, const R: usize, const K: usize, const A: bool> sealed::Left<T, R,
 
     #[inline(always)]
     fn lease(&self) -> Option<&Lease<'_>> {
-        Some(&self.lease)
+        Operand::lease(self)
     }
 }
 
@@ -108,7 +108,7 @@ impl<S: Plain, const R: usize, const N: usize> Matrix<S, R, N> {
         a: &impl Left<T, R, K>,
         b: &Operand<'_, T, K, N, B>,
     ) {
-        let Some(left) = a.lease().filter(|_| is_background(a, b)) else {
+        let Some((left, right)) = a.lease().zip(b.lease()).filter(|_| is_background(a, b)) else {
             return self.add_product_while(a, b, || ());
         };
         // The product stays in the background, so that the next one is queued before it ends.
@@ -119,7 +119,7 @@ impl<S: Plain, const R: usize, const N: usize> Matrix<S, R, N> {
                 wgmma::wait::<1>();
                 self.set_pending(true);
                 left.lend();
-                b.lease.lend();
+                right.lend();
             }
         }
     }
@@ -154,14 +154,15 @@ impl<S: Plain, const R: usize, const N: usize> Matrix<S, R, N> {
         V,
         const K: usize,
         const B: bool,
+        const ROWS: usize,
         const DEPTH: usize,
         const C: usize,
         const F: bool,
     >(
         &mut self,
-        first: (&impl Left<U, R, DEPTH>, Operand<'_, U, DEPTH, C, F>),
+        first: (&impl Left<U, ROWS, DEPTH>, Operand<'_, U, DEPTH, C, F>),
         (a, b): (&impl Left<T, R, K>, &Operand<'_, T, K, N, B>),
-        meanwhile: impl FnOnce(Matrix<U::Sum, R, C>) -> V,
+        meanwhile: impl FnOnce(Matrix<U::Sum, ROWS, C>) -> V,
     ) -> V
     where
         T: Factor<Sum = S>,
@@ -240,7 +241,7 @@ impl<S: Plain, const R: usize, const N: usize> Matrix<S, R, N> {
             }
         }
         if !is_pending {
-            fence_reads();
+            fence_accesses();
         }
         is_pending
     }

@@ -42,6 +42,7 @@ fn descriptor<T: Factor, const K_MAJOR: bool>(
     };
     let width = geometry.width as u32;
     Descriptor::from_layout(shared_address(stage.data) + start, width, leading as u32, 8 * width)
+        .fresh()
         .offset(further)
 }
 

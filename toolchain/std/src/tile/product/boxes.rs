@@ -1,0 +1,126 @@
+//! Writes a matrix from registers to shared memory, in the swizzled boxes that TMA and tensor cores read.
+
+use core::array::from_fn;
+
+use ferrokern_abi::pipeline::{Form, WARP_ROWS};
+
+use super::fragments::{Fragments, Place};
+use super::matrix::Reader;
+use super::roles::{form, lane, warp};
+use super::stage::{Geometry, Staged};
+use crate::entry::unrolled;
+use crate::hopper::tma;
+use crate::hopper::warpgroup::store_matrices;
+use crate::tile::threads::WARP;
+use crate::{Plain, platform, vector};
+
+/// The boxes of one warp. Each has 16 rows.
+pub(super) struct Boxes<T, const R: usize, const C: usize>(T);
+
+impl<T: Plain, const R: usize, const C: usize> Boxes<T, R, C> {
+    pub const GEOMETRY: Geometry = Geometry::of::<T>(WARP_ROWS, C);
+    pub const COUNT: usize = Fragments::<R, C>::ROW_GROUPS * Self::GEOMETRY.boxes;
+
+    /// The row group and the first column of the box `part`.
+    #[inline(always)]
+    pub fn group_and_column(part: usize) -> (usize, usize) {
+        let Geometry { boxes, width, .. } = Self::GEOMETRY;
+        (part / boxes, part % boxes * width / size_of::<T>())
+    }
+
+    /// Writes the box `part` to `buffer`.
+    ///
+    /// # Safety
+    /// The whole warp must make this call, as a consumer whose buffer is free.
+    #[inline(always)]
+    pub unsafe fn write(items: Reader<'_, T, R, C>, part: usize, buffer: *mut u8) {
+        let (geometry, (group, column)) = (Self::GEOMETRY, Self::group_and_column(part));
+        let pairs = geometry.width / size_of::<T>() / 4;
+        // The addresses that follow from it would otherwise be kept in registers during the products.
+        let lane = platform::computed(lane() as u32) as usize % WARP;
+        // SAFETY: these are the lane's own places, and so is where each goes. A pair of 16-bit items is a `u32`.
+        unsafe {
+            let own_pair = |number: usize| {
+                items.pair(Place {
+                    down: 2 * group + number % 2,
+                    across: column / 4 + number / 2 * 2,
+                })
+            };
+            if const { size_of::<T>() == 2 } && form() == Form::Hopper {
+                let own = geometry.locate(lane % WARP_ROWS, lane / WARP_ROWS * 16);
+                for four in unrolled(0..pairs / 4) {
+                    let words =
+                        from_fn(|number| core::mem::transmute_copy(&own_pair(4 * four + number)));
+                    store_matrices(buffer.add(geometry.moved(own, 0, four * 32) as usize), words);
+                }
+                return;
+            }
+            let own = geometry.locate(lane / 4, lane % 4 * 2 * size_of::<T>());
+            for number in unrolled(0..pairs) {
+                let offset = geometry.moved(own, number % 2 * 8, number / 2 * 8 * size_of::<T>());
+                vector::store(buffer.add(offset as usize).cast(), own_pair(number));
+            }
+        }
+    }
+}
+
+/// Each warp writes its rows to buffers of its own, a box at a time, and calls `send` with the box's corner in
+/// `array`. With a buffer for each box, one fence does for all. With two, it fills one while TMA reads the other.
+///
+/// # Safety
+/// The whole warp must make this call, as a consumer on Hopper. `array` must be an output with boxes as wide
+/// as these, and `origin` must fit 31 bits. `send` must start one store by TMA from the buffer.
+#[cfg_attr(target_os = "cuda", inline(always))]
+#[cfg_attr(not(target_os = "cuda"), cold, inline(never))]
+pub(super) unsafe fn send_boxes<T: Plain, const N: usize, const R: usize, const C: usize>(
+    array: &Staged<T, N>,
+    origin: [usize; N],
+    items: Reader<'_, T, R, C>,
+    send: impl Fn([u32; N], *const T),
+) {
+    let (parts, buffers) = (Boxes::<T, R, C>::COUNT, u32::from(array.ring.stages));
+    let box_bytes = Boxes::<T, R, C>::GEOMETRY.box_bytes();
+    let buffer = |at: u32| array.stage(warp() as u32 * buffers + at, box_bytes);
+    // SAFETY: the whole warp is here, and has waited until TMA has read the buffer.
+    let write = |part: usize, at: u32| unsafe { Boxes::write(items, part, buffer(at)) };
+    let send = |part: usize, at: u32| {
+        let (group, column) = Boxes::<T, R, C>::group_and_column(part);
+        let mut corner: [u32; N] = from_fn(|axis| origin[N - 1 - axis] as u32);
+        for (axis, offset) in [(0, column), (1, Fragments::<R, C>::warp_row(group))] {
+            // TMA skips a box that lies outside the array, but its corner must not be negative.
+            corner[axis] = (corner[axis] + offset as u32).min(i32::MAX as u32);
+        }
+        send(corner, buffer(at).cast());
+    };
+    let publish = || {
+        tma::fence();
+        platform::sync_warp(u32::MAX);
+    };
+    // Only the first lane has stores to wait for. They may be those of another output with the same buffers.
+    tma::wait_for_reads::<0>();
+    platform::sync_warp(u32::MAX);
+    if parts == 1 || buffers as usize >= parts {
+        unrolled(0..parts).for_each(|part| write(part, part as u32));
+        publish();
+        if lane() == 0 {
+            unrolled(0..parts).for_each(|part| send(part, part as u32));
+        }
+    } else {
+        for part in unrolled(0..parts) {
+            match buffers {
+                1 => tma::wait_for_reads::<0>(),
+                _ => tma::wait_for_reads::<1>(),
+            }
+            platform::sync_warp(u32::MAX);
+            let at = part as u32 & u32::from(buffers > 1);
+            write(part, at);
+            publish();
+            if lane() == 0 {
+                send(part, at);
+            }
+        }
+    }
+    // If the lanes met again only at the top of the kernel's loop, ptxas would take that whole loop for
+    // divergent, and keep the rings and the descriptors out of the uniform registers.
+    platform::sync_warp(u32::MAX);
+}
