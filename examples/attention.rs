@@ -1,10 +1,20 @@
 //! Flash attention: `softmax(q @ k.T * scale) @ v`, without ever storing the scores.
+use core::f32::consts::LOG2_E;
+
 use ferrokern_std::prelude::*;
 
 /// For each query, its largest score so far, and the sum of its weights relative to that.
 struct Softmax<const M: usize> {
     top: Matrix<f32, M, 1>,
     total: Matrix<f32, M, 1>,
+}
+
+/// The base-2 logarithm of the weight of the score `x`, in a row whose largest is `top`.
+fn exponent(x: f32, top: f32, scale: f32) -> f32 {
+    // The rounding error of a huge `top * scale` would overflow a weight. Such scores are so far apart
+    // that only the largest counts, so they can take a scale that is exact.
+    let scale = if (top * scale).abs() < 6e7 { scale } else { 2.0 };
+    x.mul_add(scale, -top * scale)
 }
 
 impl<const M: usize> Softmax<M> {
@@ -15,13 +25,9 @@ impl<const M: usize> Softmax<M> {
         scores: Matrix<f32, M, N>,
         scale: f32,
     ) -> (Matrix<f32, M, N>, Matrix<f32, M, 1>) {
-        // The rounding error of a huge `top * scale` would overflow a weight. Such scores are so far apart
-        // that only the largest counts, so they can take a scale that is exact.
-        let scale_for = |top: f32| if (top * scale).abs() < 6e7 { scale } else { 2.0 };
-        let offset = |top: f32| -top * scale_for(top);
+        let offset = |top: f32| exponent(0.0, top, scale);
         let top = scores.row_max().zip(&self.top).map(|(new, old)| new.max(old));
-        let weights =
-            scores.zip(&top).map(|(x, top)| x.mul_add(scale_for(top), offset(top)).fast_exp2());
+        let weights = scores.zip(&top).map(|(x, top)| exponent(x, top, scale).fast_exp2());
         let shrink = top.zip(&self.top).map(|(new, old)| (offset(new) - offset(old)).fast_exp2());
         self.total = &self.total * &shrink + weights.row_sum();
         self.top = top;
@@ -31,7 +37,11 @@ impl<const M: usize> Softmax<M> {
 
 /// The arrays have the axes (batch, head, position, feature), with at most `D` features. A block takes `M`
 /// queries at a time, and runs through their keys in steps of `N`. `scale` is above zero, and at most one.
-#[kernel(T = [bf16, f16], D = [64, 128], tune((M, N) = [(128, 128), (192, 128), (128, 64), (64, 64)]))]
+/// Neighbouring heads of `q` may share one of `k` and `v`.
+///
+/// `log_totals`, unless it is empty, gets what the backward pass needs: for each query, the number for which a
+/// weight is `exp((score - log_total) * scale)`.
+#[kernel(T = [bf16, f16, f32], D = [64, 128], tune((M, N) = [(128, 128), (192, 128), (128, 64), (64, 64)]))]
 pub fn attention<T, const D: usize, const M: usize, const N: usize>(
     mut q: Operands<T, 4, Shape2<M, D>>,
     mut k: Operands<T, 4, Shape2<N, D>>,
@@ -39,13 +49,15 @@ pub fn attention<T, const D: usize, const M: usize, const N: usize>(
     scale: f32,
     causal: bool,
     out: Products<T, 4, Shape2<M, D>>,
+    log_totals: Scatter<f32, 4>,
 ) where
     T: Float<Accumulator = f32> + Factor<Sum = f32>,
 {
-    let keys = k.shape()[2];
-    let scale = scale * core::f32::consts::LOG2_E;
+    let [_, key_heads, keys, _] = k.shape();
+    let scale = scale * LOG2_E;
     for out in out {
         let [batch, head, row, _] = out.origin();
+        let group = head * key_heads / q.shape()[1].max(1);
         // The number of keys that a query of this tile sees.
         let seen = |query: usize| if causal { keys.min(row + query + 1) } else { keys };
         let mask = |scores: Matrix<f32, M, N>, key: usize| {
@@ -60,14 +72,14 @@ pub fn attention<T, const D: usize, const M: usize, const N: usize>(
         let mut sum = Matrix::splat(0.0);
 
         let q = q.load([batch, head, row, 0]);
-        let scores = q.times(&k.load([batch, head, 0, 0]).transpose());
+        let scores = q.times(&k.load([batch, group, 0, 0]).transpose());
         let mut weights = softmax.add(mask(scores, 0), scale).0.narrow();
         let mut key = 0;
         // Each step's softmax runs while the tensor cores apply the weights of the step before.
         while key + N < seen(M - 1) {
             let (next, shrink) = sum.add_product_after(
-                (&q, k.load([batch, head, key + N, 0]).transpose()),
-                (&weights, &v.load([batch, head, key, 0])),
+                (&q, k.load([batch, group, key + N, 0]).transpose()),
+                (&weights, &v.load([batch, group, key, 0])),
                 |scores| softmax.add(mask(scores, key + N), scale),
             );
             sum *= shrink;
@@ -75,9 +87,13 @@ pub fn attention<T, const D: usize, const M: usize, const N: usize>(
             key += N;
         }
         drop(q);
-        sum.add_product(&weights, &v.load([batch, head, key, 0]));
+        sum.add_product(&weights, &v.load([batch, group, key, 0]));
         // Without any key the total is zero, and so is the result.
         sum *= softmax.total.map(|total| 1f32.fast_div(total.max(f32::MIN_POSITIVE)));
         out.store(&sum.narrow());
+        let excess = |top, total: f32| total.fast_ln() * LOG2_E - exponent(top, top, scale);
+        let both = softmax.top.zip(&softmax.total);
+        let logs = both.map(|(top, total)| top + excess(top, total).fast_div(scale));
+        logs.store(log_totals, [batch, head, row, 0]);
     }
 }

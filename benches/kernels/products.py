@@ -114,7 +114,8 @@ def attention(data: Data, causal: bool, on_hopper: bool) -> Case:
         twins.append(
             Triton("attention", batch * heads * length // m, *boxes, length, d**-0.5, **options)
         )
-    ours = partial(load("attention").attention, q, k, v, d**-0.5, causal, out, D=d)
+    no_totals = data.empty(0, 0, 0, 1, dtype="float32")
+    ours = partial(load("attention").attention, q, k, v, d**-0.5, causal, out, no_totals, D=d)
     # The weights are rounded to the dtype too.
     return Case(ours, twins, [Output(out, exact, spread * data.torch.finfo(q.dtype).eps * 0.51)])
 
