@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import ferrokern as fk
@@ -26,6 +27,8 @@ class Replayed(AgainstPyTorch):
 
 class Replaying(Bench):
     def time(self, calls: Mapping[str, Call], result: Result, unit: Unit) -> None:
+        # PyTorch's graph would give all ten results the same memory, and ours would keep them apart.
+        calls = {name: partial(call, out=call()) for name, call in calls.items()}
         replays = {
             name: recorded(call) if name == OURS else self.captured(call)
             for name, call in calls.items()

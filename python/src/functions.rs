@@ -222,15 +222,7 @@ fn matmul_by<'py>(
     splits: usize,
     bias: Option<&Object<'py>>,
 ) -> PyResult<Object<'py>> {
-    let thread = ThreadState::default();
-    let read = |operand, name| Reading::input(None).sharing(&thread).read(operand, name);
-    let mut operands = vec![read(a, "a")?, read(b, "b")?];
-    operands.extend(bias.map(|bias| read(bias, "bias")).transpose()?);
-    let mut plan = Matmul::plan(operands[0].array(), operands[1].array(), Precision::Fastest);
-    if let Some(bias) = operands.get(2) {
-        plan = plan.and_then(|plan| plan.with_bias(bias.array()));
-    }
-    call::run(&plan.or_raise()?.with_kernel(kernel, splits), &operands, Some(out), None, &thread)
+    matmul_into(a, b, bias, out, Some((kernel, splits)))
 }
 
 /// `out[...] = a @ b + bias`, where the product is not rounded before the bias is added.
@@ -241,11 +233,27 @@ fn matmul_bias<'py>(
     bias: &Object<'py>,
     out: &Object<'py>,
 ) -> PyResult<Object<'py>> {
+    matmul_into(a, b, Some(bias), out, None)
+}
+
+fn matmul_into<'py>(
+    a: &Object<'py>,
+    b: &Object<'py>,
+    bias: Option<&Object<'py>>,
+    out: &Object<'py>,
+    forced: Option<(&str, usize)>,
+) -> PyResult<Object<'py>> {
     let thread = ThreadState::default();
     let read = |operand, name| Reading::input(None).sharing(&thread).read(operand, name);
-    let operands = [read(a, "a")?, read(b, "b")?, read(bias, "bias")?];
-    let [a, b, bias] = operands.each_ref().map(Operand::array);
-    let plan = Matmul::plan(a, b, Precision::Fastest).and_then(|plan| plan.with_bias(bias));
+    let mut operands = vec![read(a, "a")?, read(b, "b")?];
+    operands.extend(bias.map(|bias| read(bias, "bias")).transpose()?);
+    let mut plan = Matmul::plan(operands[0].array(), operands[1].array(), Precision::Fastest);
+    if let Some(bias) = operands.get(2) {
+        plan = plan.and_then(|plan| plan.with_bias(bias.array()));
+    }
+    if let Some((kernel, splits)) = forced {
+        plan = plan.map(|plan| plan.with_kernel(kernel, splits));
+    }
     call::run(&plan.or_raise()?, &operands, Some(out), None, &thread)
 }
 

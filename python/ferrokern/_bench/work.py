@@ -12,7 +12,7 @@ import numpy as np
 from ferrokern._bench.result import Unit
 
 Shape = tuple[int, ...]
-Call = Callable[[], Any]
+Call = Callable[..., Any]
 
 ITEM_SIZES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8, "int32": 4}
 EPSILONS = {"float16": 2**-10, "bfloat16": 2**-7, "float32": 2**-23, "float64": 2**-52, "int32": 0}

@@ -67,7 +67,7 @@ def test_a_sweep_row_reports_the_time_of_one_call_in_a_replay(monkeypatch):
     monkeypatch.setattr(timing, "samples", ten_calls)
     (result,) = run_quickly("sweep-f32-256", PyTorch("cpu"))
     assert result.seconds == {OURS: 1.0, "PyTorch": 1.0}
-    assert len(calls) == 2 + 10  # Two are checked and ten recorded, and a replay makes none.
+    assert len(calls) == 2 + 1 + 10  # Two are checked, one makes `out`, and ten are recorded.
 
 
 @pytest.mark.parametrize("name", built_in_matmul.SPECIAL_VALUES)

@@ -165,9 +165,14 @@ fn outer_product<T: Factor, const M: usize, const N: usize>(
     a: &[[T::Accumulator; PATCH]; M],
     b: &[[T::Accumulator; PATCH]; N],
 ) {
-    for (sums, &a) in sums.as_flattened_mut().iter_mut().zip(a.as_flattened()) {
-        for (sum, &b) in sums.as_flattened_mut().iter_mut().zip(b.as_flattened()) {
-            *sum = T::accumulate(a, b, *sum);
+    let (sums, a, b) = (sums.as_flattened_mut(), a.as_flattened(), b.as_flattened());
+    for j in 0..N * PATCH {
+        for i in 0..M * PATCH {
+            // Going back and forth, each instruction shares a factor with the last. That comes from the
+            // operand cache, which halves the conflicts between the banks of registers.
+            let i = if j % 2 == 0 { i } else { M * PATCH - 1 - i };
+            let sum = &mut sums[i].as_flattened_mut()[j];
+            *sum = T::accumulate(a[i], b[j], *sum);
         }
     }
 }

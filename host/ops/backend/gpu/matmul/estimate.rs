@@ -2,8 +2,8 @@
 //!
 //! Nothing is timed here, so a product has the same bits on every call.
 
+use ferrokern_gpu::matmul::Tiling;
 use ferrokern_gpu::matmul::hopper::SLAB;
-use ferrokern_gpu::matmul::{Operand, Tiling};
 
 use super::choice::{Choice, Family};
 use super::costs::{self, Cost};
@@ -85,8 +85,7 @@ impl Choice {
             nanoseconds += SPLIT_COST + (stack.len * splits * m * n) as f64 / PARTIALS_RATE;
         }
         if family == Family::Planes {
-            let matrices = |it: &Operand| if it.batch_stride == 0 { 1 } else { stack.len };
-            let elements = (matrices(&stack.a) * m + matrices(&stack.b) * n) * k;
+            let elements = (stack.matrices_in(&stack.a) * m + stack.matrices_in(&stack.b) * n) * k;
             nanoseconds =
                 QUEUEING_COST.max(nanoseconds + PLANES_COST + elements as f64 / CUTTING_RATE);
         }

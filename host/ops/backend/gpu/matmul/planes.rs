@@ -44,8 +44,7 @@ fn lines(stack: &Stack<'_>, operand: &Operand) -> ([u64; 2], [i64; 2]) {
 
 fn shape_of_planes(stack: &Stack<'_>, operand: &Operand) -> [usize; 4] {
     let ([lines, len], _) = lines(stack, operand);
-    let matrices = if operand.batch_stride == 0 { 1 } else { stack.len };
-    [matrices, PLANES, lines as usize, padded_len(len as usize, DType::BF16)]
+    [stack.matrices_in(operand), PLANES, lines as usize, padded_len(len as usize, DType::BF16)]
 }
 
 fn multiply_planes(

@@ -83,6 +83,11 @@ impl<'a> Stack<'a> {
         Self { arrays: [a, b, results], c, ..*self }
     }
 
+    /// How many distinct matrices A or B has.
+    pub fn matrices_in(&self, operand: &Operand) -> usize {
+        if operand.batch_stride == 0 { 1 } else { self.len }
+    }
+
     /// The operands' dtype.
     pub fn dtype(&self) -> DType {
         self.arrays[0].dtype()

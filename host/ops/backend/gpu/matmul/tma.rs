@@ -57,7 +57,7 @@ pub fn loading_time(stack: &Stack<'_>, operand: &Operand, inside: usize, outside
 /// A and B as stacks of matrices that are stored row by row.
 pub fn operands(stack: &Stack<'_>) -> [DynArray; 2] {
     [(stack.arrays[0], stack.a), (stack.arrays[1], stack.b)].map(|(array, operand)| {
-        let matrices = if operand.batch_stride == 0 { 1 } else { stack.len };
+        let matrices = stack.matrices_in(&operand);
         let (batch, outer) = ((matrices, operand.batch_stride as isize), operand.outer as usize);
         let element = stack.dtype().size() as isize;
         let axes = match along_k(&operand, stack.dtype()) {

@@ -9,6 +9,7 @@ use super::roles::{check_place, form, is_producer};
 use super::signals::{self, Slot};
 use super::{barrier, current};
 use crate::hopper::wgmma;
+use crate::platform;
 use crate::tile::pure::OwnCell;
 
 /// A shorter ring would keep the producer waiting for the stage that a product still reads.
@@ -106,7 +107,8 @@ impl Drop for Lease<'_> {
             self.holdings.is_next_filled = unsafe { barrier::has_ended(slot.filled(), parity) };
         }
         let is_lent = core::mem::take(self.holdings.is_lent.0.get_mut());
-        let lags = is_lent & self.holdings.may_lag;
+        // If LLVM saw that this is the same in every step, it would peel the kernel's loop, and double its code.
+        let lags = is_lent && platform::computed(u32::from(self.holdings.may_lag)) != 0;
         // Lending a stage has released the one before, so only a lease that was never lent finds one due.
         let (earlier, is_due) =
             core::mem::replace(self.holdings.lagging.0.get_mut(), (self.slot, lags));
