@@ -53,11 +53,11 @@ pub fn attention<T, const D: usize, const M: usize, const N: usize>(
 ) where
     T: Float<Accumulator = f32> + Factor<Sum = f32>,
 {
-    let [_, key_heads, keys, _] = k.shape();
+    let ([_, heads, _, _], [_, key_heads, keys, _]) = (q.shape(), k.shape());
     let scale = scale * LOG2_E;
     for out in out {
         let [batch, head, row, _] = out.origin();
-        let group = head * key_heads / q.shape()[1].max(1);
+        let origin = |key: usize| [batch, head * key_heads / heads.max(1), key, 0];
         // The number of keys that a query of this tile sees.
         let seen = |query: usize| if causal { keys.min(row + query + 1) } else { keys };
         let mask = |scores: Matrix<f32, M, N>, key: usize| {
@@ -71,15 +71,15 @@ pub fn attention<T, const D: usize, const M: usize, const N: usize>(
         let mut softmax = Softmax { top: Matrix::splat(f32::MIN / 2.0), total: Matrix::splat(0.0) };
         let mut sum = Matrix::splat(0.0);
 
-        let q = q.load([batch, head, row, 0]);
-        let scores = q.times(&k.load([batch, group, 0, 0]).transpose());
-        let mut weights = softmax.add(mask(scores, 0), scale).0.narrow();
         let mut key = 0;
+        let q = q.load(out.origin());
+        let scores = q.times(&k.load(origin(key)).transpose());
+        let mut weights = softmax.add(mask(scores, key), scale).0.narrow();
         // Each step's softmax runs while the tensor cores apply the weights of the step before.
         while key + N < seen(M - 1) {
             let (next, shrink) = sum.add_product_after(
-                (&q, k.load([batch, group, key + N, 0]).transpose()),
-                (&weights, &v.load([batch, group, key, 0])),
+                (&q, k.load(origin(key + N)).transpose()),
+                (&weights, &v.load(origin(key))),
                 |scores| softmax.add(mask(scores, key + N), scale),
             );
             sum *= shrink;
@@ -87,7 +87,7 @@ pub fn attention<T, const D: usize, const M: usize, const N: usize>(
             key += N;
         }
         drop(q);
-        sum.add_product(&weights, &v.load([batch, group, key, 0]));
+        sum.add_product(&weights, &v.load(origin(key)));
         // Without any key the total is zero, and so is the result.
         sum *= softmax.total.map(|total| 1f32.fast_div(total.max(f32::MIN_POSITIVE)));
         out.store(&sum.narrow());
