@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from benches.compiling import CacheHit, Compile, CompileLong
 from benches.examples import example_rows
-from benches.kernels import built_in_matmul, float8, kernel_rows, products
+from benches.kernels import attention_backward, built_in_matmul, float8, kernel_rows, products
 from benches.leaks import MemoryGrowth
 from benches.older_cards import OnOlderCard
 from benches.row import Row
@@ -50,6 +50,8 @@ def product_summaries(quick: bool) -> list[Row]:
         title = f"{name}, geometric mean of {len(parts)} shapes"
         rows += [Mean(f"{name}-mean", title, [row.id for row in parts]), *older]
         rows.append(Mean(f"sm80-{name}-mean", f"{title}, for sm_80", [row.id for row in older]))
+    part_ids = [row.id for row in attention_backward.ROWS]
+    rows.append(Mean("backward-mean", "attention's backward pass, geometric mean", part_ids))
     for name in float8.SETTINGS:
         part_ids = [row.id for row in float8.rows_of(name)]
         title = f"{name}, geometric mean of {len(part_ids)} shapes"

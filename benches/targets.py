@@ -55,6 +55,7 @@ GPU_RATIOS = {
     "float8-*": 0.95,
     "attention-mean": 1.02,
     "attention-*": 0.9,
+    "backward-mean": 0.95,
     "sm80-*-mean": 1.0,
     "user-*-norm-*": 0.9,
     "user-cross-entropy-*": 0.9,

@@ -1,9 +1,12 @@
 """The description of an example's work, and the row that checks and times it and its peer."""
 
+import runpy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -93,6 +96,12 @@ class Example:
                     raise RuntimeError(problem)
                 calls[peer.name] = theirs
         bench.time(calls, result, self.job.unit)
+
+
+@cache
+def functions_of(name: str) -> SimpleNamespace:
+    """What an example's Python file defines."""
+    return SimpleNamespace(**runpy.run_path(str(EXAMPLES / f"{name}.py")))
 
 
 def load(example: str) -> fk.Module:

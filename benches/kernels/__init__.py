@@ -5,6 +5,7 @@ library has to change.
 """
 
 from benches.kernels import (
+    attention_backward,
     blocks,
     elementwise,
     float8,
@@ -18,6 +19,7 @@ from benches.kernels.case import KernelRow
 
 
 def kernel_rows(quick: bool) -> list[KernelRow]:
-    families = elementwise, row_wise, science, blocks, products, float8, sparse, math_functions
+    families = [elementwise, row_wise, science, blocks, products, attention_backward, float8]
+    families += [sparse, math_functions]
     rows = [row for family in families for row in family.ROWS]
     return [row.made_quick() for row in rows] if quick else rows

@@ -80,7 +80,7 @@ class Output:
 
 @dataclass(frozen=True)
 class Case:
-    """A call writes `outputs`, or else returns a new tensor in place of the first."""
+    """A call writes `outputs`, or else returns a new tensor for the first, or a tuple of all."""
 
     ours: Call
     twins: Sequence[Twin]  # Of several that belong to one peer, the fastest is timed.
@@ -93,6 +93,8 @@ class Case:
         found = [output.tensor for output in self.outputs]
         if isinstance(returned, type(found[0])):
             found[0] = returned
+        elif isinstance(returned, tuple):
+            found = list(returned)
         for output, tensor in zip(self.outputs, found, strict=True):
             if wrong := output.count_wrong(tensor):
                 return f"{wrong} of {tensor.numel()} elements are wrong or NaN"

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::devices::{self, DeviceArgument};
 use crate::errors::{OrRaise, type_name};
-use crate::operand::{Operand, Reading};
+use crate::operand::Reading;
 use crate::torch::ThreadState;
 use crate::{add_functions, call, overrides, sharing};
 
