@@ -20,8 +20,10 @@ pub unsafe fn multiply<T: Factor, const R: usize, const K: usize, const N: usize
 ) {
     // SAFETY: the thread has every place, and has filled the stages itself.
     let (left, right) = unsafe {
-        let left =
-            packed::<_, HEIGHT, K>(R, |down, across| a.get(Place { down, across }).to_total());
+        let left = packed::<_, HEIGHT, K>(R, |down, across| match a {
+            Source::Shared(stage) => stage.item([down, across]).to_total(),
+            Source::Registers(items) => items.get(Place { down, across }).to_total(),
+        });
         (left, packed::<_, WIDTH, K>(N, |column, k| b.item([k, column]).to_total()))
     };
     platform::with_fma(

@@ -15,7 +15,7 @@ use ferrokern_abi::pipeline::Form;
 pub(super) use warpgroups::settle;
 
 use super::current::is_alone;
-use super::fragments::{Fragments, Place};
+use super::fragments::Fragments;
 use super::lease::Lease;
 use super::matrix::Reader;
 use super::operand::fence_accesses;
@@ -30,21 +30,6 @@ use crate::{Float8, Plain};
 pub enum Source<'a, T: Copy, const R: usize, const K: usize> {
     Shared(Stage<'a, T>),
     Registers(Reader<'a, T, R, K>),
-}
-
-impl<T: Plain, const R: usize, const K: usize> Source<'_, T, R, K> {
-    /// # Safety
-    /// The caller must be a consumer, and `place` one of its own.
-    #[inline(always)]
-    unsafe fn get(self, place: Place) -> T {
-        // SAFETY: the caller guarantees the place, whose index is inside the matrix.
-        unsafe {
-            match self {
-                Self::Shared(stage) => stage.item(Fragments::<R, K>::index(place)),
-                Self::Registers(items) => items.get(place),
-            }
-        }
-    }
 }
 
 mod sealed {
