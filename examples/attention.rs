@@ -57,7 +57,7 @@ pub fn attention<T, const D: usize, const M: usize, const N: usize>(
     let scale = scale * LOG2_E;
     for out in out {
         let [batch, head, row, _] = out.origin();
-        let origin = |key: usize| [batch, head * key_heads / heads.max(1), key, 0];
+        let origin = |key: usize| [batch, head / (heads / key_heads.max(1)).max(1), key, 0];
         // The number of keys that a query of this tile sees.
         let seen = |query: usize| if causal { keys.min(row + query + 1) } else { keys };
         let mask = |scores: Matrix<f32, M, N>, key: usize| {

@@ -49,7 +49,7 @@ pub fn gradients<T, const D: usize, const M: usize, const N: usize>(
     T: Float<Accumulator = f32> + Factor<Sum = f32>,
 {
     let ([_, heads, queries, _], [_, key_heads, keys, _]) = (q.shape(), k.shape());
-    let sharing = (heads as u32 / (key_heads as u32).max(1)) as usize;
+    let sharing = heads / key_heads.max(1);
     for (dk_tile, dv_tile) in dk.zip(dv) {
         let [batch, group, key, _] = dk_tile.origin();
         let mask = |weights: Matrix<f32, M, N>, query: usize| {

@@ -46,7 +46,8 @@ pub fn finish(
     pipeline::settle(module, kernels)?;
     not_null::finish(module)?;
     fast_math::use_reciprocal_roots(module);
-    let is_split = versions::split(module, long.is_none());
+    // A pipeline spends its time on products, which a second version would only repeat.
+    let is_split = versions::split(module, long.is_none() && !is_pipelined);
     if (long.is_none() && loops::straighten(module, kernels)?) || is_split {
         module.run_passes(c"verify,default<O3>", Some(machine))?;
     }

@@ -6,7 +6,7 @@ use ferrokern_abi::pipeline::{Form, WARP_ROWS};
 
 use super::fragments::{Fragments, Place};
 use super::matrix::Reader;
-use super::roles::{form, lane, warp};
+use super::roles::{form, lane, reconverge, warp};
 use super::stage::{Geometry, Staged};
 use crate::entry::unrolled;
 use crate::hopper::tma;
@@ -120,7 +120,5 @@ pub(super) unsafe fn send_boxes<T: Plain, const N: usize, const R: usize, const 
             }
         }
     }
-    // If the lanes met again only at the top of the kernel's loop, ptxas would take that whole loop for
-    // divergent, and keep the rings and the descriptors out of the uniform registers.
-    platform::sync_warp(u32::MAX);
+    reconverge();
 }

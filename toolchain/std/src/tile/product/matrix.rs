@@ -6,7 +6,7 @@ use core::marker::PhantomData;
 use super::current::is_alone;
 use super::fragments::{Fragments, Place};
 use super::multiply::settle;
-use super::roles::{check_place, in_consumers, is_producer};
+use super::roles::{check_place, in_consumers, is_producer, reconverge};
 use crate::tile::Pure;
 use crate::tile::pure::OwnCell;
 use crate::{Float, platform};
@@ -91,6 +91,7 @@ impl<T: Copy, const R: usize, const C: usize> Matrix<T, R, C> {
                 Fragments::<R, C>::each(|place| visit(unsafe { own.get(place) }));
             }
         });
+        reconverge();
     }
 
     /// Rounds each item to the nearest `U`, as to make sums the left operand of another product.

@@ -44,7 +44,7 @@ impl<'launch, T, const N: usize, S> Operands<'launch, T, N, S> {
     /// The length of each axis of the whole array.
     #[inline(always)]
     pub fn shape(&self) -> [usize; N] {
-        self.array.shape
+        self.array.shape.map(crate::shape::narrow::<N>)
     }
 }
 

@@ -42,7 +42,7 @@ impl<'launch, T, const N: usize, S> Products<'launch, T, N, S> {
     /// The length of each axis of the whole array.
     #[inline(always)]
     pub fn shape(&self) -> [usize; N] {
-        self.array.shape
+        self.array.shape.map(crate::shape::narrow::<N>)
     }
 }
 

@@ -133,6 +133,15 @@ pub(super) fn in_consumers(once: bool, work: impl FnOnce()) {
     }
 }
 
+/// Comes after code in which a consumer's lanes may part. If they met again only at the top of the kernel's loop,
+/// ptxas would take that whole loop for divergent, and keep the rings and descriptors out of the uniform registers.
+#[inline(always)]
+pub(super) fn reconverge() {
+    if cfg!(target_os = "cuda") && !is_producer() {
+        platform::sync_warp(u32::MAX);
+    }
+}
+
 /// Runs `work` in one thread of the block.
 #[inline(always)]
 #[track_caller]
@@ -142,4 +151,5 @@ pub fn once(work: impl Fn()) {
             work();
         }
     });
+    reconverge();
 }

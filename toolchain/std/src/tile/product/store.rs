@@ -11,7 +11,7 @@ use super::ProductTile;
 use super::current::is_alone;
 use super::fragments::{Fragments, Place, WARPGROUP_ROWS};
 use super::matrix::Reader;
-use super::roles::lane;
+use super::roles::{lane, reconverge};
 use crate::entry::unrolled;
 use crate::platform::{self, Shuffle};
 use crate::{Plain, vector};
@@ -85,8 +85,7 @@ impl<T: Plain, const N: usize, const R: usize, const C: usize> ProductTile<'_, T
                 }
             }
         }
-        // ptxas takes the kernel's loop for divergent if the lanes meet again only at its top.
-        platform::sync_warp(u32::MAX);
+        reconverge();
     }
 }
 

@@ -9,7 +9,7 @@ use super::Matrix;
 use super::boxes::send_boxes;
 use super::current::is_alone;
 use super::fragments::Fragments;
-use super::roles::{form, in_consumers, is_producer};
+use super::roles::{form, in_consumers, is_producer, reconverge};
 use super::schedule::{Turns, origin_of};
 use super::stage::Staged;
 use crate::hopper::tma::TensorMap;
@@ -41,7 +41,7 @@ impl<'launch, T, const N: usize, S> Sums<'launch, T, N, S> {
     /// The length of each axis of the whole array.
     #[inline(always)]
     pub fn shape(&self) -> [usize; N] {
-        self.array.shape
+        self.array.shape.map(crate::shape::narrow::<N>)
     }
 }
 
@@ -132,5 +132,6 @@ impl<const N: usize, const R: usize, const C: usize> Sums<'_, f32, N, Shape2<R, 
                 }
             });
         });
+        reconverge();
     }
 }
