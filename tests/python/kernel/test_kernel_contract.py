@@ -45,6 +45,16 @@ class TestConstants:
             kernels.fill(out, TWICE=twice, STEP=step, device=device)
             assert (out == step * (1 + int(twice))).all()
 
+    def test_of_those_listed_together_one_settles_the_others(self, kernels, device):
+        narrow, wide = np.zeros(1, np.int32), np.zeros(1, np.int64)
+        kernels.listed_together(narrow, device=device)
+        kernels.listed_together(wide, DEPTH=30, device=device)
+        assert (narrow.item(), wide.item()) == (11, 33)
+        with pytest.raises(TypeError, match=r"settle `WIDTH` \(one of 2, 3\) and `DEPTH`"):
+            kernels.listed_together(wide)
+        with refused(TypeError, "listed_together", "WIDTH=2", "DEPTH=30"):
+            kernels.listed_together(wide, WIDTH=2, DEPTH=30)
+
     def test_a_list_settles_one(self, kernels, device):
         out = np.zeros(1, np.uint64)
         for count in 2, 3:

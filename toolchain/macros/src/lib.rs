@@ -17,6 +17,7 @@ use syn::parse_macro_input;
 /// | Option | Meaning |
 /// |---|---|
 /// | `T = [f32, bf16]` | the values of a generic parameter; each combination becomes a kernel |
+/// | `(T, K) = [(f32, 32), (bf16, 64)]` | the values of several together, so that only these combinations become kernels |
 /// | `tune(N = [128, 256])` | the same for constants that a call leaves out; the fastest candidate is found by timing |
 /// | `block = 128`, `block = (32, 8)` | the exact size of a block, which a caller then leaves out |
 /// | `shared_bytes = N * size_of::<T>()` | the exact size of the dynamic shared memory, likewise |

@@ -18,7 +18,7 @@ pub struct Options {
     pub generics: Vec<(Ident, Vec<GenericArgument>)>,
     /// The generic parameters that are listed in `tune(...)`.
     pub tuned: Vec<Ident>,
-    /// Those of them whose values are listed together, as in `(M, N) = [(64, 128), (128, 64)]`.
+    /// The generic parameters whose values are listed together, as in `(M, N) = [(64, 128), (128, 64)]`.
     pub combinations: Vec<Combinations>,
     /// The options in [`NUMBERS`]. `block` has three values, and each other has one. A value is any
     /// constant expression, which may use the generic parameters.
@@ -38,6 +38,13 @@ impl Parse for Options {
         let mut options = Self::default();
         let mut seen = Vec::new();
         while !input.is_empty() {
+            if input.peek(syn::token::Paren) {
+                options.add_combinations(input, &mut seen)?;
+                if !input.is_empty() {
+                    input.parse::<Token![,]>()?;
+                }
+                continue;
+            }
             let name = parse_new_name(input, &mut seen)?;
             let has_value = input.parse::<Option<Token![=]>>()?.is_some();
             if name == "fast_math" {
@@ -91,8 +98,12 @@ impl Options {
         Ok(())
     }
 
-    /// Parses a tuple of tuned constants, and the list of their values.
-    fn add_combinations(&mut self, input: ParseStream<'_>, seen: &mut Vec<Ident>) -> Result<()> {
+    /// Parses a tuple of generic parameters and the list of their values, and returns their names.
+    fn add_combinations(
+        &mut self,
+        input: ParseStream,
+        seen: &mut Vec<Ident>,
+    ) -> Result<Vec<Ident>> {
         let (tuple, list);
         parenthesized!(tuple in input);
         let mut names = Vec::new();
@@ -121,9 +132,8 @@ impl Options {
             }
             self.generics.push((name.clone(), values));
         }
-        self.tuned.extend_from_slice(&names);
-        self.combinations.push(Combinations { names, listed });
-        Ok(())
+        self.combinations.push(Combinations { names: names.clone(), listed });
+        Ok(names)
     }
 
     /// Parses what follows `tune`.
@@ -143,7 +153,8 @@ impl Options {
                 return Err(inside.error(usage));
             }
             if is_tuple {
-                self.add_combinations(&inside, seen)?;
+                let names = self.add_combinations(&inside, seen)?;
+                self.tuned.extend(names);
             } else {
                 let name = parse_new_name(&inside, seen)?;
                 inside.parse::<Token![=]>()?;
