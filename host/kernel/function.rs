@@ -151,6 +151,9 @@ impl Function {
         // If the constants leave only one instance, take it, because its launch gives a more
         // precise error about a wrong argument.
         let is_alone = chosen().nth(1).is_none();
+        if is_alone && chosen().next().is_none() {
+            return Err(C::error(self.not_listed_together(choices)));
+        }
         let is_candidate = |instance: Kernel| {
             has_constants(instance, choices) && (is_alone || takes_typed(instance, call))
         };
@@ -177,6 +180,18 @@ impl Function {
             }
         }
         Err(refusal.unwrap_or_else(|| C::error(self.no_instance(chosen(), call))))
+    }
+
+    fn not_listed_together(&self, choices: &[Choice]) -> Error {
+        let generics = &self.signature().generics;
+        let given =
+            choices.iter().map(|Choice(at, value)| format!("{}={value}", generics[*at].name));
+        Error::Invalid(
+            self.instances[0].says(format_args!(
+                "`#[kernel]` does not list {} together",
+                joined(given, " and ")
+            )),
+        )
     }
 
     fn no_instance(&self, chosen: impl Iterator<Item = Kernel>, call: &impl Call) -> Error {

@@ -52,7 +52,7 @@ class TestConstants:
         assert (narrow.item(), wide.item()) == (11, 33)
         with pytest.raises(TypeError, match=r"settle `WIDTH` \(one of 2, 3\) and `DEPTH`"):
             kernels.listed_together(wide)
-        with refused(TypeError, "listed_together", "WIDTH=2", "DEPTH=30"):
+        with refused(ValueError, "listed_together", "WIDTH=2", "DEPTH=30"):
             kernels.listed_together(wide, WIDTH=2, DEPTH=30)
 
     def test_a_list_settles_one(self, kernels, device):
