@@ -7,9 +7,14 @@ import numpy as np
 import ferrokern as fk
 
 EPSILON = 1e-5
-ROWS_PER_BLOCK, WIDTHS = 64, [1024, 4096]
+TILES = [(1024, 32), (4096, 64)]  # As in layer_norm.rs.
 
 kernels = fk.load(Path(__file__).with_suffix(".rs"))
+
+
+def tile_for(width: int) -> tuple[int, int]:
+    """The backward kernel's `WIDTH` and `ROWS` for rows of this width."""
+    return next((tile for tile in TILES if width <= tile[0]), TILES[-1])
 
 
 def backward(
@@ -17,10 +22,10 @@ def backward(
 ) -> tuple[fk.Array, fk.Array, fk.Array]:
     """`statistics` has each row's mean and reciprocal standard deviation."""
     rows, width = x.shape
-    bands = -(-rows // ROWS_PER_BLOCK)
+    tile, rows_per_block = tile_for(width)
+    bands = -(-rows // rows_per_block)
     dx, partials = fk.empty(x.shape, x.dtype), fk.empty((bands, width, 2), np.float32)
-    tile = next((most for most in WIDTHS if width <= most), WIDTHS[-1])
-    kernels.backward(x, dy, weight, statistics, dx, partials, WIDTH=tile)
+    kernels.backward(x, dy, None, weight, statistics, dx, partials, WIDTH=tile)
     sums = fk.empty((1, 2 * width), np.float32)
     kernels.sum_rows(partials.reshape(bands, 2 * width), sums)
     return dx, sums[0, ::2], sums[0, 1::2]

@@ -1,18 +1,38 @@
-//! Layer norm's backward pass, which reads each input once.
+//! Layer norm and its backward pass. Both read each input once.
 
 use ferrokern_std::prelude::*;
 use ferrokern_std::tile;
 
-/// The rows that one block takes. It leaves one row of partial sums for them.
-const ROWS: usize = 64;
+/// Normalises each row. `statistics` gets the row's mean and reciprocal standard deviation.
+#[kernel(T = [bf16, f32])]
+pub fn forward<T: Float<Accumulator = f32>>(
+    x: View<T, 2>,
+    weight: &[T],
+    bias: &[T],
+    epsilon: f32,
+    y: Rows<T>,
+    mut statistics: PerRow<[f32; 2]>,
+) {
+    for row in y {
+        let (x, width) = (x.row(row.index()), row.len() as f32);
+        let mean = row.sum_of(x, T::widen) / width;
+        let centred = |x: T| x.widen() - mean;
+        let scale = (row.sum_of(x, |x| centred(x) * centred(x)) / width + epsilon).rsqrt();
+        statistics.set(&row, [mean, scale]);
+        row.fill((x, weight, bias), |(x, weight, bias)| {
+            T::narrow((centred(x) * scale).mul_add(weight.widen(), bias.widen()))
+        });
+    }
+}
 
-/// Rows can have up to `WIDTH` columns. `statistics` has each row's mean and reciprocal standard deviation,
-/// from the forward pass. Each row of `partials` gets the gradients of the weight and the bias, summed over
-/// 64 rows.
-#[kernel(T = [bf16, f32], WIDTH = [1024, 4096], fast_math)]
-pub fn backward<T: Float<Accumulator = f32>, const WIDTH: usize>(
+/// Rows can have up to `WIDTH` columns. `skipped` is added to `dx`: it is the gradient that has gone around the
+/// norm, through a residual connection. A block takes `ROWS` rows, and leaves the gradients of the weight and
+/// the bias, summed over those, in one row of `partials`.
+#[kernel(T = [bf16, f32], (WIDTH, ROWS) = [(1024, 32), (4096, 64)], fast_math)]
+pub fn backward<T: Float<Accumulator = f32>, const WIDTH: usize, const ROWS: usize>(
     x: View<T, 2>,
     dy: View<T, 2>,
+    skipped: Option<View<T, 2>>,
     weight: &[T],
     statistics: &[[f32; 2]],
     dx: Tiles<T, 2, Shape2<ROWS, WIDTH>>,
@@ -20,6 +40,7 @@ pub fn backward<T: Float<Accumulator = f32>, const WIDTH: usize>(
 ) {
     let shape @ [_, width] = x.shape();
     assert!(dy.shape() == shape && dx.shape() == shape && partials.shape()[1] == width);
+    assert!(skipped.is_none_or(|skipped| skipped.shape() == shape));
     assert!(weight.len() == width && statistics.len() == shape[0]);
     assert!(width <= WIDTH, "the rows are longer than `WIDTH`");
     let weight = Tile::<T, Shape1<WIDTH>>::load(weight, [0], Edge::Zero);
@@ -27,14 +48,18 @@ pub fn backward<T: Float<Accumulator = f32>, const WIDTH: usize>(
         let mut sums = Tile::splat([0.0; 2]);
         for dx in dx.split::<Shape1<WIDTH>>() {
             let [mean, scale] = statistics[dx.origin()[0]];
-            let load = |array| Tile::<T, _>::load(array, dx.origin(), Edge::Zero).map(T::widen);
-            let (normed, dy) = (load(x).map(|x| (x - mean) * scale), load(dy));
+            let load = |array| Tile::<T, _>::load(array, dx.origin(), Edge::Zero);
+            // The branch comes first, so that the loads of all three are in flight together.
+            let skipped = skipped.map_or(Tile::splat(T::narrow(0.0)), load);
+            let (normed, dy) =
+                (load(x).map(|x| (x.widen() - mean) * scale), load(dy).map(T::widen));
             sums = sums.zip(dy.zip(normed)).map(|([dw, db], (dy, x))| [dw + dy * x, db + dy]);
             let terms = (dy * weight.map(T::widen)).zip(normed);
             let add = |a: [f32; 2], b: [f32; 2]| [a[0] + b[0], a[1] + b[1]];
             let totals = terms.map(|(g, x)| [g * x, g]).reduce(add);
             let [along, shift] = totals.map(|total| total / width as f32);
-            dx.store(terms.map(|(g, x)| T::narrow((g - x * along - shift) * scale)));
+            let through = terms.map(|(g, x)| (g - x * along - shift) * scale);
+            dx.store((through + skipped.map(T::widen)).map(T::narrow));
         }
         partials.store(sums);
     }
