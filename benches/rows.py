@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from benches.compiling import CacheHit, Compile, CompileLong
 from benches.examples import example_rows
+from benches.gpt2_rows import gpt2_rows
 from benches.kernels import attention_backward, built_in_matmul, float8, kernel_rows, products
 from benches.leaks import MemoryGrowth
 from benches.older_cards import OnOlderCard
@@ -28,7 +29,7 @@ def all_rows(device: str, quick: bool) -> list[Row]:
     if is_gpu(device):
         rows += [*kernel_rows(quick), *product_summaries(quick), *matmul_rows(quick)]
         rows += tensor_rows(quick)
-        rows += [*training_rows(quick), *first_call_rows(quick)]
+        rows += [*training_rows(quick), *gpt2_rows(quick), *first_call_rows(quick)]
     operations = 400 if quick else 100_000
     rows += [Compile("compile"), CompileLong("compile-long"), CacheHit("cache-hit")]
     return [*rows, MemoryGrowth("memory", operations)]

@@ -71,6 +71,7 @@ GPU_RATIOS = {
     "tensor-matmul-*": 0.9,
     "train": 1.5,
     "train-memory": 1 / 1.5,  # We may use 1.5 times PyTorch's memory.
+    "gpt2-*": 1.0,
 }
 CPU_RATIOS = {"add": 1.0, "sum": 1.0, "matmul-f32-2k": 0.7}
 COMPILER_RATIOS = {"compile": 30.0, "compile-long": 2 / 3, "cache-hit": 20.0}
