@@ -82,21 +82,17 @@ pub fn gradients<T, const D: usize, const M: usize, const N: usize>(
                 );
                 let deltas = deltas.load([batch, head, query]).to_matrix();
                 let d_scores = ((d_weights - deltas) * &weights).narrow();
-                let shared =
-                    dv.add_product_while(&weights.narrow(), &d_out, || d_scores.to_operand());
-                drop(d_out);
+                // The other warps have time to write their rows of this while the next two products run.
+                let shared = d_scores.to_operand();
+                dv.add_product_while(&weights.narrow(), &d_out, || dk.add_product(&d_scores, &q));
+                drop((q, d_out));
                 if D == 128 {
-                    dk.add_product_after(
-                        (&k.by_ref().transpose(), shared),
-                        (&d_scores, &q),
-                        |share| dq.add([batch, head, 0, query], &share),
-                    );
+                    let share = k.by_ref().transpose().times(&shared);
+                    drop(shared);
+                    dq.add([batch, head, 0, query], &share);
                 } else {
-                    dk.add_product_after(
-                        (&shared.transpose(), k.by_ref()),
-                        (&d_scores, &q),
-                        |share| dq.add([batch, head, query, 0], &share),
-                    );
+                    let share = shared.transpose().times(&k);
+                    dq.add([batch, head, query, 0], &share);
                 }
             }
         }

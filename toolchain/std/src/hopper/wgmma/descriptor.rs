@@ -57,10 +57,10 @@ impl<const K_CONTIGUOUS: bool> Descriptor<K_CONTIGUOUS> {
         Self(self.0 & !0xffff_ffff | u64::from((self.0 as u32).wrapping_add(bytes / 16)))
     }
 
-    /// The same, but LLVM cannot hoist its offsets out of a loop, where each would take two registers.
+    /// As [`offset`](Self::offset), but LLVM cannot hoist it out of a loop, where it would take two registers.
     #[inline(always)]
-    pub(crate) fn fresh(self) -> Self {
-        Self(self.0 & !0xffff_ffff | u64::from(crate::platform::computed(self.0 as u32)))
+    pub(crate) fn fresh_offset(self, bytes: u32) -> Self {
+        Self(crate::platform::computed(self.0) + u64::from(bytes / 16))
     }
 
     /// An operand from [`new`](Self::new), from `16 * step` of K on. `step` is below 4.

@@ -78,15 +78,19 @@ pub(super) unsafe fn send_boxes<T: Plain, const N: usize, const R: usize, const 
     items: Reader<'_, T, R, C>,
     send: impl Fn([u32; N], *const T),
 ) {
-    let (parts, buffers) = (Boxes::<T, R, C>::COUNT, u32::from(array.ring.stages));
+    // LLVM would hoist every corner and address out of the kernel's loops, and keep each in a register.
+    let (warp, buffers) = platform::computed((warp() as u32, u32::from(array.ring.stages)));
+    let (origin, parts) = (platform::computed(origin.map(|at| at as u32)), Boxes::<T, R, C>::COUNT);
     let box_bytes = Boxes::<T, R, C>::GEOMETRY.box_bytes();
-    let buffer = |at: u32| array.stage(warp() as u32 * buffers + at, box_bytes);
+    let buffer = |at: u32| array.stage(warp * buffers + at, box_bytes);
     // SAFETY: the whole warp is here, and has waited until TMA has read the buffer.
     let write = |part: usize, at: u32| unsafe { Boxes::write(items, part, buffer(at)) };
     let send = |part: usize, at: u32| {
         let (group, column) = Boxes::<T, R, C>::group_and_column(part);
-        let mut corner: [u32; N] = from_fn(|axis| origin[N - 1 - axis] as u32);
-        for (axis, offset) in [(0, column), (1, Fragments::<R, C>::warp_row(group))] {
+        let mut corner: [u32; N] = from_fn(|axis| origin[N - 1 - axis]);
+        for (axis, offset) in
+            [(0, column), (1, Fragments::<R, C>::row_of_warp(warp as usize, group))]
+        {
             // TMA skips a box that lies outside the array, but its corner must not be negative.
             corner[axis] = (corner[axis] + offset as u32).min(i32::MAX as u32);
         }

@@ -98,36 +98,41 @@ impl<const R: usize, const C: usize> Fragments<R, C> {
     /// The first of the caller's warp's rows in one of its row groups.
     #[inline(always)]
     pub fn warp_row(group: usize) -> usize {
-        Self::warpgroup_row(group) + warp() % 4 * WARP_ROWS
+        Self::row_of_warp(warp(), group)
+    }
+
+    #[inline(always)]
+    pub fn row_of_warp(warp: usize, group: usize) -> usize {
+        (warp / 4 * Self::ROW_GROUPS + group) * WARPGROUP_ROWS + warp % 4 * WARP_ROWS
     }
 
     /// The row and the column of one of the caller's items.
     #[inline(always)]
     pub fn index(place: Place) -> [usize; 2] {
-        Self::indices_for(lane())(place)
+        // SAFETY: a warp has 32 lanes. LLVM then sees that the column is even, which simplifies addresses.
+        Self::indices_for(lane(), unsafe { platform::opaque(lane(), 31) } % 4 * 2)(place)
     }
 
     /// As [`index`](Self::index), for indices that a kernel computes with. LLVM would hoist all those of a
     /// thread out of the kernel's loops, and keep each in a register of its own.
     #[inline(always)]
     pub fn fresh_indices() -> impl Fn(Place) -> [usize; 2] {
-        Self::indices_for(if is_producer() {
-            0
-        } else {
-            platform::computed(lane() as u32) as usize
-        })
+        let lane = if is_producer() { 0 } else { platform::computed(lane() as u32) as usize };
+        // SAFETY: that is the last lane's column. Not knowing its bits, LLVM folds each offset into a comparison.
+        Self::indices_for(lane, unsafe { platform::opaque(lane % 4 * 2, 6) })
     }
 
     #[inline(always)]
-    fn indices_for(lane: usize) -> impl Fn(Place) -> [usize; 2] {
+    fn indices_for(lane: usize, column: usize) -> impl Fn(Place) -> [usize; 2] {
         let (is_alone, last_row) =
             (is_alone(), R.saturating_sub((Self::ROW_GROUPS - 1) * WARPGROUP_ROWS + 9));
-        // SAFETY: the bounds are the values for the last lane of the last warp.
-        let (row, column) = unsafe {
-            let row =
-                if R == 1 { 0 } else { platform::opaque(Self::warp_row(0) + lane / 4, last_row) };
-            (row, if C == 1 { 0 } else { platform::opaque(lane, 31) % 4 * 2 })
+        // SAFETY: the bound is the row of the last lane of the last warp.
+        let row = if R == 1 {
+            0
+        } else {
+            unsafe { platform::opaque(Self::warp_row(0) + lane / 4, last_row) }
         };
+        let column = if C == 1 { 0 } else { column };
         move |Place { down, across }| match is_alone {
             true => [down, across],
             false => [

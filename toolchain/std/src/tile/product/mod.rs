@@ -63,8 +63,8 @@
 //!   ```
 //! - **Outputs.** Each tile goes to one block, each of its items to one thread, and storing consumes it.
 //!   [`Sums`] cannot be read, and every addition to them is atomic.
-//! - **The scratch** holds one operand at a time, which the link step checks. All consumers meet before they
-//!   write it, and again before they read it.
+//! - **The scratch** holds one operand at a time, which the link step checks. A warp writes it only when all have
+//!   read the last, and reads it only when all have written.
 //! - **Panics.** A warp must not end while the rest of its warpgroup issues `wgmma`. So a thread that has
 //!   reported a panic goes on to the end of its closure, where the warpgroup looks for such threads, and
 //!   they end together. The producer then lets its copies land, and tells the other consumers.

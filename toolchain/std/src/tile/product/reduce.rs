@@ -11,7 +11,6 @@ use super::current::is_alone;
 use super::fragments::{Fragments, Place};
 use super::roles::{form, is_producer, lane, warp, warps};
 use super::scratch::Scratch;
-use super::signals::meet_consumers;
 use crate::Plain;
 use crate::entry::unrolled;
 use crate::platform::{self, Shuffle};
@@ -116,20 +115,21 @@ impl<T: Plain, const R: usize, const C: usize> Matrix<T, R, C> {
         if is_producer() {
             return of_warps;
         }
-        let taken = Scratch::take(warps() * C * size_of::<T>());
-        let scratch = taken.data().cast::<T>();
         let own = of_warps.reader();
-        let place_of =
-            |warp: usize, at| scratch.wrapping_add(warp * C + Fragments::<1, C>::index(at)[1]);
-        // SAFETY: all consumers are here. Each warp has a row of the scratch, which the first meeting frees
-        // of earlier readers, and which all read after the second.
+        let offset = |warp: usize, at| warp * C + Fragments::<1, C>::index(at)[1];
+        // SAFETY: each warp writes its own row of the scratch, and reads all rows once they are written.
         unsafe {
-            meet_consumers(0);
-            if lane() < 4 && (C > 1 || lane() == 0) {
-                Fragments::<1, C>::each(|at| place_of(warp(), at).write(own.get(at)));
-            }
-            meet_consumers(1);
-            Matrix::from_closure(|at| fold(warps(), |warp| place_of(warp, at).read(), &combine))
+            let scratch = Scratch::written(warps() * C * size_of::<T>(), |to| {
+                if lane() < 4 && (C > 1 || lane() == 0) {
+                    Fragments::<1, C>::each(|at| {
+                        to.cast::<T>().add(offset(warp(), at)).write(own.get(at))
+                    });
+                }
+            });
+            let all = scratch.contents().cast::<T>();
+            Matrix::from_closure(|at| {
+                fold(warps(), |warp| all.add(offset(warp, at)).read(), &combine)
+            })
         }
     }
 

@@ -1,112 +1,93 @@
-//! Turns a matrix in registers into an operand, through the scratch that follows the header in shared memory.
+//! The scratch that follows the header in shared memory, through which the consumers' warps exchange items.
 
 use ferrokern_abi::pipeline::HEADER_BYTES;
 
-use super::boxes::Boxes;
-use super::current::is_alone;
-use super::fragments::Fragments;
-use super::operand::{Owner, fence_accesses};
+use super::current::{self, is_alone};
 use super::roles::{check_place, is_producer};
-use super::signals::meet_consumers;
-use super::stage::Geometry;
-use super::{Matrix, Operand};
-use crate::entry::unrolled;
+use super::signals::{arrive_as_warp, header};
+use crate::platform;
 use crate::tile::memory::PIPELINED;
-use crate::{Plain, platform};
 
 /// This bit of `tile_pages` is set while the scratch is in use.
 const IS_TAKEN: u128 = PIPELINED >> 2;
 
-/// The right to use the scratch.
+/// The right to use the scratch. Each warp writes its part, and may then read all parts.
+///
+/// A warp arrives at the scratch's barrier as early as it can, and waits as late as it can. So the warpgroups
+/// need not keep in step, and one can compute while the tensor cores work for another.
 pub(super) struct Scratch {
     /// Restoring the whole word, rather than clearing the bit, lets LLVM see that a loop does not change it.
     pages_before: u128,
 }
 
+/// The parities of the barrier's two phases. A wait for the second passes before the first has begun.
+const WRITTEN: u32 = 0;
+const READ: u32 = 1;
+
 impl Scratch {
-    /// Slower warps may still be reading it, so all consumers must meet before one writes.
+    /// Takes so many `bytes`, and has each consumer `write` its part there.
     #[inline(always)]
     #[track_caller]
-    pub fn take(bytes: usize) -> Self {
+    pub fn written(bytes: usize, write: impl FnOnce(*mut u8)) -> Self {
+        check_place();
         let pages_before = platform::tile_pages();
         let text = &"an operand from `to_operand` must be dropped before the next is made, and before a \
                      reduction of columns";
         platform::require(pages_before & IS_TAKEN == 0, text);
         platform::reserve_for_tiles(HEADER_BYTES + bytes);
         platform::set_tile_pages(pages_before | IS_TAKEN);
+        wait_for(READ);
+        if !is_producer() {
+            write(data());
+        }
+        arrive();
         Self { pages_before }
     }
 
+    /// Waits until every warp has written its part, and gives the start. All threads must make this call.
     #[inline(always)]
-    pub fn data(&self) -> *mut u8 {
-        platform::dynamic_shared().wrapping_add(HEADER_BYTES)
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    pub fn contents(&self) -> *const u8 {
+        wait_for(WRITTEN);
+        data()
     }
 }
 
 impl Drop for Scratch {
     #[inline(always)]
     fn drop(&mut self) {
+        // The launch has failed, and the rest of the warp will not come.
         #[cfg(not(target_os = "cuda"))]
         if std::thread::panicking() {
             return;
         }
         check_place();
+        // If it was never read, this arrival could otherwise count towards the wrong phase.
+        wait_for(WRITTEN);
+        arrive();
         platform::set_tile_pages(self.pages_before);
     }
 }
 
-impl<T: Plain, const R: usize, const C: usize> Matrix<T, R, C> {
-    /// Copies it to shared memory, where it can be transposed, or be the right side of a product. This waits for
-    /// all warps. A kernel holds at most one such operand at a time.
-    #[inline(always)]
-    #[track_caller]
-    pub fn to_operand(&self) -> Operand<'_, T, R, C> {
-        const {
-            assert!(
-                R > 1
-                    && (C * size_of::<T>()).is_multiple_of(32)
-                    && size_of::<T>().is_power_of_two()
-                    && size_of::<T>() <= 8,
-                "an operand has all rows, each with a multiple of 32 bytes, in items of 1, 2, 4 or 8"
-            );
-        }
-        Fragments::<R, C>::check();
-        let scratch = Scratch::take(const { Geometry::of::<T>(R, C).bytes() });
-        let data = scratch.data();
-        // SAFETY: all consumers are here, and the scratch has room for the tile. No product reads it any more,
-        // because none with such an operand is left in the background.
-        unsafe {
-            if is_alone() {
-                let (items, geometry) = (self.reader(), const { Geometry::of::<T>(R, C) });
-                Fragments::<R, C>::each(|at| {
-                    let offset = geometry.locate(at.down, at.across * size_of::<T>());
-                    data.add(offset as usize).cast::<T>().write(items.get(at));
-                });
-            } else if !is_producer() {
-                self.write_together(data);
-            }
-            Operand::new(data, Owner::Scratch(scratch))
-        }
-    }
+#[inline(always)]
+pub fn data() -> *mut u8 {
+    platform::dynamic_shared().wrapping_add(HEADER_BYTES)
+}
 
-    /// # Safety
-    /// All consumers must make this call, with the scratch.
-    #[cfg_attr(target_os = "cuda", inline(always))]
-    #[cfg_attr(not(target_os = "cuda"), cold, inline(never), track_caller)]
-    unsafe fn write_together(&self, scratch: *mut u8) {
-        let (items, geometry) = (self.reader(), const { Geometry::of::<T>(R, C) });
-        // SAFETY: each warp writes its own rows, which the first meeting frees of earlier readers. A row group
-        // starts at a multiple of 16 rows, where the swizzle starts afresh.
-        unsafe {
-            meet_consumers(0);
-            for part in unrolled(0..Boxes::<T, R, C>::COUNT) {
-                let (group, column) = Boxes::<T, R, C>::group_and_column(part);
-                let offset = geometry
-                    .unswizzled(Fragments::<R, C>::warp_row(group), column * size_of::<T>());
-                Boxes::write(items, part, scratch.add(offset as usize));
-            }
-            fence_accesses();
-            meet_consumers(1);
-        }
+#[inline(always)]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+fn wait_for(parity: u32) {
+    if !is_alone() && !is_producer() {
+        // SAFETY: this warp has arrived in that phase, and the next cannot end without it.
+        unsafe { current::wait_for_consumers(&(*header()).scratch, parity) }
+    }
+}
+
+#[inline(always)]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+fn arrive() {
+    if !is_alone() && !is_producer() {
+        // SAFETY: the whole warp is here, and has just waited for the end of the phase before.
+        unsafe { arrive_as_warp(&(*header()).scratch) }
     }
 }

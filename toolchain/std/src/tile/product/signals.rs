@@ -15,8 +15,8 @@ use crate::tile::threads::WARP;
 pub(super) struct Header {
     /// For each stage, the barrier at which it is filled, and that at which it is released.
     pub stages: [[Barrier; 2]; SLOTS],
-    /// All consumers' warps meet at this one.
-    pub consumers: Barrier,
+    /// Its phases end in turn when all consumers' warps have written the scratch, and when they have read it.
+    pub scratch: Barrier,
     /// For the slot of an output, the origin of the block's next tile.
     origins: [[u32; MAX_TENSOR_MAP_RANK]; SLOTS],
     pub failure: current::Failure,
@@ -53,7 +53,7 @@ pub(super) unsafe fn set_up(threads: usize, consumer_warps: usize) {
                 }
             }
             if warp == warps - 1 {
-                barrier::initialise(&(*header()).consumers, consumer_warps as u32);
+                barrier::initialise(&(*header()).scratch, consumer_warps as u32);
             }
             if form() == Form::Hopper {
                 Barrier::publish();
@@ -135,18 +135,4 @@ pub(super) unsafe fn arrive_as_warp_if(barrier: &Barrier, condition: bool) {
     platform::sync_warp(u32::MAX);
     // SAFETY: the phase still lacks this warp's arrival.
     unsafe { barrier::arrive(barrier, condition & (lane() == 0), warps() as u32) }
-}
-
-/// Waits until all consumers have come here. Calls must alternate between the parities 0 and 1.
-///
-/// # Safety
-/// All consumers must make this call.
-#[inline(always)]
-pub(super) unsafe fn meet_consumers(parity: u32) {
-    // SAFETY: the header is set up before any role starts, and every warp arrives once in each phase.
-    unsafe {
-        let barrier = &(*header()).consumers;
-        arrive_as_warp(barrier);
-        current::wait_for_consumers(barrier, parity);
-    }
 }

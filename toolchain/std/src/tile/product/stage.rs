@@ -133,6 +133,8 @@ pub struct Stage<'a, T> {
     pub(super) data: *const u8,
     pub(super) geometry: Geometry,
     pub(super) transposed: bool,
+    /// Whether the operand is borrowed, or in the scratch.
+    pub(super) is_borrowed: bool,
     pub(super) items: PhantomData<&'a T>,
 }
 

@@ -30,6 +30,7 @@ fn descriptor<T: Factor, const K_MAJOR: bool>(
     stage: Stage<'_, T>,
     outer: usize,
     step: usize,
+    is_fresh: bool,
 ) -> Descriptor<K_MAJOR> {
     let (geometry, depth) = (stage.geometry, step * T::DEPTH);
     let (start, further, leading) = match K_MAJOR {
@@ -41,9 +42,9 @@ fn descriptor<T: Factor, const K_MAJOR: bool>(
         ),
     };
     let width = geometry.width as u32;
-    Descriptor::from_layout(shared_address(stage.data) + start, width, leading as u32, 8 * width)
-        .fresh()
-        .offset(further)
+    let address = shared_address(stage.data) + start;
+    let first = Descriptor::from_layout(address, width, leading as u32, 8 * width);
+    if is_fresh { first.fresh_offset(further) } else { first.offset(further) }
 }
 
 /// The words of a left operand in registers, for each row group and then each step of K.
@@ -94,21 +95,29 @@ unsafe fn multiply<
     accumulate: bool,
 ) {
     let (row, steps) = (Fragments::<R, K>::warpgroup_row(group), K / T::DEPTH);
+    // Operands are borrowed where each takes part in several products. Such a loop has more descriptors than there
+    // are uniform registers, so it is better to compute them again than to hoist them.
+    let is_fresh = b.is_borrowed || matches!(a, Source::Shared(a) if a.is_borrowed);
     for step in unrolled(0..steps) {
-        let (b, keep) = (descriptor::<T, B>(b, column, step), accumulate || step > 0);
+        let (b, keep) = (descriptor::<T, B>(b, column, step, is_fresh), accumulate || step > 0);
         // SAFETY: the caller guarantees whole warpgroups, and that nothing changes until the wait.
         unsafe {
             match a {
                 Source::Shared(a) if const { A::IS_TRANSPOSED } => {
                     wgmma::multiply::<T::Wide, N, false, B>(
                         sums,
-                        descriptor(a, row, step),
+                        descriptor(a, row, step, is_fresh),
                         b,
                         keep,
                     );
                 }
                 Source::Shared(a) if const { A::IS_SHARED } => {
-                    wgmma::multiply::<T::Wide, N, true, B>(sums, descriptor(a, row, step), b, keep);
+                    wgmma::multiply::<T::Wide, N, true, B>(
+                        sums,
+                        descriptor(a, row, step, is_fresh),
+                        b,
+                        keep,
+                    );
                 }
                 _ if const { !A::IS_SHARED } => wgmma::multiply_registers::<T::Wide, N, B>(
                     sums,
