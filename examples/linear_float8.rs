@@ -30,7 +30,7 @@ fn scales<const R: usize, const C: usize>(all: &[f32], first: usize) -> Matrix<f
 
 /// `out = (x * x_scales) @ (w * w_scales).T + bias`, in tiles of `M` by `N`. With `FAST`, Hopper's tensor cores
 /// add up all of K, and keep only about 14 bits as they do.
-#[kernel(FAST = [false, true], tune((M, N) = [(128, 256), (256, 128), (128, 192), (192, 128), (192, 192), (128, 128)]))]
+#[kernel(FAST = [false, true], tune((M, N) = [(192, 128), (256, 128), (128, 128)]))]
 pub fn linear<const FAST: bool, const M: usize, const N: usize>(
     mut x: Operands<f8e4m3, 2, Shape2<M, 128>>,
     mut w: Operands<f8e4m3, 2, Shape2<N, 128>>,
@@ -46,10 +46,14 @@ pub fn linear<const FAST: bool, const M: usize, const N: usize>(
             let (x, w) = (x.load([row, k]), w.load([column, k]).transpose());
             if FAST { sum.add_product(&x, &w) } else { sum.add_product_promoted(&x, &w) }
         }
-        sum = sum * scales::<M, 1>(x_scales, row) * scales::<1, N>(w_scales, column);
-        if let Some(bias) = bias {
-            sum += Matrix::<_, 1, N>::load(bias, [column]).widen();
-        }
-        out.store(&sum.narrow());
+        // With all loads ahead of the arithmetic, their latencies overlap.
+        let x_scales = scales::<M, 1>(x_scales, row);
+        let w_scales = scales::<1, N>(w_scales, column);
+        let bias = match bias {
+            Some(bias) => Matrix::<_, 1, N>::load(bias, [column]),
+            None => Matrix::splat(bf16::ZERO),
+        };
+        let terms = (sum * x_scales).zip(&w_scales).zip(&bias);
+        out.store(&terms.map(|((sum, scale), bias)| sum.mul_add(scale, bias.widen())).narrow());
     }
 }

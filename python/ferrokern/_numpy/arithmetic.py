@@ -23,7 +23,8 @@ def reduce(
     if dtype is None:
         return select(ours, a, axis, out, keepdims)
     dtype = np.dtype(dtype)
-    kind = "f" if dtype.name == "bfloat16" else dtype.kind
+    # ml_dtypes calls float8_e5m2 a float and bfloat16 none, but we compute only with the second.
+    kind = {"bfloat16": "f", "float8_e5m2": "V"}.get(dtype.name, dtype.kind)
     is_native = kind in "biuf" and dtype.itemsize <= 8 and dtype.isnative
     # NumPy's mean with an integer dtype rounds its intermediate values, and ours does not.
     if not is_native or (ours is _native.mean and kind != "f"):

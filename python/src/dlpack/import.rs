@@ -179,7 +179,19 @@ impl std::fmt::Display for DataType {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match *self {
             Self { code: 5, bits, lanes: 1 } => write!(f, "complex{bits}"),
-            Self { code: 7..=14, lanes: 1, .. } => write!(f, "float8"),
+            Self { code: code @ 7..=14, lanes: 1, .. } => {
+                const FORMATS: [&str; 8] = [
+                    "e3m4",
+                    "e4m3",
+                    "e4m3b11fnuz",
+                    "e4m3fn",
+                    "e4m3fnuz",
+                    "e5m2",
+                    "e5m2fnuz",
+                    "e8m0fnu",
+                ];
+                write!(f, "float8_{}", FORMATS[usize::from(code) - 7])
+            }
             Self { code, bits, lanes } => write!(f, "(DLPack code {code}, {lanes} x {bits} bits)"),
         }
     }

@@ -86,6 +86,12 @@ def test_a_result_is_rounded_to_an_out(device, dtype):
     assert_same(fk.sum(x, 1, out=out[0]), values.sum(1).astype(dtype))
 
 
+def test_numpy_sums_with_a_dtype_on_either_side(device, dtype):
+    x = fk.asarray([1, 2.5, -3], dtype, device=device)
+    assert_same(np.sum(x, dtype=np.float32), np.float32(0.5))
+    assert_same(np.sum(x.astype(np.float32), dtype=dtype), dtype.type(0.5))
+
+
 def test_python_numbers_and_text_need_no_ml_dtypes(dtype):
     script = f"""
         import sys

@@ -231,7 +231,7 @@ class TestSpecialTensors:
 
     @pytest.mark.parametrize("dtype", [torch.complex64, torch.float8_e4m3fnuz])
     def test_an_unsupported_dtype(self, place, dtype):
-        with pytest.raises(TypeError, match=r"`b`.*(dtype|complex|float8)"):
+        with pytest.raises(TypeError, match=f"`b` has the unsupported dtype {str(dtype)[6:]};"):
             fk.add(1, torch.empty(3, dtype=dtype, device=place))
 
     def test_a_tensor_without_memory(self):

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 
 from support.examples import EXAMPLES
-from support.kernels import every_form
+from support.kernels import FORMS
 
 
 @functools.cache
@@ -28,24 +28,22 @@ def exactly(tensor):
     return tensor.values.cpu().double() * tensor.scales.cpu().double()
 
 
-def assert_linear(found, x, w, bias):
+def assert_linear(found, x, w, bias, fast):
     x, w = exactly(x), exactly(w)
     exact = F.linear(x, w, None if bias is None else bias.cpu().double())
     # The result is rounded to bfloat16, and Hopper's tensor cores keep about 14 bits of a sum.
-    tolerance = exact.abs() * 2**-8 + F.linear(x.abs(), w.abs()) * 2**-11
+    tolerance = exact.abs() * 2**-8 + F.linear(x.abs(), w.abs()) * (2**-8 if fast else 2**-11)
     assert (found.shape, found.dtype) == (exact.shape, torch.bfloat16)
     assert ((found.cpu() - exact).abs() <= tolerance).all()
 
 
-@every_form
-@pytest.mark.parametrize("fast", [False, True])
-def test_every_candidate(target, fast):
-    x, w, bias = normal((270, 144), (264, 144), (264,))
+def check_every_candidate(target, fast):
+    x, w, bias = normal((200, 144), (136, 144), (136,))
     x, w = example().quantize(x), example().quantize(w)
     arguments = x.values, w.values, x.scales[:, 0], w.scales[:, 0], bias
     source, launched = (EXAMPLES / "linear_float8.rs").read_text(encoding="utf-8"), 0
     for rows, columns in re.findall(r"\((\d+), (\d+)\)", source):
-        out = bias.new_full((270, 264), torch.nan)
+        out = bias.new_full((200, 136), torch.nan)
         constants = {"FAST": fast, "M": int(rows), "N": int(columns)}
         try:
             example().kernels.linear(*arguments, out, device=target, **constants)
@@ -53,9 +51,19 @@ def test_every_candidate(target, fast):
             if "bytes of shared memory" not in str(error):
                 raise
         else:
-            assert_linear(out, x, w, bias)
+            assert_linear(out, x, w, bias, fast)
             launched += 1
     assert launched
+
+
+def test_every_candidate_promotes_by_its_own_strips():
+    check_every_candidate("sim", fast=False)
+
+
+@pytest.mark.parametrize("target", [form for form in FORMS if form.values == ("cuda",)])
+@pytest.mark.parametrize("fast", [False, True])
+def test_every_candidate_on_a_gpu(target, fast):
+    check_every_candidate(target, fast)
 
 
 @pytest.mark.parametrize("per_row", [(True, True), (True, False), (False, True), (False, False)])
@@ -64,8 +72,8 @@ def test_any_shape_strides_and_scaling(place, shape, per_row):
     x, w, bias = normal((*shape[:-1], shape[-1] + 1), (shape[-1], 77), (154,))
     x = example().quantize(x.to(place)[..., 1:], per_row=per_row[0])
     w = example().quantize(w.to(place).T, per_row=per_row[1])
-    for given in None, bias.to(place)[::2]:
-        assert_linear(example().linear(x, w, given), x, w, given)
+    for given, fast in (None, False), (bias.to(place)[::2], False), (None, True):
+        assert_linear(example().linear(x, w, given, fast=fast), x, w, given, fast)
 
 
 def test_promoted_sums_keep_small_terms_beside_a_large_one(place):

@@ -36,6 +36,13 @@ pub fn copy<T: Plain>(x: View<T, 2>, out: Output<T, 2>) {
 }
 
 #[kernel]
+pub fn scale_float8(x: &[f8e5m2], factor: f8e4m3, out: Output<f8e4m3>) {
+    for (i, slot) in out {
+        *slot = f8e4m3::narrow_saturating(x[i].widen() * factor.widen());
+    }
+}
+
+#[kernel]
 pub fn count_threads(count: &[AtomicU32]) {
     count[0].fetch_add(1, Relaxed);
 }

@@ -2,7 +2,7 @@
 
 use std::num::NonZero;
 
-use ferrokern::{Array, Error, Result, bf16};
+use ferrokern::{Array, Error, Result, bf16, f8e4m3, f8e5m2};
 use launchers::all_kinds::{self, Body, Mass};
 use launchers::arrays;
 
@@ -29,6 +29,16 @@ fn a_derived_struct_goes_by_value_and_in_arrays() -> Result<()> {
         &mut out,
     );
     assert!(matches!(error, Err(Error::DType(_))));
+    Ok(())
+}
+
+#[test]
+fn eight_bit_floats_go_by_value_and_in_arrays() -> Result<()> {
+    let (stream, ..) = arrays();
+    let x = Array::from_slice(&stream, &[-1.5, 4096.0].map(f8e5m2::from_f32), &[2])?;
+    let mut out = Array::empty(&stream, &[2])?;
+    all_kinds::scale_float8(&stream, &x, f8e4m3::from_f32(1.5), &mut out)?;
+    assert_eq!(out.to_vec(&stream)?, [f8e4m3::from_f32(-2.25), f8e4m3::MAX]);
     Ok(())
 }
 
