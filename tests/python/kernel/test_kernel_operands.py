@@ -1,4 +1,4 @@
-"""Stacked operands, `Operand::take`, and the arithmetic on pairs that unpacks quantised weights."""
+"""Stacked operands, thin products, and the arithmetic on pairs that unpacks quantised weights."""
 
 import functools
 
@@ -8,7 +8,8 @@ import pytest
 import ferrokern as fk
 from support.compare import assert_same
 from support.dtypes import BFLOAT16
-from support.kernels import KERNELS, assert_place, every_form, panic_of
+from support.examples import EXAMPLES
+from support.kernels import KERNELS, assert_place, every_form, launched_ptx, panic_of
 
 SOURCE = KERNELS / "operands.rs"
 
@@ -44,31 +45,42 @@ def test_the_column_of_every_part_must_be_aligned(device):
     assert_place(panic, SOURCE, "load(origins)")
 
 
-def taken_inputs():
+def thin_inputs(chunks):
+    """Integers, whose sums are exact. The kernel indexes them, so it may ask for no other chunk."""
     random = np.random.default_rng(0)
-    x = random.integers(0, 2**32, (20, 48, 16), dtype=np.uint32)
-    indices = random.integers(0, [16, 48], (64, 32, 2), dtype=np.uint8)
-    return x, indices, np.empty((20, 64, 32), np.uint32)
+    x, w = (random.integers(-127, 128, (rows, chunks, 12), dtype=np.int8) for rows in (16, 32))
+    return x.astype(np.float16), w, np.empty((16, 32), np.float32)
 
 
 @every_form
-def test_take_reads_any_items_of_an_operand(target):
-    x, indices, out = taken_inputs()
-    kernels().take(x, indices, out, device=target, grid=2)
-    assert_same(out, x[:, indices[..., 1], indices[..., 0]])
+@pytest.mark.parametrize(("rows", "columns"), [(8, 32), (16, 16)])
+def test_a_thin_product_is_exact_however_the_warps_share_its_chunks(target, rows, columns):
+    for chunks in (0, 4, 36, 164):
+        x, w, out = thin_inputs(chunks)
+        kernels().thin(x, w, out, M=rows, N=columns, device=target, grid=1)
+        assert_same(out, np.einsum("mcl,ncl->mn", x, w, dtype=np.float32))
 
 
 @every_form
-@pytest.mark.parametrize(("axis", "name", "length"), [(0, "row", 16), (1, "column", 48)])
-def test_take_checks_its_indices(target, axis, name, length):
-    x, indices, out = taken_inputs()
-    indices[37, 5, axis] = length
-    panic = panic_of(kernels().take, x, indices, out, device=target)
-    assert panic.message == f"`take` reads {name} {length} of an operand that has {length}"
+def test_a_panic_in_a_thin_product_is_reported(target):
+    thin = functools.partial(kernels().thin, M=16, N=16)
+    x, w, out = thin_inputs(100)
+    w[5, 41, 7] = -128
+    assert panic_of(thin, x, w, out, device=target).message == "a weight broke"
+    panic = panic_of(thin, *thin_inputs(6), device=target)
+    assert panic.message == "the chunks of a thin product must be a multiple of 4, not 6"
+    assert_place(panic, SOURCE, "tile::thin_product")
 
 
-def test_a_stage_is_filled_again_only_after_take_has_read_it():
-    fk.testing.assert_race_free(kernels().take, *taken_inputs(), grid=1)
+def test_only_a_thin_product_that_can_panic_looks_for_missing_lanes():
+    assert "vote.sync.ballot" in launched_ptx(kernels())
+    ptx = launched_ptx(fk.load(EXAMPLES / "int4.rs"))
+    assert "mma.sync" in ptx
+    assert "vote.sync.ballot" not in ptx
+
+
+def test_the_warps_of_a_thin_product_add_their_sums_without_a_race():
+    fk.testing.assert_race_free(kernels().thin, *thin_inputs(32), M=16, N=16, grid=1)
 
 
 def mul_add_pairs(operands, device):

@@ -43,6 +43,7 @@ pub fn finish(
         module.run_passes(c"default<O3>", Some(machine))?;
     }
     tiles::settle_memory(module, kernels)?;
+    pipeline::answer_other_kernels(module, kernels, long.is_none());
     pipeline::settle(module, kernels)?;
     not_null::finish(module)?;
     fast_math::use_reciprocal_roots(module);

@@ -42,7 +42,9 @@ pub fn asked_for(kernels: &[Signature], least: Arch) -> Result<Arch> {
 pub fn needed_by(module: &Module, least: Arch) -> Arch {
     let callees = module.definitions().flat_map(Value::calls).map(Value::callee);
     let texts: Vec<_> = callees.filter_map(Value::assembly_text).collect();
-    let is_used = |opcode: &str| texts.iter().any(|text| text.contains(opcode));
+    // An instruction in a comment is one that the loader puts in for the GPUs that have it.
+    let code: Vec<_> = texts.iter().filter_map(|text| text.split("//from ").next()).collect();
+    let is_used = |opcode: &str| code.iter().any(|text| text.contains(opcode));
     let needed = INSTRUCTIONS.iter().filter(|(opcode, _)| is_used(opcode)).map(|&(_, arch)| arch);
     needed.fold(least, Arch::max)
 }

@@ -22,7 +22,7 @@ use crate::{Result, lines, panics};
 #[allow(dead_code, reason = "the device library and the host use the rest")]
 mod abi;
 
-// The device library's `tile/product/gpu.rs` calls these.
+// The device library's `tile/product/gpu.rs` calls these, and a thin product the last one too.
 const AFTER_PANIC: &str = "ferrokern_after_panic";
 const STARTS: &str = "ferrokern_closure_starts";
 const ENDS: &str = "ferrokern_closure_ends";
@@ -151,6 +151,20 @@ fn calls_of(module: &Module, marker: &str) -> Vec<Value> {
 
 fn is_exit(call: Value) -> bool {
     call.callee().assembly_text().is_some_and(|text| text.trim() == "exit;")
+}
+
+/// Tells the code outside pipelines whether its kernel can panic, as far as the panics `are_visible`.
+pub fn answer_other_kernels(module: &Module, kernels: &[Signature], are_visible: bool) {
+    let pipelined = functions(module, kernels);
+    let all: Vec<_> = kernels.iter().filter_map(|it| module.function(&it.symbol)).collect();
+    for call in calls_of(module, CAN_PANIC) {
+        let kernel = call.enclosing_function().filter(|it| all.contains(it));
+        if kernel.is_none_or(|it| !pipelined.contains(&it)) {
+            let can_panic =
+                !are_visible || kernel.is_none_or(|it| it.instructions().any(may_panic));
+            call.replace_instruction(call.ty().constant(can_panic.into()));
+        }
+    }
 }
 
 /// Checks each role, and replaces all markers but those around the closures that can panic. `module` must be optimised.

@@ -93,6 +93,68 @@ pub unsafe fn multiply_halves<T: Half>(sums: &mut [f32; 4], a: [u32; 4], b: [u32
     }
 }
 
+/// As [`multiply_halves`], but it does not raise the kernel's target. For each of the eight words of K, Turing
+/// fetches those of the lane's two rows and two columns by shuffles. The loader gives later GPUs the instruction.
+///
+/// # Safety
+/// All 32 lanes of the warp must make this call, each with its own `lane`.
+#[inline(always)]
+#[allow(named_asm_labels, reason = "PTX keeps a label within its braces")]
+pub unsafe fn multiply_halves_anywhere<T: Half>(
+    sums: &mut [f32; 4],
+    a: [u32; 4],
+    b: [u32; 2],
+    lane: u32,
+) {
+    macro_rules! multiply {
+        ($type:ident) => {
+            asm!(
+                concat!(
+                    "{{ .reg .pred p; .reg .b16 z, l<4>, h<4>; .reg .b32 k, s, w<4>; mov.b16 z, 0; mov.b32 k, 0; \
+                     WORD: setp.lt.u32 p, k, 4; selp.b32 w0, {4}, {6}, p; selp.b32 w1, {5}, {7}, p; \
+                     selp.b32 w2, {8}, {9}, p; shfl.sync.idx.b32 w0, w0, k, 0x1c1f, -1; \
+                     shfl.sync.idx.b32 w1, w1, k, 0x1c1f, -1; and.b32 s, k, 3; mad.lo.u32 s, {10}, 8, s; \
+                     add.u32 w3, s, 4; shfl.sync.idx.b32 w3, w2, w3, 31, -1; shfl.sync.idx.b32 w2, w2, s, 31, -1; \
+                     mov.b32 {{l0, h0}}, w0; mov.b32 {{l1, h1}}, w1; mov.b32 {{l2, h2}}, w2; mov.b32 {{l3, h3}}, w3; ",
+                    add_terms!($type, "l"),
+                    add_terms!($type, "h"),
+                    "add.u32 k, k, 1; setp.lt.u32 p, k, 8; @p bra.uni WORD; }} \
+                     //from sm_80: mma.sync.aligned.m16n8k16.row.col.f32.",
+                    stringify!($type), ".", stringify!($type),
+                    ".f32 {{{0}, {1}, {2}, {3}}}, {{{4}, {5}, {6}, {7}}}, {{{8}, {9}}}, {{{0}, {1}, {2}, {3}}};",
+                ),
+                inout(reg32) sums[0], inout(reg32) sums[1], inout(reg32) sums[2], inout(reg32) sums[3],
+                in(reg32) a[0], in(reg32) a[1], in(reg32) a[2], in(reg32) a[3],
+                in(reg32) b[0], in(reg32) b[1], in(reg32) lane,
+                options(nomem, nostack),
+            )
+        };
+    }
+    // Widens one half of each of the four words, and adds their products.
+    macro_rules! add_terms {
+        ($type:ident, $half:literal) => {
+            concat!(
+                widen!($type, $half, 0),
+                widen!($type, $half, 1),
+                widen!($type, $half, 2),
+                widen!($type, $half, 3),
+                "fma.rn.f32 {0}, w0, w2, {0}; fma.rn.f32 {1}, w0, w3, {1}; \
+                 fma.rn.f32 {2}, w1, w2, {2}; fma.rn.f32 {3}, w1, w3, {3}; ",
+            )
+        };
+    }
+    macro_rules! widen {
+        (f16, $half:literal, $word:literal) => {
+            concat!("cvt.f32.f16 w", $word, ", ", $half, $word, "; ")
+        };
+        (bf16, $half:literal, $word:literal) => {
+            concat!("mov.b32 w", $word, ", {{z, ", $half, $word, "}}; ")
+        };
+    }
+    // SAFETY: the caller guarantees that all 32 lanes are here, and the instructions use only registers.
+    unsafe { if T::IS_BF16 { multiply!(bf16) } else { multiply!(f16) } }
+}
+
 /// # Safety
 /// All 32 lanes of the warp must make this call.
 #[inline(always)]

@@ -11,4 +11,4 @@ mod current;
 
 #[cfg(not(target_os = "cuda"))]
 pub(crate) use current::PENDING_COPIES;
-pub(crate) use current::arrive_after_copies;
+pub(crate) use current::{arrive_after_copies, multiply_halves_anywhere};

@@ -152,6 +152,18 @@ pub unsafe fn multiply_halves<T: Half>(sums: &mut [f32; 4], a: [u32; 4], b: [u32
 }
 
 /// # Safety
+/// As for [`multiply_halves`].
+pub unsafe fn multiply_halves_anywhere<T: Half>(
+    sums: &mut [f32; 4],
+    a: [u32; 4],
+    b: [u32; 2],
+    _lane: u32,
+) {
+    // SAFETY: it has no requirement.
+    unsafe { multiply_halves::<T>(sums, a, b) }
+}
+
+/// # Safety
 /// There is no requirement here: if a lane is missing, this panics. It is `unsafe` to match the
 /// GPU's version.
 pub unsafe fn multiply_doubles(sums: &mut [f64; 4], a: [f64; 4], b: [f64; 2]) {

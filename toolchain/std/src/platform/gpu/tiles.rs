@@ -8,6 +8,7 @@ unsafe extern "Rust" {
     static mut FERROKERN_TILE_PAGES: u128;
     safe fn ferrokern_tiled();
     safe fn ferrokern_shares_origins();
+    safe fn ferrokern_can_panic() -> bool;
     safe fn ferrokern_tile_memory(place: &Location<'_>, end: usize);
     safe fn ferrokern_tile_rule(place: &Location<'_>, holds: bool, text: &'static &'static str);
 }
@@ -48,6 +49,12 @@ pub fn reserve_for_tiles(end: usize) {
 #[track_caller]
 pub fn require(holds: bool, text: &'static &'static str) {
     ferrokern_tile_rule(Location::caller(), holds, text);
+}
+
+/// False only if the kernel has no panic.
+#[inline(always)]
+pub fn can_panic() -> bool {
+    ferrokern_can_panic()
 }
 
 /// Ends this thread without a report.

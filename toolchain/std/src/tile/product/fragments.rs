@@ -119,7 +119,11 @@ impl<const R: usize, const C: usize> Fragments<R, C> {
     pub fn fresh_indices() -> impl Fn(Place) -> [usize; 2] {
         let lane = if is_producer() { 0 } else { platform::computed(lane() as u32) as usize };
         // SAFETY: that is the last lane's column. Not knowing its bits, LLVM folds each offset into a comparison.
-        Self::indices_for(lane, unsafe { platform::opaque(lane % 4 * 2, 6) })
+        let index = Self::indices_for(lane, unsafe { platform::opaque(lane % 4 * 2, 6) });
+        // SAFETY: a lane's first row is in the upper half of a row group. Knowing that, LLVM can drop the work on
+        // its second row where a kernel has no use for the lower half.
+        unsafe { core::hint::assert_unchecked(index(Place { down: 0, across: 0 })[0] & 8 == 0) };
+        index
     }
 
     #[inline(always)]

@@ -14,7 +14,6 @@ use super::{Matrix, current};
 use crate::Plain;
 use crate::entry::unrolled;
 use crate::hopper::tma;
-use crate::tile::Pure;
 
 /// A matrix of `R` rows and `C` columns in shared memory, as [`Operands::load`](super::Operands::load)
 /// gives it. Dropping it frees its stage for a later load.
@@ -89,30 +88,6 @@ impl<T: Plain, const R: usize, const C: usize, const TRANSPOSED: bool>
             }
             let even = Place { across: place.across & !1, ..place };
             stage.pair(Fragments::<R, C>::index(even))[place.across % 2]
-        });
-        self.note_reads();
-        matrix
-    }
-
-    /// A matrix of any shape, whose item at `[row, column]` is this operand's at the index that `source` gives
-    /// for that. An item may be taken many times, such as a word of packed weights, or the scale of a group.
-    ///
-    /// # Panics
-    /// If an index is outside the operand.
-    #[inline(always)]
-    #[track_caller]
-    pub fn take<const ROWS: usize, const COLUMNS: usize>(
-        &self,
-        source: impl Fn([usize; 2]) -> [usize; 2] + Pure,
-    ) -> Matrix<T, ROWS, COLUMNS> {
-        let stage = self.stage();
-        // These indices are not fresh, so that the addresses are computed once, ahead of the kernel's loops.
-        let matrix = Matrix::from_closure(|place| {
-            let [row, column] = source(Fragments::<ROWS, COLUMNS>::index(place));
-            check!(row < R, "`take` reads row {} of an operand that has {}", row, R);
-            check!(column < C, "`take` reads column {} of an operand that has {}", column, C);
-            // SAFETY: only consumers run a closure, and the index is inside the matrix.
-            unsafe { stage.item([row, column]) }
         });
         self.note_reads();
         matrix
