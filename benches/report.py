@@ -25,6 +25,7 @@ from ferrokern._bench.result import LEFT_OUT, Result, three_digits
 class FullResult(Result):
     target: float | None = None  # The lowest `ratio` that meets the target.
     limit: float | None = None  # In a row without peers, `ours` must stay below this.
+    least_share: float | None = None  # The lowest `hardware_share` that meets the target.
     met: bool | None = None
     hardware_share: float | None = None  # The shortest time that the hardware allows, over ours.
     limited_by: str | None = None  # The peak rate that sets that time.
@@ -37,6 +38,7 @@ class FullResult(Result):
             ratios |= targets.GPU_RATIOS
         self.target = targets.look_up(ratios, self.id)
         self.limit = targets.look_up(targets.LIMITS, self.id)
+        self.least_share = targets.look_up(targets.SHARES, self.id)
         if self.target is not None and self.ratio is not None:
             self.met = self.ratio >= self.target and self.check == "ok"
             # The peer that failed may have been the fastest.
@@ -44,11 +46,15 @@ class FullResult(Result):
                 self.met = None
         if self.limit is not None and self.ours is not None:
             self.met = self.ours < self.limit and self.check == "ok"
+        if self.least_share is not None and self.hardware_share is not None:
+            self.met = self.hardware_share >= self.least_share and self.check == "ok"
 
     def cells(self, peers: Sequence[str]) -> dict[str, str]:
         cells = super().cells(peers)
         check = cells.pop("check")
         target = "" if self.target is None else f"{self.target:.2f}"
+        if self.least_share is not None:
+            target = f"{self.least_share:.0%}"
         return cells | {
             "target": target if self.limit is None else f"< {self.limit:g}",
             "status": {True: "met", False: "short", None: ""}[self.met],

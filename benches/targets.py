@@ -56,6 +56,8 @@ GPU_RATIOS = {
     "attention-mean": 1.02,
     "attention-*": 0.9,
     "backward-mean": 0.95,
+    "flex-*": 1.15,
+    "int4-*": 1.1,
     "sm80-*-mean": 1.0,
     "user-*-norm-*": 0.9,
     "user-cross-entropy-*": 0.9,
@@ -75,6 +77,9 @@ GPU_RATIOS = {
 }
 CPU_RATIOS = {"add": 1.0, "sum": 1.0, "matmul-f32-2k": 0.7}
 COMPILER_RATIOS = {"compile": 30.0, "compile-long": 2 / 3, "cache-hit": 20.0}
+
+# The lowest share of the hardware's limit that meets the target, where no peer does the same work.
+SHARES = {"decode-32x*": 0.85, "decode-*": 0.7}
 
 # A row that has no peer must stay below a limit, which is in the row's own unit.
 LIMITS = {

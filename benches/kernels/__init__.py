@@ -13,6 +13,7 @@ from benches.kernels import (
     products,
     row_wise,
     science,
+    serving,
     sparse,
 )
 from benches.kernels.case import KernelRow
@@ -20,6 +21,6 @@ from benches.kernels.case import KernelRow
 
 def kernel_rows(quick: bool) -> list[KernelRow]:
     families = [elementwise, row_wise, science, blocks, products, attention_backward, float8]
-    families += [sparse, math_functions]
+    families += [serving, sparse, math_functions]
     rows = [row for family in families for row in family.ROWS]
     return [row.made_quick() for row in rows] if quick else rows

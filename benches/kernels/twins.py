@@ -3,7 +3,7 @@
 Only `bind` imports a peer, so one that is missing costs a row no more than its column.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, TypeAlias
 
@@ -31,6 +31,15 @@ class Vendor:
 
     def __init__(self, function: Any, *arguments: Any, **options: Any) -> None:
         self.bind = Eager(function, *arguments, **options).bind
+
+
+class Deferred:
+    """A call to PyTorch that `prepare` must first compile or capture, on a GPU."""
+
+    peer = "PyTorch"
+
+    def __init__(self, prepare: Callable[[], Call]) -> None:
+        self.bind = prepare
 
 
 class Boxes:
@@ -123,7 +132,7 @@ class InTurn:
         return both
 
 
-Twin: TypeAlias = Eager | Vendor | Triton | Cuda | CupySpmv | InTurn
+Twin: TypeAlias = Eager | Vendor | Deferred | Triton | Cuda | CupySpmv | InTurn
 
 
 @cache

@@ -25,14 +25,14 @@ def judged(row_id, bench=ON_GPU, check="ok", **figures):
 
 
 def test_every_pattern_applies_to_some_row():
-    for table in (targets.GPU_RATIOS, targets.COMPILER_RATIOS, targets.LIMITS):
+    for table in (targets.GPU_RATIOS, targets.COMPILER_RATIOS, targets.SHARES, targets.LIMITS):
         first_matches = {next((p for p in table if fnmatchcase(i, p)), None) for i in GPU_IDS}
         assert first_matches >= table.keys()
     assert targets.CPU_RATIOS.keys() <= {row.id for row in all_rows("cpu", quick=False)}
 
 
 def test_few_rows_have_no_target():
-    without = [r.id for r in map(judged, GPU_IDS) if r.target is None and r.limit is None]
+    without = [r.id for r in map(judged, GPU_IDS) if not (r.target or r.limit or r.least_share)]
     against_other_algorithms = [name for name in GPU_IDS if name.startswith("user-tuned-")]
     older = [name for name in GPU_IDS if name.startswith(("sm80-linear-", "sm80-attention-"))]
     judged_by_their_mean = [name for name in older if not name.endswith("-mean")]
@@ -51,6 +51,10 @@ def test_few_rows_have_no_target():
         ("saxpy", {"ratio": 0.5, "notes": ["Triton is left out: ValueError"]}, False),
         ("sweep-f64-mean", {"ratio": 0.95}, True),
         ("sweep-f32-mean", {"ratio": 0.95}, False),
+        ("decode-32x8k-64-page16", {"hardware_share": 0.85, "ratio": 0.5}, True),
+        ("decode-32x8k-64-page16", {"hardware_share": 0.84, "ratio": 9.0}, False),
+        ("decode-32x8k-64-page16", {"hardware_share": 0.99, "check": "failed"}, False),
+        ("decode-32x8k-64-page16", {"ratio": 9.0}, None),
         ("first-add", {"ours": 499.0}, True),
         ("first-add", {"ours": 500.0}, False),
     ],

@@ -2,8 +2,6 @@
 
 import functools
 import re
-import runpy
-from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -17,26 +15,9 @@ import ferrokern.jax
 from support.examples import EXAMPLES
 from support.jax_arrays import put
 from support.kernels import every_form
+from support.products import assert_near, module, normal
 
 each_dtype = pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
-
-
-@functools.cache
-def module(name):
-    return SimpleNamespace(**runpy.run_path(str(EXAMPLES / f"{name}.py")))
-
-
-def normal(dtype, *shapes):
-    torch.manual_seed(0)
-    return [torch.randn(shape).to(dtype) for shape in shapes]
-
-
-def assert_near(found, exact, slack):
-    """Allows one rounding to the dtype, and `slack` for the arithmetic before that."""
-    limits = torch.finfo(found.dtype)
-    tolerance = exact.abs().clamp(min=limits.tiny) * limits.eps / 2 + slack
-    assert found.shape == exact.shape
-    assert ((found.cpu() - exact).abs() <= tolerance).all()
 
 
 def assert_linear(found, x, w, bias):

@@ -1,0 +1,27 @@
+"""What the tests of the examples on tensor cores share."""
+
+import functools
+import runpy
+from types import SimpleNamespace
+
+import torch
+
+from support.examples import EXAMPLES
+
+
+@functools.cache
+def module(name):
+    return SimpleNamespace(**runpy.run_path(str(EXAMPLES / f"{name}.py")))
+
+
+def normal(dtype, *shapes):
+    torch.manual_seed(0)
+    return [torch.randn(shape).to(dtype) for shape in shapes]
+
+
+def assert_near(found, exact, slack):
+    """Allows one rounding to the dtype, and `slack` for the arithmetic before that."""
+    limits = torch.finfo(found.dtype)
+    tolerance = exact.abs().clamp(min=limits.tiny) * limits.eps / 2 + slack
+    assert found.shape == exact.shape
+    assert ((found.cpu() - exact).abs() <= tolerance).all()
