@@ -104,6 +104,22 @@ report(lambda: kernels.portable(out, N=3))
     assert re.match(r"CompileError kernel `portable`: .*rustup toolchain install", missing)
 
 
+def test_an_instance_that_multiplies_tiles_is_compiled_for_the_cpu_by_itself(cache, monkeypatch):
+    monkeypatch.setenv("FERROKERN_CACHE_DIR", str(cache))
+    source = """use ferrokern_std::prelude::*;
+    #[kernel(N = [1, 2])] pub fn plain<const N: u32>(out: Output<u32>) { for (_, y) in out { *y = N } }
+    #[kernel(N = [1, 2])] pub fn tiles<const N: u32>(out: Products<u32, 2, Shape2<64, 16>>) {
+        for out in out { out.store(&Matrix::splat(N)) }
+    }"""
+    module, out = fk.load(source=source), np.zeros((1, 1), np.uint32)
+    for kernel, n in (module.tiles, 2), (module.plain, 1), (module.plain, 2):
+        kernel(out, N=n, device="cpu")
+        assert out.item() == n
+    entries = [path.read_bytes() for path in (cache / "kernels").iterdir()]
+    symbols = [sorted(set(re.findall(rb"ferrokern_kernel_(\w+_\d)", it))) for it in entries]
+    assert sorted(filter(None, symbols)) == [[b"plain_1", b"plain_2"], [b"tiles_2"]]
+
+
 def test_each_instance_has_its_own_target_and_a_static_keeps_its_users_together(watch):
     assert watch(f"kernels = {LOAD}" + CALL_EACH) == EACH_ALONE
 

@@ -10,7 +10,7 @@ import pytest
 import ferrokern as fk
 from support.compare import assert_same
 from support.dtypes import BFLOAT16, E4M3
-from support.kernels import KERNELS, assert_place, every_form, panic_of, refused
+from support.kernels import KERNELS, assert_place, every_form, launched_ptx, panic_of, refused
 from support.layouts import DEVICE, HOST, PADDED, SHIFTED, STEPPED, TRANSPOSED
 
 SOURCE = KERNELS / "products.rs"
@@ -136,10 +136,23 @@ def test_overlapped_products_and_loads_into_registers(target, layout):
     assert_same(out, terms + wide @ (b + 1) - (wide @ b) * bias[:40] * bias[:, None])
 
 
-def test_outputs_with_other_counts_of_tiles_cannot_be_zipped(device):
+@every_form
+def test_outputs_with_other_counts_of_tiles_cannot_be_zipped(target):
     x = np.zeros((130, 40), np.float32)
-    panic = panic_of(kernels().centre, x, x.copy(), x[:, :16].copy(), device=device)
+    panic = panic_of(kernels().centre, x, x.copy(), x[:, :16].copy(), device=target)
     assert panic.message == "outputs with 3 and 1 tiles along an axis cannot be zipped"
+
+
+def test_an_assertion_ahead_of_the_first_load_leaves_the_waits_plain():
+    def looks_for_panics(before, body):
+        source = KERNEL.format(parameters=OUT, body=f"{body} out.store(&x);")
+        module = fk.load(
+            source=source.replace("    for out", f"{before} for out"), min_arch="sm_90a"
+        )
+        return "ld.acquire.cta.shared" in launched_ptx(module)
+
+    assert not looks_for_panics("assert!(x.shape()[0] > 3);", "")
+    assert looks_for_panics("", "assert!(out.origin()[0] < 640);")
 
 
 def gather(corners, tiles, device):
@@ -328,6 +341,17 @@ MISTAKES = {
         "let all = vec![1.0; out.shape()[0]]; out.store(&x.map(|i| all[i as usize]));",
         "an allocation must be in `tile::once`",
     ),
+    "two scratches": (
+        OUT,
+        "x.to_operand().times(&x.to_operand().transpose());",
+        "wrong.rs:6: .* must be dropped before the next is made",
+    ),
+    "scratch and columns": (
+        OUT,
+        "let _held = x.to_operand(); x.column_sum();",
+        "wrong.rs:6: .* before a reduction of columns",
+    ),
+    "integer sums": (f"{OUT}, s: Sums<i32, 2, Shape2<64, 32>>", "", "`Sums` must be `f32`"),
     "broadcast": (OUT, "_ = x.row_sum() * &x;", "wrong.rs:6: only the right matrix broadcasts"),
     "output": (f"{OUT}, other: Output<f32>", "", "other outputs must be `Products` too"),
     "no products": ("out: Tiles<f32, 2, Shape2<64, 16>>", "", "also needs `Products`"),

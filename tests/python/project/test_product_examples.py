@@ -63,10 +63,14 @@ def test_every_candidate_of_linear(target):
 def test_every_candidate_of_attention(target, d, causal):
     q, k, v = normal(torch.bfloat16, *[(1, 1, length, d) for length in (200, 260, 260)])
     out, kernel = torch.empty_like(q), module("attention").kernels.attention
-    launch = functools.partial(kernel, q, k, v, d**-0.5, causal, out, D=d, device=target)
+    logs, scores = torch.empty(1, 1, 200, 1), q.double() @ k.double().mT * d**-0.5
+    scores += torch.full_like(scores, -torch.inf).triu(1) if causal else 0
+    launch = functools.partial(kernel, q, k, v, d**-0.5, causal, out, logs, D=d, device=target)
     for _ in each_candidate("attention", launch):
         assert_attention(out, q, k, v, causal)
+        assert (logs[..., 0] * d**-0.5 - scores.logsumexp(3)).abs().max() < 1e-5
         out.fill_(torch.nan)
+        logs.fill_(torch.nan)
 
 
 @each_dtype
@@ -111,12 +115,15 @@ def test_attention_runs_in_a_program_of_jax(place):
     kernel = module("attention").kernels.attention
     attend = ferrokern.jax.op(
         "attention",
-        lambda q, k, v, causal, out: kernel(q, k, v, q.shape[3] ** -0.5, causal, out, D=64),
-        outputs=lambda q, k, v, causal=False: jax.ShapeDtypeStruct(q.shape, q.dtype),
+        lambda q, k, v, causal, out, logs: kernel(q, k, v, 20**-0.5, causal, out, logs, D=64),
+        outputs=lambda q, k, v, causal=False: (
+            jax.ShapeDtypeStruct(q.shape, q.dtype),
+            jax.ShapeDtypeStruct((*q.shape[:3], 1), jnp.float32),
+        ),
     )
     # No row of 20 features is aligned for TMA, so a GPU also makes padded copies.
     inputs = normal(torch.bfloat16, *[(2, 1, 2, length, 20) for length in (70, 150, 150)])
-    program = jax.jit(jax.vmap(lambda q, k, v: attend(q, k, v, causal=True).astype(jnp.float32)))
+    program = jax.jit(jax.vmap(lambda *qkv: attend(*qkv, causal=True)[0].astype(jnp.float32)))
     found = program(*(put(it.float().numpy(), place).astype(jnp.bfloat16) for it in inputs))
     assert_attention(torch.from_numpy(np.array(found)).bfloat16(), *inputs, True)
 
@@ -133,6 +140,8 @@ def test_wrong_shapes_are_refused():
         module("linear").linear_gelu(x, wide[0, 0])
     with pytest.raises(ValueError, match=r"\(1, 1, 4, 8\), \(1, 1, 4, 136\)"):
         module("attention").attention(x, wide, x)
+    with pytest.raises(ValueError, match="3 heads cannot share 2 key heads evenly"):
+        module("attention").attention(x.expand(1, 3, 4, 8), *[x.expand(1, 2, 4, 8)] * 2)
     with pytest.raises(ValueError, match="at most 128 features, but it has 136"):
         module("attention").attention(wide, wide, wide)
 

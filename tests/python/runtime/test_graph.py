@@ -298,6 +298,18 @@ class TestMemory:
         del graph
         assert used() == MIB
 
+    def test_products_share_their_padded_copies(self, device, used):
+        factors = [fk.full((130, 130), n, np.float16, device=device) for n in range(1, 6)]
+        outs, held = [fk.empty((130, 130), np.float16, device=device) for _ in factors], []
+        for count in (1, 5):
+            with fk.Graph() as graph:
+                for factor, out in zip(factors[:count], outs, strict=False):
+                    fk.matmul(factor, factors[0], out=out)
+            held.append(used())
+        graph.replay(2)
+        assert [distinct(out.reshape(-1)) for out in outs] == [{130 * n} for n in range(1, 6)]
+        assert held[0] == held[1]
+
     def test_a_result_outlives_its_graph(self, x):
         with fk.Graph() as graph:
             result = x + 1

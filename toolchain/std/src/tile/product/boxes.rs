@@ -1,9 +1,11 @@
 //! Writes a matrix from registers to shared memory, in the swizzled boxes that TMA and tensor cores read.
 
 use core::array::from_fn;
+use core::hint::select_unpredictable;
 
 use ferrokern_abi::pipeline::{Form, WARP_ROWS};
 
+use super::current::is_elected;
 use super::fragments::{Fragments, Place};
 use super::matrix::Reader;
 use super::roles::{form, lane, reconverge, warp};
@@ -55,10 +57,18 @@ impl<T: Plain, const R: usize, const C: usize> Boxes<T, R, C> {
                 }
                 return;
             }
-            let own = geometry.locate(lane / 4, lane % 4 * 2 * size_of::<T>());
+            // Half a warp stores at a time. With 32-bit items, the swizzle puts the same columns of two
+            // neighbouring rows in the same banks, so odd rows begin with the second half of the box.
+            let is_rotated =
+                const { size_of::<T>() == 4 && Self::GEOMETRY.width == 128 } && lane & 4 != 0;
+            let own = geometry
+                .locate(lane / 4, lane % 4 * 2 * size_of::<T>() + usize::from(is_rotated) * 64);
             for number in unrolled(0..pairs) {
                 let offset = geometry.moved(own, number % 2 * 8, number / 2 * 8 * size_of::<T>());
-                vector::store(buffer.add(offset as usize).cast(), own_pair(number));
+                let (other, pair) = (own_pair(number ^ (pairs / 2)), own_pair(number));
+                let pair: [T; 2] =
+                    from_fn(|at| select_unpredictable(is_rotated, other[at], pair[at]));
+                vector::store(buffer.add(offset as usize).cast(), pair);
             }
         }
     }
@@ -88,11 +98,11 @@ pub(super) unsafe fn send_boxes<T: Plain, const N: usize, const R: usize, const 
     let send = |part: usize, at: u32| {
         let (group, column) = Boxes::<T, R, C>::group_and_column(part);
         let mut corner: [u32; N] = from_fn(|axis| origin[N - 1 - axis]);
-        for (axis, offset) in
-            [(0, column), (1, Fragments::<R, C>::row_of_warp(warp as usize, group))]
-        {
-            // TMA skips a box that lies outside the array, but its corner must not be negative.
-            corner[axis] = (corner[axis] + offset as u32).min(i32::MAX as u32);
+        corner[0] += column as u32;
+        corner[1] += Fragments::<R, C>::row_of_warp(warp as usize, group) as u32;
+        // TMA skips a box that lies outside the array, but its corner must be aligned, and not negative.
+        if (corner[0] | corner[1]) > i32::MAX as u32 {
+            (corner[0], corner[1]) = (0, i32::MAX as u32);
         }
         send(corner, buffer(at).cast());
     };
@@ -100,13 +110,13 @@ pub(super) unsafe fn send_boxes<T: Plain, const N: usize, const R: usize, const 
         tma::fence();
         platform::sync_warp(u32::MAX);
     };
-    // Only the first lane has stores to wait for. They may be those of another output with the same buffers.
+    // Only the elected lane has stores to wait for. They may be those of another output with the same buffers.
     tma::wait_for_reads::<0>();
     platform::sync_warp(u32::MAX);
     if parts == 1 || buffers as usize >= parts {
         unrolled(0..parts).for_each(|part| write(part, part as u32));
         publish();
-        if lane() == 0 {
+        if is_elected() {
             unrolled(0..parts).for_each(|part| send(part, part as u32));
         }
     } else {
@@ -119,7 +129,7 @@ pub(super) unsafe fn send_boxes<T: Plain, const N: usize, const R: usize, const 
             let at = part as u32 & u32::from(buffers > 1);
             write(part, at);
             publish();
-            if lane() == 0 {
+            if is_elected() {
                 send(part, at);
             }
         }

@@ -39,6 +39,14 @@ pub fn call_in_one_copy(body: impl FnOnce()) {
     body();
 }
 
+pub fn kept_lane() -> u32 {
+    (thread() % WARP) as u32
+}
+
+pub fn is_elected() -> bool {
+    kept_lane() == 0
+}
+
 pub fn fence_global_reads() {}
 
 pub fn give_way() {}

@@ -60,6 +60,26 @@ pub fn warp_in_block() -> usize {
     platform::shuffle(platform::Shuffle::Index, u32::MAX, thread() as u32 / 32, 0, 32).0 as usize
 }
 
+/// The caller's lane, in a register. ptxas would otherwise read the thread's number again at each use, and that
+/// waits in one queue with all accesses to shared memory.
+#[inline(always)]
+pub fn kept_lane() -> u32 {
+    let lane = thread() as u32 % 32;
+    platform::shuffle(platform::Shuffle::Index, u32::MAX, lane, lane, 32).0
+}
+
+/// True in the same one lane at each call, which the whole warp must make on Hopper. Unless ptxas sees that
+/// only one lane starts a reduction by TMA, it loops over the lanes, and waits for each.
+#[inline(always)]
+pub fn is_elected() -> bool {
+    let is_elected: u32;
+    // SAFETY: the instruction only picks a lane.
+    unsafe {
+        ptx!("{{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 {}, 1, 0, p; }}", out(reg32) is_elected)
+    };
+    is_elected != 0
+}
+
 /// Orders this thread's reads of global memory before the stores that TMA makes later.
 #[inline(always)]
 pub fn fence_global_reads() {

@@ -1,7 +1,7 @@
 //! Runs a kernel's body in each of its roles, and knows which the caller plays.
 //!
 //! The role is stored in `tile_pages`, which a pipelined kernel does not otherwise use. On a GPU the link
-//! step folds all of that word into constants, but for the number of the warp.
+//! step folds all of that word into constants, but for the numbers of the warp and the lane.
 
 use ferrokern_abi::pipeline::{Form, WARPGROUP, consumers, threads};
 
@@ -14,6 +14,8 @@ use crate::tile::threads::WARP;
 const PRODUCER: u128 = PIPELINED >> 1;
 /// The rows of the kernel's matrices are at this bit, and the number of a consumer's warp is at bit zero.
 const ROWS_AT: u32 = 64;
+/// The number of a consumer's lane is at this bit.
+const LANE_AT: u32 = 32;
 
 /// Runs `body`, which is that of a kernel whose output has tiles of `ROWS` rows.
 ///
@@ -43,7 +45,7 @@ pub unsafe fn play_roles<const ROWS: usize>(body: impl FnOnce()) {
                 (true, 2) => warpgroup::claim_registers::<232>(),
                 (true, _) => warpgroup::claim_registers::<160>(),
             }
-            assume(u128::from(warp as u8));
+            assume(u128::from(warp as u8) | u128::from(current::kept_lane()) << LANE_AT);
             body();
             current::finish_consuming();
             if is_hopper {
@@ -73,7 +75,10 @@ pub(super) fn thread() -> usize {
 
 #[inline(always)]
 pub(super) fn lane() -> usize {
-    thread() % WARP
+    match cfg!(target_os = "cuda") && !is_producer() {
+        true => (platform::tile_pages() >> LANE_AT) as usize % WARP,
+        false => thread() % WARP,
+    }
 }
 
 /// The number of a consumer's warp, among those of all consumers.

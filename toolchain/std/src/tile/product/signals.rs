@@ -45,7 +45,7 @@ pub(super) unsafe fn set_up(threads: usize, consumer_warps: usize) {
     // SAFETY: each barrier is initialised by one thread, and the others wait for that.
     unsafe {
         // Hopper initialises a warp's barriers one by one, so all warps share the work.
-        if lane() == 0 {
+        if thread().is_multiple_of(WARP) {
             for round in unrolled(0..SLOTS.div_ceil(warps)) {
                 if let Some([filled, released]) = (*header()).stages.get(round * warps + warp) {
                     barrier::initialise(filled, producers() as u32);

@@ -12,6 +12,7 @@ use super::fragments::Fragments;
 use super::roles::{form, in_consumers, is_producer, reconverge};
 use super::schedule::{Turns, origin_of};
 use super::stage::Staged;
+use crate::entry::unrolled;
 use crate::hopper::tma::TensorMap;
 use crate::platform;
 use crate::tile::Shape2;
@@ -103,21 +104,21 @@ impl<const N: usize, const R: usize, const C: usize> Sums<'_, f32, N, Shape2<R, 
             "a tile starts at column {}, not at a multiple of 4",
             column
         );
-        if is_producer() {
+        let is_inside =
+            unrolled(0..N).fold(true, |all, axis| all & (origin[axis] < self.shape()[axis]));
+        if is_producer() || !is_inside {
             return;
         }
         let (items, array) = (matrix.reader(), self.array);
         if form() == Form::Hopper && !is_alone() {
-            // No axis is longer than this, so such an origin is still outside.
-            let origin = origin.map(|at| at.min(i32::MAX as usize));
             // SAFETY: all consumers are here, and the host has given this parameter buffers for boxes of 32
             // columns. Nothing but such additions accesses the array.
             return unsafe {
                 send_boxes(&array, origin, items, |corner, from| self.map.add(corner, from))
             };
         }
-        let room: [usize; N] = from_fn(|axis| array.shape[axis].saturating_sub(origin[axis]));
-        let rows = if room.contains(&0) { 0 } else { room[N - 2].min(ROWS) as u32 };
+        let room: [usize; N] = from_fn(|axis| array.shape[axis] - origin[axis]);
+        let rows = room[N - 2].min(ROWS) as u32;
         let (columns, index) =
             (room[N - 1].min(COLUMNS) as u32, Fragments::<ROWS, COLUMNS>::fresh_indices());
         let first = array.address(origin.map(usize::cast_signed));
