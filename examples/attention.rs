@@ -9,12 +9,12 @@ struct Softmax<const M: usize> {
     total: Matrix<f32, M, 1>,
 }
 
-/// The base-2 logarithm of the weight of the score `x`, in a row whose largest is `top`.
-fn exponent(x: f32, top: f32, scale: f32) -> f32 {
+/// The factor and the offset that make a score the base-2 logarithm of its weight, in a row whose largest is `top`.
+fn line(top: f32, scale: f32) -> (f32, f32) {
     // The rounding error of a huge `top * scale` would overflow a weight. Such scores are so far apart
     // that only the largest counts, so they can take a scale that is exact.
     let scale = if (top * scale).abs() < 6e7 { scale } else { 2.0 };
-    x.mul_add(scale, -top * scale)
+    (scale, -top * scale)
 }
 
 impl<const M: usize> Softmax<M> {
@@ -25,9 +25,10 @@ impl<const M: usize> Softmax<M> {
         scores: Matrix<f32, M, N>,
         scale: f32,
     ) -> (Matrix<f32, M, N>, Matrix<f32, M, 1>) {
-        let offset = |top: f32| exponent(0.0, top, scale);
+        let (factor, offset) = (|top| line(top, scale).0, |top| line(top, scale).1);
         let top = scores.row_max().zip(&self.top).map(|(new, old)| new.max(old));
-        let weights = scores.zip(&top).map(|(x, top)| exponent(x, top, scale).fast_exp2());
+        let weights =
+            scores.zip(&top).map(|(x, top)| x.mul_add(factor(top), offset(top)).fast_exp2());
         let shrink = top.zip(&self.top).map(|(new, old)| (offset(new) - offset(old)).fast_exp2());
         self.total = &self.total * &shrink + weights.row_sum();
         self.top = top;
@@ -91,7 +92,9 @@ pub fn attention<T, const D: usize, const M: usize, const N: usize>(
         // Without any key the total is zero, and so is the result.
         sum *= softmax.total.map(|total| 1f32.fast_div(total.max(f32::MIN_POSITIVE)));
         out.store(&sum.narrow());
-        let excess = |top, total: f32| total.fast_ln() * LOG2_E - exponent(top, top, scale);
+        // The largest weight is not exactly one, since its offset was rounded.
+        let largest = |top: f32| top.mul_add(line(top, scale).0, line(top, scale).1);
+        let excess = |top, total: f32| total.fast_ln() * LOG2_E - largest(top);
         let both = softmax.top.zip(&softmax.total);
         let logs = both.map(|(top, total)| top + excess(top, total).fast_div(scale));
         logs.store(log_totals, [batch, head, row, 0]);
