@@ -27,7 +27,7 @@ FULL = {
     "hidden": 3072,
 }
 QUICK = {"vocabulary": 256, "context": 32, "layers": 1, "heads": 1, "width": 64, "hidden": 64}
-STEPS, RATE = 30, 3e-4
+STEPS = 30
 # Each step's losses may differ by this part of the whole fall of the loss.
 CURVE_TOLERANCE = 0.01
 # This is relative to the largest logit, and allows for bfloat16's roundings in all layers.
@@ -91,6 +91,11 @@ class Training(Gpt2Row):
         return 2 if self.quick else 16
 
     @property
+    def rate(self) -> float:
+        """The tiny model needs a higher one for its loss to fall within these few steps."""
+        return 5e-3 if self.quick else 3e-4
+
+    @property
     def title(self) -> str:
         return f"training step of {self.model}, bfloat16 {self.batch} x {self.sizes['context']}"
 
@@ -112,7 +117,7 @@ class Training(Gpt2Row):
     def curve(self, trainer: Any, device: str) -> list[float]:
         """The loss of each step, while the learning rate warms up."""
         steps = enumerate(self.batches(device), 1)
-        return [trainer.step(*batch, RATE * n / STEPS).item() for n, batch in steps]
+        return [trainer.step(*batch, self.rate * n / STEPS).item() for n, batch in steps]
 
 
 def compare_curves(ours: list[float], theirs: list[float]) -> str | None:
@@ -130,7 +135,7 @@ class TrainingTime(Training):
             compare_curves(*(self.curve(it, bench.device) for it in trainers.values()))
         )
         batch = self.batches(bench.device)[0]
-        calls = {name: partial(it.step, *batch, RATE) for name, it in trainers.items()}
+        calls = {name: partial(it.step, *batch, self.rate) for name, it in trainers.items()}
         bench.time(calls, result, MILLISECONDS)
 
 
@@ -157,7 +162,7 @@ class TrainingMemory(Training):
         curve = self.curve(trainer, bench.device)
         # Compiling is over by now, and its memory does not count.
         cuda.reset_peak_memory_stats()
-        trainer.step(*self.batches(bench.device)[0], RATE)
+        trainer.step(*self.batches(bench.device)[0], self.rate)
         return cuda.max_memory_allocated() + our_allocators_bytes(bench.device) - before, curve
 
 

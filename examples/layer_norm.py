@@ -1,4 +1,7 @@
-"""Layer norm's backward pass: the gradients of the input, the weight and the bias."""
+"""Layer norm's backward pass: the gradients of the input, the weight and the bias.
+
+examples/gpt2 also uses the forward kernel.
+"""
 
 from pathlib import Path
 
@@ -25,7 +28,7 @@ def backward(
     tile, rows_per_block = tile_for(width)
     bands = -(-rows // rows_per_block)
     dx, partials = fk.empty(x.shape, x.dtype), fk.empty((bands, width, 2), np.float32)
-    kernels.backward(x, dy, None, weight, statistics, dx, partials, WIDTH=tile)
+    kernels.backward(x, dy, weight, statistics, dx, partials, WIDTH=tile, ADDS=False)
     sums = fk.empty((1, 2 * width), np.float32)
     kernels.sum_rows(partials.reshape(bands, 2 * width), sums)
     return dx, sums[0, ::2], sums[0, 1::2]

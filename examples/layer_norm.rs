@@ -25,14 +25,18 @@ pub fn forward<T: Float<Accumulator = f32>>(
     }
 }
 
-/// Rows can have up to `WIDTH` columns. `skipped` is added to `dx`: it is the gradient that has gone around the
-/// norm, through a residual connection. A block takes `ROWS` rows, and leaves the gradients of the weight and
-/// the bias, summed over those, in one row of `partials`.
-#[kernel(T = [bf16, f32], (WIDTH, ROWS) = [(1024, 32), (4096, 64)], fast_math)]
-pub fn backward<T: Float<Accumulator = f32>, const WIDTH: usize, const ROWS: usize>(
+/// Rows can have up to `WIDTH` columns. A block takes `ROWS` rows, and leaves the gradients of the weight and the
+/// bias, summed over those, in one row of `partials`. With `ADDS` it adds to `dx`, which then holds the gradient
+/// that has gone around the norm, through a residual connection.
+#[kernel(T = [bf16, f32], (WIDTH, ROWS) = [(1024, 32), (4096, 64)], ADDS = [false, true], fast_math)]
+pub fn backward<
+    T: Float<Accumulator = f32>,
+    const WIDTH: usize,
+    const ROWS: usize,
+    const ADDS: bool,
+>(
     x: View<T, 2>,
     dy: View<T, 2>,
-    skipped: Option<View<T, 2>>,
     weight: &[T],
     statistics: &[[f32; 2]],
     dx: Tiles<T, 2, Shape2<ROWS, WIDTH>>,
@@ -40,7 +44,6 @@ pub fn backward<T: Float<Accumulator = f32>, const WIDTH: usize, const ROWS: usi
 ) {
     let shape @ [_, width] = x.shape();
     assert!(dy.shape() == shape && dx.shape() == shape && partials.shape()[1] == width);
-    assert!(skipped.is_none_or(|skipped| skipped.shape() == shape));
     assert!(weight.len() == width && statistics.len() == shape[0]);
     assert!(width <= WIDTH, "the rows are longer than `WIDTH`");
     let weight = Tile::<T, Shape1<WIDTH>>::load(weight, [0], Edge::Zero);
@@ -48,18 +51,16 @@ pub fn backward<T: Float<Accumulator = f32>, const WIDTH: usize, const ROWS: usi
         let mut sums = Tile::splat([0.0; 2]);
         for dx in dx.split::<Shape1<WIDTH>>() {
             let [mean, scale] = statistics[dx.origin()[0]];
-            let load = |array| Tile::<T, _>::load(array, dx.origin(), Edge::Zero);
-            // The branch comes first, so that the loads of all three are in flight together.
-            let skipped = skipped.map_or(Tile::splat(T::narrow(0.0)), load);
-            let (normed, dy) =
-                (load(x).map(|x| (x.widen() - mean) * scale), load(dy).map(T::widen));
+            let old = if ADDS { Some(dx.load()) } else { None };
+            let load = |array| Tile::<T, _>::load(array, dx.origin(), Edge::Zero).map(T::widen);
+            let (normed, dy) = (load(x).map(|x| (x - mean) * scale), load(dy));
             sums = sums.zip(dy.zip(normed)).map(|([dw, db], (dy, x))| [dw + dy * x, db + dy]);
             let terms = (dy * weight.map(T::widen)).zip(normed);
             let add = |a: [f32; 2], b: [f32; 2]| [a[0] + b[0], a[1] + b[1]];
             let totals = terms.map(|(g, x)| [g * x, g]).reduce(add);
             let [along, shift] = totals.map(|total| total / width as f32);
-            let through = terms.map(|(g, x)| (g - x * along - shift) * scale);
-            dx.store((through + skipped.map(T::widen)).map(T::narrow));
+            let new = terms.map(|(g, x)| (g - x * along - shift) * scale);
+            dx.store(old.map_or(new, |old| new + old.map(T::widen)).map(T::narrow));
         }
         partials.store(sums);
     }

@@ -81,7 +81,9 @@ def layer_norm_backward(data: Data) -> Case:
     sums, kernels = data.empty(width, 2, dtype="float32"), load("layer_norm")
 
     partials = data.empty(ceil_div(rows, NORM_ROWS), width, 2, dtype="float32")
-    first = partial(kernels.backward, x, dy, None, weight, statistics, dx, partials, WIDTH=width)
+    first = partial(
+        kernels.backward, x, dy, weight, statistics, dx, partials, WIDTH=width, ADDS=False
+    )
     second = partial(kernels.sum_rows, partials.flatten(1), sums.view(1, -1))
 
     def ours() -> None:

@@ -66,6 +66,8 @@ class Checkpoint:
         # `transformers` makes up both weights and a tokenizer where the files lack them.
         if missing := sorted(report["missing_keys"]):
             raise ValueError(f"it lacks {len(missing)} tensors, such as {missing[0]}")
+        if not self.network.lm_head.weight.equal(self.network.transformer.wte.weight):
+            raise ValueError("its last layer does not have the embedding's weights")
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         if self.tokenizer.vocab_size <= len(self.tokenizer.all_special_ids):
             raise ValueError("it has no tokenizer")

@@ -39,10 +39,12 @@ def norm(x: Tensor, layer: Layer, epsilon: float) -> tuple[Tensor, Tensor]:
 def norm_backward(
     dy: Tensor, skipped: Tensor | None, x: Tensor, statistics: Tensor, layer: Layer, gradient: Layer
 ) -> Tensor:
-    """`skipped` is the gradient that reaches `x` through the residual connection."""
+    """`skipped` is the gradient that reaches `x` through the residual connection. It is updated."""
     width, rows = layer_norm.tile_for(x.shape[1])
-    dx, partials = torch.empty_like(x), statistics.new_empty(-(-len(x) // rows), x.shape[1], 2)
-    layer_norm.kernels.backward(x, dy, skipped, layer.weight, statistics, dx, partials, WIDTH=width)
+    dx = torch.empty_like(x) if skipped is None else skipped
+    partials = statistics.new_empty(-(-len(x) // rows), x.shape[1], 2)
+    arrays = x, dy, layer.weight, statistics, dx, partials
+    layer_norm.kernels.backward(*arrays, WIDTH=width, ADDS=skipped is not None)
     for part, sums in zip(partials.unbind(2), gradient, strict=True):
         layer_norm.kernels.sum_rows(part, sums[None])
     return dx

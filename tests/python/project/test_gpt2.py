@@ -22,7 +22,8 @@ from gpt2.model import Model
 from gpt2.parameters import Parameters
 from gpt2.trainer import BETAS, DECAY, EPSILON, Trainer
 
-pytestmark = pytest.mark.filterwarnings("error::ferrokern.SlowKernelWarning")
+# Attention's own tests decide what its kernel `gradients` may spill.
+pytestmark = pytest.mark.filterwarnings("error:(?!.*`gradients`):ferrokern.SlowKernelWarning")
 
 PROMPT = "The first thing that a graphics card does with a matrix is"
 # None of these fills a tile. The MLP spans two tiles, and the context two chunks of the cache.

@@ -81,6 +81,21 @@ def test_layer_norm(shape, dtype, rounding, layout, example, random):
         np.testing.assert_allclose(gradient.numpy().astype(np.float64), values, rounding, 2e-5)
 
 
+@pytest.mark.parametrize("shape", [(35, 33), (3, 1028)])
+def test_layer_norm_forwards_and_beside_a_residual_connection(shape, example, random):
+    norm, (x, dy, skipped) = example("layer_norm"), random.random((3, *shape), np.float32)
+    weight, bias = random.random((2, shape[1]), np.float32)
+    y, statistics = np.empty_like(x), np.empty((shape[0], 2), np.float32)
+    norm.kernels.forward(x, weight, bias, norm.EPSILON, y, statistics)
+    mean, scale = norm.statistics_of(x).T[..., None]
+    np.testing.assert_allclose(y, (x - mean) * scale * weight + bias, 0, 2e-5)
+
+    width, rows = norm.tile_for(shape[1])
+    dx, partials = skipped.copy(), np.empty((-(-shape[0] // rows), shape[1], 2), np.float32)
+    norm.kernels.backward(x, dy, weight, statistics, dx, partials, WIDTH=width, ADDS=True)
+    np.testing.assert_allclose(dx, skipped + norm.backward_in_numpy(x, dy, weight)[0], 0, 2e-5)
+
+
 @pytest.mark.parametrize("length", [0, 1, 70_001])
 def test_cumsum_has_the_same_bits_as_on_cpu(length, example, random):
     # Leaving out the first item makes the array unaligned.
