@@ -24,6 +24,11 @@ def normal(*shapes):
     return [(torch.randn(it) * (torch.randn(*it[:-1], 1) * 2).exp()).bfloat16() for it in shapes]
 
 
+def quantized_by_pytorch(x):
+    scales = x.float().abs().amax(-1, keepdim=True) / 448
+    return example().Quantized((x / scales).to(torch.float8_e4m3fn), scales)
+
+
 def exactly(tensor):
     return tensor.values.cpu().double() * tensor.scales.cpu().double()
 
@@ -39,7 +44,7 @@ def assert_linear(found, x, w, bias, fast):
 
 def check_every_candidate(target, fast):
     x, w, bias = normal((200, 144), (136, 144), (136,))
-    x, w = example().quantize(x), example().quantize(w)
+    x, w = quantized_by_pytorch(x), quantized_by_pytorch(w)
     arguments = x.values, w.values, x.scales[:, 0], w.scales[:, 0], bias
     source, launched = (EXAMPLES / "linear_float8.rs").read_text(encoding="utf-8"), 0
     for rows, columns in re.findall(r"\((\d+), (\d+)\)", source):
