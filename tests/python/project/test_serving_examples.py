@@ -5,6 +5,7 @@ import difflib
 import functools
 import os
 import re
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -230,6 +231,16 @@ def test_decoding_takes_any_shape_and_strides(place, lengths, page_size, heads, 
     check_decoding(place, arguments, k, v)
     check_decoding(place, [it.contiguous() for it in arguments], k, v)
     check_decoding(place, [torch.stack([it, it], -1)[..., 1] for it in arguments], k, v)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("keys", [64, 128, 256])
+def test_every_candidate_of_decoding(keys):
+    example = module("paged_attention")
+    attend = functools.partial(example.kernels.attend, N=keys, PARTS=keys // 16)
+    kernels = SimpleNamespace(attend=attend, combine=example.kernels.combine)
+    with mock.patch.dict(example.paged_attention.__globals__, kernels=kernels):
+        check_decoding("cuda", *paged_inputs(torch.bfloat16, [3000, 0, 1, 256, 300], 16))
 
 
 def test_decoding_picks_the_best_key_among_huge_scores(place):
