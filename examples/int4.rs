@@ -15,13 +15,13 @@ fn dequantize((words, group): ([i32; 4], i32)) -> [bf16; 32] {
     // As a bfloat16, the bits of a number below 256 mean that number times 2^-133. So both codes of a byte can be
     // masked where they are. The largest power of two is 2^127, which leaves a factor of 64 for the scale.
     let masks_and_factors = [(0x0f, (1u128 << 127) as f32), (0xf0, (1u128 << 123) as f32)];
-    let (scale, zero) =
-        (bf16::mul_add_pairs(both(group as u16), constant(64.0), 0), both((group >> 16) as u16));
+    let scale = bf16::mul_add_pairs(both(group as u16), constant(64.0), 0);
+    let zero = both((group >> 16) as u16);
     let mut weights = [bf16::ZERO; 32];
     #[unroll]
     for pair in 0..16 {
-        let (bytes, (mask, factor)) =
-            (words[pair / 4] as u32 >> (pair / 2 % 2 * 8), masks_and_factors[pair % 2]);
+        let bytes = words[pair / 4] as u32 >> (pair / 2 % 2 * 8);
+        let (mask, factor) = masks_and_factors[pair % 2];
         let centred =
             bf16::mul_add_pairs(bytes & both(mask), constant(factor), constant(-8.0 / 64.0));
         let bits = bf16::mul_add_pairs(centred, scale, zero);

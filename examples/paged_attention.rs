@@ -18,7 +18,7 @@ const PART: usize = 16;
 /// | `k`, `v` | page, key head, position, feature |
 /// | `table` | sequence, and its pages in order |
 /// | `sums` | split, and those of `q`. It gets the weighted sums of the values |
-/// | `softmax` | the same without features. It gets the largest exponent, and the sum of the weights relative to that |
+/// | `softmax` | the same with one feature. It gets the largest exponent, and the sum of the weights relative to that |
 #[kernel(T = [bf16, f16], D = [64, 128], FEW = [true, false], tune((N, PARTS) = [(128, 8), (256, 16), (64, 4)]))]
 pub fn attend<T, const D: usize, const FEW: bool, const N: usize, const PARTS: usize>(
     mut q: Operands<T, 4, Shape2<64, D>>,
@@ -46,12 +46,8 @@ pub fn attend<T, const D: usize, const FEW: bool, const N: usize, const PARTS: u
         let origin = |key: u32| {
             let page = pages.get((key >> page_size.trailing_zeros()) as usize).map_or(0, |&it| it);
             let excess = (key + PART as u32).saturating_sub(length as u32);
-            [
-                page as usize,
-                head,
-                (key & (page_size as u32 - 1)).wrapping_sub(excess) as i32 as usize,
-                0,
-            ]
+            let position = (key & (page_size as u32 - 1)).wrapping_sub(excess) as i32;
+            [page as usize, head, position as usize, 0]
         };
         let mut top = Matrix::<_, 64, 1>::splat(f32::MIN / 2.0);
         let mut total = Matrix::<_, 64, 1>::splat(0.0);
@@ -115,10 +111,8 @@ pub fn combine<T: Float<Accumulator = f32>>(
     let (items, queries) = (sums.len() / splits, softmax.len() / splits);
     for group in out {
         let (item, query) = (group.index(), group.index() / features);
-        let top =
-            group.max(group.fold(0..splits, f32::MIN, |top, split| {
-                top.max(softmax[split * queries + query][0])
-            }));
+        let larger = |top: f32, split: usize| top.max(softmax[split * queries + query][0]);
+        let top = group.max(group.fold(0..splits, f32::MIN, larger));
         let both = group.fold(0..splits, (0.0, 0.0), |(sum, total), split| {
             let [own_top, own_total] = softmax[split * queries + query];
             let shrink = (own_top - top).fast_exp2();
