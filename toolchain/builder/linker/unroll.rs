@@ -34,6 +34,12 @@ const SIMPLIFY_QUICKLY: &CStr =
 const UNROLL: &CStr = c"function(loop(loop-unroll-full),sroa,instcombine<no-verify-fixpoint>,\
                         simplifycfg,gvn,instcombine<no-verify-fixpoint>,loop-simplify)";
 
+/// The same for a pipeline. It has tens of thousands of blocks by then, and SROA's time grows with their number,
+/// so they are merged first.
+const UNROLL_QUICKLY: &CStr =
+    c"function(loop(loop-unroll-full),simplifycfg,sroa,instcombine<no-verify-fixpoint>,simplifycfg,gvn,\
+      instcombine<no-verify-fixpoint>,loop-simplify)";
+
 /// This must come before the module is optimised, and leaves no marker in it. If most of its loops are
 /// `plain`, those are unrolled first.
 pub fn unroll(module: &Module, machine: &Machine, plain: bool) -> Result<()> {
@@ -49,15 +55,15 @@ pub fn unroll(module: &Module, machine: &Machine, plain: bool) -> Result<()> {
     simplify(&|| inlining::flatten_iterators(module, machine))?;
     if plain {
         module.run_passes(SIMPLIFY_QUICKLY, Some(machine))?;
-        if unroll_simplified(module, machine).is_ok() {
+        if unroll_simplified(module, machine, UNROLL_QUICKLY).is_ok() {
             return Ok(());
         }
     }
     simplify(&|| module.run_passes(SIMPLIFY, Some(machine)))?;
-    unroll_simplified(module, machine)
+    unroll_simplified(module, machine, UNROLL)
 }
 
-fn unroll_simplified(module: &Module, machine: &Machine) -> Result<()> {
+fn unroll_simplified(module: &Module, machine: &Machine, passes: &CStr) -> Result<()> {
     loop {
         let mut loops = Vec::new();
         for call in module.instructions().filter(|it| it.is_call_of(MARKER)) {
@@ -80,7 +86,7 @@ fn unroll_simplified(module: &Module, machine: &Machine) -> Result<()> {
             return Err(explain(*failed));
         }
         ready.into_iter().for_each(|(call, most)| request(module, call, most));
-        module.run_passes(UNROLL, Some(machine))?;
+        module.run_passes(passes, Some(machine))?;
     }
 }
 
