@@ -27,7 +27,7 @@ class Replayed(AgainstPyTorch):
 
 class Replaying(Bench):
     def time(self, calls: Mapping[str, Call], result: Result, unit: Unit) -> None:
-        # PyTorch's graph would give all ten results the same memory, and ours would keep them apart.
+        # PyTorch's graph would give all ten results the same memory, and ours would not.
         calls = {name: partial(call, out=call()) for name, call in calls.items()}
         replays = {
             name: recorded(call) if name == OURS else self.captured(call)

@@ -2,6 +2,7 @@
 
 import math
 from functools import cache, partial
+from itertools import starmap
 
 from benches.examples.job import functions_of
 from benches.kernels.case import Case, Data, KernelRow, Output, Tensor
@@ -40,7 +41,8 @@ def backward(data: Data, causal: bool) -> Case:
     torch, example = data.torch, functions_of("attention")
     q, k, v, d_out = inputs = [data.normal() for _ in range(4)]
     heads = zip(*(it.flatten(0, 1) for it in inputs), strict=True)
-    exact, spreads = zip(*(gradients_of_head(*head, causal) for head in heads), strict=True)
+    of_head = partial(gradients_of_head, causal=causal)
+    exact, spreads = zip(*starmap(of_head, heads), strict=True)
     outputs = []
     for at in range(3):
         whole = [torch.stack([it[at] for it in each]).view(q.shape) for each in (exact, spreads)]

@@ -34,8 +34,9 @@ def test_every_pattern_applies_to_some_row():
 def test_few_rows_have_no_target():
     without = [r.id for r in map(judged, GPU_IDS) if not (r.target or r.limit or r.least_share)]
     against_other_algorithms = [name for name in GPU_IDS if name.startswith("user-tuned-")]
-    older = [name for name in GPU_IDS if name.startswith(("sm80-linear-", "sm80-attention-"))]
-    judged_by_their_mean = [name for name in older if not name.endswith("-mean")]
+    families = ("sm80-linear-", "sm80-attention-", "backward-")
+    averaged = [name for name in GPU_IDS if name.startswith(families)]
+    judged_by_their_mean = [name for name in averaged if not name.endswith("-mean")]
     expected = ["add-bf16", "add-broadcast", "exp", *against_other_algorithms]
     assert sorted(without) == sorted(expected + judged_by_their_mean)
 

@@ -107,7 +107,9 @@ report(lambda: kernels.portable(out, N=3))
 def test_an_instance_that_multiplies_tiles_is_compiled_for_the_cpu_by_itself(cache, monkeypatch):
     monkeypatch.setenv("FERROKERN_CACHE_DIR", str(cache))
     source = """use ferrokern_std::prelude::*;
-    #[kernel(N = [1, 2])] pub fn plain<const N: u32>(out: Output<u32>) { for (_, y) in out { *y = N } }
+    #[kernel(N = [1, 2])] pub fn plain<const N: u32>(out: Output<u32>) {
+        for (_, y) in out { *y = N }
+    }
     #[kernel(N = [1, 2])] pub fn tiles<const N: u32>(out: Products<u32, 2, Shape2<64, 16>>) {
         for out in out { out.store(&Matrix::splat(N)) }
     }"""

@@ -14,10 +14,10 @@ pub struct Cost {
 }
 
 pub const HOPPER: &[Cost] = &[
-    Cost { tile: [256, 256, 64], blocks: 2, launch: 2581, piece: 2163, step: [596, 594] },
-    Cost { tile: [256, 192, 64], blocks: 2, launch: 2807, piece: 1447, step: [444, 467] },
-    Cost { tile: [128, 128, 64], blocks: 1, launch: 2336, piece: 916, step: [294, 319] },
-    Cost { tile: [128, 64, 64], blocks: 1, launch: 2074, piece: 625, step: [208, 223] },
+    Cost { tile: [256, 256, 64], blocks: 2, launch: 2730, piece: 1497, step: [592, 606] },
+    Cost { tile: [256, 192, 64], blocks: 2, launch: 2853, piece: 997, step: [445, 474] },
+    Cost { tile: [128, 128, 64], blocks: 1, launch: 2325, piece: 800, step: [295, 318] },
+    Cost { tile: [128, 64, 64], blocks: 1, launch: 2052, piece: 642, step: [164, 187] },
 ];
 
 pub const HALF: &[Cost] = &[
@@ -51,10 +51,10 @@ pub const MMADOUBLE: &[Cost] = &[
 ];
 
 pub const TILED: &[Cost] = &[
-    Cost { tile: [128, 256, 8], blocks: 1, launch: 0, piece: 6195, step: [1468, 1465] },
-    Cost { tile: [128, 128, 8], blocks: 1, launch: 785, piece: 3303, step: [755, 753] },
-    Cost { tile: [64, 64, 16], blocks: 1, launch: 1734, piece: 831, step: [583, 537] },
-    Cost { tile: [16, 256, 16], blocks: 1, launch: 1914, piece: 981, step: [719, 651] },
-    Cost { tile: [32, 128, 16], blocks: 1, launch: 1753, piece: 872, step: [611, 556] },
-    Cost { tile: [256, 16, 16], blocks: 1, launch: 1977, piece: 911, step: [792, 743] },
+    Cost { tile: [128, 256, 8], blocks: 1, launch: 0, piece: 5494, step: [1383, 1385] },
+    Cost { tile: [128, 128, 8], blocks: 1, launch: 779, piece: 2890, step: [749, 760] },
+    Cost { tile: [64, 64, 16], blocks: 1, launch: 1652, piece: 791, step: [590, 542] },
+    Cost { tile: [16, 256, 16], blocks: 1, launch: 1782, piece: 920, step: [734, 659] },
+    Cost { tile: [32, 128, 16], blocks: 1, launch: 1681, piece: 790, step: [616, 567] },
+    Cost { tile: [256, 16, 16], blocks: 1, launch: 1906, piece: 800, step: [788, 749] },
 ];

@@ -130,10 +130,10 @@ impl<const R: usize, const C: usize> Fragments<R, C> {
     fn indices_for(lane: usize, column: usize) -> impl Fn(Place) -> [usize; 2] {
         let (is_alone, last_row) =
             (is_alone(), R.saturating_sub((Self::ROW_GROUPS - 1) * WARPGROUP_ROWS + 9));
-        // SAFETY: the bound is the row of the last lane of the last warp.
         let row = if R == 1 {
             0
         } else {
+            // SAFETY: the bound is the row of the last lane of the last warp.
             unsafe { platform::opaque(Self::warp_row(0) + lane / 4, last_row) }
         };
         let column = if C == 1 { 0 } else { column };
