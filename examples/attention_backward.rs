@@ -68,7 +68,9 @@ pub fn gradients<T, const D: usize, const M: usize, const N: usize>(
         let (k, v) = (k.load([batch, group, key, 0]), v.load([batch, group, key, 0]));
         let (mut dk, mut dv) = (Matrix::splat(0.0), Matrix::splat(0.0));
         for head in group * sharing..(group + 1) * sharing {
-            for query in (if causal { key } else { 0 }..queries).step_by(N) {
+            // Unlike `step_by`, this loop shows the compiler that `add` cannot panic, which keeps the waits short.
+            let mut query = if causal { key } else { 0 };
+            while query < queries {
                 let (q, d_out) =
                     (q.load([batch, head, query, 0]), d_out.load([batch, head, query, 0]));
                 let mut d_weights = Matrix::splat(0.0);
@@ -94,6 +96,7 @@ pub fn gradients<T, const D: usize, const M: usize, const N: usize>(
                     let share = shared.transpose().times(&k);
                     dq.add([batch, head, query, 0], &share);
                 }
+                query += N;
             }
         }
         drop((k, v));

@@ -152,6 +152,9 @@ def test_an_assertion_ahead_of_the_first_load_leaves_the_waits_plain():
         return "ld.acquire.cta.shared" in launched_ptx(module)
 
     assert not looks_for_panics("assert!(x.shape()[0] > 3);", "")
+    # Only the consumers run a closure, so the producer must learn that they have left.
+    closure = "Matrix::<f32, 64, 1>::splat(0.0).for_each(|_| panic!())"
+    assert looks_for_panics(f"if x.shape()[0] > 3 {{ {closure} }}", "")
     assert looks_for_panics("", "assert!(out.origin()[0] < 640);")
 
 

@@ -68,9 +68,12 @@ def test_a_matrix_becomes_an_operand_and_is_added_where_it_fits(target, at):
     assert_same(grams, expected, signed_zeros=False)
 
 
-def test_an_origin_between_two_chunks_is_a_panic(device):
+def test_an_origin_between_two_chunks_or_before_the_array_is_a_panic(device):
     panic = panic_of(kernels().gram, *gram_arguments((0, 6)), device=device)
     assert panic.message == "a tile starts at column 6, not at a multiple of 4"
+    for at in (2**64 - 1, 0), (0, 2**64 - 4):
+        panic = panic_of(kernels().gram, *gram_arguments(at), device=device)
+        assert panic.message.endswith("cannot start before the array")
 
 
 def test_neither_the_scratch_nor_the_sums_have_a_race():

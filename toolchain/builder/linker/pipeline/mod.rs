@@ -199,6 +199,12 @@ pub fn settle(module: &Module, kernels: &[Signature]) -> Result<()> {
             );
         }
     }
+    let answer =
+        |call: Value, truth: bool| call.replace_instruction(call.ty().constant(truth.into()));
+    // This needs the start of every closure, also of one that always panics and so has no end.
+    for call in calls_of(CAN_PANIC) {
+        answer(call, call.enclosing_function().is_none_or(can_panic_under_way));
+    }
     let mut after_panics = HashSet::new();
     for start in calls_of(STARTS) {
         let (inside, ends) = region(start, ENDS);
@@ -217,12 +223,7 @@ pub fn settle(module: &Module, kernels: &[Signature]) -> Result<()> {
             false => start.erase_instruction(),
         }
     }
-    let answer =
-        |call: Value, truth: bool| call.replace_instruction(call.ty().constant(truth.into()));
     calls_of(ENDS).into_iter().for_each(|end| answer(end, after_panics.contains(&end)));
-    for call in calls_of(CAN_PANIC) {
-        answer(call, call.enclosing_function().is_none_or(can_panic_under_way));
-    }
     calls_of(WAITS).into_iter().for_each(Value::erase_instruction);
     Ok(())
 }

@@ -113,7 +113,7 @@ impl<T: Plain, const R: usize, const C: usize> Matrix<T, R, C> {
     /// waits for all warps. A kernel holds at most one such operand at a time.
     #[inline(always)]
     #[track_caller]
-    pub fn to_operand(&self) -> Operand<'_, T, R, C> {
+    pub fn to_operand<'a>(&self) -> Operand<'a, T, R, C> {
         const {
             assert!(
                 R > 1

@@ -83,7 +83,8 @@ impl<const N: usize, const R: usize, const C: usize> Sums<'_, f32, N, Shape2<R, 
     /// multiple of 32. On Hopper, TMA does that in the background.
     ///
     /// # Panics
-    /// Unless the last coordinate is a multiple of 4.
+    /// Unless the last coordinate is a multiple of 4, or if the row or the column has wrapped below zero. TMA
+    /// cannot store a box that starts before the array.
     #[inline(always)]
     #[track_caller]
     pub fn add<const ROWS: usize, const COLUMNS: usize>(
@@ -104,6 +105,8 @@ impl<const N: usize, const R: usize, const C: usize> Sums<'_, f32, N, Shape2<R, 
             "a tile starts at column {}, not at a multiple of 4",
             column
         );
+        let is_before = (origin[N - 2] | column).cast_signed() < 0;
+        assert!(!is_before, "a matrix that is added to `Sums` cannot start before the array");
         let is_inside =
             unrolled(0..N).fold(true, |all, axis| all & (origin[axis] < self.shape()[axis]));
         if is_producer() || !is_inside {
