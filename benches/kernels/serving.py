@@ -1,13 +1,11 @@
 """The examples for serving a language model: variants of attention, decoding and int4 weights."""
 
 import math
-import runpy
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
-from typing import Any
+from functools import partial
 
-from benches.examples.job import EXAMPLES
+from benches.examples.job import functions_of
 from benches.kernels.case import EPSILON, Case, Data, KernelRow, Output, Tensor
 from benches.kernels.twins import Deferred
 from ferrokern._bench.work import Call, Shape
@@ -25,11 +23,6 @@ LAYERS = {
     "70b-out": (8192, 8192),
     "70b-up": (28672, 8192),
 }
-
-
-@cache
-def example(name: str) -> dict[str, Any]:
-    return runpy.run_path(str(EXAMPLES / f"{name}.py"))
 
 
 def into(out: Tensor, call: Call) -> Call:
@@ -101,7 +94,7 @@ def variant(data: Data, name: str) -> Case:
             )
             exact[i, head], slack[i, head] = attend_exactly(data, scores, v[i, head])
     option = {name: {"window": window, "cap": CAP, "lengths": lengths}[name]}
-    ours = partial(example("attention_variants")["attention"], q, k, v, causal=True, **option)
+    ours = partial(functions_of("attention_variants").attention, q, k, v, causal=True, **option)
     return Case(into(out, ours), [Deferred(compile_flex)], [Output(out, exact, slack)])
 
 
@@ -122,7 +115,7 @@ def decode(data: Data, page_size: int) -> Case:
     exact, slack = (it.flatten(1, 2) for it in attend_exactly(data, scores, v))
     q, out = q.flatten(1, 2), data.empty(*exact.shape)
     lengths = data.empty(batch, dtype="int32").fill_(length)
-    function = example("paged_attention")["paged_attention"]
+    function = functions_of("paged_attention").paged_attention
     ours = partial(function, q, paged(k), paged(v), table.view(batch, -1), lengths)
 
     def theirs() -> Tensor:
@@ -139,11 +132,9 @@ def copies_of_weights(shape: Shape) -> int:
 
 def int4(data: Data) -> Case:
     """A call uses each copy of the weights once, as a model uses its layers."""
-    torch, (rows, outputs, inputs), functions = data.torch, data.shape, example("int4")
+    torch, (rows, outputs, inputs), functions = data.torch, data.shape, functions_of("int4")
     x, out = data.normal(rows, inputs), data.empty(rows, outputs)
-    codes, groups = functions["quantize"](
-        data.normal(outputs, inputs) / math.sqrt(inputs), GROUP_SIZE
-    )
+    codes, groups = functions.quantize(data.normal(outputs, inputs) / math.sqrt(inputs), GROUP_SIZE)
     scales, zeros = groups.double().repeat_interleave(GROUP_SIZE, 0).permute(2, 1, 0)
     # Both libraries round each weight to bfloat16.
     w = ((codes.double() - 8) * scales + zeros).bfloat16().double()
@@ -157,8 +148,8 @@ def int4(data: Data) -> Case:
             data, [partial(multiply, packed.clone(), GROUP_SIZE, groups.clone()) for _ in copies]
         )
 
-    packed = [functions["pack"](codes, groups, GROUP_SIZE) for _ in copies]
-    ours = replayed(data, [partial(functions["int4_linear"], x, it) for it in packed])
+    packed = [functions.pack(codes, groups, GROUP_SIZE) for _ in copies]
+    ours = replayed(data, [partial(functions.int4_linear, x, it) for it in packed])
     slack = x.double().abs() @ w.abs().T * 16 * EPSILON
     return Case(into(out, ours), [Deferred(theirs)], [Output(out, x.double() @ w.T, slack)])
 

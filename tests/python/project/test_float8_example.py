@@ -2,20 +2,16 @@
 
 import functools
 import re
-import runpy
-from types import SimpleNamespace
 
 import pytest
 import torch
 import torch.nn.functional as F
 
+from benches.examples.job import functions_of
 from support.examples import EXAMPLES
 from support.kernels import FORMS
 
-
-@functools.cache
-def example():
-    return SimpleNamespace(**runpy.run_path(str(EXAMPLES / "linear_float8.py")))
+example = functools.partial(functions_of, "linear_float8")
 
 
 def normal(*shapes):

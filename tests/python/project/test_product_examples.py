@@ -12,10 +12,11 @@ import torch.nn.functional as F
 
 import ferrokern as fk
 import ferrokern.jax
+from benches.examples.job import functions_of
 from support.examples import EXAMPLES
 from support.jax_arrays import put
 from support.kernels import every_form
-from support.products import assert_near, module, normal
+from support.products import assert_near, normal
 
 each_dtype = pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
 
@@ -52,7 +53,7 @@ def each_candidate(name, launch):
 @every_form
 def test_every_candidate_of_linear(target):
     x, w, bias = normal(torch.bfloat16, (270, 72), (264, 72), (264,))
-    out, kernel = x.new_empty(270, 264), module("linear").kernels.linear_gelu
+    out, kernel = x.new_empty(270, 264), functions_of("linear").kernels.linear_gelu
     for _ in each_candidate("linear", functools.partial(kernel, x, w, bias, out, device=target)):
         assert_linear(out, x, w, bias)
         out.fill_(torch.nan)
@@ -62,7 +63,7 @@ def test_every_candidate_of_linear(target):
 @pytest.mark.parametrize(("d", "causal"), [(64, True), (128, False)])
 def test_every_candidate_of_attention(target, d, causal):
     q, k, v = normal(torch.bfloat16, *[(1, 1, length, d) for length in (200, 260, 260)])
-    out, kernel = torch.empty_like(q), module("attention").kernels.attention
+    out, kernel = torch.empty_like(q), functions_of("attention").kernels.attention
     logs, scores = torch.empty(1, 1, 200, 1), q.double() @ k.double().mT * d**-0.5
     scores += torch.full_like(scores, -torch.inf).triu(1) if causal else 0
     launch = functools.partial(kernel, q, k, v, d**-0.5, causal, out, logs, D=d, device=target)
@@ -78,7 +79,7 @@ def test_every_candidate_of_attention(target, d, causal):
 def test_linear_takes_any_shape_and_strides(place, dtype, shape):
     x, w, bias = normal(dtype, (*shape[:-1], shape[-1] + 1), (shape[-1], 77), (154,))
     views = lambda x, w, bias: (x[..., 1:], w.T, bias[::2])  # noqa: E731
-    found = module("linear").linear_gelu(*views(*(it.to(place) for it in (x, w, bias))))
+    found = functions_of("linear").linear_gelu(*views(*(it.to(place) for it in (x, w, bias))))
     assert_linear(found, *views(x, w, bias))
 
 
@@ -91,13 +92,13 @@ def test_linear_takes_any_shape_and_strides(place, dtype, shape):
 def test_attention_takes_any_shape_and_strides(place, dtype, causal, queries, keys, d, e):
     stored = normal(dtype, (2, queries, 3, d), (2, keys, 3, d), (2, keys, 3, e))
     views = [it.to(place).transpose(1, 2) for it in stored]
-    found = module("attention").attention(*views, causal=causal)
+    found = functions_of("attention").attention(*views, causal=causal)
     assert_attention(found, *(it.cpu() for it in views), causal)
 
 
 def test_attention_is_right_for_large_scores_and_without_keys(place):
     q, k, v = normal(torch.bfloat16, *[(1, 1, 300, 64)] * 3)
-    attention = module("attention").attention
+    attention = functions_of("attention").attention
     found = attention(*(it.to(place) for it in (q * 16, k * 16, v)))
     assert_attention(found, q * 16, k * 16, v, False)
     assert not attention(*(it.to(place) for it in (q, k[:, :, :0], v[:, :, :0]))).any()
@@ -107,12 +108,12 @@ def test_attention_is_right_for_large_scores_and_without_keys(place):
 def test_attention_picks_the_best_key_among_huge_scores(place, dtype):
     q, k, v = normal(dtype, *[(1, 1, 300, 64)] * 3)
     q, k = q * 1e4, k * 1e4
-    found = module("attention").attention(*(it.to(place) for it in (q, k, v)))
+    found = functions_of("attention").attention(*(it.to(place) for it in (q, k, v)))
     assert_attention(found, q, k, v, False)
 
 
 def test_attention_runs_in_a_program_of_jax(place):
-    kernel = module("attention").kernels.attention
+    kernel = functions_of("attention").kernels.attention
     attend = ferrokern.jax.op(
         "attention",
         lambda q, k, v, causal, out, logs: kernel(q, k, v, 20**-0.5, causal, out, logs, D=64),
@@ -129,7 +130,7 @@ def test_attention_runs_in_a_program_of_jax(place):
 
 
 def test_only_listed_combinations_are_candidates():
-    x, kernel = torch.zeros(16, 16).half(), module("linear").kernels.linear_gelu
+    x, kernel = torch.zeros(16, 16).half(), functions_of("linear").kernels.linear_gelu
     with pytest.raises(ValueError, match=r"lists \(M=128, N=256\), \(M=256, N=128\), "):
         kernel(x, x, x[0], x.clone(), M=256, N=256)
 
@@ -137,13 +138,13 @@ def test_only_listed_combinations_are_candidates():
 def test_wrong_shapes_are_refused():
     x, wide = torch.zeros(1, 1, 4, 8).half(), torch.zeros(1, 1, 4, 136).half()
     with pytest.raises(ValueError, match=r"\(1, 1, 4, 8\), \(4, 136\), \(4,\)"):
-        module("linear").linear_gelu(x, wide[0, 0])
+        functions_of("linear").linear_gelu(x, wide[0, 0])
     with pytest.raises(ValueError, match=r"\(1, 1, 4, 8\), \(1, 1, 4, 136\)"):
-        module("attention").attention(x, wide, x)
+        functions_of("attention").attention(x, wide, x)
     with pytest.raises(ValueError, match="3 heads cannot share 2 key heads evenly"):
-        module("attention").attention(x.expand(1, 3, 4, 8), *[x.expand(1, 2, 4, 8)] * 2)
+        functions_of("attention").attention(x.expand(1, 3, 4, 8), *[x.expand(1, 2, 4, 8)] * 2)
     with pytest.raises(ValueError, match="at most 128 features, but it has 136"):
-        module("attention").attention(wide, wide, wide)
+        functions_of("attention").attention(wide, wide, wide)
 
 
 @pytest.mark.gpu
@@ -151,6 +152,6 @@ def test_linear_reaches_past_two_billion_elements():
     x, w, bias = normal(torch.bfloat16, (1, 64), (64, 64), (64,))
     tall = torch.zeros(2**25 + 77, 64, dtype=x.dtype, device="cuda")
     tall[-1:] = x
-    found = module("linear").linear_gelu(tall, w.cuda(), bias.cuda())
+    found = functions_of("linear").linear_gelu(tall, w.cuda(), bias.cuda())
     fk.synchronize("cuda")
     assert_linear(found[-2:], tall[-2:].cpu(), w, bias)

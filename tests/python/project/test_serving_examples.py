@@ -12,8 +12,9 @@ import pytest
 import torch
 
 import ferrokern as fk
+from benches.examples.job import functions_of
 from support.kernels import FORMS
-from support.products import assert_near, module, normal
+from support.products import assert_near, normal
 
 ALL_EDITS = ("window", "cap", "lengths")
 # The simulator changes its architecture within this process, which saves importing PyTorch again.
@@ -48,7 +49,7 @@ def assert_attends(found, scores, v):
 
 @pytest.mark.parametrize("name", ["attention_variants", "paged_attention", "int4"])
 def test_each_example_checks_itself(name, capsys):
-    module(name).main()
+    functions_of(name).main()
     assert capsys.readouterr().out.endswith(f"matches float64 on {fk.default_device()}\n")
 
 
@@ -66,7 +67,9 @@ def check_variant(target, q, k, v, function=None, **options):
         is_seen = is_seen & (key <= query)
     if "lengths" in options:
         is_seen = is_seen & (query.maximum(key) < options["lengths"].view(-1, 1, 1, 1))
-    found = run(target, function or module("attention_variants").attention, q, k, v, **options)
+    found = run(
+        target, function or functions_of("attention_variants").attention, q, k, v, **options
+    )
     assert_attends(found, scores.where(is_seen, -torch.inf), shared_v.nan_to_num(0))
 
 
@@ -81,7 +84,7 @@ def padded_with_nan(dtype, lengths, *shapes):
 
 @pytest.mark.parametrize("name", ALL_EDITS)
 def test_a_variant_is_an_edit_of_a_few_lines(name):
-    variants = module("attention_variants")
+    variants = functions_of("attention_variants")
     marks = [
         it[0] for it in difflib.ndiff(*map(str.splitlines, (variants.BASE, variants.edited(name))))
     ]
@@ -110,7 +113,7 @@ def test_a_sliding_window(place, causal, queries, keys, window):
 
 def test_a_window_does_not_read_the_keys_far_outside_it(place):
     q, k, v = normal(torch.bfloat16, *[(1, 1, 1200, 64)] * 3)
-    attend = functools.partial(run, place, module("attention_variants").attention, window=100)
+    attend = functools.partial(run, place, functions_of("attention_variants").attention, window=100)
     expected = attend(q, k, v)
     v[:, :, :128] = v[:, :, -100:] = torch.nan
     assert torch.equal(attend(q, k, v)[:, :, 384:768], expected[:, :, 384:768])
@@ -141,7 +144,10 @@ def test_the_edits_combine(target, causal):
 @pytest.mark.parametrize("target", ON_GPU)
 @pytest.mark.parametrize("causal", [False, True])
 def test_the_edits_combine_in_every_candidate(target, causal):
-    variants, lengths = module("attention_variants"), torch.tensor([530, 70], dtype=torch.int32)
+    variants, lengths = (
+        functions_of("attention_variants"),
+        torch.tensor([530, 70], dtype=torch.int32),
+    )
     q, k, v = padded_with_nan(torch.float16, lengths, *[(540, 1, 72)] * 3)
     kernel, ran = variants.kernel(ALL_EDITS, torch.float16, 128), 0
 
@@ -166,11 +172,11 @@ def test_the_edits_combine_in_every_candidate(target, causal):
 def test_a_length_must_fit_its_sequence(device, length):
     x, lengths = torch.zeros(2, 1, 8, 8).bfloat16(), torch.tensor([8, length], dtype=torch.int32)
     with pytest.raises(fk.KernelPanic, match="a length is negative, or more than the keys"):
-        run(device, module("attention_variants").attention, x, x, x, lengths=lengths)
+        run(device, functions_of("attention_variants").attention, x, x, x, lengths=lengths)
 
 
 def test_the_variants_refuse_wrong_arguments():
-    attention, x = module("attention_variants").attention, torch.zeros(1, 2, 4, 8).half()
+    attention, x = functions_of("attention_variants").attention, torch.zeros(1, 2, 4, 8).half()
     for arguments, options, words in [
         ((x[:, :1], x, x), {}, r"they are \(1, 1, 4, 8\), \(1, 2, 4, 8\)"),
         ((x, x, x.repeat(1, 1, 1, 17)), {}, "at most 128 features, but it has 136"),
@@ -203,7 +209,7 @@ def check_decoding(target, arguments, k, v):
     q, lengths = arguments[0], arguments[4]
     scores = q.unflatten(1, (k.shape[1], -1)).double() @ k.double().mT * q.shape[2] ** -0.5
     scores = scores.where(torch.arange(k.shape[2]) < lengths.view(-1, 1, 1, 1), -torch.inf)
-    found = run(target, module("paged_attention").paged_attention, *arguments)
+    found = run(target, functions_of("paged_attention").paged_attention, *arguments)
     assert_attends(found.unflatten(1, (k.shape[1], -1)), scores, v.nan_to_num(0))
 
 
@@ -236,7 +242,7 @@ def test_decoding_takes_any_shape_and_strides(place, lengths, page_size, heads, 
 @pytest.mark.gpu
 @pytest.mark.parametrize("keys", [64, 128, 256])
 def test_every_candidate_of_decoding(keys):
-    example = module("paged_attention")
+    example = functions_of("paged_attention")
     attend = functools.partial(example.kernels.attend, N=keys, PARTS=keys // 16)
     kernels = SimpleNamespace(attend=attend, combine=example.kernels.combine)
     with mock.patch.dict(example.paged_attention.__globals__, kernels=kernels):
@@ -251,7 +257,9 @@ def test_decoding_picks_the_best_key_among_huge_scores(place):
 @every_form
 def test_decoding_refuses_a_page_or_a_length_that_is_out_of_range(target):
     (q, k, v, table, lengths), *_ = paged_inputs(torch.bfloat16, [300, 20], 16)
-    decode = functools.partial(run, target, module("paged_attention").paged_attention, q, k, v)
+    decode = functools.partial(
+        run, target, functions_of("paged_attention").paged_attention, q, k, v
+    )
     for place, page in [((0, 18), len(k)), ((0, 9), -1), ((1, 0), 2**31 - 1)]:
         wrong = table.clone()
         wrong[place] = page
@@ -271,7 +279,7 @@ def test_decoding_refuses_wrong_shapes():
         ((*(torch.cat([it] * 3, -1) for it in (q, k, v)), table, lengths), "but it has 192"),
     ]:
         with pytest.raises(ValueError, match=words):
-            module("paged_attention").paged_attention(*arguments)
+            functions_of("paged_attention").paged_attention(*arguments)
 
 
 # int4 weights
@@ -283,7 +291,7 @@ def dequantized(codes, scales_and_zeros, group_size):
 
 
 def check_int4(target, x, outputs, group_size, view=lambda x: x):
-    int4, inputs = module("int4"), x.shape[-1]
+    int4, inputs = functions_of("int4"), x.shape[-1]
     codes = torch.randint(16, (outputs, inputs), dtype=torch.uint8)
     groups = torch.randn(-(-inputs // group_size), outputs, 2).bfloat16()
 
@@ -315,7 +323,7 @@ def test_int4_takes_any_shape_and_strides(place, shape, outputs, group_size):
 def test_quantising_moves_a_weight_by_half_a_step():
     (w,) = normal(torch.float32, (5, 300))
     w[0], w[1] = 0, 0.75
-    codes, groups = module("int4").quantize(w, 64)
+    codes, groups = functions_of("int4").quantize(w, 64)
     steps = groups[..., 0].double().repeat_interleave(64, 0)[:300].T
     assert groups.shape == (5, 5, 2)
     assert ((dequantized(codes, groups, 64) - w).abs() <= 0.55 * steps).all()
@@ -323,7 +331,7 @@ def test_quantising_moves_a_weight_by_half_a_step():
 
 
 def test_int4_refuses_wrong_arguments():
-    int4 = module("int4")
+    int4 = functions_of("int4")
     codes, groups = int4.quantize(torch.zeros(8, 256))
     for arguments, words in [
         *(

@@ -1,17 +1,6 @@
 """What the tests of the examples on tensor cores share."""
 
-import functools
-import runpy
-from types import SimpleNamespace
-
 import torch
-
-from support.examples import EXAMPLES
-
-
-@functools.cache
-def module(name):
-    return SimpleNamespace(**runpy.run_path(str(EXAMPLES / f"{name}.py")))
 
 
 def normal(dtype, *shapes):
