@@ -49,11 +49,14 @@ def test_a_right_result_passes(name):
 def test_one_wrong_element_of_any_output_fails(name):
     case = set_up(name)
     assert case.find_problem(case.ours) is None
+    # A gradient of attention also depends on the rounded result of the forward pass.
+    roundings = 2 if name.startswith("backward-") else 1
     for output in case.outputs:
         elements, largest = output.tensor.view(-1), output.exact.abs().argmax()
         right = elements[largest].item()
         if elements.is_floating_point():
-            wrong_values = [right * (1 + SLIGHT_ERRORS.get(elements.dtype, 1e-12)), math.nan]
+            wrong_values = [right * (1 + roundings * SLIGHT_ERRORS.get(elements.dtype, 1e-12))]
+            wrong_values.append(math.nan)
         else:
             wrong_values = [right - 1]
         for wrong in wrong_values:

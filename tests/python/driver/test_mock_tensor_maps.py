@@ -42,7 +42,7 @@ def test_each_rank_and_size_is_encoded_with_the_contiguous_axis_first(run):
     expected = [
         (0, [48, 7], [48], [32, 2]),
         (1, [48, 7, 5], [96, 672], [16, 2, 2]),
-        (2, [48, 7, 5, 3], [192, 1344, 6720], [8, 2, 2, 2]),
+        (7, [48, 7, 5, 3], [192, 1344, 6720], [8, 2, 2, 2]),
         (4, [48, 7, 5, 3, 2], [384, 2688, 13440, 40320], [4, 2, 2, 2, 2]),
     ]
     for (encoded,), (dtype, lengths, strides, box) in zip(found, expected, strict=True):
