@@ -32,6 +32,9 @@ COMPLAINTS = {
 MEMORY_BOUND = ("map_", "reduce_")
 MOST_REGISTERS = 128
 
+# A launch that can panic is tracked, which would add to the cost of the most frequent calls.
+WITHOUT_PANICS = (*MEMORY_BOUND, "matmul_", "forward_panic")
+
 # The producer of a kernel that multiplies tiles has 32 or 40 registers. It is one thread that runs
 # ahead of the consumers, so it may keep this much on a stack. The consumers may keep nothing there.
 MOST_PRODUCER_BYTES = 80
@@ -71,7 +74,7 @@ def problems_of(path: Path, ptxas: str) -> list[str]:
     problems = []
     if (int(header[1]), int(header[2])) > NEWEST_PTX:
         problems.append(f"needs PTX {header[1]}.{header[2]}")
-    if "FERROKERN_FAULT" in ptx:
+    if "FERROKERN_FAULT" in ptx and path.name.startswith(WITHOUT_PANICS):
         problems.append("can panic")
     # The driver compiles for the card it finds: check the oldest that can run this, and Hopper.
     for arch in [header[3]] if header[3].startswith("sm_90") else [header[3], "sm_90"]:
@@ -92,7 +95,7 @@ def embedded_modules(messages: Path) -> list[Path]:
     """The files that the build script gave the library. Generating them again takes minutes."""
     folders = [json.loads(line).get("out_dir") for line in messages.read_text().splitlines()]
     tables = [table for folder in folders if folder for table in Path(folder).glob("builtin.rs")]
-    return [Path(path) for it in tables for path in re.findall(r'"([^"]+\.ptx)"', it.read_text())]
+    return sorted(path for table in tables for path in table.parent.glob("*/ptx/*.ptx"))
 
 
 def main(paths: list[Path]) -> int:

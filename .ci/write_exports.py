@@ -6,7 +6,9 @@ With `--check` it changes nothing, and fails if a file is out of date.
 """
 
 import inspect
+import re
 import sys
+from functools import partial
 from pathlib import Path
 
 from ferrokern import _native
@@ -14,6 +16,8 @@ from ferrokern import _native
 PACKAGE = Path(__file__).parents[1] / "python" / "ferrokern"
 BEGIN = "# The elementwise functions. .ci/write_exports.py writes these lines from their table.\n"
 END = "# The generated lines end here.\n"
+# The package has functions of its own with these names, which call the native ones.
+WRAPPED = {"clip"}
 
 
 def exports(names: list[str]) -> str:
@@ -31,8 +35,12 @@ def stub(name: str) -> str:
 def main(arguments: list[str]) -> None:
     if arguments not in ([], ["--check"]):
         sys.exit(__doc__)
-    names = sorted(_native.ELEMENTWISE)
-    generated = {"__init__.py": exports(names), "_native.pyi": "".join(map(stub, names)) + "\n"}
+    # Ruff sorts digits by their value, so log2 comes before log10.
+    names = sorted(_native.ELEMENTWISE, key=partial(re.sub, r"\d+", lambda it: it[0].zfill(4)))
+    generated = {
+        "__init__.py": exports([name for name in names if name not in WRAPPED]),
+        "_native.pyi": "".join(map(stub, names)) + "\n",
+    }
     for file, lines in generated.items():
         path = PACKAGE / file
         before, rest = path.read_text().split(BEGIN)

@@ -86,7 +86,7 @@ def operation_rate(probe: fk.Kernel, bench: Bench) -> float:
     seconds = best_seconds(launch(rounds), bench)
     if wrong := np.count_nonzero(out.numpy() != rounds):
         raise RuntimeError(f"{wrong} of the probe's {out.size} results are wrong or NaN")
-    return out.size * rounds * OPERATIONS_PER_ROUND / seconds
+    return float(out.size * rounds * OPERATIONS_PER_ROUND / seconds)
 
 
 def memory_rate(probe: fk.Kernel, bench: Bench) -> float:
@@ -97,7 +97,7 @@ def memory_rate(probe: fk.Kernel, bench: Bench) -> float:
     seconds = best_seconds(launch, bench)
     if np.any(out.numpy() != 1):
         raise RuntimeError("the probe wrote a result, though it was given only zeros")
-    return x.nbytes / seconds
+    return float(x.nbytes / seconds)
 
 
 def pcie_rate(direction: str, bench: Bench) -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from benches.arrays import array_rows
 from benches.compiling import CacheHit, Compile, CompileLong
 from benches.examples import example_rows
 from benches.gpt2_rows import gpt2_rows
@@ -28,7 +29,7 @@ def all_rows(device: str, quick: bool) -> list[Row]:
         rows += [*example_rows(quick), NewProcess("new-process")]
     if is_gpu(device):
         rows += [*kernel_rows(quick), *product_summaries(quick), *matmul_rows(quick)]
-        rows += tensor_rows(quick)
+        rows += [*array_rows(quick), *tensor_rows(quick)]
         rows += [*training_rows(quick), *gpt2_rows(quick), *first_call_rows(quick)]
     operations = 400 if quick else 100_000
     rows += [Compile("compile"), CompileLong("compile-long"), CacheHit("cache-hit")]

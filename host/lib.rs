@@ -38,13 +38,13 @@ pub use base::{Device, DeviceKind, Error, Panic, Result};
 pub use ferrokern_abi::tuning::Tuned;
 #[doc(inline)]
 pub use ferrokern_std::entry::{HostPlain as Plain, PlainTrait as Plain};
-pub use ferrokern_std::{Item, bf16, f8e4m3, f8e5m2, f16};
+pub use ferrokern_std::{Complex, Item, bf16, f8e4m3, f8e5m2, f16};
 pub use kernel::{Dim3, IntoDim3, LaunchConfig, Location, Order, Report};
 pub use runtime::memory::MemoryInfo;
 pub use runtime::{Graph, Stream, Timestamp};
 pub use typed::access::{Access, Exclusive, Owned, Shared, Writable};
 pub use typed::array::{Array, ArrayView, ArrayViewMut};
-pub use typed::element::{Cast, Element, Float, Number};
+pub use typed::element::{Arithmetic, Bits, Cast, Element, Float, Inexact, Integer, Number, Value};
 pub use typed::elementwise::*;
 pub use typed::foreign::DevicePtr;
 #[doc(hidden)]
@@ -53,6 +53,7 @@ pub use typed::launcher;
 pub use typed::launcher::KernelStruct;
 pub use typed::matmul::*;
 pub use typed::operand::Operand;
+pub use typed::primitives::*;
 pub use typed::reductions::*;
 
 /// What the Python package is built on. It does not keep threads from racing on an array, and may

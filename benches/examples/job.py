@@ -109,7 +109,8 @@ def load(example: str) -> fk.Module:
 
 
 def to_host(output: Any, device: str) -> HostArray:
-    return fk.asarray(output, device=device).numpy()
+    array: fk.Array = fk.asarray(output, device=device)
+    return array.numpy()
 
 
 def count_wrong(is_right: HostArray, what: str = "elements") -> str | None:

@@ -5,7 +5,9 @@
 use core::ops::{Add, Mul, Sub};
 
 pub use ferrokern_abi::DType;
-use ferrokern_std::{Float, GpuFloat, Plain, vector};
+use ferrokern_std::num_complex::Complex;
+pub use ferrokern_std::num_complex::{Complex32, Complex64};
+use ferrokern_std::{Float, GpuFloat, Plain};
 pub use ferrokern_std::{bf16, f8e4m3, f8e5m2, f16};
 
 /// NumPy's `bool`: a byte, where anything but zero is true.
@@ -16,23 +18,26 @@ pub struct Bool(pub u8);
 // SAFETY: any byte is valid.
 unsafe impl Plain for Bool {}
 
-/// Evaluates `$body` with `$T` as the element type of `$dtype`. If a `float8` arm follows, those two dtypes
-/// evaluate that instead.
+/// The bits of any element, in its low end.
+pub type Word = u128;
+
+/// Evaluates `$body` with `$T` as the element type of `$dtype`. If `float8` and `complex` arms follow, those
+/// dtypes evaluate them instead.
 #[macro_export]
 macro_rules! with_element {
     ($dtype:expr, $T:ident => $body:expr) => {
-        $crate::with_element!($dtype, $T => $body, float8 => $body)
+        $crate::with_element!($dtype, $T => $body, float8 => $body, complex => $body)
     };
-    ($dtype:expr, $T:ident => $body:expr, float8 => $float8:expr) => {{
-        use $crate::element::{Bool, bf16, f8e4m3, f8e5m2, f16};
+    ($dtype:expr, $T:ident => $body:expr, float8 => $float8:expr, complex => $complex:expr) => {{
+        use $crate::element::{Bool, Complex32, Complex64, bf16, f8e4m3, f8e5m2, f16};
         $crate::with_element!(@match $dtype, $T, $body => [Bool Bool, I8 i8, U8 u8, I16 i16, U16 u16,
             I32 i32, U32 u32, I64 i64, U64 u64, F16 f16, BF16 bf16, F32 f32, F64 f64],
-            $float8 => [F8E4M3 f8e4m3, F8E5M2 f8e5m2])
+            $float8 => [F8E4M3 f8e4m3, F8E5M2 f8e5m2], $complex => [C64 Complex32, C128 Complex64])
     }};
     (@match $dtype:expr, $T:ident, $($body:expr => [$($variant:ident $ty:ident),*]),*) => {
         match $dtype {
             $($($crate::element::DType::$variant => {
-                #[allow(dead_code, reason = "a `float8` arm need not use the type")]
+                #[allow(dead_code, reason = "an arm need not use the type")]
                 type $T = $ty;
                 $body
             })*)*
@@ -40,23 +45,38 @@ macro_rules! with_element {
     };
 }
 
-/// Calls `$then! { [types] $($rest)* }` with the element types of a named set. Only `stored` has the
+/// Calls `$then! { [real types] [complex types] $($rest)* }` with the element types of a named set. Only `stored` has the
 /// 8-bit floats.
 #[cfg(feature = "builtins")]
 macro_rules! with_types {
     (stored, $then:ident! $($rest:tt)*) => {
         $then! {
-            [Bool, i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64, f8e4m3, f8e5m2] $($rest)*
+            [Bool, i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64, f8e4m3, f8e5m2] [Complex32, Complex64] $($rest)*
         }
     };
     (all, $then:ident! $($rest:tt)*) => {
-        $then! { [Bool, i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64] $($rest)* }
+        $then! { [Bool, i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64] [Complex32, Complex64] $($rest)* }
+    };
+    (ordered, $then:ident! $($rest:tt)*) => {
+        $then! { [Bool, i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64] [] $($rest)* }
     };
     (numbers, $then:ident! $($rest:tt)*) => {
-        $then! { [i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64] $($rest)* }
+        $then! { [i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64] [Complex32, Complex64] $($rest)* }
+    };
+    (reals, $then:ident! $($rest:tt)*) => {
+        $then! { [i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64] [] $($rest)* }
+    };
+    (bits, $then:ident! $($rest:tt)*) => {
+        $then! { [Bool, i8, u8, i16, u16, i32, u32, i64, u64] [] $($rest)* }
+    };
+    (integers, $then:ident! $($rest:tt)*) => {
+        $then! { [i8, u8, i16, u16, i32, u32, i64, u64] [] $($rest)* }
+    };
+    (inexact, $then:ident! $($rest:tt)*) => {
+        $then! { [f16, bf16, f32, f64] [Complex32, Complex64] $($rest)* }
     };
     (floats, $then:ident! $($rest:tt)*) => {
-        $then! { [f16, bf16, f32, f64] $($rest)* }
+        $then! { [f16, bf16, f32, f64] [] $($rest)* }
     };
 }
 
@@ -73,6 +93,8 @@ pub trait Element: Plain {
     const LOWEST: Self;
     /// The value that no other is above.
     const HIGHEST: Self;
+    /// The type of its absolute value.
+    type Real: Element;
     /// How many elements fill 16 bytes.
     const LANES: usize = 16 / size_of::<Self>();
     /// `[Self; LANES]`.
@@ -89,18 +111,18 @@ pub trait Element: Plain {
     /// Converts, as NumPy's `astype` does.
     ///
     /// A float that becomes an integer is truncated towards zero and clamped to 64 bits, and then wraps;
-    /// NaN becomes zero.
+    /// NaN becomes zero. A complex number that becomes real loses its imaginary part.
     #[inline(always)]
     fn cast<U: Element>(self) -> U {
         if Self::DTYPE == U::DTYPE { U::from_word(self.to_word()) } else { self.convert() }
     }
 
     /// The element's bits, in the low end of a word.
-    fn to_word(self) -> u64;
+    fn to_word(self) -> Word;
     /// The inverse of [`to_word`](Self::to_word).
-    fn from_word(word: u64) -> Self;
+    fn from_word(word: Word) -> Self;
 
-    /// [`cast`](Self::cast) to another type, through one of the four constructors below.
+    /// [`cast`](Self::cast) to another type, through one of the five constructors below.
     fn convert<U: Element>(self) -> U;
     /// The nearest value, or the low bits.
     fn from_i64(value: i64) -> Self;
@@ -111,6 +133,12 @@ pub trait Element: Plain {
     /// The nearest value, or the integer part.
     fn from_f64(value: f64) -> Self;
 
+    /// The nearest value, or that of the real part.
+    #[inline(always)]
+    fn from_complex<F: Element>(value: Complex<F>) -> Self {
+        value.re.cast()
+    }
+
     /// `self + other`.
     fn plus(self, other: Self) -> Self;
     /// `self - other`.
@@ -120,7 +148,13 @@ pub trait Element: Plain {
     /// `-self`.
     fn negated(self) -> Self;
     /// The absolute value.
-    fn magnitude(self) -> Self;
+    fn magnitude(self) -> Self::Real;
+
+    /// Whether it is anything but zero.
+    #[inline(always)]
+    fn is_true(self) -> bool {
+        !self.equals(Self::ZERO)
+    }
 
     /// `self == other`, which is false if either is NaN.
     fn equals(self, other: Self) -> bool;
@@ -147,67 +181,6 @@ pub trait Element: Plain {
     }
 }
 
-/// Reads 16 bytes in one access.
-///
-/// # Safety
-/// They must be readable, and aligned to 16.
-#[inline(always)]
-pub unsafe fn load_pack<T: Element>(source: *const u8) -> T::Pack {
-    // SAFETY: the caller guarantees that the 16 bytes are readable and aligned.
-    let [pack] = unsafe { vector::load(source.cast()) };
-    pack
-}
-
-/// Reads `count` elements that lie `stride` bytes apart, and repeats the last to fill `N`.
-///
-/// # Safety
-/// They must be readable and aligned, and `count` at least one.
-#[cfg_attr(target_os = "cuda", inline(always))]
-#[cfg_attr(not(target_os = "cuda"), inline(never))]
-pub unsafe fn gather<T: Element, const N: usize>(
-    first: *const u8,
-    stride: i64,
-    count: u32,
-) -> [T; N] {
-    // SAFETY: the index is below `count`, and the caller guarantees that many elements.
-    core::array::from_fn(|i| unsafe { read(first, stride, (i as u32).min(count - 1)) })
-}
-
-/// Reads element `index` of those that lie `stride` bytes apart.
-///
-/// # Safety
-/// It must be readable and aligned.
-#[inline(always)]
-pub unsafe fn read<T: Element>(first: *const u8, stride: i64, index: u32) -> T {
-    // SAFETY: the caller guarantees that this element is readable and aligned.
-    unsafe { first.offset((i64::from(index) * stride) as isize).cast::<T>().read() }
-}
-
-/// Writes the first `count` of `values`, in one access if that is all and `first` is `aligned`.
-///
-/// # Safety
-/// That many elements must be writable. If `aligned`, `first` must be aligned for a vector of `N`.
-#[inline(always)]
-pub unsafe fn store_some<T: Element, const N: usize>(
-    first: *mut T,
-    values: [T; N],
-    count: u32,
-    aligned: bool,
-) {
-    // SAFETY: at most `count` elements are written, and the caller guarantees that they are writable
-    // and that `aligned` is true only of an aligned vector.
-    unsafe {
-        if aligned && count >= N as u32 {
-            return vector::store(first, values);
-        }
-        for lane in 0..N {
-            if (lane as u32) < count {
-                first.add(lane).write(values[lane]);
-            }
-        }
-    }
-}
-
 /// Writes methods of one expression each, all inlined.
 macro_rules! methods {
     ($($name:ident $(<$U:ident>)? ($($parameter:tt)*) -> $result:ty = $body:expr;)*) => {$(
@@ -219,7 +192,8 @@ macro_rules! methods {
 }
 
 macro_rules! constants {
-    ($dtype:ident, $zero:expr, $lowest:expr, $highest:expr) => {
+    ($dtype:ident, $real:ty, $zero:expr, $lowest:expr, $highest:expr) => {
+        type Real = $real;
         const DTYPE: DType = DType::$dtype;
         const ZERO: Self = $zero;
         const LOWEST: Self = $lowest;
@@ -256,16 +230,17 @@ impl From<bool> for Bool {
 }
 
 impl Element for Bool {
-    constants!(Bool, Bool(0), Bool(0), Bool(1));
+    constants!(Bool, Self, Bool(0), Bool(0), Bool(1));
 
     methods! {
-        to_word(self) -> u64 = self.0.into();
-        from_word(word: u64) -> Self = Self(word as u8);
+        to_word(self) -> Word = self.0.into();
+        from_word(word: Word) -> Self = Self(word as u8);
         convert<U>(self) -> U = U::from_u64(self.get().into());
         from_i64(value: i64) -> Self = Self::new(value != 0);
         from_u64(value: u64) -> Self = Self::new(value != 0);
         from_f32(value: f32) -> Self = Self::new(value != 0.0);
         from_f64(value: f64) -> Self = Self::new(value != 0.0);
+        from_complex<F>(value: Complex<F>) -> Self = Self::new(value.re.is_true() | value.im.is_true());
         plus(self, other: Self) -> Self = Self::new(self.get() | other.get());
         minus(self, other: Self) -> Self = Self::new(self.get() ^ other.get());
         times(self, other: Self) -> Self = Self::new(self.get() & other.get());
@@ -284,11 +259,11 @@ impl Element for Bool {
 macro_rules! integers {
     ($($ty:ident $dtype:ident $from:ident),*) => {$(
         impl Element for $ty {
-            constants!($dtype, 0, $ty::MIN, $ty::MAX);
+            constants!($dtype, Self, 0, $ty::MIN, $ty::MAX);
 
             methods! {
-                to_word(self) -> u64 = self as u64;
-                from_word(word: u64) -> Self = word as Self;
+                to_word(self) -> Word = self as Word;
+                from_word(word: Word) -> Self = word as Self;
                 convert<U>(self) -> U = if size_of::<Self>() <= 2 && U::DTYPE == DType::BF16 {
                     // These are exact as `f32`, so they are spared the check for a false tie.
                     U::from_f32(self as f32)
@@ -328,11 +303,11 @@ integers!(u8 U8 from_u64, u16 U16 from_u64, u32 U32 from_u64, u64 U64 from_u64);
 macro_rules! floats {
     ($from:ident, $lowest:ident, $highest:ident: $($ty:ident $dtype:ident),*) => {$(
         impl Element for $ty {
-            constants!($dtype, $ty::from_bits(0), $ty::$lowest, $ty::$highest);
+            constants!($dtype, Self, $ty::from_bits(0), $ty::$lowest, $ty::$highest);
 
             methods! {
-                to_word(self) -> u64 = self.to_bits().into();
-                from_word(word: u64) -> Self = Self::from_bits(word as _);
+                to_word(self) -> Word = self.to_bits().into();
+                from_word(word: Word) -> Self = Self::from_bits(word as _);
                 convert<U>(self) -> U = U::$from(self.widen());
                 from_i64(value: i64) -> Self = Self::narrow_i64(value);
                 from_u64(value: u64) -> Self = Self::narrow_u64(value);
@@ -356,6 +331,48 @@ macro_rules! floats {
 floats!(from_f32, MIN, MAX: f8e4m3 F8E4M3);
 floats!(from_f32, NEG_INFINITY, INFINITY: f8e5m2 F8E5M2, f16 F16, bf16 BF16, f32 F32);
 floats!(from_f64, NEG_INFINITY, INFINITY: f64 F64);
+
+// As in NumPy, complex numbers are ordered by their real parts, and then by their imaginary parts.
+macro_rules! complex {
+    ($($part:ident $dtype:ident),*) => {$(
+        impl Element for Complex<$part> {
+            constants!(
+                $dtype,
+                $part,
+                Complex::new(0.0, 0.0),
+                Complex::new($part::LOWEST, $part::LOWEST),
+                Complex::new($part::HIGHEST, $part::HIGHEST)
+            );
+
+            methods! {
+                to_word(self) -> Word = self.re.to_word() | self.im.to_word() << (8 * size_of::<$part>());
+                from_word(word: Word) -> Self =
+                    Self::new($part::from_word(word), $part::from_word(word >> (8 * size_of::<$part>())));
+                convert<U>(self) -> U = U::from_complex(self);
+                from_i64(value: i64) -> Self = Self::new(value.cast(), 0.0);
+                from_u64(value: u64) -> Self = Self::new(value.cast(), 0.0);
+                from_f32(value: f32) -> Self = Self::new(value.cast(), 0.0);
+                from_f64(value: f64) -> Self = Self::new(value.cast(), 0.0);
+                from_complex<F>(value: Complex<F>) -> Self = Self::new(value.re.cast(), value.im.cast());
+                plus(self, other: Self) -> Self = self + other;
+                minus(self, other: Self) -> Self = self - other;
+                times(self, other: Self) -> Self = self * other;
+                negated(self) -> Self = -self;
+                magnitude(self) -> $part = GpuFloat::hypot(self.re, self.im);
+                equals(self, other: Self) -> bool = self == other;
+                is_below(self, other: Self) -> bool = self.is_at_most(other) & (self != other);
+                is_at_most(self, other: Self) -> bool = match self.re == other.re {
+                    true => self.im <= other.im,
+                    false => (self.re < other.re) & !self.im.is_nan() & !other.im.is_nan(),
+                };
+                wins_maximum(self, other: Self) -> bool = !self.is_at_most(other) & !other.is_nan();
+                wins_minimum(self, other: Self) -> bool = !other.is_at_most(self) & !other.is_nan();
+            }
+        }
+    )*};
+}
+
+complex!(f32 C64, f64 C128);
 
 /// Applies `operation` in the wider type, and rounds once.
 #[inline(always)]

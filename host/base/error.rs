@@ -30,7 +30,7 @@ pub enum Error {
         /// The number of axes.
         rank: usize,
     },
-    /// An index outside its axis.
+    /// An index outside its axis. If it was in an array on a GPU, this is the error of a later wait for the result.
     #[error("{0}")]
     Index(String),
     /// A number that the dtype cannot hold.
@@ -117,6 +117,19 @@ pub struct Panic {
     /// Whether the Python package has already arranged to interrupt this thread for it.
     #[doc(hidden)]
     pub is_promised: bool,
+    /// Whether it is how a built-in kernel reports an index that is out of range.
+    #[doc(hidden)]
+    pub is_bad_index: bool,
+}
+
+impl From<Panic> for Error {
+    fn from(panic: Panic) -> Self {
+        // A promised panic stays one, so that the Python package withdraws its interruption.
+        match panic.message {
+            Some(message) if panic.is_bad_index && !panic.is_promised => Self::Index(message),
+            _ => Self::KernelPanic(Box::new(panic)),
+        }
+    }
 }
 
 impl fmt::Display for Panic {

@@ -1,13 +1,13 @@
 //! Scalar operands, and their conversion to a dtype.
 
-use ferrokern_gpu::element::Element;
+use ferrokern_gpu::element::{Complex64, Element, Word};
 use ferrokern_gpu::with_element;
 
 use crate::base::error::{Error, Result};
 use crate::base::{DType, Kind};
 
 /// A number without a dtype of its own, like Python's. Combined with an array it takes the array's
-/// dtype, unless that is of an earlier kind in the order bool, integer, float.
+/// dtype, unless that is of an earlier kind in the order bool, integer, float, complex.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scalar {
     /// True or false.
@@ -18,6 +18,8 @@ pub enum Scalar {
     HugeInt(f64),
     /// A float.
     Float(f64),
+    /// A real part and an imaginary part.
+    Complex(f64, f64),
 }
 
 impl Scalar {
@@ -27,11 +29,17 @@ impl Scalar {
             Self::Bool(_) => DType::Bool,
             Self::Int(_) | Self::HugeInt(_) => DType::I64,
             Self::Float(_) => DType::F64,
+            Self::Complex(..) => DType::C128,
         }
     }
 
+    /// Whether it is anything but zero.
+    pub(crate) fn is_true(self) -> bool {
+        self.to_word(DType::Bool).is_ok_and(|word| word != 0)
+    }
+
     /// Its bits as an element of `dtype`. An integer dtype must be able to hold it.
-    pub(crate) fn to_word(self, dtype: DType) -> Result<u64> {
+    pub(crate) fn to_word(self, dtype: DType) -> Result<Word> {
         let is_integer = matches!(dtype.kind(), Kind::Signed | Kind::Unsigned);
         let bits = 8 * dtype.size() as u32;
         let lowest = if dtype.kind() == Kind::Signed { -(1i128 << (bits - 1)) } else { 0 };
@@ -41,7 +49,13 @@ impl Scalar {
         };
         match self {
             Self::Bool(value) => Ok(convert(u64::from(value), dtype)),
-            Self::Int(value) if dtype == DType::F64 => Ok(convert(value as f64, dtype)),
+            Self::Complex(re, im) if dtype.is_complex() || dtype == DType::Bool => {
+                Ok(convert(Complex64::new(re, im), dtype))
+            }
+            Self::Complex(..) => {
+                Err(Error::DType(format!("cannot convert a complex number to {dtype}")))
+            }
+            Self::Int(value) if dtype.real() == DType::F64 => Ok(convert(value as f64, dtype)),
             Self::Int(value) if !is_integer => Ok(convert(rounded_to_odd(value), dtype)),
             Self::Int(value) if holds(value) => Ok(convert(value as u64, dtype)),
             Self::Int(value) => overflow(&value),
@@ -56,10 +70,10 @@ impl Scalar {
 
     /// As [`Self::to_word`], but it also fails where a finite number would round to infinity, or to the NaN
     /// that `float8_e4m3fn` has in its place.
-    pub(crate) fn to_word_in_range(self, dtype: DType) -> Result<u64> {
+    pub(crate) fn to_word_in_range(self, dtype: DType) -> Result<Word> {
         let word = self.to_word(dtype)?;
         let number = match self {
-            Self::Bool(_) => return Ok(word),
+            Self::Bool(_) | Self::Complex(..) => return Ok(word),
             Self::Int(value) => value as f64,
             Self::HugeInt(value) | Self::Float(value) => value,
         };
@@ -85,6 +99,6 @@ fn rounded_to_odd(value: i128) -> f64 {
 }
 
 /// The bits of `value` once it is cast to `dtype`.
-pub(crate) fn convert(value: impl Element, dtype: DType) -> u64 {
+pub(crate) fn convert(value: impl Element, dtype: DType) -> Word {
     with_element!(dtype, T => value.cast::<T>().to_word())
 }

@@ -1,5 +1,6 @@
-//! NumPy's rules for broadcasting.
+//! NumPy's rules for broadcasting and for axes.
 
+use crate::base::error::{Error, Result};
 use crate::base::layout::PerAxis;
 
 /// The shape that both broadcast to, if there is one.
@@ -14,6 +15,12 @@ pub fn broadcast(a: &[usize], b: &[usize]) -> Option<PerAxis<usize>> {
         }
     }
     Some(shape)
+}
+
+/// The position of `axis`, which counts from the end if it is negative.
+pub fn axis_position(axis: isize, rank: usize) -> Result<usize> {
+    let position = if axis < 0 { rank.checked_add_signed(axis) } else { Some(axis as usize) };
+    position.filter(|&position| position < rank).ok_or(Error::Axis { axis, rank })
 }
 
 /// Whether `from` broadcasts to exactly `to`.

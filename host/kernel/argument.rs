@@ -71,6 +71,7 @@ impl std::fmt::Display for Argument<'_> {
             Self::Scalar(Scalar::Bool(_)) => f.write_str("a bool"),
             Self::Scalar(Scalar::Int(_) | Scalar::HugeInt(_)) => f.write_str("an int"),
             Self::Scalar(Scalar::Float(_)) => f.write_str("a float"),
+            Self::Scalar(Scalar::Complex(..)) => f.write_str("a complex number"),
             Self::Bytes(bytes) => write!(f, "{} bytes", bytes.len()),
             Self::Typed(value) => write!(f, "a value of {} bytes", value.size()),
             Self::Job(job) => write!(f, "a value of {} bytes", job.bytes.len()),

@@ -37,7 +37,7 @@ pub fn item_axis(parameter: &Parameter, array: &DynArray) -> Option<usize> {
 }
 
 /// Why the parameter's struct cannot be given as a row of numbers of `dtype`, if it cannot. Those
-/// must be its bytes, or its fields in the order of their declaration.
+/// must be its bytes, or its fields in the order of their declaration. A complex number counts as its two parts.
 pub fn misfit(parameter: &Parameter, dtype: DType) -> Option<String> {
     let layout = parameter.layout.as_ref().filter(|_| dtype != DType::U8)?;
     misfit_in(layout, dtype).map(|(path, why)| format!("`{}{path}` {why}", layout.type_name))
@@ -48,7 +48,7 @@ fn misfit_in(field: &Field, dtype: DType) -> Option<(String, String)> {
     let is_integer_of =
         |size| matches!(dtype.kind(), Kind::Signed | Kind::Unsigned) && dtype.size() == size;
     let fits = match field.kind {
-        FieldKind::Number(element) => element.dtype() == Some(dtype),
+        FieldKind::Number(element) => element.dtype() == Some(dtype.real()),
         FieldKind::Pointer => is_integer_of(field.size),
         // The tag's value is checked, so its sign does not matter.
         FieldKind::Enum => field.tag().is_none_or(|tag| is_integer_of(tag.size)),
@@ -59,6 +59,14 @@ fn misfit_in(field: &Field, dtype: DType) -> Option<(String, String)> {
             format!("is an enum whose tag is `{}`", tag.type_name)
         });
         return Some((String::new(), ty));
+    }
+    let is_misplaced = |part: &Field| match &*part.name {
+        "re" => !part.offset.is_multiple_of(dtype.size()),
+        "im" => part.offset.is_multiple_of(dtype.size()),
+        _ => false,
+    };
+    if dtype.is_complex() && field.fields.iter().any(is_misplaced) {
+        return Some((String::new(), "has its imaginary part before its real part".into()));
     }
     // Rust promises no tag for an `Option`, so a number that would be read as one is a mistake.
     let some = field.fields.iter().find(|it| field.kind == FieldKind::Enum && it.name == "Some");

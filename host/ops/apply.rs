@@ -3,6 +3,7 @@
 use std::array::from_fn;
 use std::borrow::Cow;
 
+use ferrokern_gpu::element::Word;
 use ferrokern_gpu::with_element;
 
 use super::{Operand, staging, streaming};
@@ -14,7 +15,7 @@ use crate::runtime::{DynArray, ForeignMemory, Stream, transfer};
 /// The bits of an operand as one value of `dtype`, if it is a scalar or a single element in host
 /// memory. Such a value is passed to the kernel by value, with no copy to the device.
 #[inline]
-pub fn constant(operand: Operand<'_>, dtype: DType) -> Result<Option<u64>> {
+pub fn constant(operand: Operand<'_>, dtype: DType) -> Result<Option<Word>> {
     match operand {
         Operand::Scalar(scalar) => scalar.to_word(dtype).map(Some),
         Operand::Array(array) if array.is_host() && array.layout().len() == 1 => {

@@ -30,7 +30,7 @@ enum Code<'a, const N: usize> {
 }
 
 macro_rules! functions {
-    ($($_family:ident: [$_types:ident; $arity:literal] -> $_output:ident {$(
+    ($($_family:ident: [$_types:ident; $arity:literal; $_engines:ident] -> $_output:ident {$(
         $(#[doc = $doc:literal])+
         $name:ident, $_into:ident($($parameter:ident),*): $_dtypes:ident, $rule:ident = $_body:expr;
     )*})*) => {$($(
@@ -50,6 +50,15 @@ pub mod functions {
     use super::{Code, Elementwise, Rule};
 
     ferrokern_gpu::elementwise_table!(functions);
+
+    /// Each element of `a` where the `condition` is true, and otherwise that of `b`.
+    #[allow(non_upper_case_globals)]
+    pub const r#where: Elementwise<'static, 3> = Elementwise {
+        name: "where",
+        parameters: ["condition", "a", "b"],
+        code: Code::Builtin(ferrokern_gpu::map::host::SELECTION),
+        rule: Rule::Choice,
+    };
 }
 
 /// An [`Elementwise`] operation with its operands.
@@ -97,13 +106,24 @@ impl<'code, const N: usize> Elementwise<'code, N> {
     }
 
     /// Checks the operands.
-    pub fn plan<'a>(&'a self, operands: [Operand<'a>; N]) -> Result<Map<'a, N>> {
+    pub fn plan<'a>(&'a self, mut operands: [Operand<'a>; N]) -> Result<Map<'a, N>> {
         for (name, operand) in self.parameters.iter().zip(operands) {
             operand
                 .array()
                 .map_or(Ok(()), |array| refuse_float8(self.name, name, array.dtype()))?;
         }
-        let arrays = operands.iter().filter_map(|operand| operand.array());
+        let conditions = match self.rule {
+            Rule::Truth => N,
+            Rule::Choice => 1,
+            _ => 0,
+        };
+        for operand in &mut operands[..conditions] {
+            if let Operand::Scalar(number) = operand {
+                *number = Scalar::Bool(number.is_true());
+            }
+        }
+        let values = &operands[usize::from(matches!(self.rule, Rule::Choice))..];
+        let arrays = values.iter().filter_map(|operand| operand.array());
         let mut common = arrays.map(DynArray::dtype).reduce(promote).unwrap_or(DType::Bool);
         let mut shape = PerAxis::new();
         for operand in operands {
@@ -128,6 +148,14 @@ impl<'code, const N: usize> Elementwise<'code, N> {
                 Chosen::Builtin(signed.map_or(instance, |signed| instance.with_mixed_signs(signed)))
             }
         };
+        if let ("pow", Kind::Signed, [_, Operand::Scalar(Scalar::Int(..0))]) =
+            (self.name, dtype.kind(), &operands[..])
+        {
+            return Err(Error::Invalid(
+                "pow: integers to negative integer powers are not allowed; convert `a` to a float"
+                    .into(),
+            ));
+        }
         // The shape may be too big, and a scalar out of range, even if there is nothing to do.
         Layout::contiguous(&shape, dtype.size())?;
         let order = is_exact.then(|| constant_order(operands, dtype)).flatten();
@@ -142,8 +170,13 @@ impl<'code, const N: usize> Elementwise<'code, N> {
     #[cold]
     fn undefined(&self, dtype: DType) -> Error {
         let (name, parameters) = (self.name, self.parameters.join("` and `"));
+        let wanted = match dtype.kind() {
+            Kind::Bool => "a numeric",
+            Kind::Complex if !name.starts_with("bitwise") => "a real",
+            _ => "an integer",
+        };
         Error::DType(format!(
-            "{name} is not defined for {dtype}, as in NumPy; convert `{parameters}` to a numeric dtype"
+            "{name} is not defined for {dtype}; convert `{parameters}` to {wanted} dtype"
         ))
     }
 
@@ -158,6 +191,12 @@ impl<'code, const N: usize> Elementwise<'code, N> {
             shapes.join(" and ")
         ))
     }
+}
+
+/// Fails unless `out` could be the output of an elementwise operation that gives `result`.
+pub fn check_elementwise_output(stream: &Stream, result: &DynArray, out: &DynArray) -> Result<()> {
+    let fits = shape::broadcasts_to(result.shape(), out.shape());
+    staging::check_output(stream, "elementwise", (result.shape(), result.dtype()), out, fits)
 }
 
 /// The position of the signed array, if the other operand is an array of `uint64`. Their common dtype
@@ -214,7 +253,7 @@ impl<const N: usize> Planned for Map<'_, N> {
     fn dtype(&self) -> DType {
         match self.code {
             Chosen::Builtin(instance) => instance.output,
-            Chosen::Closure(_) => self.dtype,
+            Chosen::Closure(closure) => closure.result().unwrap_or(self.dtype),
         }
     }
 
@@ -229,11 +268,22 @@ impl<const N: usize> Planned for Map<'_, N> {
         staging::check_output(stream, name, (&self.shape, self.dtype()), out, fits)?;
         let mapper = match &self.code {
             Chosen::Builtin(instance) => Mapper::builtin(instance),
-            Chosen::Closure(closure) if is_half(self.dtype) && out.dtype() != self.dtype => {
+            Chosen::Closure(closure)
+                if is_half(self.dtype)
+                    && closure.result().is_none()
+                    && out.dtype() != self.dtype =>
+            {
                 return self.run_unrounded(stream, closure, out);
             }
             Chosen::Closure(closure) => closure.mapper(self.dtype)?,
         };
+        if let (Rule::Choice, Operand::Array(condition)) = (self.operation.rule, self.operands[0])
+            && condition.dtype() != DType::Bool
+        {
+            let (mask, mut operands) = (condition.copy_to(stream, DType::Bool)?, self.operands);
+            operands[0] = Operand::Array(&mask);
+            return apply(stream, &mapper, operands, out);
+        }
         // Any two numbers in the same order give the same answer, and every dtype has 0 and 1.
         let operands = self.order.map_or(self.operands, |order| {
             let pair = [order.is_gt(), order.is_lt()];

@@ -90,7 +90,37 @@ impl<'a> Matmul<'a> {
             if self.a.rank() == 1 {
                 c = Cow::Owned(c.with_unit_axis(c.rank() - 1));
             }
-            backend::matmul(stream, &a, &b, bias, &c, self.method)
+            match product.is_complex() {
+                true => self.multiply_complex(stream, &a, &b, &c),
+                false => backend::matmul(stream, &a, &b, bias, &c, self.method),
+            }
+        })
+    }
+
+    /// One real product gives a complex one. Seen as real matrices, `a` and `c` have twice the columns. Each row of `b`
+    /// is followed by that row times i, which meets the imaginary parts of `a`.
+    fn multiply_complex(
+        &self,
+        stream: &Stream,
+        a: &DynArray,
+        b: &DynArray,
+        c: &DynArray,
+    ) -> Result<()> {
+        let (dtype, rows) = (c.dtype(), b.rank() - 2);
+        let mut shape = PerAxis::from_slice(b.shape());
+        shape[rows] *= 2;
+        let doubled = DynArray::empty(stream, &shape, dtype)?;
+        let every_other = |first| doubled.slice(rows, first, 2, b.shape()[rows]);
+        assign(stream, &every_other(0)?, Operand::Array(b))?;
+        let parts = |array: &DynArray| array.parts().expect("the product is complex");
+        let ([re, im], [turned_re, turned_im]) = (parts(b), parts(&every_other(1)?));
+        functions::negative.plan([Operand::Array(&im)])?.run(stream, &turned_re)?;
+        assign(stream, &turned_im, Operand::Array(&re))?;
+
+        let a = backend::dense(stream, a, dtype)?.viewed_as(dtype.real())?;
+        let b = doubled.viewed_as(dtype.real())?;
+        staging::output(stream, c, dtype, !c.layout().is_contiguous(), |c| {
+            backend::matmul(stream, &a, &b, None, &c.viewed_as(dtype.real())?, self.method)
         })
     }
 

@@ -1,17 +1,22 @@
 //! Operations on arrays.
 //!
-//! Each operation is planned first, which checks the operands and gives the result's shape and
+//! An elementwise operation, a reduction or a matrix product is planned first, which checks the operands and gives the result's shape and
 //! dtype. The caller then supplies the stream and the output, so the output can be another
-//! library's array.
+//! library's array. The other primitives, such as [`sort`] and [`take`], are plain functions that return a new array.
 
 mod apply;
 mod backend;
 mod closure;
 mod copy;
 mod elementwise;
+mod generate;
+mod indexing;
 mod matmul;
 mod plan;
 mod reduction;
+mod scan;
+mod select;
+mod sort;
 mod staging;
 mod streaming;
 
@@ -19,8 +24,13 @@ pub use closure::{MapClosure, ReduceClosure};
 pub use copy::{BuiltinCopier, assign, copy_into};
 pub use elementwise::*;
 pub use ferrokern_gpu::elementwise_table;
+pub use generate::{Distribution, count_up, random};
+pub use indexing::{put, take};
 pub use matmul::Matmul;
 pub use reduction::{Reduce, Reduction};
+pub use scan::{Cumulative, cumulative};
+pub use select::{bincount, compress};
+pub use sort::{argsort, search_sorted, sort};
 pub use staging::check_operand;
 
 use crate::base::{DType, Result, Scalar};

@@ -78,6 +78,21 @@ pub fn input<'a>(stream: &Stream, array: &'a DynArray) -> Result<Cow<'a, DynArra
     Ok(Cow::Owned(packed(stream, &array.distinct())?.broadcast(array.shape())))
 }
 
+/// A row-major array of `dtype` on the stream's device, with the values of the argument of this `name`. It is `array`
+/// itself where possible.
+pub fn dense(
+    stream: &Stream,
+    name: &'static str,
+    array: &DynArray,
+    dtype: DType,
+) -> Result<DynArray> {
+    check_device(stream, name, array)?;
+    match array.layout().is_empty() {
+        true => DynArray::empty(stream, array.shape(), dtype),
+        false => backend::dense(stream, input(stream, array)?.as_ref(), dtype),
+    }
+}
+
 /// Has `compute` write a result of `dtype`. It writes straight to `out` if it can, and otherwise to
 /// a temporary that is then copied to `out`. `overlaps` says that `out` overlaps an operand in a
 /// way that would change the result.

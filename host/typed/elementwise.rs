@@ -9,12 +9,20 @@ use crate::ops::{Planned, functions};
 use crate::runtime::Stream;
 use crate::typed::access::Writable;
 use crate::typed::array::Array;
-use crate::typed::element::{Element, Float, Number};
+use crate::typed::element::{Arithmetic, Bits, Element, Float, Inexact, Integer, Number, Value};
 
 /// Defines one function and its `_into` form, with the bound on `T` that stands for the row's dtypes.
 macro_rules! function {
-    (all $($row:tt)*) => { function!(@Element $($row)*); };
-    (numbers $($row:tt)*) => { function!(@Number $($row)*); };
+    ($dtypes:ident $docs:tt $name:ident, $into:ident $operands:tt -> real) => {
+        function!($dtypes $docs $name, $into $operands -> T::Real);
+    };
+    (all $($row:tt)*) => { function!(@Value $($row)*); };
+    (ordered $($row:tt)*) => { function!(@Element $($row)*); };
+    (numbers $($row:tt)*) => { function!(@Arithmetic $($row)*); };
+    (reals $($row:tt)*) => { function!(@Number $($row)*); };
+    (bits $($row:tt)*) => { function!(@Bits $($row)*); };
+    (integers $($row:tt)*) => { function!(@Integer $($row)*); };
+    (inexact $($row:tt)*) => { function!(@Inexact $($row)*); };
     (floats $($row:tt)*) => { function!(@Float $($row)*); };
     (@$bound:ident [$($doc:literal)+] $name:ident, $into:ident($($operand:ident),*) -> $output:ty) => {
         $(#[doc = $doc])+
@@ -47,6 +55,17 @@ macro_rules! functions {
 
 ferrokern_gpu::elementwise_table!(functions);
 
+/// Each element of `a` where the `condition` is true, and otherwise that of `b`. It is NumPy's `where`.
+pub fn select<T: Value>(
+    stream: &Stream,
+    condition: impl Operand<bool>,
+    a: impl Operand<T>,
+    b: impl Operand<T>,
+) -> Result<Array<T>> {
+    let operands = [condition.to_untyped(Private)?, a.to_untyped(Private)?, b.to_untyped(Private)?];
+    run(stream, &functions::r#where.plan(operands.each_ref().map(|operand| Untyped(operand)))?)
+}
+
 macro_rules! in_place {
     ($(#[doc = $doc:literal] $name:ident<$bound:ident> = $operation:ident;)*) => {$(
         #[doc = $doc]
@@ -63,11 +82,11 @@ macro_rules! in_place {
 
 in_place! {
     /// `a += b`.
-    add_assign<Element> = add;
+    add_assign<Value> = add;
     /// `a -= b`.
-    subtract_assign<Number> = subtract;
+    subtract_assign<Arithmetic> = subtract;
     /// `a *= b`.
-    multiply_assign<Element> = multiply;
+    multiply_assign<Value> = multiply;
     /// `a /= b`.
-    divide_assign<Float> = divide;
+    divide_assign<Inexact> = divide;
 }

@@ -6,12 +6,12 @@ use crate::ops::{Matmul, Precision};
 use crate::runtime::Stream;
 use crate::typed::access::{Access, Writable};
 use crate::typed::array::Array;
-use crate::typed::element::Element;
+use crate::typed::element::Value;
 
 macro_rules! functions {
     ($($(#[doc = $doc:literal])* $name:ident, $into:ident = $precision:ident;)*) => {$(
         $(#[doc = $doc])*
-        pub fn $name<T: Element>(
+        pub fn $name<T: Value>(
             stream: &Stream,
             a: &Array<T, impl Access>,
             b: &Array<T, impl Access>,
@@ -20,7 +20,7 @@ macro_rules! functions {
         }
 
         #[doc = concat!("[`", stringify!($name), "`], written to `out`.")]
-        pub fn $into<T: Element>(
+        pub fn $into<T: Value>(
             stream: &Stream,
             a: &Array<T, impl Access>,
             b: &Array<T, impl Access>,

@@ -24,6 +24,7 @@ pub mod matmul;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 pub mod operand;
+pub mod primitives;
 pub mod reductions;
 mod views;
 
@@ -34,9 +35,9 @@ use crate::ops::Planned;
 use crate::runtime::Stream;
 use crate::typed::access::Writable;
 use crate::typed::array::Array;
-use crate::typed::element::Element;
+use crate::typed::element::Value;
 
-fn run<T: Element>(stream: &Stream, plan: &impl Planned) -> Result<Array<T>> {
+fn run<T: Value>(stream: &Stream, plan: &impl Planned) -> Result<Array<T>> {
     Array::filled_by(stream, plan.shape(), |out| plan.run(stream, out))
 }
 

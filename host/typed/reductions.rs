@@ -8,7 +8,7 @@ use crate::ops::{Reduce, Reduction};
 use crate::runtime::{DynArray, Stream};
 use crate::typed::access::{Access, Writable};
 use crate::typed::array::Array;
-use crate::typed::element::Element;
+use crate::typed::element::{Element, Value};
 
 /// The axes to reduce: `..` for all, or an integer, or an array or slice of them. Negative ones count from the end.
 ///
@@ -71,9 +71,9 @@ macro_rules! from_integers {
 from_integers!(i32, isize, usize);
 
 macro_rules! functions {
-    ($($(#[doc = $doc:literal])* $name:ident, $into:ident -> $result:ty = $reduction:ident;)*) => {$(
+    ($($(#[doc = $doc:literal])* $name:ident, $into:ident<$bound:ident> -> $result:ty = $reduction:ident;)*) => {$(
         $(#[doc = $doc])*
-        pub fn $name<T: Element>(
+        pub fn $name<T: $bound>(
             stream: &Stream,
             x: &Array<T, impl Access>,
             axes: impl Into<Axes>,
@@ -82,7 +82,7 @@ macro_rules! functions {
         }
 
         #[doc = concat!("[`", stringify!($name), "`], written to `out`.")]
-        pub fn $into<T: Element>(
+        pub fn $into<T: $bound>(
             stream: &Stream,
             x: &Array<T, impl Access>,
             axes: impl Into<Axes>,
@@ -95,17 +95,21 @@ macro_rules! functions {
 
 functions! {
     /// The sum along some [`Axes`], with the same bits in every run. Floats are added up in `f64`.
-    sum, sum_into -> T::Sum = Sum;
+    sum, sum_into<Value> -> T::Sum = Sum;
     /// The mean along some [`Axes`].
-    mean, mean_into -> T::Mean = Mean;
+    mean, mean_into<Value> -> T::Mean = Mean;
+    /// The product along some [`Axes`]. Floats are multiplied in `f64`.
+    prod, prod_into<Element> -> T::Sum = Product;
+    /// The mean of the squared deviations from the mean along some [`Axes`], in one pass.
+    variance, variance_into<Element> -> f64 = Variance;
     /// The smallest element along some [`Axes`], or NaN if there is one.
-    min, min_into -> T = Min;
+    min, min_into<Element> -> T = Min;
     /// The largest element along some [`Axes`], or NaN if there is one.
-    max, max_into -> T = Max;
+    max, max_into<Element> -> T = Max;
     /// The position of the first NaN, or else of the first smallest element. Over several [`Axes`]
     /// it counts in row-major order.
-    argmin, argmin_into -> i64 = ArgMin;
+    argmin, argmin_into<Element> -> i64 = ArgMin;
     /// The position of the first NaN, or else of the first largest element. Over several [`Axes`]
     /// it counts in row-major order.
-    argmax, argmax_into -> i64 = ArgMax;
+    argmax, argmax_into<Element> -> i64 = ArgMax;
 }

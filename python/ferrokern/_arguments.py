@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from ferrokern import _records, _structs
 from ferrokern._libraries import numpy_dtype
 from ferrokern._native import Field, Parameter
+from ferrokern._struct_array import StructArray
 
 # NumPy's kinds, ranked. A value may go to a parameter of the same rank or a higher one.
 _KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "V": 2}
@@ -40,6 +41,9 @@ def _refusal(parameter: Parameter, found: str) -> str:
 def convert(value: Any, parameter: Parameter) -> Any:
     if isinstance(value, _BYTES):
         return bytes(value)
+    if isinstance(value, StructArray):
+        _check_records(parameter, value.dtype)
+        return value._bytes
     layout = parameter.layout
     if isinstance(value, _BUFFERS):
         return convert(_contents(value, parameter), parameter)

@@ -5,10 +5,12 @@ this module instead, and python/src/callbacks.rs reads each function by its name
 """
 
 from ferrokern._arguments import convert
+from ferrokern._indexing import get_items, set_items
 from ferrokern._interrupts import choose_thread, is_between_cells, raising, show
 from ferrokern._libraries import free_caches, library_of
+from ferrokern._namespace.operands import has_own_rules
 from ferrokern._numpy import apply_function, apply_ufunc
-from ferrokern._numpy.overrides import has_own_rules, offer_operator
+from ferrokern._numpy.overrides import offer_operator
 from ferrokern._pickling import reduce_array
 from ferrokern._printing import array_repr
 
@@ -19,11 +21,13 @@ __all__ = [
     "choose_thread",
     "convert",
     "free_caches",
+    "get_items",
     "has_own_rules",
     "is_between_cells",
     "library_of",
     "offer_operator",
     "raising",
     "reduce_array",
+    "set_items",
     "show",
 ]

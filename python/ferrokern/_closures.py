@@ -12,18 +12,50 @@ from ferrokern._pickle_format import FORMAT, check_format, restorer
 class Elementwise:
     """The callable that `fk.elementwise` returns."""
 
-    def __init__(self, closure: str) -> None:
-        self._closure = closure
-        self._native = _native.MapClosure(closure)
+    def __init__(self, closure: str, dtype: Any = None) -> None:
+        if not isinstance(closure, str):
+            raise TypeError(f'`closure` must be Rust source, such as "|x| x * x", not {closure!r}')
+        is_tuple = isinstance(dtype, tuple | list)
+        if is_tuple and len(dtype) < 2:
+            raise ValueError(f"a tuple for `dtype` must have two or more entries, not {len(dtype)}")
+        dtypes = list(dtype) if is_tuple else [dtype]
+        self._results = [_native.MapClosure(closure, dtypes, i) for i in range(len(dtypes))]
+        names = tuple(result.dtype for result in self._results)
+        self._fields = (closure,) if dtype is None else (closure, names if is_tuple else names[0])
 
     def __call__(self, *operands: Any, out: Any = None, device: str | None = None) -> Any:
-        return self._native.apply(operands, out, device)
+        try:
+            if len(self._results) == 1:
+                return self._results[0].apply(operands, out, device)
+            return self._several(operands, out, device)
+        except _native.CompileError as error:
+            if len(self._fields) == 1 and "mismatched types" in str(error):
+                error.add_note(
+                    "A closure that returns another type than it takes needs `dtype`, as in "
+                    "fk.elementwise(closure, dtype=bool), or a tuple of dtypes for several results."
+                )
+            raise
+
+    def _several(self, operands: tuple[Any, ...], out: Any, device: str | None) -> tuple[Any, ...]:
+        count = len(self._results)
+        if out is not None and not (isinstance(out, tuple) and len(out) == count):
+            raise TypeError(f"`out` must be a tuple of {count} arrays, one for each result")
+        # An output may be an operand too, so none is written until all results are there.
+        results = tuple(result.apply(operands, None, device) for result in self._results)
+        if out is None:
+            return results
+        pairs = list(zip(out, results, strict=True))
+        for target, result in pairs:
+            _native.check_output(target, result)
+        for target, result in pairs:
+            _native.assign(target, result)
+        return tuple(out)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore_elementwise, (FORMAT, self._closure)
+        return restore_elementwise, (FORMAT, *self._fields)
 
     def __repr__(self) -> str:
-        return f"ferrokern.elementwise({self._closure!r})"
+        return f"ferrokern.elementwise({', dtype='.join(map(repr, self._fields))})"
 
 
 class Reduction:
@@ -56,14 +88,17 @@ class Reduction:
         return template.format(*self._fields)
 
 
-def elementwise(closure: str) -> Elementwise:
+def elementwise(closure: str, *, dtype: Any = None) -> Elementwise:
     """An elementwise function from a Rust closure, such as "|a, b| (a * b).maximum(0.0)".
 
     It is called like the built-in ones, and reads and writes each array once. The closure gets and
     returns the operands' common type, but f32 for the 16-bit floats. It is compiled when it is
     first used with each dtype.
+
+    With `dtype` it returns that type instead, such as bool. With a tuple it returns several
+    results, and None there stands for the operands' type.
     """
-    return Elementwise(closure)
+    return Elementwise(closure, dtype)
 
 
 def reduction(

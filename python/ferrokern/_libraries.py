@@ -110,11 +110,12 @@ class Torch(Library):
             kind = type(array).__name__
             remedy = f"; pass `{name}.to_tensor(value)`" if kind == "MaskedTensor" else ""
             raise TypeError(f"`{name}` is a {kind} that has no memory of its own{remedy}")
-        if not array.is_neg():
+        if not (array.is_neg() or array.is_conj()):
             return array
         if must_alias:
-            raise ValueError(f"`{name}` is lazily negated; pass `{name}.resolve_neg()`")
-        return array.resolve_neg()
+            state, method = ("negated", "neg") if array.is_neg() else ("conjugated", "conj")
+            raise ValueError(f"`{name}` is lazily {state}; pass `{name}.resolve_{method}()`")
+        return array.resolve_neg().resolve_conj()
 
     def _is_recording(self) -> bool:
         """Whether autograd records operations on this thread."""

@@ -11,6 +11,7 @@ from ferrokern import _native
 from ferrokern._closures import restore_elementwise, restore_reduction
 from ferrokern._kernels import restore_module
 from ferrokern._pickle_format import FORMAT, check_format
+from ferrokern._struct_array import restore_struct_array
 
 __all__ = [
     "reduce_array",
@@ -18,6 +19,7 @@ __all__ = [
     "restore_elementwise",
     "restore_module",
     "restore_reduction",
+    "restore_struct_array",
 ]
 
 

@@ -120,8 +120,6 @@ def _by_name(value: Any) -> Mapping[Any, Any] | None:
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return dict(zip(value._fields, value, strict=True))
-    if isinstance(value, complex):
-        return {"re": value.real, "im": value.imag}
     return None
 
 
@@ -135,6 +133,8 @@ def _struct(value: Any, field: Field, path: str) -> bytes:
             found = repr(value) if isinstance(value, tuple | list) else type(value).__name__
             raise TypeError(_refusal(field, path, f"{found}; pass a tuple of {len(parts)} items"))
         given: Mapping[Any, Any] = dict(zip(parts, value, strict=True))
+    elif parts.keys() == {"re", "im"} and isinstance(value, int | float | complex):
+        given = {"re": value.real, "im": value.imag}
     elif (named := _by_name(value)) is not None:
         given = named
     else:

@@ -69,7 +69,9 @@ impl Library {
             return Ok(None);
         }
         let Ok(foreign) = self.import(tensor, name) else { return Ok(None) };
-        Ok(torch.has_memory(tensor, foreign.address, foreign.dtype)?.then_some(foreign))
+        let is_ordinary = torch.has_memory(tensor, foreign.address, foreign.dtype)?
+            && !torch.is_conjugated(tensor, foreign.dtype)?;
+        Ok(is_ordinary.then_some(foreign))
     }
 
     /// Sets the stream of `foreign` to the library's current one, if it has one on that device.

@@ -29,12 +29,14 @@ callbacks! {
     choose_thread,
     convert,
     free_caches,
+    get_items,
     has_own_rules,
     is_between_cells,
     library_of,
     offer_operator,
     raising,
     reduce_array,
+    set_items,
     show,
 }
 

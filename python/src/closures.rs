@@ -29,8 +29,17 @@ struct MapClosure(ops::MapClosure);
 #[pymethods]
 impl MapClosure {
     #[new]
-    fn new(closure: &str) -> PyResult<Self> {
-        ops::MapClosure::new(closure).map(Self).or_raise()
+    fn new(closure: &str, results: Vec<Option<Object<'_>>>, chosen: usize) -> PyResult<Self> {
+        let results = results.iter().map(|dtype| dtype.as_ref().map(dtypes::parse).transpose());
+        ops::MapClosure::new(closure, results.collect::<PyResult<_>>()?, chosen)
+            .map(Self)
+            .or_raise()
+    }
+
+    /// The name of the result's dtype, unless it is that of the operands.
+    #[getter]
+    fn dtype(&self) -> Option<&'static str> {
+        self.0.result().map(|dtype| dtype.name())
     }
 
     fn apply<'py>(
@@ -91,7 +100,7 @@ impl ReduceClosure {
         device: DeviceArgument<'_, 'py>,
     ) -> PyResult<Object<'py>> {
         refuse_own_rules(std::slice::from_ref(x), out)?;
-        functions::reduce(Reducing::Closure(&self.closure), x, axis, keepdims, out, device)
+        functions::reduce(Reducing::Closure(&self.closure), x, axis, None, keepdims, out, device)
     }
 }
 

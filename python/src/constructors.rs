@@ -35,6 +35,7 @@ fn place(
     if copy == Some(false) {
         return Ok(None);
     }
+    dtypes::warn_if_lossy(py, array.dtype(), dtype)?;
     let stream = stream::current(device);
     if array.is_host() {
         ops::check_operand(&stream, source.name, array).or_raise()?;

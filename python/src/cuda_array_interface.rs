@@ -80,6 +80,7 @@ pub fn export<'py>(py: Python<'py>, array: &DynArray) -> PyResult<Bound<'py, PyD
         Kind::Signed => 'i',
         Kind::Unsigned => 'u',
         Kind::Float => 'f',
+        Kind::Complex => 'c',
     };
     sharing::export(py, array, None)?;
 

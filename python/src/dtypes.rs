@@ -29,6 +29,7 @@ pub fn from_numpy(descr: &Bound<'_, PyArrayDescr>, name: &str) -> PyResult<DType
         b'i' => of_kind(Kind::Signed, descr.itemsize()),
         b'u' => of_kind(Kind::Unsigned, descr.itemsize()),
         b'f' => of_kind(Kind::Float, descr.itemsize()),
+        b'c' => of_kind(Kind::Complex, descr.itemsize()),
         _ => None,
     };
     dtype.ok_or_else(|| unsupported(name, descr))
@@ -45,6 +46,15 @@ pub fn to_numpy(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyArrayDescr
         PyArrayDescr::new(py, dtype.name()).map(|descr| Box::new(descr.unbind()))
     })?;
     Ok(descr.bind(py).clone())
+}
+
+/// Gives NumPy's warning if a conversion would drop imaginary parts.
+pub fn warn_if_lossy(py: Python<'_>, from: DType, to: DType) -> PyResult<()> {
+    if !from.is_complex() || to.is_complex() || to == DType::Bool {
+        return Ok(());
+    }
+    let category = crate::imported!(py, "numpy.exceptions", "ComplexWarning")?;
+    PyErr::warn(py, category, c"Casting complex values to real discards the imaginary part", 1)
 }
 
 /// A `dtype=` argument: whatever `numpy.dtype` takes, or one of PyTorch's.

@@ -106,6 +106,9 @@ pub fn exception(error: Error) -> PyErr {
 }
 
 pub fn kernel_panic(py: Python<'_>, panic: &Panic) -> PyResult<PyErr> {
+    if let (true, Some(message)) = (panic.is_bad_index, &panic.message) {
+        return Ok(PyIndexError::new_err(message.clone()));
+    }
     let error = KernelPanic::new_err(panic.to_string());
     let place = panic.place.as_ref();
     let value = error.value(py);

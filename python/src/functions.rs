@@ -10,7 +10,7 @@ use crate::devices::{self, DeviceArgument};
 use crate::errors::{OrRaise, type_name};
 use crate::operand::Reading;
 use crate::torch::ThreadState;
-use crate::{add_functions, call, overrides, sharing};
+use crate::{add_functions, call, dtypes, overrides, sharing};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -74,6 +74,21 @@ macro_rules! elementwise {
 
 ops::elementwise_table!(elementwise);
 
+/// Each element of `a` where the `condition` is true, and otherwise that of `b`.
+///
+/// The three broadcast, and the dtype is that of `a` and `b` together. The result is the kind of array that went in.
+#[pyfunction]
+#[pyo3(name = "where", signature = (condition, a, b, *, out=None, device=None))]
+fn select<'py>(
+    condition: &Object<'py>,
+    a: &Object<'py>,
+    b: &Object<'py>,
+    out: Option<&Object<'py>>,
+    device: DeviceArgument<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    builtin(&ops::functions::r#where, [condition, a, b], out, device)
+}
+
 #[derive(Clone, Copy)]
 pub enum Reducing<'a> {
     Builtin(Reduction),
@@ -111,27 +126,29 @@ fn parse_axes(
 }
 
 macro_rules! reductions {
-    ($(#[doc = $doc:literal] $name:ident = $reduction:ident;)*) => {
+    ($(#[doc = $doc:literal] $name:ident($($dtype:ident)?) = $reduction:ident;)*) => {
         $(
             #[doc = $doc]
             ///
             /// `axis`, `keepdims` and the result's dtype are as in NumPy. The result is the kind of
             /// array that went in, and has the same bits in every run.
             #[pyfunction]
-            #[pyo3(signature = (x, axis=None, *, keepdims=false, out=None, device=None))]
+            #[pyo3(signature = (x, axis=None, *, $($dtype=None,)? keepdims=false, out=None, device=None))]
             fn $name<'py>(
                 x: &Object<'py>,
                 axis: Option<&Object<'py>>,
+                $($dtype: Option<&Object<'py>>,)?
                 #[pyo3(from_py_with = Bound::is_truthy)] keepdims: bool,
                 out: Option<&Object<'py>>,
                 device: DeviceArgument<'_, 'py>,
             ) -> PyResult<Object<'py>> {
+                let dtype = None$(.or($dtype))?;
                 if overrides::find([x].into_iter().chain(out))?.is_some() {
                     let kept = keepdims.then(|| PyBool::new(x.py(), true).to_owned().into_any());
-                    let options = [("axis", axis), ("keepdims", kept.as_ref()), ("out", out)];
+                    let options = [("axis", axis), ("dtype", dtype), ("keepdims", kept.as_ref()), ("out", out)];
                     return overrides::defer(stringify!($name), &[x], &options);
                 }
-                reduce(Reducing::Builtin(Reduction::$reduction), x, axis, keepdims, out, device)
+                reduce(Reducing::Builtin(Reduction::$reduction), x, axis, dtype, keepdims, out, device)
             }
         )*
 
@@ -146,6 +163,7 @@ pub fn reduce<'py>(
     reducing: Reducing<'_>,
     x: &Object<'py>,
     axis: Option<&Object<'py>>,
+    dtype: Option<&Object<'py>>,
     keepdims: bool,
     out: Option<&Object<'py>>,
     device: DeviceArgument<'_, 'py>,
@@ -155,26 +173,34 @@ pub fn reduce<'py>(
     let operands = [Reading::input(device).sharing(&thread).read(x, "x")?];
     let x = operands[0].array();
     let axes = parse_axes(reducing, axis, x.rank())?;
-    let plan = match reducing {
+    let mut plan = match reducing {
         Reducing::Builtin(reduction) => reduction.plan(x, axes.as_deref(), keepdims),
         Reducing::Closure(closure) => closure.plan(x, axes.as_deref(), keepdims),
     };
+    if let Some(dtype) = dtype.map(dtypes::parse).transpose()? {
+        dtypes::warn_if_lossy(operands[0].object.py(), x.dtype(), dtype)?;
+        plan = plan.and_then(|plan| plan.with_dtype(dtype));
+    }
     call::run(&plan.or_raise()?, &operands, out, device, &thread)
 }
 
 reductions! {
-    /// The sum of the elements. Floats are added up in float64.
-    sum = Sum;
+    /// The sum of the elements. Floats are added up in float64. With a `dtype`, each is converted to that first.
+    sum(dtype) = Sum;
+    /// The product of real elements. Floats are multiplied in float64.
+    prod(dtype) = Product;
+    /// The mean of the squared deviations of real elements from their mean, as float64.
+    variance() = Variance;
     /// The mean of the elements.
-    mean = Mean;
+    mean() = Mean;
     /// The smallest element, or NaN if there is one.
-    min = Min;
+    min() = Min;
     /// The largest element, or NaN if there is one.
-    max = Max;
+    max() = Max;
     /// The index of the first NaN, or else of the first smallest element.
-    argmin = ArgMin;
+    argmin() = ArgMin;
     /// The index of the first NaN, or else of the first largest element.
-    argmax = ArgMax;
+    argmax() = ArgMax;
 }
 
 /// The matrix product, of vectors, matrices, or stacks of matrices that broadcast.
@@ -269,8 +295,18 @@ fn assign(out: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
     })
 }
 
+/// Fails unless `out` could be the output of an elementwise function that gives `result`.
+#[pyfunction]
+fn check_output(out: &Object<'_>, result: &Object<'_>) -> PyResult<()> {
+    let (py, result) = (out.py(), Reading::input(None).read(result, "result")?);
+    call::write_to(out, Reading::input(None), |target| {
+        let stream = call::choose_stream(py, [&result, target].into_iter(), None)?;
+        ops::check_elementwise_output(&stream, result.array(), target.array()).or_raise()
+    })
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    add_functions!(module, assign, matmul, matmul_bias, matmul_by);
+    add_functions!(module, assign, check_output, matmul, matmul_bias, matmul_by, select);
     register_elementwise(module)?;
     register_reductions(module)
 }

@@ -26,6 +26,7 @@ mod numpy_arrays;
 mod once;
 mod operand;
 mod overrides;
+mod primitives;
 mod printing;
 mod recording;
 mod shapes;
@@ -62,6 +63,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     printing::register(module.py())?;
     machine::register(module)?;
     functions::register(module)?;
+    primitives::register(module)?;
     xla::register(module)?;
     // PyO3 lists every name there, but which are public is for the package to say.
     module.delattr("__all__")

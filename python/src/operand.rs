@@ -4,14 +4,14 @@ use ferrokern::Device;
 use ferrokern::untyped::{DType, DynArray, ForeignMemory, Scalar, ops};
 use numpy::PyUntypedArray;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyTuple};
+use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyList, PyTuple};
 
 use crate::array::Array;
 use crate::errors::OrRaise;
 use crate::libraries::{Library, Purpose};
 use crate::sharing::Use;
 use crate::torch::ThreadState;
-use crate::{imported, numpy_arrays};
+use crate::{dtypes, imported, numpy_arrays};
 
 /// What sort of object an operand is.
 pub enum Kind<'py> {
@@ -54,6 +54,8 @@ impl<'py> Kind<'py> {
             )
         } else if object.is_instance_of::<PyFloat>() {
             Self::Number(Scalar::Float(object.extract()?))
+        } else if let Ok(number) = object.cast::<PyComplex>() {
+            Self::Number(Scalar::Complex(number.real(), number.imag()))
         } else {
             Library::find(object)?.map_or(Self::Unknown, Self::Foreign)
         })
@@ -100,6 +102,19 @@ impl<'a> Reading<'a> {
             dtype: None,
             thread: None,
         }
+    }
+
+    /// Reads the `value` of an assignment to elements of `dtype`.
+    pub fn value_for<'py>(dtype: DType, value: &Bound<'py, PyAny>) -> PyResult<Operand<'py>> {
+        let py = value.py();
+        // NumPy checks that its scalars fit a signed dtype, as we check Python's numbers.
+        let is_checked = dtype.kind() == ferrokern::untyped::Kind::Signed
+            && value.get_type().is_subclass(imported!(py, "numpy", "number")?)?;
+        let value = if is_checked { value.call_method0("item")? } else { value.clone() };
+        let operand = Reading { dtype: Some(dtype), ..Reading::input(None).or_number() }
+            .read(&value, "value")?;
+        let from = operand.get().array().map_or(dtype, DynArray::dtype);
+        dtypes::warn_if_lossy(py, from, dtype).map(|()| operand)
     }
 
     pub const fn or_number(self) -> Self {

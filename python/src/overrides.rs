@@ -5,7 +5,7 @@
 
 use numpy::PyUntypedArray;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyTuple};
+use pyo3::types::{PyBool, PyComplex, PyDict, PyFloat, PyInt, PyList, PyTuple};
 
 use crate::array::Array;
 use crate::libraries::Library;
@@ -20,6 +20,7 @@ pub fn is_plain(operand: &Object<'_>) -> PyResult<bool> {
         || operand.is_exact_instance_of::<PyFloat>()
         || operand.is_exact_instance_of::<PyInt>()
         || operand.is_exact_instance_of::<PyBool>()
+        || operand.is_exact_instance_of::<PyComplex>()
         || operand.is_exact_instance_of::<PyList>()
         || operand.is_exact_instance_of::<PyTuple>()
         || operand.get_type().is_subclass(imported!(operand.py(), "numpy", "generic")?)?)

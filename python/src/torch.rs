@@ -36,6 +36,7 @@ pub struct Torch {
     /// False for a subclass, whose methods may do anything.
     is_plain_type: bool,
     is_neg: Method,
+    is_conj: Method,
     storage_offset: Method,
     data_ptr: Method,
     record_stream: Method,
@@ -109,6 +110,7 @@ impl Torch {
             adapter: adapter.clone().unbind(),
             is_plain_type: class.is(find("Tensor")?) || class.is(find("nn.Parameter")?),
             is_neg: Method::of(tensor, "is_neg"),
+            is_conj: Method::of(tensor, "is_conj"),
             storage_offset: Method::of(tensor, "storage_offset"),
             data_ptr: Method::of(tensor, "data_ptr"),
             record_stream: Method::of(tensor, "record_stream"),
@@ -166,6 +168,11 @@ impl Torch {
         Ok(self.is_eager(tensor.py(), thread)?
             && !self.is_recorded(tensor)?
             && !self.is_neg.call0(tensor)?.is_truthy()?)
+    }
+
+    /// Whether the tensor, which has this `dtype`, stands for the conjugates of what its memory holds.
+    pub fn is_conjugated(&self, tensor: &Object<'_>, dtype: DType) -> PyResult<bool> {
+        Ok(dtype.is_complex() && self.is_conj.call0(tensor)?.is_truthy()?)
     }
 
     /// Whether autograd would record an operation on the tensor.

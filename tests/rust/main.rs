@@ -5,6 +5,7 @@ mod errors;
 mod graphs;
 mod items;
 mod operations;
+mod primitives;
 
 use std::fmt::Debug;
 

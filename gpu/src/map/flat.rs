@@ -6,7 +6,8 @@ use ferrokern_std::{thread, vector};
 
 use super::Family;
 use crate::THREADS;
-use crate::element::{Element, load_pack};
+use crate::access::load_pack;
+use crate::element::{Bool, Element, Word};
 
 /// An array, or one value for every element.
 #[repr(C)]
@@ -15,7 +16,7 @@ pub struct Input {
     /// The array, or null.
     pub address: *const u8,
     /// The value if there is no array, as [`Element::to_word`] gives it.
-    pub constant: u64,
+    pub constant: Word,
 }
 
 /// What to compute.
@@ -41,8 +42,8 @@ impl<const N: usize> Job<N> {
     /// Does one thread's share.
     ///
     /// # Safety
-    /// The arrays must be aligned to 16 bytes and hold `len` elements: of `T` in the inputs, and of
-    /// `F::Output` in the output. `operation` must be one of `F`'s. The grid must have a block of
+    /// The arrays must be aligned to 16 bytes and hold `len` elements: of `T` in the inputs, except
+    /// for a [mask](Family::READS_MASK), and of `F::Output` in the output. `operation` must be one of `F`'s. The grid must have a block of
     /// [`THREADS`] for each [`BLOCK_BYTES`](Self::BLOCK_BYTES) of an input.
     #[inline(always)]
     pub unsafe fn run<F: Family<T, N>, T: Element>(&self) {
@@ -75,7 +76,14 @@ impl<const N: usize> Job<N> {
             for (i, input) in self.inputs.iter().enumerate() {
                 if !input.address.is_null() {
                     // SAFETY: the caller guarantees that the pack is in range, and the array aligned.
-                    packs[pack][i] = unsafe { load_pack::<T>(input.address.add(offset(pack))) };
+                    packs[pack][i] = unsafe {
+                        match F::READS_MASK && i == 0 {
+                            true => {
+                                load_mask::<T>(input.address.add(offset(pack) / size_of::<T>()))
+                            }
+                            false => load_pack::<T>(input.address.add(offset(pack))),
+                        }
+                    };
                 }
             }
         }
@@ -106,9 +114,12 @@ impl<const N: usize> Job<N> {
         // SAFETY: a family uses only steps below `count`, which the caller guarantees are in range.
         unsafe {
             let load = |step| {
-                self.inputs.map(|input| match input.address.is_null() {
-                    true => T::from_word(input.constant),
-                    false => input.address.cast::<T>().add(index(step)).read(),
+                from_fn(|i| match self.inputs[i] {
+                    Input { address, constant } if address.is_null() => T::from_word(constant),
+                    Input { address, .. } if F::READS_MASK && i == 0 => {
+                        address.cast::<Bool>().add(index(step)).read().cast()
+                    }
+                    Input { address, .. } => address.cast::<T>().add(index(step)).read(),
                 })
             };
             let store =
@@ -116,4 +127,15 @@ impl<const N: usize> Job<N> {
             F::apply(self.operation, count, load, store);
         }
     }
+}
+
+/// Reads a [`Bool`] for each element of a pack, as one or zero.
+///
+/// # Safety
+/// They must be readable, and aligned to their total size.
+#[inline(always)]
+unsafe fn load_mask<T: Element>(source: *const u8) -> T::Pack {
+    // SAFETY: the caller guarantees that the bytes are readable and aligned.
+    let [mut mask]: [T::PackOf<Bool>; 1] = unsafe { vector::load(source.cast()) };
+    T::pack(|lane| mask.as_mut()[lane].cast())
 }

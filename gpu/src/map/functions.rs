@@ -1,17 +1,13 @@
 //! The built-in functions and their families, expanded from the [table](crate::elementwise_table).
 
-use core::ops::Div;
+use core::ops::{BitAnd, BitOr, BitXor};
 
-use ferrokern_std::{Float, GpuFloat, bf16, f16};
+use ferrokern_std::{GpuFloat, bf16, f16};
 
 use super::{Family, Function, Only};
-use crate::element::{Bool, DType, Element, in_accumulator};
-
-/// Applies `function` in the wider type, and rounds once.
-#[inline(always)]
-fn widened<T: Float>(value: T, function: impl Fn(T::Accumulator) -> T::Accumulator) -> T {
-    T::narrow(function(value.widen()))
-}
+use crate::element::{Bool, Complex32, Complex64, DType, Element, Word};
+use crate::math::floats::{has_sign_bit, log_add_exp, next_towards, widened, with_sign_of};
+use crate::math::{Analytic, Arithmetic, Bits, Direction, Flooring as _};
 
 #[inline(always)]
 fn larger<T: Element>(a: T, b: T) -> T {
@@ -37,7 +33,7 @@ pub fn sorted_bytes<T: Element>(a: T, b: T) -> [T; 2] {
     // The difference is negative, so that its upper three bytes are all ones, if `b` is the smaller.
     // Any of them would serve, and these take the fewest instructions.
     let shift = if T::DTYPE == DType::U8 { 24 } else { 8 };
-    let mask = u64::from((b.cast::<i32>() - a.cast::<i32>()) as u32 >> shift);
+    let mask = Word::from((b.cast::<i32>() - a.cast::<i32>()) as u32 >> shift);
     let swap = (a.to_word() ^ b.to_word()) & mask;
     [T::from_word(a.to_word() ^ swap), T::from_word(b.to_word() ^ swap)]
 }
@@ -47,13 +43,19 @@ macro_rules! output {
     (T, $input:ty) => {
         $input
     };
+    (real, $input:ty) => {
+        <$input as Element>::Real
+    };
     (bool, $input:ty) => {
         Bool
     };
 }
 
 macro_rules! function {
-    ([$($ty:ident),*] $name:ident, $arity:literal, $output:ident, $inputs:pat, $body:expr) => {$(
+    ([$($real:ident),*] [$($complex:ident),*] $($rest:tt)*) => {
+        function!(@each [$($real,)* $($complex,)*] $($rest)*);
+    };
+    (@each [$($ty:ident,)*] $name:ident, $arity:literal, $output:ident, $inputs:pat, $body:expr) => {$(
         impl Function<$ty, $arity> for $name {
             type Output = output!($output, $ty);
 
@@ -66,7 +68,7 @@ macro_rules! function {
 }
 
 macro_rules! families {
-    ($($family:ident: [$types:ident; $arity:literal] -> $output:ident {$(
+    ($($family:ident: [$types:ident; $arity:literal; $_engines:ident] -> $output:ident {$(
         $(#[doc = $doc:literal])+
         $name:ident, $_into:ident($($input:ident),*): $_types:ident, $_rule:ident = $body:expr;
     )*})*) => {$(
@@ -129,6 +131,23 @@ impl<T: Element> Function<T, 1> for Unchanged {
 
 /// The family for copies, casts and fills. They are so common that they share no kernel.
 pub type Identity = Only<Unchanged>;
+
+/// The function that takes its second operand where the first is true, and otherwise its third.
+pub enum Chosen {}
+
+impl<T: Element> Function<T, 3> for Chosen {
+    type Output = T;
+
+    const READS_MASK: bool = true;
+
+    #[inline(always)]
+    fn apply([condition, a, b]: [T; 3]) -> T {
+        if condition.is_true() { a } else { b }
+    }
+}
+
+/// The family for NumPy's `where`. It is not in the table, because its operands differ in their types.
+pub type Selection = Only<Chosen>;
 
 /// The [`Comparison`]s of a signed integer with a `u64`, for which no dtype holds both operands.
 ///

@@ -3,9 +3,9 @@
 //! Everything here is a constant or generic, so the loops are compiled in the crate that uses them,
 //! with its optimisation level.
 
-use super::functions::{self, Identity, Mixed};
+use super::functions::{self, Identity, Mixed, Selection};
 use super::{Family, Only};
-use crate::element::{Bool, DType, Element, bf16, f8e4m3, f8e5m2, f16};
+use crate::element::{Bool, Complex32, Complex64, DType, Element, bf16, f8e4m3, f8e5m2, f16};
 
 /// Computes `len` contiguous results on the CPU.
 ///
@@ -91,16 +91,22 @@ unsafe fn cpu_loop<F: Family<T, N>, T: Element, const N: usize>(
 }
 
 macro_rules! instances {
-    ([$($ty:ident),*] $code:ty, $family:ident, $operation:expr) => {
-        &[$(Instance::new::<$code, $ty>(FamilyName::$family, $operation)),*]
+    ([$($real:ident),*] [$($complex:ident),*] $code:ty, $family:ident, $operation:expr) => {
+        &[
+            $(Instance::new::<$code, $real>(FamilyName::$family, $operation),)*
+            $(Instance::new::<$code, $complex>(FamilyName::$family, $operation),)*
+        ]
     };
 }
 
 /// The copy into each dtype, in the order of [`DType::ALL`].
 pub const IDENTITY: &[Instance<1>] = with_types!(stored, instances! Identity, Identity, 0);
 
+/// NumPy's `where`, for each dtype. Its loop for `cpu` takes the mask as ones and zeros of that dtype.
+pub const SELECTION: &[Instance<3>] = with_types!(all, instances! Selection, Selection, 0);
+
 macro_rules! families {
-    ($($family:ident: [$_types:ident; $arity:literal] -> $_output:ident {$(
+    ($($family:ident: [$_types:ident; $arity:literal; $_engines:ident] -> $_output:ident {$(
         $(#[doc = $doc:literal])+
         $name:ident, $_into:ident $_inputs:tt: $types:ident, $_rule:ident = $_body:expr;
     )*})*) => {
@@ -111,6 +117,8 @@ macro_rules! families {
             Identity,
             /// [`Mixed`].
             Mixed,
+            /// [`Selection`].
+            Selection,
             $(#[doc = concat!("[`functions::", stringify!($family), "`].")] $family,)*
         }
 

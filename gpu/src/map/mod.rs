@@ -3,6 +3,9 @@
 //! [`flat`] serves contiguous arrays of one type, [`transposed`] serves arrays that disagree on their
 //! fastest axis, and [`strided`] serves all others. An engine loads a batch of elements, has a
 //! [`Family`] compute the results, and stores them.
+//!
+//! Complex numbers and the less common functions have only the flat engine, which keeps the library small. The
+//! host copies their operands where those are not contiguous.
 
 #[cfg(feature = "builtins")]
 mod table;
@@ -26,6 +29,8 @@ pub trait Function<T, const N: usize> {
 
     /// See [`Family::READS_FLOAT8`].
     const READS_FLOAT8: bool = false;
+    /// See [`Family::READS_MASK`].
+    const READS_MASK: bool = false;
 
     /// Computes one result.
     fn apply(inputs: [T; N]) -> Self::Output;
@@ -48,6 +53,9 @@ pub unsafe trait Family<T, const N: usize> {
     /// the copies can.
     const READS_FLOAT8: bool = false;
 
+    /// Whether the first input is an array of `bool`, whatever `T` is. Only [`flat`] can read such a mask.
+    const READS_MASK: bool = false;
+
     /// Calls `store(i, function(load(i)))` for each `i` below `count`, in order.
     ///
     /// # Safety
@@ -68,6 +76,7 @@ unsafe impl<F: Function<T, N>, T, const N: usize> Family<T, N> for Only<F> {
     type Output = F::Output;
 
     const READS_FLOAT8: bool = F::READS_FLOAT8;
+    const READS_MASK: bool = F::READS_MASK;
 
     #[inline(always)]
     unsafe fn apply(

@@ -6,13 +6,14 @@
 //! Inputs are converted as they are read, so there is a kernel per type rather than per pair.
 
 use core::array::from_fn;
-use core::hint::assert_unchecked;
+use core::hint::{assert_unchecked, unreachable_unchecked};
 
 use ferrokern_std::vector;
 
 use super::Family;
+use crate::access::gather;
 use crate::axes::{Axes, Divisor, Offsets};
-use crate::element::{DType, Element, gather};
+use crate::element::{DType, Element, Word};
 
 /// Elements per thread.
 pub const WIDTH: usize = 4;
@@ -24,7 +25,7 @@ pub struct Input {
     /// The array's first element, or null.
     pub address: *const u8,
     /// The value if there is no array, in the kernel's type `T`, as [`Element::to_word`] gives it.
-    pub constant: u64,
+    pub constant: Word,
     /// The type of the array's elements.
     pub dtype: DType,
     /// Whether it has the kernel's type `T`, and rows of aligned vectors of [`WIDTH`].
@@ -55,7 +56,8 @@ impl<const N: usize> Job<N> {
     ///
     /// # Safety
     /// The job must describe valid arrays with aligned elements, and an output of type
-    /// `F::Output`. `operation` must be one of `F`'s. An input may be of 8-bit floats only if `F` reads those.
+    /// `F::Output`. `operation` must be one of `F`'s. An input may be of 8-bit floats only if `F` reads those,
+    /// and none may be complex.
     #[inline(always)]
     pub unsafe fn run<F: Family<T, N>, T: Element>(&self) {
         let thread = crate::global_thread();
@@ -144,7 +146,7 @@ impl Input {
     /// # Safety
     /// Unless this is a constant, the array must have `count` elements, at least one, that start at
     /// `offset` and lie `stride` bytes apart. If `is_vector`, they must be [`WIDTH`] neighbours
-    /// whose first column is a multiple of that. They may be 8-bit floats only if it `reads_float8`.
+    /// whose first column is a multiple of that. They may be 8-bit floats only if it `reads_float8`, and may not be complex.
     // On `sim` all families share one copy, which is much quicker to compile.
     #[cfg_attr(any(target_os = "cuda", not(feature = "builtins")), inline(always))]
     unsafe fn load<T: Element>(
@@ -170,7 +172,7 @@ impl Input {
             }, float8 => {
                 assert_unchecked(reads_float8);
                 gather::<Source, WIDTH>(first, stride, count).map(Source::cast)
-            })
+            }, complex => unreachable_unchecked())
         }
     }
 }

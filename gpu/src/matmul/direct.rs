@@ -2,8 +2,9 @@
 //! padding.
 
 use super::{Factor, Operand, Target};
+use crate::access::read;
 use crate::axes::Divisor;
-use crate::element::{Element, read};
+use crate::element::Element;
 
 /// What to compute.
 #[repr(C)]

@@ -12,8 +12,8 @@ use ferrokern_std::float::Half;
 use ferrokern_std::prelude::*;
 
 use crate::THREADS;
+use crate::access::read;
 use crate::axes::Divisor;
-use crate::element::read;
 
 /// The high, the middle and the low bits.
 pub const PLANES: usize = 3;

@@ -7,8 +7,9 @@ use ferrokern_abi::Kind;
 use ferrokern_std::prelude::*;
 
 use super::{Bias, Factor, Target};
+use crate::access::store_some;
 use crate::axes::Divisor;
-use crate::element::{Element, store_some};
+use crate::element::Element;
 
 /// Neighbouring results per thread.
 pub const WIDTH: usize = 4;

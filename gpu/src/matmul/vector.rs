@@ -11,7 +11,8 @@ use ferrokern_std::warp::WARP_SIZE;
 
 use super::{Factor, Operand, Target, Tiling};
 use crate::THREADS;
-use crate::element::{Element, load_pack, read};
+use crate::access::{load_pack, read};
+use crate::element::Element;
 
 /// Packs of the matrix that a thread has in flight along K, where as many of the vector go with them.
 pub const ALONG: usize = 4;

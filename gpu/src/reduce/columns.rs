@@ -8,7 +8,8 @@ use ferrokern_std::{shared, thread, vector};
 
 use super::{Job, Reduction};
 use crate::THREADS;
-use crate::element::{Element, gather};
+use crate::access::gather;
+use crate::element::Element;
 
 /// Results per thread.
 pub const WIDTH: usize = 4;
@@ -133,7 +134,10 @@ fn fold_batches<R: Reduction<T>, T: Element>(
     Range { start: mut index, end }: Range<u64>,
     load: impl Fn(i64) -> [T; WIDTH] + Copy,
 ) -> u64 {
-    index = fold_rounds::<R, T, IN_FLIGHT>(job, states, index..end, load);
+    // A variance of `f64` has no registers for the longest round.
+    if size_of::<R::State>() * size_of::<T>() <= 128 {
+        index = fold_rounds::<R, T, IN_FLIGHT>(job, states, index..end, load);
+    }
     index = fold_rounds::<R, T, 4>(job, states, index..end, load);
     fold_rounds::<R, T, 2>(job, states, index..end, load)
 }

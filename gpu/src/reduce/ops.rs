@@ -38,12 +38,22 @@ reducible! {
     f64: f64, f64, f64, f64;
 }
 
-/// Folds `values` into `U` with an operation that commutes. A long batch is dealt out to
-/// lanes, which a CPU's vector unit takes at once.
+/// Folds `values` into `U` with an operation that commutes.
 #[inline(always)]
 fn fold_lanes<T: Element, U: Element>(values: &[T], identity: U, join: impl Fn(U, U) -> U) -> U {
+    fold_terms(values, T::cast, identity, join)
+}
+
+/// The same for the `term` of each value. A long batch is dealt out to lanes, which a CPU's vector unit takes at once.
+#[inline(always)]
+fn fold_terms<T: Element, U: Element>(
+    values: &[T],
+    term: impl Fn(T) -> U,
+    identity: U,
+    join: impl Fn(U, U) -> U,
+) -> U {
     const LANES: usize = 16;
-    let fold = |values: &[T]| values.iter().map(|value| value.cast()).reduce(&join);
+    let fold = |values: &[T]| values.iter().map(|&value| term(value)).reduce(&join);
     if values.len() <= LANES {
         return fold(values).unwrap_or(identity);
     }
@@ -51,7 +61,7 @@ fn fold_lanes<T: Element, U: Element>(values: &[T], identity: U, join: impl Fn(U
     let mut lanes = [identity; LANES];
     for chunk in whole {
         for lane in 0..LANES {
-            lanes[lane] = join(lanes[lane], chunk[lane].cast());
+            lanes[lane] = join(lanes[lane], term(chunk[lane]));
         }
     }
     lanes.into_iter().fold(fold(rest).unwrap_or(identity), &join)
@@ -129,6 +139,24 @@ reduction! {
 }
 
 reduction! {
+    /// The product. Integers wrap at 64 bits, and floats are multiplied in `f64`.
+    Product: T::Total => T::Sum,
+    identity = 1u8.cast(),
+    fold = |product: T::Total, values: &[T], _| values.iter().fold(product, |all, value| all.times(value.cast())),
+    combine = Element::times,
+    finish = |product: T::Total, _| product.cast(),
+}
+
+reduction! {
+    /// The mean of the squared deviations from the mean, in one pass.
+    Variance: Moments => f64,
+    identity = [0.0; 3],
+    fold = |moments, values, _| merge_moments(moments, moments_of(values)),
+    combine = merge_moments,
+    finish = |[count, _, squares]: Moments, _| squares / count,
+}
+
+reduction! {
     /// The largest element, or NaN.
     Max: T::Wide => T,
     identity = T::Wide::LOWEST,
@@ -162,6 +190,38 @@ reduction! {
     fold = |best, values, index| search(best, values, index, Element::wins_minimum),
     combine = |a, b| first_winner(a, b, Element::wins_minimum),
     finish = |(_, index), _| index as i64,
+}
+
+/// A count, a mean, and the sum of the squared deviations from that.
+type Moments = [f64; 3];
+
+/// Floats are summed as their distances from the batch's rounded mean, so that little cancels. The sums of a batch of
+/// bytes are exact as they are.
+#[inline(always)]
+fn moments_of<T: Reducible>(values: &[T]) -> Moments {
+    let count = f64::from(values.len() as u32);
+    let (share, zero) = (1.0 / count, T::Wide::ZERO);
+    let centre = match T::DTYPE.kind() {
+        Kind::Float => fold_lanes(values, zero, Element::plus).times(share.cast()),
+        _ => zero,
+    };
+    let distance = |value: T| value.cast::<T::Wide>().minus(centre);
+    let square = |value: T| distance(value).times(distance(value));
+    let sum: f64 = fold_terms(values, distance, zero, Element::plus).cast();
+    let squares: f64 = fold_terms(values, square, zero, Element::plus).cast();
+    let deviations = match T::DTYPE.kind() {
+        Kind::Float => (squares - sum * share * sum).larger(0.0),
+        _ => (squares * count - sum * sum) * share,
+    };
+    [count, centre.cast::<f64>() + sum * share, deviations]
+}
+
+/// The pairwise update of Chan, Golub and LeVeque.
+#[inline(always)]
+fn merge_moments([m, mean, squares]: Moments, [n, other_mean, other_squares]: Moments) -> Moments {
+    let distance = other_mean - mean;
+    let step = distance * (n / (m + n).max(1.0));
+    [m + n, mean + step, squares + other_squares + distance * m * step]
 }
 
 /// It loses every tie, so the identity gives way even to an element that equals it.

@@ -7,7 +7,8 @@ use ferrokern_std::thread;
 
 use super::{Job, Reduction, combine_group};
 use crate::THREADS;
-use crate::element::{Element, load_pack, read};
+use crate::access::{load_pack, read};
+use crate::element::Element;
 
 /// Loads that a thread has in flight.
 pub const IN_FLIGHT: usize = 4;

@@ -7,7 +7,8 @@ use ferrokern_std::{thread, vector, warp};
 
 use super::{Job, Reduction};
 use crate::THREADS;
-use crate::element::{Element, gather};
+use crate::access::gather;
+use crate::element::Element;
 
 /// Elements of a row per thread.
 pub const WIDTH: usize = 4;

@@ -3,7 +3,11 @@
 //! Each `#[kernel]` there is a function here, which takes its generic arguments and gives that
 //! instance, or `None` if it is not listed. From there on it is a kernel like any user's.
 
+use std::io::Read;
+use std::ops::Range;
+
 use once_cell::race::OnceRef;
+use ruzstd::decoding::StreamingDecoder;
 
 use super::{GpuCode, Kernel, Linked, Origin, Program};
 use crate::base::DType;
@@ -14,13 +18,23 @@ include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
 /// what it needs.
 struct Embedded {
     symbol: &'static str,
-    ptx: &'static str,
+    /// The compressed PTX of several instances, and this one's part of that text.
+    pack: &'static [u8],
+    part: Range<usize>,
     program: OnceRef<'static, Program>,
 }
 
 impl Embedded {
-    const fn new(symbol: &'static str, ptx: &'static str) -> Self {
-        Self { symbol, ptx, program: OnceRef::new() }
+    const fn new(symbol: &'static str, pack: &'static [u8], part: Range<usize>) -> Self {
+        Self { symbol, pack, part, program: OnceRef::new() }
+    }
+
+    fn ptx(&self) -> String {
+        const INTACT: &str = "the build script has compressed this text";
+        let mut text = String::new();
+        let decoder = StreamingDecoder::new(self.pack).expect(INTACT);
+        decoder.take(self.part.end as u64).read_to_string(&mut text).expect(INTACT);
+        text[self.part.clone()].into()
     }
 
     fn kernel(&self) -> Option<Kernel> {
@@ -30,7 +44,7 @@ impl Embedded {
                 _ => None,
             };
             let origin = Origin::Builtin(Linked(on_sim));
-            let program = Program::new(GpuCode::Ptx(self.ptx.into()), origin);
+            let program = Program::new(GpuCode::Ptx(self.ptx().into()), origin);
             program.unwrap_or_else(|error| panic!("the built-in `{}`: {error}", self.symbol))
         });
         program.kernels().next()

@@ -161,16 +161,19 @@ impl GpuModule {
             {
                 printing::connect(device, global)?;
             }
-            // No built-in kernel can panic or print. A user's that cannot may still fault, and the
+            // Most built-in kernels cannot panic. A user's that cannot may still fault, and the
             // tracker then names it.
-            let is_tracked = !is_builtin;
+            let is_tracked =
+                !is_builtin || (with_tickets.is_some() && ptx.contains(FaultRecord::SYMBOL));
             let load = |signature: &'static Signature| {
                 let function = module.function(&signature.symbol)?;
                 let resources = function.resources(gpu)?;
                 let dynamic_bytes = gpu.max_shared_bytes.saturating_sub(resources.shared_bytes);
                 function.allow_shared(gpu, dynamic_bytes)?;
-                let tracked = is_tracked
-                    .then_some(TrackedKernel { signature, uses_printf: self.uses_printf });
+                let (uses_printf, checks_indices) =
+                    (self.uses_printf, origin.checks_indices(&signature.name));
+                let tracked =
+                    is_tracked.then_some(TrackedKernel { signature, uses_printf, checks_indices });
                 Ok(LoadedKernel { entry: Entry { function, fault_record }, tracked, resources })
             };
             kernels.iter().map(load).collect()

@@ -76,14 +76,19 @@ pub unsafe fn run(launch: &Launch, device: Device, arguments: &[Argument]) -> Re
     let outcome =
         unsafe { run_grid(name, launch, Options { library, statics, ..options }, in_parallel) };
     printing::deliver(device);
-    outcome
+    outcome.map_err(|error| match error {
+        Error::KernelPanic(panic) => {
+            Panic { is_bad_index: kernel.program.origin.checks_indices(name), ..*panic }.into()
+        }
+        other => other,
+    })
 }
 
 /// The options that do not depend on where the kernel's code is.
 pub fn options(launch: &Launch, device: Device) -> Options {
-    // The built-in engines have only small tiles, and need not reserve the address space.
+    // The engines of closures and of products have only small tiles, and need not reserve the address space.
     let is_engine = match launch.kernel.program.origin {
-        Origin::Builtin(_) => true,
+        Origin::Builtin(_) => launch.kernel.signature().name.starts_with("matmul"),
         #[cfg(feature = "jit")]
         Origin::Sources { library, .. } => library.is_some(),
         _ => false,
@@ -162,6 +167,7 @@ pub fn describe(kernel: &str, error: ferrokern_sim::Error) -> Error {
     };
     Error::KernelPanic(Box::new(Panic {
         is_promised: false,
+        is_bad_index: false,
         kernels: vec![kernel.into()],
         place,
         block,

@@ -34,6 +34,11 @@ impl PartialEq for Linked {
 }
 
 impl Origin {
+    /// Whether a panic of the `kernel` of this name means that the caller has passed an index that is out of range.
+    pub(super) fn checks_indices(&self, kernel: &str) -> bool {
+        matches!(self, Self::Builtin(_)) && kernel.starts_with("index_")
+    }
+
     pub(super) fn folder(&self) -> Option<&Path> {
         match self {
             #[cfg(feature = "jit")]

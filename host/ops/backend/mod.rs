@@ -5,8 +5,9 @@
 
 mod cpu;
 mod gpu;
+pub mod primitives;
 
-use ferrokern_gpu::element::Element;
+use ferrokern_gpu::element::{Element, Word};
 use ferrokern_gpu::map::host::{FamilyName, IDENTITY, Instance, Loop};
 use ferrokern_gpu::reduce::Reduction;
 
@@ -26,7 +27,7 @@ pub enum Source<'a> {
     /// Of any dtype, and broadcast to the output's shape.
     Array(&'a DynArray),
     /// The bits of one value of the dtype that the operation computes in.
-    Constant(u64),
+    Constant(Word),
 }
 
 impl<'a> Source<'a> {
@@ -48,11 +49,18 @@ pub fn runs_loops(stream: &Stream) -> bool {
     }
 }
 
+/// The primitives of the stream's device.
+pub fn primitives_for(stream: &Stream) -> &'static dyn primitives::Primitives {
+    if runs_loops(stream) { &cpu::Loops } else { &gpu::Kernels }
+}
+
 /// An elementwise operation's code for one dtype.
 pub struct Mapper<const N: usize> {
     pub flat: Kernel,
-    pub strided: Kernel,
-    pub transposed: Kernel,
+    /// The strided and the transposed kernel. Without them, operands that are not flat are copied.
+    pub for_any_layout: Option<[Kernel; 2]>,
+    /// The family, unless it is a closure's.
+    pub family: Option<FamilyName>,
     /// Without one, `cpu` runs the kernels.
     pub cpu_loop: Option<Loop<N>>,
     /// The function's number in the family that the kernels are for.
@@ -66,17 +74,30 @@ pub struct Mapper<const N: usize> {
 impl<const N: usize> Mapper<N> {
     pub fn builtin(instance: &Instance<N>) -> Self {
         let Instance { family, operation, input, output, cpu_loop } = *instance;
-        // The flat and the transposed engine never convert, so they can copy 8-bit floats as bytes.
-        let (family, bits) =
-            (generic_argument(family), if input.is_float8() { DType::U8 } else { input });
-        let kernels = [
-            builtin::map_flat(family, bits),
-            builtin::map_strided(family, input),
-            builtin::map_transposed(family, bits),
-        ];
-        let [flat, strided, transposed] =
-            kernels.map(|it| it.expect("a family has its functions' dtypes"));
-        Self { flat, strided, transposed, cpu_loop: Some(cpu_loop), operation, input, output }
+        // Complex numbers are copied by their parts. The flat and the transposed engine never convert, so they
+        // can copy 8-bit floats as bytes.
+        let element = if family == FamilyName::Identity { input.real() } else { input };
+        let (map, bits) =
+            (generic_argument(family), if element.is_float8() { DType::U8 } else { element });
+        let others = builtin::map_strided(map, element).zip(builtin::map_transposed(map, bits));
+        Self {
+            flat: builtin::map_flat(map, bits).expect("a family has its functions' dtypes"),
+            for_any_layout: others.map(Into::into),
+            family: Some(family),
+            cpu_loop: Some(cpu_loop),
+            operation,
+            input,
+            output,
+        }
+    }
+
+    /// The dtype in which the flat kernel reads the operand at `position`.
+    fn flat_dtype(&self, position: usize) -> DType {
+        if position == 0 && self.family == Some(FamilyName::Selection) {
+            DType::Bool
+        } else {
+            self.input
+        }
     }
 }
 
@@ -87,6 +108,7 @@ macro_rules! generic_arguments {
             match family {
                 FamilyName::Identity => builtin::Map::Identity,
                 FamilyName::Mixed => builtin::Map::Mixed,
+                FamilyName::Selection => builtin::Map::Selection,
                 $(FamilyName::$family => builtin::Map::$family,)*
             }
         }
@@ -103,7 +125,7 @@ impl Mapper<1> {
 }
 
 /// Applies an elementwise operation. `output` must have the dtype `mapper.output`. Only a copy may have
-/// an input of 8-bit floats.
+/// an input of 8-bit floats, or a complex one where it computes in a real dtype.
 pub fn map<const N: usize>(
     stream: &Stream,
     mapper: &Mapper<N>,
@@ -134,6 +156,15 @@ pub fn converted(stream: &Stream, array: &DynArray, dtype: DType) -> Result<DynA
     let result = DynArray::empty(stream, distinct.shape(), dtype)?;
     copy(stream, Source::Array(&distinct), &result)?;
     Ok(result.broadcast(array.shape()))
+}
+
+/// `array` itself if it is row-major and of `dtype`, or else a copy that is.
+pub fn dense(stream: &Stream, array: &DynArray, dtype: DType) -> Result<DynArray> {
+    if array.dtype() == dtype && array.layout().is_contiguous() {
+        return Ok(array.clone());
+    }
+    let result = DynArray::empty(stream, array.shape(), dtype)?;
+    copy(stream, Source::Array(array), &result).map(|()| result)
 }
 
 /// A reduction's code for one dtype.

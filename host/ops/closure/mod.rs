@@ -9,7 +9,7 @@ use once_cell::race::OnceRef;
 use crate::base::{DType, Error, Kind, Result, Scalar};
 use crate::kernel::launch::{Kernel, Program};
 use crate::ops::backend::{Mapper, Reducer};
-use crate::ops::plan::dtype::{accumulating, is_half};
+use crate::ops::plan::dtype::{accumulating, is_half, refuse_float8};
 
 /// The names by which errors speak of a closure's operands.
 pub(super) const OPERANDS: [&str; 8] = [
@@ -55,17 +55,12 @@ fn wide(dtype: DType) -> DType {
 }
 
 fn fill(template: &str, dtype: DType, more: &[(&str, &str)]) -> String {
-    let (open, close) = if dtype == DType::Bool {
-        ("wide.0 != 0", "Bool(value.into())")
-    } else {
-        ("wide", "value")
-    };
+    let open = if dtype == DType::Bool { "wide.0 != 0" } else { "wide" };
     let common = [
         ("$STORED", element_type(dtype)),
         ("$WIDE", element_type(wide(dtype))),
         ("$VALUE", wide(dtype).rust_name()),
         ("$OPEN", open),
-        ("$CLOSE", close),
     ];
     let text = include_str!("prelude.rs.in").to_owned() + template;
     common.iter().chain(more).fold(text, |text, (name, value)| text.replace(name, value))
@@ -76,13 +71,23 @@ fn fill(template: &str, dtype: DType, more: &[(&str, &str)]) -> String {
 pub struct MapClosure {
     text: String,
     arity: usize,
+    /// The dtype of each result, or `None` for that of the operands.
+    results: Vec<Option<DType>>,
+    /// The result that this operation gives.
+    chosen: usize,
     programs: Programs,
 }
 
 impl MapClosure {
     /// Takes a closure of 1 to 8 operands, such as `|a, b| a * b + 1.0`. It is compiled when it is
-    /// first used with each dtype.
-    pub fn new(closure: &str) -> Result<Self> {
+    /// first used with each dtype. With several `results` it returns a tuple, of which the operation gives the
+    /// `chosen` one. Each has its own dtype, or else that of the operands.
+    pub fn new(closure: &str, results: Vec<Option<DType>>, chosen: usize) -> Result<Self> {
+        assert!(chosen < results.len());
+        results
+            .iter()
+            .flatten()
+            .try_for_each(|&dtype| refuse_float8("elementwise", "dtype", dtype))?;
         let arity = jit::arity("closure", closure)?;
         if !(1..=OPERANDS.len()).contains(&arity) {
             return Err(Error::Invalid(format!(
@@ -90,7 +95,7 @@ impl MapClosure {
                 OPERANDS.len()
             )));
         }
-        Ok(Self { text: closure.into(), arity, programs: Programs::default() })
+        Ok(Self { text: closure.into(), arity, results, chosen, programs: Programs::default() })
     }
 
     /// The number of operands.
@@ -98,27 +103,45 @@ impl MapClosure {
         self.arity
     }
 
+    /// The dtype of the result, unless it is that of the operands.
+    pub fn result(&self) -> Option<DType> {
+        self.results[self.chosen]
+    }
+
     pub(super) fn mapper<const N: usize>(&self, dtype: DType) -> Result<Mapper<N>> {
+        let output = self.result().unwrap_or(dtype);
         let program = self.programs.get(dtype, || {
+            let types: Vec<_> =
+                self.results.iter().map(|it| wide(it.unwrap_or(dtype)).rust_name()).collect();
+            let (returned, field) = match types[..] {
+                [only] => (only.into(), String::new()),
+                _ => (format!("({})", types.join(", ")), format!(".{}", self.chosen)),
+            };
             let names: Vec<_> = (0..N).map(|i| format!("x{i}")).collect();
             let more = [
                 ("$ARITY", &*N.to_string()),
                 ("$NAMES", &names.join(", ")),
                 ("$TYPES", &["Value"; N].join(", ")),
+                ("$RETURNED", &returned),
+                ("$FIELD", &field),
+                ("$RESULT", element_type(wide(output))),
+                ("$OUTPUT", element_type(output)),
             ];
             Ok(vec![
                 ("elementwise.rs", fill(include_str!("map.rs.in"), dtype, &more)),
                 ("closure.rs", self.text.clone()),
             ])
         })?;
+        let others =
+            ["elementwise_strided", "elementwise_transposed"].map(|name| kernel(program, name));
         Ok(Mapper {
             flat: kernel(program, "elementwise_flat"),
-            strided: kernel(program, "elementwise_strided"),
-            transposed: kernel(program, "elementwise_transposed"),
+            for_any_layout: (!dtype.is_complex()).then_some(others),
+            family: None,
             cpu_loop: None,
             operation: 0,
             input: dtype,
-            output: dtype,
+            output,
         })
     }
 }
@@ -171,7 +194,7 @@ impl ReduceClosure {
     pub(super) fn output(&self, input: DType) -> Result<DType> {
         let output = self.dtype.unwrap_or(input);
         if let Scalar::Float(value) = self.identity
-            && output.kind() != Kind::Float
+            && output.kind() < Kind::Float
             && value.fract() != 0.0
         {
             return Err(Error::DType(format!(

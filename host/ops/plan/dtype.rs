@@ -6,6 +6,8 @@ use crate::base::{DType, Error, Kind, Result, Scalar};
 fn holds(wide: DType, narrow: DType) -> bool {
     let is_larger = wide.size() > narrow.size();
     match (narrow.kind(), wide.kind()) {
+        (_, Kind::Complex) => holds(wide.real(), narrow.real()),
+        (Kind::Complex, _) => false,
         _ if wide == narrow || narrow == DType::Bool || wide == DType::F64 => true,
         (from, to) => from <= to && is_larger,
     }
@@ -20,8 +22,9 @@ pub fn promote(a: DType, b: DType) -> DType {
 /// The dtype of `dtype` combined with a scalar, which counts only if it is of a later kind.
 pub fn promote_scalar(dtype: DType, scalar: Scalar) -> DType {
     match (scalar, dtype.kind()) {
-        (Scalar::Bool(_), _) | (_, Kind::Float) => dtype,
-        (Scalar::Float(_), _) | (_, Kind::Bool) => scalar.dtype(),
+        (Scalar::Complex(..), Kind::Float) => promote(dtype, DType::C64),
+        (Scalar::Bool(_), _) | (_, Kind::Float | Kind::Complex) => dtype,
+        (Scalar::Float(_) | Scalar::Complex(..), _) | (_, Kind::Bool) => scalar.dtype(),
         _ => dtype,
     }
 }
@@ -38,8 +41,17 @@ pub fn accumulating(dtype: DType, out: DType) -> DType {
         // Products and reductions of these are logical, whatever they are then stored as.
         Kind::Bool => dtype,
         // The low bits of an integer result do not depend on the high ones.
-        _ if out.kind() != Kind::Float && out.size() <= dtype.size() => dtype,
-        _ => promote(dtype, out),
+        _ if out.kind() < Kind::Float && out.size() <= dtype.size() => dtype,
+        _ => promote(dtype, out.real()),
+    }
+}
+
+/// NumPy's dtype for a sum or a product of `dtype`: integers have 64 bits.
+pub fn of_total(dtype: DType) -> DType {
+    match dtype.kind() {
+        Kind::Bool | Kind::Signed => DType::I64,
+        Kind::Unsigned => DType::U64,
+        Kind::Float | Kind::Complex => dtype,
     }
 }
 
@@ -51,6 +63,10 @@ pub enum Rule {
     /// It is the same, but integers are compared by their values even if it cannot hold them both.
     /// This is only for comparisons.
     Exact,
+    /// It is the same, but a number counts only as true or false.
+    Truth,
+    /// It is that of all operands but the first, which is a condition.
+    Choice,
     /// `bool` becomes `int8`.
     Numeric,
     /// Integers become `float64`.
@@ -62,8 +78,8 @@ pub enum Rule {
 impl Rule {
     pub fn apply(self, common: DType) -> DType {
         match self {
-            _ if common.kind() == Kind::Float => common,
-            Self::Same | Self::Exact => common,
+            _ if common.kind() >= Kind::Float => common,
+            Self::Same | Self::Exact | Self::Truth | Self::Choice => common,
             Self::Numeric if common == DType::Bool => DType::I8,
             Self::Numeric => common,
             Self::Quotient => DType::F64,
@@ -84,6 +100,16 @@ pub fn float8_error(operation: &str, name: &str, dtype: DType) -> Error {
 /// Refuses an operand of 8-bit floats, which arrays only store and convert.
 pub fn refuse_float8(operation: &str, name: &str, dtype: DType) -> Result<()> {
     if dtype.is_float8() { Err(float8_error(operation, name, dtype)) } else { Ok(()) }
+}
+
+/// Refuses an operand that an `operation` cannot put in order.
+pub fn refuse_unordered(operation: &str, name: &str, dtype: DType) -> Result<()> {
+    if dtype.is_complex() {
+        return Err(Error::DType(format!(
+            "{operation}: `{name}` is {dtype}, and this needs real numbers"
+        )));
+    }
+    refuse_float8(operation, name, dtype)
 }
 
 /// NumPy's `same_kind` rule, for writing a result to `out`.

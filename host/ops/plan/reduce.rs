@@ -3,7 +3,7 @@
 use ferrokern_gpu::axes::Offsets;
 
 use super::nest::{Loop, Nest};
-use crate::base::{Error, Layout, PerAxis, Result};
+use crate::base::{Error, Layout, PerAxis, Result, shape};
 
 /// The axes that a reduction removes.
 #[derive(Clone, Copy)]
@@ -16,11 +16,8 @@ impl AxisSet {
     pub fn new(axes: Option<&[isize]>, rank: usize) -> Result<Self> {
         let Some(axes) = axes else { return Ok(Self::ALL) };
         axes.iter().try_fold(Self(0), |set, &axis| {
-            let position = if axis < 0 { axis + rank as isize } else { axis };
-            if !(0..rank as isize).contains(&position) {
-                return Err(Error::Axis { axis, rank });
-            }
-            if set.contains(position as usize) {
+            let position = shape::axis_position(axis, rank)?;
+            if set.contains(position) {
                 return Err(Error::Invalid(format!("duplicate value in `axis`: {axis}")));
             }
             Ok(Self(set.0 | 1 << position))

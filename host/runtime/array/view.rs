@@ -100,6 +100,52 @@ impl DynArray {
         Ok(self.layout.reshaped(shape)?.map(|new| self.view(0, |layout| *layout = new)))
     }
 
+    /// The real part and the imaginary part, if the dtype is complex.
+    pub fn parts(&self) -> Option<[Self; 2]> {
+        let dtype = self.dtype.real();
+        let part =
+            |offset| Self { dtype, ..self.view(offset, |layout| layout.item_size = dtype.size()) };
+        self.dtype.is_complex().then(|| [part(0), part(dtype.size() as isize)])
+    }
+
+    /// The same bytes as elements of `dtype`. If that has another size, the last axis changes its length to match,
+    /// and must be contiguous.
+    pub fn viewed_as(&self, dtype: DType) -> Result<Self> {
+        let (from, to) = (self.dtype.size(), dtype.size());
+        if from == to {
+            return Ok(self.reinterpreted(dtype));
+        }
+        let refuse =
+            |why| Err(Error::Invalid(format!("cannot view {} as {dtype}: {why}", self.dtype)));
+        let last = self.rank().wrapping_sub(1);
+        let len = match self.axis(last) {
+            Err(_) => return refuse("the array has no axis whose length could change"),
+            Ok((len, stride)) if len > 1 && stride != from as isize && !self.layout.is_empty() => {
+                return refuse("the last axis is not contiguous");
+            }
+            Ok((len, _)) if !(len * from).is_multiple_of(to) => {
+                return refuse("the last axis does not hold a whole number of those");
+            }
+            Ok((len, _)) => len * from / to,
+        };
+        let view = self.view(0, |layout| {
+            (layout.shape[last], layout.strides[last], layout.item_size) = (len, to as isize, to);
+        });
+        Ok(Self { dtype, ..view })
+    }
+
+    /// The parts of complex elements, along one more axis.
+    pub(crate) fn with_part_axis(&self) -> Self {
+        self.with_unit_axis(self.rank())
+            .viewed_as(self.dtype.real())
+            .expect("an element holds whole parts")
+    }
+
+    /// The same elements with `axis` as the last, and the others in their order.
+    pub(crate) fn with_last_axis(&self, axis: usize) -> Self {
+        self.permuted((0..self.rank()).filter(|&other| other != axis).chain([axis]))
+    }
+
     /// As [`insert_axis`](Self::insert_axis), for internal views, which may pass the rank's limit.
     pub(crate) fn with_unit_axis(&self, axis: usize) -> Self {
         self.view(0, |layout| {

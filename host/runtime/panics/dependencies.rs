@@ -72,6 +72,6 @@ impl PanicTracker {
                 is_missed.then(|| channel.take())?
             })
         });
-        missed.map_or(Ok(()), |panic| Err(Error::KernelPanic(Box::new(panic))))
+        missed.map_or(Ok(()), |panic| Err(Error::from(panic)))
     }
 }

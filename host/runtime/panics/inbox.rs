@@ -19,6 +19,8 @@ pub struct TrackedKernel {
     pub signature: &'static Signature,
     /// Whether it may print through the driver, which writes that output when the host next waits.
     pub uses_printf: bool,
+    /// Whether it is a built-in one that panics only at an index that is out of range.
+    pub checks_indices: bool,
 }
 
 impl PartialEq for TrackedKernel {
@@ -95,6 +97,7 @@ impl Inbox {
             thread: report.thread,
             message: Some(message).filter(|message| !message.is_empty()),
             is_promised: false,
+            is_bad_index: kernel.is_some_and(|kernel| kernel.checks_indices),
         };
         (panic, report.launch)
     }

@@ -37,8 +37,7 @@ use crate::runtime::stream::Stream;
 /// Once there are this many channels, the driver is asked which are idle before more are allocated.
 const QUERY_THRESHOLD: usize = 64;
 
-/// Tracks the launches of users' kernels on one GPU. Built-in kernels cannot panic, and are not
-/// tracked.
+/// Tracks the launches on one GPU of users' kernels, and of the built-in ones that can panic.
 #[derive(Default)]
 pub struct PanicTracker {
     has_channels: AtomicBool,

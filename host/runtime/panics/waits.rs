@@ -116,7 +116,7 @@ impl PanicTracker {
                 }
             });
             match panic {
-                Some(panic) => return Err(Error::KernelPanic(Box::new(panic))),
+                Some(panic) => return Err(Error::from(panic)),
                 None if must_look_again => std::thread::sleep(Duration::from_millis(1)),
                 None => return outcome.map_err(|error| self.with_suspects(error)),
             }

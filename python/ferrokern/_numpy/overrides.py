@@ -5,26 +5,7 @@ from typing import Any
 import numpy as np
 
 from ferrokern._native import Array
-from ferrokern._numpy.operands import on_host
-
-PROTOCOLS = ("__array_ufunc__", "__array_function__")
-_EXCHANGES = ("__dlpack__", "__cuda_array_interface__")
-
-
-def overrides(kind: type, protocol: str) -> bool:
-    """Whether the type has that method, and it is not NumPy's own. `None` counts as one."""
-    plain = getattr(np.ndarray, protocol)
-    return getattr(kind, protocol, plain) is not plain
-
-
-def has_own_rules(operand: object) -> bool:
-    """Whether the operand overrides NumPy's operations, so that its plain values are not enough.
-
-    Only the type is examined, since a wrapper may forward the attributes of the array inside it.
-    """
-    kind = type(operand)
-    is_exchanged = not issubclass(kind, np.ndarray) and any(hasattr(kind, x) for x in _EXCHANGES)
-    return not is_exchanged and any(overrides(kind, protocol) for protocol in PROTOCOLS)
+from ferrokern._numpy.host import on_host
 
 
 def offer_operator(name: str, array: Array, other: object) -> Any:

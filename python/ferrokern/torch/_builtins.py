@@ -68,7 +68,7 @@ def _add_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
 
 
 add = register(
-    Definition("ferrokern::add", [_A, _B], 1, _add_outputs, _add_launch, takes_float8=False),
+    Definition("ferrokern::add", [_A, _B], 1, _add_outputs, _add_launch, takes_any_dtype=False),
     _add_backward,
     _add_setup,
 )
@@ -115,7 +115,9 @@ _SUM_PARAMETERS = [
     Parameter("keepdim", "bool", False),
 ]
 sum = register(
-    Definition("ferrokern::sum", _SUM_PARAMETERS, 1, _sum_outputs, _sum_launch, takes_float8=False),
+    Definition(
+        "ferrokern::sum", _SUM_PARAMETERS, 1, _sum_outputs, _sum_launch, takes_any_dtype=False
+    ),
     _sum_backward,
     _sum_setup,
 )
@@ -186,7 +188,7 @@ matmul = register(
         1,
         _matmul_outputs,
         _matmul_launch,
-        takes_float8=False,
+        takes_any_dtype=False,
     ),
     matmul_backward,
     matmul_setup,

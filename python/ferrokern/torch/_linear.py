@@ -35,7 +35,7 @@ def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
 
 _PARAMETERS = [Parameter(name, "Tensor") for name in ("a", "b", "bias")]
 matmul_bias = register(
-    Definition("ferrokern::matmul_bias", _PARAMETERS, 1, _outputs, _launch, takes_float8=False),
+    Definition("ferrokern::matmul_bias", _PARAMETERS, 1, _outputs, _launch, takes_any_dtype=False),
     _backward,
     _setup,
 )

@@ -15,11 +15,13 @@ from ferrokern._native import Array
 from ferrokern.torch import _compile_cache, _pickling
 
 FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2)
+COMPLEX = (torch.complex64, torch.complex128)
 DTYPES = {
     *(torch.bool, torch.int8, torch.int16, torch.int32, torch.int64),
     *(torch.uint8, torch.uint16, torch.uint32, torch.uint64),
     *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
     *FLOAT8,
+    *COMPLEX,
 }
 DEVICES = {"cpu": "CPU", "cuda": "CUDA"}  # With their names in dispatch keys.
 
@@ -56,7 +58,7 @@ class Definition:
     result_count: int
     outputs: Callable[..., Any]
     launch: Callable[..., object]
-    takes_float8: bool = True
+    takes_any_dtype: bool = True  # Otherwise it takes neither float8 nor complex tensors.
     # The position of each parameter that takes a tensor, with its name as a message shows it.
     tensor_names: dict[int, str] = field(init=False)
     defaults: tuple[Any, ...] = field(init=False)
@@ -155,9 +157,9 @@ class Definition:
                 f"{self.name}: {name} is sparse ({tensor.layout}), and only dense tensors are "
                 "supported; use `.to_dense()`"
             )
-        if tensor.dtype not in DTYPES:
+        if tensor.dtype not in DTYPES or (tensor.dtype in COMPLEX and not self.takes_any_dtype):
             raise TypeError(f"{self.name}: {name} is {tensor.dtype}, which is not supported")
-        if not self.takes_float8 and tensor.dtype in FLOAT8:
+        if not self.takes_any_dtype and tensor.dtype in FLOAT8:
             raise TypeError(
                 f"{self.name}: {name} is {tensor.dtype}, which has no arithmetic; convert it "
                 "first, as with `.float()`"

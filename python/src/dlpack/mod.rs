@@ -130,6 +130,7 @@ impl DataType {
             Kind::Signed => 0,
             Kind::Unsigned => 1,
             Kind::Float => 2,
+            Kind::Complex => 5,
             Kind::Bool => 6,
         };
         Self { code, bits: 8 * dtype.size() as u8, lanes: 1 }

@@ -2,7 +2,7 @@
 
 use ferrokern::Device;
 use ferrokern::untyped::kernel::{Argument, Call, Choice, Function, Kernel, Parameter};
-use ferrokern::untyped::{DynArray, ForeignMemory, ops};
+use ferrokern::untyped::{DynArray, ForeignMemory, Scalar, ops};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -180,7 +180,7 @@ fn read_directly<'py>(
     let kind = Kind::of(object)?;
     let is_direct = match kind {
         Kind::Number(number) => {
-            !is_packed && !matches!(number, ferrokern::untyped::Scalar::HugeInt(_))
+            !is_packed && !matches!(number, Scalar::HugeInt(_) | Scalar::Complex(..))
         }
         Kind::Ours(_) | Kind::Foreign(_) => true,
         Kind::NumPy => {

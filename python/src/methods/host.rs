@@ -2,8 +2,7 @@
 
 use ferrokern::Stream;
 use ferrokern::untyped::{DType, DynArray, ForeignMemory, Layout, ops};
-use numpy::{PyArrayDescrMethods, PyUntypedArray};
-use pyo3::basic::CompareOp;
+use numpy::PyUntypedArray;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
@@ -11,7 +10,7 @@ use pyo3::types::{PyBytes, PyTuple};
 use crate::errors::{OrRaise, type_name};
 use crate::operand::Reading;
 use crate::sharing::{self, Use};
-use crate::{call, dtypes, imported, numpy_arrays, stream};
+use crate::{call, numpy_arrays, stream};
 
 /// The stream on which to copy `array` to the host.
 fn stream_for_reading(array: &DynArray) -> PyResult<Stream> {
@@ -70,26 +69,6 @@ pub fn item<'py>(py: Python<'py>, array: &DynArray) -> PyResult<Bound<'py, PyAny
         )));
     }
     to_plain_numpy(py, array)?.call_method0("item")
-}
-
-/// Compares a zero-dimensional array as NumPy compares its scalars: a Python float is first rounded
-/// to the array's dtype.
-pub fn compare<'py>(
-    array: &DynArray,
-    other: &Bound<'py, PyAny>,
-    comparison: CompareOp,
-) -> PyResult<Bound<'py, PyAny>> {
-    let py = other.py();
-    let plain = number(py, array)?;
-    let Ok(dtype) = dtypes::to_numpy(py, array.dtype()) else {
-        return plain.rich_compare(other, comparison);
-    };
-    let answer = dtype.typeobj().call1((plain,))?.rich_compare(other, comparison)?;
-    if answer.is_instance(imported!(py, "numpy", "generic")?)? {
-        answer.call_method0("item")
-    } else {
-        Ok(answer)
-    }
 }
 
 /// Like [`item`], for conversions such as `float(x)`. NumPy allows those only for a

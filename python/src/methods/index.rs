@@ -1,40 +1,45 @@
-//! Basic indexing, and `reshape`'s argument.
+//! Basic indexing, and `reshape`'s argument. An index with arrays in it goes to `_indexing.py`.
 
 use std::borrow::Cow;
 
-use ferrokern::untyped::{DynArray, Kind, ops};
-use pyo3::exceptions::{PyIndexError, PyValueError};
+use ferrokern::untyped::{DynArray, ops};
+use pyo3::exceptions::{PyIndexError, PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyEllipsis, PySlice, PyTuple};
+use pyo3::types::{PyBool, PyEllipsis, PyInt, PySlice, PyTuple};
 
 use super::{Array, Object};
 use crate::errors::{OrRaise, type_name};
 use crate::operand::Reading;
 use crate::shapes::parse_lengths;
 use crate::sharing::{self, Use};
-use crate::{call, imported, numpy_arrays, overrides};
+use crate::{call, callback, numpy_arrays, overrides};
 
 /// `array[index]`.
-pub fn get(array: &DynArray, index: &Object<'_>) -> PyResult<Array> {
-    let view = Array(view(array, index)?);
+pub fn get<'py>(array: &Bound<'py, Array>, index: &Object<'py>) -> PyResult<Object<'py>> {
+    let py = index.py();
+    let Some(view) = view(&array.get().0, index)? else {
+        return callback!(py, get_items)?.call1((array, index));
+    };
     // A single element is copied. A view would see later writes, and so break
     // `x[0], x[1] = x[1], x[0]`.
-    if is_element(&view.0, index) {
-        return Ok(Array(view.copy(index.py())?.0.into_element_copy()));
-    }
-    Ok(view)
+    let result = match is_element(&view, index) {
+        true => Array(view).copy(py)?.0.into_element_copy(),
+        false => view,
+    };
+    Ok(Bound::new(py, Array(result))?.into_any())
 }
 
 /// `array[index] = value`.
-pub fn set<'py>(array: &DynArray, index: &Object<'py>, value: &Object<'py>) -> PyResult<()> {
+pub fn set<'py>(
+    array: &Bound<'py, Array>,
+    index: &Object<'py>,
+    value: &Object<'py>,
+) -> PyResult<()> {
     let py = index.py();
-    let target = view(array, index)?;
-    let value = if target.dtype().kind() == Kind::Signed
-        && value.get_type().is_subclass(imported!(py, "numpy", "number")?)?
-    {
-        // NumPy checks that its scalars fit a signed dtype, as we check Python's numbers.
-        value.call_method0("item")?
-    } else if is_element(&target, index) && overrides::has_own_rules(value)? {
+    let Some(target) = view(&array.get().0, index)? else {
+        return callback!(py, set_items)?.call1((array, index, value)).map(drop);
+    };
+    let value = if is_element(&target, index) && overrides::has_own_rules(value)? {
         // NumPy lets such a value convert itself to a number, so that a quantity of 50 percent
         // becomes 0.5.
         let (element, _) = numpy_arrays::empty(py, &[], target.dtype())?;
@@ -43,8 +48,7 @@ pub fn set<'py>(array: &DynArray, index: &Object<'py>, value: &Object<'py>) -> P
     } else {
         value.clone()
     };
-    let operand = Reading { dtype: Some(target.dtype()), ..Reading::input(None).or_number() }
-        .read(&value, "value")?;
+    let operand = Reading::value_for(target.dtype(), &value)?;
     let stream = call::choose_stream(py, [&operand].into_iter(), Some(target.device()))?;
     let uses = operand.used(false).into_iter().chain([Use::write(&target)]);
     let value = operand.get();
@@ -59,10 +63,15 @@ fn is_element(view: &DynArray, index: &Object<'_>) -> bool {
     view.rank() == 0 && !is_ellipsis(index) && !index.cast::<PyTuple>().is_ok_and(has_ellipsis)
 }
 
-/// The view that `array[index]` reads or writes.
-fn view(array: &DynArray, index: &Bound<'_, PyAny>) -> PyResult<DynArray> {
+/// The view that `array[index]` reads or writes, if the index is a basic one.
+fn view(array: &DynArray, index: &Bound<'_, PyAny>) -> PyResult<Option<DynArray>> {
     let tuple: Option<Vec<_>> = index.cast::<PyTuple>().ok().map(|parts| parts.iter().collect());
     let parts = tuple.as_deref().unwrap_or(std::slice::from_ref(index));
+    for part in parts {
+        if !is_basic(part)? {
+            return Ok(None);
+        }
+    }
     let ellipses = parts.iter().filter(|part| part.is_instance_of::<PyEllipsis>()).count();
     let indexed = parts.iter().filter(|part| !part.is_none()).count() - ellipses;
     if ellipses > 1 {
@@ -104,16 +113,40 @@ fn view(array: &DynArray, index: &Bound<'_, PyAny>) -> PyResult<DynArray> {
             removed += 1;
         }
     }
-    new_axes.into_iter().try_fold(view.into_owned(), |view, axis| view.insert_axis(axis)).or_raise()
+    new_axes
+        .into_iter()
+        .try_fold(view.into_owned(), |view, axis| view.insert_axis(axis))
+        .map(Some)
+        .or_raise()
 }
 
-fn integer(part: &Bound<'_, PyAny>) -> PyResult<isize> {
-    let position = part.extract().ok().filter(|_| !part.is_instance_of::<PyBool>());
-    position.ok_or_else(|| {
-        PyIndexError::new_err(format!(
-            "only basic indexing is supported: integers of 64 bits, slices, None and '...', not {}",
-            type_name(part)
-        ))
+/// Whether it may be a part of a basic index. An array without axes counts as its integer, as in NumPy.
+fn is_basic(part: &Object<'_>) -> PyResult<bool> {
+    if part.is_exact_instance_of::<PyInt>()
+        || part.is_instance_of::<PySlice>()
+        || part.is_none()
+        || part.is_instance_of::<PyEllipsis>()
+    {
+        return Ok(true);
+    }
+    let attribute = |name| part.getattr_opt(name);
+    let has_axes = attribute("ndim")?.map_or(Ok(false), |rank| rank.is_truthy())?;
+    let is_mask = part.is_instance_of::<PyBool>()
+        || attribute("dtype")?.is_some_and(|dtype| dtype.to_string().ends_with("bool"));
+    Ok(!has_axes && !is_mask && part.hasattr("__index__")?)
+}
+
+fn integer(part: &Object<'_>) -> PyResult<isize> {
+    part.extract().map_err(|error: PyErr| {
+        let py = part.py();
+        match error.is_instance_of::<PyTypeError>(py) || error.is_instance_of::<PyOverflowError>(py)
+        {
+            true => PyIndexError::new_err(format!(
+                "an index must be an integer of 64 bits, and this {} is none",
+                type_name(part)
+            )),
+            false => error,
+        }
     })
 }
 

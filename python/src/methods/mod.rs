@@ -1,14 +1,11 @@
-//! The methods and operators of `fk.Array`.
+//! The methods of `fk.Array`. `_methods.py` adds those that call one of the package's functions.
 
 mod host;
 mod index;
 mod operators;
 
 use ferrokern::untyped::DType;
-use ferrokern::untyped::ops;
 use numpy::PyArrayDescr;
-use operators::Operator;
-use pyo3::basic::CompareOp;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule, PyDict, PyTuple};
@@ -16,7 +13,7 @@ use pyo3::types::{PyBytes, PyCapsule, PyDict, PyTuple};
 use crate::array::Array;
 use crate::errors::OrRaise;
 use crate::sharing;
-use crate::{callback, cuda_array_interface, dlpack, dtypes, functions, imported, stream};
+use crate::{callback, cuda_array_interface, dlpack, dtypes, imported, stream};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -27,6 +24,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 
 impl Array {
     fn converted(&self, py: Python<'_>, dtype: DType) -> PyResult<Self> {
+        dtypes::warn_if_lossy(py, self.0.dtype(), dtype)?;
         let stream = stream::current(self.0.device());
         sharing::copy(py, &stream, &self.0, dtype).map(Self)
     }
@@ -106,12 +104,6 @@ impl Array {
         }
     }
 
-    /// A view without the axes of length one, or without those in `axis`.
-    #[pyo3(signature = (axis=None))]
-    fn squeeze<'py>(this: &Bound<'py, Self>, axis: Option<&Object<'py>>) -> PyResult<Object<'py>> {
-        imported!(this.py(), "numpy", "squeeze")?.call1((this, axis))
-    }
-
     #[getter]
     fn _address(&self) -> usize {
         self.0.address()
@@ -122,29 +114,22 @@ impl Array {
         self.0.layout().is_contiguous()
     }
 
+    /// Views of the real and the imaginary part, if the dtype is complex.
+    #[getter]
+    fn _parts(&self) -> Option<(Self, Self)> {
+        self.0.parts().map(|parts| parts.map(Self).into())
+    }
+
+    fn _viewed(&self, dtype: &Object<'_>) -> PyResult<Self> {
+        self.0.viewed_as(dtypes::parse(dtype)?).map(Self).or_raise()
+    }
+
     fn _permuted(&self, order: Vec<usize>) -> PyResult<Self> {
         self.0.permute(&order).map(Self).or_raise()
     }
 
     fn _broadcast(&self, shape: Vec<usize>) -> PyResult<Self> {
         self.0.broadcast_to(&shape).map(Self).or_raise()
-    }
-
-    /// The elements along one axis, as `reshape(-1)` gives them.
-    fn ravel<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        this.call_method1("reshape", (-1,))
-    }
-
-    /// The sum of the elements, on the device. The arguments are those of `numpy.sum`.
-    #[pyo3(signature = (axis=None, dtype=None, out=None, keepdims=false))]
-    fn sum<'py>(
-        this: &Bound<'py, Self>,
-        axis: Option<&Object<'py>>,
-        dtype: Option<&Object<'py>>,
-        out: Option<&Object<'py>>,
-        #[pyo3(from_py_with = Bound::is_truthy)] keepdims: bool,
-    ) -> PyResult<Object<'py>> {
-        imported!(this.py(), "numpy", "sum")?.call1((this, axis, dtype, out, keepdims))
     }
 
     /// A copy as another dtype. With `copy=False`, the array itself if it has that dtype.
@@ -206,102 +191,20 @@ impl Array {
         Self::__iter__(&Bound::new(py, Self(reversed))?)
     }
 
-    fn __getitem__(&self, index: &Object<'_>) -> PyResult<Self> {
-        index::get(&self.0, index)
+    fn __getitem__<'py>(this: &Bound<'py, Self>, index: &Object<'py>) -> PyResult<Object<'py>> {
+        index::get(this, index)
     }
 
-    fn __setitem__(&self, index: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
-        index::set(&self.0, index, value)
+    fn __setitem__<'py>(
+        this: &Bound<'py, Self>,
+        index: &Object<'py>,
+        value: &Object<'py>,
+    ) -> PyResult<()> {
+        index::set(this, index, value)
     }
 
     fn __delitem__(&self, _index: &Object<'_>) -> PyResult<()> {
         Err(PyValueError::new_err("cannot delete array elements"))
-    }
-
-    fn __add__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Operator::Add.forward(this, other)
-    }
-
-    fn __radd__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Operator::Add.reflected(this, other)
-    }
-
-    #[pyo3(signature = (other, /))]
-    fn _iadd<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Operator::Add.in_place(this, other)
-    }
-
-    fn __sub__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Operator::Subtract.forward(this, other)
-    }
-
-    fn __rsub__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Operator::Subtract.reflected(this, other)
-    }
-
-    #[pyo3(signature = (other, /))]
-    fn _isub<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Operator::Subtract.in_place(this, other)
-    }
-
-    fn __mul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Operator::Multiply.forward(this, other)
-    }
-
-    fn __rmul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Operator::Multiply.reflected(this, other)
-    }
-
-    #[pyo3(signature = (other, /))]
-    fn _imul<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Operator::Multiply.in_place(this, other)
-    }
-
-    fn __truediv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Operator::Divide.forward(this, other)
-    }
-
-    fn __rtruediv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Operator::Divide.reflected(this, other)
-    }
-
-    #[pyo3(signature = (other, /))]
-    fn _itruediv<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Operator::Divide.in_place(this, other)
-    }
-
-    fn __matmul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Operator::Matmul.forward(this, other)
-    }
-
-    fn __rmatmul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Operator::Matmul.reflected(this, other)
-    }
-
-    #[pyo3(signature = (other, /))]
-    fn _imatmul<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Operator::Matmul.in_place(this, other)
-    }
-
-    fn __neg__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        functions::elementwise(&ops::functions::negative, [this], None, None)
-    }
-
-    fn __abs__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        functions::elementwise(&ops::functions::abs, [this], None, None)
-    }
-
-    fn __pos__(&self, py: Python<'_>) -> PyResult<Self> {
-        self.copy(py)
-    }
-
-    /// Without this, Python's `==` would compare identities, and silently return False.
-    fn __richcmp__<'py>(
-        &self,
-        other: &Object<'py>,
-        comparison: CompareOp,
-    ) -> PyResult<Object<'py>> {
-        operators::comparison(other, || host::compare(&self.0, other, comparison))
     }
 
     fn __bool__(&self, py: Python<'_>) -> PyResult<bool> {
@@ -310,6 +213,10 @@ impl Array {
 
     fn __float__(&self, py: Python<'_>) -> PyResult<f64> {
         host::number(py, &self.0)?.extract()
+    }
+
+    fn __complex__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        imported!(py, "builtins", "complex")?.call1((host::number(py, &self.0)?,))
     }
 
     fn __int__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {

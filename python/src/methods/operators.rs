@@ -1,6 +1,12 @@
-//! The implementation of `fk.Array`'s binary operators.
+//! The operators of `fk.Array`.
+
+#![allow(
+    unsafe_op_in_unsafe_fn,
+    reason = "PyO3's code for these slots counts as ours inside a macro"
+)]
 
 use ferrokern::untyped::ops::{self, Elementwise};
+use pyo3::basic::CompareOp;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 
@@ -8,60 +14,105 @@ use super::{Array, Object};
 use crate::operand::Kind;
 use crate::{callback, functions, intern, overrides};
 
-/// A binary operator.
+/// A binary operator: its operation, unless it is `@`.
 #[derive(Clone, Copy)]
-pub enum Operator {
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    Matmul,
+struct Operator(Option<&'static Elementwise<'static, 2>>);
+
+macro_rules! operators {
+    ($($forward:ident $reflected:ident $in_place:ident $(($modulus:ident))? = $operation:expr;)*) => {
+        #[pymethods]
+        impl Array {$(
+            fn $forward<'py>(this: &Bound<'py, Self>, other: &Object<'py> $(, $modulus: Option<&Object<'py>>)?) -> PyResult<Object<'py>> {
+                $(if $modulus.is_some() {
+                    return Ok(not_implemented(this.py()));
+                })?
+                Operator($operation).forward(this, other)
+            }
+
+            fn $reflected<'py>(this: &Bound<'py, Self>, other: &Object<'py> $(, $modulus: Option<&Object<'py>>)?) -> PyResult<Object<'py>> {
+                $(if $modulus.is_some() {
+                    return Ok(not_implemented(this.py()));
+                })?
+                Operator($operation).reflected(this, other)
+            }
+
+            #[pyo3(signature = (other, /))]
+            fn $in_place<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+                Operator($operation).in_place(this, other)
+            }
+        )*}
+
+        const IN_PLACE: &[&str] = &[$(stringify!($in_place)),*];
+    };
+}
+
+operators! {
+    __add__ __radd__ _iadd = Some(&ops::functions::add);
+    __sub__ __rsub__ _isub = Some(&ops::functions::subtract);
+    __mul__ __rmul__ _imul = Some(&ops::functions::multiply);
+    __truediv__ __rtruediv__ _itruediv = Some(&ops::functions::divide);
+    __floordiv__ __rfloordiv__ _ifloordiv = Some(&ops::functions::floor_divide);
+    __mod__ __rmod__ _imod = Some(&ops::functions::remainder);
+    __pow__ __rpow__ _ipow(modulus) = Some(&ops::functions::pow);
+    __and__ __rand__ _iand = Some(&ops::functions::bitwise_and);
+    __or__ __ror__ _ior = Some(&ops::functions::bitwise_or);
+    __xor__ __rxor__ _ixor = Some(&ops::functions::bitwise_xor);
+    __lshift__ __rlshift__ _ilshift = Some(&ops::functions::bitwise_left_shift);
+    __rshift__ __rrshift__ _irshift = Some(&ops::functions::bitwise_right_shift);
+    __matmul__ __rmatmul__ _imatmul = None;
+}
+
+#[pymethods]
+impl Array {
+    fn __neg__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        functions::elementwise(&ops::functions::negative, [this], None, None)
+    }
+
+    fn __abs__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        functions::elementwise(&ops::functions::abs, [this], None, None)
+    }
+
+    fn __invert__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        functions::elementwise(&ops::functions::bitwise_invert, [this], None, None)
+    }
+
+    fn __pos__(&self, py: Python<'_>) -> PyResult<Self> {
+        self.copy(py)
+    }
+
+    fn __richcmp__<'py>(
+        this: &Bound<'py, Self>,
+        other: &Object<'py>,
+        comparison: CompareOp,
+    ) -> PyResult<Object<'py>> {
+        let operation = match comparison {
+            CompareOp::Lt => &ops::functions::less,
+            CompareOp::Le => &ops::functions::less_equal,
+            CompareOp::Eq => &ops::functions::equal,
+            CompareOp::Ne => &ops::functions::not_equal,
+            CompareOp::Gt => &ops::functions::greater,
+            CompareOp::Ge => &ops::functions::greater_equal,
+        };
+        Operator(Some(operation)).forward(this, other)
+    }
 }
 
 impl Operator {
-    const ALL: [Self; 5] = [Self::Add, Self::Subtract, Self::Multiply, Self::Divide, Self::Matmul];
-
-    /// Its name in Python's special methods, as in `__add__`.
-    fn method(self) -> &'static str {
-        match self {
-            Self::Add => "add",
-            Self::Subtract => "sub",
-            Self::Multiply => "mul",
-            Self::Divide => "truediv",
-            Self::Matmul => "matmul",
-        }
-    }
-
-    /// Its operation, unless it is `@`.
-    fn operation(self) -> Option<&'static Elementwise<'static, 2>> {
-        match self {
-            Self::Add => Some(&ops::functions::add),
-            Self::Subtract => Some(&ops::functions::subtract),
-            Self::Multiply => Some(&ops::functions::multiply),
-            Self::Divide => Some(&ops::functions::divide),
-            Self::Matmul => None,
-        }
-    }
-
     fn apply<'py>(
         self,
         [a, b]: [&Object<'py>; 2],
         out: Option<&Object<'py>>,
     ) -> PyResult<Object<'py>> {
-        match self.operation() {
+        match self.0 {
             Some(operation) => functions::builtin(operation, [a, b], out, None),
             None => functions::matmul(a, b, out, None, None),
         }
     }
 
-    pub fn forward<'py>(self, this: &Object<'py>, other: &Object<'py>) -> PyResult<Object<'py>> {
+    fn forward<'py>(self, this: &Object<'py>, other: &Object<'py>) -> PyResult<Object<'py>> {
         if overrides::has_own_rules(other)? {
             let offer = callback!(this.py(), offer_operator)?;
-            return offer.call1((
-                self.operation().map_or("matmul", Elementwise::name),
-                this,
-                other,
-            ));
+            return offer.call1((self.0.map_or("matmul", Elementwise::name), this, other));
         }
         if refuses_ufuncs(other)? || is_unknown(other)? {
             return Ok(not_implemented(this.py()));
@@ -69,18 +120,14 @@ impl Operator {
         self.apply([this, other], None)
     }
 
-    pub fn reflected<'py>(self, this: &Object<'py>, other: &Object<'py>) -> PyResult<Object<'py>> {
+    fn reflected<'py>(self, this: &Object<'py>, other: &Object<'py>) -> PyResult<Object<'py>> {
         if refuses_ufuncs(other)? || (!overrides::has_own_rules(other)? && is_unknown(other)?) {
             return Ok(not_implemented(this.py()));
         }
         self.apply([other, this], None)
     }
 
-    pub fn in_place<'py>(
-        self,
-        this: &Bound<'py, Array>,
-        other: &Object<'py>,
-    ) -> PyResult<Object<'py>> {
+    fn in_place<'py>(self, this: &Bound<'py, Array>, other: &Object<'py>) -> PyResult<Object<'py>> {
         // Like a NumPy scalar, an element that indexing returned is immutable. For `x[i] += y`,
         // Python then assigns the new value to `x[i]`.
         if this.get().0.is_element_copy() && this.get().0.rank() == 0 {
@@ -94,20 +141,7 @@ impl Operator {
 /// returns the left operand. That is wrong if the left operand is an immutable element, or if the
 /// right operand handles the operation.
 pub fn define_in_place(class: &Bound<'_, PyType>) -> PyResult<()> {
-    Operator::ALL.map(Operator::method).into_iter().try_for_each(|name| {
-        class.setattr(format!("__i{name}__"), class.getattr(format!("_i{name}"))?)
-    })
-}
-
-/// Runs a comparison, or returns `NotImplemented` if the type of `other` should handle it.
-pub fn comparison<'py>(
-    other: &Object<'py>,
-    run: impl FnOnce() -> PyResult<Object<'py>>,
-) -> PyResult<Object<'py>> {
-    if overrides::has_own_rules(other)? || is_unknown(other)? || refuses_ufuncs(other)? {
-        return Ok(not_implemented(other.py()));
-    }
-    run()
+    IN_PLACE.iter().try_for_each(|name| class.setattr(format!("_{name}__"), class.getattr(name)?))
 }
 
 fn is_unknown(other: &Object<'_>) -> PyResult<bool> {

@@ -180,7 +180,9 @@ impl Buffer {
             [Bool, I8, I16, I32, I64, U8, U16, U32, DType::U64, F16, F32, F64];
         match self.dtype {
             code @ 1..=12 => Some(FROM_ONE[code as usize - 1]),
+            15 => Some(DType::C64),
             16 => Some(BF16),
+            18 => Some(DType::C128),
             19 => Some(DType::F8E5M2),
             20 => Some(DType::F8E4M3),
             _ => None,

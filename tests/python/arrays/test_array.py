@@ -104,12 +104,12 @@ def test_only_one_element_becomes_a_python_number(device, size):
 
 
 @pytest.mark.parametrize("name", ["eq", "ne", "lt", "le", "gt", "ge"])
-def test_only_arrays_without_axes_can_be_compared(device, name):
+def test_a_comparison_without_axes_is_true_or_false(device, name):
     compare, x = getattr(operator, name), fk.asarray([1, 2, 3], device=device)
     for index, other in enumerate([1, 2, 3]):
         assert bool(compare(x[1], other)) == bool(compare(x[1], x[index])) == compare(2, other)
-    with pytest.raises(TypeError, match="numpy"):
-        compare(x, x)
+    with pytest.raises(ValueError, match="size 1"):
+        bool(compare(x, x))
 
 
 @each_operator
@@ -187,10 +187,11 @@ def test_numpy_ufuncs_run_on_the_device(device, name, copies):
     check_elementwise(name, result, *[values] * count)
 
 
+@pytest.mark.filterwarnings("ignore::ferrokern.HostFallbackWarning")
 def test_other_numpy_functions_work_on_a_copy(device):
     values = np.float32([3, 1, 2])
     x = fk.asarray(values, device=device)
-    for function in (np.sin, np.sort, np.cumsum, np.prod, np.median, np.multiply.reduce):
+    for function in (np.cbrt, np.nancumsum, np.median, np.subtract.reduce):
         assert_same(function(x), function(values))
     assert_same(x, values)
 
@@ -198,7 +199,7 @@ def test_other_numpy_functions_work_on_a_copy(device):
 def test_a_write_to_a_copy_is_never_lost(device):
     x = fk.zeros(3, device=device)
     with pytest.raises(TypeError):
-        np.cos(x, out=x)
+        np.cbrt(x, out=x)
     with pytest.raises(TypeError):
         np.add.at(x, [0], 1)
     assert np.add(x, 1, out=x) is x

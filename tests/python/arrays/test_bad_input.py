@@ -73,7 +73,7 @@ def test_an_unknown_precision(device, refused):
 
 
 @each_call
-@pytest.mark.parametrize("dtype", ["complex64", "longdouble", "O", "U1", "M8[s]", "V2", "u1,u1"])
+@pytest.mark.parametrize("dtype", ["clongdouble", "longdouble", "O", "U1", "M8[s]", "V2", "u1,u1"])
 def test_unsupported_dtypes(device, refused, dtype, call, parameter):
     with refused(TypeError, f"`{parameter}`"):
         call(np.zeros((3, 3), dtype), device=device)
@@ -81,7 +81,7 @@ def test_unsupported_dtypes(device, refused, dtype, call, parameter):
         call(np.zeros((3, 3)), out=np.zeros((3, 3), dtype), device=device)
 
 
-@pytest.mark.parametrize("dtype", ["complex128", "object", "no such dtype"])
+@pytest.mark.parametrize("dtype", ["complex256", "object", "no such dtype"])
 def test_unsupported_dtypes_for_new_arrays(device, refused, dtype):
     with refused(TypeError, dtype):
         fk.zeros(2, dtype, device=device)
@@ -91,7 +91,7 @@ def test_unsupported_dtypes_for_new_arrays(device, refused, dtype):
         fk.zeros(2, device=device).astype(dtype)
 
 
-@pytest.mark.parametrize("operand", [None, "text", 1j, {}, [None]], ids=repr)
+@pytest.mark.parametrize("operand", [None, "text", {}, [None]], ids=repr)
 def test_things_that_are_not_numbers(device, refused, operand):
     with refused(TypeError, "`b`"):
         fk.add(1, operand, device=device)

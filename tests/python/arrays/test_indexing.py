@@ -108,10 +108,10 @@ def test_unusual_indices(device, index):
 
 @pytest.mark.parametrize(
     "index",
-    [3, -4, (0, 4), 10**30, (0, 0, 0), (..., ...), 1.0, "a", True, [0], np.array([0, 1])],
+    [3, -4, (0, 4), 10**30, (0, 0, 0), (..., ...), 1.0, "a", [3], np.array([0.0, 1.0])],
     ids=repr,
 )
-def test_indices_out_of_range_or_not_basic(device, index):
+def test_indices_out_of_range_or_of_another_type(device, index):
     x = fk.zeros((3, 4), device=device)
     with pytest.raises(IndexError):
         x[index]
@@ -123,7 +123,7 @@ def test_indices_out_of_range_or_not_basic(device, index):
 def test_other_bad_indices(device):
     x = fk.zeros((3, 4), device=device)
     with pytest.raises(IndexError):
-        x[fk.asarray([0, 1], device=device)]
+        x[fk.asarray([0.0, 1.0], device=device)]
     with pytest.raises(IndexError, match="64"):
         x[(None,) * 63]
     with pytest.raises(ValueError, match="zero"):

@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+import warnings
 from collections import deque
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import ferrokern as fk
 from ferrokern import _native
 from support.compare import assert_same, full_name
+from support.standard import assert_equal
 
 # Whole numbers make every order of summing exact.
 VALUES = np.random.default_rng(0).integers(-9, 9, (2, 3, 4))
@@ -56,23 +58,68 @@ ON_THE_DEVICE = {
     "zeros_like": lambda x: np.zeros_like(x),
     "ones_like": lambda x: np.ones_like(x, "u1", shape=(2, 0)),
     "full_like": lambda x: np.full_like(x, 7),
+    "a complex sum": lambda x: np.sum(x, dtype=complex),
+    "a complex operand": lambda x: np.concatenate([x, VALUES * 1j]),
+    "a complex ufunc": lambda x: np.add(x, x, dtype=complex),
+    "where": lambda x: np.where(x > 0, x, 0.5),
+    "sort": lambda x: np.sort(x, axis=None),
+    "argsort": lambda x: x.argsort(1, kind="stable"),
+    "searchsorted": lambda x: np.searchsorted(np.arange(9), v=x, side="right"),
+    "cumsum": lambda x: x.cumsum(),
+    "cumprod": lambda x: np.cumprod(x, 0, "i1"),
+    "add.accumulate": lambda x: np.add.accumulate(x),
+    "prod": lambda x: x.prod(axis=-1),
+    "var": lambda x: (x[:1] + np.float32([[[0]], [[2]]])).var(0, ddof=1),
+    "all": lambda x: (x > -9).all(1),
+    "logical_or.reduce": lambda x: np.logical_or.reduce(x > 5),
+    "clip": lambda x: x.clip(-2.5, None),
+    "round": lambda x: np.round(x * 7, -1),
+    "rint": lambda x: np.rint(x),
+    "power": lambda x: np.power(x, 2),
+    "diff": lambda x: np.diff(x, 2, 1, prepend=1),
+    "isclose": lambda x: np.isclose(x, VALUES[0], atol=1),
+    "outer": lambda x: np.outer(x[0], x[1, 0]),
+    "vecdot": lambda x: np.vecdot(x, x[0]),
+    "norm": lambda x: np.linalg.norm(x),
+    "norm of rows": lambda x: np.linalg.norm(x, np.inf, 1, True),
+    "norm of matrices": lambda x: np.linalg.norm(x, 1, (2, 0)),
+    "take": lambda x: x.take([[5, -1]]),
+    "take_along_axis": lambda x: np.take_along_axis(x, abs(VALUES) % 3, 1),
+    "view": lambda x: x[::-1].view("u1"),
+    "flatten": lambda x: x.transpose(2, 0, 1).flatten(),
+    "roll": lambda x: np.roll(np.flip(x, 0), 1, 2),
+    "tile": lambda x: np.tile(x.repeat(2, 1), 2),
+    "vstack": lambda x: np.vstack(deque([np.hstack([x[0, 0], 1]), np.hstack([2, x[1, 0]])])),
+    "triu": lambda x: np.triu(x, 1),
     "arange like": lambda x: np.arange(5, like=x),
     "asarray like": lambda x: np.asarray(x, dtype="f2", like=x),
 }
 
 ON_THE_HOST = {
-    "a function that we lack": lambda x: np.sort(x, axis=0),
+    "a function that we lack": lambda x: np.median(x, axis=0),
+    "a ufunc that we lack": lambda x: np.cbrt(x),
     "arrays in a list": lambda x: np.block([[x[0], x[1]]]),
-    "arrays in another sequence": lambda x: np.vstack(deque([x[0], x[1]])),
+    "arrays in another sequence": lambda x: np.dstack(deque([x[0], x[1]])),
     "an option that we lack": lambda x: np.sum(x, where=VALUES > 0),
     "an initial value": lambda x: np.max(x, initial=100),
     "another order": lambda x: np.copy(x, order="F"),
-    "a complex sum": lambda x: np.sum(x, dtype=complex),
     "a mean of integers": lambda x: np.mean(x, dtype=np.int64),
-    "complex zeros": lambda x: np.zeros_like(x, complex),
-    "a complex operand": lambda x: np.concatenate([x, VALUES * 1j]),
-    "a complex ufunc": lambda x: np.add(x, x, dtype=complex),
-    "text like": lambda x: np.array(["a"], like=x),
+    "long zeros": lambda x: np.zeros_like(x, "m8[s]"),
+    "text as an operand": lambda x: np.where(x > 0, "yes", "no"),
+    "the largest complex number": lambda x: np.max(x * 1j),
+    "singular values": lambda x: np.linalg.norm(x[0], 2),
+}
+
+# These read a count or a range from the device, and nothing else.
+WAITING = {
+    "where": lambda x: np.where(x > 0),
+    "argwhere": lambda x: [np.argwhere(x), np.flatnonzero(x)],
+    "unique": lambda x: np.unique(x, True, True, True),
+    "bincount": lambda x: [np.bincount(abs(x).ravel().astype("u2") * 600, minlength=3)],
+    "weighted bincount": lambda x: [np.bincount(abs(VALUES).ravel() * 600, x.ravel(), 9000)],
+    "histogram": lambda x: np.histogram(x, 7),
+    "histogram of a range": lambda x: np.histogram(x, 4, (-4, 4), weights=x),
+    "histogram of edges": lambda x: np.histogram(x, [-20, 0, 0.5, 8], density=True),
 }
 
 REFUSED = {
@@ -106,14 +153,49 @@ def test_ours_give_numpys_result_on_the_device(device, values, call):
     result = call(x)
     assert _native.traffic(device)[1] == downloads
     assert (type(result), result.device) == (fk.Array, full_name(device))
-    assert_same(result, call(values), signed_zeros=False)
+    assert_equal(result, call(values), signed_zeros=False)
 
 
 @pytest.mark.parametrize("call", ON_THE_HOST.values(), ids=ON_THE_HOST)
 def test_the_rest_give_numpys_result_on_the_host(device, values, call):
-    result, expected = call(fk.asarray(values, device=device)), call(values)
+    x = fk.asarray(values, device=device)
+    with pytest.raises(fk.HostFallbackWarning, match=r"numpy\..* does not run on the device"):
+        call(x)
+    with warnings.catch_warnings(action="ignore", category=fk.HostFallbackWarning):
+        result, expected = call(x), call(values)
     assert type(result) is type(expected)
     assert_same(result, expected)
+
+
+def test_each_function_that_goes_through_the_host_warns_once():
+    x = fk.ones(3)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for _ in range(2):
+            np.ediff1d(x), np.exp2(x), np.asarray(x), np.array(["a"], like=x)
+    assert [str(it.message).split()[0] for it in caught] == ["numpy.ediff1d", "numpy.exp2"]
+    assert {it.filename for it in caught} == {__file__}
+
+
+@pytest.mark.parametrize("call", WAITING.values(), ids=WAITING)
+def test_results_of_unknown_size_stay_on_the_device(device, values, call):
+    x, downloads = fk.asarray(values, device=device), _native.traffic(device)[1]
+    results = call(x)
+    assert _native.traffic(device)[1] - downloads <= 16
+    assert {type(result) for result in results} == {fk.Array}
+    assert_equal(results, call(values), signed_zeros=False)
+
+
+def test_functions_that_write_in_place(device):
+    x, values = fk.asarray(VALUES, device=device), VALUES.copy()
+    for each in (x, values):
+        np.copyto(each, np.int8([1, 2, 3, 4]), where=each < 0)
+        np.copyto(each[0], 7.9, casting="unsafe")
+        np.cumsum(each[1], axis=0, out=each[1])
+        each.sort(axis=0)
+    assert_same(x, values)
+    with pytest.raises(TypeError, match="same_kind"):
+        np.copyto(x, x / 2)
+    assert np.array_equal(x, values) is np.allclose(x, values) is True
 
 
 @pytest.mark.parametrize("call", REFUSED.values(), ids=REFUSED)
@@ -176,9 +258,8 @@ def test_a_reduction_fills_out(device, values, dtype):
 @pytest.mark.parametrize(
     "write",
     [
-        lambda x: np.copyto(x, 1),
         lambda x: np.fill_diagonal(x, 1),
-        lambda x: np.cumsum(np.ones((2, 2)), axis=0, out=x),
+        lambda x: np.nancumsum(np.ones((2, 2)), axis=0, out=x),
         lambda x: np.concatenate([np.ones((1, 2))] * 2, out=x),
     ],
 )

@@ -1,6 +1,7 @@
 """A pickle holds values, and opens anywhere and in every later release."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,6 +58,14 @@ def test_stored_pickles_open():
     assert_same(integers, np.int16([[1, -2, 258], [4, 5, 6]]))
     assert_same(floats, np.array([1.5, -2], "bfloat16"))
     assert (integers.device, floats.device) == ("cpu", "sim")
+
+
+def test_stored_structs_complex_numbers_and_a_closures_dtypes_open():
+    stored = Path(__file__).parents[1] / "stored/format_1_standard.pickle"
+    structs, numbers, closure = pickle.loads(stored.read_bytes())
+    assert (structs["position"].tolist(), structs["tag"].tolist()) == ([[1, 2]], [-3])
+    assert (numbers.dtype, numbers.tolist()) == (np.complex64, [1 + 2j, -3j])
+    assert repr(closure).endswith("dtype=(None, 'bool'))")
 
 
 def test_a_device_that_is_not_there_becomes_the_default(device, monkeypatch):

@@ -47,7 +47,7 @@ def test_an_array_in_host_memory_has_no_interface(host):
     ("changes", "error", "words"),
     [
         ({"typestr": ">f4"}, TypeError, ">f4"),
-        ({"typestr": "<c8"}, TypeError, "complex64"),
+        ({"typestr": "<c32"}, TypeError, "complex256"),
         ({"typestr": "<V2"}, TypeError, "V2"),
         ({"mask": object()}, TypeError, "mask"),
         ({"strides": (4,)}, ValueError, "strides"),

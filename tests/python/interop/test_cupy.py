@@ -103,9 +103,8 @@ def test_a_misaligned_array(cupy):
     assert_same(fk.matmul(array, array.T), GRID @ GRID.T)
 
 
-def test_an_unsupported_dtype(cupy):
-    with pytest.raises(TypeError, match="`x`"):
-        fk.sum(cupy.empty(3, np.complex64))
+def test_complex_numbers(cupy):
+    assert fk.sum(cupy.full(3, 1 - 2j, np.complex64)).item() == 3 - 6j
 
 
 def test_results_come_from_cupys_allocator(cupy):

@@ -54,6 +54,7 @@ class TestInThisProcess:
         assert type(lazy._meta) is fk.Array
         assert_on_device(result, call(VALUES), device)
 
+    @pytest.mark.filterwarnings("ignore::ferrokern.HostFallbackWarning")
     @pytest.mark.parametrize("axis", [None, 1])
     def test_argmax(self, device, axis):
         values = np.random.default_rng(0).permutation(60).reshape(6, 10)

@@ -254,7 +254,7 @@ class TestCraftedCapsules:
     @pytest.mark.parametrize(
         "fields",
         [
-            {"code": 5, "bits": 64},
+            {"code": 5, "bits": 32},
             {"bits": 4},
             {"lanes": 2},
             {"device_type": METAL},
@@ -265,7 +265,7 @@ class TestCraftedCapsules:
             {"strides": (1 << 60, 1 << 60)},
         ],
         ids=[
-            "complex",
+            "complex halves",
             "four bits",
             "two lanes",
             "unknown device",

@@ -131,7 +131,7 @@ def test_two_devices_are_both_named(place):
 
 def test_an_unsupported_dtype(place):
     with pytest.raises(TypeError, match="`x`"):
-        fk.sum(put(GRID.astype(np.complex64), place))
+        fk.sum(put(GRID.astype(jnp.float8_e4m3fnuz), place))
 
 
 def test_a_tracer_is_a_type_error():

@@ -229,7 +229,7 @@ class TestSpecialTensors:
         with pytest.raises(TypeError, match="sparse"):
             fk.add(sparsify(grid("cpu")).to(place), 1)
 
-    @pytest.mark.parametrize("dtype", [torch.complex64, torch.float8_e4m3fnuz])
+    @pytest.mark.parametrize("dtype", [torch.float8_e4m3fnuz, torch.float8_e5m2fnuz])
     def test_an_unsupported_dtype(self, place, dtype):
         with pytest.raises(TypeError, match=f"`b` has the unsupported dtype {str(dtype)[6:]};"):
             fk.add(1, torch.empty(3, dtype=dtype, device=place))

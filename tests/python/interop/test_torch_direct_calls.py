@@ -105,7 +105,6 @@ REFUSED = {
     "mkldnn": (lambda: torch.ones(2).to_mkldnn(), "only dense"),
     "empty and sparse": (lambda: torch.ones(0).to_sparse(), "sparse"),
     "empty and meta": (lambda: torch.ones(0, device="meta"), "meta"),
-    "conjugate": (lambda: torch.ones(2, dtype=torch.complex64).conj(), "complex64"),
     "freed, with an offset": (freed_view, "no memory"),
     "zeros, with an offset": (lambda: torch._efficientzerotensor(4)[1:], "no memory"),
 }
@@ -218,6 +217,7 @@ class Tensor:
     def __dlpack__(self, **options): return self.array.__dlpack__(**options)
     def __dlpack_device__(self): return self.array.__dlpack_device__()
     def is_neg(self): return False
+    def is_conj(self): return False
     def storage_offset(self): return 0
     def numel(self): return self.array.size
     def untyped_storage(self): return self

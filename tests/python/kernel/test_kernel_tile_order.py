@@ -108,3 +108,27 @@ def test_columns_are_summed_in_bands_with_the_same_bits(kernels, device, random,
 
     np.testing.assert_allclose(total(device), x.sum(axis=0, dtype=np.float64), rtol=1e-6)
     assert_same(total(device), total("cpu"))
+
+
+@pytest.mark.parametrize("mask", [0xFFFF_FFFF, 0xFFFF_0301, 0xFFFF_0000], ids=hex)
+def test_passes_by_digits_make_a_stable_radix_sort(kernels, device, random, mask):
+    x = random.integers(0, 2**32, (2, 768), np.uint32) & np.uint32(mask)
+    out, starts = np.empty_like(x), np.empty((2, 256), np.uint32)
+    kernels.two_digits(x, out, starts, device=device)
+    assert_same(out, np.take_along_axis(x, np.argsort(x & 0xFFFF, stable=True), 1))
+    is_before = (x >> 8 & 0xFF)[:, None] < np.arange(256)[:, None]
+    assert_same(starts, is_before.sum(2, np.uint32))
+
+
+def test_a_sort_by_digits_has_no_race(kernels, random):
+    x = random.integers(0, 700, 768, np.uint32)
+    assert_race_free(kernels.two_digits, x, np.empty_like(x), np.empty(256, np.uint32))
+
+
+def test_a_negative_index_counts_from_the_end(kernels, device):
+    x, out = np.uint32([5, 6, 7]), np.empty(4, np.uint32)
+    kernels.pick(x, np.int64([-3, -1, 0, 2]), out, device=device)
+    assert out.tolist() == [5, 7, 5, 7]
+    for bad in (3, -4, -(2**63)):
+        with pytest.raises(fk.KernelPanic, match=f"index {bad} is out of bounds .* size 3"):
+            kernels.pick(x, np.int64([0, 0, bad, 0]), out, device=device)

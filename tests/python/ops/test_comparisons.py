@@ -111,8 +111,8 @@ def test_out_may_overlap_a_wider_operand(device):
 
 
 @pytest.mark.parametrize("name", MASKS)
-def test_numpy_ufuncs_still_give_numpy_arrays(device, name):
+def test_numpy_ufuncs_stay_on_the_device(device, name):
     ufunc, values = getattr(np, name), np.float32([0.5, np.nan, 3])
     result = ufunc(*[DEVICE(values, device)] * ufunc.nin)
-    assert type(result) is np.ndarray
+    assert type(result) is fk.Array
     assert_same(result, ufunc(*[values] * ufunc.nin))

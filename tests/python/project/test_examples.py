@@ -64,6 +64,22 @@ def test_histogram(run_example):
     assert 99_900 < sum(counts) <= 100_000
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_cell_list(run_example):
+    mean = float(run_example("cell_list.py").splitlines()[-1].split()[0])
+    assert mean == pytest.approx(5 * np.pi, abs=0.05)
+
+
+@pytest.mark.parametrize(("count", "side"), [(0, 3), (1, 3), (700, 3), (900, 17)])
+def test_a_cell_list_finds_what_all_pairs_do(example, device, random, count, side):
+    # On a lattice of sixteenths the distances are exact, so no pair is near the limit by rounding.
+    points = random.integers(0, 16 * side, (count, 2)).astype(np.float32) / 16
+    apart = abs(points[:, None] - points)
+    expected = ((np.minimum(apart, side - apart) ** 2).sum(-1) < 1).sum(1) - 1
+    counts = example("cell_list").count_neighbours(fk.asarray(points, device=device), side)
+    assert_same(counts.numpy(), expected.astype(np.int32))
+
+
 def test_mandelbrot(run_example, tmp_path):
     run_example("mandelbrot.py", "set.png")
     pixels = pixels_of(tmp_path / "set.png")

@@ -3,14 +3,14 @@
 import ml_dtypes
 import numpy as np
 
-from ferrokern._native import ELEMENTWISE
 from support.compare import assert_same, assert_within, widened
 from support.dtypes import BOOL, is_float
 
-BINARY = [name for name in ELEMENTWISE if getattr(np, name).nin == 2]
-UNARY = [name for name in ELEMENTWISE if getattr(np, name).nin == 1]
 TRANSCENDENTAL = ["exp", "log", "tanh"]
 COMPARISONS = ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
+# The functions with a kernel for each layout. The tests of the standard take all functions.
+BINARY = ["add", "subtract", "multiply", "maximum", "minimum", "divide", *COMPARISONS]
+UNARY = ["negative", "abs", "square", "sqrt", *TRANSCENDENTAL, "isnan"]
 MASKS = [*COMPARISONS, "isnan"]
 SEARCHES = ["argmin", "argmax"]
 REDUCTIONS = ["sum", "mean", "min", "max", *SEARCHES]

@@ -12,6 +12,7 @@ from support.dtypes import DTYPES, random_values, special_values
 from support.layouts import Layout
 
 more_examples = settings(max_examples=3 * settings().max_examples)
+few_examples = settings(max_examples=settings().max_examples // 5)
 
 dtypes = st.sampled_from(DTYPES)
 seeds = st.integers(0, 2**16)

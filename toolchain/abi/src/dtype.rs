@@ -9,6 +9,8 @@ pub enum Kind {
     Signed,
     /// Binary floating point.
     Float,
+    /// A real part and an imaginary part, each a float.
+    Complex,
 }
 
 macro_rules! dtypes {
@@ -64,6 +66,8 @@ dtypes! {
     // Stored PTX has fingerprints that depend on each dtype's number, so a new one goes last.
     F8E4M3: "float8_e4m3fn", "f8e4m3", Float, 1;
     F8E5M2: "float8_e5m2", "f8e5m2", Float, 1;
+    C64: "complex64", "Complex32", Complex, 8;
+    C128: "complex128", "Complex64", Complex, 16;
 }
 
 impl DType {
@@ -75,6 +79,20 @@ impl DType {
     /// Whether it is an 8-bit float. Built-in operations only copy and convert those.
     pub const fn is_float8(self) -> bool {
         matches!(self, Self::F8E4M3 | Self::F8E5M2)
+    }
+
+    /// Whether it has a real and an imaginary part.
+    pub const fn is_complex(self) -> bool {
+        matches!(self.kind(), Kind::Complex)
+    }
+
+    /// The dtype of each part of a complex number. Any other dtype gives itself.
+    pub const fn real(self) -> Self {
+        match self {
+            Self::C64 => Self::F32,
+            Self::C128 => Self::F64,
+            other => other,
+        }
     }
 
     /// Whether NumPy has it only through the package `ml_dtypes`.

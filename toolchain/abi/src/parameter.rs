@@ -80,7 +80,9 @@ pub struct Parameter {
 impl Element {
     /// The element that Rust or a header calls `name`.
     pub fn parse(name: &str) -> Option<Self> {
-        let number = |name| DType::ALL.iter().copied().find(|dtype| dtype.rust_name() == name);
+        // To a kernel, a complex number is a struct with two fields.
+        let numbers = || DType::ALL.iter().copied().filter(|dtype| !dtype.is_complex());
+        let number = |name: &str| numbers().find(|dtype| dtype.rust_name() == name);
         Some(match name {
             "i128" => Self::I128,
             "u128" => Self::U128,
@@ -89,12 +91,7 @@ impl Element {
             "struct" => Self::Struct,
             "cell" => Self::Cell,
             _ => match name.to_lowercase().strip_prefix("atomic") {
-                Some(rest) => Self::Atomic(
-                    DType::ALL
-                        .iter()
-                        .copied()
-                        .find(|d| d.rust_name() == rest.trim_start_matches('_'))?,
-                ),
+                Some(rest) => Self::Atomic(number(rest.trim_start_matches('_'))?),
                 None => Self::Number(number(name)?),
             },
         })

@@ -1,7 +1,7 @@
 use ferrokern_abi::DType;
 
 use crate::entry::Form;
-use crate::{Plain, bf16, f8e4m3, f8e5m2, f16};
+use crate::{Complex, Plain, bf16, f8e4m3, f8e5m2, f16};
 
 /// What an array on the host can hold: a number, a `bool`, a struct that derives
 /// [`Plain`](derive@crate::Plain), or an array of numbers or of such structs.
@@ -45,6 +45,8 @@ items! {
     bf16: Form::Number(DType::BF16),
     f32: Form::Number(DType::F32),
     f64: Form::Number(DType::F64),
+    Complex<f32>: Form::Number(DType::C64),
+    Complex<f64>: Form::Number(DType::C128),
 }
 
 #[cfg(target_pointer_width = "64")]

@@ -81,13 +81,14 @@ pub use float::{Float, Float8, GpuFloat, f8e4m3, f8e5m2};
 pub use groups::{Group, Groups};
 pub use half::{bf16, f16};
 pub use item::Item;
+pub use num_complex::{self, Complex};
 pub use output::Output;
 pub use plain::Plain;
 pub use rows::{Column, PerRow, Row, Rows};
 pub use scatter::Scatter;
 pub use tile::Tiles;
 pub use vector::Aligned;
-pub use view::View;
+pub use view::{View, wrap_index};
 // Our own `print!` and `println!` would clash with these in any crate that links `std`.
 #[cfg(not(any(target_os = "cuda", ferrokern_loaded)))]
 pub use std::{print, println};
@@ -105,6 +106,7 @@ pub mod prelude {
         Aligned, Column, Constant, Float, GpuFloat, Output, PerRow, Plain, Row, Rows, View, bf16,
         f16,
     };
+    pub use crate::{Complex, num_complex, wrap_index};
     pub use crate::{Float8, Group, Groups, Scatter, f8e4m3, f8e5m2};
     pub use crate::{address_space, allow_unroll, kernel, print, println, shared_array, unroll};
     pub use crate::{block, random, shared, thread, vector, warp};

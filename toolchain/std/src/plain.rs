@@ -1,6 +1,6 @@
 use core::panic::RefUnwindSafe;
 
-use crate::{bf16, f8e4m3, f8e5m2, f16};
+use crate::{Complex, bf16, f8e4m3, f8e5m2, f16};
 
 /// Plain old data: a type for which any bytes are a valid value. A struct can
 /// [derive](derive@crate::Plain) it.
@@ -19,6 +19,9 @@ macro_rules! plain {
 
 plain!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
 plain!(f8e4m3, f8e5m2, f16, bf16, f32, f64);
+
+// SAFETY: it is `repr(C)`, and consists of two `Plain` fields of one type.
+unsafe impl<T: Plain> Plain for Complex<T> {}
 
 // SAFETY: an array consists only of its elements, which are `Plain`.
 unsafe impl<T: Plain, const N: usize> Plain for [T; N] {}

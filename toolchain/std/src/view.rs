@@ -281,6 +281,23 @@ impl<T, const N: usize> Index<[usize; N]> for View<'_, T, N> {
     }
 }
 
+/// The position that an index from NumPy or PyTorch stands for, on an axis of this length. A negative one counts
+/// from the end.
+///
+/// # Panics
+/// If it is not in `-len..len`.
+#[inline(always)]
+#[track_caller]
+pub fn wrap_index(index: i64, len: usize) -> usize {
+    let position = if index < 0 { len.wrapping_add_signed(index as isize) } else { index as usize };
+    if position >= len {
+        let distance = index.unsigned_abs() as usize;
+        check!(index >= 0, "index -{} is out of bounds for an axis of size {}", distance, len);
+        check!(false, "index {} is out of bounds for an axis of size {}", distance, len);
+    }
+    position
+}
+
 /// Panics as a view of this `shape` would, if `index` is out of bounds.
 #[inline(always)]
 #[track_caller]

@@ -11,7 +11,8 @@ use ferrokern_std::prelude::*;
 
 use super::planes::suit_planes;
 use super::{Factor, Operand, Piece, Target, Tiling};
-use crate::element::{DType, Element, store_some};
+use crate::access::store_some;
+use crate::element::{DType, Element};
 use panel::Panel;
 
 /// A patch's side, and the number of elements in a vector access.

@@ -7,7 +7,7 @@ use ferrokern_std::{thread, vector};
 
 use super::{PATCH, Shape};
 use crate::THREADS;
-use crate::element::read;
+use crate::access::read;
 use crate::matmul::{Factor, Operand, Piece};
 
 /// The elements from one value of K to the next in shared memory. The padding spreads a

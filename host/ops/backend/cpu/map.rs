@@ -6,7 +6,7 @@
 use std::array::from_fn;
 use std::mem::MaybeUninit;
 
-use ferrokern_gpu::element::Element;
+use ferrokern_gpu::element::{Element, Word};
 use ferrokern_gpu::map::host::Loop;
 use ferrokern_gpu::with_element;
 
@@ -19,7 +19,7 @@ use crate::runtime::DynArray;
 /// Elements per buffer. A few of them fit in the first-level cache.
 const RUN: usize = 1024;
 
-type Buffer = [MaybeUninit<u64>; RUN];
+type Buffer = [MaybeUninit<Word>; RUN];
 
 /// An address, and the bytes from each element to the next.
 type Strided = (usize, i64);

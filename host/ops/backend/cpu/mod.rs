@@ -4,9 +4,11 @@
 
 mod map;
 mod matmul;
+mod primitives;
 mod reduce;
 
 pub use map::Function;
+pub use primitives::Loops;
 pub use reduce::reduce as reduce_with;
 use smallvec::SmallVec;
 

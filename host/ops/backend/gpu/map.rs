@@ -4,12 +4,13 @@ use std::array::from_fn;
 use std::ptr::null;
 
 use ferrokern_gpu::axes::{Divisor, MAX_AXES, Offsets};
+use ferrokern_gpu::map::host::{FamilyName, not_equal};
 use ferrokern_gpu::map::{flat, strided, transposed};
 use smallvec::SmallVec;
 
 use super::{address, blocks_for, launch};
-use crate::base::Result;
-use crate::ops::backend::{Mapper, Source};
+use crate::base::{DType, Result};
+use crate::ops::backend::{self, Mapper, Source};
 use crate::ops::plan::nest::{Loop, Nest};
 use crate::runtime::{DynArray, Stream};
 
@@ -26,6 +27,12 @@ pub fn map<const N: usize>(
     inputs: [Source<'_>; N],
     output: &DynArray,
 ) -> Result<()> {
+    let is_complex = |array: &DynArray| array.dtype().is_complex();
+    if mapper.family == Some(FamilyName::Identity)
+        && (is_complex(output) || inputs[0].array().is_some_and(is_complex))
+    {
+        return copy_complex(stream, inputs[0], output);
+    }
     let reads: SmallVec<[_; N]> = inputs.iter().filter_map(|input| input.array()).collect();
     if let Some(job) = flat_job(mapper, nest, inputs, output) {
         let blocks = (job.len * mapper.input.size() as u64).div_ceil(flat::Job::<N>::BLOCK_BYTES);
@@ -33,10 +40,13 @@ pub fn map<const N: usize>(
         // them. A `Mapper` has an operation of its kernels' family.
         return unsafe { launch(stream, mapper.flat, blocks, &job, &reads, &[output]) };
     }
+    let Some([strided, transposed]) = mapper.for_any_layout else {
+        return through_flat_copies(stream, mapper, inputs, output);
+    };
     if let Some((job, blocks)) = transposed_job(mapper, nest, inputs, output) {
         // SAFETY: the nest stays inside the arrays, which are of the kernel's types, and each square
         // has a block. A `Mapper` has an operation of its kernels' family.
-        return unsafe { launch(stream, mapper.transposed, blocks, &job, &reads, &[output]) };
+        return unsafe { launch(stream, transposed, blocks, &job, &reads, &[output]) };
     }
     let (inner, outer) = nest.split(MAX_AXES);
     outer.places().try_for_each(|place| {
@@ -44,8 +54,70 @@ pub fn map<const N: usize>(
         let blocks = blocks_for(job.threads);
         // SAFETY: the nest stays inside the arrays, and the output is of the kernel's result type. A
         // `Mapper` has an operation of its kernels' family, and plans let only copies read 8-bit floats.
-        unsafe { launch(stream, mapper.strided, blocks, &job, &reads, &[output]) }
+        // A complex input was copied above, or else the dtype to compute in is complex, which has no such kernel.
+        unsafe { launch(stream, strided, blocks, &job, &reads, &[output]) }
     })
+}
+
+/// Copies each array that the flat kernel cannot use.
+fn through_flat_copies<const N: usize>(
+    stream: &Stream,
+    mapper: &Mapper<N>,
+    inputs: [Source<'_>; N],
+    output: &DynArray,
+) -> Result<()> {
+    let temporary_for = |array: &DynArray, dtype| {
+        let is_flat = array.dtype() == dtype
+            && array.layout().len() == output.layout().len()
+            && array.layout().is_contiguous()
+            && array.address().is_multiple_of(16);
+        (!is_flat).then(|| DynArray::empty(stream, output.shape(), dtype)).transpose()
+    };
+    let mut copies: [_; N] = from_fn(|_| None);
+    for (i, input) in inputs.into_iter().enumerate() {
+        copies[i] =
+            input.array().map_or(Ok(None), |array| temporary_for(array, mapper.flat_dtype(i)))?;
+        copies[i].as_ref().map_or(Ok(()), |copy| backend::copy(stream, input, copy))?;
+    }
+    let inputs = from_fn(|i| copies[i].as_ref().map_or(inputs[i], Source::Array));
+    let temporary = temporary_for(output, mapper.output)?;
+    backend::write_through(stream, output, temporary, |output| {
+        backend::map(stream, mapper, inputs, output)
+    })
+}
+
+/// A copy of which one side is complex, by the kernels for real numbers.
+fn copy_complex(stream: &Stream, source: Source<'_>, output: &DynArray) -> Result<()> {
+    let copy = |from: &DynArray, to: &DynArray| backend::copy(stream, Source::Array(from), to);
+    let fill = |word, to: &DynArray| backend::copy(stream, Source::Constant(word), to);
+    let whole = |array: &DynArray| array.reinterpreted(DType::U64);
+    let Some([re, im]) = output.parts() else {
+        let from = source.array().expect("a constant has the output's dtype");
+        let [re, _] = from.parts().expect("one side is complex");
+        let is_nonzero =
+            not_equal.iter().find(|it| (it.input, it.output) == (from.dtype(), output.dtype()));
+        return match is_nonzero {
+            Some(instance) => backend::map(
+                stream,
+                &Mapper::builtin(instance),
+                [source, Source::Constant(0)],
+                output,
+            ),
+            None => copy(&re, output),
+        };
+    };
+    match (source, output.dtype()) {
+        (Source::Constant(word), DType::C64) => fill(word, &whole(output)),
+        (Source::Constant(0), _) => fill(0, &output.with_part_axis()),
+        (Source::Constant(word), _) => fill(word, &re).and_then(|()| fill(word >> 64, &im)),
+        (Source::Array(from), DType::C64) if from.dtype() == DType::C64 => {
+            copy(&whole(from), &whole(output))
+        }
+        (Source::Array(from), _) if from.dtype().is_complex() => {
+            copy(&from.with_part_axis(), &output.with_part_axis())
+        }
+        (Source::Array(from), _) => copy(from, &re).and_then(|()| fill(0, &im)),
+    }
 }
 
 fn flat_job<const N: usize>(
@@ -62,7 +134,7 @@ fn flat_job<const N: usize>(
     let all_flat = is_flat(output, only.strides.output)
         && (0..N).all(|i| {
             inputs[i].array().is_none_or(|array| {
-                array.dtype() == mapper.input && is_flat(array, only.strides.inputs[i])
+                array.dtype() == mapper.flat_dtype(i) && is_flat(array, only.strides.inputs[i])
             })
         });
     let inputs = inputs.map(flat_input);

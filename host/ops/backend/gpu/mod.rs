@@ -2,10 +2,12 @@
 
 mod map;
 mod matmul;
+mod primitives;
 mod reduce;
 
 pub use map::map;
 pub use matmul::matmul;
+pub use primitives::Kernels;
 pub use reduce::{Partials, reduce};
 
 use std::borrow::Cow;

@@ -39,3 +39,16 @@ pub fn transpose(x: View<Mass, 2>, out: Tiles<Mass, 2, Shape2<16, 16>>) {
         out.store(Tile::<Mass, Shape2<16, 16>>::load(x, [column, row], Edge::Repeat).transpose());
     }
 }
+
+#[repr(C)]
+#[derive(Clone, Copy, Plain)]
+pub struct Line {
+    slope: Complex<f32>,
+}
+
+#[kernel]
+pub fn along_line(line: Line, offset: Complex<f32>, z: &[Complex<f32>], out: Output<Complex<f32>>) {
+    for (i, slot) in out {
+        *slot = line.slope * z[i] + offset;
+    }
+}

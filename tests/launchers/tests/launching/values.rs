@@ -2,8 +2,8 @@
 
 use std::num::NonZero;
 
-use ferrokern::{Array, Error, Result, bf16, f8e4m3, f8e5m2};
-use launchers::all_kinds::{self, Body, Mass};
+use ferrokern::{Array, Complex, Error, Result, bf16, f8e4m3, f8e5m2};
+use launchers::all_kinds::{self, Body, Line, Mass};
 use launchers::arrays;
 
 fn body(x: f32) -> Body {
@@ -39,6 +39,16 @@ fn eight_bit_floats_go_by_value_and_in_arrays() -> Result<()> {
     let mut out = Array::empty(&stream, &[2])?;
     all_kinds::scale_float8(&stream, &x, f8e4m3::from_f32(1.5), &mut out)?;
     assert_eq!(out.to_vec(&stream)?, [f8e4m3::from_f32(-2.25), f8e4m3::MAX]);
+    Ok(())
+}
+
+#[test]
+fn complex_numbers_go_by_value_in_structs_and_in_arrays() -> Result<()> {
+    let (stream, ..) = arrays();
+    let z = Array::full(&stream, &[1], Complex::new(1.0, 2.0))?;
+    let mut out = Array::empty(&stream, &[1])?;
+    all_kinds::along_line(&stream, Line { slope: Complex::I }, Complex::ONE, &z, &mut out)?;
+    assert_eq!(out.to_vec(&stream)?, [Complex::new(-1.0, 1.0)]);
     Ok(())
 }
 

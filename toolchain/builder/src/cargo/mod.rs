@@ -29,8 +29,16 @@ const PROFILE: [&str; 3] = ["debug=false", "incremental=false", "build-override.
 
 /// The device library and its dependencies. They never get the flags for the race detector or for reading
 /// types, so those builds share them with the ordinary ones. The first defines what traced code calls.
-const LIBRARIES: [&str; 6] =
-    ["ferrokern-std", "ferrokern-abi", "cfg-if", "half", "libm", "zerocopy"];
+const LIBRARIES: [&str; 8] = [
+    "ferrokern-std",
+    "ferrokern-abi",
+    "cfg-if",
+    "half",
+    "libm",
+    "num-complex",
+    "num-traits",
+    "zerocopy",
+];
 
 /// Further flags for rustc.
 enum Flags<'a> {

@@ -37,10 +37,11 @@ impl Argument {
     }
 }
 
-/// The parameter's element, if it is a struct that the module of launchers defines.
+/// The parameter's element, if it is a complex number or a struct that the module of launchers defines.
 fn own_struct(parameter: &Parameter) -> Option<TokenStream> {
-    let is_struct = parameter.layout.as_ref()?.kind == FieldKind::Struct;
-    structs::derived(parameter).filter(|_| is_struct).map(structs::type_of)
+    let layout = parameter.layout.as_ref().filter(|layout| layout.kind == FieldKind::Struct)?;
+    let complex = structs::complex(layout).filter(|_| parameter.is_plain_struct);
+    complex.or_else(|| structs::derived(parameter).map(structs::type_of))
 }
 
 fn value(parameter: &Parameter, name: &Ident) -> Argument {

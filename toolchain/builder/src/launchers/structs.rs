@@ -29,6 +29,7 @@ pub fn definitions(signatures: &[Signature]) -> Result<Vec<TokenStream>> {
     while let Some(field) = pending.pop() {
         pending.extend(&field.fields);
         if field.kind == FieldKind::Struct
+            && complex(field).is_none()
             && found.insert(&field.type_name, field).is_some_and(|it| it.fields != field.fields)
         {
             return Err(Error::Invalid(format!(
@@ -67,8 +68,20 @@ pub fn type_of(field: &Field) -> TokenStream {
             let (len, element) = (field.size / element.size, type_of(element));
             quote!([#element; #len])
         }
-        (FieldKind::Struct, _) => identifier(&field.type_name).into_token_stream(),
+        (FieldKind::Struct, _) => {
+            complex(field).unwrap_or_else(|| identifier(&field.type_name).into_token_stream())
+        }
         _ => primitive(&field.type_name),
+    }
+}
+
+/// The host's type for a field that is `Plain`, if it is a complex number.
+pub fn complex(field: &Field) -> Option<TokenStream> {
+    let has_parts = field.fields.iter().map(|part| &*part.name).eq(["re", "im"]);
+    match &*field.type_name {
+        "Complex<f32>" if has_parts => Some(quote!(::ferrokern::Complex<f32>)),
+        "Complex<f64>" if has_parts => Some(quote!(::ferrokern::Complex<f64>)),
+        _ => None,
     }
 }
 

@@ -85,6 +85,7 @@ mod origins;
 mod output;
 pub mod product;
 mod pure;
+mod radix;
 mod rearrange;
 mod reduce;
 mod registers;

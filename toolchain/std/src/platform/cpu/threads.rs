@@ -76,6 +76,11 @@ pub fn active_lanes() -> u32 {
     ballot(u32::MAX, true)
 }
 
+pub fn lanes_that_agree(value: u32, bit: u32) -> u32 {
+    let votes = ballot(u32::MAX, value & bit != 0);
+    if value & bit != 0 { votes } else { !votes }
+}
+
 pub fn ballot(mask: u32, predicate: bool) -> u32 {
     let vote = gather(mask, predicate);
     (0..32).filter(|&lane| vote(lane) == Some(true)).map(|lane| 1 << lane).sum()

@@ -69,6 +69,24 @@ pub fn active_lanes() -> u32 {
     lanes
 }
 
+/// The lanes in which `value` has the same `bit` as in this one. All 32 must make the call.
+///
+/// Written in Rust, LLVM turns the predicate into a mask, which takes twice the instructions.
+#[inline(always)]
+pub fn lanes_that_agree(value: u32, bit: u32) -> u32 {
+    let lanes;
+    // SAFETY: it touches registers only.
+    unsafe {
+        asm!(
+            "{{ .reg .pred p; .reg .b32 t; and.b32 t, {value}, {bit}; setp.ne.b32 p, t, 0; \
+             vote.sync.ballot.b32 {lanes}, p, -1; @!p not.b32 {lanes}, {lanes}; }}",
+            value = in(reg32) value, bit = in(reg32) bit, lanes = out(reg32) lanes,
+            options(nostack),
+        );
+    }
+    lanes
+}
+
 #[inline(always)]
 pub fn ballot(mask: u32, predicate: bool) -> u32 {
     let votes;
