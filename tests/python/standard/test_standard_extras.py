@@ -41,8 +41,8 @@ def test_random_arrays_have_their_distributions(device, dtype):
     rng = fk.random.default_rng(1, device=device)
     uniform, normal = rng.uniform(-1, 3, (101, 99), dtype), rng.normal(5, 2, 9999, dtype)
     assert (uniform.shape, uniform.dtype, normal.dtype) == ((101, 99), dtype, dtype)
-    assert stats.kstest(uniform.numpy().ravel(), "uniform", (-1, 4)).pvalue > 0.01
-    assert stats.kstest(normal.numpy(), "norm", (5, 2)).pvalue > 0.01
+    assert stats.kstest(uniform.numpy().ravel(), stats.uniform(-1, 4).cdf).pvalue > 0.01
+    assert stats.kstest(normal.numpy(), stats.norm(5, 2).cdf).pvalue > 0.01
     assert abs(np.corrcoef(uniform.numpy().ravel(), normal.numpy())[0, 1]) < 0.04
 
 
