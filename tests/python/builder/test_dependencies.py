@@ -35,7 +35,8 @@ def test_a_crate_gets_libm_in_place_of_its_defaults_and_its_first_build_shows(ca
     manifest = f'[package]\nname = "flags"\n[lib]\npath = "lib.rs"\n[features]\n{features}'
     flags = ", ".join(f'cfg!(feature = "{it}")' for it in ("std", "libm", "extra", "unused"))
     (tmp_path / "Cargo.toml").write_text(manifest)
-    (tmp_path / "lib.rs").write_text(f"#![no_std]\npub const ALL: [bool; 4] = [{flags}];")
+    # It does not declare `no_std`, and builds for a GPU all the same.
+    (tmp_path / "lib.rs").write_text(f"pub const ALL: [bool; 4] = [{flags}];")
     git = ["git", "-C", tmp_path, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for command in "init", "add .", "commit --message=flags":
         subprocess.run([*git, *command.split()], check=True, capture_output=True)

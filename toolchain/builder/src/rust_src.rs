@@ -1,5 +1,6 @@
 //! Finds the sources of `core`, and installs them if they are missing.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -29,18 +30,43 @@ pub fn find(toolchain: &Toolchain, cache: &Cache) -> Result<PathBuf> {
     if has_core(&installed) {
         return Ok(installed);
     }
-    let library = match cache.entry(&format!("rust-src-{VERSION}"), install_from_conda_forge) {
-        Ok(entry) => Ok(entry.join("library")),
-        Err(Error::Io { path, .. }) if path == Path::new("micromamba") => {
-            install_with_rustup().map(|()| installed)
+    let entry = format!("rust-src-{VERSION}");
+    let fetched = cache.path("toolchain").join(&entry).join("library");
+    if has_core(&fetched) {
+        return Ok(fetched);
+    }
+    let mut failures = String::new();
+    for installer in Installer::in_order(std::env::var_os("RUSTUP_AUTO_INSTALL").as_deref()) {
+        let outcome = match installer {
+            Installer::Rustup => install_with_rustup().map(|()| &installed),
+            Installer::Micromamba => {
+                cache.entry(&entry, install_from_conda_forge).map(|_| &fetched)
+            }
+        };
+        match outcome {
+            Ok(library) if has_core(library) => return Ok(library.clone()),
+            Ok(library) => failures += &format!("They are not in {}.\n", library.display()),
+            Err(Error::Interrupted) => return Err(Error::Interrupted),
+            Err(Error::Io { path, .. }) if path == Path::new("micromamba") => {}
+            Err(error) => failures += &format!("An attempt to get them ended with: {error}\n"),
         }
-        Err(error) => Err(error),
-    };
-    match library {
-        Ok(library) if has_core(&library) => Ok(library),
-        Ok(library) => Err(Error::NoRustSrc(format!("They are not in {}.", library.display()))),
-        Err(Error::Interrupted) => Err(Error::Interrupted),
-        Err(error) => Err(Error::NoRustSrc(format!("An attempt to get them ended with: {error}"))),
+    }
+    Err(Error::NoRustSrc(failures.trim_end().into()))
+}
+
+#[derive(Debug, PartialEq)]
+enum Installer {
+    Rustup,
+    Micromamba,
+}
+
+impl Installer {
+    /// rustup comes first, unless `RUSTUP_AUTO_INSTALL` says that it should not download unasked.
+    fn in_order(auto_install: Option<&OsStr>) -> [Self; 2] {
+        match auto_install.is_some_and(|it| it == "0") {
+            true => [Self::Micromamba, Self::Rustup],
+            false => [Self::Rustup, Self::Micromamba],
+        }
     }
 }
 
@@ -71,4 +97,16 @@ fn install_with_rustup() -> Result<()> {
     process::announce("installing rust-src, with rustup");
     let arguments = ["component", "add", "rust-src", "--toolchain", VERSION];
     process::run("rustup component add", without_installing("rustup").args(arguments)).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Installer::{self, Micromamba, Rustup};
+
+    #[test]
+    fn rustup_comes_first_unless_it_is_told_not_to_install() {
+        assert_eq!(Installer::in_order(None), [Rustup, Micromamba]);
+        assert_eq!(Installer::in_order(Some("1".as_ref())), [Rustup, Micromamba]);
+        assert_eq!(Installer::in_order(Some("0".as_ref())), [Micromamba, Rustup]);
+    }
 }

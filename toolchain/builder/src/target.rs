@@ -113,6 +113,9 @@ impl Target {
         // until the link step has told LLVM.
         let flags = [
             "-Ctarget-cpu=sm_75",
+            // A GPU has no `std`, so a dependency that does not need it need not say so.
+            "-Zcrate-attr=no_std",
+            "-Aunused_attributes",
             // A workspace's setting for one package overrides the profile. At a lower level rustc
             // leaves out the hints by which the link step inlines.
             "-Copt-level=3",

@@ -77,7 +77,9 @@ pub mod warp;
 pub use constant::Constant;
 pub use ferrokern_abi::Dim3;
 pub use ferrokern_macros::{Plain, address_space, allow_unroll, kernel, unroll};
-pub use float::{Float, Float8, GpuFloat, f8e4m3, f8e5m2};
+pub use float::{Float, Float8, FloatExt, GpuFloat, f8e4m3, f8e5m2};
+#[cfg(feature = "glam")]
+pub use glam;
 pub use groups::{Group, Groups};
 pub use half::{bf16, f16};
 pub use item::Item;
@@ -88,6 +90,8 @@ pub use rows::{Column, PerRow, Row, Rows};
 pub use scatter::Scatter;
 pub use tile::Tiles;
 pub use vector::Aligned;
+#[cfg(feature = "vek")]
+pub use vek;
 pub use view::{View, wrap_index};
 // Our own `print!` and `println!` would clash with these in any crate that links `std`.
 #[cfg(not(any(target_os = "cuda", ferrokern_loaded)))]

@@ -5,14 +5,41 @@
 
 use crate::position::{ThreadPosition, note_barrier, note_cooperation, note_position_read};
 use crate::{Dim3, platform};
+pub use vectors::{Vector2, Vector3};
+
+#[cfg(not(feature = "glam"))]
+mod vectors {
+    use crate::Dim3;
+
+    /// A position along x and y. It is a `Dim3` whose `z` is zero, or with the feature `glam` a `UVec2`.
+    pub type Vector2 = Dim3;
+    /// A position or a size. It is a `Dim3`, or with the feature `glam` a `UVec3`.
+    pub type Vector3 = Dim3;
+
+    #[inline(always)]
+    pub(super) fn in_plane(position: Vector3) -> Vector2 {
+        Dim3 { z: 0, ..position }
+    }
+}
+
+#[cfg(feature = "glam")]
+mod vectors {
+    pub use glam::{UVec2 as Vector2, UVec3 as Vector3};
+
+    #[inline(always)]
+    pub(super) fn in_plane(position: Vector3) -> Vector2 {
+        position.truncate()
+    }
+}
 
 macro_rules! coordinates {
     ($(#[doc = $doc:literal] $all:ident: $x:ident, $y:ident, $z:ident;)*) => {$(
         #[doc = $doc]
         #[inline(always)]
-        pub fn $all() -> Dim3 {
+        pub fn $all() -> Vector3 {
             note_position_read();
-            platform::$all()
+            let Dim3 { x, y, z } = platform::$all();
+            Vector3::new(x, y, z)
         }
 
         coordinates!(@axes $all: $x x, $y y, $z z);
@@ -43,20 +70,20 @@ pub fn index_1d() -> u32 {
     block_idx_x().wrapping_mul(block_dim_x()).wrapping_add(thread_idx_x())
 }
 
-/// [`index_1d`] along x and y. Its `z` is zero.
+/// [`index_1d`] along x and y.
 #[inline(always)]
-pub fn index_2d() -> Dim3 {
-    Dim3 { z: 0, ..index_3d() }
+pub fn index_2d() -> Vector2 {
+    vectors::in_plane(index_3d())
 }
 
 /// [`index_1d`] along all three axes.
 #[inline(always)]
-pub fn index_3d() -> Dim3 {
+pub fn index_3d() -> Vector3 {
     let block = block_idx();
     let size = block_dim();
     let thread = thread_idx();
     let along = |block: u32, size, thread| block.wrapping_mul(size).wrapping_add(thread);
-    Dim3::new(
+    Vector3::new(
         along(block.x, size.x, thread.x),
         along(block.y, size.y, thread.y),
         along(block.z, size.z, thread.z),
@@ -144,6 +171,12 @@ pub fn block_fence() {
 #[inline(always)]
 pub fn device_fence() {
     platform::device_fence();
+}
+
+/// The same as [`device_fence`], since a grid runs on one GPU. It waits for no other thread.
+#[inline(always)]
+pub fn grid_fence() {
+    device_fence();
 }
 
 /// Orders this thread's earlier accesses before its later ones, as the host and other GPUs see them.

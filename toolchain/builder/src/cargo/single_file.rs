@@ -12,6 +12,7 @@ use toml::{Table, Value};
 use crate::{Error, Result};
 
 const PACKAGE: &str = "kernels";
+const LIBRARY: &str = "ferrokern-std";
 
 /// The key under `[package.metadata]` that marks such a manifest. Pickles have it, so it must stay.
 const MARK: &str = "ferrokern-enables-libm";
@@ -37,7 +38,11 @@ pub fn manifest(root: &str, dependencies: &str) -> Result<String> {
         }
         table.entry("default-features").or_insert(false.into());
     }
-    dependencies.entry("ferrokern-std").or_insert(env!("CARGO_PKG_VERSION").into());
+    // Cargo refuses a package under two names.
+    let is_renamed = |entry: &Value| entry.get("package").and_then(Value::as_str) == Some(LIBRARY);
+    if !dependencies.values().any(is_renamed) {
+        dependencies.entry(LIBRARY).or_insert(env!("CARGO_PKG_VERSION").into());
+    }
     let metadata = Table::from_iter([(MARK.into(), true.into())]);
     let manifest = toml::toml! {
         dependencies = dependencies

@@ -72,7 +72,9 @@ fn root_command(jit: &Jit<'_>, toolchain: &Toolchain, cache: &Cache) -> Result<C
             &compile_library(toolchain, cache, target, &libraries, library)?,
         ));
     }
-    rustc.args([target.crate_type(), "--crate-name=kernels"]).args(target.root_flags(jit.debug));
+    // Unlike `--crate-name`, this overrides a `#![crate_name]` in the file, and does not conflict with it.
+    rustc.arg("-Zcrate-attr=crate_name=\"kernels\"");
+    rustc.arg(target.crate_type()).args(target.root_flags(jit.debug));
     rustc.args(target.tracing());
     // `#[kernel]` reads this.
     rustc.envs(jit.only.map(|symbols| ("FERROKERN_ONLY_INSTANCES", symbols.join(" "))));

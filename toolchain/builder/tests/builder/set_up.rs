@@ -135,7 +135,7 @@ fn rustup_installs_the_sources_once_where_there_is_no_micromamba() {
 }
 
 #[test]
-fn micromamba_installs_the_sources_once_into_the_cache() {
+fn where_rustup_cannot_micromamba_installs_the_sources_once_into_the_cache() {
     let machine = Machine::offline();
     machine.add_sources("download", "core_from_conda_forge");
     machine.add_program(
@@ -148,8 +148,10 @@ fn micromamba_installs_the_sources_once_into_the_cache() {
     assert_mentions(&machine.build(None), &["with micromamba", "core_from_conda_forge"]);
     assert_mentions(&machine.build(None), &["core_from_conda_forge"]);
     let installs = machine.installs();
-    assert_eq!(installs.len(), 1, "{installs:?}");
-    assert_mentions(&installs[0], &["--channel conda-forge", "rust-src=1.95.0"]);
+    let (last, earlier) = installs.split_last().unwrap();
+    let is_rustup_first = env::var_os("RUSTUP_AUTO_INSTALL").is_none_or(|it| it != "0");
+    assert_eq!(earlier, if is_rustup_first { &[ADD_RUST_SRC][..] } else { &[] });
+    assert_mentions(last, &["--channel conda-forge", "rust-src=1.95.0"]);
     assert!(machine.path("cache/toolchain/rust-src-1.95.0/library").is_dir());
 }
 

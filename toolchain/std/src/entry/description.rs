@@ -10,6 +10,7 @@ use ferrokern_abi::{MAX_PARAMETER_RANK, Mode, TensorBox, groups, pipeline};
 use super::Form;
 use crate::atomic::{
     AtomicBF16, AtomicF16, AtomicF32, AtomicF64, AtomicI32, AtomicI64, AtomicU32, AtomicU64,
+    BlockAtomicF32, BlockAtomicF64, SystemAtomicF32, SystemAtomicF64,
 };
 use crate::hopper::tma::{BoxShape, InputMap, OutputMap};
 use crate::tile::product::Staged;
@@ -126,6 +127,8 @@ named!(Named: isize = "i64", usize = "u64");
 named!(Atomic: AtomicI32 = "atomic_i32", AtomicU32 = "atomic_u32", AtomicF32 = "atomic_f32");
 named!(Atomic: AtomicI64 = "atomic_i64", AtomicU64 = "atomic_u64", AtomicF64 = "atomic_f64");
 named!(Atomic: AtomicF16 = "atomic_f16", AtomicBF16 = "atomic_bf16");
+named!(Atomic: BlockAtomicF32 = "atomic_f32", BlockAtomicF64 = "atomic_f64");
+named!(Atomic: SystemAtomicF32 = "atomic_f32", SystemAtomicF64 = "atomic_f64");
 
 trait Mutability {
     const IS_CELL: bool;

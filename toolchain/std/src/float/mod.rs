@@ -7,6 +7,7 @@ mod eight;
 mod erf;
 pub(crate) mod exact;
 mod exponential;
+mod extension;
 mod gamma;
 mod hyperbolic;
 mod logarithm;
@@ -19,6 +20,7 @@ mod tables;
 mod trigonometric;
 
 pub use eight::{Float8, f8e4m3, f8e5m2};
+pub use extension::FloatExt;
 pub(crate) use logarithm::ln_of_normal;
 pub use math::GpuFloat;
 

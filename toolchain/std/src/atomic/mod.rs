@@ -2,7 +2,11 @@
 //!
 //! The integer types are those of `core`.
 
+mod scoped;
+
 pub use core::sync::atomic::{AtomicI32, AtomicI64, AtomicU32, AtomicU64, Ordering};
+
+pub use scoped::{BlockAtomicF32, BlockAtomicF64, SystemAtomicF32, SystemAtomicF64};
 
 use core::sync::atomic::{AtomicU16, fence};
 
@@ -53,6 +57,11 @@ macro_rules! atomic_float {
                 // SAFETY: `Self` has the size and alignment of the float. The caller guarantees
                 // that the pointer is valid for `'a` and is only accessed atomically.
                 unsafe { &*pointer.cast() }
+            }
+
+            /// The value, once no other thread can reach it.
+            pub fn into_inner(self) -> $float {
+                $float::from_bits(self.0.into_inner())
             }
 
             /// Reads the value.
@@ -147,3 +156,18 @@ macro_rules! extremes {
 
 extremes!(AtomicF32, f32, AtomicI32);
 extremes!(AtomicF64, f64, AtomicI64);
+
+macro_rules! bitwise {
+    ($name:ident, $float:ident: $($method:ident)*) => {
+        impl $name {$(
+            #[doc = concat!("The integers' `", stringify!($method), "`, on the bits of the two floats.")]
+            #[inline(always)]
+            pub fn $method(&self, value: $float, order: Ordering) -> $float {
+                $float::from_bits(self.0.$method(value.to_bits(), order))
+            }
+        )*}
+    };
+}
+
+bitwise!(AtomicF32, f32: fetch_and fetch_or fetch_xor);
+bitwise!(AtomicF64, f64: fetch_and fetch_or fetch_xor);
