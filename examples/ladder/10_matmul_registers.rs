@@ -30,7 +30,7 @@ unsafe fn fill<const ROWS: usize, const COLUMNS: usize>(
         // Neighbouring threads copy neighbours, whichever sums they have.
         let (y, x) = (round * (THREADS / COLUMNS) + t / COLUMNS, t % COLUMNS);
         let value = matrix.get([top + y, left + x]).copied().unwrap_or(0.0);
-        // SAFETY: the caller's promise, and no other thread has this cell.
+        // SAFETY: the caller has reserved the tile, and no other thread has this cell.
         unsafe { (*tile)[y][x] = value };
     }
 }

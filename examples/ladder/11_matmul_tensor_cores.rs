@@ -50,7 +50,7 @@ unsafe fn fill<const ROWS: usize, const CHUNKS: usize>(
         // Neighbouring threads copy neighbours, whichever sums they have.
         let (y, x) = (round * (THREADS / CHUNKS) + t / CHUNKS, t % CHUNKS);
         let chunk = matrix.get([top + y, left / 8 + x]).copied().unwrap_or_default();
-        // SAFETY: the caller's promise, and no other thread has this chunk.
+        // SAFETY: the caller has reserved the tile, and no other thread has this chunk.
         unsafe { (*tile)[y].chunks[x] = chunk };
     }
 }
@@ -68,7 +68,7 @@ unsafe fn load_square<const TRANSPOSE: bool, const ROWS: usize, const CHUNKS: us
     // Each lane names a chunk: the first 16 lanes the rows' left halves, and the rest their right.
     let lane = thread::thread_idx_x() as usize % 32;
     let (y, x) = (top + lane % 16, left / 8 + lane / 16);
-    // SAFETY: the caller's promise, and a chunk is 16 aligned bytes.
+    // SAFETY: the whole warp is here, the tile is filled, and a chunk is 16 aligned bytes.
     unsafe { mma::load_matrices::<TRANSPOSE>((&raw const (*tile)[y].chunks[x]).cast()) }
 }
 

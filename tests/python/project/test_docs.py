@@ -1,24 +1,20 @@
 """Every example in the README and under docs/ runs, and every link leads somewhere."""
 
 import re
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[3]
-EXAMPLE = re.compile(r"^```python\n(.*?)^```$", re.DOTALL | re.MULTILINE)
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+from support.pages import ROOT, TUTORIAL, blocks, name_of, run_block
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# A chapter's blocks belong together, so test_tutorial.py checks those.
+OUTSIDE_THE_TUTORIAL = [page for page in PAGES if page.parent != TUTORIAL]
 
 
 def examples():
-    for page in PAGES:
-        text = page.read_text(encoding="utf-8")
-        for match in EXAMPLE.finditer(text):
-            lines_before = text.count("\n", 0, match.start(1))
-            # The blank lines make a traceback point into the page.
-            source = "\n" * lines_before + match[1]
-            yield pytest.param(page, source, id=f"{page.name}:{lines_before + 1}")
+    for page in OUTSIDE_THE_TUTORIAL:
+        for block in blocks(page, "python"):
+            yield pytest.param(block, id=f"{name_of(page)}:{block.line}")
 
 
 def test_the_examples_are_found():
@@ -26,14 +22,14 @@ def test_the_examples_are_found():
 
 
 @pytest.mark.filterwarnings("error::ferrokern.SlowKernelWarning")
-@pytest.mark.parametrize(("page", "source"), list(examples()))
-def test_example(device, page, source, monkeypatch, tmp_path):
+@pytest.mark.parametrize("block", list(examples()))
+def test_example(device, block, monkeypatch, tmp_path):
     monkeypatch.setenv("FERROKERN_DEVICE", device)
     monkeypatch.chdir(tmp_path)
-    exec(compile(source, page, "exec"), {"__name__": "__main__"})
+    run_block(block, {"__name__": "__main__"})
 
 
-@every_page
+@pytest.mark.parametrize("page", OUTSIDE_THE_TUTORIAL, ids=name_of)
 def test_its_rust_is_run_by_cargo(page):
     """The README's blocks are the files of a project, which .ci/check_dependents.py builds."""
     first_lines = re.findall(r"^```rust\n(.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
@@ -42,7 +38,13 @@ def test_its_rust_is_run_by_cargo(page):
     assert is_doctest or are_files or not first_lines
 
 
-@every_page
+def test_the_readme_shows_the_saxpy_that_is_measured():
+    kernel = (ROOT / "benches/kernels/saxpy.rs").read_text(encoding="utf-8").split("#[kernel]")[1]
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert readme.count(kernel) == readme.count("fn saxpy") > 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_its_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         target = page.parent / path if path else page

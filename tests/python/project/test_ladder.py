@@ -3,18 +3,16 @@
 import importlib
 import json
 import os
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import ferrokern as fk
 from support.compare import full_name
+from support.pages import ROOT, TUTORIAL, linked_files
 
-ROOT = Path(__file__).parents[3]
 LADDER = ROOT / "examples" / "ladder"
 STEPS = sorted(path.stem for path in LADDER.glob("[0-9]*.py"))
 ADDS, SUMS, PRODUCTS = STEPS[:3], STEPS[3:7], STEPS[7:]
@@ -57,12 +55,10 @@ def run_script(name, *arguments, device, cwd):
     )
 
 
-def test_the_guide_links_every_step_and_nothing_that_is_missing():
+def test_the_tutorial_links_every_kernel():
     assert [int(step[:2]) for step in STEPS] == list(range(1, 12))
-    guide = (ROOT / "docs" / "ladder.md").read_text(encoding="utf-8")
-    linked = {(ROOT / "docs" / to).resolve() for to in re.findall(r"\]\(([^)#]+)", guide)}
-    assert [path for path in linked if not path.exists()] == []
-    assert {path.resolve() for path in LADDER.glob("[0-9]*")} <= linked
+    linked = linked_files(TUTORIAL / "underneath.md")
+    assert {path.resolve() for path in LADDER.glob("*.rs")} <= linked
 
 
 @pytest.mark.parametrize("step", STEPS)
