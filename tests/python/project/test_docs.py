@@ -47,6 +47,8 @@ def test_the_readme_shows_the_saxpy_that_is_measured():
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_its_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        if path.startswith("https://"):
+            continue  # The tests use no network.
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
