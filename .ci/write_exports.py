@@ -18,6 +18,12 @@ BEGIN = "# The elementwise functions. .ci/write_exports.py writes these lines fr
 END = "# The generated lines end here.\n"
 # The package has functions of its own with these names, which call the native ones.
 WRAPPED = {"clip"}
+# The type in _native.pyi of a function with these operands.
+PROTOCOLS: dict[tuple[str, ...], str] = {
+    ("x",): "_Unary",
+    ("a", "b"): "_Binary",
+    ("x", "min", "max"): "Callable[[Array, Operand, Operand], Array]",
+}
 
 
 def exports(names: list[str]) -> str:
@@ -28,8 +34,8 @@ def exports(names: list[str]) -> str:
 
 def stub(name: str) -> str:
     parameters = inspect.signature(getattr(_native, name)).parameters.values()
-    operands = "".join(f"{p.name}: Any, " for p in parameters if p.kind is not p.KEYWORD_ONLY)
-    return f"def {name}({operands}*, out: Any = None, device: _Device = None) -> Any: ...\n"
+    operands = tuple(p.name for p in parameters if p.kind is not p.KEYWORD_ONLY)
+    return f"{name}: {PROTOCOLS[operands]}\n"
 
 
 def main(arguments: list[str]) -> None:

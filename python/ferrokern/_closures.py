@@ -1,12 +1,17 @@
 """Rust closures as operations."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ferrokern import _native
+from ferrokern._native import Array
 from ferrokern._pickle_format import FORMAT, check_format, restorer
+from ferrokern._typing import Operand
+
+ResultTypes: TypeAlias = DTypeLike | Sequence[DTypeLike | None] | None
 
 
 class Elementwise:
@@ -23,7 +28,9 @@ class Elementwise:
         names = tuple(result.dtype for result in self._results)
         self._fields = (closure,) if dtype is None else (closure, names if is_tuple else names[0])
 
-    def __call__(self, *operands: Any, out: Any = None, device: str | None = None) -> Any:
+    def __call__(
+        self, *operands: Operand, out: Operand | None = None, device: str | None = None
+    ) -> Any:
         try:
             if len(self._results) == 1:
                 return self._results[0].apply(operands, out, device)
@@ -69,13 +76,33 @@ class Reduction:
         self._native = _native.ReduceClosure(map, combine, identity, dtype)
         self._fields = (map, combine, identity, self._native.dtype)
 
+    @overload
     def __call__(
         self,
-        x: Any,
+        x: Array,
         axis: int | tuple[int, ...] | None = None,
         *,
         keepdims: bool = False,
-        out: Any = None,
+        out: Array | None = None,
+        device: str | None = None,
+    ) -> Array: ...
+    @overload
+    def __call__(
+        self,
+        x: Operand,
+        axis: int | tuple[int, ...] | None = None,
+        *,
+        keepdims: bool = False,
+        out: Operand | None = None,
+        device: str | None = None,
+    ) -> Any: ...
+    def __call__(
+        self,
+        x: Operand,
+        axis: int | tuple[int, ...] | None = None,
+        *,
+        keepdims: bool = False,
+        out: Operand | None = None,
         device: str | None = None,
     ) -> Any:
         return self._native.apply(x, axis, bool(keepdims), out, device)
@@ -88,7 +115,7 @@ class Reduction:
         return template.format(*self._fields)
 
 
-def elementwise(closure: str, *, dtype: Any = None) -> Elementwise:
+def elementwise(closure: str, *, dtype: ResultTypes = None) -> Elementwise:
     """An elementwise function from a Rust closure, such as "|a, b| (a * b).maximum(0.0)".
 
     It is called like the built-in ones, and reads and writes each array once. The closure gets and
@@ -97,6 +124,10 @@ def elementwise(closure: str, *, dtype: Any = None) -> Elementwise:
 
     With `dtype` it returns that type instead, such as bool. With a tuple it returns several
     results, and None there stands for the operands' type.
+
+    >>> relu_of_product = fk.elementwise("|a, b| (a * b).maximum(0.0)")
+    >>> relu_of_product(fk.asarray([-1.0, 2.0]), 3.0).tolist()
+    [0.0, 6.0]
     """
     return Elementwise(closure, dtype)
 
@@ -108,6 +139,10 @@ def reduction(
 
     Each element is converted to `dtype`, if there is one, and goes through `map`. `combine` joins
     the values: it must be associative and commutative, and `identity` its neutral value.
+
+    >>> sum_of_squares = fk.reduction("|x| x * x", combine="|a, b| a + b", identity=0)
+    >>> sum_of_squares(fk.asarray([3.0, 4.0])).item()
+    25.0
     """
     return Reduction(map, combine, identity, dtype)
 

@@ -28,7 +28,12 @@ class RustType(str):
 
 
 class Kernel(_native.Launcher):
-    """A Rust kernel. Calling it checks the arguments and queues it; see `fk.load`."""
+    """A Rust kernel. Calling it checks the arguments and queues it; see `fk.load`.
+
+    A call takes the Rust function's parameters by position or by name, and its generic constants as
+    keywords. The keywords `grid`, `block`, `shared_bytes`, `stream` and `device` set up the launch.
+    `help(kernel)` shows the kernel's own signature.
+    """
 
     def __new__(cls, module: "Module", native: _native.Kernel) -> Self:
         return super().__new__(cls, native)

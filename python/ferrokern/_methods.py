@@ -29,7 +29,7 @@ def _from_numpy(name: str) -> Callable[..., Any]:
         return function(self, *arguments, **keywords)
 
     method.__name__, method.__qualname__ = name, f"Array.{name}"
-    method.__doc__ = f"`numpy.{name}` of this array, on its device."
+    method.__doc__ = f"`numpy.{name}` of this array, on its device, with the same other arguments."
     return method
 
 

@@ -1,7 +1,7 @@
 """Arrays of structs on a device, and the functions that make either kind of array."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -10,6 +10,10 @@ from ferrokern import _native, _records
 from ferrokern._native import Array
 from ferrokern._numpy import host
 from ferrokern._pickle_format import FORMAT, check_format, restorer
+from ferrokern._typing import Operand, Shape
+
+# What a type checker can tell to be a structured dtype.
+Fields: TypeAlias = np.dtype[np.void] | list[Any] | dict[str, Any]
 
 
 class StructArray:
@@ -17,6 +21,11 @@ class StructArray:
 
     A kernel takes it for a parameter whose struct has those fields. `x["name"]` is a view of one
     field, and any other index picks whole structs, as for an `fk.Array`.
+
+    >>> particles = fk.zeros(2, [("position", "f4", 3), ("mass", "f4")])
+    >>> particles["mass"] = [1, 2]
+    >>> particles[::-1]["mass"].tolist()
+    [2.0, 1.0]
     """
 
     def __init__(self, data: Array, dtype: np.dtype[Any]) -> None:
@@ -25,26 +34,32 @@ class StructArray:
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The structured dtype of the elements."""
         return self._dtype
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
         return self._bytes.shape[:-1]
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of structs."""
         return self.nbytes // self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
+        """The bytes in all structs."""
         return self._bytes.size
 
     @property
     def device(self) -> str:
+        """The name of the device that it is on."""
         return self._bytes.device
 
     def copy(self) -> "StructArray":
@@ -136,9 +151,29 @@ def _struct_dtype(dtype: Any) -> np.dtype[Any] | None:
     return dtype
 
 
+@overload
+def asarray(  # type: ignore[overload-overlap]
+    data: Operand, dtype: Fields, *, device: str | None = None, copy: bool | None = None
+) -> StructArray: ...
+@overload
+def asarray(
+    data: StructArray,
+    dtype: None = None,
+    *,
+    device: str | None = None,
+    copy: bool | None = None,
+) -> StructArray: ...
+@overload
+def asarray(
+    data: Operand,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+    copy: bool | None = None,
+) -> Array: ...
 def asarray(
     data: Any,
-    dtype: DTypeLike | None = None,
+    dtype: Any = None,
     *,
     device: str | None = None,
     copy: bool | None = None,
@@ -148,6 +183,12 @@ def asarray(
     NumPy arrays, lists and numbers are copied to `device`, or else to the default one. An Array is
     returned as it is, and another library's array is viewed in place, unless `dtype` or `device`
     asks for a change. `copy=True` always copies, and `copy=False` raises instead of copying.
+
+    >>> x = fk.asarray([[1, 2], [3, 4]], "float32")
+    >>> fk.asarray(x) is x
+    True
+    >>> fk.asarray(x, device="cpu").device
+    'cpu'
     """
     is_typed = dtype is None and isinstance(data, np.ndarray | np.void | StructArray)
     struct = _struct_dtype(data.dtype if is_typed else dtype)
@@ -162,7 +203,7 @@ def asarray(
     return StructArray(_native.asarray(in_bytes, device=device, copy=copy), struct)
 
 
-def _allocated(make: Any, shape: Any, dtype: DTypeLike | None, device: str | None) -> Any:
+def _allocated(make: Any, shape: Any, dtype: Any, device: str | None) -> Any:
     struct = None if dtype is None else _struct_dtype(dtype)
     if struct is None:
         return make(shape, dtype, device=device)
@@ -170,11 +211,23 @@ def _allocated(make: Any, shape: Any, dtype: DTypeLike | None, device: str | Non
     return StructArray(make((*lengths, struct.itemsize), "uint8", device=device), struct)
 
 
-def empty(shape: Any, dtype: DTypeLike | None = None, *, device: str | None = None) -> Any:
+@overload
+def empty(shape: Shape, dtype: Fields, *, device: str | None = None) -> StructArray: ...  # type: ignore[overload-overlap]
+@overload
+def empty(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array: ...
+def empty(
+    shape: Shape, dtype: Fields | DTypeLike | None = None, *, device: str | None = None
+) -> Any:
     """A new array with arbitrary contents. The default dtype is float64."""
     return _allocated(_native.empty, shape, dtype, device)
 
 
-def zeros(shape: Any, dtype: DTypeLike | None = None, *, device: str | None = None) -> Any:
+@overload
+def zeros(shape: Shape, dtype: Fields, *, device: str | None = None) -> StructArray: ...  # type: ignore[overload-overlap]
+@overload
+def zeros(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array: ...
+def zeros(
+    shape: Shape, dtype: Fields | DTypeLike | None = None, *, device: str | None = None
+) -> Any:
     """A new array of zeros. The default dtype is float64."""
     return _allocated(_native.zeros, shape, dtype, device)

@@ -31,6 +31,10 @@ def time(
     CuPy's stream if one of them is not on the default stream. So the time counts the work that `fn`
     queues there, and any time that the GPU is idle while it waits for that work. `device` is where
     the work runs.
+
+    >>> x = fk.ones(1000)
+    >>> fk.testing.time(lambda: x + x) > 0
+    True
     """
     if not callable(fn):
         raise TypeError(f"`fn` must be a function, as in `lambda: x + x`, not {type(fn).__name__}")
@@ -64,7 +68,7 @@ def simulate(arch: str) -> Iterator[None]:
         _native.simulate(before)
 
 
-def assert_race_free(kernel: Kernel, /, *arguments: Any, **launch: Any) -> None:
+def assert_race_free(kernel: Kernel, /, *arguments: object, **launch: Any) -> None:
     """Raise AssertionError if the kernel has a data race, or its results depend on thread order.
 
     The kernel runs on "sim", on copies of the arguments. `launch` takes the keywords of a call, of

@@ -10,15 +10,18 @@ __all__ = ["Result", "export", "results"]
 
 @dataclass(frozen=True)
 class Result:
-    """What tuning has found for one kernel, card and class of call. It prints as a short table."""
+    """What tuning has found for one kernel, card and class of call. It prints as a short table.
+
+    - `kernel` and `card` are their names.
+    - `call` is the class of call, with each length rounded up to a power of two.
+    - `constants` is the choice, as keywords that a call takes.
+    - `seconds` has the time of each candidate that has run, and `skipped` why each other has not.
+    """
 
     kernel: str
     card: str
-    # The class of call, with each length rounded up to a power of two.
     call: str
-    # The choice, as keywords that a call takes.
     constants: dict[str, bool | int | str]
-    # The time of each candidate that has run, and why each of the others has not.
     seconds: dict[str, float]
     skipped: dict[str, str]
     _text: str = field(repr=False)

@@ -3,7 +3,8 @@
 import cmath
 import math
 import operator
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,6 +12,7 @@ from numpy.typing import DTypeLike
 from ferrokern import _native
 from ferrokern._namespace.operands import any_kind, on_one_device
 from ferrokern._native import Array
+from ferrokern._typing import Operand
 
 
 def _like(x: Any, dtype: DTypeLike | None, device: str | None) -> Array:
@@ -20,15 +22,17 @@ def _like(x: Any, dtype: DTypeLike | None, device: str | None) -> Array:
 
 
 @any_kind
-def empty_like(x: Any, /, *, dtype: DTypeLike | None = None, device: str | None = None) -> Any:
+def empty_like(
+    x: Operand, /, *, dtype: DTypeLike | None = None, device: str | None = None
+) -> Array:
     """A new array with arbitrary contents, and by default the shape, dtype and device of `x`."""
     return _like(x, dtype, device)
 
 
 @any_kind
 def full_like(
-    x: Any, /, fill_value: Any, *, dtype: DTypeLike | None = None, device: str | None = None
-) -> Any:
+    x: Operand, /, fill_value: Operand, *, dtype: DTypeLike | None = None, device: str | None = None
+) -> Array:
     """A new array of `fill_value`, with by default the shape, dtype and device of `x`."""
     result = _like(x, dtype, device)
     result[...] = fill_value
@@ -36,12 +40,22 @@ def full_like(
 
 
 @any_kind
-def zeros_like(x: Any, /, *, dtype: DTypeLike | None = None, device: str | None = None) -> Any:
+def zeros_like(
+    x: Operand, /, *, dtype: DTypeLike | None = None, device: str | None = None
+) -> Array:
     """A new array of zeros, with by default the shape, dtype and device of `x`."""
     return full_like(_native.asarray(x), 0, dtype=dtype, device=device)
 
 
-def ones_like(x: Any, /, *, dtype: DTypeLike | None = None, device: str | None = None) -> Any:
+@overload
+def ones_like(
+    x: Array, /, *, dtype: DTypeLike | None = None, device: str | None = None
+) -> Array: ...
+@overload
+def ones_like(
+    x: Operand, /, *, dtype: DTypeLike | None = None, device: str | None = None
+) -> Any: ...
+def ones_like(x: Operand, /, *, dtype: DTypeLike | None = None, device: str | None = None) -> Any:
     """A new array of ones, with by default the shape, dtype and device of `x`."""
     return full_like(x, 1, dtype=dtype, device=device)
 
@@ -68,6 +82,9 @@ def arange(
     """The numbers from `start` in steps of `step`, up to but without `stop`.
 
     With one argument they start at zero. The dtype is int64, or float64 if any argument is a float.
+
+    >>> fk.arange(2, 11, 3).tolist()
+    [2, 5, 8]
     """
     first, end, stride = map(_number, (0, start, step) if stop is None else (start, stop, step))
     if stride == 0:
@@ -101,7 +118,11 @@ def linspace(
     device: str | None = None,
     endpoint: bool = True,
 ) -> Array:
-    """`num` evenly spaced numbers from `start` to `stop`. Only with `endpoint` is `stop` one."""
+    """`num` evenly spaced numbers from `start` to `stop`. Only with `endpoint` is `stop` one.
+
+    >>> fk.linspace(0, 1, 4, endpoint=False).tolist()
+    [0.0, 0.25, 0.5, 0.75]
+    """
     start, stop, num = _number(start), _number(stop), operator.index(num)
     if num < 0:
         raise ValueError(f"linspace: `num` must not be negative, but is {num}")
@@ -140,10 +161,14 @@ def eye(
 
 
 @any_kind
-def meshgrid(*arrays: Any, indexing: Literal["xy", "ij"] = "xy") -> list[Any]:
+def meshgrid(*arrays: Operand, indexing: Literal["xy", "ij"] = "xy") -> list[Array]:
     """For each vector, its coordinate at every point of the grid that they span.
 
     With "xy", the first two vectors run along the second and the first axis.
+
+    >>> x, y = fk.meshgrid(fk.arange(3), fk.arange(2))
+    >>> x.tolist(), y.tolist()
+    ([[0, 1, 2], [0, 1, 2]], [[0, 0, 0], [1, 1, 1]])
     """
     if indexing not in ("xy", "ij"):
         raise ValueError(f"meshgrid: `indexing` must be 'xy' or 'ij', not {indexing!r}")
@@ -160,8 +185,7 @@ def meshgrid(*arrays: Any, indexing: Literal["xy", "ij"] = "xy") -> list[Any]:
     ]
 
 
-def _triangle(name: str, x: Any, k: int, keeps: Any) -> Any:
-    x = _native.asarray(x)
+def _triangle(name: str, x: Array, k: int, keeps: Callable[[Array, Array], Array]) -> Array:
     if x.ndim == 0:
         raise ValueError(f"{name}: `x` must have axes")
     rows, columns = x.shape[-2:] if x.ndim > 1 else x.shape * 2
@@ -171,12 +195,16 @@ def _triangle(name: str, x: Any, k: int, keeps: Any) -> Any:
 
 
 @any_kind
-def tril(x: Any, /, *, k: int = 0) -> Any:
-    """Each matrix of `x`, with zeros above the diagonal that lies `k` above the main one."""
-    return _triangle("tril", x, k, operator.le)
+def tril(x: Operand, /, *, k: int = 0) -> Array:
+    """Each matrix of `x`, with zeros above the diagonal that lies `k` above the main one.
+
+    >>> fk.tril(fk.ones((2, 3), "int32")).tolist()
+    [[1, 0, 0], [1, 1, 0]]
+    """
+    return _triangle("tril", _native.asarray(x), k, operator.le)
 
 
 @any_kind
-def triu(x: Any, /, *, k: int = 0) -> Any:
+def triu(x: Operand, /, *, k: int = 0) -> Array:
     """Each matrix of `x`, with zeros below the diagonal that lies `k` above the main one."""
-    return _triangle("triu", x, k, operator.ge)
+    return _triangle("triu", _native.asarray(x), k, operator.ge)

@@ -10,8 +10,10 @@ from ferrokern import _native
 from ferrokern._libraries import ML_DTYPES
 from ferrokern._namespace.operands import any_kind
 from ferrokern._native import Array
+from ferrokern._typing import Operand
 
 DType = np.dtype[Any]
+Kind = DTypeLike | tuple[DTypeLike, ...]
 
 _SIGNED = ("int8", "int16", "int32", "int64")
 _UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
@@ -40,23 +42,29 @@ def _dtype_of(value: Any) -> Any:
 
 
 @any_kind
-def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None) -> Any:
+def astype(
+    x: Operand, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None
+) -> Array:
     """`x` converted to `dtype`, on `device`. With `copy=False` it is `x` itself where possible."""
     return _native.asarray(x, dtype, device=device, copy=copy or None)
 
 
-def can_cast(from_: Any, to: DTypeLike, /) -> bool:
+def can_cast(from_: DTypeLike | Operand, to: DTypeLike, /) -> bool:
     """Whether NumPy counts the cast from this dtype, or this array's, as safe."""
     return np.can_cast(_dtype_of(from_), to)
 
 
-def result_type(*arrays_and_dtypes: Any) -> DType:
+def result_type(*arrays_and_dtypes: DTypeLike | Operand) -> DType:
     """The dtype that these arrays, dtypes and Python numbers have together."""
     return np.result_type(*map(_dtype_of, arrays_and_dtypes))
 
 
-def isdtype(dtype: DTypeLike, kind: Any) -> bool:
-    """Whether `dtype` is of `kind`: a dtype, a name such as "integral", or a tuple of those."""
+def isdtype(dtype: DTypeLike, kind: Kind) -> bool:
+    """Whether `dtype` is of `kind`: a dtype, a name such as "integral", or a tuple of those.
+
+    >>> fk.isdtype(fk.uint8, ("integral", "bool"))
+    True
+    """
     if isinstance(kind, tuple):
         return any(isdtype(dtype, each) for each in kind)
     if not isinstance(kind, str):
@@ -88,8 +96,14 @@ class IntegerInfo:
     dtype: DType
 
 
-def finfo(type: Any, /) -> FloatInfo:
-    """The limits of a float dtype, or of an array's. Those of a complex one are its parts'."""
+def finfo(type: DTypeLike | Operand, /) -> FloatInfo:
+    """The limits of a float dtype, or of an array's. Those of a complex one are its parts'.
+
+    The result has the attributes `bits`, `eps`, `max`, `min`, `smallest_normal` and `dtype`.
+
+    >>> fk.finfo(fk.float16).max
+    65504.0
+    """
     dtype, limits_of = np.dtype(_dtype_of(type)), np.finfo
     if dtype.name in ML_DTYPES:
         from ml_dtypes import finfo as limits_of  # type: ignore[no-redef, unused-ignore]
@@ -99,8 +113,11 @@ def finfo(type: Any, /) -> FloatInfo:
     )
 
 
-def iinfo(type: Any, /) -> IntegerInfo:
-    """The limits of an integer dtype, or of an array's."""
+def iinfo(type: DTypeLike | Operand, /) -> IntegerInfo:
+    """The limits of an integer dtype, or of an array's.
+
+    The result has the attributes `bits`, `max`, `min` and `dtype`.
+    """
     it = np.iinfo(_dtype_of(type))
     return IntegerInfo(it.bits, it.max, it.min, it.dtype)
 
@@ -125,11 +142,14 @@ class Info:
             "indexing": np.dtype("int64"),
         }
 
-    def dtypes(self, *, device: str | None = None, kind: Any = None) -> dict[str, DType]:
+    def dtypes(self, *, device: str | None = None, kind: Kind | None = None) -> dict[str, DType]:
         """The standard's dtypes of this `kind`, which is as for `isdtype`."""
         return {name: np.dtype(name) for name in _STANDARD if kind is None or isdtype(name, kind)}
 
 
 def __array_namespace_info__() -> Info:
-    """The Array API standard's inspection functions."""
+    """The Array API standard's inspection functions.
+
+    They are the methods `capabilities`, `default_device`, `default_dtypes`, `devices` and `dtypes`.
+    """
     return Info()

@@ -7,17 +7,18 @@ import numpy as np
 from ferrokern import _native
 from ferrokern._namespace.operands import any_kind
 from ferrokern._native import Array, asarray
+from ferrokern._typing import Operand
 
 
 @any_kind
-def real(x: Any, /) -> Any:
+def real(x: Operand, /) -> Array:
     """A view of each element's real part."""
     x = asarray(x)
     return x._parts[0] if x._parts else x
 
 
 @any_kind
-def imag(x: Any, /) -> Any:
+def imag(x: Operand, /) -> Array:
     """A view of each element's imaginary part. For real elements it is a read-only zero."""
     x = asarray(x)
     if x._parts:
@@ -26,12 +27,12 @@ def imag(x: Any, /) -> Any:
 
 
 @any_kind
-def positive(x: Any, /) -> Any:
+def positive(x: Operand, /) -> Array:
     """A copy of `x`."""
     return asarray(x, copy=True)
 
 
-def clipped(x: Array, low: Any, high: Any) -> Any:
+def clipped(x: Array, low: Any, high: Any) -> Array:
     """As `clip`, but with the dtype that the three have together."""
     if x.dtype.kind in "iu":
         limits = np.iinfo(x.dtype)
@@ -43,10 +44,13 @@ def clipped(x: Array, low: Any, high: Any) -> Any:
 
 
 @any_kind
-def clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
+def clip(x: Operand, /, min: Operand | None = None, max: Operand | None = None) -> Array:
     """Each element, but at least `min` and then at most `max`. It is NaN if any of the three is.
 
     The result has the dtype of `x`, unless that is an integer and a bound is a float.
+
+    >>> fk.clip(fk.asarray([-5, 1, 5]), min=0, max=3).tolist()
+    [0, 1, 3]
     """
     x = asarray(x)
     result = clipped(x, min, max)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from ferrokern import _native
 from ferrokern._namespace.operands import Axes, any_kind, on_one_device
 from ferrokern._native import Array, asarray
+from ferrokern._typing import Operand, Shape
 
 
 def dummy_like(x: Array) -> NDArray[Any]:
@@ -28,7 +29,7 @@ def along(axis: int, part: slice | int) -> tuple[Any, ...]:
 
 
 @any_kind
-def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Any:
+def reshape(x: Operand, /, shape: Shape, *, copy: bool | None = None) -> Array:
     """The same elements under a new shape, in which one length may be -1.
 
     It is a view where strides can express it. `copy=True` always copies, and `copy=False` raises
@@ -42,28 +43,28 @@ def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Any:
 
 
 @any_kind
-def squeeze(x: Any, /, axis: Axes = None) -> Any:
+def squeeze(x: Operand, /, axis: Axes = None) -> Array:
     """A view without the axes in `axis`, which must have length one, or without all such axes."""
     x = asarray(x)
     return x.reshape(dummy_like(x).squeeze(axis).shape)
 
 
 @any_kind
-def expand_dims(x: Any, /, axis: int | tuple[int, ...] = 0) -> Any:
+def expand_dims(x: Operand, /, axis: int | tuple[int, ...] = 0) -> Array:
     """A view with a new axis of length one at each position in `axis`."""
     x = asarray(x)
     return x.reshape(np.expand_dims(dummy_like(x), axis).shape)
 
 
 @any_kind
-def broadcast_to(x: Any, /, shape: Any) -> Any:
+def broadcast_to(x: Operand, /, shape: int | Sequence[int]) -> Array:
     """A read-only view in which the elements are repeated to fill `shape`."""
     x = asarray(x)
     return x._broadcast(np.broadcast_to(dummy_like(x), shape).shape)
 
 
 @any_kind
-def broadcast_arrays(*arrays: Any) -> list[Any]:
+def broadcast_arrays(*arrays: Operand) -> list[Array]:
     """Read-only views of the arrays, in the shape that they all broadcast to."""
     ours = on_one_device(arrays) if arrays else []
     shape = np.broadcast_shapes(*(x.shape for x in ours))
@@ -71,7 +72,7 @@ def broadcast_arrays(*arrays: Any) -> list[Any]:
 
 
 @any_kind
-def permute_dims(x: Any, /, axes: Sequence[int]) -> Any:
+def permute_dims(x: Operand, /, axes: Sequence[int]) -> Array:
     """A view with the axes in this order."""
     x = asarray(x)
     return x._permuted(normalize_axis_tuple(axes, x.ndim, "axes"))
@@ -88,19 +89,23 @@ def rearranged(function: Any, x: Array, *axes: Any, **named: Any) -> Array:
 
 
 @any_kind
-def moveaxis(x: Any, source: Axes, destination: Axes, /) -> Any:
-    """A view with the axes in `source` at the positions in `destination`."""
+def moveaxis(x: Operand, source: Axes, destination: Axes, /) -> Array:
+    """A view with the axes in `source` at the positions in `destination`.
+
+    >>> fk.moveaxis(fk.empty((2, 3, 4)), 0, -1).shape
+    (3, 4, 2)
+    """
     return rearranged(np.moveaxis, asarray(x), source, destination)
 
 
 @any_kind
-def matrix_transpose(x: Any, /) -> Any:
+def matrix_transpose(x: Operand, /) -> Array:
     """A view with the last two axes exchanged."""
     return rearranged(np.matrix_transpose, asarray(x))
 
 
 @any_kind
-def flip(x: Any, /, *, axis: Axes = None) -> Any:
+def flip(x: Operand, /, *, axis: Axes = None) -> Array:
     """A view with the elements in reverse order along `axis`, or along all axes."""
     x = asarray(x)
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
@@ -108,7 +113,7 @@ def flip(x: Any, /, *, axis: Axes = None) -> Any:
 
 
 @any_kind
-def unstack(x: Any, /, *, axis: int = 0) -> tuple[Any, ...]:
+def unstack(x: Operand, /, *, axis: int = 0) -> tuple[Array, ...]:
     """A view of `x` for each index along `axis`."""
     x = asarray(x)
     axis = normalize_axis_index(axis, x.ndim)
@@ -116,7 +121,7 @@ def unstack(x: Any, /, *, axis: int = 0) -> tuple[Any, ...]:
 
 
 @any_kind
-def concat(arrays: Sequence[Any], /, *, axis: int | None = 0) -> Any:
+def concat(arrays: Sequence[Operand], /, *, axis: int | None = 0) -> Array:
     """The arrays joined along `axis`, or with `None` as one vector."""
     parts = on_one_device(arrays)
     if axis is None:
@@ -143,16 +148,23 @@ def concat(arrays: Sequence[Any], /, *, axis: int | None = 0) -> Any:
 
 
 @any_kind
-def stack(arrays: Sequence[Any], /, *, axis: int = 0) -> Any:
-    """The arrays, which have one shape, joined along a new axis."""
+def stack(arrays: Sequence[Operand], /, *, axis: int = 0) -> Array:
+    """The arrays, which have one shape, joined along a new axis.
+
+    >>> fk.stack([fk.arange(2), fk.arange(2, 4)], axis=1).tolist()
+    [[0, 2], [1, 3]]
+    """
     return concat([expand_dims(part, axis) for part in on_one_device(arrays)], axis=axis)
 
 
 @any_kind
-def roll(x: Any, /, shift: int | tuple[int, ...], *, axis: Axes = None) -> Any:
+def roll(x: Operand, /, shift: int | tuple[int, ...], *, axis: Axes = None) -> Array:
     """The elements moved on by `shift` along `axis`, where those at the end come round.
 
     Without `axis` they move in row-major order.
+
+    >>> fk.roll(fk.arange(4), 1).tolist()
+    [3, 0, 1, 2]
     """
     x = asarray(x)
     if axis is None:
@@ -167,8 +179,12 @@ def roll(x: Any, /, shift: int | tuple[int, ...], *, axis: Axes = None) -> Any:
 
 
 @any_kind
-def tile(x: Any, repetitions: int | Sequence[int], /) -> Any:
-    """The whole array repeated along each axis. Missing axes and counts are taken as one."""
+def tile(x: Operand, repetitions: int | Sequence[int], /) -> Array:
+    """The whole array repeated along each axis. Missing axes and counts are taken as one.
+
+    >>> fk.tile(fk.arange(2), (2, 2)).tolist()
+    [[0, 1, 0, 1], [0, 1, 0, 1]]
+    """
     x = asarray(x)
     counts = [operator.index(count) for count in np.ravel(repetitions).tolist()]
     if any(count < 0 for count in counts):
@@ -182,10 +198,13 @@ def tile(x: Any, repetitions: int | Sequence[int], /) -> Any:
 
 
 @any_kind
-def repeat(x: Any, repeats: Any, /, *, axis: int | None = None) -> Any:
+def repeat(x: Operand, repeats: Any, /, *, axis: int | None = None) -> Array:
     """Each element `repeats` times along `axis`, or without one as a vector.
 
     `repeats` may be a vector with a count for each. The call then waits for their sum.
+
+    >>> fk.repeat(fk.asarray([7, 8, 9]), [2, 0, 1]).tolist()
+    [7, 7, 9]
     """
     is_number = isinstance(repeats, int | np.integer)
     x, *counts = on_one_device([x] if is_number else [x, repeats])

@@ -1,20 +1,35 @@
 """Brings a function's operands to a device, and gives its results the kind of those."""
 
 import functools
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
 
 import numpy as np
 
 from ferrokern import _native
 from ferrokern._libraries import library_of
 from ferrokern._native import Array
+from ferrokern._typing import Operand
 
 Axes = int | tuple[int, ...] | None
-Function = TypeVar("Function", bound=Callable[..., Any])
+Rest = ParamSpec("Rest")
+Result = TypeVar("Result", covariant=True)
 
 PROTOCOLS = ("__array_ufunc__", "__array_function__")
 _EXCHANGES = ("__dlpack__", "__cuda_array_interface__")
+
+
+class AnyKind(Protocol[Rest, Result]):
+    """The type of a function under `any_kind`. `Result` is what it returns for our arrays."""
+
+    __name__: str
+
+    @overload
+    def __call__(
+        self, x: Array | Sequence[Array], /, *arguments: Rest.args, **keywords: Rest.kwargs
+    ) -> Result: ...
+    @overload
+    def __call__(self, x: Operand, /, *arguments: Rest.args, **keywords: Rest.kwargs) -> Any: ...
 
 
 def overrides(kind: type, protocol: str) -> bool:
@@ -48,17 +63,19 @@ def on_one_device(operands: Iterable[Any]) -> list[Array]:
     return [first if each is like else beside(first, each) for each in operands]
 
 
-def any_kind(function: Function) -> Function:
+def any_kind(function: Callable[Concatenate[Any, Rest], Result]) -> AnyKind[Rest, Result]:
     """Has `function` return the kind of array that went in, as the native functions do.
 
     It must convert its own operands, with `on_one_device`. One with its own rules for NumPy's
     operations, such as a quantity, gets the call through NumPy's function of the same name.
     """
 
+    run: Callable[..., Any] = function
+
     @functools.wraps(function)
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
         if len(arguments) == 1 and not keywords and type(arguments[0]) is Array:
-            return function(*arguments, **keywords)
+            return run(*arguments, **keywords)
         operands = [
             each
             for argument in (*arguments, *keywords.values())
@@ -67,10 +84,10 @@ def any_kind(function: Function) -> Function:
         ]
         if any(type(each) is not Array and has_own_rules(each) for each in operands):
             return getattr(np, function.__name__)(*arguments, **keywords)
-        like, result = _deciding(operands), function(*arguments, **keywords)
+        like, result = _deciding(operands), run(*arguments, **keywords)
         return result if type(like) is Array else _as_kind_of(like, result)
 
-    return cast(Function, wrapper)
+    return cast("AnyKind[Rest, Result]", wrapper)
 
 
 def _deciding(operands: list[Any]) -> Any:

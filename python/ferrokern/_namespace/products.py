@@ -1,7 +1,7 @@
 """The products that are composed from `matmul` and `sum`."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -10,10 +10,11 @@ from ferrokern import _native
 from ferrokern._namespace.manipulation import moveaxis
 from ferrokern._namespace.operands import any_kind, on_one_device
 from ferrokern._native import Array
+from ferrokern._typing import Operand
 
 
 @any_kind
-def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+def vecdot(x1: Operand, x2: Operand, /, *, axis: int = -1) -> Array:
     """The sums of the products along `axis`, with `x1` conjugated. The other axes broadcast."""
     a, b = (moveaxis(x, axis, -1) for x in on_one_device([x1, x2]))
     if a.shape[-1] != b.shape[-1]:
@@ -23,10 +24,15 @@ def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
 
 
 @any_kind
-def tensordot(x1: Any, x2: Any, /, *, axes: Any = 2) -> Any:
+def tensordot(
+    x1: Operand, x2: Operand, /, *, axes: int | Sequence[int | Sequence[int]] = 2
+) -> Array:
     """The sums of products over the last `axes` axes of `x1` and the first of `x2`.
 
     `axes` may also be two sequences, which list those of each.
+
+    >>> fk.tensordot(fk.ones((2, 3, 4)), fk.ones((4, 5, 3)), axes=([1, 2], [2, 0])).shape
+    (2, 5)
     """
     a, b = on_one_device([x1, x2])
     of_a, of_b = axes if np.iterable(axes) else (range(-axes, 0), range(axes))

@@ -1,16 +1,17 @@
 """Sorting, searching, and picking elements by their indices."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from numpy.lib.array_utils import normalize_axis_index
 
 from ferrokern import _native
 from ferrokern._namespace.operands import any_kind, beside, on_one_device
 from ferrokern._native import Array, asarray
+from ferrokern._typing import Operand
 
 
 @any_kind
-def take(x: Any, indices: Any, /, *, axis: int | None = None) -> Any:
+def take(x: Operand, indices: Operand, /, *, axis: int | None = None) -> Array:
     """The elements at these `indices` along `axis`, or without one in row-major order.
 
     A negative index counts from the end. One that is out of range is an `IndexError`, which on a
@@ -24,8 +25,12 @@ def take(x: Any, indices: Any, /, *, axis: int | None = None) -> Any:
 
 
 @any_kind
-def take_along_axis(x: Any, indices: Any, /, *, axis: int = -1) -> Any:
-    """From each line of `x` along `axis`, the elements that the same line of `indices` picks."""
+def take_along_axis(x: Operand, indices: Operand, /, *, axis: int = -1) -> Array:
+    """From each line of `x` along `axis`, the elements that the same line of `indices` picks.
+
+    >>> fk.take_along_axis(fk.asarray([[1, 2], [3, 4]]), [[1], [0]]).tolist()
+    [[2], [3]]
+    """
     x, indices = on_one_device([x, indices])
     if indices.ndim != x.ndim:
         raise ValueError(
@@ -41,8 +46,14 @@ def take_along_axis(x: Any, indices: Any, /, *, axis: int = -1) -> Any:
 
 
 @any_kind
-def argsort(x: Any, /, axis: int = -1, *, descending: bool = False, stable: bool = True) -> Any:
-    """The indices along `axis` that `sort` takes the elements from."""
+def argsort(
+    x: Operand, /, axis: int = -1, *, descending: bool = False, stable: bool = True
+) -> Array:
+    """The indices along `axis` that `sort` takes the elements from.
+
+    >>> fk.argsort(fk.asarray([30, 10, 20]), descending=True).tolist()
+    [0, 2, 1]
+    """
     x = asarray(x)
     if not x._parts:
         return _native.argsort(x, axis, descending)
@@ -58,7 +69,7 @@ def argsort(x: Any, /, axis: int = -1, *, descending: bool = False, stable: bool
 
 
 @any_kind
-def sort(x: Any, /, axis: int = -1, *, descending: bool = False, stable: bool = True) -> Any:
+def sort(x: Operand, /, axis: int = -1, *, descending: bool = False, stable: bool = True) -> Array:
     """The elements in order along `axis`. NaN counts as the largest, and the two zeros as equal.
 
     The sort is always stable: equal elements keep their order, in both directions.
@@ -71,12 +82,20 @@ def sort(x: Any, /, axis: int = -1, *, descending: bool = False, stable: bool = 
 
 @any_kind
 def searchsorted(
-    x1: Any, x2: Any, /, *, side: Literal["left", "right"] = "left", sorter: Any = None
-) -> Any:
+    x1: Operand,
+    x2: Operand,
+    /,
+    *,
+    side: Literal["left", "right"] = "left",
+    sorter: Operand | None = None,
+) -> Array:
     """The index at which each of `x2` would go into the ascending vector `x1`.
 
     It is before any equal elements, or with "right" after them. `sorter` has the indices that put
     `x1` in order.
+
+    >>> fk.searchsorted(fk.asarray([10, 20, 30]), [20, 25]).tolist()
+    [1, 2]
     """
     if side not in ("left", "right"):
         raise ValueError(f"searchsorted: `side` must be 'left' or 'right', not {side!r}")
@@ -87,10 +106,14 @@ def searchsorted(
 
 
 @any_kind
-def nonzero(x: Any, /) -> tuple[Any, ...]:
+def nonzero(x: Operand, /) -> tuple[Array, ...]:
     """For each axis, the indices of the elements that are not zero, in row-major order.
 
     It waits for `x`, to learn how many there are.
+
+    >>> rows, columns = fk.nonzero(fk.asarray([[0, 5], [7, 0]]))
+    >>> rows.tolist(), columns.tolist()
+    ([0, 1], [1, 0])
     """
     x = asarray(x)
     if x.ndim == 0:

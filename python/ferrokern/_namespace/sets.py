@@ -3,30 +3,31 @@
 Each NaN is distinct from every other, and the two zeros are one element.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ferrokern import _native
 from ferrokern._namespace.operands import any_kind
 from ferrokern._namespace.searching import argsort, sort
 from ferrokern._namespace.statistics import diff
 from ferrokern._native import Array, asarray
+from ferrokern._typing import Operand
 
 
 class UniqueAllResult(NamedTuple):
-    values: Any
-    indices: Any
-    inverse_indices: Any
-    counts: Any
+    values: Array
+    indices: Array
+    inverse_indices: Array
+    counts: Array
 
 
 class UniqueCountsResult(NamedTuple):
-    values: Any
-    counts: Any
+    values: Array
+    counts: Array
 
 
 class UniqueInverseResult(NamedTuple):
-    values: Any
-    inverse_indices: Any
+    values: Array
+    inverse_indices: Array
 
 
 def _starts_run(ordered: Array, equal_nan: bool) -> Array:
@@ -57,25 +58,30 @@ def all_results(x: Array, equal_nan: bool = False) -> UniqueAllResult:
 
 
 @any_kind
-def unique_values(x: Any, /) -> Any:
+def unique_values(x: Operand, /) -> Array:
     """The distinct elements, in ascending order."""
     return values_and_counts(asarray(x)).values
 
 
 @any_kind
-def unique_counts(x: Any, /) -> UniqueCountsResult:
-    """The distinct `values`, and the `counts` of their occurrences."""
+def unique_counts(x: Operand, /) -> UniqueCountsResult:
+    """The distinct `values`, and the `counts` of their occurrences.
+
+    >>> found = fk.unique_counts(fk.asarray([5, 3, 5]))
+    >>> found.values.tolist(), found.counts.tolist()
+    ([3, 5], [1, 2])
+    """
     return values_and_counts(asarray(x))
 
 
 @any_kind
-def unique_inverse(x: Any, /) -> UniqueInverseResult:
+def unique_inverse(x: Operand, /) -> UniqueInverseResult:
     """The distinct `values`, and the `inverse_indices` that pick `x` from them."""
     found = all_results(asarray(x))
     return UniqueInverseResult(found.values, found.inverse_indices)
 
 
 @any_kind
-def unique_all(x: Any, /) -> UniqueAllResult:
+def unique_all(x: Operand, /) -> UniqueAllResult:
     """What the other `unique_` functions give, and the `indices` of the first occurrences."""
     return all_results(asarray(x))

@@ -2,7 +2,6 @@
 
 import math
 import operator
-from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
@@ -12,6 +11,7 @@ from ferrokern._namespace.dtypes import is_inexact
 from ferrokern._namespace.manipulation import along, concat, moveaxis
 from ferrokern._namespace.operands import Axes, any_kind, beside, on_one_device
 from ferrokern._native import Array, asarray
+from ferrokern._typing import Operand
 
 
 def _reduced_axes(x: Array, axis: Axes) -> tuple[int, ...]:
@@ -23,20 +23,20 @@ def _reduced_count(x: Array, axis: Axes) -> int:
 
 
 @any_kind
-def count_nonzero(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Any:
+def count_nonzero(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """How many elements are not zero, or false."""
     x = asarray(x)
     return _native.sum(x if x._dtype_name == "bool" else x != 0, axis, keepdims=keepdims)
 
 
 @any_kind
-def any(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Any:
+def any(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """Whether any element is true, which is anything but zero."""
     return count_nonzero(asarray(x), axis, keepdims=keepdims) != 0
 
 
 @any_kind
-def all(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Any:
+def all(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """Whether all elements are true, which is anything but zero."""
     x = asarray(x)
     return count_nonzero(x, axis, keepdims=keepdims) == _reduced_count(x, axis)
@@ -44,8 +44,8 @@ def all(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Any:
 
 @any_kind
 def prod(
-    x: Any, /, axis: Axes = None, *, dtype: DTypeLike | None = None, keepdims: bool = False
-) -> Any:
+    x: Operand, /, axis: Axes = None, *, dtype: DTypeLike | None = None, keepdims: bool = False
+) -> Array:
     """The product of the elements, after each is converted to `dtype`.
 
     Integers wrap at 64 bits, and floats are multiplied in float64.
@@ -65,7 +65,7 @@ def prod(
 
 def spread(
     x: Array, axis: Axes, correction: float, keepdims: bool, is_root: bool, too_few: float
-) -> Any:
+) -> Array:
     """The variance, or its root. `too_few` is the factor if no degree of freedom is left."""
     first, *rest = (_native.variance(it, axis, keepdims=keepdims) for it in x._parts or [x])
     result = sum(rest, first)
@@ -77,16 +77,23 @@ def spread(
 
 
 @any_kind
-def var(x: Any, /, axis: Axes = None, *, correction: float = 0.0, keepdims: bool = False) -> Any:
+def var(
+    x: Operand, /, axis: Axes = None, *, correction: float = 0.0, keepdims: bool = False
+) -> Array:
     """The sum of the squared deviations from the mean, over their number less `correction`.
 
     It reads `x` once. Integers give float64.
+
+    >>> fk.var(fk.asarray([1.0, 3.0]), correction=1).item()
+    2.0
     """
     return spread(asarray(x), axis, correction, keepdims, False, math.nan)
 
 
 @any_kind
-def std(x: Any, /, axis: Axes = None, *, correction: float = 0.0, keepdims: bool = False) -> Any:
+def std(
+    x: Operand, /, axis: Axes = None, *, correction: float = 0.0, keepdims: bool = False
+) -> Array:
     """The standard deviation, which is the root of `var`."""
     return spread(asarray(x), axis, correction, keepdims, True, math.nan)
 
@@ -112,29 +119,32 @@ def _cumulative(
 
 @any_kind
 def cumulative_sum(
-    x: Any,
+    x: Operand,
     /,
     axis: int | None = None,
     *,
     dtype: DTypeLike | None = None,
     include_initial: bool = False,
-) -> Any:
+) -> Array:
     """The sum of each element and those before it along `axis`, with the same bits in every run.
 
     The dtype is as for `sum`. With `include_initial`, a zero comes first.
+
+    >>> fk.cumulative_sum(fk.asarray([1, 2, 3]), include_initial=True).tolist()
+    [0, 1, 3, 6]
     """
     return _cumulative(asarray(x), axis, dtype, include_initial, False)
 
 
 @any_kind
 def cumulative_prod(
-    x: Any,
+    x: Operand,
     /,
     axis: int | None = None,
     *,
     dtype: DTypeLike | None = None,
     include_initial: bool = False,
-) -> Any:
+) -> Array:
     """The product of each element and those before it along `axis`.
 
     The dtype is as for `prod`. With `include_initial`, a one comes first.
@@ -143,7 +153,15 @@ def cumulative_prod(
 
 
 @any_kind
-def diff(x: Any, /, *, axis: int = -1, n: int = 1, prepend: Any = None, append: Any = None) -> Any:
+def diff(
+    x: Operand,
+    /,
+    *,
+    axis: int = -1,
+    n: int = 1,
+    prepend: Operand | None = None,
+    append: Operand | None = None,
+) -> Array:
     """The difference of each element from the one before it along `axis`, taken `n` times.
 
     `prepend` and `append` are joined to `x` first. For bool it is whether they differ.

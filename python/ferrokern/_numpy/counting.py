@@ -56,6 +56,7 @@ def unique(
     *,
     equal_nan: bool = True,
 ) -> Any:
+    extras: list[Array | None]
     if return_index or return_inverse:
         values, *extras = sets.all_results(ar, equal_nan)
     else:

@@ -28,6 +28,7 @@ class Buffer(_native.Traced):
 
     `Buffer(array)` starts with that array's values, which stay as they are in the array itself.
     `Buffer(jax.ShapeDtypeStruct(shape, dtype))` starts with arbitrary ones, and costs no fill.
+    A buffer has an array's `shape`, `ndim` and `dtype`.
     """
 
     def __init__(self, start: Any, /) -> None:

@@ -46,6 +46,7 @@ class Linear(torch.nn.Linear):
     """`torch.nn.Linear` on ferrokern's kernels, with the same arguments and state."""
 
     def forward(self, input: Tensor) -> Tensor:
+        """`input @ weight.T + bias`, with the bias added before the product is rounded."""
         operands = input, self.weight.T
         result: Tensor = (
             _builtins.matmul(*operands) if self.bias is None else matmul_bias(*operands, self.bias)
