@@ -20,7 +20,7 @@ IN_SOURCE := $(RUN) cd $(SOURCE) &&
 # With these flags every crate has the same features as under maturin, so nothing is compiled twice.
 SAME_BUILD := --release --workspace
 
-.PHONY: demo test lint check-ptx check-install check-dependents package release-check check-torch \
+.PHONY: demo test lint docs check-ptx check-install check-dependents package release-check check-torch \
 	bench dist build rust-tests $(SDIST)
 
 demo: build
@@ -47,11 +47,17 @@ lint: build $(VENV)/.has-lint
 		-D clippy::undocumented_unsafe_blocks toolchain/builder/linker/main.rs
 	clippy-driver --edition 2024 --emit metadata --out-dir target -D warnings -A unused \
 		-D clippy::undocumented_unsafe_blocks --crate-type lib toolchain/builder/libcuda/lib.rs
-	$(IN_SOURCE) RUSTDOCFLAGS=-Dwarnings cargo doc $(SAME_BUILD) --no-deps
 	$(IN_SOURCE) cargo build $(SAME_BUILD) --quiet --example lint_kernels && \
 		target/release/examples/lint_kernels gpu target/kernels
 	$(RUN) ruff format --check && ruff check && mypy
 	$(RUN) stubtest --mypy-config-file pyproject.toml --allowlist .ci/stubtest_allowlist.txt ferrokern
+
+# rustdoc reuses what clippy has built. The reference imports ferrokern.torch and ferrokern.jax, so
+# it needs the test group. The variable silences the theme's notice about MkDocs 2, which is not used.
+docs: build $(VENV)/.has-test $(VENV)/.has-docs
+	$(IN_SOURCE) RUSTDOCFLAGS=-Dwarnings cargo doc $(SAME_BUILD) --no-deps
+	$(RUN) NO_MKDOCS_2_WARNING=1 RUSTDOC_PAGES=$(SOURCE)/target/doc mkdocs build
+	@echo "To read it: $(PYTHON) -m http.server --bind 127.0.0.1 --directory target/site"
 
 check-ptx: $(SOURCE) $(VENV)/.has-lint
 	$(IN_SOURCE) cargo build $(SAME_BUILD) --example reduce --message-format json-render-diagnostics \
