@@ -119,8 +119,10 @@ def main() -> None:
     expected.backward(d_out.double())
     for x, reference in zip(ours, exact, strict=True):
         torch.testing.assert_close(x.grad.double(), reference.grad, rtol=2**-5, atol=2**-5)
-    print(f"causal attention and its gradients match float64 on {fk.default_device()}")
+    print(f"causal attention and its gradients match float64 on {found.device}")
 
 
 if __name__ == "__main__":
-    main()
+    # A kernel runs where its tensors are, and PyTorch has no device `sim`.
+    with torch.device(fk.default_device().replace("sim", "cpu")):
+        main()

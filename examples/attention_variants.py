@@ -158,8 +158,10 @@ def main() -> None:
     exact = scores.where(is_seen, -torch.inf).softmax(3) @ v.double()
     exact[1, :, 170:] = 0
     torch.testing.assert_close(found.double(), exact, rtol=2**-7, atol=2**-7)
-    print(f"attention with all three edits matches float64 on {fk.default_device()}")
+    print(f"attention with all three edits matches float64 on {found.device}")
 
 
 if __name__ == "__main__":
-    main()
+    # A kernel runs where its tensors are, and PyTorch has no device `sim`.
+    with torch.device(fk.default_device().replace("sim", "cpu")):
+        main()

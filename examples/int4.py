@@ -82,8 +82,10 @@ def main() -> None:
     scales, zeros = scales_and_zeros.double().repeat_interleave(128, 0).permute(2, 1, 0)
     exact = F.linear(x.double(), (codes.double() - 8) * scales + zeros)
     torch.testing.assert_close(found, exact, rtol=2**-7, atol=2**-7)
-    print(f"a linear layer with int4 weights matches float64 on {fk.default_device()}")
+    print(f"a linear layer with int4 weights matches float64 on {found.device}")
 
 
 if __name__ == "__main__":
-    main()
+    # A kernel runs where its tensors are, and PyTorch has no device `sim`.
+    with torch.device(fk.default_device().replace("sim", "cpu")):
+        main()

@@ -27,8 +27,10 @@ def main() -> None:
     x, w, bias = (torch.randn(shape).bfloat16() for shape in [(3, 70, 100), (150, 100), (150,)])
     exact = F.gelu(F.linear(x.double(), w.double(), bias.double()), approximate="tanh")
     torch.testing.assert_close(linear_gelu(x, w, bias).double(), exact, rtol=2**-7, atol=1e-3)
-    print(f"a linear layer with GELU matches float64 on {fk.default_device()}")
+    print(f"a linear layer with GELU matches float64 on {x.device}")
 
 
 if __name__ == "__main__":
-    main()
+    # A kernel runs where its tensors are, and PyTorch has no device `sim`.
+    with torch.device(fk.default_device().replace("sim", "cpu")):
+        main()

@@ -66,8 +66,10 @@ def main() -> None:
     error = (linear(quantize(x), quantize(w), bias) - exact).norm() / exact.norm()
     # Each factor keeps four significant bits.
     assert error < 2**-4
-    print(f"a float8 linear layer is within {error:.1%} of float64 on {fk.default_device()}")
+    print(f"a float8 linear layer is within {error:.1%} of float64 on {x.device}")
 
 
 if __name__ == "__main__":
-    main()
+    # A kernel runs where its tensors are, and PyTorch has no device `sim`.
+    with torch.device(fk.default_device().replace("sim", "cpu")):
+        main()

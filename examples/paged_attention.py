@@ -74,8 +74,10 @@ def main() -> None:
             q[i, :, None].double(), keys, values, enable_gqa=True
         )
         torch.testing.assert_close(found[i], exact[:, 0], rtol=2**-7, atol=2**-7)
-    print(f"decoding over a paged cache matches float64 on {fk.default_device()}")
+    print(f"decoding over a paged cache matches float64 on {found.device}")
 
 
 if __name__ == "__main__":
-    main()
+    # A kernel runs where its tensors are, and PyTorch has no device `sim`.
+    with torch.device(fk.default_device().replace("sim", "cpu")):
+        main()

@@ -19,7 +19,9 @@ class Elementwise:
 
     def __init__(self, closure: str, dtype: Any = None) -> None:
         if not isinstance(closure, str):
-            raise TypeError(f'`closure` must be Rust source, such as "|x| x * x", not {closure!r}')
+            raise TypeError(
+                f'`closure` must be a str of Rust, such as "|x| x * x", not {closure!r}'
+            )
         is_tuple = isinstance(dtype, tuple | list)
         if is_tuple and len(dtype) < 2:
             raise ValueError(f"a tuple for `dtype` must have two or more entries, not {len(dtype)}")

@@ -50,7 +50,7 @@ def assert_attends(found, scores, v):
 @pytest.mark.parametrize("name", ["attention_variants", "paged_attention", "int4"])
 def test_each_example_checks_itself(name, capsys):
     functions_of(name).main()
-    assert capsys.readouterr().out.endswith(f"matches float64 on {fk.default_device()}\n")
+    assert capsys.readouterr().out.endswith("matches float64 on cpu\n")
 
 
 # Attention's variants

@@ -110,7 +110,7 @@ def test_pythons_round(device):
 
 
 def test_a_python_function_is_no_closure():
-    with pytest.raises(TypeError, match="must be Rust source"):
+    with pytest.raises(TypeError, match="a str of Rust"):
         fk.elementwise(abs)
 
 
