@@ -137,7 +137,9 @@ impl Project<'_> {
     pub fn lint(&self) -> Result<()> {
         let configure = |cargo: &mut Command| {
             cargo.env("RUSTC_WORKSPACE_WRAPPER", self.toolchain.program("clippy-driver"));
-            cargo.env("CLIPPY_ARGS", "-Dwarnings__CLIPPY_HACKERY__");
+            // The builder adds `no_std` to crates that have it already.
+            let flags = ["-Dwarnings", "-Aclippy::duplicated_attributes"];
+            cargo.env("CLIPPY_ARGS", flags.map(|it| format!("{it}__CLIPPY_HACKERY__")).concat());
         };
         self.run("linting the kernels", "check", Flags::All(&[]), configure).map(drop)
     }
