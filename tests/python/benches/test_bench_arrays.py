@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+import torch
 
 import ferrokern as fk
 from benches.arrays import ArrayRow, FirstArrayCall, array_rows
@@ -14,6 +15,7 @@ COMPARISONS = [name for name, row in ROWS.items() if isinstance(row, ArrayRow)]
 
 @pytest.mark.parametrize("name", COMPARISONS)
 def test_a_right_result_passes_and_one_wrong_element_fails(name):
+    torch.manual_seed(0)
     row = ROWS[name]
     result = measure(row, "PyTorch", "NumPy")
     assert (result.check, result.notes, list(result.peers)) == ("ok", [], ["PyTorch", "NumPy"])

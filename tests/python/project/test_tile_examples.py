@@ -13,10 +13,16 @@ from support.examples import EXAMPLES, each_layout, matrix
 NAMES = ["transpose", "convolution", "stencil", "nbody", "layer_norm", "cumsum", "sampling"]
 
 
-@pytest.mark.parametrize("name", [*NAMES, "linear", "linear_float8", "attention"])
+@pytest.mark.parametrize("name", NAMES)
 def test_an_example_checks_itself(name, example, device, capsys):
     example(name).main()
     assert capsys.readouterr().out.endswith(f" on {full_name(device)}\n")
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("name", ["linear", "linear_float8", "attention"])
+def test_an_example_on_tensors_checks_itself(name, run_example):
+    assert "float64" in run_example(f"{name}.py")
 
 
 @pytest.mark.parametrize(
